@@ -1,0 +1,54 @@
+/** Each layer may import only the layers before it. */
+const LAYERS = [
+  'runtime',
+  'cluster',
+  'generated',
+  'election',
+  'etcd',
+  'store',
+  'pki',
+  'volumes',
+  'network',
+  'backup',
+  'member',
+  'leader',
+  'kops',
+  'rpc',
+  'daemon',
+  'ctl',
+];
+
+const folders = (names) => `^src/(${names.join('|')})/`;
+const forbid = (name, from, to) => ({ name, severity: 'error', from, to });
+
+export default {
+  forbidden: [
+    ...LAYERS.slice(0, -1).map((layer, index) =>
+      forbid(
+        `${layer}-imports-a-later-layer`,
+        { path: folders([layer]) },
+        { path: folders(LAYERS.slice(index + 1)) },
+      ),
+    ),
+    forbid('unknown-layer', { path: '^src/', pathNot: folders(LAYERS) }, {}),
+    forbid('cycle', { pathNot: folders(['generated']) }, { circular: true }),
+    forbid('leader-imports-member', { path: folders(['leader']) }, { path: folders(['member']) }),
+    forbid('only-the-daemon-knows-kops', { path: folders(['rpc', 'ctl']) }, { path: folders(['kops']) }),
+    forbid(
+      'cluster-does-io',
+      { path: folders(['cluster']) },
+      {
+        pathNot: [
+          '^src/cluster/',
+          '^src/runtime/(errors|duration|json)\\.ts$',
+          'node_modules/(zod|semver|pretty-bytes)/',
+        ],
+      },
+    ),
+  ],
+  options: {
+    doNotFollow: { path: 'node_modules' },
+    tsPreCompilationDeps: true,
+    enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'node', 'default'] },
+  },
+};

@@ -1,0 +1,5 @@
+import * as z from 'zod';
+
+/** Which history a piece of data belongs to. Every restore starts a new epoch with a new token. */
+export const lineageSchema = z.object({ clusterUid: z.string(), epoch: z.int(), token: z.string() });
+export type Lineage = z.infer<typeof lineageSchema>;

@@ -1,0 +1,33 @@
+export interface TlsFiles {
+  caFile: string;
+  certFile: string;
+  keyFile: string;
+}
+
+/** The operator's settings. Every etcd that the product starts gets them, scratch ones too. */
+export interface EtcdTuning {
+  quotaBytes?: number | undefined;
+  /** etcd's `auto-compaction-retention` in periodic mode. */
+  compactionRetentionMs?: number | undefined;
+  /** `ETCD_*` variables, applied last. */
+  variables: Record<string, string>;
+}
+
+/** All that decides how a member's etcd is started. */
+export interface EtcdLaunch {
+  name: string;
+  version: string;
+  dataDir: string;
+  token: string;
+  initialCluster: { name: string; peerUrls: string[] }[];
+  initialState: 'new' | 'existing';
+  peerUrls: string[];
+  /** The quarantine URLs while clients are shut out. */
+  clientUrls: string[];
+  /** Takes the place of the URLs' hosts in the listen URLs. */
+  listenAddress: string;
+  metricsUrls: string[];
+  /** Absent with `--etcd-insecure`. */
+  tls?: { peer: TlsFiles; client: TlsFiles } | undefined;
+  tuning: EtcdTuning;
+}

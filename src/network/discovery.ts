@@ -1,0 +1,21 @@
+export interface PeerAddress {
+  name: string;
+  /** An IP address without brackets, or a host name. */
+  host: string;
+  /** The gRPC port. */
+  port: number;
+}
+
+/** Says where daemons may be found. It gives addresses only: a name left out proves nothing. */
+export interface Discovery {
+  discover(signal: AbortSignal): Promise<PeerAddress[]>;
+}
+
+/** `host:port`, with an IPv6 address in brackets. */
+export function endpointOf({ host, port }: { host: string; port: number }): string {
+  return `${urlHost(host)}:${port}`;
+}
+
+export function urlHost(host: string): string {
+  return host.includes(':') ? `[${host}]` : host;
+}

@@ -1,0 +1,37 @@
+import { mkdir, open, readFile, rename } from 'node:fs/promises';
+import path from 'node:path';
+import writeFileAtomic from 'write-file-atomic';
+import { hasCode } from './errors.js';
+
+/** Replaces a file so that a crash or a power cut leaves the old content or the new, never a mix. */
+export async function writeDurably(file: string, content: string | Buffer, mode = 0o600): Promise<void> {
+  await writeFileAtomic(file, content, { mode });
+  await syncDirectory(path.dirname(file));
+}
+
+/** Moves a file or directory, making the target's parent if need be. */
+export async function moveDurably(from: string, to: string): Promise<void> {
+  await mkdir(path.dirname(to), { recursive: true, mode: 0o700 });
+  await rename(from, to);
+  await Promise.all([syncDirectory(path.dirname(from)), syncDirectory(path.dirname(to))]);
+}
+
+/** A new or renamed entry is on disk only once its directory is. */
+export async function syncDirectory(directory: string): Promise<void> {
+  const handle = await open(directory, 'r');
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+/** Undefined only if there is no such file. Any other failure is not an answer, and throws. */
+export async function readIfPresent(file: string): Promise<Buffer | undefined> {
+  try {
+    return await readFile(file);
+  } catch (error) {
+    if (hasCode(error, 'ENOENT')) return undefined;
+    throw error;
+  }
+}
