@@ -1,0 +1,35 @@
+import { mkdir } from 'node:fs/promises';
+import { ManagerError, messageOf } from '../runtime/errors.js';
+import { FileStore } from './file-store.js';
+import { FOLDER_MODE } from './file-tree.js';
+import type { ObjectStore } from './object-store.js';
+import { parseStoreUrl } from './store-url.js';
+
+export interface StoreOptions {
+  env: Record<string, string | undefined>;
+  kmsKeyId?: string | undefined;
+  /** Makes a file store's root. Daemons never do, since a missing root may be a share that is not mounted. */
+  create?: boolean | undefined;
+}
+
+/** Throws a usage error unless the URL names a kind of store that we have. */
+export function checkStoreUrl(url: string): void {
+  parseStoreUrl(url);
+}
+
+/** Does not contact the store, so a daemon starts while the store is down. */
+export async function openStore(url: string, options: StoreOptions): Promise<ObjectStore> {
+  const location = parseStoreUrl(url);
+  if (location.kind === 's3') {
+    throw new ManagerError('usage', 'S3 is not built in yet');
+  }
+  if (options.create) {
+    await mkdir(location.root, { recursive: true, mode: FOLDER_MODE }).catch((cause: unknown) => {
+      throw new ManagerError('failed', `cannot create the backup store: ${messageOf(cause)}`, {
+        cause,
+        hint: 'name a directory that this user may write',
+      });
+    });
+  }
+  return new FileStore(location.root);
+}
