@@ -8,6 +8,8 @@ export interface HostVolume {
   zone?: string | undefined;
   /** Every daemon of the cluster, where the provider knows them (the name tag's list). */
   expectedNames?: string[] | undefined;
+  /** The member's address, where the volume brings its own (a network interface). It replaces the host's. */
+  address?: string | undefined;
   tags: Record<string, string>;
   /** Throws unless `baseDir` is still this volume. Called before every start of etcd. */
   verify(): Promise<void>;

@@ -1,0 +1,81 @@
+import path from 'node:path';
+import type { Discovery, PeerAddress } from '../network/discovery.js';
+import { fixedDiscovery, seedDiscovery } from '../network/static-discovery.js';
+import { ManagerError } from '../runtime/errors.js';
+import { directoryProvider } from '../volumes/directory.js';
+import { externalProvider } from '../volumes/external.js';
+import type { Runtime } from '../volumes/keep-trying.js';
+import type { HostVolume, VolumeProvider } from '../volumes/provider.js';
+import type { DaemonOptions } from './options.js';
+
+/** What differs between places to run: where the volume, the peers and the names come from. */
+export interface Platform {
+  volumes: VolumeProvider;
+  discovery: Discovery;
+  /** The daemons that must all answer before an empty cluster is formed. */
+  expectedNames(volume: HostVolume): string[];
+  /** Retries until DNS has the record or the signal aborts. It never rejects, and nothing should wait for it. */
+  publishName(volume: HostVolume, address: string, signal: AbortSignal): Promise<void>;
+  /** Standing problems, for status. */
+  warnings(): string[];
+}
+
+const SEEDS_DIR = '/etc/kubernetes/etcd-manager/seeds';
+
+export async function openPlatform(options: DaemonOptions, runtime: Runtime): Promise<Platform> {
+  const listed = listedPeers(options);
+  return Promise.resolve({
+    ...localParts(options, listed, runtime),
+    expectedNames(volume) {
+      const names = options.peers.length > 0 ? options.peers.map(({ name }) => name) : staticNames(options);
+      return [...new Set(names ?? volume.expectedNames ?? [volume.name])].sort();
+    },
+    publishName: () => Promise.resolve(),
+    warnings: () => [],
+  });
+}
+
+function localParts(
+  options: DaemonOptions,
+  listed: PeerAddress[],
+  runtime: Runtime,
+): Pick<Platform, 'volumes' | 'discovery'> {
+  if (options.volumeProvider === 'external') {
+    const seedsDir = path.join(hostRoot(options), SEEDS_DIR);
+    return {
+      volumes: externalProvider({ ...externalPlace(options), address: options.address }, runtime),
+      discovery: listed.length > 0 ? fixedDiscovery(listed) : seedDiscovery(seedsDir, options.grpcPort),
+    };
+  }
+  const { dataDir } = options;
+  if (!dataDir) {
+    throw new ManagerError('usage', 'there is nowhere to keep data', {
+      hint: 'give --data-dir or --volume-provider',
+    });
+  }
+  return { volumes: directoryProvider({ ...options, dataDir }, runtime), discovery: fixedDiscovery(listed) };
+}
+
+/** Where `--volume-provider=external` looks. */
+export function externalPlace(options: DaemonOptions): { disksDir: string; prefix: string } {
+  const [prefix, ...others] = options.volumeTags;
+  if (!prefix || others.length > 0) {
+    throw new ManagerError('usage', '--volume-provider=external needs exactly one --volume-tag', {
+      hint: "it is how the name of the volume's directory begins",
+    });
+  }
+  return { disksDir: path.join(hostRoot(options), options.mountRoot ?? '/mnt', 'disks'), prefix };
+}
+
+function hostRoot({ containerized }: DaemonOptions): string {
+  return containerized ? '/rootfs' : '/';
+}
+
+function staticNames({ staticConfig }: DaemonOptions): string[] | undefined {
+  return staticConfig?.nodes.map(({ id }) => id);
+}
+
+function listedPeers({ peers, staticConfig, grpcPort: port }: DaemonOptions): PeerAddress[] {
+  if (peers.length > 0) return peers;
+  return staticConfig?.nodes.flatMap(({ id, ip }) => ip.map((host) => ({ name: id, host, port }))) ?? [];
+}

@@ -1,0 +1,9 @@
+import { ManagerError } from '../runtime/errors.js';
+
+/** A member's name goes into URLs, certificates, paths and the hosts file. `source` says where it was read. */
+export function checkMemberName(name: string, source: string): string {
+  if (/^[\w-][\w.-]{0,252}$/.test(name)) return name;
+  throw new ManagerError('usage', `${source} gives the member name ${JSON.stringify(name.slice(0, 80))}`, {
+    hint: 'a name is made of letters, digits, dots, hyphens and underscores',
+  });
+}
