@@ -1,0 +1,40 @@
+import type { DaemonView } from './observation.js';
+import type { Report } from './report.js';
+import { bareVersion } from './spec.js';
+
+/** A few words on what a daemon's member is doing, to follow its name and a colon. */
+export function conditionOf(
+  { report, silence }: Pick<DaemonView, 'report' | 'silence'>,
+  token?: string,
+): string {
+  if (!report) return silence ? `its daemon does not answer (${silence})` : 'no daemon is known for it';
+  const { disk, process, probe } = report;
+  if (disk.holds === 'unknown') return disk.reason;
+  if (disk.holds === 'nothing') return 'blank disk';
+  if (token !== undefined && disk.token !== token) return "holds another cluster's data";
+  if (disk.cloned) return 'its volume is a copy of another, so etcd is not started';
+  if (probe.serving) return disk.quarantined ? 'serving, with clients shut out' : 'serving';
+  if (process.removed) return 'removed from the cluster';
+  if (probe.status) return probe.status.isLearner ? 'catching up' : 'running without quorum';
+  if (process.lastError) return `etcd fails: ${process.lastError}`;
+  return process.phase === 'running' ? 'etcd is starting or has no quorum' : 'etcd is stopped';
+}
+
+/** `etcd-a: blank disk; etcd-b: etcd is stopped`. */
+export function conditionsOf(
+  daemons: readonly DaemonView[],
+  names: readonly string[],
+  token?: string,
+): string {
+  return names
+    .map((name) => `${name}: ${conditionOf(daemons.find((daemon) => daemon.name === name) ?? {}, token)}`)
+    .join('; ');
+}
+
+export function hasBinary(report: Report, version: string): boolean {
+  return report.host.etcdVersions.includes(bareVersion(version));
+}
+
+export function installAdvice(version: string): string {
+  return `put etcd ${bareVersion(version)} in etcd-v${bareVersion(version)}/ under --etcd-bin-dir on each host that lacks it`;
+}

@@ -1,0 +1,50 @@
+import type { Known } from './known.js';
+import type { ClusterRecord } from './record.js';
+import type { Report } from './report.js';
+import type { ClusterSpec } from './spec.js';
+
+export interface StoreView {
+  url: string;
+  record: Known<{ record: ClusterRecord; version: string }>;
+  spec: Known<ClusterSpec>;
+  /** kOps' created marker. */
+  marker: Known<true>;
+  paused: Known<true>;
+  /** Looked for only while the store has no record. */
+  newestBackup: Known<string>;
+}
+
+export interface DaemonView {
+  name: string;
+  /** Absent if it did not answer, and then `silence` says why. */
+  report?: Report | undefined;
+  silence?: string | undefined;
+  /** How long this leader has seen the cluster serve without this daemon's member. */
+  missedForMs: number;
+}
+
+/** Everything that the planner may know, gathered at one time. */
+export interface Observation {
+  clusterName: string;
+  nowMs: number;
+  /** The elected daemon, as far as the observer knows. */
+  leader: { name: string; term: number } | undefined;
+  /** The electorate while there is no record. */
+  expectedNames: string[];
+  deadMemberGraceMs: number;
+  /** Random and never used before, for a rule that needs a new id or token. */
+  freshToken: string;
+  store: StoreView;
+  /** The highest version that the store or any daemon has shown. */
+  record: ClusterRecord | undefined;
+  /** Every daemon that is expected, is a voter or has a known address, sorted by name. */
+  daemons: DaemonView[];
+}
+
+export function reportOf(cluster: Observation, name: string): Report | undefined {
+  return cluster.daemons.find((daemon) => daemon.name === name)?.report;
+}
+
+export function reportsOf(cluster: Observation): Report[] {
+  return cluster.daemons.flatMap((daemon) => daemon.report ?? []);
+}

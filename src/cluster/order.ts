@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { bigintText } from '../runtime/json.js';
+import { membershipSchema } from './membership.js';
+
+/** The ids in etcd's member list as the leader saw it. With any other list the order is void. */
+const memberIds = z.array(bigintText);
+
+/** One step for one daemon. Repeating an order is harmless. */
+export const orderSchema = z.discriminatedUnion('kind', [
+  /** Become a member, on a blank disk, and start etcd. */
+  z.object({ kind: z.literal('enter'), membership: membershipSchema }),
+  /** Stop etcd and set its data aside. */
+  z.object({ kind: z.literal('leave') }),
+  z.object({ kind: z.literal('add-member'), memberIds, peerUrls: z.array(z.string()), learner: z.boolean() }),
+  z.object({ kind: z.literal('remove-member'), memberIds, id: bigintText }),
+  z.object({ kind: z.literal('promote-member'), memberIds, id: bigintText }),
+  z.object({ kind: z.literal('update-member'), memberIds, id: bigintText, peerUrls: z.array(z.string()) }),
+  /** For the daemon beside the etcd leader. */
+  z.object({ kind: z.literal('move-leader'), to: bigintText }),
+]);
+export type Order = z.infer<typeof orderSchema>;
+
+/**
+ * Numbers a leader's observations. A daemon obeys only orders that follow from the last observation
+ * it answered, so an order that arrives late, or from a deposed leader, can surprise nobody.
+ */
+export const fenceSchema = z.object({ term: z.int(), step: z.int() });
+export type Fence = z.infer<typeof fenceSchema>;
+
+export function isBehind(a: Fence, b: Fence): boolean {
+  return (a.term - b.term || a.step - b.step) < 0;
+}
+
+export const fencedOrderSchema = z.object({
+  fence: fenceSchema,
+  /** The receiver as it reported itself. */
+  expects: z.object({ incarnation: z.string(), diskId: z.string().optional(), token: z.string().optional() }),
+  order: orderSchema,
+});
+export type FencedOrder = z.infer<typeof fencedOrderSchema>;

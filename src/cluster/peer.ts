@@ -1,0 +1,38 @@
+import type { Fence, FencedOrder } from './order.js';
+import type { ClusterRecord, RecordPosition } from './record.js';
+import type { Report } from './report.js';
+
+export interface LeaseRequest {
+  /** `probe` asks without changing anything, `claim` asks for the vote, and `hold` renews a lease that was won. */
+  phase: 'probe' | 'claim' | 'hold' | 'release';
+  term: number;
+  candidate: string;
+  /** With `hold`: the daemon that takes the backups. */
+  archivist: string;
+}
+
+export interface LeaseReply {
+  granted: boolean;
+  term: number;
+}
+
+/** A daemon, as another sees it. Every call has a deadline, and one that fails may still have taken effect. */
+export interface Peer {
+  lease(request: LeaseRequest): Promise<LeaseReply>;
+  /** With a fence, it also voids all earlier orders, and fails with `conflict` if a later fence came first. */
+  report(fence?: Fence): Promise<Report>;
+  obey(order: FencedOrder): Promise<void>;
+  /** Its copy of the record, unless that is the one given. */
+  fetchRecord(have: RecordPosition | undefined): Promise<ClusterRecord | undefined>;
+  /** Resolves once this version is on its volume. */
+  keepRecord(record: ClusterRecord): Promise<void>;
+  /** Tells the leader that something changed. */
+  nudge(): Promise<void>;
+}
+
+/** The transport, as a seam that the simulator replaces. */
+export interface Peers {
+  /** The daemons that have a known address. */
+  names(): string[];
+  get(name: string): Peer;
+}

@@ -1,0 +1,84 @@
+import type { Observation } from './observation.js';
+import { clusterOf, type Cluster, type Roster } from './roster.js';
+import { adoptCluster } from './rules/adoption.js';
+import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
+import { beginJoin, continueJoin, explainShortage } from './rules/join.js';
+import { explainLostQuorum, explainMissingVoter } from './rules/outage.js';
+import {
+  awaitStore,
+  claimTerm,
+  honourPause,
+  keepMarker,
+  noteSpec,
+  refuseForeignRecord,
+  rewriteRecord,
+} from './rules/record.js';
+import {
+  alignSeats,
+  followMovedMember,
+  releaseRemovedMember,
+  removeDeadVoter,
+  removeStrayMember,
+} from './rules/repair.js';
+import { pass, type Verdict } from './verdict.js';
+
+type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
+
+const STORE_RULES: Rule<[Observation]>[] = [awaitStore, refuseForeignRecord];
+
+const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [adoptCluster, respectEarlierCluster, beginFormation];
+
+const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
+  rewriteRecord,
+  claimTerm,
+  keepMarker,
+  adoptCluster,
+  noteSpec,
+  honourPause,
+  continueOperation,
+  explainLostQuorum,
+];
+
+/** These run only with a quorum and no operation. Those that merely explain come last, so as to block nothing. */
+const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
+  followMovedMember,
+  removeStrayMember,
+  removeDeadVoter,
+  alignSeats,
+  releaseRemovedMember,
+  beginJoin,
+  explainMissingVoter,
+  explainShortage,
+];
+
+/** The one place where anything is decided: the first rule that has something to say, says it. */
+export function plan(observation: Observation): Verdict {
+  const blocked = first(STORE_RULES, observation);
+  if (blocked.kind !== 'pass') return blocked;
+  if (!observation.record) return first(RULES_WITHOUT_RECORD, observation);
+  const cluster = clusterOf(observation, observation.record);
+  const verdict = first(RULES_WITH_RECORD, cluster);
+  if (verdict.kind !== 'pass' || !cluster.roster) return verdict;
+  return first(RULES_WITH_QUORUM, cluster, cluster.roster);
+}
+
+function first<Seen extends unknown[]>(rules: Rule<Seen>[], ...seen: Seen): Verdict {
+  for (const rule of rules) {
+    const verdict = rule(...seen);
+    if (verdict.kind !== 'pass') return verdict;
+  }
+  return pass;
+}
+
+/** An operation passes only where there is no quorum, so that nothing else is planned beside it. */
+function continueOperation(cluster: Cluster): Verdict {
+  const { operation } = cluster.record;
+  switch (operation?.kind) {
+    case undefined:
+      return pass;
+    case 'form':
+      return continueFormation(cluster, operation);
+    case 'join':
+      return continueJoin(cluster, operation);
+  }
+}

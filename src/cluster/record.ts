@@ -1,0 +1,94 @@
+import * as z from 'zod';
+import { bigintText, parseVersioned } from '../runtime/json.js';
+import { tokenSchema } from './membership.js';
+import { outcomeSchema } from './operation-fields.js';
+import { operationSchema } from './operation.js';
+import { clusterSpecSchema } from './spec.js';
+
+export const RECORD_FORMAT = 1;
+
+/** Where a version of the record stands among all the others. */
+export const positionSchema = z.object({
+  clusterUid: z.string(),
+  epoch: z.int(),
+  term: z.int(),
+  serial: z.int(),
+});
+export type RecordPosition = z.infer<typeof positionSchema>;
+
+const historyEntrySchema = z.object({
+  atMs: z.number(),
+  leader: z.string(),
+  text: z.string(),
+  attempts: z.int(),
+});
+export type HistoryEntry = z.infer<typeof historyEntrySchema>;
+
+/** What is true of the cluster beyond etcd's own membership. It changes only by compare-and-swap. */
+export const recordSchema = z.object({
+  format: z.literal(RECORD_FORMAT),
+  ...positionSchema.shape,
+  /** Tells a writer whose reply was lost that this version is its own. */
+  nonce: z.string(),
+  leader: z.string(),
+  clusterName: z.string(),
+  token: tokenSchema,
+  /** The tokens of earlier epochs. Data under one of them is set aside; data under any other is left alone. */
+  retiredTokens: z.array(z.string()),
+  /** The electorate. A voter keeps its seat while its disk is being replaced. */
+  voters: z.array(z.object({ name: z.string(), diskId: z.string() })),
+  /** The last good spec, which stands in while the store's is missing or unreadable. */
+  spec: clusterSpecSchema,
+  highestRevision: bigintText,
+  paused: z.boolean(),
+  operation: operationSchema.optional(),
+  lastOutcome: outcomeSchema.optional(),
+  failedJoins: z.array(
+    z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),
+  ),
+  history: z.array(historyEntrySchema),
+});
+export type ClusterRecord = z.infer<typeof recordSchema>;
+
+/** The part that rules decide. The leader fills in the rest as it writes. */
+export type RecordContent = Omit<
+  ClusterRecord,
+  'format' | 'term' | 'serial' | 'nonce' | 'leader' | 'history'
+>;
+
+export function parseRecord(text: string, what: string): ClusterRecord {
+  return parseVersioned(recordSchema, RECORD_FORMAT, text, what);
+}
+
+/** The content of a cluster's first record. */
+export function firstRecord(
+  content: Pick<RecordContent, 'clusterName' | 'clusterUid' | 'token' | 'voters' | 'spec'> &
+    Partial<RecordContent>,
+): RecordContent {
+  return { epoch: 1, retiredTokens: [], highestRevision: 0n, paused: false, failedJoins: [], ...content };
+}
+
+export function positionOf({ clusterUid, epoch, term, serial }: RecordPosition): RecordPosition {
+  return { clusterUid, epoch, term, serial };
+}
+
+/** Term comes before serial, as in Raft: a deposed leader's last write may share a serial with its successor's. */
+export function isAhead(a: RecordPosition, b: RecordPosition | undefined): boolean {
+  if (!b) return true;
+  return a.clusterUid === b.clusterUid && (a.epoch - b.epoch || a.term - b.term || a.serial - b.serial) > 0;
+}
+
+export function voterNames(record: Pick<ClusterRecord, 'voters'>): string[] {
+  return record.voters.map((voter) => voter.name);
+}
+
+const HISTORY_LENGTH = 200;
+
+/** A step that is tried again counts up rather than pushing older entries out. */
+export function withEntry(history: HistoryEntry[], entry: Omit<HistoryEntry, 'attempts'>): HistoryEntry[] {
+  const last = history.at(-1);
+  if (last?.text === entry.text && last.leader === entry.leader) {
+    return [...history.slice(0, -1), { ...last, attempts: last.attempts + 1 }];
+  }
+  return [...history, { ...entry, attempts: 1 }].slice(-HISTORY_LENGTH);
+}

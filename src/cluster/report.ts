@@ -1,0 +1,88 @@
+import * as z from 'zod';
+import { certificateExpirySchema } from './certificate-expiry.js';
+import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-facts.js';
+import { memberUrlsSchema } from './membership.js';
+import { positionSchema } from './record.js';
+
+export const diskSchema = z.discriminatedUnion('holds', [
+  z.object({
+    holds: z.literal('nothing'),
+    diskId: z.string(),
+    /** It never held a member: no data was set aside on it either. */
+    pristine: z.boolean(),
+  }),
+  z.object({
+    holds: z.literal('member'),
+    diskId: z.string(),
+    token: z.string(),
+    etcdVersion: z.string(),
+    quarantined: z.boolean(),
+    /** The data was written on another volume. It may have forgotten votes and writes, so etcd is not started. */
+    cloned: z.boolean(),
+  }),
+  z.object({ holds: z.literal('unknown'), reason: z.string() }),
+]);
+export type Disk = z.infer<typeof diskSchema>;
+
+export const probeSchema = z.object({
+  /** Absent if etcd did not answer. */
+  status: etcdStatusSchema.optional(),
+  /** A linearizable read worked, so it is part of a quorum and `members` is current. */
+  serving: z.boolean(),
+  /** Learners do not give the list. */
+  members: z.array(etcdMemberSchema).optional(),
+  error: z.string().optional(),
+});
+export type Probe = z.infer<typeof probeSchema>;
+
+/** Long work that an order started. It is forgotten if the daemon restarts, and the leader orders it again. */
+export const jobSchema = z.object({
+  id: z.string(),
+  state: z.enum(['running', 'done', 'failed']),
+  doneBytes: z.number(),
+  totalBytes: z.number(),
+  /** What it is doing now, or why it failed. */
+  message: z.string(),
+  hint: z.string().optional(),
+  result: z.record(z.string(), z.string()),
+});
+export type Job = z.infer<typeof jobSchema>;
+
+/** What a daemon knows of its host that takes no part in etcd's membership. */
+export const hostFactsSchema = z.object({
+  endpoint: z.string(),
+  zone: z.string().optional(),
+  daemonVersion: z.string(),
+  /** The etcd versions that it has binaries for. */
+  etcdVersions: z.array(z.string()),
+  certificates: z.array(certificateExpirySchema),
+  warnings: z.array(z.string()),
+});
+export type HostFacts = z.infer<typeof hostFactsSchema>;
+
+/** All that a daemon says about itself. */
+export const reportSchema = z.object({
+  name: z.string(),
+  /** New with each start of the daemon. */
+  incarnation: z.string(),
+  wallMs: z.number(),
+  urls: memberUrlsSchema,
+  disk: diskSchema,
+  process: processStateSchema,
+  probe: probeSchema,
+  /** An order was being carried out, so the rest may be about to change. */
+  busy: z.boolean(),
+  jobs: z.array(jobSchema),
+  /** Of the copy on its volume. */
+  record: positionSchema.optional(),
+  host: hostFactsSchema,
+});
+export type Report = z.infer<typeof reportSchema>;
+
+export function diskIdOf(disk: Disk): string | undefined {
+  return disk.holds === 'unknown' ? undefined : disk.diskId;
+}
+
+export function tokenOf(disk: Disk): string | undefined {
+  return disk.holds === 'member' ? disk.token : undefined;
+}

@@ -1,0 +1,51 @@
+import { formatDuration } from '../../runtime/duration.js';
+import { conditionsOf } from '../condition.js';
+import { reportOf } from '../observation.js';
+import { listOf } from '../phrases.js';
+import { isMajority } from '../quorum.js';
+import { voterNames } from '../record.js';
+import type { Cluster, Roster } from '../roster.js';
+import { pass, wait, type Verdict } from '../verdict.js';
+import { proofOfLoss } from './repair.js';
+
+const RECOVER = '`etcd-manager-ctl recover` to rebuild the cluster from the freshest survivor';
+const RESTORE = '`etcd-manager-ctl restore latest` to go back to what the store holds';
+
+/** Safety rule 6: without quorum the leader only explains. Data goes back when an operator says so. */
+export function explainLostQuorum(cluster: Cluster): Verdict {
+  if (cluster.roster) return pass;
+  const voters = voterNames(cluster.record);
+  const conditions = conditionsOf(cluster.daemons, voters, cluster.record.token);
+  const mayHoldData = voters.filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
+  if (isMajority(voters, mayHoldData)) {
+    if (cluster.record.operation?.kind === 'form') return wait(`etcd is starting; ${conditions}`);
+    const down = mayHoldData.filter((name) => reportOf(cluster, name)?.process.phase !== 'running');
+    return wait(
+      `etcd has no quorum; ${conditions}`,
+      down.length > 0
+        ? `bring ${listOf(down)} back`
+        : 'check that the members can reach each other on the peer port',
+      `or, if most of them are gone for good, run ${RECOVER}`,
+    );
+  }
+  const hasSurvivor = voters.some((name) => reportOf(cluster, name)?.disk.holds !== 'nothing');
+  return wait(
+    `quorum is lost: too few voters still have their data; ${conditions}`,
+    ...(hasSurvivor
+      ? [`run ${RECOVER}`, `or run ${RESTORE}`]
+      : [
+          `run ${RESTORE}`,
+          'or, to start empty, stop every daemon, empty its data directory and use a new --backup-store prefix',
+        ]),
+  );
+}
+
+export function explainMissingVoter(cluster: Cluster, roster: Roster): Verdict {
+  const missing = roster.voters.filter((voter) => !voter.healthy).map(({ name }) => name);
+  if (missing.length === 0) return pass;
+  return wait(
+    conditionsOf(cluster.daemons, missing, cluster.record.token),
+    `bring ${listOf(missing)} back, with the same disk or a blank one`,
+    `or start a spare daemon, which takes over after ${formatDuration(cluster.deadMemberGraceMs)}`,
+  );
+}

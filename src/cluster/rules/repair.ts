@@ -1,0 +1,108 @@
+import { formatDuration } from '../../runtime/duration.js';
+import { sameUrls } from '../membership.js';
+import { reportOf, reportsOf } from '../observation.js';
+import { byName } from '../phrases.js';
+import { voterNames } from '../record.js';
+import { tokenOf } from '../report.js';
+import { quorumRemainsWithout, type Cluster, type Roster, type RosterMember } from '../roster.js';
+import { act, pass, tell, type Verdict } from '../verdict.js';
+import { sparesOf } from './join.js';
+
+export function removeMember(roster: Roster, member: RosterMember, reason: string): Verdict {
+  const via = roster.voters.find((voter) => voter.healthy && voter.id !== member.id) ?? roster.witness;
+  const order = { kind: 'remove-member', memberIds: roster.memberIds, id: member.id } as const;
+  return act(tell(via.name, order), `removing ${member.name}: ${reason}`);
+}
+
+export function followMovedMember({ record }: Cluster, roster: Roster): Verdict {
+  // Before 3.5.31 this call would also promote a learner.
+  for (const { name, id, peerUrls, report } of roster.voters) {
+    if (report?.disk.holds !== 'member' || report.disk.token !== record.token || report.disk.cloned) continue;
+    if (sameUrls(peerUrls, report.urls.peer)) continue;
+    return act(
+      tell(roster.witness.name, {
+        kind: 'update-member',
+        memberIds: roster.memberIds,
+        id,
+        peerUrls: report.urls.peer,
+      }),
+      `${name} has moved to ${report.urls.peer.join(', ')}`,
+    );
+  }
+  return pass;
+}
+
+/** Proof, from the voter's own daemon, that its data is gone. Silence proves nothing. */
+export function proofOfLoss({ report }: Pick<RosterMember, 'report'>): string | undefined {
+  if (report?.disk.holds === 'nothing') return 'it came back with a blank disk';
+  if (report?.disk.holds === 'member' && report.disk.cloned)
+    return 'its volume is a copy, which may have forgotten writes';
+  return undefined;
+}
+
+/** A wiped member must not return under its old id, and etcd adds nobody while it is listed: so it goes first. */
+export function removeDeadVoter(cluster: Cluster, roster: Roster): Verdict {
+  const hasSpare = sparesOf(cluster, roster).length > 0;
+  for (const voter of roster.voters.filter(
+    (member) => !member.healthy && quorumRemainsWithout(roster, member),
+  )) {
+    const proof = proofOfLoss(voter);
+    if (proof) return removeMember(roster, voter, proof);
+    if (hasSpare && voter.missedForMs >= cluster.deadMemberGraceMs) {
+      return removeMember(
+        roster,
+        voter,
+        `it has been missing for over ${formatDuration(cluster.deadMemberGraceMs)} and a spare is ready`,
+      );
+    }
+  }
+  return pass;
+}
+
+/** A call to add a member can take effect after its join was given up, and would hold the only learner's place. */
+export function removeStrayMember(cluster: Cluster, roster: Roster): Verdict {
+  const hasStarted = (member: RosterMember): boolean =>
+    Boolean(roster.witness.probe.members?.find(({ id }) => id === member.id)?.name);
+  const isOurs = (member: RosterMember): boolean => cluster.daemons.some(({ name }) => name === member.name);
+  const stray = roster.members.find((member) =>
+    member.isLearner
+      ? !hasStarted(member) || isOurs(member)
+      : !hasStarted(member) && quorumRemainsWithout(roster, member),
+  );
+  return stray ? removeMember(roster, stray, 'it is left over from a join that did not finish') : pass;
+}
+
+/** etcd's own list is the only proof that a member's data is no longer needed. */
+export function releaseRemovedMember(cluster: Cluster, roster: Roster): Verdict {
+  const removed = reportsOf(cluster).find(
+    ({ name, disk, probe }) =>
+      tokenOf(disk) === cluster.record.token &&
+      !roster.members.some((member) => member.name === name || member.id === probe.status?.memberId),
+  );
+  if (!removed) return pass;
+  return act(
+    tell(removed.name, { kind: 'leave' }),
+    `${removed.name} is no longer a member; setting its data aside`,
+  );
+}
+
+/** Keeps the electorate equal to etcd's voters, one seat at a time, so that any two majorities overlap. */
+export function alignSeats(cluster: Cluster, roster: Roster): Verdict {
+  const { record, spec } = cluster;
+  for (const { name, healthy, report } of roster.voters) {
+    if (!healthy || report?.disk.holds !== 'member') continue;
+    const { diskId } = report.disk;
+    if (record.voters.some((seat) => seat.name === name && seat.diskId === diskId)) continue;
+    const voters = [...record.voters.filter((seat) => seat.name !== name), { name, diskId }].sort(byName);
+    return act({ record: { voters } }, `${name} is a voter`);
+  }
+  const vacant = voterNames(record).filter((name) => !roster.voters.some((voter) => voter.name === name));
+  const refilling = (name: string): boolean =>
+    roster.voters.length < spec.memberCount && reportOf(cluster, name) !== undefined;
+  const gone = vacant.find((name) => !refilling(name));
+  if (gone === undefined) return pass;
+  return act(
+    { record: { voters: record.voters.filter((seat) => seat.name !== gone) } },
+    `${gone} is no longer a voter`,
+  );
+}

@@ -1,0 +1,53 @@
+import type { Order } from './order.js';
+import type { RecordContent } from './record.js';
+import type { ClusterSpec } from './spec.js';
+
+/** A change to the store's control files. */
+export type StoreEffect = { kind: 'write-marker' } | { kind: 'write-spec'; spec: ClusterSpec };
+
+/**
+ * One step. The leader first writes the record, with its term and the reason, and copies it to a
+ * majority; then come the store's effects, and then the orders.
+ */
+export interface Action {
+  record?: Partial<RecordContent>;
+  store?: StoreEffect[];
+  orders?: { to: string; order: Order }[];
+  /** Send the orders side by side rather than one after another. */
+  together?: boolean;
+  /** Bookkeeping, which history and the log leave out. */
+  quiet?: boolean;
+}
+
+export type Verdict =
+  | { kind: 'act'; action: Action; reason: string }
+  | { kind: 'wait'; reason: string; advice: string[] }
+  | { kind: 'pass' };
+
+/** This rule has nothing to do; ask the next. */
+export const pass: Verdict = { kind: 'pass' };
+
+/** The reason is the line in the log, the status and the history. */
+export function act(action: Action, reason: string): Verdict {
+  return { kind: 'act', action, reason };
+}
+
+/** No later rule is asked. Each piece of advice is one thing that the operator can do. */
+export function wait(reason: string, ...advice: string[]): Verdict {
+  return { kind: 'wait', reason, advice };
+}
+
+export function tell(to: string, order: Order): Action {
+  return { orders: [{ to, order }] };
+}
+
+/** The answer to an operator's request: what it would do, and the step that starts it. */
+export interface Proposal {
+  summary: string;
+  steps: string[];
+  warnings: string[];
+  /** Absent if there is nothing to do. */
+  action?: Action | undefined;
+  /** What to follow in the status, if the work outlasts the action. */
+  operationId?: string | undefined;
+}

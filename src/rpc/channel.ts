@@ -1,0 +1,108 @@
+import {
+  Client,
+  connectivityState,
+  credentials,
+  type MethodDefinition,
+  type ServiceError,
+} from '@grpc/grpc-js';
+import { fromStatus } from './grpc-errors.js';
+
+export interface ChannelTls {
+  ca: Buffer;
+  cert: Buffer;
+  key: Buffer;
+  /** The name that the server's certificate must hold. Daemons move, so it is never their address. */
+  serverName: string;
+}
+
+/** One connection to one daemon. Its calls fail with a `ManagerError` that keeps the daemon's code and hint. */
+export class DaemonChannel {
+  readonly endpoint: string;
+  readonly #client: Client;
+
+  constructor({ endpoint, tls }: { endpoint: string; tls?: ChannelTls | undefined }) {
+    this.endpoint = endpoint;
+    this.#client = new Client(
+      `dns:${endpoint}`,
+      tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure(),
+      {
+        ...(tls && {
+          'grpc.ssl_target_name_override': tls.serverName,
+          'grpc.default_authority': tls.serverName,
+        }),
+        'grpc.initial_reconnect_backoff_ms': 100,
+        'grpc.max_reconnect_backoff_ms': 1000,
+        'grpc.use_local_subchannel_pool': 1,
+        'grpc.service_config_disable_resolution': 1,
+        'grpc.enable_http_proxy': 0,
+        'grpc.enable_channelz': 0,
+        'grpc.enable_retries': 0,
+      },
+    );
+  }
+
+  call<Request, Reply>(
+    method: MethodDefinition<Request, Reply>,
+    request: NoInfer<Request>,
+    { timeoutMs }: { timeoutMs: number },
+  ): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      this.#client.makeUnaryRequest(
+        method.path,
+        method.requestSerialize,
+        method.responseDeserialize,
+        request,
+        { deadline: Date.now() + timeoutMs },
+        (error, reply) => (error ? reject(fromStatus(error, this.endpoint)) : resolve(reply as Reply)),
+      );
+    });
+  }
+
+  /** Ends quietly when the signal aborts. */
+  async *stream<Request, Reply>(
+    method: MethodDefinition<Request, Reply>,
+    request: NoInfer<Request>,
+    { signal }: { signal?: AbortSignal | undefined } = {},
+  ): AsyncGenerator<Reply> {
+    if (signal?.aborted) return;
+    const call = this.#client.makeServerStreamRequest(
+      method.path,
+      method.requestSerialize,
+      method.responseDeserialize,
+      request,
+    );
+    const cancel = (): void => call.cancel();
+    // Cancelling raises an error on the stream after the loop below has stopped listening.
+    call.on('error', () => {});
+    signal?.addEventListener('abort', cancel);
+    try {
+      yield* call as AsyncIterable<Reply>;
+    } catch (error) {
+      if (!signal?.aborted) throw fromStatus(error as ServiceError, this.endpoint);
+    } finally {
+      signal?.removeEventListener('abort', cancel);
+      cancel();
+    }
+  }
+
+  get state(): 'connected' | 'connecting' | 'failed' {
+    const state = this.#client.getChannel().getConnectivityState(true);
+    if (state === connectivityState.READY) return 'connected';
+    return state === connectivityState.TRANSIENT_FAILURE ? 'failed' : 'connecting';
+  }
+
+  /** Resolves once connecting has succeeded or failed, or at the limit. */
+  async settled(atMostMs: number): Promise<void> {
+    const deadline = Date.now() + atMostMs;
+    const channel = this.#client.getChannel();
+    while (this.state === 'connecting' && Date.now() < deadline) {
+      await new Promise((resolve) =>
+        channel.watchConnectivityState(channel.getConnectivityState(false), deadline, resolve),
+      );
+    }
+  }
+
+  close(): void {
+    this.#client.close();
+  }
+}

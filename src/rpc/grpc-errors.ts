@@ -1,0 +1,55 @@
+import { Metadata, status, type ServiceError, type StatusObject } from '@grpc/grpc-js';
+import { ManagerError, messageOf, type ErrorCode } from '../runtime/errors.js';
+
+const HINT_TRAILER = 'hint-bin';
+
+const STATUS_OF: Record<ErrorCode, status> = {
+  usage: status.INVALID_ARGUMENT,
+  'not-found': status.NOT_FOUND,
+  conflict: status.ABORTED,
+  refused: status.FAILED_PRECONDITION,
+  denied: status.PERMISSION_DENIED,
+  unavailable: status.UNAVAILABLE,
+  damaged: status.DATA_LOSS,
+  failed: status.UNKNOWN,
+};
+
+/** The status that a handler's error travels as, with its hint in a trailer. */
+export function toStatus(error: unknown): StatusObject {
+  const metadata = new Metadata();
+  const ours = error instanceof ManagerError ? error : undefined;
+  if (ours?.hint) metadata.set(HINT_TRAILER, Buffer.from(ours.hint));
+  return { code: STATUS_OF[ours?.code ?? 'failed'], details: messageOf(error), metadata };
+}
+
+export function fromStatus(cause: ServiceError, endpoint: string): ManagerError {
+  if (cause.code === status.DEADLINE_EXCEEDED || cause.code === status.CANCELLED) {
+    return new ManagerError('unavailable', `${endpoint} did not answer in time`, { cause });
+  }
+  const transportFault =
+    /^No connection established\. Last error: (?:Error: )?(.*?)\.?(?: Resolution note:.*)?$/s.exec(
+      cause.details,
+    );
+  if (transportFault) {
+    const why = transportFault[1]?.includes('ECONNREFUSED')
+      ? 'connection refused'
+      : transportFault[1]?.trim();
+    return new ManagerError('unavailable', `cannot reach ${endpoint}: ${why}`, { cause });
+  }
+  const code = (Object.keys(STATUS_OF) as ErrorCode[]).find((name) => STATUS_OF[name] === cause.code);
+  const hint = cause.metadata.get(HINT_TRAILER)[0]?.toString();
+  return new ManagerError(code ?? 'failed', cause.details, { hint, cause });
+}
+
+/** The other end is a daemon, but not one that has this method. */
+export function isUnimplemented(error: unknown): boolean {
+  return hasStatus(error, status.UNIMPLEMENTED);
+}
+
+export function isTimeout(error: unknown): boolean {
+  return hasStatus(error, status.DEADLINE_EXCEEDED);
+}
+
+function hasStatus(error: unknown, code: status): boolean {
+  return error instanceof ManagerError && (error.cause as Partial<ServiceError> | undefined)?.code === code;
+}
