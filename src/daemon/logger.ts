@@ -1,0 +1,29 @@
+import winston from 'winston';
+import type { Log } from '../runtime/log.js';
+import type { DaemonOptions } from './options.js';
+import { printable } from './terminal-text.js';
+
+/** One line for each message, whatever the message holds. */
+export function createLogger(
+  { logFormat, logLevel }: Pick<DaemonOptions, 'logFormat' | 'logLevel'>,
+  stream: NodeJS.WritableStream,
+): Log {
+  const logger = winston.createLogger({
+    level: logLevel,
+    format: winston.format.printf(({ level, message }) => {
+      const time = new Date().toISOString();
+      return printable(
+        logFormat === 'json'
+          ? JSON.stringify({ time, level, message })
+          : `${time} ${level.toUpperCase().padEnd(5)} ${String(message)}`,
+      );
+    }),
+    transports: [new winston.transports.Stream({ stream })],
+  });
+  return {
+    debug: (message) => void logger.debug(message),
+    info: (message) => void logger.info(message),
+    warn: (message) => void logger.warn(message),
+    error: (message) => void logger.error(message),
+  };
+}

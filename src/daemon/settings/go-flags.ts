@@ -1,0 +1,83 @@
+import { closest, distance } from 'fastest-levenshtein';
+import { ManagerError } from '../../runtime/errors.js';
+
+export type FlagShape = 'switch' | 'value';
+
+export interface Flag {
+  name: string;
+  /** `true` for a switch that stands alone. */
+  text: string;
+}
+
+/** Go's logging flags. kOps passes them, so they are accepted; `--log-level` does their job. */
+const KLOG_FLAGS = new Map<string, FlagShape>([
+  ['v', 'value'],
+  ['vmodule', 'value'],
+  ['log_dir', 'value'],
+  ['log_file', 'value'],
+  ['log_file_max_size', 'value'],
+  ['log_backtrace_at', 'value'],
+  ['stderrthreshold', 'value'],
+  ['alsologtostderrthreshold', 'value'],
+  ['logtostderr', 'switch'],
+  ['alsologtostderr', 'switch'],
+  ['add_dir_header', 'switch'],
+  ['skip_headers', 'switch'],
+  ['skip_log_headers', 'switch'],
+  ['one_output', 'switch'],
+  ['legacy_stderr_threshold_behavior', 'switch'],
+]);
+
+/**
+ * Splits a command line as Go does: one dash or two, `-x=v` or `-x v`, and a switch takes a value
+ * only after `=`. Unlike Go, it reads on past a word that is not a flag.
+ */
+export function readGoFlags(
+  args: readonly string[],
+  shapes: ReadonlyMap<string, FlagShape>,
+): { flags: Flag[]; words: string[] } {
+  const flags: Flag[] = [];
+  const words: string[] = [];
+  const rest = args.values();
+  for (const arg of rest) {
+    if (arg === '--') return { flags, words: [...words, ...rest] };
+    const [, name, attached] = /^--?([^=]+)(?:=(.*))?$/s.exec(arg) ?? [];
+    if (name === undefined) {
+      words.push(arg);
+      continue;
+    }
+    const shape = shapes.get(name) ?? KLOG_FLAGS.get(name);
+    if (!shape) {
+      const names = [...shapes.keys()].filter((known) => known.length > 1);
+      throw new ManagerError('usage', `unknown option ${quote(`--${name}`)}`, {
+        hint: didYouMean(name, names, '--') ?? 'see --help for the options',
+      });
+    }
+    const text = attached ?? (shape === 'switch' ? 'true' : rest.next().value);
+    // `--name --address x` has lost a value; Go would take the next flag for it.
+    if (text === undefined || (attached === undefined && text.startsWith('--'))) {
+      throw new ManagerError('usage', `--${name} needs a value`, { hint: `write --${name}=VALUE` });
+    }
+    if (shapes.has(name)) flags.push({ name, text });
+  }
+  return { flags, words };
+}
+
+const LONGEST_SHOWN = 100;
+
+/** What a user typed, made short and safe to show. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}...` : text);
+}
+
+/** Names the nearest valid name, unless none is near. */
+export function didYouMean(typed: string, names: readonly string[], prefix = ''): string | undefined {
+  if (names.length === 0 || typed.length > LONGEST_SHOWN) return undefined;
+  const wanted = typed.toLowerCase();
+  const nearest = closest(wanted, names);
+  const name =
+    distance(wanted, nearest) <= Math.max(2, nearest.length / 3)
+      ? nearest
+      : names.find((known) => wanted.length >= 3 && known.includes(wanted));
+  return name && `did you mean ${prefix}${name}?`;
+}
