@@ -1,0 +1,195 @@
+import type {
+  Etcd3,
+  IAlarmResponse,
+  IHashKVResponse,
+  IMemberAddResponse,
+  IMemberListResponse,
+  IRangeResponse,
+  IStatusResponse,
+} from 'etcd3';
+import * as z from 'zod';
+import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../cluster/etcd-facts.js';
+import { hasCode, messageOf } from '../runtime/errors.js';
+import { parseJson } from '../runtime/json.js';
+import { Calls, DEFAULT_TIMEOUT_MS, etcdError, type CallOptions, type SnapshotOptions } from './calls.js';
+import { connect, httpGet, type EtcdEndpoint } from './connection.js';
+import { toAlarms, toMember, toStatus } from './responses.js';
+
+export interface KvHash {
+  hash: number;
+  /** Hashes compare only where this and `revision` are equal. -1 if nothing was ever compacted. */
+  compactRevision: bigint;
+  /** The revision that was hashed. */
+  revision: bigint;
+}
+
+/** For calls that go through the whole database. */
+const LONG_TIMEOUT_MS = 10 * 60_000;
+const FIRST_KEY = Buffer.from([0]);
+const ALARM_NAMES = { NOSPACE: 'Nospace', CORRUPT: 'Corrupt' } as const;
+const DOWNGRADE_NAMES = { validate: 'Validate', enable: 'Enable', cancel: 'Cancel' } as const;
+const versionPage = z.object({ etcdcluster: z.string() });
+
+/** One etcd endpoint. No call is retried, and after an `unavailable` error its outcome is unknown. */
+export class EtcdClient {
+  /** For KV, lease and watch calls. Its errors are the library's. */
+  readonly raw: Etcd3;
+  readonly #calls: Calls;
+
+  constructor(private readonly endpoint: EtcdEndpoint) {
+    this.raw = connect(endpoint);
+    this.#calls = new Calls(this.raw, endpoint.url);
+  }
+
+  async status(options?: CallOptions): Promise<EtcdStatus> {
+    return toStatus(await this.#calls.unary<IStatusResponse>('Maintenance.Status', {}, options));
+  }
+
+  /** The proof of quorum. Fails at once on a member that knows of no etcd leader. */
+  async linearizableRevision(options?: CallOptions): Promise<bigint> {
+    const request = { key: FIRST_KEY, count_only: true };
+    const response = await this.#calls.unary<IRangeResponse>('KV.Range', request, {
+      ...options,
+      needsLeader: true,
+    });
+    return BigInt(response.header.revision);
+  }
+
+  async countKeys(options?: CallOptions): Promise<number> {
+    const request = { key: FIRST_KEY, range_end: FIRST_KEY, count_only: true };
+    return Number((await this.#calls.unary<IRangeResponse>('KV.Range', request, long(options))).count);
+  }
+
+  /** This member's own view, which may be behind. */
+  async members(options?: CallOptions): Promise<EtcdMember[]> {
+    const response = await this.#calls.unary<IMemberListResponse>('Cluster.MemberList', {}, options);
+    return response.members.map(toMember);
+  }
+
+  /** The new member, or the one that already has these URLs. 3.3 ignores `learner` and adds a voter. */
+  async addMember(
+    { peerUrls, learner }: { peerUrls: string[]; learner: boolean },
+    options?: CallOptions,
+  ): Promise<EtcdMember> {
+    try {
+      const request = { peerURLs: peerUrls, isLearner: learner };
+      const response = await this.#calls.unary<IMemberAddResponse>('Cluster.MemberAdd', request, options);
+      return toMember(response.member);
+    } catch (error) {
+      const holder = await this.#holderAfter(error, peerUrls, options);
+      if (!holder) throw error;
+      return holder;
+    }
+  }
+
+  async removeMember(id: bigint, options?: CallOptions): Promise<void> {
+    try {
+      await this.#calls.unary('Cluster.MemberRemove', { ID: String(id) }, options);
+    } catch (error) {
+      if (!hasCode(error, 'not-found')) throw error;
+    }
+  }
+
+  async promoteMember(id: bigint, options?: CallOptions): Promise<void> {
+    try {
+      await this.#calls.unary('Cluster.MemberPromote', { ID: String(id) }, options);
+    } catch (error) {
+      // The refusal of a learner that is behind starts with the same words.
+      if (!messageOf(error).endsWith('can only promote a learner member')) throw error;
+    }
+  }
+
+  async updateMember(id: bigint, peerUrls: string[], options?: CallOptions): Promise<void> {
+    try {
+      await this.#calls.unary('Cluster.MemberUpdate', { ID: String(id), peerURLs: peerUrls }, options);
+    } catch (error) {
+      if ((await this.#holderAfter(error, peerUrls, options))?.id !== id) throw error;
+    }
+  }
+
+  /** Only the etcd leader takes this call. */
+  async moveLeader(id: bigint, options?: CallOptions): Promise<void> {
+    await this.#calls.unary('Maintenance.MoveLeader', { targetID: String(id) }, options);
+  }
+
+  async alarms(options?: CallOptions): Promise<EtcdAlarm[]> {
+    return toAlarms(await this.#calls.unary<IAlarmResponse>('Maintenance.Alarm', { action: 'Get' }, options));
+  }
+
+  raiseAlarm(alarm: EtcdAlarm, options?: CallOptions): Promise<void> {
+    return this.#setAlarm('Activate', alarm, options);
+  }
+
+  disarm(alarm: EtcdAlarm, options?: CallOptions): Promise<void> {
+    return this.#setAlarm('Deactivate', alarm, options);
+  }
+
+  /** The member answers nothing meanwhile, and goes on after a timeout. */
+  async defragment(options?: CallOptions): Promise<void> {
+    await this.#calls.unary('Maintenance.Defragment', {}, long(options));
+  }
+
+  /** Returns once the old revisions are gone from this member's database. */
+  async compact(revision: bigint, options?: CallOptions): Promise<void> {
+    await this.#calls.unary('KV.Compact', { revision: String(revision), physical: true }, long(options));
+  }
+
+  /** Revision 0 means the newest. */
+  async hashKv(revision: bigint, options?: CallOptions): Promise<KvHash> {
+    const request = { revision: String(revision) };
+    const response = await this.#calls.unary<IHashKVResponse>('Maintenance.HashKV', request, long(options));
+    return {
+      hash: Number(response.hash),
+      compactRevision: BigInt(response.compact_revision),
+      revision: revision || BigInt(response.header.revision),
+    };
+  }
+
+  async downgrade(
+    action: keyof typeof DOWNGRADE_NAMES,
+    version: string,
+    options?: CallOptions,
+  ): Promise<void> {
+    await this.#calls.unary('Maintenance.Downgrade', { action: DOWNGRADE_NAMES[action], version }, options);
+  }
+
+  /** Such as `3.5.0`: the lowest minor among the members. `not_decided` in a cluster's first moments. */
+  async clusterVersion({ timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {}): Promise<string> {
+    const deadline = AbortSignal.timeout(timeoutMs);
+    try {
+      const page = await httpGet(
+        this.endpoint,
+        '/version',
+        signal ? AbortSignal.any([signal, deadline]) : deadline,
+      );
+      return parseJson(versionPage, page, 'its /version page').etcdcluster;
+    } catch (error) {
+      throw etcdError(this.endpoint.url, deadline.aborted ? deadline.reason : error);
+    }
+  }
+
+  /** The database and then its SHA-256, no faster than the reader takes them. */
+  snapshot(options: SnapshotOptions = {}): AsyncIterable<Buffer> {
+    return this.#calls.snapshot(options);
+  }
+
+  close(): void {
+    this.raw.close();
+  }
+
+  async #setAlarm(action: string, { memberId, type }: EtcdAlarm, options?: CallOptions): Promise<void> {
+    const request = { action, memberID: String(memberId), alarm: ALARM_NAMES[type] };
+    await this.#calls.unary('Maintenance.Alarm', request, options);
+  }
+
+  /** A repeated change is refused in several wordings, so the list says whether it was made before. */
+  async #holderAfter(error: unknown, urls: string[], options?: CallOptions): Promise<EtcdMember | undefined> {
+    if (!messageOf(error).includes('etcdserver:')) return undefined;
+    const members = await this.members(options).catch(() => []);
+    return members.find(({ peerUrls }) => peerUrls.toSorted().join() === urls.toSorted().join());
+  }
+}
+
+function long(options: CallOptions | undefined): CallOptions {
+  return { ...options, timeoutMs: options?.timeoutMs ?? LONG_TIMEOUT_MS };
+}

@@ -1,0 +1,94 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import { isIP } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import { urlToHttpOptions } from 'node:url';
+import { Channel, credentials, type ChannelCredentials, type ClientOptions } from '@grpc/grpc-js';
+import { noop } from 'cockatiel';
+import { Etcd3 } from 'etcd3';
+import { ManagerError } from '../runtime/errors.js';
+
+export interface EtcdEndpoint {
+  /** `http://host:port`, `https://host:port` or `unix:///path`. */
+  url: string;
+  /** Used for `https` only. `serverName` is the name to expect in etcd's certificate, if not the URL's host. */
+  tls?:
+    | { ca: Buffer; cert?: Buffer | undefined; key?: Buffer | undefined; serverName?: string | undefined }
+    | undefined;
+}
+
+const RAW_CALL_TIMEOUT_MS = 30_000;
+
+const CHANNEL_OPTIONS: ClientOptions = {
+  'grpc.max_receive_message_length': -1,
+  'grpc.initial_reconnect_backoff_ms': 50,
+  'grpc.max_reconnect_backoff_ms': 250,
+  'grpc.dns_min_time_between_resolutions_ms': 1000,
+  'grpc.service_config_disable_resolution': 1,
+  'grpc.enable_channelz': 0,
+  'grpc.enable_http_proxy': 0,
+  // Ends a watch on a host that vanished. etcd drops clients that ping more often than every 5 s.
+  'grpc.keepalive_time_ms': 15_000,
+  'grpc.keepalive_timeout_ms': 20_000,
+};
+
+/** The library's client, without its retries and circuit breaker: callers decide what is safe to repeat. */
+export function connect(endpoint: EtcdEndpoint): Etcd3 {
+  const url = parseUrl(endpoint.url);
+  const grpcOptions = { ...CHANNEL_OPTIONS };
+  let security: ChannelCredentials = credentials.createInsecure();
+  if (url.protocol === 'https:') {
+    const { ca, key, cert, servername, checkServerIdentity } = tlsOptions(url, endpoint);
+    security = credentials.createSsl(ca, key, cert, { checkServerIdentity });
+    grpcOptions['grpc.ssl_target_name_override'] = servername;
+  }
+  // The library's own credentials take no identity check.
+  grpcOptions.channelFactoryOverride = (target, _theirs, options) => new Channel(target, security, options);
+  return new Etcd3({
+    hosts: grpcTarget(url),
+    grpcOptions,
+    faultHandling: { host: () => noop, global: noop },
+    defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + RAW_CALL_TIMEOUT_MS }),
+  });
+}
+
+/** The body of one of etcd's plain HTTP pages. */
+export async function httpGet(endpoint: EtcdEndpoint, path: string, signal: AbortSignal): Promise<string> {
+  const url = parseUrl(endpoint.url);
+  const place = url.protocol === 'unix:' ? { socketPath: url.pathname } : urlToHttpOptions(url);
+  const options = { ...place, path, signal, agent: false };
+  const request =
+    url.protocol === 'https:' ? https.get({ ...options, ...tlsOptions(url, endpoint) }) : http.get(options);
+  request.on('error', () => {});
+  const [response] = (await once(request, 'response')) as [http.IncomingMessage];
+  const body = await text(response);
+  if (response.statusCode !== 200) throw new Error(`${path} gave HTTP status ${response.statusCode}`);
+  return body;
+}
+
+function parseUrl(given: string): URL {
+  const url = URL.canParse(given) ? new URL(given) : undefined;
+  if (url && ['http:', 'https:', 'unix:'].includes(url.protocol)) return url;
+  throw new ManagerError('usage', `${JSON.stringify(given)} is not an etcd URL`, {
+    hint: 'write it as https://host:port',
+  });
+}
+
+function grpcTarget(url: URL): string {
+  if (url.protocol === 'unix:') return `unix:${url.pathname}`;
+  return `dns:${url.hostname}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`;
+}
+
+function tlsOptions(url: URL, { tls }: EtcdEndpoint) {
+  const expected = tls?.serverName ?? urlToHttpOptions(url).hostname ?? '';
+  return {
+    ca: tls?.ca,
+    cert: tls?.cert,
+    key: tls?.key,
+    // TLS allows no address as the server name. The certificate is still checked against the address.
+    servername: isIP(expected) ? 'etcd' : expected,
+    checkServerIdentity: (_name: string, peer: PeerCertificate) => checkServerIdentity(expected, peer),
+  };
+}

@@ -1,0 +1,97 @@
+import { createHash } from 'node:crypto';
+import { isIPv6 } from 'node:net';
+import path from 'node:path';
+import { minorOf } from '../cluster/spec.js';
+import { readIfPresent } from '../runtime/durable-file.js';
+import type { EtcdLaunch, EtcdTuning, TlsFiles } from './launch.js';
+import { allowedVariables, withCurrentNames } from './variables.js';
+
+export { RESERVED_VARIABLES } from './variables.js';
+
+/** etcd's arguments and its whole environment. It inherits nothing, not even `NOTIFY_SOCKET`. */
+export interface EtcdSettings {
+  args: string[];
+  env: Record<string, string>;
+}
+
+const DEFAULT_QUOTA_BYTES = 2 * 1024 ** 3;
+
+/** `actualVersion` is the binary's own, which decides the settings it knows. */
+export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSettings {
+  const minor = minorOf(actualVersion);
+  const { tls, tuning } = launch;
+  const env: Record<string, string> = {
+    ETCD_INITIAL_CLUSTER: launch.initialCluster
+      .flatMap(({ name, peerUrls }) => peerUrls.map((url) => `${name}=${url}`))
+      .join(','),
+    ETCD_INITIAL_CLUSTER_STATE: launch.initialState,
+    ETCD_INITIAL_CLUSTER_TOKEN: launch.token,
+    ETCD_INITIAL_ADVERTISE_PEER_URLS: launch.peerUrls.join(','),
+    ETCD_ADVERTISE_CLIENT_URLS: launch.clientUrls.join(','),
+    ETCD_LISTEN_PEER_URLS: listenUrls(launch.peerUrls, launch.listenAddress).join(','),
+    ETCD_LISTEN_CLIENT_URLS: listenUrls(launch.clientUrls, launch.listenAddress).join(','),
+    ETCD_STRICT_RECONFIG_CHECK: 'true',
+    ...versionVariables(minor),
+    ...(tls && { ...tlsVariables('ETCD_PEER_', tls.peer), ...tlsVariables('ETCD_', tls.client) }),
+  };
+  // Before 3.5 the check asks the peers' client ports, which quarantine moves and peer certificates cannot open.
+  if (minor >= 5) env.ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK = 'true';
+  if (launch.metricsUrls.length > 0) env.ETCD_LISTEN_METRICS_URLS = launch.metricsUrls.join(',');
+  if (tuning.quotaBytes !== undefined) env.ETCD_QUOTA_BACKEND_BYTES = String(tuning.quotaBytes);
+  if (tuning.compactionRetentionMs) {
+    env.ETCD_AUTO_COMPACTION_MODE = 'periodic';
+    env.ETCD_AUTO_COMPACTION_RETENTION = `${Math.ceil(tuning.compactionRetentionMs / 1000)}s`;
+  }
+  return {
+    args: identityArgs(launch.name, launch.dataDir),
+    env: withCurrentNames({ ...env, ...allowedVariables(tuning.variables) }, minor),
+  };
+}
+
+/** These two are arguments, so that `ps` and the next daemon can tell one etcd from another. */
+export function identityArgs(name: string, dataDir: string): string[] {
+  return [`--name=${name}`, `--data-dir=${path.resolve(dataDir)}`];
+}
+
+/** What makes an older etcd behave as the newer ones do by default. */
+export function versionVariables(minor: number): Record<string, string> {
+  return {
+    ...(minor <= 3 ? { ETCD_ENABLE_V2: 'false' } : { ETCD_LOGGER: 'zap', ETCD_PRE_VOTE: 'true' }),
+    ...(minor <= 4 && process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
+  };
+}
+
+/** The quota that etcd enforces. It takes 0 as its default, and a negative number as no limit. */
+export function quotaBytesOf(tuning: EtcdTuning): number {
+  const quotaBytes = Number(tuning.variables.ETCD_QUOTA_BACKEND_BYTES || tuning.quotaBytes);
+  return quotaBytes < 0 ? Number.MAX_SAFE_INTEGER : quotaBytes || DEFAULT_QUOTA_BYTES;
+}
+
+export function listenUrls(urls: string[], address: string): string[] {
+  const host = isIPv6(address) ? `[${address}]` : address;
+  // Not through URL, which drops a port that is the scheme's default.
+  return [...new Set(urls.map((url) => url.replace(/\/\/.*:(\d+)\/?$/, `//${host}:$1`)))];
+}
+
+/**
+ * Changes exactly when a restart would change something. etcd reads the initial cluster only into an
+ * empty directory, its CA files only at start, and its certificates at every handshake.
+ */
+export async function settingsHash({ args, env }: EtcdSettings, actualVersion: string): Promise<string> {
+  const lasting = Object.keys(env).filter((name) => !name.startsWith('ETCD_INITIAL_CLUSTER'));
+  const hash = createHash('sha256');
+  hash.update(JSON.stringify([actualVersion, args, lasting.sort().map((name) => [name, env[name]])]));
+  for (const file of [env.ETCD_TRUSTED_CA_FILE, env.ETCD_PEER_TRUSTED_CA_FILE]) {
+    if (file) hash.update((await readIfPresent(file)) ?? '').update('\0');
+  }
+  return hash.digest('hex');
+}
+
+function tlsVariables(prefix: string, files: TlsFiles): Record<string, string> {
+  return {
+    [`${prefix}CLIENT_CERT_AUTH`]: 'true',
+    [`${prefix}TRUSTED_CA_FILE`]: path.resolve(files.caFile),
+    [`${prefix}CERT_FILE`]: path.resolve(files.certFile),
+    [`${prefix}KEY_FILE`]: path.resolve(files.keyFile),
+  };
+}
