@@ -1,0 +1,45 @@
+import { ManagerError } from '../runtime/errors.js';
+import { CLIENTS_CA, loadAuthority, MANAGER_CA } from './authority.js';
+import { issue } from './issue.js';
+import { type Credentials, keyPem, newRsaKey } from './pem.js';
+import { ADMIN_ORGANIZATION, roleOf, VIEWER_ORGANIZATION } from './roles.js';
+
+const ROLES = {
+  admin: { ca: MANAGER_CA, organization: ADMIN_ORGANIZATION },
+  viewer: { ca: MANAGER_CA, organization: VIEWER_ORGANIZATION },
+  'etcd-client': { ca: CLIENTS_CA, organization: undefined },
+} as const;
+
+export type ClientRole = keyof typeof ROLES;
+
+/** A new key and its certificate: for the daemons' API as `admin` or `viewer`, or for etcd itself. */
+export async function issueClientCertificate(request: {
+  pkiDir: string;
+  role: ClientRole;
+  commonName: string;
+  validityMs: number;
+}): Promise<Credentials & { notAfterMs: number }> {
+  const { ca, organization } = ROLES[request.role];
+  const commonName = request.commonName.trim();
+  // 64 is the limit of RFC 5280.
+  if (!/^\P{Cc}{1,64}$/u.test(commonName)) {
+    throw new ManagerError('usage', `${JSON.stringify(commonName)} cannot be a certificate's name`, {
+      hint: 'use 1 to 64 characters, with no control characters',
+    });
+  }
+  if (roleOf({ commonName, organizations: [] }).role === 'daemon') {
+    throw new ManagerError('usage', `the name ${JSON.stringify(commonName)} is reserved for a daemon`, {
+      hint: 'name the person or program that will hold the certificate',
+    });
+  }
+  const lifetime = { nowMs: Date.now(), validityMs: request.validityMs };
+  const authority = await loadAuthority(request.pkiDir, ca, lifetime.nowMs);
+  const key = await newRsaKey();
+  const { pem, notAfterMs } = issue(
+    authority,
+    { commonName, organization, usages: ['client'] },
+    key,
+    lifetime,
+  );
+  return { ca: authority.bundle, cert: pem, key: keyPem(key), notAfterMs };
+}

@@ -1,0 +1,218 @@
+import { stat } from 'node:fs/promises';
+import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
+import type { TlsFiles } from '../etcd/launch.js';
+import { type Clock, sleep } from '../runtime/clock.js';
+import { explain, hasCode, messageOf } from '../runtime/errors.js';
+import { ChangeLog, type Log } from '../runtime/log.js';
+import { Serial } from '../runtime/serial.js';
+import { type Authority, CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from './authority.js';
+import { type EtcdCertificateRequest, etcdTlsFiles, writeEtcdCertificates } from './etcd-certificates.js';
+import {
+  authorityExpiry,
+  issuedExpiry,
+  readWatched,
+  renewalDueMs,
+  type Watched,
+  watchedExpiry,
+} from './expiry.js';
+import type { Issued, Lifetime } from './issue.js';
+import { LeafKeys } from './leaf-keys.js';
+import {
+  type GrpcCredentials,
+  type Identity,
+  issueOwn,
+  type OwnCertificates,
+  ownFile,
+  saveOwn,
+} from './own-certificates.js';
+import type { Credentials } from './pem.js';
+import { serverNameOf } from './roles.js';
+
+export { ANY_DAEMON_NAME, serverNameOf } from './roles.js';
+
+export interface CertificateOptions {
+  pkiDir: string;
+  validityMs: number;
+  insecure: boolean;
+  etcdInsecure: boolean;
+  watchCerts: string[];
+  clock: Clock;
+  log: Log;
+}
+
+type Authorities = Record<'manager' | 'peers' | 'clients', Authority | undefined>;
+
+/** Timers do not follow the wall clock, which is what certificates expire by, so it is looked at this often. */
+const LONGEST_CHECK_MS = 60_000;
+const SHORTEST_CHECK_MS = 100;
+
+/** Every certificate that one daemon issues, for itself and for its etcd, kept fresh. */
+export class DaemonCertificates {
+  readonly #serial = new Serial();
+  readonly #listeners = new Set<() => void>();
+  readonly #members = new Map<string, { request: EtcdCertificateRequest; issued: Map<string, Issued> }>();
+  readonly #keys: LeafKeys;
+  readonly #changes: ChangeLog;
+  #current: { identity: Identity; own: OwnCertificates } | undefined;
+
+  private constructor(
+    private readonly options: CertificateOptions,
+    private authorities: Authorities,
+    private watched: Watched[],
+  ) {
+    this.#keys = new LeafKeys(!options.etcdInsecure);
+    this.#changes = new ChangeLog(options.log, options.clock);
+  }
+
+  /** Loads the CAs that the options need, and refuses any that cannot sign. */
+  static async open(options: CertificateOptions): Promise<DaemonCertificates> {
+    const watched = await Promise.all(options.watchCerts.map(readWatched));
+    return new DaemonCertificates(options, await loadAuthorities(options), watched);
+  }
+
+  /** Issues the daemon's own certificates. Call it first, and again once the name is known. */
+  identify(identity: Identity): Promise<void> {
+    return this.#serial.run(() => this.#issueOwn(identity));
+  }
+
+  grpc(): GrpcCredentials | undefined {
+    return this.options.insecure ? undefined : this.#identified().own.grpc;
+  }
+
+  etcdClient(): Credentials | undefined {
+    return this.options.etcdInsecure ? undefined : this.#identified().own.etcdClient;
+  }
+
+  /** Always issues anew. The directory's certificates are then renewed for as long as it exists. */
+  async issueForEtcd(
+    request: EtcdCertificateRequest,
+  ): Promise<{ peer: TlsFiles; client: TlsFiles } | undefined> {
+    if (this.options.etcdInsecure) return undefined;
+    await this.#serial.run(() => this.#issueMember(request));
+    return etcdTlsFiles(request.dir);
+  }
+
+  expiries(): CertificateExpiry[] {
+    const nowMs = this.options.clock.wallMs();
+    return [
+      ...Object.values(this.authorities).flatMap((ca) => (ca ? [authorityExpiry(ca, nowMs)] : [])),
+      ...this.#issued().map(([path, issued]) => issuedExpiry(path, issued, nowMs)),
+      ...this.watched.map((watched) => watchedExpiry(watched, nowMs)),
+    ];
+  }
+
+  /**
+   * Reads the CAs again and reissues everything. One failure holds up nothing else, and is thrown at
+   * the end: in particular, a CA file that has gone bad does not stop the CA in memory from signing.
+   */
+  renew(): Promise<void> {
+    return this.#serial.run(async () => {
+      const failures: unknown[] = [];
+      const note = (error: unknown): void => void failures.push(error);
+      this.authorities = (await loadAuthorities(this.options).catch(note)) ?? this.authorities;
+      this.watched = await Promise.all(this.options.watchCerts.map(readWatched));
+      for (const { request } of [...this.#members.values()]) {
+        if (await isGone(request.dir)) this.#members.delete(request.dir);
+        else await this.#issueMember(request).catch(note);
+      }
+      if (this.#current) await this.#issueOwn(this.#current.identity).catch(note);
+      if (failures.length > 0) throw failures[0];
+    });
+  }
+
+  /** Renews at half of the lifetime until the signal aborts. It never rejects. */
+  async keepFresh(signal: AbortSignal): Promise<void> {
+    const { clock, log, validityMs, watchCerts } = this.options;
+    const checkMs = Math.max(SHORTEST_CHECK_MS, Math.min(LONGEST_CHECK_MS, validityMs / 10));
+    let failed = false;
+    for (;;) {
+      await sleep(clock, checkMs, signal);
+      if (signal.aborted) return;
+      this.watched = await Promise.all(watchCerts.map(readWatched));
+      const nowMs = clock.wallMs();
+      if (!failed && this.#issued().every(([, issued]) => renewalDueMs(issued, nowMs) > nowMs)) continue;
+      try {
+        await this.renew();
+        failed = false;
+        this.#changes.clear('renewal');
+        log.info('renewed the certificates');
+      } catch (error) {
+        failed = true;
+        this.#changes.note(
+          'renewal',
+          'error',
+          `renewing the certificates failed, and will be retried: ${explain(error)}`,
+        );
+      }
+    }
+  }
+
+  /** Calls back whenever `grpc()` and `etcdClient()` have changed. Returns a function that ends this. */
+  onRenewed(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  async #issueOwn(identity: Identity): Promise<void> {
+    const { pkiDir, insecure, etcdInsecure } = this.options;
+    if (insecure && etcdInsecure) return;
+    const { name } = identity;
+    const key = await this.#keys.own(
+      name === undefined ? undefined : ownFile(pkiDir, serverNameOf(name), 'key'),
+    );
+    const own = issueOwn(pkiDir, this.authorities, identity, key, this.#lifetime());
+    this.#current = { identity, own };
+    for (const listener of this.#listeners) listener();
+    if (name === undefined || !own.grpc) return;
+    await saveOwn(pkiDir, name, own.grpc).catch((error: unknown) => {
+      this.#changes.note(
+        'saving',
+        'info',
+        `the daemon's certificates stay in memory only: ${messageOf(error)}`,
+      );
+    });
+  }
+
+  async #issueMember(request: EtcdCertificateRequest): Promise<void> {
+    const { peers, clients } = this.authorities;
+    if (!peers || !clients) return;
+    const { identity } = this.#identified();
+    const context = { peers, clients, identity, keys: this.#keys, lifetime: this.#lifetime() };
+    this.#members.set(request.dir, { request, issued: await writeEtcdCertificates(request, context) });
+  }
+
+  #issued(): [string, Issued][] {
+    return [this.#current?.own, ...this.#members.values()].flatMap((set) => [...(set?.issued ?? [])]);
+  }
+
+  #lifetime(): Lifetime {
+    return { nowMs: this.options.clock.wallMs(), validityMs: this.options.validityMs };
+  }
+
+  /** Answering undefined too early would read as "use no TLS". */
+  #identified(): { identity: Identity; own: OwnCertificates } {
+    if (!this.#current) throw new Error('certificates were asked for before identify() finished');
+    return this.#current;
+  }
+}
+
+async function loadAuthorities({
+  pkiDir,
+  insecure,
+  etcdInsecure,
+  clock,
+}: CertificateOptions): Promise<Authorities> {
+  const nowMs = clock.wallMs();
+  return {
+    manager: insecure ? undefined : await loadAuthority(pkiDir, MANAGER_CA, nowMs),
+    peers: etcdInsecure ? undefined : await loadAuthority(pkiDir, PEERS_CA, nowMs),
+    clients: etcdInsecure ? undefined : await loadAuthority(pkiDir, CLIENTS_CA, nowMs),
+  };
+}
+
+function isGone(dir: string): Promise<boolean> {
+  return stat(dir).then(
+    () => false,
+    (error: unknown) => hasCode(error, 'ENOENT'),
+  );
+}

@@ -1,0 +1,68 @@
+import { mkdir } from 'node:fs/promises';
+import path from 'node:path';
+import type { TlsFiles } from '../etcd/launch.js';
+import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
+import { ManagerError, messageOf } from '../runtime/errors.js';
+import type { Authority } from './authority.js';
+import { issue, type Issued, type Lifetime } from './issue.js';
+import type { LeafKeys } from './leaf-keys.js';
+import { type Identity, LOOPBACK } from './own-certificates.js';
+import { keyPem } from './pem.js';
+
+export interface EtcdCertificateRequest {
+  /** `<base>/pki/<token>` */
+  dir: string;
+  peerUrls: string[];
+  clientUrls: string[];
+}
+
+/** kOps' layout. */
+export function etcdTlsFiles(dir: string): { peer: TlsFiles; client: TlsFiles } {
+  const files = (folder: string, name: string): TlsFiles => ({
+    caFile: path.join(dir, folder, 'ca.crt'),
+    certFile: path.join(dir, folder, `${name}.crt`),
+    keyFile: path.join(dir, folder, `${name}.key`),
+  });
+  return { peer: files('peers', 'me'), client: files('clients', 'server') };
+}
+
+/**
+ * Writes a member's peer and serving certificates, and returns them by path. etcd reads both files at
+ * every handshake; since the key stays, the rename of the certificate is the whole switch.
+ */
+export async function writeEtcdCertificates(
+  request: EtcdCertificateRequest,
+  context: { peers: Authority; clients: Authority; identity: Identity; keys: LeafKeys; lifetime: Lifetime },
+): Promise<Map<string, Issued>> {
+  const { name: commonName = 'etcd', address } = context.identity;
+  const write = async (files: TlsFiles, authority: Authority, urls: string[]): Promise<[string, Issued]> => {
+    // Peers check a caller's source address against its certificate, and etcd's gateway calls
+    // its own client port with the serving certificate: hence the address, and both usages.
+    const hosts = [commonName, ...urls.map((url) => new URL(url).hostname), address, ...LOOPBACK];
+    const { key, onDisk } = await context.keys.forEtcd(files.keyFile);
+    const issued = issue(
+      authority,
+      { commonName, hosts, usages: ['server', 'client'] },
+      key,
+      context.lifetime,
+    );
+    try {
+      await mkdir(path.dirname(files.certFile), { recursive: true, mode: 0o700 });
+      if (!onDisk) await writeDurably(files.keyFile, keyPem(key));
+      const trusted = await readIfPresent(files.caFile);
+      if (!trusted?.equals(authority.bundle)) await writeDurably(files.caFile, authority.bundle, 0o644);
+      await writeDurably(files.certFile, issued.pem, 0o644);
+    } catch (cause) {
+      throw new ManagerError('failed', `cannot write ${files.certFile}: ${messageOf(cause)}`, {
+        cause,
+        hint: 'check that the volume is writable and has free space',
+      });
+    }
+    return [files.certFile, issued];
+  };
+  const { peer, client } = etcdTlsFiles(request.dir);
+  return new Map([
+    await write(peer, context.peers, request.peerUrls),
+    await write(client, context.clients, [...request.clientUrls, ...request.peerUrls]),
+  ]);
+}

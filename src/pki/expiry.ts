@@ -1,0 +1,68 @@
+import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
+import { messageOf } from '../runtime/errors.js';
+import type { Authority } from './authority.js';
+import type { Issued } from './issue.js';
+import { readCertificates } from './pem.js';
+import { CA_WARNING_MS, CLIENT_WARNING_MS, type Validity, validityOf, validityProblem } from './validity.js';
+
+export type Watched = { path: string } & ({ validity: Validity } | { failure: string });
+
+export async function readWatched(path: string): Promise<Watched> {
+  try {
+    const [leaf] = await readCertificates(path);
+    return { path, validity: validityOf(leaf) };
+  } catch (error) {
+    return { path, failure: messageOf(error) };
+  }
+}
+
+/** Half way through its life, or at once if the clock has been set back to before it began. */
+export function renewalDueMs({ issuedMs, notBeforeMs, notAfterMs }: Issued, nowMs: number): number {
+  return nowMs < notBeforeMs ? nowMs : (issuedMs + notAfterMs) / 2;
+}
+
+export function authorityExpiry(
+  { certFile, signer, certificates }: Authority,
+  nowMs: number,
+): CertificateExpiry {
+  const validity = validityOf(signer);
+  const expiry: CertificateExpiry = { path: certFile, kind: 'ca', notAfterMs: validity.notAfterMs };
+  const problem = validityProblem(validity, nowMs, CA_WARNING_MS);
+  if (problem) return { ...expiry, warning: `the CA ${certFile} ${problem}; replace it on every host` };
+  // Clients may still hold certificates from another CA of the bundle. Once that has ended, it is too late to warn.
+  const other = certificates
+    .filter((entry) => !entry.publicKey.equals(signer.publicKey))
+    .map(validityOf)
+    .filter(({ notBeforeMs, notAfterMs }) => notBeforeMs <= nowMs && nowMs < notAfterMs)
+    .map((entry) => validityProblem(entry, nowMs, CA_WARNING_MS))
+    .find(Boolean);
+  return other
+    ? { ...expiry, warning: `another CA in ${certFile} ${other}; reissue what it signed` }
+    : expiry;
+}
+
+/** Warns only once renewal is well overdue. */
+export function issuedExpiry(path: string, issued: Issued, nowMs: number): CertificateExpiry {
+  const expiry: CertificateExpiry = { path, kind: 'issued', notAfterMs: issued.notAfterMs };
+  const problem = validityProblem(issued, nowMs, (issued.notAfterMs - issued.issuedMs) / 4);
+  return problem
+    ? { ...expiry, warning: `${path} ${problem}; the daemon's log says why it is not renewed` }
+    : expiry;
+}
+
+export function watchedExpiry(watched: Watched, nowMs: number): CertificateExpiry {
+  const { path } = watched;
+  if ('failure' in watched) {
+    return {
+      path,
+      kind: 'client',
+      notAfterMs: 0,
+      warning: `a client certificate cannot be watched: ${watched.failure}`,
+    };
+  }
+  const expiry: CertificateExpiry = { path, kind: 'client', notAfterMs: watched.validity.notAfterMs };
+  const problem = validityProblem(watched.validity, nowMs, CLIENT_WARNING_MS);
+  return problem
+    ? { ...expiry, warning: `the client certificate ${path} ${problem}; issue a new one` }
+    : expiry;
+}

@@ -1,0 +1,132 @@
+import { createHash, createPublicKey, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+import forge from 'node-forge';
+import type { Validity } from './validity.js';
+
+const { asn1, pki } = forge;
+const { Class, Type } = asn1;
+type Asn1 = forge.asn1.Asn1;
+
+/** Parts of node-forge that its type declarations leave out. */
+const encoders = pki as unknown as {
+  distinguishedNameToAsn1(name: unknown): Asn1;
+  certificateExtensionsToAsn1(extensions: unknown[]): Asn1;
+};
+
+const SHA256_WITH_RSA = '1.2.840.113549.1.1.11';
+const SUBJECT_KEY_ID = '2.5.29.14';
+const AUTHORITY_KEY_ID = '2.5.29.35';
+/** UTCTime has two digits for the year. */
+const FIRST_GENERALIZED_YEAR = 2050;
+const LAST_TIME_MS = Date.UTC(9999, 11, 31);
+
+export type Usage = 'server' | 'client';
+
+export interface Subject {
+  commonName: string;
+  organization?: string | undefined;
+  /** DNS names and IP addresses. */
+  hosts?: string[] | undefined;
+  usages: Usage[] | 'ca';
+}
+
+/**
+ * Encodes a certificate with node-forge and signs it with node:crypto, which is far faster.
+ * With no issuer it signs itself.
+ */
+export function buildCertificate(
+  subject: Subject,
+  key: KeyObject,
+  validity: Validity,
+  issuer?: { signer: X509Certificate; key: KeyObject },
+): X509Certificate {
+  const publicKey = createPublicKey(key).export({ type: 'spki', format: 'der' });
+  const signer = issuer && fieldsOf(issuer.signer);
+  const draft = pki.createCertificate();
+  draft.setSubject(attributesOf(subject));
+  draft.setExtensions(extensionsOf(subject, key));
+  const keyIds = [
+    { id: SUBJECT_KEY_ID, value: octets(createHash('sha256').update(publicKey).digest().subarray(0, 20)) },
+    ...(signer?.keyId
+      ? [
+          {
+            id: AUTHORITY_KEY_ID,
+            value: sequence(asn1.create(Class.CONTEXT_SPECIFIC, 0, false, signer.keyId)),
+          },
+        ]
+      : []),
+  ];
+  const name = encoders.distinguishedNameToAsn1(draft.subject);
+  const algorithm = sequence(
+    primitive(Type.OID, asn1.oidToDer(SHA256_WITH_RSA).getBytes()),
+    primitive(Type.NULL, ''),
+  );
+  const body = sequence(
+    asn1.create(Class.CONTEXT_SPECIFIC, 0, true, [primitive(Type.INTEGER, '\x02')]),
+    // The first byte keeps the serial number positive and its encoding minimal.
+    primitive(Type.INTEGER, `\x01${randomBytes(16).toString('binary')}`),
+    algorithm,
+    signer?.name ?? name,
+    sequence(timeOf(validity.notBeforeMs), timeOf(validity.notAfterMs)),
+    name,
+    fromDer(publicKey),
+    encoders.certificateExtensionsToAsn1([...(draft.extensions as object[]), ...keyIds]),
+  );
+  const signature = sign('sha256', toDer(body), issuer?.key ?? key).toString('binary');
+  return new X509Certificate(toDer(sequence(body, algorithm, primitive(Type.BITSTRING, `\0${signature}`))));
+}
+
+function attributesOf({ commonName, organization }: Subject): forge.pki.CertificateField[] {
+  // node-forge calls the string type a class.
+  const valueTagClass = Type.UTF8 as number;
+  return [
+    ...(organization ? [{ name: 'organizationName', value: organization, valueTagClass }] : []),
+    { name: 'commonName', value: commonName, valueTagClass },
+  ];
+}
+
+function extensionsOf({ usages, hosts = [] }: Subject, key: KeyObject): object[] {
+  const cA = usages === 'ca';
+  const constraints = { name: 'basicConstraints', critical: true, cA };
+  const keyUsage = { name: 'keyUsage', critical: true, digitalSignature: true };
+  if (cA) return [constraints, { ...keyUsage, keyCertSign: true, cRLSign: true }];
+  const altNames = hosts.map((host) => (isIP(host) ? { type: 7, ip: host } : { type: 2, value: host }));
+  return [
+    constraints,
+    { ...keyUsage, keyEncipherment: key.asymmetricKeyType === 'rsa' },
+    { name: 'extKeyUsage', serverAuth: usages.includes('server'), clientAuth: usages.includes('client') },
+    ...(altNames.length > 0 ? [{ name: 'subjectAltName', altNames }] : []),
+  ];
+}
+
+/** Go finds an issuer by the exact bytes of its name, so they are copied and not encoded anew. */
+function fieldsOf(ca: X509Certificate): { name: Asn1 | undefined; keyId: string | undefined } {
+  const fields = childrenOf(childrenOf(fromDer(ca.raw))[0]);
+  const extensions = fields.find(
+    ({ tagClass, type }) => tagClass === Class.CONTEXT_SPECIFIC && Number(type) === 3,
+  );
+  const keyId = childrenOf(childrenOf(extensions)[0])
+    .map(childrenOf)
+    .find(([id]) => id?.value === asn1.oidToDer(SUBJECT_KEY_ID).getBytes())
+    ?.at(-1)?.value;
+  return {
+    name: fields[5],
+    keyId: typeof keyId === 'string' ? (asn1.fromDer(keyId).value as string) : undefined,
+  };
+}
+
+function timeOf(wallMs: number): Asn1 {
+  const date = new Date(Math.min(wallMs, LAST_TIME_MS));
+  const text = date.toISOString().replace(/[-:T]|\.\d+/g, '');
+  return date.getUTCFullYear() < FIRST_GENERALIZED_YEAR
+    ? primitive(Type.UTCTIME, text.slice(2))
+    : primitive(Type.GENERALIZEDTIME, text);
+}
+
+const childrenOf = (node: Asn1 | undefined): Asn1[] => (Array.isArray(node?.value) ? node.value : []);
+const sequence = (...items: Asn1[]): Asn1 => asn1.create(Class.UNIVERSAL, Type.SEQUENCE, true, items);
+const primitive = (type: forge.asn1.Type, bytes: string): Asn1 =>
+  asn1.create(Class.UNIVERSAL, type, false, bytes);
+const octets = (bytes: Buffer): Asn1 => primitive(Type.OCTETSTRING, bytes.toString('binary'));
+const fromDer = (der: Buffer): Asn1 => asn1.fromDer(der.toString('binary'));
+const toDer = (node: Asn1): Buffer => Buffer.from(asn1.toDer(node).getBytes(), 'binary');
