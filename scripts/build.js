@@ -1,10 +1,11 @@
 // Generates the protobuf code and bundles both programs into dist/. A tree-shaken bundle starts in
 // half the time of the plain modules and idles in less than half the memory.
 import { execFileSync } from 'node:child_process';
-import { cp, readFile, rm } from 'node:fs/promises';
+import { cp, readFile, rm, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { bundledLicenses } from './licenses.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const dist = path.join(root, 'dist');
@@ -27,7 +28,7 @@ const vendorProtos = {
 
 execFileSync(path.join(root, 'node_modules/.bin/buf'), ['generate'], { cwd: root, stdio: 'inherit' });
 await rm(dist, { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   absWorkingDir: root,
   entryPoints: { 'etcd-manager': 'src/daemon/main.ts', 'etcd-manager-ctl': 'src/ctl/main.ts' },
   outdir: dist,
@@ -50,6 +51,7 @@ await build({
       "const __distDir = __toPath(new URL('.', import.meta.url));",
     ].join(''),
   },
+  metafile: true,
   logLevel: 'warning',
 });
 for (const name of READ_PROTOS) {
@@ -58,3 +60,4 @@ for (const name of READ_PROTOS) {
   });
 }
 await cp(path.join(root, 'proto'), path.join(dist, 'proto'), { recursive: true });
+await writeFile(path.join(dist, 'LICENSES.txt'), await bundledLicenses(root, Object.keys(metafile.inputs)));

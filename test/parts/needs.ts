@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { NSPAWN_ROOT, QEMU_KERNEL, onPath, partPath } from './programs.js';
+import { IMAGE_BASE, NSPAWN_ROOT, QEMU_KERNEL, onPath, partPath } from './programs.js';
 
 export { DEFAULT_ETCD, etcdVersion, partPath } from './programs.js';
 
@@ -19,6 +19,7 @@ const PRESENT = {
   nftables: () => installed('nft', 'ip'),
   xfs: () => installed('mkfs.xfs', 'xfs_growfs'),
   qemu: () => installed('qemu-system-x86_64', 'busybox', 'cpio') && existsSync(QEMU_KERNEL),
+  image: () => existsSync(IMAGE_BASE),
   nspawn: () => installed('systemd-nspawn') && existsSync(path.join(NSPAWN_ROOT, 'usr/bin/systemctl')),
 };
 

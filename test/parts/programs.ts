@@ -18,6 +18,9 @@ export const NSPAWN_ROOT = path.join(PARTS_DIR, 'nspawn');
 /** A kernel with NVMe and ext4 built in. */
 export const QEMU_KERNEL = path.join(PARTS_DIR, 'qemu', 'vmlinuz');
 
+/** The distribution's files under the container image. */
+export const IMAGE_BASE = path.join(PARTS_DIR, 'image-base');
+
 /** The etcd versions in the cache, newest first. */
 export function etcdVersions(): string[] {
   const folders = existsSync(ETCD_BIN_DIR) ? readdirSync(ETCD_BIN_DIR) : [];

@@ -1,0 +1,56 @@
+// Gets every real part that the tests run against. What is already there is left alone.
+import semver from 'semver';
+import { messageOf } from '../src/runtime/errors.js';
+import { IMAGE_BASE, etcdVersions } from '../test/parts/programs.js';
+import { buildImageBase } from './packaging/image-base.js';
+import { debianSuite } from './parts/apt.js';
+import { fillOnce } from './parts/cache.js';
+import { fromConda, installCondaPart } from './parts/conda.js';
+import { type EtcdSource, cacheEtcd, fromPackages } from './parts/etcd.js';
+import {
+  installNspawnRoot,
+  installPrometheus,
+  installQemuKernel,
+  installSystemPackages,
+} from './parts/system.js';
+
+async function etcd(range: string, source: EtcdSource): Promise<void> {
+  if (semver.maxSatisfying(etcdVersions(), range)) return;
+  const version = await cacheEtcd(source);
+  if (!semver.satisfies(version, range)) throw new Error(`its source now has etcd ${version}`);
+}
+
+const fromDebian = (suite: string): EtcdSource => fromPackages(() => debianSuite(suite));
+
+const PARTS: Record<string, () => Promise<void>> = {
+  'system packages and nspawn': () => installSystemPackages().then(installNspawnRoot),
+  'etcd 3.2.21': () => etcd('3.2.21', fromConda('3.2.21')),
+  'etcd 3.3.15': () => etcd('3.3.15', fromConda('3.3.15')),
+  'etcd 3.4.3': () => etcd('3.4.3', fromConda('3.4.3')),
+  'etcd 3.4.23': () => etcd('3.4.23', fromDebian('bookworm')),
+  'etcd 3.5.16': () => etcd('3.5.16', fromDebian('trixie')),
+  'a newer etcd': () => etcd('>3.5.16', fromDebian('forky')),
+  minio: () => installCondaPart('minio', 'minio', ['minio-server=2025.01.20.14.49.07']),
+  moto: () => installCondaPart('moto', 'moto_server', ['moto=5.1.22', 'flask', 'flask-cors']),
+  kubernetes: () =>
+    installCondaPart('kubernetes', 'kube-apiserver', [
+      'kubernetes-server=1.34.3',
+      'kubernetes-client=1.34.3',
+    ]),
+  grpcurl: () => installCondaPart('grpcurl', 'grpcurl', ['grpcurl=1.9.3']),
+  prometheus: installPrometheus,
+  qemu: installQemuKernel,
+  image: () => fillOnce(IMAGE_BASE, buildImageBase),
+};
+
+await Promise.all(
+  Object.entries(PARTS).map(async ([name, install]) => {
+    try {
+      await install();
+      console.error(`ready: ${name}`);
+    } catch (error) {
+      console.error(`error: could not get ${name}: ${messageOf(error).trim()}`);
+      process.exitCode = 1;
+    }
+  }),
+);

@@ -1,0 +1,70 @@
+// Runs test files side by side. Usage: npm test -- [--grep TEXT] [--jobs N] [--file-limit 10m] [FILE|FOLDER]...
+import { setMaxListeners } from 'node:events';
+import { availableParallelism } from 'node:os';
+import { parseArgs } from 'node:util';
+import { parseDurationMs } from '../src/runtime/duration.js';
+import { script } from './command.js';
+import { findTestFiles, longestFirst, rememberDurations } from './testing/schedule.js';
+import { type FileResult, runTestFile } from './testing/test-file.js';
+
+/** End-to-end stories mostly wait, so there are more jobs than cores. */
+const DEFAULT_JOBS = Math.min(availableParallelism() * 2, 8);
+const SLOWEST_SHOWN = 10;
+
+const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
+
+function section(title: string, lines: string[]): void {
+  if (lines.length > 0) console.log(`${title}\n${lines.map((line) => `  ${line}\n`).join('')}`);
+}
+
+function summarise(results: FileResult[]): boolean {
+  const named = (key: 'failed' | 'leftOut') =>
+    results.flatMap((result) => result[key].map((title) => `${result.file}: ${title}`));
+  const slowest = results.toSorted((a, b) => b.elapsedMs - a.elapsedMs).slice(0, SLOWEST_SHOWN);
+  const passed = results.reduce((sum, result) => sum + result.passed, 0);
+  const [failed, leftOut] = [named('failed'), named('leftOut')];
+  if (passed + failed.length + leftOut.length === 0) failed.push('no test was selected');
+
+  section(
+    'Slowest files:',
+    slowest.map(({ file, elapsedMs }) => `${seconds(elapsedMs).padStart(8)}  ${file}`),
+  );
+  section('Left out ("npm run parts", run as root, installs every part):', leftOut);
+  section('Failed:', failed);
+  console.log(`${passed} passed, ${failed.length} failed`);
+  return failed.length === 0;
+}
+
+await script(async () => {
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: {
+      grep: { type: 'string', short: 'g' },
+      jobs: { type: 'string', short: 'j', default: String(DEFAULT_JOBS) },
+      'file-limit': { type: 'string', default: '10m' },
+    },
+  });
+  if (!/^[1-9]\d*$/.test(values.jobs)) throw new Error(`--jobs must be 1 or more, not "${values.jobs}"`);
+  const limitMs = parseDurationMs(values['file-limit']);
+  if (!limitMs) throw new Error(`--file-limit must be a duration such as 10m, not "${values['file-limit']}"`);
+  const interrupt = new AbortController();
+  setMaxListeners(0, interrupt.signal);
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interrupt.abort());
+  const options = { grep: values.grep, limitMs, signal: interrupt.signal };
+
+  const queue = await longestFirst(findTestFiles(positionals.length > 0 ? positionals : ['test', 'e2e']));
+  const total = queue.length;
+  const results: FileResult[] = [];
+  async function work(): Promise<void> {
+    while (queue.length > 0 && !interrupt.signal.aborted) {
+      const result = await runTestFile(queue.shift()!, options);
+      results.push(result);
+      console.log(`[${results.length}/${total}] ${result.file} (${seconds(result.elapsedMs)})`);
+      console.log(`${result.output.replace(/^\n+/, '').trimEnd()}\n`);
+    }
+  }
+  await Promise.all(Array.from({ length: Math.min(Number(values.jobs), total) }, work));
+
+  if (!values.grep && !interrupt.signal.aborted) await rememberDurations(results);
+  if (!summarise(results) || interrupt.signal.aborted) process.exitCode = 1;
+});

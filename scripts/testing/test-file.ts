@@ -1,0 +1,91 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { chmod, mkdir, mkdtemp, open, readFile, readdir, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { CHECKOUT } from '../command.js';
+
+export interface Outcome {
+  passed: number;
+  failed: string[];
+  leftOut: string[];
+}
+
+export interface FileResult extends Outcome {
+  file: string;
+  output: string;
+  elapsedMs: number;
+}
+
+export interface FileOptions {
+  grep: string | undefined;
+  limitMs: number;
+  signal: AbortSignal;
+}
+
+/**
+ * Runs a test file in a process and a temporary folder of its own. Whether it passes, crashes or
+ * hangs, this returns within the limit and ends the processes that the file left behind.
+ */
+export async function runTestFile(file: string, { grep, limitMs, signal }: FileOptions): Promise<FileResult> {
+  const startedMs = performance.now();
+  const dir = await mkdtemp(path.join(tmpdir(), 'em-'));
+  const [temp, outputFile, outcomeFile] = [`${dir}/t`, `${dir}/output`, `${dir}/outcome`];
+  await mkdir(temp);
+  await Promise.all([chmod(dir, 0o755), chmod(temp, 0o1777)]);
+
+  // A file, since a process that outlives the test would hold a pipe open.
+  const log = await open(outputFile, 'a');
+  const args = ['--import=tsx', 'scripts/testing/run-file.ts', file, outcomeFile, ...(grep ? [grep] : [])];
+  const child = spawn(process.execPath, args, {
+    cwd: CHECKOUT,
+    env: { ...process.env, TMPDIR: temp },
+    stdio: ['ignore', log.fd, log.fd],
+    detached: true,
+  });
+  let trouble = 'ended before its tests did';
+  const stop = (why: string): void => {
+    trouble = why;
+    child.kill('SIGKILL');
+  };
+  const timer = setTimeout(stop, limitMs, `was stopped after ${limitMs / 1000} s`);
+  const interrupt = (): void => stop('was interrupted');
+  signal.addEventListener('abort', interrupt);
+  if (signal.aborted) interrupt();
+  await once(child, 'exit');
+  clearTimeout(timer);
+  signal.removeEventListener('abort', interrupt);
+  await log.close();
+
+  const output = await readFile(outputFile, 'utf8');
+  const outcome = await readFile(outcomeFile, 'utf8').then(
+    (text) => JSON.parse(text) as Outcome,
+    () => ({ passed: 0, failed: [`the file ${trouble}`], leftOut: [] }),
+  );
+  await cleanUp(child.pid!, dir);
+  return { ...outcome, file, output, elapsedMs: performance.now() - startedMs };
+}
+
+async function cleanUp(group: number, dir: string): Promise<void> {
+  // etcd leaves its parent's process group, but its command line or environment names the folder.
+  const strays = [-group];
+  for (const pid of (await readdir('/proc')).filter((name) => /^\d+$/.test(name))) {
+    const read = (name: string) => readFile(`/proc/${pid}/${name}`, 'utf8').catch(() => '');
+    if (((await read('cmdline')) + (await read('environ'))).includes(`${dir}/t`)) strays.push(Number(pid));
+  }
+  for (const pid of strays) {
+    try {
+      process.kill(pid, 'SIGKILL');
+    } catch {
+      // It has already gone.
+    }
+  }
+  // Deleting through a mount that was left behind could reach files outside the folder.
+  if ((await readFile('/proc/self/mountinfo', 'utf8')).includes(`${dir}/`)) {
+    console.error(`warning: something is still mounted under ${dir}`);
+    return;
+  }
+  await rm(dir, { recursive: true, force: true, maxRetries: 5 }).catch((error: Error) =>
+    console.error(`warning: ${error.message}`),
+  );
+}
