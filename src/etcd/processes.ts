@@ -15,6 +15,9 @@ export interface FoundEtcd extends ProcessId {
   env: Record<string, string>;
 }
 
+/** A variable that marks an etcd as a scratch one, and names its socket directory. */
+export const SCRATCH_MARK = 'MANAGER_SCRATCH_DIR';
+
 const EXIT_POLL_MS = 10;
 const KILL_WAIT_MS = 30_000;
 
@@ -37,7 +40,7 @@ export function isAlive({ pid, startTicks }: ProcessId): boolean {
   return identify(pid)?.startTicks === startTicks;
 }
 
-/** Every live etcd that this user may look into. */
+/** Every live etcd that this user may look into, oldest first. */
 export async function findEtcds(): Promise<FoundEtcd[]> {
   const found: FoundEtcd[] = [];
   for (const name of await readdir('/proc')) {
@@ -49,7 +52,7 @@ export async function findEtcds(): Promise<FoundEtcd[]> {
       if (!hasCode(error, 'ENOENT', 'ESRCH', 'EACCES', 'EPERM')) throw error;
     }
   }
-  return found;
+  return found.sort((a, b) => Number(a.startTicks) - Number(b.startTicks));
 }
 
 async function inspect(pid: number): Promise<FoundEtcd | undefined> {

@@ -9,7 +9,7 @@ import type { Binaries } from './binaries.js';
 import { EtcdClient } from './client.js';
 import { lastError } from './last-error.js';
 import type { EtcdTuning } from './launch.js';
-import { findEtcds, identify, sameDirectory, terminate } from './processes.js';
+import { findEtcds, identify, sameDirectory, SCRATCH_MARK, terminate } from './processes.js';
 import { identityArgs, quotaBytesOf, versionVariables } from './settings.js';
 import { allowedVariables, withCurrentNames } from './variables.js';
 
@@ -37,8 +37,6 @@ export interface ScratchEtcd {
 /** etcd takes a socket's name in the form host:port, and makes it in its working directory. */
 const CLIENT_SOCKET = 'localhost:1';
 const PEER_URL = 'unix://localhost:2';
-/** Marks the process as a scratch one, and names its socket directory. */
-const MARK = 'MANAGER_SCRATCH_DIR';
 /** Settings that would open a port, drop history, call the peers or hide the log. */
 const NOT_FOR_SCRATCH =
   /COMPACTION_(MODE|RETENTION)|LISTEN|METRICS|TRACING|CORRUPT|FEATURE_GATES|_FILE$|_TLS$|CERT|_LOG/;
@@ -57,7 +55,7 @@ export async function startScratchEtcd(options: ScratchOptions): Promise<Scratch
   const socketDir = await mkdtemp(`${dataDir}.sockets-`);
   const child = spawn(program, identityArgs(name, dataDir), {
     cwd: socketDir,
-    env: { ...env, [MARK]: socketDir },
+    env: { ...env, [SCRATCH_MARK]: socketDir },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
   const id = child.pid === undefined ? undefined : identify(child.pid);
@@ -95,7 +93,7 @@ export async function killStrayScratch(directory: string): Promise<void> {
   const root = await realpath(directory).catch(() => undefined);
   if (!root) return;
   for (const etcd of await findEtcds()) {
-    const socketDir = etcd.env[MARK];
+    const socketDir = etcd.env[SCRATCH_MARK];
     if (!socketDir) continue;
     const seenByIt = `/proc/${etcd.pid}/root`;
     for (let place = etcd.dataDir; place !== path.dirname(place); place = path.dirname(place)) {

@@ -1,0 +1,38 @@
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import http from 'node:http';
+import https from 'node:https';
+import { hasCode } from '../runtime/errors.js';
+import type { EtcdLaunch } from './launch.js';
+import { listenUrls } from './settings.js';
+
+const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
+
+/**
+ * Whether etcd serves its peer port. An open port is not enough: etcd binds it early, and a second
+ * member that starts before it is served waits out a timeout on it.
+ */
+export async function peerPortAnswers(launch: EtcdLaunch, timeoutMs: number): Promise<boolean> {
+  const [url = ''] = listenUrls(launch.peerUrls, LOOPBACK_FOR[launch.listenAddress] ?? launch.listenAddress);
+  const options = { path: '/version', agent: false, signal: AbortSignal.timeout(Math.ceil(timeoutMs)) };
+  const files = launch.tls?.peer;
+  try {
+    const request = files
+      ? https.get(url, {
+          ...options,
+          ca: await readFile(files.caFile),
+          cert: await readFile(files.certFile),
+          key: await readFile(files.keyFile),
+          // The certificate names the advertised host, not the address that is listened on.
+          checkServerIdentity: () => undefined,
+        })
+      : http.get(url, options);
+    request.on('error', () => {});
+    const [response] = (await once(request, 'response')) as [http.IncomingMessage];
+    response.resume();
+    return true;
+  } catch (error) {
+    // etcd hangs up on a caller whose address is not in its certificate, and that is an answer too.
+    return hasCode(error, 'ECONNRESET', 'EPIPE');
+  }
+}
