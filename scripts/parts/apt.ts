@@ -70,9 +70,10 @@ async function privateApt({ id, sources }: Distribution, work: string) {
   const components = id === 'ubuntu' ? 'main universe' : 'main';
   const lines = sources.map(({ uri, suite }) => `deb [signed-by=${keyring}] ${uri} ${suite} ${components}\n`);
   await writeFile(path.join(work, 'sources.list'), lines.join(''));
+  await writeFile(path.join(work, 'status'), '');
   const settings = {
     'Dir::State': work,
-    'Dir::State::status': '/dev/null',
+    'Dir::State::status': path.join(work, 'status'),
     'Dir::Cache': work,
     'Dir::Etc::SourceList': path.join(work, 'sources.list'),
     'Dir::Etc::SourceParts': path.join(work, 'none'),
