@@ -1,4 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
+import { RESERVED_VARIABLES } from '../../etcd/settings.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Given, OptionTable } from './option.js';
 import { duration, parseValue } from './value-kinds.js';
@@ -32,5 +33,15 @@ export function etcdVariables(env: Record<string, string>): Record<string, strin
   const entries = Object.entries(env).filter(
     ([name]) => name.startsWith('ETCD_') && !name.startsWith(OWN_PREFIX),
   );
+  const [name] = entries.find(([each, value]) => value !== '' && RESERVED_VARIABLES.includes(each)) ?? [];
+  if (name) {
+    throw new ManagerError(
+      'usage',
+      `the variable ${name} is set, but etcd-manager decides that setting itself`,
+      {
+        hint: 'remove it from the environment and from --env-file',
+      },
+    );
+  }
   return Object.fromEntries(entries);
 }

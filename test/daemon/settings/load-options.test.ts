@@ -131,6 +131,7 @@ describe("the daemon's options", () => {
   }
 
   it('refuses variables that are reserved, misspelt or at odds with a flag', async () => {
+    expect(await refusal(LEAST, { ETCD_DATA_DIR: '/x' })).to.include('ETCD_DATA_DIR');
     expect(await refusal(LEAST, { ETCD_MANAGER_CERT_DURATION: 'soon' })).to.include(
       'ETCD_MANAGER_CERT_DURATION: "soon"',
     );
