@@ -1,0 +1,264 @@
+import prettyBytes from 'pretty-bytes';
+import type { BackupFacts } from '../cluster/backup-facts.js';
+import type { Lineage } from '../cluster/lineage.js';
+import type { ClusterSpec } from '../cluster/spec.js';
+import type { Binaries } from '../etcd/binaries.js';
+import type { EtcdClient } from '../etcd/client.js';
+import type { EtcdTuning } from '../etcd/launch.js';
+import { explain, hasCode, ManagerError } from '../runtime/errors.js';
+import { ChangeLog } from '../runtime/log.js';
+import type { Log } from '../runtime/log.js';
+import { Serial } from '../runtime/serial.js';
+import { Wakeup } from '../runtime/wakeup.js';
+import type { ObjectStore } from '../store/object-store.js';
+import { isLatestCandidate, newestBackup } from './catalog.js';
+import { describeReason } from './descriptions.js';
+import type { BackupReason } from './descriptions.js';
+import type { Proof, ReplayStep } from './drill.js';
+import { pruneBackups } from './prune.js';
+import type { RetentionPolicy } from './retention.js';
+import { Schedule } from './schedule.js';
+import type { ScheduleOptions } from './schedule.js';
+import type { Progress } from './snapshot-check.js';
+import type { StoredBackup } from './store-backup.js';
+import { surveyBackups } from './survey.js';
+import { takeBackup } from './take-backup.js';
+import { sweepTemporaryDirectories } from './work-space.js';
+
+/** Bounds the delay from a missed `wake` or a step of the wall clock. A look that finds nothing due does no I/O. */
+const LONGEST_WAIT_MS = 60_000;
+
+export interface BackupDuty {
+  client: EtcdClient;
+  lineage: Lineage | undefined;
+  spec: ClusterSpec;
+  etcdVersion: string;
+  /** Backups that retention must keep, such as the one that a restore is using. */
+  pinned: string[];
+}
+
+export interface ArchivistOptions extends ScheduleOptions {
+  store: ObjectStore;
+  binaries: Binaries;
+  tuning: EtcdTuning;
+  /** For the drill, which needs room for two copies of the database. */
+  workDir: string;
+  retention: RetentionPolicy;
+  log: Log;
+  /** Called when `facts()` may have changed. */
+  onChange: () => void;
+  /** The backups that the journal builds on, and its part in the drill. If `pins` fails, nothing is pruned. */
+  journal?: { pins(signal: AbortSignal): Promise<string[]>; replay: ReplayStep } | undefined;
+}
+
+export interface JobOptions {
+  onProgress?: ((progress: Progress) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Takes, prunes and proves backups while this daemon has the backup duty. */
+export class Archivist {
+  readonly #schedule: Schedule;
+  readonly #wakeup: Wakeup;
+  readonly #changes: ChangeLog;
+  // Apart, so that a backup before a risky step never waits for a drill.
+  readonly #backups = new Serial();
+  readonly #drills = new Serial();
+  #duty: () => BackupDuty | undefined = () => undefined;
+  /** Ends the scheduled work when the duty passes on. */
+  #tenure: AbortController | undefined;
+  #scheduledDrill: Promise<unknown> | undefined;
+  #drilling: string | undefined;
+
+  constructor(private readonly options: ArchivistOptions) {
+    this.#schedule = new Schedule(options);
+    this.#wakeup = new Wakeup(options.clock);
+    this.#changes = new ChangeLog(options.log, options.clock);
+  }
+
+  /** Runs until the signal aborts. `duty` gives undefined while another daemon has it. */
+  async run(duty: () => BackupDuty | undefined, signal: AbortSignal): Promise<void> {
+    this.#duty = () => (signal.aborted ? undefined : duty());
+    signal.addEventListener('abort', () => this.wake(), { once: true });
+    await sweepTemporaryDirectories(this.options.workDir).catch((error: unknown) => {
+      this.options.log.warn(`temporary files of earlier backups could not be removed: ${explain(error)}`);
+    });
+    while (!signal.aborted) {
+      const current = this.#checkDuty();
+      const waitMs = current && this.#tenure ? await this.#step(current, this.#tenure.signal) : Infinity;
+      if (waitMs > 0) await this.#wakeup.wait(Math.min(waitMs, LONGEST_WAIT_MS));
+    }
+    await this.#scheduledDrill;
+  }
+
+  /** Call it when the duty, or the lineage in it, may have changed. */
+  wake(): void {
+    this.#checkDuty();
+    this.#wakeup.wake();
+  }
+
+  /** Undefined while another daemon has the duty. */
+  facts(): BackupFacts | undefined {
+    return this.#tenure && this.#schedule.facts;
+  }
+
+  /** Hand in the duty holder's facts whenever they are seen: a store that refuses writes cannot record failures. */
+  inherit(facts: BackupFacts): void {
+    const before = this.facts();
+    this.#schedule.inherit(facts, this.#tenure !== undefined);
+    if (this.facts() !== before) this.options.onChange();
+  }
+
+  backUpNow(reason: BackupReason, { onProgress, signal }: JobOptions = {}): Promise<StoredBackup> {
+    const { store, clock, random, log } = this.options;
+    return this.#backups.run(async () => {
+      const duty = this.#checkDuty();
+      if (!duty) {
+        throw new ManagerError('unavailable', 'this daemon does not have the backup duty', {
+          hint: 'try again once the cluster has a leader',
+        });
+      }
+      try {
+        const backup = await takeBackup({ ...duty, store, reason, clock, random, onProgress, signal });
+        this.#schedule.backedUp(backup, isLatestCandidate(backup));
+        this.#changes.clear('backup', 'backups work again');
+        const contents = `${backup.sidecar.keyCount} keys, ${prettyBytes(backup.sizeBytes)}`;
+        log[reason.kind === 'periodic' ? 'debug' : 'info'](
+          `stored backup ${backup.name} (${describeReason(reason)}): ${contents}`,
+        );
+        return backup;
+      } catch (error) {
+        if (signal?.aborted) throw error;
+        this.#schedule.backupFailed(explain(error));
+        this.#changes.note('backup', 'error', `a backup failed: ${explain(error)}`);
+        throw error;
+      } finally {
+        this.#changed();
+      }
+    });
+  }
+
+  /** Proves the named backup, or else the newest good one. It needs no duty. */
+  drillNow(name?: string, { onProgress, signal }: JobOptions = {}): Promise<Proof> {
+    const { store, binaries, tuning, workDir, clock, journal, log } = this.options;
+    return this.#drills.run(async () => {
+      try {
+        this.#drilling = name ?? (await newestBackup(store, isLatestCandidate, { signal }))?.name;
+        if (this.#drilling === undefined) {
+          throw new ManagerError('not-found', `${store.url} holds no good backup`, {
+            hint: 'take one with `etcd-manager-ctl backup create`',
+          });
+        }
+        const { verifyBackup } = await import('./drill.js');
+        const job = { name: this.#drilling, version: this.#duty()?.etcdVersion, replay: journal?.replay };
+        const proof = await verifyBackup({
+          store,
+          binaries,
+          tuning,
+          workDir,
+          clock,
+          onProgress,
+          signal,
+          ...job,
+        });
+        const drillError = proof.unrecorded && `its result could not be stored: ${proof.unrecorded}`;
+        this.#schedule.drilled({ lastProven: { name: proof.name, atMs: proof.atMs }, drillError });
+        log.info(
+          `a drill restored backup ${proof.name}: ${proof.keyCount} keys at revision ${proof.revision}`,
+        );
+        return proof;
+      } catch (error) {
+        const mistyped = name !== undefined && hasCode(error, 'usage', 'not-found');
+        if (signal?.aborted || mistyped) throw error;
+        this.#schedule.drilled({ drillError: explain(error) });
+        log.error(`the restore drill failed: ${explain(error)}`);
+        throw error;
+      } finally {
+        this.#drilling = undefined;
+        this.#changed();
+      }
+    });
+  }
+
+  /** Does the first job that is due, and returns how long until the next. Each job reports its own failure. */
+  async #step(duty: BackupDuty, signal: AbortSignal): Promise<number> {
+    const schedule = this.#schedule;
+    const nowMs = this.options.clock.wallMs();
+    if (schedule.surveyDueMs <= nowMs) {
+      await this.#backups.run(() => this.#survey(signal));
+      return 0;
+    }
+    if (schedule.backupDueMs(duty.lineage) <= nowMs) {
+      const stored = await this.backUpNow({ kind: 'periodic' }, { signal }).catch(() => undefined);
+      if (stored && schedule.pruneDueMs <= nowMs) await this.#prune(signal);
+      // Even an interval shorter than a backup takes leaves the drill its turn.
+      this.#drillIfDue(signal);
+      return 0;
+    }
+    const drillDueMs = this.#drillIfDue(signal);
+    return Math.min(schedule.surveyDueMs, schedule.backupDueMs(duty.lineage), drillDueMs) - nowMs;
+  }
+
+  /** Returns when to ask again. */
+  #drillIfDue(signal: AbortSignal): number {
+    const dueMs = this.#scheduledDrill ? Infinity : this.#schedule.drillDueMs();
+    if (dueMs > this.options.clock.wallMs()) return dueMs;
+    this.#scheduledDrill = this.drillNow(undefined, { signal })
+      .catch(() => {})
+      .finally(() => (this.#scheduledDrill = undefined));
+    return Infinity;
+  }
+
+  async #survey(signal: AbortSignal): Promise<void> {
+    try {
+      const survey = await surveyBackups(this.options.store, { signal });
+      if (signal.aborted) return;
+      this.#schedule.surveyed(survey);
+      this.#changes.clear('survey');
+      this.options.onChange();
+    } catch (error) {
+      if (signal.aborted) return;
+      this.#schedule.surveyFailed();
+      this.#changes.note('survey', 'warn', `the backups could not be listed: ${explain(error)}`);
+    }
+  }
+
+  async #prune(signal: AbortSignal): Promise<void> {
+    const { store, retention: policy, clock, journal, log } = this.options;
+    const pinned = async (): Promise<string[]> => {
+      const bases = (await journal?.pins(signal)) ?? [];
+      const duty = this.#checkDuty();
+      signal.throwIfAborted();
+      return [...bases, ...(duty?.pinned ?? []), this.#drilling ?? ''];
+    };
+    const { removed, errors } = await pruneBackups({
+      store,
+      policy,
+      pinned,
+      nowMs: clock.wallMs(),
+      signal,
+    }).catch((error: unknown) => ({ removed: [], errors: [explain(error)] }));
+    if (signal.aborted) return;
+    if (removed.length > 0) log.debug(`retention removed ${removed.length} backups`);
+    if (errors[0])
+      this.#changes.note('prune', 'warn', `pruning met ${errors.length} errors, first ${errors[0]}`);
+    else this.#changes.clear('prune', 'pruning works again');
+    this.#schedule.pruned(errors);
+    this.options.onChange();
+  }
+
+  #checkDuty(): BackupDuty | undefined {
+    const duty = this.#duty();
+    if (Boolean(duty) === Boolean(this.#tenure)) return duty;
+    this.#tenure?.abort();
+    this.#tenure = duty && new AbortController();
+    if (duty) this.#schedule.start();
+    this.#changed();
+    return duty;
+  }
+
+  #changed(): void {
+    this.#wakeup.wake();
+    this.options.onChange();
+  }
+}

@@ -1,0 +1,103 @@
+import { systemClock } from '../runtime/clock.js';
+import type { Clock } from '../runtime/clock.js';
+import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import { describeBackup } from './catalog.js';
+import type { Backup } from './catalog.js';
+import { encodeOwn } from './descriptions.js';
+import type { DrillResult } from './descriptions.js';
+import { countKeys, keyNames } from './keys.js';
+import { backupKey } from './names.js';
+import { openBackup } from './open-snapshot.js';
+import type { OpenBackupOptions, OpenSnapshot } from './open-snapshot.js';
+import { refuseCorruptAlarm } from './stage.js';
+
+/** Runs on the scratch etcd once the backup has passed. Its failure fails the drill, and does not blame the backup. */
+export type ReplayStep = (
+  opened: OpenSnapshot & { backup: Backup },
+  signal: AbortSignal | undefined,
+) => Promise<void>;
+
+export interface DrillOptions extends OpenBackupOptions {
+  replay?: ReplayStep | undefined;
+  clock?: Clock | undefined;
+}
+
+export interface Proof {
+  name: string;
+  atMs: number;
+  revision: bigint;
+  keyCount: number;
+  /** Why the result is not in the store, if it is not. */
+  unrecorded?: string | undefined;
+}
+
+/**
+ * Restores a backup into a scratch etcd and reads it all. A damaged backup is marked so in the store and
+ * fails the call with `damaged`. Any other failure, such as a full disk, says nothing of the backup.
+ */
+export async function verifyBackup(options: DrillOptions): Promise<Proof> {
+  const { store, name, signal, clock = systemClock } = options;
+  // A description from a newer release is unreadable here, which is no fault of the backup.
+  await describeBackup(store, name, { signal });
+  const blame = async (error: unknown): Promise<never> => {
+    if (hasCode(error, 'damaged')) {
+      await record(store, name, { passed: false, atMs: clock.wallMs(), error: messageOf(error) }, { signal });
+    }
+    throw error;
+  };
+  const opened = await openBackup(options).catch(blame);
+  try {
+    const found = { ...(await examine(opened, signal).catch(blame)), atMs: clock.wallMs() };
+    const unrecorded = await record(store, name, { passed: true, ...found }, { signal });
+    await options.replay?.(opened, signal);
+    return { name, ...found, unrecorded };
+  } finally {
+    await opened.close();
+  }
+}
+
+async function examine(
+  opened: OpenSnapshot & { backup: Backup },
+  signal: AbortSignal | undefined,
+): Promise<{ revision: bigint; keyCount: number }> {
+  const { client, revision, snapshot, backup } = opened;
+  const { sidecar } = backup;
+  const damaged = (why: string): ManagerError =>
+    new ManagerError('damaged', `backup ${backup.name} is damaged: ${why}`, { hint: 'take a new backup' });
+  refuseCorruptAlarm(snapshot);
+  const served = await client.linearizableRevision({ signal });
+  if (served < revision) throw damaged(`it holds revision ${revision}, but etcd starts at ${served}`);
+  if (sidecar && revision < sidecar.revision) {
+    throw damaged(`it holds revision ${revision}, not the recorded ${sidecar.revision}`);
+  }
+  // A compaction between the count and the snapshot leaves nothing to compare with.
+  if (sidecar?.keyCount !== undefined && sidecar.revision >= snapshot.compactRevision) {
+    const then = await countKeys({ client, revision: sidecar.revision });
+    if (then.keyCount !== sidecar.keyCount) {
+      throw damaged(`it holds ${then.keyCount} keys, not the recorded ${sidecar.keyCount}`);
+    }
+  }
+  const { keyCount } = await countKeys(opened);
+  let read = 0;
+  for await (const names of keyNames(opened, { signal })) read += names.length;
+  if (read !== keyCount) throw damaged(`${read} of its ${keyCount} keys can be read`);
+  return { revision, keyCount };
+}
+
+/** Returns why the result could not be stored. That must not hide the result itself. */
+async function record(
+  store: ObjectStore,
+  name: string,
+  result: DrillResult,
+  call: StoreCall,
+): Promise<string | undefined> {
+  try {
+    await store.put(backupKey(name, result.passed ? 'passed' : 'failed'), encodeOwn(result), call);
+    const failedKey = backupKey(name, 'failed');
+    if (!result.passed || !(await store.get(failedKey, call))) return undefined;
+    return (await store.delete([failedKey], call))[0]?.reason;
+  } catch (error) {
+    return explain(error);
+  }
+}

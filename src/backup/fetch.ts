@@ -1,0 +1,118 @@
+import { createHash } from 'node:crypto';
+import { lstat } from 'node:fs/promises';
+import path from 'node:path';
+import type { EtcdTuning } from '../etcd/launch.js';
+import { syncDirectory } from '../runtime/durable-file.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { ObjectStore } from '../store/object-store.js';
+import { describeBackup, isLatestCandidate, newestBackup } from './catalog.js';
+import type { Backup } from './catalog.js';
+import { gunzip, parallelGzip } from './gzip.js';
+import { inspectSnapshot } from './inspect-snapshot.js';
+import type { SnapshotFacts } from './inspect-snapshot.js';
+import { backupKey } from './names.js';
+import { SnapshotCheck } from './snapshot-check.js';
+import type { Progress } from './snapshot-check.js';
+import { writeSnapshotFile, writeWhole } from './snapshot-file.js';
+import { checkSnapshotSize } from './snapshot-limit.js';
+import { untilStalled } from './stall.js';
+import { ETCD_OVERHEAD_BYTES } from './work-space.js';
+
+interface ReadOptions {
+  store: ObjectStore;
+  name: string;
+  file: string;
+  stallMs?: number | undefined;
+  /** Counts the snapshot's bytes, after unpacking. */
+  onProgress?: ((progress: Progress) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface FetchOptions extends ReadOptions {
+  /** Gives the quota. */
+  tuning: EtcdTuning;
+  /** How many copies of the database must fit beside `file`, itself included. Default 2: it and a data directory. */
+  copies?: number | undefined;
+}
+
+/** The first step of a restore: a backup becomes a checked local snapshot. `damaged` means that the backup is. */
+export async function fetchBackup(
+  options: FetchOptions,
+): Promise<{ backup: Backup; snapshot: SnapshotFacts }> {
+  const { file, tuning, copies = 2, onProgress, signal } = options;
+  return readBackup(options, async (backup, body, what) => {
+    await writeSnapshotFile(body, file, {
+      what,
+      admit(sizeBytes) {
+        if (backup.sidecar && backup.sidecar.snapshotBytes !== sizeBytes) {
+          throw new ManagerError('damaged', `${what} is damaged: its size is not the recorded one`);
+        }
+        checkSnapshotSize(what, sizeBytes, tuning);
+      },
+      neededBytes: (sizeBytes) => copies * sizeBytes + ETCD_OVERHEAD_BYTES,
+      onProgress,
+      signal,
+    });
+    return { backup, snapshot: await inspectSnapshot(file) };
+  });
+}
+
+/** Saves a backup as a checked snapshot for `etcdutl`, gzipped if the file's name ends in `.gz`. */
+export async function downloadBackup(
+  options: ReadOptions & { overwrite?: boolean | undefined },
+): Promise<Backup> {
+  const { file, onProgress, signal } = options;
+  const existing = await lstat(file).catch(() => undefined);
+  if (existing && !(options.overwrite && existing.isFile())) {
+    throw new ManagerError('refused', `${file} exists already`, {
+      hint: 'name a new file, or remove that one',
+    });
+  }
+  return readBackup(options, async (backup, body, what) => {
+    if (/\.gz$/i.test(file)) {
+      await writeWhole(parallelGzip(new SnapshotCheck({ what, onProgress }).pass(body)), file, signal);
+    } else {
+      await writeSnapshotFile(body, file, { what, onProgress, signal });
+    }
+    for (const written of [file, path.dirname(file)]) await syncDirectory(written);
+    return backup;
+  });
+}
+
+async function readBackup<T>(
+  options: ReadOptions,
+  use: (backup: Backup, snapshot: AsyncIterable<Buffer>, what: string) => Promise<T>,
+): Promise<T> {
+  const { store, name, stallMs, signal } = options;
+  const backup = await describeBackup(store, name, { signal });
+  const what = `backup ${name}`;
+  async function* download(signal: AbortSignal): AsyncGenerator<Buffer> {
+    const { sizeBytes, body } = await store.download(backupKey(name, 'data'), { signal });
+    const hash = createHash('sha256');
+    let doneBytes = 0;
+    for await (const chunk of body) {
+      hash.update(chunk);
+      doneBytes += chunk.length;
+      yield chunk;
+    }
+    // A cut connection must not read as a damaged backup.
+    if (doneBytes < sizeBytes) throw new ManagerError('unavailable', `the download of ${what} was cut short`);
+    if (backup.sidecar && backup.sidecar.sha256 !== hash.digest('hex')) {
+      throw new ManagerError('damaged', `${what} is damaged: its checksum does not match`);
+    }
+  }
+  try {
+    if (!backup.sizeBytes) throw new ManagerError('damaged', `${what} is damaged: its data is missing`);
+    const packed = untilStalled(download, { what: `the download of ${what}`, stallMs, signal });
+    return await use(backup, gunzip(packed, what), what);
+  } catch (cause) {
+    if (!hasCode(cause, 'damaged')) throw cause;
+    const hint = await newestBackup(store, (other) => other.name !== name && isLatestCandidate(other), {
+      signal,
+    }).then(
+      (good) => (good ? `the newest good backup is ${good.name}` : 'the store holds no other good backup'),
+      () => '`etcd-manager-ctl backup list` shows the other backups',
+    );
+    throw new ManagerError('damaged', messageOf(cause), { hint, cause });
+  }
+}

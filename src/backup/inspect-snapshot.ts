@@ -1,0 +1,80 @@
+import { BinaryReader } from '@bufbuild/protobuf/wire';
+import { stat } from 'node:fs/promises';
+import type { EtcdAlarm } from '../cluster/etcd-facts.js';
+import { readBoltFile } from './bolt-file.js';
+import type { BoltBuckets } from './bolt-file.js';
+
+export interface SnapshotFacts {
+  sizeBytes: number;
+  /** The revision at which an etcd restored from it starts. */
+  revision: bigint;
+  /** The highest revision among stored keys, to which etcdutl adds its bump. Compaction can leave it lower. */
+  lastKeyRevision: bigint;
+  /** 0 if it was never compacted. */
+  compactRevision: bigint;
+  /** Such as `3.5.0`. Undefined if the cluster had not yet agreed on one. */
+  clusterVersion: string | undefined;
+  /** These come back with a restore. */
+  alarms: EtcdAlarm[];
+}
+
+/** Reads a handful of pages, however large the snapshot is. */
+export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
+  const { size } = await stat(file);
+  return readBoltFile(file, async (buckets) => {
+    let lastKeyRevision = 0n;
+    for await (const { key } of buckets('key', 'descending')) {
+      lastKeyRevision = key.readBigInt64BE(0);
+      break;
+    }
+    const compactRevision = highest(
+      (await valueOf(buckets, 'meta', 'finishedCompactRev'))?.readBigInt64BE(0) ?? 0n,
+      (await valueOf(buckets, 'meta', 'scheduledCompactRev'))?.readBigInt64BE(0) ?? 0n,
+    );
+    const alarms: EtcdAlarm[] = [];
+    for await (const { key } of buckets('alarm')) {
+      const [memberId, type] = firstTwoIntegers(key);
+      alarms.push({ memberId, type: type === 1n ? 'NOSPACE' : 'CORRUPT' });
+    }
+    return {
+      sizeBytes: size,
+      revision: highest(1n, highest(lastKeyRevision, compactRevision)),
+      lastKeyRevision,
+      compactRevision,
+      clusterVersion: (await valueOf(buckets, 'cluster', 'clusterVersion'))?.toString(),
+      alarms,
+    };
+  });
+}
+
+/** Each lease's granted TTL in seconds, by its id. */
+export function leasesOfSnapshot(file: string): Promise<Map<bigint, number>> {
+  return readBoltFile(file, async (buckets) => {
+    const leases = new Map<bigint, number>();
+    for await (const { value } of buckets('lease')) {
+      const [id, ttl] = firstTwoIntegers(value);
+      leases.set(BigInt.asIntN(64, id), Number(ttl));
+    }
+    return leases;
+  });
+}
+
+async function valueOf(buckets: BoltBuckets, bucket: string, name: string): Promise<Buffer | undefined> {
+  for await (const { key, value } of buckets(bucket)) if (key.toString() === name) return value;
+  return undefined;
+}
+
+/** Fields 1 and 2 of a protobuf message, which is all that matters of etcd's Lease and AlarmMember. */
+function firstTwoIntegers(message: Buffer): [bigint, bigint] {
+  const fields: [bigint, bigint] = [0n, 0n];
+  for (const reader = new BinaryReader(message); reader.pos < reader.len;) {
+    const [field, wireType] = reader.tag();
+    if (field <= 2) fields[field - 1] = BigInt(reader.uint64());
+    else reader.skip(wireType);
+  }
+  return fields;
+}
+
+function highest(a: bigint, b: bigint): bigint {
+  return a > b ? a : b;
+}

@@ -1,0 +1,120 @@
+import { explain } from '../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import {
+  backupsNewestFirst,
+  describeFolder,
+  isLatestCandidate,
+  listBackupFolders,
+  objectOf,
+} from './catalog.js';
+import type { BackupFolder } from './catalog.js';
+import { backupKey, backupTimeMs } from './names.js';
+import { expiredBackups, PROTECTED_MS } from './retention.js';
+import type { RetentionPolicy } from './retention.js';
+
+/** An upload that began this long ago is not still running on another host. */
+export const ABANDONED_MS = 6 * 3_600_000;
+
+export interface PruneOptions {
+  store: ObjectStore;
+  policy: RetentionPolicy;
+  /** Backups in use. Asked last of all, so that a restore that has just begun counts. If it throws, nothing goes. */
+  pinned: () => Iterable<string> | Promise<Iterable<string>>;
+  nowMs: number;
+  signal?: AbortSignal | undefined;
+}
+
+export interface PruneResult {
+  removed: string[];
+  /** Unfinished uploads, and folders that never got a meta. */
+  swept: number;
+  /** One for each object that could not be judged or removed. */
+  errors: string[];
+}
+
+/** Applies retention. What cannot be read is kept, and with no good backup in the store everything is. */
+export async function pruneBackups(options: PruneOptions): Promise<PruneResult> {
+  const { store, nowMs, signal } = options;
+  const call = { signal };
+  const errors: string[] = [];
+  const folders = await listBackupFolders(store, call);
+  const backups = folders.filter((folder) => objectOf(folder, 'meta'));
+  const newestGood = await newestGoodName(store, backups, call);
+  // Only what is older than a good backup can go: data without a meta may be the last copy there is.
+  const isSuperseded = ({ name }: BackupFolder): boolean => newestGood !== undefined && name < newestGood;
+  const expired = await expiredFolders(backups, options, errors);
+  const abandoned = folders.filter((folder) => isAbandoned(folder, nowMs));
+
+  const pinned = new Set(await options.pinned());
+  const mayGo = (folder: BackupFolder): boolean => isSuperseded(folder) && !pinned.has(folder.name);
+  const remove = async (keys: string[]): Promise<Set<string>> => {
+    const failures = keys.length > 0 ? await store.delete(keys, call) : [];
+    for (const { key, reason } of failures) errors.push(`${key}: ${reason}`);
+    return new Set(failures.map(({ key }) => key));
+  };
+  // The meta goes first, so that no backup is ever listed without its data.
+  const doomed = expired.filter(mayGo);
+  const stuck = await remove(doomed.map(({ name }) => backupKey(name, 'meta')));
+  const unlisted = doomed.filter(({ name }) => !stuck.has(backupKey(name, 'meta')));
+  const litter = abandoned.filter(mayGo);
+  const left = await remove(
+    [...unlisted, ...litter].flatMap(({ name, objects }) =>
+      objects.map(({ key }) => key).filter((key) => key !== backupKey(name, 'meta')),
+    ),
+  );
+
+  let swept = litter.filter(({ objects }) => !objects.some(({ key }) => left.has(key))).length;
+  try {
+    swept += await store.sweepUnfinished(nowMs - ABANDONED_MS, call);
+  } catch (error) {
+    errors.push(`unfinished uploads: ${explain(error)}`);
+  }
+  return { removed: unlisted.map(({ name }) => name), swept, errors };
+}
+
+/** An upload may hold any old data, so it does not stand in for the cluster's own newest backup. */
+async function newestGoodName(
+  store: ObjectStore,
+  folders: BackupFolder[],
+  call: StoreCall,
+): Promise<string | undefined> {
+  for await (const backup of backupsNewestFirst(store, { ...call, folders, onUnreadable() {} })) {
+    if (isLatestCandidate(backup) && backup.sidecar?.reason.kind !== 'uploaded') return backup.name;
+  }
+  return undefined;
+}
+
+async function expiredFolders(
+  backups: BackupFolder[],
+  { store, policy, nowMs, signal }: PruneOptions,
+  errors: string[],
+): Promise<BackupFolder[]> {
+  const namesOf = (folders: BackupFolder[]): string[] => folders.map(({ name }) => name);
+  const damaged = new Set(
+    namesOf(backups.filter((folder) => objectOf(folder, 'failed') || !objectOf(folder, 'data'))),
+  );
+  const names = new Set(expiredBackups({ names: namesOf(backups), damaged, policy, nowMs }));
+  const newestProven = backups.findLast((folder) => objectOf(folder, 'passed') && !damaged.has(folder.name));
+  const expired: BackupFolder[] = [];
+  for (const folder of backups) {
+    if (!names.has(folder.name) || folder === newestProven) continue;
+    try {
+      if (objectOf(folder, 'sidecar') && nowMs - (backupTimeMs(folder.name) ?? nowMs) < PROTECTED_MS) {
+        const kind = (await describeFolder(store, folder, { signal })).sidecar?.reason.kind;
+        if (kind !== 'periodic' && kind !== 'requested') continue;
+      }
+      expired.push(folder);
+    } catch (error) {
+      signal?.throwIfAborted();
+      errors.push(`${folder.name} was kept: ${explain(error)}`);
+    }
+  }
+  return expired;
+}
+
+function isAbandoned(folder: BackupFolder, nowMs: number): boolean {
+  const times = [backupTimeMs(folder.name) ?? nowMs, ...folder.objects.map(({ modifiedMs }) => modifiedMs)];
+  return (
+    !objectOf(folder, 'meta') && folder.objects.length > 0 && times.every((ms) => nowMs - ms > ABANDONED_MS)
+  );
+}

@@ -1,0 +1,166 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { BackupFacts } from '../cluster/backup-facts.js';
+import type { Lineage } from '../cluster/lineage.js';
+import type { Clock } from '../runtime/clock.js';
+import { backoffMs } from '../runtime/random.js';
+import type { Random } from '../runtime/random.js';
+import type { Backup } from './catalog.js';
+import type { Survey } from './survey.js';
+
+const MINUTE_MS = 60_000;
+const HOUR_MS = 60 * MINUTE_MS;
+const RETRY = { firstMs: 2000, maxMs: 5 * MINUTE_MS };
+const PRUNE_RETRY = { firstMs: 4 * HOUR_MS, maxMs: 24 * HOUR_MS };
+/** A cluster that has just formed has better things to do than a drill. */
+const SETTLE_MS = 10 * MINUTE_MS;
+const SHOWN_PRUNE_ERRORS = 3;
+
+export interface ScheduleOptions {
+  intervalMs: number;
+  /** 0 turns the drill off. */
+  drillIntervalMs: number;
+  clock: Clock;
+  random: Random;
+}
+
+/** When each job is due, and the facts for status, as both follow from what has happened. It does no I/O. */
+export class Schedule {
+  #facts: BackupFacts;
+  #surveyed: Backup | undefined;
+  /** Preferred to the store's newest, which a host with a fast clock may have dated in the future. */
+  #own: Backup | undefined;
+  #startedMs = 0;
+  #retryMs = 0;
+  #lastDrillMs = 0;
+  #pruneFailures = 0;
+  pruneDueMs = 0;
+  /** Infinite while what is known of the store is current. */
+  surveyDueMs = 0;
+
+  constructor(private readonly options: ScheduleOptions) {
+    const { intervalMs, drillIntervalMs } = options;
+    const none = { failures: 0, pruneErrors: [], pruneErrorCount: 0 };
+    this.#facts = { updatedMs: 0, sinceMs: Infinity, intervalMs, drillIntervalMs, ...none };
+  }
+
+  get facts(): BackupFacts {
+    return this.#facts;
+  }
+
+  /** Others may have taken backups since this daemon last had the duty. */
+  start(): void {
+    this.#startedMs = this.#nowMs();
+    this.#own = undefined;
+    this.#retryMs = this.surveyDueMs = 0;
+    this.#update({ sinceMs: Math.min(this.#facts.sinceMs, this.#startedMs) });
+  }
+
+  inherit(theirs: BackupFacts, onDuty: boolean): void {
+    const ours = this.#facts;
+    const { intervalMs, drillIntervalMs } = ours;
+    if (!onDuty) {
+      if (theirs.updatedMs >= ours.updatedMs) this.#facts = { ...theirs, intervalMs, drillIntervalMs };
+    } else if (theirs.updatedMs <= this.#startedMs && takenMs(theirs) >= takenMs(ours)) {
+      // They came late, and no backup has succeeded since.
+      const failing = theirs.failures > ours.failures && {
+        failures: theirs.failures,
+        lastError: theirs.lastError,
+      };
+      this.#update({
+        sinceMs: Math.min(ours.sinceMs, theirs.sinceMs),
+        newest: ours.newest ?? theirs.newest,
+        ...failing,
+      });
+    }
+  }
+
+  backupDueMs(lineage: Lineage | undefined): number {
+    const last = this.#own ?? this.#surveyed;
+    const counts =
+      last !== undefined &&
+      last.takenMs <= this.#nowMs() + MINUTE_MS &&
+      (!lineage || last.sidecar?.lineage?.token === lineage.token);
+    const { intervalMs } = this.options;
+    return Math.max(this.#retryMs, counts ? last.takenMs + (intervalMs || Infinity) : 0);
+  }
+
+  drillDueMs(): number {
+    const { drillIntervalMs, sinceMs, newest, lastProven, drillError } = this.#facts;
+    if (drillIntervalMs === 0 || !newest) return Infinity;
+    const lastMs = Math.max(this.#lastDrillMs, lastProven?.atMs ?? 0);
+    return Math.max(
+      sinceMs + Math.min(SETTLE_MS, drillIntervalMs),
+      lastMs + (drillError ? Math.min(HOUR_MS, drillIntervalMs) : drillIntervalMs),
+    );
+  }
+
+  surveyed({ newest, keyCountFall, lastProven, lastDrill }: Survey): void {
+    const known = this.#facts;
+    this.#surveyed = newest;
+    this.surveyDueMs = Infinity;
+    // It has been found damaged, or removed.
+    if (this.#own && this.#own.name > (newest?.name ?? '')) this.#own = undefined;
+    const succeededSince =
+      newest !== undefined && newest.takenMs > takenMs(known) && known.newest !== undefined;
+    const drilledSince =
+      lastDrill && lastDrill.atMs > Math.max(this.#lastDrillMs, known.lastProven?.atMs ?? 0);
+    if (drilledSince) this.#lastDrillMs = lastDrill.atMs;
+    this.#update({
+      newest: summarise(this.#own ?? newest),
+      keyCountFall,
+      lastProven,
+      ...(succeededSince && { failures: 0, lastError: undefined }),
+      ...(drilledSince && { drillError: lastDrill.passed ? undefined : lastDrill.error }),
+    });
+  }
+
+  surveyFailed(): void {
+    this.surveyDueMs = this.#nowMs() + RETRY.maxMs;
+  }
+
+  backedUp(backup: Backup, countsAsNewest: boolean): void {
+    this.#retryMs = this.surveyDueMs = 0;
+    if (countsAsNewest) this.#own = backup;
+    this.#update({ failures: 0, lastError: undefined, ...(countsAsNewest && { newest: summarise(backup) }) });
+  }
+
+  backupFailed(error: string): void {
+    const failures = this.#facts.failures + 1;
+    const maxMs = Math.min(RETRY.maxMs, this.options.intervalMs || Infinity);
+    this.#retryMs = this.#nowMs() + backoffMs(failures, { ...RETRY, maxMs }, this.options.random);
+    this.#update({ failures, lastError: error });
+  }
+
+  drilled(outcome: Pick<BackupFacts, 'lastProven' | 'drillError'>): void {
+    this.#lastDrillMs = this.#nowMs();
+    this.surveyDueMs = 0;
+    this.#update({ drillError: undefined, ...outcome });
+  }
+
+  pruned(errors: string[]): void {
+    this.#pruneFailures = errors.length > 0 ? this.#pruneFailures + 1 : 0;
+    const waitMs =
+      errors.length > 0 ? backoffMs(this.#pruneFailures, PRUNE_RETRY, this.options.random) : HOUR_MS;
+    this.pruneDueMs = this.#nowMs() + waitMs;
+    this.#update({ pruneErrors: errors.slice(0, SHOWN_PRUNE_ERRORS), pruneErrorCount: errors.length });
+  }
+
+  #update(changes: Partial<BackupFacts>): void {
+    const facts = { ...this.#facts, ...changes };
+    if (!isDeepStrictEqual(facts, this.#facts)) this.#facts = { ...facts, updatedMs: this.#nowMs() };
+  }
+
+  #nowMs(): number {
+    return this.options.clock.wallMs();
+  }
+}
+
+function takenMs(facts: BackupFacts): number {
+  return facts.newest?.takenMs ?? 0;
+}
+
+function summarise(backup: Backup | undefined): BackupFacts['newest'] {
+  if (!backup) return undefined;
+  const { name, takenMs, sizeBytes = 0, sidecar } = backup;
+  return { name, takenMs, sizeBytes, revision: sidecar?.revision, keyCount: sidecar?.keyCount };
+}

@@ -1,0 +1,132 @@
+import { execFile } from 'node:child_process';
+import { readdir } from 'node:fs/promises';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { minorOf } from '../cluster/spec.js';
+import type { Binaries } from '../etcd/binaries.js';
+import { moveDurably, syncDirectory } from '../runtime/durable-file.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { inspectSnapshot } from './inspect-snapshot.js';
+import type { SnapshotFacts } from './inspect-snapshot.js';
+import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
+
+const RESTORE_LIMIT_MS = 60 * 60_000;
+
+/** From 3.6 on, a database has a storage version, and an older etcd does not read it. */
+const LAST_INTERCHANGEABLE_MINOR = 5;
+
+export interface StageOptions {
+  binaries: Binaries;
+  snapshotFile: string;
+  /** Appears whole or not at all. It must not hold anything yet. */
+  targetDir: string;
+  /** The etcd that will start on it. */
+  version: string;
+  name: string;
+  /** Every member of the new cluster, this one included. */
+  peers: { name: string; peerUrls: string[] }[];
+  token: string;
+  /** The cluster starts at exactly this revision, with all before it compacted. Without it, history is kept. */
+  targetRevision?: bigint | undefined;
+  /** For a source that an import froze with this alarm, or one that is only looked at. */
+  allowCorruptAlarm?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Why data written by one etcd version cannot be restored into another, if it cannot. */
+export function restoreProblem(fromVersion: string | undefined, toVersion: string): string | undefined {
+  if (minorOf(fromVersion ?? '') > Math.max(minorOf(toVersion), LAST_INTERCHANGEABLE_MINOR)) {
+    return `a snapshot of etcd ${fromVersion} cannot be restored into etcd ${toVersion}, which does not read its storage format`;
+  }
+  return undefined;
+}
+
+/** Turns a snapshot into one member's data directory, without touching any running etcd. */
+export async function stageDataDir(options: StageOptions): Promise<{ revision: bigint }> {
+  const { targetDir, targetRevision, name, peers, token } = options;
+  const snapshot = await inspectSnapshot(options.snapshotFile);
+  await refuseUnfit(snapshot, options);
+  const self = peers.find((peer) => peer.name === name);
+  if (!self) throw new ManagerError('usage', `${name} is not among the members of the restored cluster`);
+  const cluster = peers.flatMap((peer) => peer.peerUrls.map((url) => `${peer.name}=${url}`));
+  return inTemporaryDirectory(path.dirname(targetDir), async (directory) => {
+    await requireFreeSpace(directory, snapshot.sizeBytes + ETCD_OVERHEAD_BYTES, 'the restored data');
+    const staged = path.resolve(directory, 'data');
+    await runRestoreTool(options, [
+      `--data-dir=${staged}`,
+      `--name=${name}`,
+      `--initial-cluster=${cluster.join(',')}`,
+      `--initial-cluster-token=${token}`,
+      `--initial-advertise-peer-urls=${self.peerUrls.join(',')}`,
+      ...(targetRevision === undefined
+        ? []
+        : [`--bump-revision=${targetRevision - snapshot.lastKeyRevision}`, '--mark-compacted']),
+    ]);
+    const { revision } = await inspectSnapshot(path.join(staged, 'member/snap/db'));
+    const wanted = targetRevision ?? snapshot.revision;
+    if (revision !== wanted) {
+      throw new ManagerError(
+        'failed',
+        `etcdutl left the restored data at revision ${revision}, not ${wanted}`,
+      );
+    }
+    for (const entry of [...(await readdir(staged, { recursive: true })), '.']) {
+      await syncDirectory(path.join(staged, entry));
+    }
+    options.signal?.throwIfAborted();
+    await moveDurably(staged, targetDir);
+    return { revision };
+  });
+}
+
+async function refuseUnfit(snapshot: SnapshotFacts, options: StageOptions): Promise<void> {
+  const { targetDir, targetRevision, version } = options;
+  const problem = restoreProblem(snapshot.clusterVersion, version);
+  if (problem) {
+    throw new ManagerError('refused', problem, {
+      hint: `restore it into etcd 3.${minorOf(snapshot.clusterVersion ?? '')}, or choose an older backup`,
+    });
+  }
+  if (!options.allowCorruptAlarm) refuseCorruptAlarm(snapshot);
+  if (targetRevision !== undefined && targetRevision <= snapshot.revision) {
+    throw new ManagerError(
+      'refused',
+      `the new revision ${targetRevision} is not above the snapshot's ${snapshot.revision}`,
+    );
+  }
+  const present = await readdir(targetDir).catch((error: unknown) => {
+    if (hasCode(error, 'ENOENT')) return [];
+    throw error;
+  });
+  if (present.length > 0) throw new ManagerError('conflict', `${targetDir} holds data already`);
+}
+
+export function refuseCorruptAlarm({ alarms }: SnapshotFacts): void {
+  if (!alarms.some(({ type }) => type === 'CORRUPT')) return;
+  throw new ManagerError('damaged', "the snapshot was taken while etcd's CORRUPT alarm stood", {
+    hint: 'choose a backup from before the alarm',
+  });
+}
+
+async function runRestoreTool(
+  { binaries, snapshotFile, signal }: StageOptions,
+  flags: string[],
+): Promise<void> {
+  const tool = await binaries.restoreTool();
+  try {
+    await promisify(execFile)(tool, ['snapshot', 'restore', path.resolve(snapshotFile), ...flags], {
+      env: {},
+      signal,
+      timeout: RESTORE_LIMIT_MS,
+      killSignal: 'SIGKILL',
+    });
+  } catch (cause) {
+    signal?.throwIfAborted();
+    const { stderr = '', signal: killedBy } = cause as { stderr?: string; signal?: string | null };
+    const said = /^(?:Error|panic|fatal error): (.*)/m.exec(stderr)?.[1] ?? stderr.trim().split('\n').at(-1);
+    const why = killedBy ? `it was ended by ${killedBy}` : said || messageOf(cause);
+    throw new ManagerError('failed', `etcdutl could not restore the snapshot: ${why.slice(0, 300)}`, {
+      cause,
+    });
+  }
+}

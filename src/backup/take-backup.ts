@@ -1,0 +1,28 @@
+import type { ClusterSpec } from '../cluster/spec.js';
+import type { Lineage } from '../cluster/lineage.js';
+import type { EtcdClient } from '../etcd/client.js';
+import type { BackupReason } from './descriptions.js';
+import { countKeys } from './keys.js';
+import { storeBackup } from './store-backup.js';
+import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
+
+export interface TakeBackupOptions extends StoreBackupOptions {
+  client: EtcdClient;
+  lineage: Lineage | undefined;
+  spec: ClusterSpec;
+  etcdVersion: string;
+  reason: BackupReason;
+}
+
+/** Streams a member's snapshot into the store, with no copy on disk or in memory. */
+export async function takeBackup(options: TakeBackupOptions): Promise<StoredBackup> {
+  const { client, lineage, etcdVersion, reason, signal } = options;
+  // A member without quorum still hands out snapshots, however stale. This read fails on one.
+  await client.linearizableRevision({ signal });
+  const { revision, keyCount } = await countKeys({ client });
+  return storeBackup(
+    { what: "etcd's snapshot", body: client.snapshot({ signal }) },
+    { reason, etcdVersion, lineage, revision, keyCount },
+    options,
+  );
+}
