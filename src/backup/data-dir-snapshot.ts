@@ -10,6 +10,7 @@ import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import type { Progress } from './snapshot-check.js';
 import { writeSnapshotFile } from './snapshot-file.js';
+import { commitWholeLog } from './wal-tail.js';
 import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
 const DATABASE = 'member/snap/db';
@@ -27,7 +28,7 @@ export interface DataDirSnapshotOptions {
   signal?: AbortSignal | undefined;
 }
 
-/** A snapshot of all that a stopped member knew to be committed. Its database alone may lack the log's tail. */
+/** A snapshot of everything in a stopped member's log, whose tail its database may lack. */
 export async function snapshotOfDataDir(options: DataDirSnapshotOptions): Promise<SnapshotFacts> {
   const { binaries, version, tuning, dataDir, file, onProgress, signal } = options;
   const what = `the snapshot of ${dataDir}`;
@@ -46,6 +47,7 @@ export async function snapshotOfDataDir(options: DataDirSnapshotOptions): Promis
       await mkdir(path.dirname(path.join(copy, name)), { recursive: true, mode: 0o700 });
       await copyFile(path.join(dataDir, name), path.join(copy, name), constants.COPYFILE_FICLONE);
     }
+    await commitWholeLog(path.join(copy, 'member/wal'));
     const etcd = await startScratchEtcd({
       binaries,
       version,

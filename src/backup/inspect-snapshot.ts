@@ -1,8 +1,8 @@
-import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { stat } from 'node:fs/promises';
 import type { EtcdAlarm } from '../cluster/etcd-facts.js';
 import { readBoltFile } from './bolt-file.js';
 import type { BoltBuckets } from './bolt-file.js';
+import { decodeIntegers } from './integer-fields.js';
 
 export interface SnapshotFacts {
   sizeBytes: number;
@@ -33,7 +33,7 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
     );
     const alarms: EtcdAlarm[] = [];
     for await (const { key } of buckets('alarm')) {
-      const [memberId, type] = firstTwoIntegers(key);
+      const [memberId, type] = decodeIntegers(key);
       alarms.push({ memberId, type: type === 1n ? 'NOSPACE' : 'CORRUPT' });
     }
     return {
@@ -52,7 +52,7 @@ export function leasesOfSnapshot(file: string): Promise<Map<bigint, number>> {
   return readBoltFile(file, async (buckets) => {
     const leases = new Map<bigint, number>();
     for await (const { value } of buckets('lease')) {
-      const [id, ttl] = firstTwoIntegers(value);
+      const [id, ttl] = decodeIntegers(value);
       leases.set(BigInt.asIntN(64, id), Number(ttl));
     }
     return leases;
@@ -62,17 +62,6 @@ export function leasesOfSnapshot(file: string): Promise<Map<bigint, number>> {
 async function valueOf(buckets: BoltBuckets, bucket: string, name: string): Promise<Buffer | undefined> {
   for await (const { key, value } of buckets(bucket)) if (key.toString() === name) return value;
   return undefined;
-}
-
-/** Fields 1 and 2 of a protobuf message, which is all that matters of etcd's Lease and AlarmMember. */
-function firstTwoIntegers(message: Buffer): [bigint, bigint] {
-  const fields: [bigint, bigint] = [0n, 0n];
-  for (const reader = new BinaryReader(message); reader.pos < reader.len;) {
-    const [field, wireType] = reader.tag();
-    if (field <= 2) fields[field - 1] = BigInt(reader.uint64());
-    else reader.skip(wireType);
-  }
-  return fields;
 }
 
 function highest(a: bigint, b: bigint): bigint {
