@@ -44,7 +44,7 @@ const hasEtcdutl = (version: string): boolean =>
 /** Where a part keeps a program: `partPath('minio', 'minio')`, `partPath('etcd 3.5', 'etcdctl')`. */
 export function partPath(part: string, program: string): string {
   if (part === 'etcd') return partPath(`etcd ${DEFAULT_ETCD}`, program);
-  if (part === 'etcdutl') return partPath(`etcd ${etcdVersions().find(hasEtcdutl) ?? '3.5'}`, program);
+  if (part === 'etcdutl') return partPath(`etcd ${etcdVersions().find(hasEtcdutl) ?? '3.5.10'}`, program);
   if (part.startsWith('etcd ')) {
     return path.join(ETCD_BIN_DIR, `etcd-v${etcdVersion(part.slice('etcd '.length))}`, program);
   }

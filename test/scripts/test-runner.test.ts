@@ -1,0 +1,77 @@
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { expect } from 'chai';
+import { identify } from '../../src/etcd/processes.js';
+
+describe('the test runner', () => {
+  let dir;
+  beforeEach(() => (dir = mkdtempSync(path.join(tmpdir(), 'runner-'))));
+  afterEach(() => rmSync(dir, { recursive: true }));
+
+  function runTests(files, { args = [], CI = '' } = {}) {
+    writeFileSync(path.join(dir, 'package.json'), '{"type":"module"}');
+    for (const [name, code] of Object.entries(files)) writeFileSync(path.join(dir, `${name}.test.ts`), code);
+    const { status, stdout } = spawnSync(
+      process.execPath,
+      ['--import=tsx', 'scripts/test.ts', ...args, dir],
+      {
+        env: { ...process.env, CI, XDG_CACHE_HOME: dir },
+        encoding: 'utf8',
+      },
+    );
+    return { status, stdout, lastLine: stdout.trimEnd().split('\n').at(-1) };
+  }
+
+  const needy = `
+    import { needs } from '${path.resolve('test/parts/needs.ts')}';
+    describe('buckets', () => { needs('minio'); it('pages', () => {}); });
+    it('needs nothing', () => {});`;
+
+  it('counts a test that fails, a file that does not load and one that exits early', () => {
+    const run = runTests({
+      mixed: `it('good', () => {}); it('bad', () => { throw new Error('no'); });`,
+      broken: `import './missing.js';`,
+      exits: `it('leaves', () => process.exit(0));`,
+      rejects: `it('drops a promise', (done) => { Promise.reject(new Error('lost')); setTimeout(done, 50); });`,
+    });
+    expect(run).to.include({ status: 1, lastLine: '1 passed, 4 failed' });
+  });
+
+  it('names what it leaves out for want of a part', () => {
+    const run = runTests({ needy });
+    expect(run).to.include({ status: 0, lastLine: '1 passed, 0 failed' });
+    expect(run.stdout).to.match(/Left out.*\n.*buckets \(needs minio\) pages/);
+  });
+
+  it('fails in CI on a missing part, a skipped test or a lone "only"', () => {
+    const run = runTests(
+      { needy, skips: `it.skip('later', () => {});`, only: `it.only('me', () => {});` },
+      { CI: 'true' },
+    );
+    expect(run).to.include({ status: 1, lastLine: '1 passed, 3 failed' });
+  });
+
+  it('fails when nothing is selected', () => {
+    expect(runTests({ one: `it('a', () => {});` }, { args: ['-g', 'b'] }).status).to.equal(1);
+  });
+
+  it('stops a file that hangs', () => {
+    const run = runTests({ hangs: `it('spins', () => { for (;;); });` }, { args: ['--file-limit=1s'] });
+    expect(run).to.include({ status: 1, lastLine: '0 passed, 1 failed' });
+    expect(run.stdout).to.contain('was stopped after 1 s');
+  });
+
+  it('ends a process that a test left behind', async () => {
+    const pidFile = path.join(dir, 'pid');
+    const run = runTests({
+      leaks: `
+        import { spawn } from 'node:child_process';
+        import { writeFileSync } from 'node:fs';
+        it('leaks', () => writeFileSync('${pidFile}', String(spawn('sleep', ['100'], { detached: true }).pid)));`,
+    });
+    expect(run.status).to.equal(0);
+    expect(identify(Number(readFileSync(pidFile, 'utf8')))).to.be.undefined;
+  });
+});
