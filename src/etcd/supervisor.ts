@@ -35,8 +35,17 @@ const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 10_000;
 const STRAY_GRACE_MS = 1000;
 const TICK_MS = 1000;
+/** A CA file or a binary can change under an unchanged launch. */
+const TICKS_PER_STALE_CHECK = 10;
 const LISTEN_POLL_MS = 20;
-const STOPPED: ProcessState = { phase: 'stopped', failures: 0, removed: false, settingsStale: false };
+const STOPPED: ProcessState = {
+  phase: 'stopped',
+  pid: undefined,
+  failures: 0,
+  lastError: undefined,
+  removed: false,
+  settingsStale: false,
+};
 
 /** Keeps one member's etcd running. */
 export class Supervisor {
@@ -69,6 +78,8 @@ export class Supervisor {
       const previous = this.#launch;
       this.#launch = launch;
       if (previous?.dataDir !== launch.dataDir) {
+        // If it will not die, the start finds it again as a stray and reports that.
+        if (this.#process) await terminate(this.#process, STRAY_GRACE_MS, this.options.clock).catch(() => {});
         this.#unwatch();
         this.#state = STOPPED;
         await this.#start(launch);
@@ -86,13 +97,13 @@ export class Supervisor {
       const { runDir, clock, log } = this.options;
       const { serving, strays } = await findMembers(runDir, this.#launch?.dataDir);
       const byPid = new Map([serving, ...strays, this.#process].flatMap((id) => (id ? [[id.pid, id]] : [])));
+      this.#launch = undefined;
       await Promise.all([...byPid.values()].map((id) => terminate(id, graceMs, clock)));
       if (byPid.size > 0) log.info('stopped etcd');
       if (this.#process) await this.#tidyAfterExit();
       this.#unwatch();
-      this.#launch = undefined;
       this.#notes.clear('failure');
-      this.#update({ ...STOPPED, pid: undefined, lastError: undefined });
+      this.#update(STOPPED);
     });
   }
 
@@ -169,10 +180,11 @@ export class Supervisor {
     this.#update({ phase: 'running', pid: process.pid, settingsStale: await this.#isStale(process) });
   }
 
-  #scheduleTick(process: MemberProcess): void {
+  #scheduleTick(process: MemberProcess, count = 1): void {
     const tick = async (): Promise<void> => {
-      this.#scheduleTick(process);
+      this.#scheduleTick(process, count + 1);
       await this.#output.follow().catch(() => {});
+      if (count % TICKS_PER_STALE_CHECK === 0) this.#update({ settingsStale: await this.#isStale(process) });
       if (this.#state.lastError === undefined || !this.#stayedUp()) return;
       this.#notes.clear('failure', this.#state.failures > 1 ? 'etcd stays up again' : undefined);
       this.#update({ failures: 0, lastError: undefined });
@@ -184,10 +196,12 @@ export class Supervisor {
     const failures = this.#stayedUp() ? 0 : this.#state.failures + 1;
     this.#unwatch();
     await this.#tidyAfterExit();
+    // A stop that gave up waiting has taken effect after all.
+    if (!this.#launch) return this.#update(STOPPED);
     const { recent } = this.#output;
     if (!saysRemoved(recent)) return this.#retry('etcd exited', lastError(recent) ?? how, failures);
     this.options.log.warn('etcd exited because the cluster removed this member');
-    this.#update({ ...STOPPED, pid: undefined, removed: true, lastError: 'the cluster removed this member' });
+    this.#update({ ...STOPPED, removed: true, lastError: 'the cluster removed this member' });
   }
 
   #retry(event: string, reason: string, failures: number): void {
