@@ -1,10 +1,11 @@
-import path from 'node:path';
 import type { Discovery, PeerAddress } from '../network/discovery.js';
 import { fixedDiscovery, seedDiscovery } from '../network/static-discovery.js';
 import { ManagerError } from '../runtime/errors.js';
 import { directoryProvider } from '../volumes/directory.js';
 import { externalProvider } from '../volumes/external.js';
+import { Host } from '../volumes/host.js';
 import type { Runtime } from '../volumes/keep-trying.js';
+import { Problems } from '../volumes/problems.js';
 import type { HostVolume, VolumeProvider } from '../volumes/provider.js';
 import type { DaemonOptions } from './options.js';
 
@@ -24,15 +25,36 @@ const SEEDS_DIR = '/etc/kubernetes/etcd-manager/seeds';
 
 export async function openPlatform(options: DaemonOptions, runtime: Runtime): Promise<Platform> {
   const listed = listedPeers(options);
-  return Promise.resolve({
-    ...localParts(options, listed, runtime),
+  const problems = new Problems(runtime);
+  const { route53ZoneId: zoneId, dnsSuffix } = options;
+  if (zoneId && !dnsSuffix) {
+    throw new ManagerError('usage', '--route53-zone-id needs --dns-suffix', {
+      hint: 'members are published as <name>.<suffix>, so the suffix must lie in the zone',
+    });
+  }
+  const { volumes, discovery } =
+    options.volumeProvider === 'aws'
+      ? (await import('./aws-platform.js')).awsParts(options, runtime, problems)
+      : localParts(options, listed, runtime);
+  return {
+    volumes,
+    discovery: options.peers.length > 0 ? fixedDiscovery(options.peers) : discovery,
     expectedNames(volume) {
       const names = options.peers.length > 0 ? options.peers.map(({ name }) => name) : staticNames(options);
       return [...new Set(names ?? volume.expectedNames ?? [volume.name])].sort();
     },
-    publishName: () => Promise.resolve(),
-    warnings: () => [],
-  });
+    async publishName({ name }, address, signal) {
+      if (!zoneId) return;
+      const host = `${name}.${dnsSuffix}`;
+      await problems.retry(`${host} is not published in Route 53`, signal, async () => {
+        const { writeRecord } = await import('../network/route53.js');
+        if (await writeRecord(options.env, { zoneId, host, address }, signal)) {
+          runtime.log.info(`published ${host} as ${address} in Route 53`);
+        }
+      });
+    },
+    warnings: () => problems.list(),
+  };
 }
 
 function localParts(
@@ -41,7 +63,7 @@ function localParts(
   runtime: Runtime,
 ): Pick<Platform, 'volumes' | 'discovery'> {
   if (options.volumeProvider === 'external') {
-    const seedsDir = path.join(hostRoot(options), SEEDS_DIR);
+    const seedsDir = new Host(options.containerized).path(SEEDS_DIR);
     return {
       volumes: externalProvider({ ...externalPlace(options), address: options.address }, runtime),
       discovery: listed.length > 0 ? fixedDiscovery(listed) : seedDiscovery(seedsDir, options.grpcPort),
@@ -64,11 +86,7 @@ export function externalPlace(options: DaemonOptions): { disksDir: string; prefi
       hint: "it is how the name of the volume's directory begins",
     });
   }
-  return { disksDir: path.join(hostRoot(options), options.mountRoot ?? '/mnt', 'disks'), prefix };
-}
-
-function hostRoot({ containerized }: DaemonOptions): string {
-  return containerized ? '/rootfs' : '/';
+  return { disksDir: new Host(options.containerized).path(options.mountRoot ?? '/mnt', 'disks'), prefix };
 }
 
 function staticNames({ staticConfig }: DaemonOptions): string[] | undefined {

@@ -1,8 +1,13 @@
 import { ManagerError } from '../runtime/errors.js';
 
-/** A member's name goes into URLs, certificates, paths and the hosts file. `source` says where it was read. */
+/** A member's name goes into URLs, certificates, paths and the hosts file. */
+export function isMemberName(name: string): boolean {
+  return /^[\w-][\w.-]{0,252}$/.test(name);
+}
+
+/** `source` says where the name was read. */
 export function checkMemberName(name: string, source: string): string {
-  if (/^[\w-][\w.-]{0,252}$/.test(name)) return name;
+  if (isMemberName(name)) return name;
   throw new ManagerError('usage', `${source} gives the member name ${JSON.stringify(name.slice(0, 80))}`, {
     hint: 'a name is made of letters, digits, dots, hyphens and underscores',
   });

@@ -1,0 +1,54 @@
+import { isIPv6, SocketAddress } from 'node:net';
+import {
+  type Change,
+  ChangeResourceRecordSetsCommand,
+  ListResourceRecordSetsCommand,
+  type ResourceRecordSet,
+  Route53Client,
+} from '@aws-sdk/client-route-53';
+import { call, clientSettings } from '../volumes/aws/calls.js';
+
+/** Short, because a member that moves keeps its name. */
+const TTL_SECONDS = 30;
+
+export interface NameRecord {
+  zoneId: string;
+  host: string;
+  address: string;
+}
+
+/** One attempt to give a name this address and no other. It says whether that took a change. */
+export async function writeRecord(
+  env: Record<string, string>,
+  { zoneId: HostedZoneId, host, address }: NameRecord,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const client = new Route53Client(clientSettings(env, 'ROUTE_53', env.AWS_REGION || 'us-east-1'));
+  const Name = `${host.toLowerCase().replace(/\.$/, '')}.`;
+  const Type = isIPv6(address) ? 'AAAA' : 'A';
+  // Listings are in the order of name and type, so a name's A and AAAA records come first.
+  const list = new ListResourceRecordSetsCommand({ HostedZoneId, StartRecordName: Name, MaxItems: 10 });
+  const listing = await call('route53:ListResourceRecordSets', client.send(list, { abortSignal: signal }));
+  const present = (listing.ResourceRecordSets ?? []).filter(
+    (set) => set.Name === Name && (set.Type === 'A' || set.Type === 'AAAA'),
+  );
+  const Changes = present
+    .filter((set) => set.Type !== Type)
+    .map((ResourceRecordSet): Change => ({ Action: 'DELETE', ResourceRecordSet }));
+  if (!present.some((set) => holdsOnly(set, address))) {
+    const ResourceRecords = [{ Value: address }];
+    Changes.push({ Action: 'UPSERT', ResourceRecordSet: { Name, Type, TTL: TTL_SECONDS, ResourceRecords } });
+  }
+  if (Changes.length === 0) return false;
+  const change = new ChangeResourceRecordSetsCommand({ HostedZoneId, ChangeBatch: { Changes } });
+  await call('route53:ChangeResourceRecordSets', client.send(change, { abortSignal: signal }));
+  return true;
+}
+
+function holdsOnly({ ResourceRecords = [] }: ResourceRecordSet, address: string): boolean {
+  return ResourceRecords.length === 1 && canonical(ResourceRecords[0]?.Value ?? '') === canonical(address);
+}
+
+function canonical(address: string): string {
+  return isIPv6(address) ? new SocketAddress({ address, family: 'ipv6' }).address : address;
+}

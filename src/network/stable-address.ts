@@ -1,0 +1,102 @@
+import {
+  AssociateAddressCommand,
+  AttachNetworkInterfaceCommand,
+  DescribeNetworkInterfacesCommand,
+  type NetworkInterface,
+} from '@aws-sdk/client-ec2';
+import { ManagerError, messageOf } from '../runtime/errors.js';
+import { call } from '../volumes/aws/calls.js';
+import type { Instance } from '../volumes/aws/instance.js';
+import type { Host } from '../volumes/host.js';
+import { configureLink } from './link.js';
+
+const LAST_DEVICE_INDEX = 15;
+
+/** One attempt to attach an interface and bring its address up. It never takes one from another instance. */
+export async function claimInterface(
+  instance: Instance,
+  host: Host,
+  id: string,
+  signal: AbortSignal,
+): Promise<string> {
+  let found = await describeInterface(instance, id, signal);
+  if (found.Status === 'available') {
+    await attachAtFreeIndex(instance, id, signal);
+    found = await describeInterface(instance, id, signal);
+  }
+  const { Attachment: attachment, PrivateIpAddress: address, MacAddress: mac = '' } = found;
+  if (attachment?.InstanceId && attachment.InstanceId !== instance.id) {
+    throw new ManagerError('unavailable', `the network interface ${id} is held by ${attachment.InstanceId}`, {
+      hint: 'it is taken over once that instance has terminated; none is detached by force',
+    });
+  }
+  if (attachment?.Status !== 'attached') {
+    throw new ManagerError(
+      'unavailable',
+      `the network interface ${id} is ${attachment?.Status ?? found.Status}`,
+    );
+  }
+  if (!address) throw new ManagerError('refused', `the network interface ${id} has no IPv4 address`);
+  const deviceIndex = attachment.DeviceIndex ?? 0;
+  if (deviceIndex > 0) {
+    const subnet = await instance.metadata(`network/interfaces/macs/${mac}/subnet-ipv4-cidr-block`);
+    await configureLink(host, { mac, address, subnet, deviceIndex });
+  }
+  return address;
+}
+
+/** Whoever holds the volume is the member, so the address is taken from any earlier holder. Repeating it is harmless. */
+export async function associateAddress(
+  instance: Instance,
+  { allocationId, interfaceId }: { allocationId: string; interfaceId: string | undefined },
+  signal: AbortSignal,
+): Promise<void> {
+  // EC2 refuses an instance id once the instance has two interfaces.
+  const NetworkInterfaceId =
+    interfaceId ??
+    (await instance.metadata(`network/interfaces/macs/${await instance.metadata('mac')}/interface-id`));
+  const command = new AssociateAddressCommand({
+    AllocationId: allocationId,
+    NetworkInterfaceId,
+    AllowReassociation: true,
+  });
+  await call('ec2:AssociateAddress', instance.ec2.send(command, { abortSignal: signal }));
+}
+
+async function describeInterface(
+  instance: Instance,
+  id: string,
+  signal: AbortSignal,
+): Promise<NetworkInterface> {
+  const command = new DescribeNetworkInterfacesCommand({ NetworkInterfaceIds: [id] });
+  const reply = await call(
+    'ec2:DescribeNetworkInterfaces',
+    instance.ec2.send(command, { abortSignal: signal }),
+  );
+  const [found] = reply.NetworkInterfaces ?? [];
+  if (found) return found;
+  throw new ManagerError('not-found', `there is no network interface ${id}`, {
+    hint: "correct the volume's tag",
+  });
+}
+
+async function attachAtFreeIndex(
+  instance: Instance,
+  NetworkInterfaceId: string,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let DeviceIndex = 1; ; DeviceIndex++) {
+    try {
+      const command = new AttachNetworkInterfaceCommand({
+        NetworkInterfaceId,
+        InstanceId: instance.id,
+        DeviceIndex,
+      });
+      await call('ec2:AttachNetworkInterface', instance.ec2.send(command, { abortSignal: signal }));
+      return;
+    } catch (error) {
+      if (DeviceIndex === LAST_DEVICE_INDEX || !/already has an interface attached/.test(messageOf(error)))
+        throw error;
+    }
+  }
+}

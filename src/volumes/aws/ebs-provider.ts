@@ -1,0 +1,135 @@
+import { isDeepStrictEqual } from 'node:util';
+import { within } from '../../runtime/clock.js';
+import { explain, ManagerError } from '../../runtime/errors.js';
+import { findDevice } from '../device.js';
+import { followSize } from '../growth.js';
+import type { Host } from '../host.js';
+import { keepTrying, type Runtime } from '../keep-trying.js';
+import { mountDisk, type MountedDisk, verifyMount } from '../mount.js';
+import { mountDirectory, mountPointOf } from '../mount-table.js';
+import type { Problems } from '../problems.js';
+import type { Acquisition, HostVolume, VolumeProvider } from '../provider.js';
+import { attachedTo, Attacher } from './attachment.js';
+import type { Instance } from './instance.js';
+import { listVolumes, namesOf, type Selector } from './tagged-volumes.js';
+import { readNotes, type VolumeNote, writeNote } from './volume-note.js';
+
+export interface EbsParts {
+  selector: Selector;
+  mountRoot: string | undefined;
+  instance: () => Promise<Instance>;
+  host: Host;
+  runtime: Runtime;
+  problems: Problems;
+  /** Brings up the address that a volume's tags name, if they name one. */
+  claimAddress(tags: Record<string, string>, acquisition: Acquisition): Promise<string | undefined>;
+}
+
+type Held = Pick<VolumeNote, 'volumeId' | 'deviceName' | 'tags' | 'address'>;
+
+export const AWS_PACE = { firstMs: 500, maxMs: 15_000 };
+const DEVICE_PACE = { firstMs: 50, maxMs: 500 };
+const MOUNT_PACE = { firstMs: 1000, maxMs: 30_000 };
+/** How long to look for a device before asking EC2 whether the volume is still attached. */
+const DEVICE_WAIT_MS = 60_000;
+/** How long a member whose volume is mounted waits for EC2. */
+const REFRESH_WAIT_MS = 2000;
+
+/** `--volume-provider=aws`: attach, find the device, mount. */
+export class EbsProvider implements VolumeProvider {
+  constructor(private readonly parts: EbsParts) {}
+
+  async address(acquisition: Acquisition): Promise<string> {
+    return (await keepTrying(this.parts.runtime, acquisition, AWS_PACE, this.parts.instance)).address;
+  }
+
+  async acquire(acquisition: Acquisition): Promise<HostVolume> {
+    const { runtime, selector, host, problems } = this.parts;
+    const instance = await keepTrying(runtime, acquisition, AWS_PACE, this.parts.instance);
+    const directory = mountDirectory(host, this.parts.mountRoot);
+    const attacher = new Attacher(selector, runtime);
+    const owner = {
+      clusterName: selector.clusterName,
+      volumeTags: selector.volumeTags,
+      instanceId: instance.id,
+    };
+
+    const { held, names, disk } = await keepTrying(runtime, acquisition, MOUNT_PACE, async () => {
+      const note = (await readNotes(host, directory)).find(({ clusterName, volumeTags, instanceId }) =>
+        isDeepStrictEqual({ clusterName, volumeTags, instanceId }, owner),
+      );
+      const held = note
+        ? await this.#refresh(note, instance, acquisition.signal)
+        : await keepTrying(runtime, acquisition, AWS_PACE, () =>
+            this.#attach(attacher, instance, acquisition.signal),
+          );
+      const names = namesOf(held, selector);
+      const disk = await this.#mount(held, instance, mountPointOf(directory, held.volumeId), acquisition);
+      return { held, names, disk };
+    });
+    const { volumeId, deviceName, tags } = held;
+    const address = held.address ?? (await this.parts.claimAddress(tags, acquisition));
+    // A full disk must not keep the member from starting.
+    await writeNote(host, disk.mountPoint, { ...owner, volumeId, deviceName, tags, address }).catch(
+      (error: unknown) => runtime.log.warn(`the next start will need EC2: ${explain(error)}`),
+    );
+    return {
+      ...names,
+      baseDir: host.path(disk.mountPoint),
+      volumeId,
+      zone: instance.zone,
+      address,
+      tags,
+      verify: async () => verifyMount(host, await findDevice(host, held), disk.mountPoint),
+      maintain: (signal) => followSize(disk, { host, runtime, problems }, signal),
+    };
+  }
+
+  async #attach(attacher: Attacher, instance: Instance, signal: AbortSignal): Promise<Held> {
+    const [first, ...others] = await attacher.attach(instance, signal);
+    if (!first) throw new ManagerError('failed', 'no volume is attached');
+    if (others.length > 0) {
+      const ids = others.map(({ volumeId }) => volumeId).join(' and ');
+      this.parts.problems.raise(
+        'surplus',
+        `this host uses ${first.volumeId} and also holds ${ids}; detach that for its own member`,
+      );
+    }
+    return first;
+  }
+
+  /** A mounted volume stays this member's whatever EC2 says. Only its tags may have changed. */
+  async #refresh(note: VolumeNote, instance: Instance, signal: AbortSignal): Promise<Held> {
+    const { runtime, selector } = this.parts;
+    const listing = listVolumes(instance.ec2, selector, signal).catch(() => []);
+    const volumes = await within(runtime.clock, REFRESH_WAIT_MS, listing, () => []);
+    const listed = attachedTo(instance.id, volumes).find(({ volumeId }) => volumeId === note.volumeId);
+    if (!listed)
+      runtime.log.info(`EC2 did not confirm ${note.volumeId}; going on with it, since it is mounted`);
+    return listed ?? note;
+  }
+
+  async #mount(
+    held: Held,
+    instance: Instance,
+    mountPoint: string,
+    acquisition: Acquisition,
+  ): Promise<MountedDisk> {
+    const { runtime, selector, host } = this.parts;
+    const giveUpMs = runtime.clock.monotonicMs() + DEVICE_WAIT_MS;
+    const appeared = await keepTrying(runtime, acquisition, DEVICE_PACE, async () =>
+      runtime.clock.monotonicMs() < giveUpMs ? findDevice(host, held) : undefined,
+    );
+    const device = appeared ?? (await findDevice(host, held));
+    const confirmOurs = async (): Promise<void> => {
+      const volumes = await listVolumes(instance.ec2, selector, acquisition.signal);
+      const listed = attachedTo(instance.id, volumes).find(({ volumeId }) => volumeId === held.volumeId);
+      if (listed && isDeepStrictEqual(await findDevice(host, listed), device)) return;
+      throw new ManagerError(
+        'conflict',
+        `${device.path} is blank, but EC2 does not confirm that it is ${held.volumeId}`,
+      );
+    };
+    return mountDisk({ host, device, mountPoint, confirmOurs, log: runtime.log });
+  }
+}

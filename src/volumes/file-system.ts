@@ -1,0 +1,81 @@
+import { constants } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { Device } from './device.js';
+import { complaint, type Host } from './host.js';
+
+const FILE_SYSTEMS = ['ext4', 'ext3', 'xfs'] as const;
+export type FileSystem = (typeof FILE_SYSTEMS)[number];
+
+const BLKID_FOUND_NOTHING = 2;
+const FSCK_UNCORRECTED = 4;
+const SAMPLE_BYTES = 1024 * 1024;
+
+/** What a device holds. Anything but a clear answer throws, so that doubt never reads as blank. */
+export async function probe(host: Host, device: Device): Promise<FileSystem | 'blank'> {
+  const outcome = await host.attempt('blkid', '-p', '-o', 'export', device.path);
+  if (outcome.status === BLKID_FOUND_NOTHING && outcome.stdout + outcome.stderr === '') {
+    await requireReadable(host, device);
+    return 'blank';
+  }
+  const field = (name: string): string | undefined =>
+    new RegExp(`^${name}=(.*)$`, 'm').exec(outcome.stdout)?.[1];
+  const [type, partitions] = [field('TYPE'), field('PTTYPE')];
+  if (outcome.status !== 0 || !(type ?? partitions)) throw unknown(device, `blkid: ${complaint(outcome)}`);
+  const known = FILE_SYSTEMS.find((each) => each === type);
+  if (known && !partitions) return known;
+  const found = partitions ? `a ${partitions} partition table` : `a ${type} signature`;
+  throw new ManagerError('refused', `${device.path} holds ${found}, so it is neither formatted nor mounted`, {
+    hint: `check the volume's tags; if its contents can go, run "wipefs --all ${device.path}"`,
+  });
+}
+
+/** blkid also finds nothing on a device that is gone, empty or unreadable. */
+async function requireReadable(host: Host, device: Device): Promise<void> {
+  try {
+    const handle = await open(host.path(device.path), 'r');
+    const { bytesRead } = await handle
+      .read(Buffer.alloc(SAMPLE_BYTES), 0, SAMPLE_BYTES, 0)
+      .finally(() => handle.close());
+    if (bytesRead < SAMPLE_BYTES) throw new Error(`only ${bytesRead} bytes of it can be read`);
+  } catch (error) {
+    throw unknown(device, messageOf(error));
+  }
+}
+
+function unknown(device: Device, why: string): ManagerError {
+  return new ManagerError('unavailable', `cannot tell what ${device.path} holds (${why})`, {
+    hint: 'it is left as it is; look for disk errors in dmesg',
+  });
+}
+
+/** Whether it is mounted in any namespace, or claimed by the kernel in another way. */
+export async function isInUse(host: Host, device: Device): Promise<boolean> {
+  try {
+    await (await open(host.path(device.path), constants.O_RDONLY | constants.O_EXCL)).close();
+    return false;
+  } catch (error) {
+    if (hasCode(error, 'EBUSY')) return true;
+    throw error;
+  }
+}
+
+export async function format(host: Host, device: Device): Promise<FileSystem> {
+  await host.run('mkfs.ext4', '-q', '-m0', device.path);
+  return 'ext4';
+}
+
+/** Makes the repairs that are safe unattended. xfs needs none: it replays its log when mounted. */
+export async function check(host: Host, device: Device, type: FileSystem): Promise<void> {
+  if (type === 'xfs') return;
+  const outcome = await host.attempt('e2fsck', '-p', device.path);
+  if (outcome.status < FSCK_UNCORRECTED) return;
+  throw new ManagerError('damaged', `the check of ${device.path} failed: ${complaint(outcome)}`, {
+    hint: `snapshot the volume, then run "e2fsck -f ${device.path}"`,
+  });
+}
+
+/** Fills the device. It is done while mounted, where the journal makes it safe against a crash. */
+export async function grow(host: Host, device: Device, type: FileSystem, mountPoint: string): Promise<void> {
+  await (type === 'xfs' ? host.run('xfs_growfs', '-d', mountPoint) : host.run('resize2fs', device.path));
+}

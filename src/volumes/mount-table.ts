@@ -1,0 +1,52 @@
+import { existsSync } from 'node:fs';
+import { readFile, realpath } from 'node:fs/promises';
+import path from 'node:path';
+import type { Host } from './host.js';
+
+export interface Mount {
+  /** `major:minor`. */
+  deviceNumber: string;
+  /** The directory of the file system that is mounted: `/` unless it is a bind mount of a part. */
+  subtree: string;
+  point: string;
+  source: string;
+  readOnly: boolean;
+}
+
+/** Where volumes are mounted: kOps' choice, unless `--mount-root` makes another. */
+export function mountDirectory(host: Host, mountRoot: string | undefined): string {
+  const root = path.resolve(mountRoot ?? '/mnt');
+  return root === '/mnt' && existsSync(host.path('/mnt/disks')) ? '/mnt/disks' : root;
+}
+
+export function mountPointOf(directory: string, volumeId: string): string {
+  return path.join(directory, `master-${volumeId}`);
+}
+
+/** The topmost mount on exactly this directory. */
+export async function mountAt(host: Host, point: string): Promise<Mount | undefined> {
+  const real = await resolveOnHost(host, point);
+  const table = await readFile(host.path(host.containerized ? '/proc/1' : '/proc/self', 'mountinfo'), 'utf8');
+  return table
+    .split('\n')
+    .map(parseLine)
+    .findLast((mount) => mount.point === real);
+}
+
+/** The kernel lists mount points with links followed, and some systems make /mnt a link. */
+async function resolveOnHost(host: Host, point: string): Promise<string> {
+  const real = await realpath(host.path(point)).catch(() => host.path(point));
+  return path.join('/', path.relative(host.path('/'), real));
+}
+
+function parseLine(line: string): Mount {
+  const fields = line
+    .split(' ')
+    .map((field) =>
+      field.replace(/\\(\d{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8))),
+    );
+  const [, , deviceNumber = '', subtree = '', point = '', options = ''] = fields;
+  const [, source = '', fileSystemOptions = ''] = fields.slice(fields.indexOf('-') + 1);
+  const readOnly = `${options},${fileSystemOptions}`.split(',').includes('ro');
+  return { deviceNumber, subtree, point, source, readOnly };
+}
