@@ -98,7 +98,7 @@ export async function deleteCommand(store: ObjectStore, key: string, options?: S
   if (!key.startsWith(CONTROL_PREFIX) || !key.endsWith(COMMAND_FILE)) {
     throw new ManagerError('usage', `${JSON.stringify(key)} is not a queued command`);
   }
-  const [failure] = await store.delete([key], options);
+  const [failure] = await store.delete([key], { ...options, hideIfKept: true });
   // A locked bucket keeps the old version, but the command no longer counts once it is hidden.
   if (failure && (await store.get(key, options))) {
     throw new ManagerError('denied', `cannot delete ${locationOf(store, key)}: ${failure.reason}`);

@@ -16,6 +16,11 @@ export interface StoreCall {
   signal?: AbortSignal | undefined;
 }
 
+export interface DeleteCall extends StoreCall {
+  /** Where a locked bucket keeps the versions, still make the key read as absent. It is reported all the same. */
+  hideIfKept?: boolean;
+}
+
 /**
  * The backup store. Keys are relative to its root, with `/` between segments.
  *
@@ -41,7 +46,7 @@ export interface ObjectStore {
   /** The names of the folders directly under the prefix, which is empty or ends in `/`, in ascending order. */
   listFolders(prefix: string, options?: StoreCall): Promise<string[]>;
   /** Deletes objects with all their versions, and returns those that could not be. A missing key is no failure. */
-  delete(keys: string[], options?: StoreCall): Promise<{ key: string; reason: string }[]>;
+  delete(keys: string[], options?: DeleteCall): Promise<{ key: string; reason: string }[]>;
   /** Removes what uploads that began before the given time left unfinished, and returns how many. */
   sweepUnfinished(beforeMs: number, options?: StoreCall): Promise<number>;
   /** Fails with `refused` if the store ignores the conditions of `put`. */

@@ -3,6 +3,7 @@ import { ManagerError, messageOf } from '../runtime/errors.js';
 import { FileStore } from './file-store.js';
 import { FOLDER_MODE } from './file-tree.js';
 import type { ObjectStore } from './object-store.js';
+import { s3Settings } from './s3-settings.js';
 import { parseStoreUrl } from './store-url.js';
 
 export interface StoreOptions {
@@ -21,7 +22,9 @@ export function checkStoreUrl(url: string): void {
 export async function openStore(url: string, options: StoreOptions): Promise<ObjectStore> {
   const location = parseStoreUrl(url);
   if (location.kind === 's3') {
-    throw new ManagerError('usage', 'S3 is not built in yet');
+    const settings = s3Settings(options.env, options.kmsKeyId);
+    const { S3Store } = await import('./s3-store.js');
+    return new S3Store(location, settings);
   }
   if (options.create) {
     await mkdir(location.root, { recursive: true, mode: FOLDER_MODE }).catch((cause: unknown) => {

@@ -43,6 +43,9 @@ export function parseStoreUrl(text: string): StoreLocation {
 
   const [bucket = '', ...segments] = rest.split('/');
   if (!/^[a-z\d][\w.-]{1,254}$/i.test(bucket)) return refuse('has no valid bucket name');
+  if (bucket.endsWith('--x-s3')) {
+    return refuse('is a directory bucket, which lists keys in no order', 'use a general purpose bucket');
+  }
   const prefix = segments.filter(Boolean).join('/');
   if (prefix && !isKey(prefix)) return refuse('has a prefix that is too long or has a "." or ".." part');
   return { kind: 's3', bucket, prefix: prefix && `${prefix}/` };

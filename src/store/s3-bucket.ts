@@ -1,0 +1,123 @@
+import { createHash } from 'node:crypto';
+import { S3Client } from '@aws-sdk/client-s3';
+import { MetadataService } from '@aws-sdk/ec2-metadata-service';
+import { systemClock } from '../runtime/clock.js';
+import { formatDuration } from '../runtime/duration.js';
+import { locationOf } from './keys.js';
+import type { StoreCall } from './object-store.js';
+import { regionNamedBy, s3Failure, type S3Purpose } from './s3-errors.js';
+import type { S3Settings } from './s3-settings.js';
+
+const FALLBACK_REGION = 'us-east-1';
+const CONNECT_TIMEOUT_MS = 5000;
+/** A body gets time for its size at this rate, 100 kB/s, on top of the usual deadline. */
+const SLOWEST_BYTES_PER_MS = 100;
+
+export interface S3Request extends StoreCall {
+  verb: string;
+  key: string;
+  action: string;
+  sizeBytes?: number;
+}
+
+/** Sends requests to one bucket, in its own region, each under a deadline and failing with a `ManagerError`. */
+export class S3Bucket {
+  readonly url: string;
+  readonly #clients = new Map<string, S3Client>();
+  #region: string | undefined;
+
+  constructor(
+    readonly name: string,
+    readonly prefix: string,
+    readonly settings: S3Settings,
+    readonly timeoutMs: number,
+  ) {
+    this.url = `s3://${name}/${prefix}`.slice(0, -1);
+    this.#region = settings.region;
+  }
+
+  object(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.name, Key: this.prefix + key };
+  }
+
+  purpose({ verb, key, action }: S3Request): S3Purpose {
+    return { verb, action, location: locationOf(this, key) };
+  }
+
+  send<T>(
+    request: S3Request,
+    call: (s3: S3Client, http: { abortSignal: AbortSignal }) => Promise<T>,
+  ): Promise<T> {
+    return this.bounded(request, async (abortSignal) => {
+      const region = this.#region ?? (await this.#firstRegion());
+      try {
+        const result = await call(this.#client(region), { abortSignal });
+        this.#region ??= region;
+        return result;
+      } catch (error) {
+        const own = regionNamedBy(error);
+        if (!own || own === region) throw error;
+        this.#region = own;
+        return call(this.#client(own), { abortSignal });
+      }
+    });
+  }
+
+  /** Rejects on time even where the work ignores its signal, as the SDK's search for credentials does. */
+  async bounded<T>(request: S3Request, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const limitMs = this.timeoutMs + (request.sizeBytes ?? 0) / SLOWEST_BYTES_PER_MS;
+    const controller = new AbortController();
+    const cancel = (): void => controller.abort(new Error('the call was cancelled'));
+    const cancelTimer = systemClock.after(limitMs, () =>
+      controller.abort(new Error(`no answer within ${formatDuration(limitMs)}`)),
+    );
+    request.signal?.addEventListener('abort', cancel);
+    try {
+      return await new Promise<T>((resolve, reject) => {
+        controller.signal.addEventListener('abort', () => reject(controller.signal.reason as Error));
+        if (request.signal?.aborted) cancel();
+        else work(controller.signal).then(resolve, reject);
+      });
+    } catch (error) {
+      throw s3Failure(error, this.purpose(request));
+    } finally {
+      cancelTimer();
+      request.signal?.removeEventListener('abort', cancel);
+    }
+  }
+
+  close(): void {
+    for (const client of this.#clients.values()) client.destroy();
+  }
+
+  /** A private subnet may reach no region but its own. */
+  async #firstRegion(): Promise<string> {
+    if (!this.settings.askMetadata) return FALLBACK_REGION;
+    return new MetadataService({ httpOptions: { timeout: 1000 }, retries: 0 })
+      .request('/latest/meta-data/placement/region', {})
+      .catch(() => FALLBACK_REGION);
+  }
+
+  #client(region: string): S3Client {
+    const { endpoint, credentials, dualStack } = this.settings;
+    const client =
+      this.#clients.get(region) ??
+      new S3Client({
+        region,
+        endpoint,
+        credentials: credentials && { ...credentials },
+        forcePathStyle: endpoint !== undefined,
+        useDualstackEndpoint: dualStack,
+        // Bodies carry Content-MD5 instead, which locked buckets accept and every S3 look-alike knows.
+        requestChecksumCalculation: 'WHEN_REQUIRED',
+        responseChecksumValidation: 'WHEN_REQUIRED',
+        requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS },
+      });
+    this.#clients.set(region, client);
+    return client;
+  }
+}
+
+export function contentMd5(body: Buffer | string): string {
+  return createHash('md5').update(body).digest('base64');
+}

@@ -1,0 +1,207 @@
+import type { Readable } from 'node:stream';
+import {
+  GetObjectCommand,
+  ListMultipartUploadsCommand,
+  ListObjectsV2Command,
+  type ListObjectsV2CommandOutput,
+} from '@aws-sdk/client-s3';
+import { ManagerError } from '../runtime/errors.js';
+import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from './keys.js';
+import type {
+  DeleteCall,
+  ListedObject,
+  ObjectStore,
+  PutCondition,
+  StoreCall,
+  StoredObject,
+} from './object-store.js';
+import { S3Bucket, type S3Request } from './s3-bucket.js';
+import { deleteAllVersions } from './s3-delete.js';
+import { changedByAnother, isS3Error, s3Failure } from './s3-errors.js';
+import { probeConditions } from './s3-probe.js';
+import type { S3Settings } from './s3-settings.js';
+import { S3Writer } from './s3-writer.js';
+
+const DEFAULT_TIMEOUT_MS = 15_000;
+
+/** A store under one prefix of an S3 bucket. */
+export class S3Store implements ObjectStore {
+  readonly url: string;
+  readonly #bucket: S3Bucket;
+  readonly #writer: S3Writer;
+
+  constructor(
+    { bucket, prefix }: { bucket: string; prefix: string },
+    settings: S3Settings,
+    { timeoutMs = DEFAULT_TIMEOUT_MS }: { timeoutMs?: number } = {},
+  ) {
+    this.#bucket = new S3Bucket(bucket, prefix, settings, timeoutMs);
+    this.#writer = new S3Writer(this.#bucket);
+    this.url = this.#bucket.url;
+  }
+
+  async get(key: string, options?: StoreCall): Promise<StoredObject | undefined> {
+    const object = await this.#open(key, options);
+    if (!object) return undefined;
+    const chunks: Buffer[] = [];
+    for await (const chunk of object.body) {
+      checkSmall(locationOf(this, key), object.sizeBytes);
+      chunks.push(chunk);
+    }
+    return { body: Buffer.concat(chunks), version: object.version };
+  }
+
+  async put(
+    key: string,
+    body: Buffer | string,
+    options: StoreCall & { condition?: PutCondition | undefined } = {},
+  ): Promise<string> {
+    checkKey(key);
+    const { condition, signal } = options;
+    // MinIO lets If-Match pass when the key is missing.
+    if (condition && 'ifVersion' in condition && this.#bucket.settings.endpoint) {
+      const current = await this.get(key, options);
+      if (current?.version !== condition.ifVersion) throw changedByAnother(locationOf(this, key));
+    }
+    return this.#writer.put(key, Buffer.from(body), signal, condition).catch((error: unknown) => {
+      throw isS3Error(error, 'NoSuchKey') ? changedByAnother(locationOf(this, key), error) : error;
+    });
+  }
+
+  async download(
+    key: string,
+    options?: StoreCall,
+  ): Promise<{ sizeBytes: number; body: AsyncIterable<Buffer> }> {
+    const object = await this.#open(key, options);
+    if (!object) throw new ManagerError('not-found', `${locationOf(this, key)} does not exist`);
+    return object;
+  }
+
+  async upload(key: string, body: AsyncIterable<Buffer>, options?: StoreCall): Promise<void> {
+    checkKey(key);
+    await this.#writer.upload(key, body, options?.signal);
+  }
+
+  async *list(prefix: string, options?: StoreCall & { after?: string }): AsyncIterable<ListedObject> {
+    const root = this.#bucket.prefix;
+    const input = options?.after ? { StartAfter: root + options.after } : {};
+    for await (const page of this.#pages(prefix, input, options)) {
+      for (const { Key = '', Size = 0, LastModified } of page.Contents ?? []) {
+        const key = Key.slice(root.length);
+        // The console makes a folder by writing a key that ends in a slash.
+        if (isKey(key)) yield { key, sizeBytes: Size, modifiedMs: LastModified?.getTime() ?? 0 };
+      }
+    }
+  }
+
+  async listFolders(prefix: string, options?: StoreCall): Promise<string[]> {
+    const names: string[] = [];
+    const start = this.#bucket.prefix.length + prefix.length;
+    for await (const page of this.#pages(prefix, { Delimiter: '/' }, options)) {
+      for (const { Prefix = '' } of page.CommonPrefixes ?? []) names.push(Prefix.slice(start, -1));
+    }
+    return names.filter(isSegment).sort();
+  }
+
+  async delete(keys: string[], options?: DeleteCall): Promise<{ key: string; reason: string }[]> {
+    keys.forEach(checkKey);
+    return deleteAllVersions(this.#bucket, keys, options);
+  }
+
+  /** kOps' IAM policy allows none of this. There it removes nothing, and a lifecycle rule must do the job. */
+  async sweepUnfinished(beforeMs: number, { signal }: StoreCall = {}): Promise<number> {
+    const { name, prefix, settings } = this.#bucket;
+    const request = { verb: 'list the uploads to', key: '', action: 's3:ListBucketMultipartUploads', signal };
+    // MinIO takes the prefix for a whole key.
+    const input = { Bucket: name, Prefix: settings.endpoint ? undefined : prefix };
+    let swept = 0;
+    try {
+      for (let markers = {}; ;) {
+        const page = await this.#bucket.send(request, (s3, http) =>
+          s3.send(new ListMultipartUploadsCommand({ ...input, ...markers }), http),
+        );
+        for (const { Key, UploadId, Initiated } of page.Uploads ?? []) {
+          if (!Key?.startsWith(prefix) || !UploadId || !Initiated || Initiated.getTime() >= beforeMs)
+            continue;
+          await this.#writer.abort(Key.slice(prefix.length), UploadId, signal).catch((error: unknown) => {
+            if (!isS3Error(error, 'NoSuchUpload')) throw error;
+          });
+          swept += 1;
+        }
+        if (!page.IsTruncated || !(page.NextKeyMarker || page.NextUploadIdMarker)) return swept;
+        markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
+      }
+    } catch (error) {
+      if (isS3Error(error, 'AccessDenied')) return swept;
+      throw error;
+    }
+  }
+
+  checkConditionalWrites(options?: StoreCall): Promise<void> {
+    return probeConditions(this.#writer, this.url, options?.signal);
+  }
+
+  close(): void {
+    this.#bucket.close();
+  }
+
+  /** Only NoSuchKey means absent. A 404 may also be a missing bucket, or a proxy's. */
+  async #open(
+    key: string,
+    { signal }: StoreCall = {},
+  ): Promise<{ sizeBytes: number; version: string; body: AsyncIterable<Buffer> } | undefined> {
+    checkKey(key);
+    const action = 's3:GetObject, and s3:ListBucket to tell that a key is missing';
+    const request = { verb: 'read', key, action, signal };
+    try {
+      const {
+        Body,
+        ContentLength = 0,
+        ETag = '',
+      } = await this.#bucket.send(request, (s3, http) =>
+        s3.send(new GetObjectCommand(this.#bucket.object(key)), http),
+      );
+      // A failure before the first read surfaces at that read.
+      const stream = (Body as Readable).on('error', () => {});
+      return { sizeBytes: ContentLength, version: ETag, body: this.#chunks(stream, request) };
+    } catch (error) {
+      if (isS3Error(error, 'NoSuchKey')) return undefined;
+      throw error;
+    }
+  }
+
+  async *#chunks(stream: Readable, request: S3Request): AsyncGenerator<Buffer> {
+    const chunks = stream[Symbol.asyncIterator]() as AsyncIterator<Buffer>;
+    try {
+      for (;;) {
+        const next = await this.#bucket.bounded(request, () => chunks.next());
+        if (next.done) return;
+        yield next.value;
+      }
+    } finally {
+      stream.destroy();
+    }
+  }
+
+  async *#pages(
+    prefix: string,
+    extra: object,
+    { signal }: StoreCall = {},
+  ): AsyncGenerator<ListObjectsV2CommandOutput> {
+    folderOf(prefix);
+    const request = { verb: 'list', key: prefix, action: 's3:ListBucket', signal };
+    const input = { Bucket: this.#bucket.name, Prefix: this.#bucket.prefix + prefix, ...extra };
+    let token: string | undefined;
+    do {
+      const page = await this.#bucket.send(request, (s3, http) =>
+        s3.send(new ListObjectsV2Command({ ...input, ContinuationToken: token }), http),
+      );
+      token = page.IsTruncated ? page.NextContinuationToken : undefined;
+      // A short list, or some other server's 200, must not read as "no backups".
+      if (page.IsTruncated !== false && !token) {
+        throw s3Failure(new Error('the listing is incomplete'), this.#bucket.purpose(request));
+      }
+      yield page;
+    } while (token);
+  }
+}

@@ -1,0 +1,4 @@
+import { keepsTheContract } from './contract.js';
+import { MemoryStore } from './memory-store.js';
+
+describe('the in-memory store', () => keepsTheContract(() => new MemoryStore()));

@@ -1,0 +1,228 @@
+import { buffer } from 'node:stream/consumers';
+import {
+  HeadObjectCommand,
+  ListMultipartUploadsCommand,
+  ListObjectVersionsCommand,
+  PutBucketEncryptionCommand,
+} from '@aws-sdk/client-s3';
+import { expect } from 'chai';
+import { deleteCommand, listCommands, queueRestore } from '../../src/store/commands.js';
+import { openStore } from '../../src/store/open.js';
+import { s3Settings } from '../../src/store/s3-settings.js';
+import { S3Store } from '../../src/store/s3-store.js';
+import { startMinio } from '../parts/minio.js';
+import { needs } from '../parts/needs.js';
+import { chunksOf, fails, keepsTheContract, keysOf, MIB } from './contract.js';
+import { refuse, startS3Front } from './s3-front.js';
+
+describe('the S3 store', () => {
+  needs('minio');
+  let minio, encrypting, front;
+  const opened = [];
+  before(async () => {
+    await Promise.all([
+      startMinio().then((started) => (minio = started)),
+      startMinio({ kmsKeyId: 'backups' }).then((started) => (encrypting = started)),
+    ]);
+  });
+  after(() => Promise.all([minio?.stop(), encrypting?.stop()]));
+  beforeEach(async () => (front = await startS3Front(minio.endpoint)));
+  afterEach(() => {
+    for (const store of opened.splice(0)) store.close();
+    front.stop();
+  });
+
+  async function open(bucket, env, kmsKeyId?) {
+    opened.push(await openStore(`s3://${bucket}/etcd/main`, { env, kmsKeyId }));
+    return opened.at(-1);
+  }
+  const viaFront = (extra = {}) => ({ ...minio.env, S3_ENDPOINT: front.endpoint, ...extra });
+  const fronted = async (extra?) => open(await minio.bucket(), viaFront(extra));
+  const large = () => chunksOf(Buffer.alloc(9 * MIB));
+  async function versions(Bucket) {
+    const { Versions = [], DeleteMarkers = [] } = await minio.client.send(
+      new ListObjectVersionsCommand({ Bucket }),
+    );
+    return [...Versions, ...DeleteMarkers].map(({ Key }) => Key);
+  }
+
+  keepsTheContract(async () => open(await minio.bucket(), minio.env));
+
+  it('lists and deletes more than a page of objects', async () => {
+    const bucket = await minio.bucket({ versioned: true });
+    const store = await open(bucket, minio.env);
+    const keys = Array.from({ length: 1005 }, (_, index) => `journal/${String(index).padStart(4, '0')}`);
+    for (let at = 0; at < keys.length; at += 15) {
+      await Promise.all(keys.slice(at, at + 15).map((key) => store.put(key, 'x')));
+    }
+    expect(await keysOf(store)).to.deep.equal(keys);
+    expect(await store.delete(keys.slice(1))).to.deep.equal([]);
+    expect(await versions(bucket)).to.deep.equal(['etcd/main/journal/0000']);
+  }).timeout(120_000);
+
+  it('deletes every version of a key', async () => {
+    const bucket = await minio.bucket({ versioned: true });
+    const store = await open(bucket, minio.env);
+    for (const [key, body] of ['a1', 'a2', 'b1']) await store.put(key, body);
+    expect(await store.delete(['a'])).to.deep.equal([]);
+    expect(await versions(bucket)).to.deep.equal(['etcd/main/b']);
+  });
+
+  it('works in a locked bucket, where backups stay listed and commands still go away', async () => {
+    const store = await open(await minio.bucket({ locked: true }), minio.env);
+    await store.checkConditionalWrites();
+    await store.checkConditionalWrites();
+    await store.upload('backup/data', large());
+    const [failure] = await store.delete(['backup/data']);
+    expect(failure.key).to.equal('backup/data');
+    expect(failure.reason).to.match(/WORM|locked/);
+    expect(await keysOf(store, 'backup/')).to.deep.equal(['backup/data']);
+    const spec = { memberCount: 3, etcdVersion: '3.5.16' };
+    await deleteCommand(store, (await queueRestore(store, { backup: 'b', spec, wallMs: 0 })).key);
+    expect((await listCommands(store)).commands).to.deep.equal([]);
+  });
+
+  it('encrypts with the KMS key given, else as the bucket says, else with AES256', async () => {
+    const Bucket = await encrypting.bucket();
+    const encryption = async (key, kmsKeyId?) => {
+      const store = await open(Bucket, encrypting.env, kmsKeyId);
+      await (key === 'large' ? store.upload(key, large()) : store.put(key, 'x'));
+      const head = await encrypting.client.send(new HeadObjectCommand({ Bucket, Key: `etcd/main/${key}` }));
+      return head.SSEKMSKeyId ?? head.ServerSideEncryption;
+    };
+    expect(await encryption('small')).to.equal('AES256');
+    expect(await encryption('small', 'backups')).to.match(/:backups$/);
+    expect(await encryption('large', 'backups')).to.match(/:backups$/);
+    const Rules = [
+      { ApplyServerSideEncryptionByDefault: { SSEAlgorithm: 'aws:kms', KMSMasterKeyID: 'backups' } },
+    ];
+    await encrypting.client.send(
+      new PutBucketEncryptionCommand({ Bucket, ServerSideEncryptionConfiguration: { Rules } }),
+    );
+    expect(await encryption('small')).to.match(/:backups$/);
+  });
+
+  it('never drops a KMS key that the server cannot use', async () => {
+    const store = await open(await minio.bucket(), minio.env, 'backups');
+    await fails(store.put('a', 'x'), 'unavailable', 'KMS');
+    expect(await keysOf(store)).to.deep.equal([]);
+  });
+
+  it('sends a small upload as one request, with the ACL', async () => {
+    const store = await fronted({ KOPS_STATE_S3_ACL: ' private ' });
+    await store.put('first', 'x');
+    front.requests.length = 0;
+    await store.upload('small', chunksOf(Buffer.alloc(MIB)));
+    expect(front.requests.map(({ method, headers }) => [method, headers['x-amz-acl']])).to.deep.equal([
+      ['PUT', 'private'],
+    ]);
+  });
+
+  it('stops reading the body while parts are stuck, and gives up when cancelled', async () => {
+    const store = await fronted();
+    const controller = new AbortController();
+    let stuck = 0;
+    front.intercept = ({ url }) => url.includes('partNumber') && (++stuck < 3 || !controller.abort());
+    let readMib = 0;
+    async function* endless() {
+      for (; ; readMib++) yield Buffer.alloc(MIB);
+    }
+    await fails(store.upload('a', endless(), controller), 'unavailable', 'cancelled');
+    expect(readMib).to.be.below(32);
+  });
+
+  it('reports the real failure where it may not abort, and sweeps the upload once it may', async () => {
+    const Bucket = await minio.bucket();
+    const store = await open(Bucket, viaFront());
+    front.intercept = ({ method, url }, response) =>
+      (method === 'DELETE' || (url.includes('uploadId') && method === 'POST')) &&
+      refuse(response, 403, 'AccessDenied');
+    await fails(store.upload('backup/data', large()), 'denied', 's3:PutObject');
+    expect(await store.sweepUnfinished(Date.now() + 60_000)).to.equal(0);
+    front.intercept = () => false;
+    expect(await store.sweepUnfinished(Date.now() - 600_000)).to.equal(0);
+    expect(await store.sweepUnfinished(Date.now() + 60_000)).to.equal(1);
+    const left = await minio.client.send(
+      new ListMultipartUploadsCommand({ Bucket, Prefix: 'etcd/main/backup/data' }),
+    );
+    expect(left.Uploads).to.equal(undefined);
+  });
+
+  it('sees an error in the body of a completed upload', async () => {
+    const store = await fronted();
+    front.intercept = ({ method, url }, response) =>
+      method === 'POST' && url.includes('uploadId') && refuse(response, 200, 'InternalError');
+    await fails(store.upload('a', large()), 'unavailable', 'InternalError');
+  });
+
+  it('names the IAM action that is missing', async () => {
+    const store = await fronted();
+    front.intercept = (_, response) => refuse(response, 403, 'AccessDenied');
+    await fails(store.get('a'), 'denied', 's3:GetObject', 's3:ListBucket');
+    await fails(store.put('a', 'x'), 'denied', 's3:PutObject', '/etcd/main/a');
+    await fails(store.listFolders(''), 'denied', 's3:ListBucket');
+    await fails(store.delete(['a']), 'denied', 's3:DeleteObject');
+    const message = 'User: x is not authorized to perform: kms:Decrypt on resource: y';
+    front.intercept = (_, response) => refuse(response, 403, 'AccessDenied', { message });
+    await fails(store.get('a'), 'denied', 'it needs kms:Decrypt');
+  });
+
+  it('never takes a failure for an absence', async () => {
+    const missing = await open('no-such-bucket', minio.env);
+    await fails(missing.get('a'), 'unavailable', 'NoSuchBucket');
+    await fails(keysOf(missing), 'unavailable', 'NoSuchBucket');
+    await fails((await fronted({ S3_SECRET_ACCESS_KEY: 'wrong' })).get('a'), 'denied', 'credentials');
+    const store = await fronted();
+    front.intercept = (_, response) => response.writeHead(404).end();
+    await fails(store.get('a'), 'unavailable');
+    front.intercept = (_, response) => response.end('<html></html>');
+    await fails(store.listFolders(''), 'unavailable', 'incomplete');
+    front.intercept = (_, response) =>
+      response.writeHead(200, { 'content-length': 10 }).write('half', () => response.destroy());
+    await fails(store.get('a'), 'unavailable');
+  });
+
+  it('gives up on a server that stalls before or during its answer', async () => {
+    const store = new S3Store({ bucket: 'any', prefix: '' }, s3Settings(viaFront()), { timeoutMs: 300 });
+    opened.push(store);
+    front.intercept = () => true;
+    await fails(store.get('a'), 'unavailable', 'no answer within 300ms');
+    front.intercept = (_, response) => response.writeHead(200, { 'content-length': 10 }).write('half');
+    await fails(
+      store.download('a').then(({ body }) => buffer(body)),
+      'unavailable',
+      'no answer',
+    );
+  });
+
+  it("moves to the bucket's own region, and stays there", async () => {
+    const store = await fronted({ S3_REGION: 'eu-west-1' });
+    const regionOf = ({ headers }) => headers.authorization.split('/')[2];
+    const headers = { 'x-amz-bucket-region': 'us-east-1' };
+    front.intercept = (request, response) =>
+      regionOf(request) !== 'us-east-1' && refuse(response, 301, 'PermanentRedirect', { headers });
+    await store.get('a');
+    await store.get('a');
+    expect(front.requests.map(regionOf)).to.deep.equal(['eu-west-1', 'us-east-1', 'us-east-1']);
+  });
+
+  for (const header of ['If-None-Match', 'If-Match']) {
+    it(`refuses a store that ignores ${header}`, async () => {
+      const store = await fronted();
+      front.intercept = ({ headers }, response) => headers[header.toLowerCase()] && response.end();
+      await fails(store.checkConditionalWrites(), 'refused', `ignores ${header}`);
+    });
+  }
+
+  it("takes AWS's answers to a race and to a vanished key as conflicts", async () => {
+    const store = await fronted();
+    const condition = { ifVersion: await store.put('a', '1') };
+    for (const [status, code] of [
+      [409, 'ConditionalRequestConflict'],
+      [404, 'NoSuchKey'],
+    ]) {
+      front.intercept = ({ method }, response) => method === 'PUT' && refuse(response, status, code);
+      await fails(store.put('a', '2', { condition }), 'conflict');
+    }
+  });
+});
