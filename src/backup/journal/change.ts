@@ -1,0 +1,27 @@
+export interface KeyEvent {
+  key: Buffer;
+  /** Undefined for a delete. */
+  value: Buffer | undefined;
+  /** 0 for none. */
+  lease: bigint;
+  /** As the lease was granted. A watch does not say, so it is 0 until `LeaseTtls` fills it in. */
+  ttlSeconds: number;
+}
+
+/** All that one revision did, in etcd's order. Nothing ever splits it. */
+export interface Change<Event extends KeyEvent = KeyEvent> {
+  revision: bigint;
+  receivedMs: number;
+  events: Event[];
+}
+
+/** An event costs about this much memory beyond its key and value. */
+const EVENT_OVERHEAD_BYTES = 200;
+
+export function weightBytes({ events }: Change): number {
+  return events.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0) +
+    events.length * EVENT_OVERHEAD_BYTES;
+}
+
+export const maxRevision = (...revisions: bigint[]): bigint => revisions.reduce((a, b) => (a > b ? a : b), 0n);
+export const minRevision = (a: bigint, b: bigint): bigint => (a < b ? a : b);

@@ -1,0 +1,21 @@
+import * as z from 'zod';
+import { lineageSchema } from '../../cluster/lineage.js';
+import { bigintText } from '../../runtime/json.js';
+
+/** A moment, resolved. It is plain data, so that an operation can keep it in the record. */
+export const momentPlanSchema = z.object({
+  /** Absent for a backup that no journal can follow: one of kOps', or an uploaded one. */
+  lineage: lineageSchema.optional(),
+  /** The backup to start from. */
+  base: z.string(),
+  /** A snapshot may hold a few revisions more than its description says. These earlier backups then stand in. */
+  fallbacks: z.array(z.string()),
+  /** The last revision to replay. 0 for a backup of kOps', which does not say. */
+  revision: bigintText,
+  timeMs: z.number(),
+  /** False if a base that holds later revisions is welcome as it is. */
+  exact: z.boolean(),
+  /** What the operator should read before agreeing. */
+  notes: z.array(z.string()),
+});
+export type MomentPlan = z.infer<typeof momentPlanSchema>;

@@ -1,0 +1,88 @@
+import type { Change, KeyEvent } from './change.js';
+
+const CHANGE_HEAD_BYTES = 24;
+const EVENT_HEAD_BYTES = 24;
+/** Stands for the value's length in a delete. */
+const DELETED = 0xffffffff;
+/** A range delete of a few million keys fits. */
+export const LARGEST_RECORD_BYTES = 512 * 2 ** 20;
+
+/** Lays changes out as docs/journal.md specifies, one length-prefixed record each. */
+export function encodeRecords(changes: Change[]): Buffer {
+  const sizes = changes.map(recordBytes);
+  const out = Buffer.allocUnsafe(sizes.reduce((a, b) => a + b, 0));
+  let at = 0;
+  for (const [index, { revision, receivedMs, events }] of changes.entries()) {
+    at = out.writeUInt32BE(sizes[index] ?? 0, at);
+    at = out.writeBigInt64BE(revision, at);
+    at = out.writeBigInt64BE(BigInt(receivedMs), at);
+    at = out.writeUInt32BE(events.length, at);
+    for (const { key, value, lease, ttlSeconds } of events) {
+      at = out.writeUInt32BE(key.length, at);
+      at = out.writeUInt32BE(value?.length ?? DELETED, at);
+      at = out.writeBigInt64BE(lease, at);
+      at = out.writeBigInt64BE(BigInt(ttlSeconds), at);
+      at += key.copy(out, at);
+      at += value?.copy(out, at) ?? 0;
+    }
+  }
+  return out;
+}
+
+export function recordBytes({ events }: Change): number {
+  return events.reduce(
+    (sum, { key, value }) => sum + EVENT_HEAD_BYTES + key.length + (value?.length ?? 0),
+    CHANGE_HEAD_BYTES,
+  );
+}
+
+/** Yields the records that each chunk completes, holding no more than a chunk and one record. */
+export async function* decodeRecords(chunks: AsyncIterable<Buffer>): AsyncGenerator<Change[]> {
+  let held: Buffer[] = [];
+  let heldBytes = 0;
+  let wantedBytes = 4;
+  for await (const chunk of chunks) {
+    held.push(chunk);
+    heldBytes += chunk.length;
+    if (heldBytes < wantedBytes) continue;
+    let rest = Buffer.concat(held);
+    const changes: Change[] = [];
+    while (rest.length >= (wantedBytes = nextRecordBytes(rest))) {
+      changes.push(decodeRecord(rest.subarray(0, wantedBytes)));
+      rest = rest.subarray(wantedBytes);
+    }
+    held = [rest];
+    heldBytes = rest.length;
+    yield changes;
+  }
+  if (heldBytes > 0) throw new Error('its last record is cut short');
+}
+
+function nextRecordBytes(data: Buffer): number {
+  if (data.length < 4) return 4;
+  const size = data.readUInt32BE(0);
+  if (size < CHANGE_HEAD_BYTES || size > LARGEST_RECORD_BYTES) throw new Error(`a record claims ${size} bytes`);
+  return size;
+}
+
+function decodeRecord(record: Buffer): Change {
+  const revision = record.readBigInt64BE(4);
+  const events: KeyEvent[] = [];
+  let at = CHANGE_HEAD_BYTES;
+  while (at + EVENT_HEAD_BYTES <= record.length) {
+    const valueBytes = record.readUInt32BE(at + 4);
+    const keyEnd = at + EVENT_HEAD_BYTES + record.readUInt32BE(at);
+    const end = valueBytes === DELETED ? keyEnd : keyEnd + valueBytes;
+    events.push({
+      key: record.subarray(at + EVENT_HEAD_BYTES, keyEnd),
+      value: valueBytes === DELETED ? undefined : record.subarray(keyEnd, end),
+      lease: record.readBigInt64BE(at + 8),
+      ttlSeconds: Number(record.readBigInt64BE(at + 16)),
+    });
+    at = end;
+  }
+  if (at !== record.length || events.length === 0 || events.length !== record.readUInt32BE(20)) {
+    throw new Error(`the record of revision ${revision} is malformed`);
+  }
+  return { revision, receivedMs: Number(record.readBigInt64BE(12)), events };
+}

@@ -1,0 +1,187 @@
+import { describePoint } from '../../cluster/journal-facts.js';
+import type { Point } from '../../cluster/journal-facts.js';
+import type { Lineage } from '../../cluster/lineage.js';
+import { describeMoment } from '../../cluster/moment.js';
+import type { Moment } from '../../cluster/moment.js';
+import { ManagerError } from '../../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../../store/object-store.js';
+import { backupsNewestFirst, isLatestCandidate } from '../catalog.js';
+import type { Backup } from '../catalog.js';
+import { basesOf } from './bases.js';
+import { maxRevision } from './change.js';
+import { spansOf } from './coverage.js';
+import type { Covered } from './coverage.js';
+import { furthest, isSegment, journalFolder, listEntries, sameLineage } from './entries.js';
+import type { Entry } from './entries.js';
+import type { MomentPlan } from './plan.js';
+import { missingSegment, readJournal } from './read.js';
+
+interface History {
+  lineage: Lineage;
+  entries: Entry[];
+  spans: Covered[];
+}
+
+/** Earlier backups to try if the nearest one turns out to hold revisions past the target. */
+const FALLBACKS = 2;
+
+/** Decides which backup and which revisions make up a moment. It changes nothing. */
+export async function resolveMoment(
+  store: ObjectStore,
+  moment: Moment,
+  call: StoreCall = {},
+): Promise<MomentPlan> {
+  const attempt = async (): Promise<MomentPlan> => {
+    const notes: string[] = [];
+    const backups: Backup[] = [];
+    const onUnreadable = (name: string): void => void notes.push(`backup ${name} is unreadable and was not used`);
+    for await (const backup of backupsNewestFirst(store, { ...call, onUnreadable })) backups.push(backup);
+    const histories = historiesOf(backups, await listEntries(store, undefined, call));
+    const plan =
+      moment.kind === 'latest'
+        ? planLatest(store, histories.at(-1), backups.find(isLatestCandidate))
+        : await planExact(store, histories, moment, call);
+    return { ...plan, notes: [...plan.notes, ...notes] };
+  };
+  // A listing that straddles a merge shows a hole that is not there.
+  return attempt().catch((error: unknown) => {
+    if (error instanceof ManagerError && error.code === 'damaged') return attempt();
+    throw error;
+  });
+}
+
+/** Oldest first. Epochs order one cluster's histories, since clocks can be wrong. */
+function historiesOf(backups: Backup[], all: Entry[]): History[] {
+  const bases = basesOf(backups);
+  const newestMs = (uid: string): number =>
+    Math.max(...bases.filter((base) => base.lineage.clusterUid === uid).map((base) => base.timeMs));
+  return [...new Map(bases.map(({ lineage }) => [journalFolder(lineage), lineage]))]
+    .sort(([, a], [, b]) => newestMs(a.clusterUid) - newestMs(b.clusterUid) || a.epoch - b.epoch)
+    .map(([folder, lineage]) => {
+      const entries = all.filter(({ key }) => key.startsWith(folder));
+      const own = bases.filter((base) => sameLineage(base.lineage, lineage));
+      return { lineage, entries, spans: spansOf(own, entries) };
+    });
+}
+
+function planLatest(store: ObjectStore, history: History | undefined, newest: Backup | undefined): MomentPlan {
+  const span = history?.spans.at(-1);
+  // kOps' backups and uploaded ones belong to no lineage, so only their time can be compared.
+  if (newest && !newest.sidecar?.lineage && (!span || newest.takenMs > span.to.timeMs)) {
+    const { name, takenMs, sidecar } = newest;
+    return { base: name, fallbacks: [], revision: sidecar?.revision ?? 0n, timeMs: takenMs, exact: false, notes: [] };
+  }
+  if (!history || !span) {
+    throw new ManagerError('not-found', `there is no backup to restore in ${store.url}`, {
+      hint: 'check --backup-store; `etcd-manager-ctl backup list` shows the backups',
+    });
+  }
+  const hole = holeAfter(history, span);
+  if (hole && !hole.recorded) throw missingSegment(history.lineage, hole.first, hole.last);
+  const lost = hole && `revisions from ${hole.first} on cannot be restored: no backup follows the journal's gap`;
+  return { ...planOf(history, span, span.to), exact: false, notes: lost ? [lost] : [] };
+}
+
+async function planExact(
+  store: ObjectStore,
+  histories: History[],
+  moment: Exclude<Moment, { kind: 'latest' }>,
+  call: StoreCall,
+): Promise<MomentPlan> {
+  const past = (point: Point): number =>
+    moment.kind === 'time' ? point.timeMs - moment.timeMs : Number(point.revision - moment.revision);
+  const all = histories.flatMap((history) => history.spans.map((span) => ({ history, span })));
+  const begun = all.filter(({ span }) => past(span.from) <= 0);
+  const holding = begun.findLast(({ span }) => past(span.to) >= 0);
+  const before = holding ?? begun.at(-1);
+  if (holding) {
+    const { history, span } = holding;
+    const point = await pointIn(store, history, span, moment, call);
+    const plan = planOf(history, span, point);
+    const isBackup = span.bases.some((base) => base.revision === point.revision);
+    return { ...plan, exact: moment.kind === 'revision' || !isBackup };
+  }
+  const after = all.find(({ span }) => past(span.from) > 0);
+  const hole = before && holeAfter(before.history, before.span);
+  // Nothing is written while a cluster is idle, so its last revision stands until its epoch ends.
+  if (moment.kind === 'time' && before && !hole && before.span === before.history.spans.at(-1)) {
+    const note = `epoch ${before.history.lineage.epoch} has nothing stored after ${describePoint(before.span.to)}`;
+    return { ...planOf(before.history, before.span, before.span.to), exact: false, notes: [note] };
+  }
+  const nearest = [before?.span.to, after?.span.from].flatMap((point) => (point ? describePoint(point) : []));
+  const hint =
+    nearest.length > 0
+      ? `the nearest that can be restored: ${nearest.join(' and ')}`
+      : 'no backup here has a journal; restore a backup by its name';
+  if (before && hole && !hole.recorded && before.history.entries.some((entry) => entry.first < hole.first)) {
+    throw missingSegment(before.history.lineage, hole.first, hole.last, hint);
+  }
+  const why = hole?.recorded ? 'falls in a gap of the journal' : 'is outside what the journal holds';
+  throw new ManagerError('refused', `${describeMoment(moment)} ${why}`, { hint });
+}
+
+/** What stops a span short of later entries. */
+function holeAfter({ entries }: History, span: Covered): { first: bigint; last: bigint; recorded: boolean } | undefined {
+  const first = span.to.revision + 1n;
+  const later = entries.filter((entry) => entry.last >= first);
+  const [next] = later;
+  return next && { first, last: next.first - 1n, recorded: next.first <= first };
+}
+
+/** A time means the last revision that is known to have been written by then. */
+async function pointIn(
+  store: ObjectStore,
+  { lineage, entries }: History,
+  span: Covered,
+  moment: Exclude<Moment, { kind: 'latest' }>,
+  call: StoreCall,
+): Promise<Point> {
+  const reached = (point: Point): boolean =>
+    moment.kind === 'time' ? point.timeMs <= moment.timeMs : point.revision <= moment.revision;
+  let best: Point = span.bases.findLast(reached) ?? span.from;
+  const segments = entries.filter((entry) => isSegment(entry) && entry.last <= span.to.revision);
+  const whole = furthest(segments.filter(({ last, timeMs }) => reached({ revision: last, timeMs })));
+  if (whole && whole.last > best.revision) best = { revision: whole.last, timeMs: whole.timeMs };
+  if (moment.kind === 'revision' && best.revision === moment.revision) return best;
+  const range = { first: best.revision + 1n, last: moment.kind === 'time' ? span.to.revision : moment.revision };
+  for await (const changes of readJournal(store, lineage, { ...call, ...range })) {
+    for (const { revision, receivedMs: timeMs } of changes) {
+      if (!reached({ revision, timeMs })) return best;
+      best = { revision, timeMs };
+    }
+  }
+  return best;
+}
+
+function planOf({ lineage }: History, span: Covered, { revision, timeMs }: Point): MomentPlan {
+  const usable = span.bases.filter((base) => base.revision <= revision).map(({ name }) => name);
+  const base = usable.pop() ?? span.bases[0].name;
+  return { lineage, base, fallbacks: usable.slice(-FALLBACKS).reverse(), revision, timeMs, exact: true, notes: [] };
+}
+
+/** The highest revision that any backup or journal entry of any epoch speaks of; 0 if there is none. */
+export async function highestStoredRevision(store: ObjectStore, call: StoreCall = {}): Promise<bigint> {
+  let highest = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
+  // A restore must not be barred by one bad description, and its margin dwarfs what one backup could add.
+  for await (const { sidecar } of backupsNewestFirst(store, { ...call, onUnreadable() {} })) {
+    highest = maxRevision(highest, sidecar?.revision ?? 0n);
+  }
+  return highest;
+}
+
+/**
+ * How far the journal can carry a database that stands at `revision`: `reaches` is the last revision that follows
+ * unbroken, if any does, and `stranded` the last of those that lie beyond a hole.
+ */
+export async function journalAfter(
+  store: ObjectStore,
+  lineage: Lineage,
+  revision: bigint,
+  call: StoreCall = {},
+): Promise<{ reaches: Point | undefined; stranded: bigint | undefined }> {
+  const entries = await listEntries(store, lineage, call);
+  const [span] = spansOf([{ name: '', lineage, revision, timeMs: 0 }], entries);
+  const reaches = span && span.to.revision > revision ? span.to : undefined;
+  const last = furthest(entries)?.last ?? 0n;
+  return { reaches, stranded: last > (reaches?.revision ?? revision) ? last : undefined };
+}

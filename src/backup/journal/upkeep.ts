@@ -1,0 +1,102 @@
+import type { Lineage } from '../../cluster/lineage.js';
+import { ManagerError } from '../../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../../store/object-store.js';
+import { spansOf } from './coverage.js';
+import type { Base } from './coverage.js';
+import { isSegment, journalFolder, sameLineage } from './entries.js';
+import type { Entry } from './entries.js';
+import { fetchSegment, putSealed, wrapSegment } from './segment.js';
+
+const MERGED_BYTES = 8 * 2 ** 20;
+/** Segments merge within each five minutes once those are over, and later within each hour. */
+const PERIODS_MS = [3_600_000, 300_000];
+
+/** Groups small neighbours that ended in the same finished period. No group spans a hole. */
+export function planMerges(entries: Entry[], nowMs: number): Entry[][] {
+  const periodOf = ({ timeMs }: Entry): string | undefined => {
+    const periodMs = PERIODS_MS.find((ms) => Math.floor(timeMs / ms) < Math.floor(nowMs / ms));
+    return periodMs ? `${periodMs}/${Math.floor(timeMs / periodMs)}` : undefined;
+  };
+  const groups: { parts: Entry[]; period: string | undefined; last: bigint; sizeBytes: number }[] = [];
+  for (const entry of entries.filter(isSegment)) {
+    const group = groups.at(-1);
+    const period = periodOf(entry);
+    const fits = group && entry.first <= group.last + 1n && group.sizeBytes + entry.sizeBytes <= MERGED_BYTES;
+    if (fits && period && group.period === period) {
+      group.parts.push(entry);
+      group.sizeBytes += entry.sizeBytes;
+      if (entry.last > group.last) group.last = entry.last;
+    } else {
+      groups.push({ parts: [entry], period, last: entry.last, sizeBytes: entry.sizeBytes });
+    }
+  }
+  return groups.map(({ parts }) => parts).filter((parts) => parts.length > 1);
+}
+
+/** The parts go only once the whole has been read back, so a reader always finds one or the other. */
+export async function mergeSegments(
+  store: ObjectStore,
+  lineage: Lineage,
+  parts: Entry[],
+  call: StoreCall = {},
+): Promise<void> {
+  const packed: Buffer[] = [];
+  const extent = { first: parts[0]?.first ?? 0n, last: 0n, timeMs: 0 };
+  for (const part of parts) {
+    if (part.last <= extent.last) continue;
+    packed.push(await fetchSegment(store, lineage, part, call));
+    extent.last = part.last;
+    extent.timeMs = part.timeMs;
+  }
+  const whole = await wrapSegment(lineage, extent, packed);
+  await putSealed(store, whole, call);
+  await fetchSegment(store, lineage, whole, call);
+  await removeEntries(store, parts.filter(({ key }) => key !== whole.key), call);
+}
+
+export async function removeEntries(store: ObjectStore, entries: Entry[], call: StoreCall = {}): Promise<void> {
+  if (entries.length === 0) return;
+  const [failure, ...more] = await store.delete(entries.map(({ key }) => key), call);
+  if (failure) {
+    const others = more.length > 0 ? ` and ${more.length} more` : '';
+    throw new ManagerError('failed', `could not delete ${failure.key}${others}: ${failure.reason}`);
+  }
+}
+
+export interface Window {
+  current: Lineage;
+  /** Every moment from this time on stays restorable. */
+  sinceMs: number;
+  /** Backups that a restore or a drill is using. The journal after them stays. */
+  inUse: ReadonlySet<string>;
+}
+
+/** Which entries have left the window, and which backups the rest are replayed from. */
+export function planRetention(bases: Base[], all: Entry[], window: Window): { expired: Entry[]; pinned: string[] } {
+  const folders = new Map<string, Entry[]>();
+  for (const entry of all) {
+    const folder = entry.key.slice(0, entry.key.lastIndexOf('/') + 1);
+    if (!folders.get(folder)?.push(entry)) folders.set(folder, [entry]);
+  }
+  const expired: Entry[][] = [];
+  const pinned: string[] = [];
+  for (const [folder, entries] of folders) {
+    const own = bases.filter((base) => journalFolder(base.lineage) === folder);
+    const isOld = ({ timeMs }: { timeMs: number }): boolean => timeMs <= window.sinceMs;
+    const used = own.filter(({ name }) => window.inUse.has(name));
+    // Until the current epoch has a backup, an earlier one's journal is the newest data there is.
+    const superseded = bases.some((base) => sameLineage(base.lineage, window.current));
+    if (folder !== journalFolder(window.current) && superseded && used.length === 0 && entries.every(isOld)) {
+      expired.push(entries);
+      continue;
+    }
+    const ordered = spansOf(own, entries).flatMap((span) => span.bases);
+    const edge = ordered.findLast(isOld) ?? ordered[0];
+    const floor = ordered.find((base) => base === edge || used.includes(base));
+    if (!floor) continue;
+    expired.push(entries.filter((entry) => entry.last <= floor.revision && isOld(entry)));
+    const spans = spansOf(ordered.slice(ordered.indexOf(floor)), entries);
+    pinned.push(...spans.filter(({ from, to }) => to.revision > from.revision).map((span) => span.bases[0].name));
+  }
+  return { expired: expired.flat(), pinned };
+}
