@@ -1,8 +1,9 @@
 import type { ITxnResponse } from 'etcd3';
 import type { EtcdClient } from '../../etcd/client.js';
+import { ManagerError } from '../../runtime/errors.js';
 import type { Change } from './change.js';
 import { diverged, guardedTxns } from './guarded-txn.js';
-import { callEtcd } from './stubs.js';
+import { callEtcd } from '../../etcd/stubs.js';
 
 const WIDEST_WINDOW = 32;
 const TXN_TIMEOUT_MS = 120_000;
@@ -30,6 +31,10 @@ export async function applyChanges(client: EtcdClient, changes: Change[], signal
     for (const [index, { succeeded, header }] of (await Promise.all(replies)).entries()) {
       const revision = first.revision + BigInt(index);
       if (!succeeded && index > 0) break;
+      if (!succeeded && BigInt(header.revision) >= revision) {
+        // It may be a Txn of ours that timed out and landed late, or the last leader's.
+        throw new ManagerError('unavailable', `revision ${revision} of the copy was written by another caller`);
+      }
       if (!succeeded || BigInt(header.revision) !== revision) {
         throw diverged(revision, `it is at revision ${header.revision} instead`);
       }

@@ -6,7 +6,7 @@ import type { ScratchEtcd } from '../../etcd/scratch.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Change } from './change.js';
 import { diverged, guardedTxns } from './guarded-txn.js';
-import { serializerOf } from './stubs.js';
+import { serializerOf } from '../../etcd/stubs.js';
 
 /** Field numbers of raftpb.Message, raftpb.Entry and etcdserverpb.InternalRaftRequest. */
 const MESSAGE = { type: 1, to: 2, from: 3, entries: 7 };
@@ -26,7 +26,7 @@ export type BulkApplier = (changes: Change[], signal?: AbortSignal) => Promise<v
  * to the member's peer socket as one Raft proposal, just as a follower forwards its clients' writes. Members of
  * different releases rely on that message, so it is stable. A Txn whose guard fails leaves the revision short.
  */
-export async function bulkApplier({ client, peerSocket }: ScratchEtcd): Promise<BulkApplier> {
+export async function bulkApplier({ client, peerSocket }: Pick<ScratchEtcd, 'client' | 'peerSocket'>): Promise<BulkApplier> {
   const [{ clusterId, memberId, version }, serialize] = await Promise.all([client.status(), serializerOf(client, 'KV.Txn')]);
   const headers = {
     'X-Etcd-Cluster-ID': clusterId.toString(16),
@@ -54,7 +54,7 @@ export async function bulkApplier({ client, peerSocket }: ScratchEtcd): Promise<
     if (response.statusCode !== 204) {
       throw new ManagerError('failed', `a private etcd refused the journal's changes: ${refusal.trim()}`);
     }
-    // The proposal is in the log now, so a linearizable read could still come before its commit; a write cannot.
+    // A linearizable read could still come before the proposal's commit. A later entry of the log cannot.
     await untilApplied(() => client.alarms({ signal, timeoutMs: BATCH_TIMEOUT_MS }));
     const { revision } = await client.status({ signal, timeoutMs: BATCH_TIMEOUT_MS });
     if (revision !== last) throw diverged(last, `it is at revision ${revision} instead`);

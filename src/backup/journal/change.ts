@@ -24,4 +24,3 @@ export function weightBytes({ events }: Change): number {
 }
 
 export const maxRevision = (...revisions: bigint[]): bigint => revisions.reduce((a, b) => (a > b ? a : b), 0n);
-export const minRevision = (a: bigint, b: bigint): bigint => (a < b ? a : b);

@@ -2,7 +2,7 @@ import type { ILeaseTimeToLiveResponse } from 'etcd3';
 import type { EtcdClient } from '../../etcd/client.js';
 import { hasCode } from '../../runtime/errors.js';
 import type { Change } from './change.js';
-import { callEtcd } from './stubs.js';
+import { callEtcd } from '../../etcd/stubs.js';
 
 /** The lease ended before it could be asked about, so it was a short one or its keys go soon in any case. */
 const GONE_TTL_SECONDS = 60;

@@ -5,10 +5,9 @@ import { describeMoment } from '../../cluster/moment.js';
 import type { Moment } from '../../cluster/moment.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
-import { backupsNewestFirst, isLatestCandidate } from '../catalog.js';
+import { isLatestCandidate } from '../catalog.js';
 import type { Backup } from '../catalog.js';
-import { basesOf } from './bases.js';
-import { maxRevision } from './change.js';
+import { BackupIndex, basesOf } from './bases.js';
 import { spansOf } from './coverage.js';
 import type { Covered } from './coverage.js';
 import { furthest, isSegment, journalFolder, listEntries, sameLineage } from './entries.js';
@@ -31,11 +30,10 @@ export async function resolveMoment(
   moment: Moment,
   call: StoreCall = {},
 ): Promise<MomentPlan> {
+  const index = new BackupIndex(store);
   const attempt = async (): Promise<MomentPlan> => {
-    const notes: string[] = [];
-    const backups: Backup[] = [];
-    const onUnreadable = (name: string): void => void notes.push(`backup ${name} is unreadable and was not used`);
-    for await (const backup of backupsNewestFirst(store, { ...call, onUnreadable })) backups.push(backup);
+    const { backups, unreadable } = await index.read(call);
+    const notes = unreadable.map((name) => `backup ${name} is unreadable and was not used`);
     const histories = historiesOf(backups, await listEntries(store, undefined, call));
     const plan =
       moment.kind === 'latest'
@@ -159,29 +157,3 @@ function planOf({ lineage }: History, span: Covered, { revision, timeMs }: Point
   return { lineage, base, fallbacks: usable.slice(-FALLBACKS).reverse(), revision, timeMs, exact: true, notes: [] };
 }
 
-/** The highest revision that any backup or journal entry of any epoch speaks of; 0 if there is none. */
-export async function highestStoredRevision(store: ObjectStore, call: StoreCall = {}): Promise<bigint> {
-  let highest = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
-  // A restore must not be barred by one bad description, and its margin dwarfs what one backup could add.
-  for await (const { sidecar } of backupsNewestFirst(store, { ...call, onUnreadable() {} })) {
-    highest = maxRevision(highest, sidecar?.revision ?? 0n);
-  }
-  return highest;
-}
-
-/**
- * How far the journal can carry a database that stands at `revision`: `reaches` is the last revision that follows
- * unbroken, if any does, and `stranded` the last of those that lie beyond a hole.
- */
-export async function journalAfter(
-  store: ObjectStore,
-  lineage: Lineage,
-  revision: bigint,
-  call: StoreCall = {},
-): Promise<{ reaches: Point | undefined; stranded: bigint | undefined }> {
-  const entries = await listEntries(store, lineage, call);
-  const [span] = spansOf([{ name: '', lineage, revision, timeMs: 0 }], entries);
-  const reaches = span && span.to.revision > revision ? span.to : undefined;
-  const last = furthest(entries)?.last ?? 0n;
-  return { reaches, stranded: last > (reaches?.revision ?? revision) ? last : undefined };
-}

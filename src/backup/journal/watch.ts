@@ -5,7 +5,7 @@ import type { Clock } from '../../runtime/clock.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { weightBytes } from './change.js';
 import type { Change, KeyEvent } from './change.js';
-import { openStream } from './stubs.js';
+import { openStream } from '../../etcd/stubs.js';
 
 /** These follow from the events before, so the journal leaves them out; a verification compares them. */
 export interface WatchedEvent extends KeyEvent {

@@ -1,9 +1,9 @@
 import { Metadata } from '@grpc/grpc-js';
 import type { ClientDuplexStream } from '@grpc/grpc-js';
 import type { Services } from 'etcd3';
-import { Calls } from '../../etcd/calls.js';
-import type { CallOptions } from '../../etcd/calls.js';
-import type { EtcdClient } from '../../etcd/client.js';
+import { Calls } from './calls.js';
+import type { CallOptions } from './calls.js';
+import type { EtcdClient } from './client.js';
 
 type Method = `${keyof typeof Services}.${string}`;
 

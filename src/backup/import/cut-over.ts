@@ -1,0 +1,72 @@
+import { minorOf } from '../../cluster/spec.js';
+import type { EtcdClient } from '../../etcd/client.js';
+import { callEtcd } from '../../etcd/stubs.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { grantedTtl } from '../journal/lease-ttls.js';
+import { isCompacted } from '../journal/same-keys.js';
+import { endOfPrefix } from '../keys.js';
+import { listLeases } from '../lease-keeper.js';
+import type { Follower } from './follower.js';
+import { verifyAt } from './verify.js';
+import type { Verified } from './verify.js';
+
+export interface CutOverOptions {
+  /** From `verifyBulk`. Without it the whole copy is compared during the pause. */
+  verified?: Verified | undefined;
+  /** How long the source must have had no write. 0 for one that is frozen. */
+  quietMs: number;
+  /** The only limit on the wait for quiet. */
+  signal?: AbortSignal | undefined;
+}
+
+const ZERO = Buffer.from([0]);
+const TRIM_TIMEOUT_MS = 10 * 60_000;
+
+/**
+ * Waits for the source to be quiet, proves the copy equal to it, and halts the follower, whose leases stay alive
+ * until `stop`. Returns the source's last revision that the target holds.
+ */
+export async function finishFollowing(follower: Follower, options: CutOverOptions): Promise<Verified> {
+  const { quietMs, signal } = options;
+  let { verified } = options;
+  do {
+    verified = await verifyAt(follower.options, await follower.quiet(quietMs, signal), verified, signal);
+    await copyKeylessLeases(follower, signal);
+    await follower.caughtUp(signal);
+  } while (follower.progress().changedRevision > verified.revision);
+  await follower.halt();
+  const { appliedRevision, changedRevision } = follower.progress();
+  if (changedRevision > verified.revision) {
+    throw new ManagerError('refused', `the source took a write, at revision ${changedRevision}, as the cut-over ended`, {
+      hint: "stop the source's clients or use --freeze, and cut over again",
+    });
+  }
+  return { ...verified, revision: appliedRevision };
+}
+
+/**
+ * Drops every key outside the prefix, with its history. The keys that stay keep their revisions. The target can follow
+ * no more after this, so record that first. Repeating it is harmless.
+ */
+export async function trimToPrefix(target: EtcdClient, prefix: string, signal?: AbortSignal): Promise<void> {
+  if (prefix === '') return;
+  const start = Buffer.from(prefix);
+  const call = { signal, timeoutMs: TRIM_TIMEOUT_MS };
+  await callEtcd(target, 'KV.DeleteRange', { key: ZERO, range_end: start }, call);
+  await callEtcd(target, 'KV.DeleteRange', { key: endOfPrefix(start), range_end: ZERO }, call);
+  const request = { revision: String(await target.linearizableRevision({ signal })) };
+  await callEtcd(target, 'KV.Compact', request, call).catch((error: unknown) => {
+    if (!isCompacted(error)) throw error;
+  });
+}
+
+/** A client may hold a lease that it has put no key under yet, which no watch shows. 3.2 cannot list them. */
+function copyKeylessLeases({ options, leases }: Follower, signal: AbortSignal | undefined): Promise<void> {
+  return options.source.use(async (client) => {
+    if (options.prefix || minorOf((await client.status({ signal })).version) < 3) return;
+    const held = new Set(leases.held);
+    const lacking = (await listLeases(client, signal)).filter((id) => !held.has(id));
+    const ttls = await Promise.all(lacking.map(async (id) => [id, (await grantedTtl(client, id)) ?? 0] as const));
+    await leases.grant(new Map(ttls.filter(([, ttl]) => ttl > 0)), signal);
+  }, signal);
+}

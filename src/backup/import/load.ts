@@ -1,0 +1,37 @@
+import type { EtcdTuning } from '../../etcd/launch.js';
+import { inspectSnapshot } from '../inspect-snapshot.js';
+import type { SnapshotFacts } from '../inspect-snapshot.js';
+import type { Progress } from '../snapshot-check.js';
+import { writeSnapshotFile } from '../snapshot-file.js';
+import { checkSnapshotSize } from '../snapshot-limit.js';
+import { refuseCorruptAlarm } from '../stage.js';
+import { isFreeze } from './freeze.js';
+import type { Source } from './source.js';
+
+/** A target needs these while it follows: one revision is one Txn, and a range delete can touch every key. */
+export const FOLLOWING_VARIABLES = {
+  ETCD_MAX_TXN_OPS: String(100_000_000),
+  ETCD_MAX_REQUEST_BYTES: String(256 * 2 ** 20),
+};
+
+/** Saves a checked snapshot of the source. Stage it with no new revision, and with `allowCorruptAlarm` for a freeze. */
+export async function saveSourceSnapshot(
+  source: Source,
+  options: {
+    file: string;
+    tuning: EtcdTuning;
+    onProgress?: ((progress: Progress) => void) | undefined;
+    signal?: AbortSignal | undefined;
+  },
+): Promise<SnapshotFacts> {
+  const { file, tuning, onProgress, signal } = options;
+  const what = "the source's snapshot";
+  const admit = (sizeBytes: number): void => checkSnapshotSize(what, sizeBytes, tuning);
+  await source.use(
+    (client) => writeSnapshotFile(client.snapshot({ signal }), file, { what, admit, onProgress, signal }),
+    signal,
+  );
+  const snapshot = await inspectSnapshot(file);
+  refuseCorruptAlarm({ ...snapshot, alarms: snapshot.alarms.filter((alarm) => !isFreeze(alarm)) });
+  return snapshot;
+}
