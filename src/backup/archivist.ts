@@ -1,5 +1,6 @@
 import prettyBytes from 'pretty-bytes';
 import type { BackupFacts } from '../cluster/backup-facts.js';
+import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';
@@ -15,6 +16,7 @@ import { isLatestCandidate, newestBackup } from './catalog.js';
 import { describeReason } from './descriptions.js';
 import type { BackupReason } from './descriptions.js';
 import type { Proof, ReplayStep } from './drill.js';
+import { JournalDuty } from './journal/duty.js';
 import { pruneBackups } from './prune.js';
 import type { RetentionPolicy } from './retention.js';
 import { Schedule } from './schedule.js';
@@ -47,8 +49,10 @@ export interface ArchivistOptions extends ScheduleOptions {
   log: Log;
   /** Called when `facts()` may have changed. */
   onChange: () => void;
-  /** The backups that the journal builds on, and its part in the drill. If `pins` fails, nothing is pruned. */
-  journal?: { pins(signal: AbortSignal): Promise<string[]>; replay: ReplayStep } | undefined;
+  /** Absent or 0, there is no journal. */
+  journalIntervalMs?: number | undefined;
+  /** How far back every revision stays restorable. Default: a day. */
+  journalRetentionMs?: number | undefined;
 }
 
 export interface JobOptions {
@@ -61,6 +65,7 @@ export class Archivist {
   readonly #schedule: Schedule;
   readonly #wakeup: Wakeup;
   readonly #changes: ChangeLog;
+  readonly #journal: JournalDuty;
   // Apart, so that a backup before a risky step never waits for a drill.
   readonly #backups = new Serial();
   readonly #drills = new Serial();
@@ -74,6 +79,11 @@ export class Archivist {
     this.#schedule = new Schedule(options);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
+    this.#journal = new JournalDuty({
+      ...options,
+      duty: () => this.#duty(),
+      onChange: () => this.#changed(),
+    });
   }
 
   /** Runs until the signal aborts. `duty` gives undefined while another daemon has it. */
@@ -88,7 +98,7 @@ export class Archivist {
       const waitMs = current && this.#tenure ? await this.#step(current, this.#tenure.signal) : Infinity;
       if (waitMs > 0) await this.#wakeup.wait(Math.min(waitMs, LONGEST_WAIT_MS));
     }
-    await this.#scheduledDrill;
+    await Promise.all([this.#scheduledDrill, this.#journal.stopped]);
   }
 
   /** Call it when the duty, or the lineage in it, may have changed. */
@@ -100,6 +110,11 @@ export class Archivist {
   /** Undefined while another daemon has the duty. */
   facts(): BackupFacts | undefined {
     return this.#tenure && this.#schedule.facts;
+  }
+
+  /** Undefined while this daemon writes no journal. These move with every segment, without a call to `onChange`. */
+  journalFacts(): JournalFacts | undefined {
+    return this.#journal.current?.facts();
   }
 
   /** Hand in the duty holder's facts whenever they are seen: a store that refuses writes cannot record failures. */
@@ -119,7 +134,9 @@ export class Archivist {
         });
       }
       try {
+        const tellJournal = this.#journal.current?.backingUp();
         const backup = await takeBackup({ ...duty, store, reason, clock, random, onProgress, signal });
+        tellJournal?.(backup);
         this.#schedule.backedUp(backup, isLatestCandidate(backup));
         this.#changes.clear('backup', 'backups work again');
         const contents = `${backup.sidecar.keyCount} keys, ${prettyBytes(backup.sizeBytes)}`;
@@ -140,7 +157,8 @@ export class Archivist {
 
   /** Proves the named backup, or else the newest good one. It needs no duty. */
   drillNow(name?: string, { onProgress, signal }: JobOptions = {}): Promise<Proof> {
-    const { store, binaries, tuning, workDir, clock, journal, log } = this.options;
+    const { store, binaries, tuning, workDir, clock, log } = this.options;
+    const replay: ReplayStep = async (opened) => this.#journal.current?.drill(opened, signal);
     return this.#drills.run(async () => {
       try {
         this.#drilling = name ?? (await newestBackup(store, isLatestCandidate, { signal }))?.name;
@@ -150,7 +168,13 @@ export class Archivist {
           });
         }
         const { verifyBackup } = await import('./drill.js');
-        const job = { name: this.#drilling, version: this.#duty()?.etcdVersion, replay: journal?.replay };
+        const { REPLAY_VARIABLES } = await import('./journal/replay.js');
+        const job = {
+          name: this.#drilling,
+          version: this.#duty()?.etcdVersion,
+          replay,
+          variables: REPLAY_VARIABLES,
+        };
         const proof = await verifyBackup({
           store,
           binaries,
@@ -188,7 +212,8 @@ export class Archivist {
       await this.#backups.run(() => this.#survey(signal));
       return 0;
     }
-    if (schedule.backupDueMs(duty.lineage) <= nowMs) {
+    const backupDueMs = schedule.backupDueMs(duty.lineage, this.#journal.current?.wantsBackup);
+    if (backupDueMs <= nowMs) {
       const stored = await this.backUpNow({ kind: 'periodic' }, { signal }).catch(() => undefined);
       if (stored && schedule.pruneDueMs <= nowMs) await this.#prune(signal);
       // Even an interval shorter than a backup takes leaves the drill its turn.
@@ -196,7 +221,7 @@ export class Archivist {
       return 0;
     }
     const drillDueMs = this.#drillIfDue(signal);
-    return Math.min(schedule.surveyDueMs, schedule.backupDueMs(duty.lineage), drillDueMs) - nowMs;
+    return Math.min(schedule.surveyDueMs, backupDueMs, drillDueMs) - nowMs;
   }
 
   /** Returns when to ask again. */
@@ -224,9 +249,9 @@ export class Archivist {
   }
 
   async #prune(signal: AbortSignal): Promise<void> {
-    const { store, retention: policy, clock, journal, log } = this.options;
+    const { store, retention: policy, clock, log } = this.options;
     const pinned = async (): Promise<string[]> => {
-      const bases = (await journal?.pins(signal)) ?? [];
+      const bases = (await this.#journal.current?.pins(signal)) ?? [];
       const duty = this.#checkDuty();
       signal.throwIfAborted();
       return [...bases, ...(duty?.pinned ?? []), this.#drilling ?? ''];
@@ -249,6 +274,7 @@ export class Archivist {
 
   #checkDuty(): BackupDuty | undefined {
     const duty = this.#duty();
+    this.#journal.follow(duty?.lineage);
     if (Boolean(duty) === Boolean(this.#tenure)) return duty;
     this.#tenure?.abort();
     this.#tenure = duty && new AbortController();

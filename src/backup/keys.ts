@@ -114,7 +114,7 @@ function successor(key: Buffer): Buffer {
 }
 
 /** The first key after all that have the prefix. A zero byte means no end. */
-function endOfPrefix(prefix: Buffer): Buffer {
+export function endOfPrefix(prefix: Buffer): Buffer {
   const last = prefix.findLastIndex((byte) => byte < 0xff);
   return last < 0 ? ZERO : Buffer.from([...prefix.subarray(0, last), prefix.readUInt8(last) + 1]);
 }

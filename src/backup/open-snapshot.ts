@@ -34,6 +34,7 @@ export interface OpenSnapshot {
   /** The snapshot's own revision. `getKey`, `diff` and `copyPrefix` read at it, whatever is written later. */
   revision: bigint;
   snapshot: SnapshotFacts;
+  peerSocket: string;
   /** Holds the snapshot's leases, and any more that it is given. */
   leases: LeaseKeeper;
   close(): Promise<void>;
@@ -50,12 +51,19 @@ export async function openSnapshot(file: string, options: OpenOptions): Promise<
     const member = { name: ALONE.name, peers: [ALONE], token: ALONE.name, allowCorruptAlarm: true };
     await stageDataDir({ binaries, snapshotFile: file, targetDir: dataDir, version, signal, ...member });
     const etcd = await startScratchEtcd({ binaries, version, dataDir, tuning, variables, signal });
-    const leases = new LeaseKeeper(etcd.client, ttls);
+    const leases = new LeaseKeeper(etcd.client, ttls.keys());
     const close = async (): Promise<void> => {
       leases.stop();
       await etcd.stop().finally(() => directory.remove());
     };
-    return { client: etcd.client, revision: snapshot.revision, snapshot, leases, close };
+    return {
+      client: etcd.client,
+      peerSocket: etcd.peerSocket,
+      revision: snapshot.revision,
+      snapshot,
+      leases,
+      close,
+    };
   } catch (error) {
     await directory.remove();
     throw error;

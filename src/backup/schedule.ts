@@ -74,9 +74,11 @@ export class Schedule {
     }
   }
 
-  backupDueMs(lineage: Lineage | undefined): number {
+  /** An urgent backup waits only for the pause after a failure. */
+  backupDueMs(lineage: Lineage | undefined, urgent = false): number {
     const last = this.#own ?? this.#surveyed;
     const counts =
+      !urgent &&
       last !== undefined &&
       last.takenMs <= this.#nowMs() + MINUTE_MS &&
       (!lineage || last.sidecar?.lineage?.token === lineage.token);

@@ -3,9 +3,7 @@ import { ManagerError } from '../runtime/errors.js';
 
 /** A point in the cluster's history, as an operator asks for it. */
 export type Moment =
-  | { kind: 'latest' }
-  | { kind: 'revision'; revision: bigint }
-  | { kind: 'time'; timeMs: number };
+  { kind: 'latest' } | { kind: 'revision'; revision: bigint } | { kind: 'time'; timeMs: number };
 
 export interface Now {
   nowMs: number;
@@ -107,5 +105,7 @@ const two = (value: string | number = 0): string => String(value).padStart(2, '0
 const quote = (text: string): string => JSON.stringify(text.slice(0, LONGEST_TEXT));
 
 function notATime(text: string, why?: string): ManagerError {
-  return new ManagerError('usage', `${quote(text)} is not a time${why ? `: ${why}` : ''}`, { hint: EXAMPLES });
+  return new ManagerError('usage', `${quote(text)} is not a time${why ? `: ${why}` : ''}`, {
+    hint: EXAMPLES,
+  });
 }

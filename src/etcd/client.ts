@@ -34,9 +34,11 @@ const versionPage = z.object({ etcdcluster: z.string() });
 export class EtcdClient {
   /** For KV, lease and watch calls. Its errors are the library's. */
   readonly raw: Etcd3;
+  readonly url: string;
   readonly #calls: Calls;
 
   constructor(private readonly endpoint: EtcdEndpoint) {
+    this.url = endpoint.url;
     this.raw = connect(endpoint);
     this.#calls = new Calls(this.raw, endpoint.url);
   }

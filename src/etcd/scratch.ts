@@ -30,13 +30,16 @@ export interface ScratchOptions {
 export interface ScratchEtcd {
   client: EtcdClient;
   url: string;
+  /** The path of its Raft socket, which takes a replay's proposals. */
+  peerSocket: string;
   /** Closes the client and ends etcd. The data directory stays. */
   stop(): Promise<void>;
 }
 
 /** etcd takes a socket's name in the form host:port, and makes it in its working directory. */
 const CLIENT_SOCKET = 'localhost:1';
-const PEER_URL = 'unix://localhost:2';
+const PEER_SOCKET = 'localhost:2';
+const PEER_URL = `unix://${PEER_SOCKET}`;
 /** Settings that would open a port, drop history, call the peers or hide the log. */
 const NOT_FOR_SCRATCH =
   /COMPACTION_(MODE|RETENTION)|LISTEN|METRICS|TRACING|CORRUPT|FEATURE_GATES|_FILE$|_TLS$|CERT|_LOG/;
@@ -85,7 +88,8 @@ export async function startScratchEtcd(options: ScratchOptions): Promise<Scratch
       cause,
     });
   }
-  return { client, url, stop: () => end(STOP_GRACE_MS) };
+  const peerSocket = `/proc/${child.pid}/cwd/${PEER_SOCKET}`;
+  return { client, url, peerSocket, stop: () => end(STOP_GRACE_MS) };
 }
 
 /** Kills every scratch etcd with its data in or under `directory`. For a daemon's start, before it has any of its own. */

@@ -8,7 +8,12 @@ import type { EtcdClient } from './client.js';
 type Method = `${keyof typeof Services}.${string}`;
 
 /** A KV or lease call with a deadline, a signal and our own errors. */
-export function callEtcd<T>(client: EtcdClient, method: Method, request: object, options?: CallOptions): Promise<T> {
+export function callEtcd<T>(
+  client: EtcdClient,
+  method: Method,
+  request: object,
+  options?: CallOptions,
+): Promise<T> {
   return new Calls(client.raw, client.url).unary<T>(method, request, options);
 }
 
@@ -25,10 +30,20 @@ export async function openStream<Response>(
 
 /** Turns a method's request into protobuf. */
 export function serializerOf(client: EtcdClient, method: Method): Promise<(request: object) => Buffer> {
-  return withStub(client, method, (stub: { requestSerialize: (request: object) => Buffer }) => stub.requestSerialize);
+  return withStub(
+    client,
+    method,
+    (stub: { requestSerialize: (request: object) => Buffer }) => stub.requestSerialize,
+  );
 }
 
-function withStub<Stub, T>(client: EtcdClient, method: Method, use: (stub: Stub, owner: object) => T): Promise<T> {
+function withStub<Stub, T>(
+  client: EtcdClient,
+  method: Method,
+  use: (stub: Stub, owner: object) => T,
+): Promise<T> {
   const [service, name] = method.split('.') as [keyof typeof Services, string];
-  return client.raw['pool'].withConnection(service, ({ client: owner }) => use(Reflect.get(owner, name) as Stub, owner));
+  return client.raw['pool'].withConnection(service, ({ client: owner }) =>
+    use(Reflect.get(owner, name) as Stub, owner),
+  );
 }

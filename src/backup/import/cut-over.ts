@@ -37,9 +37,13 @@ export async function finishFollowing(follower: Follower, options: CutOverOption
   await follower.halt();
   const { appliedRevision, changedRevision } = follower.progress();
   if (changedRevision > verified.revision) {
-    throw new ManagerError('refused', `the source took a write, at revision ${changedRevision}, as the cut-over ended`, {
-      hint: "stop the source's clients or use --freeze, and cut over again",
-    });
+    throw new ManagerError(
+      'refused',
+      `the source took a write, at revision ${changedRevision}, as the cut-over ended`,
+      {
+        hint: "stop the source's clients or use --freeze, and cut over again",
+      },
+    );
   }
   return { ...verified, revision: appliedRevision };
 }
@@ -66,7 +70,9 @@ function copyKeylessLeases({ options, leases }: Follower, signal: AbortSignal | 
     if (options.prefix || minorOf((await client.status({ signal })).version) < 3) return;
     const held = new Set(leases.held);
     const lacking = (await listLeases(client, signal)).filter((id) => !held.has(id));
-    const ttls = await Promise.all(lacking.map(async (id) => [id, (await grantedTtl(client, id)) ?? 0] as const));
+    const ttls = await Promise.all(
+      lacking.map(async (id) => [id, (await grantedTtl(client, id)) ?? 0] as const),
+    );
     await leases.grant(new Map(ttls.filter(([, ttl]) => ttl > 0)), signal);
   }, signal);
 }

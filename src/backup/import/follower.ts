@@ -53,7 +53,11 @@ export class Follower {
   #lastError: string | undefined;
   #failure: Error | undefined;
 
-  private constructor(readonly options: FollowOptions, leases: LeaseKeeper, revision: bigint) {
+  private constructor(
+    readonly options: FollowOptions,
+    leases: LeaseKeeper,
+    revision: bigint,
+  ) {
     this.leases = leases;
     this.#applied = revision;
     this.#changed = { revision, atMs: clock.monotonicMs() };
@@ -87,7 +91,7 @@ export class Follower {
 
   /** Waits until the target has all that the source had acknowledged at the call, and returns its revision. */
   async caughtUp(signal?: AbortSignal): Promise<bigint> {
-    for (let wanted: bigint | undefined; ; ) {
+    for (let wanted: bigint | undefined; ;) {
       wanted ??= await this.options.source.revision(signal).catch((error: unknown) => {
         if (!hasCode(error, 'unavailable')) throw error;
         return sleep(clock, PROBE_MS, signal).then(() => undefined);
@@ -124,7 +128,7 @@ export class Follower {
 
   async #repeat(step: () => Promise<void>): Promise<void> {
     const { signal } = this.#halt;
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       try {
         await step();
         failures = 0;
@@ -152,7 +156,12 @@ export class Follower {
     signal.throwIfAborted();
     this.#watch = { client, stop: new AbortController() };
     let overlap: Change | undefined;
-    const watch = { after, clock, signal: this.#watch.stop.signal, onOverlap: (change: Change) => (overlap = change) };
+    const watch = {
+      after,
+      clock,
+      signal: this.#watch.stop.signal,
+      onOverlap: (change: Change) => (overlap = change),
+    };
     try {
       for await (const changes of watchChanges(client, watch)) {
         if (overlap) await checkResumePoint(target, overlap);
@@ -174,7 +183,9 @@ export class Follower {
     await this.leases.grantFor(changes);
     await applyChanges(this.options.target, changes);
     this.#applied = changes.at(-1)?.revision ?? this.#applied;
-    const last = changes.findLast(({ events }) => events.some(({ key }) => prefix.equals(key.subarray(0, prefix.length))));
+    const last = changes.findLast(({ events }) =>
+      events.some(({ key }) => prefix.equals(key.subarray(0, prefix.length))),
+    );
     if (last) this.#changed = { revision: last.revision, atMs: clock.monotonicMs() };
   }
 
@@ -189,7 +200,13 @@ export class Follower {
       if (clock.monotonicMs() - this.#tidiedMs < HOUSEKEEPING_MS) return;
       this.#tidiedMs = clock.monotonicMs();
       await this.#writes
-        .run(() => mirrorHousekeeping(client, { client: target, leases: this.leases, revision: this.#applied }, signal))
+        .run(() =>
+          mirrorHousekeeping(
+            client,
+            { client: target, leases: this.leases, revision: this.#applied },
+            signal,
+          ),
+        )
         .catch((error: unknown) => (this.#lastError = explain(error)));
     }, signal);
     await sleep(clock, PROBE_MS, signal);

@@ -20,9 +20,16 @@ export function isFreeze({ memberId, type }: EtcdAlarm): boolean {
 export function freezeSource(source: Source, signal?: AbortSignal): Promise<bigint> {
   const hint = "stop the source's clients instead, and cut over without --freeze";
   return source.use(async (client) => {
-    const [version, alarms] = await Promise.all([client.clusterVersion({ signal }), client.alarms({ signal })]);
+    const [version, alarms] = await Promise.all([
+      client.clusterVersion({ signal }),
+      client.alarms({ signal }),
+    ]);
     if (minorOf(version) < 3) {
-      throw new ManagerError('refused', `the source runs as etcd ${version}, and only 3.3 or later can be frozen`, { hint });
+      throw new ManagerError(
+        'refused',
+        `the source runs as etcd ${version}, and only 3.3 or later can be frozen`,
+        { hint },
+      );
     }
     // Disarming either of two alarms lifts both restrictions.
     const other = alarms.find((alarm) => !isFreeze(alarm));

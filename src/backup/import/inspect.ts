@@ -67,7 +67,10 @@ export async function inspectSource(options: InspectOptions): Promise<SourceRepo
   }
 }
 
-async function statusOf(source: Source, signal?: AbortSignal): Promise<{ status: EtcdStatus; silent: string[] }> {
+async function statusOf(
+  source: Source,
+  signal?: AbortSignal,
+): Promise<{ status: EtcdStatus; silent: string[] }> {
   const answers = await Promise.allSettled(source.clients.map((client) => client.status({ signal })));
   signal?.throwIfAborted();
   const silent = answers.flatMap((answer) => (answer.status === 'rejected' ? messageOf(answer.reason) : []));
@@ -143,9 +146,11 @@ function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: Inspe
 
 function warningsOf({ v2Data, auth, alarms }: SourceReport): string[] {
   const warnings = alarms.map((alarm) =>
-    isFreeze(alarm) ? 'the source is frozen by an earlier import' : `the source's ${alarm.type} alarm stands; it is not copied`,
+    isFreeze(alarm)
+      ? 'the source is frozen by an earlier import'
+      : `the source's ${alarm.type} alarm stands; it is not copied`,
   );
   if (v2Data === 'yes') warnings.push('the source holds v2 data, which is not copied');
-  if (auth) warnings.push("the source has auth enabled, and its users and roles come with its data");
+  if (auth) warnings.push('the source has auth enabled, and its users and roles come with its data');
   return [...new Set(warnings)];
 }

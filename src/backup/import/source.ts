@@ -32,7 +32,10 @@ export class Source {
   }
 
   /** Runs the work on a member that has just proved its quorum, and on the next if that one becomes unavailable. */
-  async use<T>(work: (client: EtcdClient, revision: bigint) => Promise<T> | T, signal?: AbortSignal): Promise<T> {
+  async use<T>(
+    work: (client: EtcdClient, revision: bigint) => Promise<T> | T,
+    signal?: AbortSignal,
+  ): Promise<T> {
     const failures: string[] = [];
     for (const client of [...this.clients.slice(this.#index), ...this.clients.slice(0, this.#index)]) {
       try {

@@ -43,14 +43,23 @@ export function verifyAt(
     // Releases differ in what compaction leaves behind, so unequal hashes prove nothing here. The keys do.
     const difference = await firstDifference(client, target, revision, { prefix, signal });
     if (!difference) return { revision, method: 'keys' };
-    throw new ManagerError('conflict', `the copy differs from its source at revision ${revision}: ${difference}`, {
-      hint: 'no client has used the copy; start again from a snapshot',
-    });
+    throw new ManagerError(
+      'conflict',
+      `the copy differs from its source at revision ${revision}: ${difference}`,
+      {
+        hint: 'no client has used the copy; start again from a snapshot',
+      },
+    );
   }, signal);
 }
 
 /** Reads both histories afresh, so its cost follows the writes since `after` and not the database's size. */
-async function sameChanges(sides: EtcdClient[], after: bigint, last: bigint, signal?: AbortSignal): Promise<boolean> {
+async function sameChanges(
+  sides: EtcdClient[],
+  after: bigint,
+  last: bigint,
+  signal?: AbortSignal,
+): Promise<boolean> {
   if (after >= last) return after === last;
   const [ours, theirs] = await Promise.all(sides.map((side) => digestOfChanges(side, after, last, signal)));
   return ours !== undefined && ours === theirs;

@@ -13,10 +13,14 @@ const TXN_TIMEOUT_MS = 120_000;
  * Several Txns are in flight at once, so that they share an fsync. One that overtakes another fails its guard,
  * writes nothing, and is sent again.
  */
-export async function applyChanges(client: EtcdClient, changes: Change[], signal?: AbortSignal): Promise<void> {
+export async function applyChanges(
+  client: EtcdClient,
+  changes: Change[],
+  signal?: AbortSignal,
+): Promise<void> {
   const txns = guardedTxns(changes);
   let window = 4;
-  for (let at = 0, first; (first = txns[at]); ) {
+  for (let at = 0, first; (first = txns[at]);) {
     const applied = first.revision - 1n;
     const flight = txns.slice(at, at + window).filter(({ waitsFor }) => waitsFor <= applied);
     const replies: Promise<ITxnResponse>[] = [];
@@ -33,7 +37,10 @@ export async function applyChanges(client: EtcdClient, changes: Change[], signal
       if (!succeeded && index > 0) break;
       if (!succeeded && BigInt(header.revision) >= revision) {
         // It may be a Txn of ours that timed out and landed late, or the last leader's.
-        throw new ManagerError('unavailable', `revision ${revision} of the copy was written by another caller`);
+        throw new ManagerError(
+          'unavailable',
+          `revision ${revision} of the copy was written by another caller`,
+        );
       }
       if (!succeeded || BigInt(header.revision) !== revision) {
         throw diverged(revision, `it is at revision ${header.revision} instead`);

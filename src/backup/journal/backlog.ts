@@ -60,7 +60,10 @@ export class Backlog {
       sizeBytes: this.#openBytes,
     };
     // Whoever stores it hears of a failure.
-    item.object.then(({ sizeBytes }) => (item.sizeBytes = sizeBytes), () => {});
+    item.object.then(
+      ({ sizeBytes }) => (item.sizeBytes = sizeBytes),
+      () => {},
+    );
     this.#sealed.push(item);
     [this.#open, this.#openBytes, this.openSinceMs] = [[], 0, undefined];
   }

@@ -26,8 +26,14 @@ export type BulkApplier = (changes: Change[], signal?: AbortSignal) => Promise<v
  * to the member's peer socket as one Raft proposal, just as a follower forwards its clients' writes. Members of
  * different releases rely on that message, so it is stable. A Txn whose guard fails leaves the revision short.
  */
-export async function bulkApplier({ client, peerSocket }: Pick<ScratchEtcd, 'client' | 'peerSocket'>): Promise<BulkApplier> {
-  const [{ clusterId, memberId, version }, serialize] = await Promise.all([client.status(), serializerOf(client, 'KV.Txn')]);
+export async function bulkApplier({
+  client,
+  peerSocket,
+}: Pick<ScratchEtcd, 'client' | 'peerSocket'>): Promise<BulkApplier> {
+  const [{ clusterId, memberId, version }, serialize] = await Promise.all([
+    client.status(),
+    serializerOf(client, 'KV.Txn'),
+  ]);
   const headers = {
     'X-Etcd-Cluster-ID': clusterId.toString(16),
     'X-Server-Version': version,

@@ -19,8 +19,11 @@ export interface Change<Event extends KeyEvent = KeyEvent> {
 const EVENT_OVERHEAD_BYTES = 200;
 
 export function weightBytes({ events }: Change): number {
-  return events.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0) +
-    events.length * EVENT_OVERHEAD_BYTES;
+  return (
+    events.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0) +
+    events.length * EVENT_OVERHEAD_BYTES
+  );
 }
 
-export const maxRevision = (...revisions: bigint[]): bigint => revisions.reduce((a, b) => (a > b ? a : b), 0n);
+export const maxRevision = (...revisions: bigint[]): bigint =>
+  revisions.reduce((a, b) => (a > b ? a : b), 0n);

@@ -29,10 +29,14 @@ export async function drillJournal(
   const hash = await hashIfPossible(live, revision, signal);
   const deadlineMs = clock.monotonicMs() + intervalMs + GRACE_MS;
   const isStored = async (): Promise<boolean> =>
-    revision === opened.revision || (await listEntries(store, lineage, { signal })).some(({ last }) => last >= revision);
+    revision === opened.revision ||
+    (await listEntries(store, lineage, { signal })).some(({ last }) => last >= revision);
   while (!(await isStored())) {
     if (clock.monotonicMs() > deadlineMs) {
-      throw new ManagerError('unavailable', `the journal has not stored revision ${revision}, so it was not replayed`);
+      throw new ManagerError(
+        'unavailable',
+        `the journal has not stored revision ${revision}, so it was not replayed`,
+      );
     }
     await sleep(clock, Math.min(intervalMs, 1000), signal);
     signal?.throwIfAborted();
@@ -41,9 +45,15 @@ export async function drillJournal(
   const agree = hash && (await hashesAgree(opened.client, hash, signal));
   if (agree) return;
   const difference =
-    agree === false ? 'their hashes differ' : await firstDifference(live, opened.client, revision, { signal });
+    agree === false
+      ? 'their hashes differ'
+      : await firstDifference(live, opened.client, revision, { signal });
   if (!difference) return;
-  throw new ManagerError('failed', `the replayed journal differs from the cluster at revision ${revision}: ${difference}`, {
-    hint: "take a new backup, and compare the members' hashes with `etcdctl endpoint hashkv --cluster`",
-  });
+  throw new ManagerError(
+    'failed',
+    `the replayed journal differs from the cluster at revision ${revision}: ${difference}`,
+    {
+      hint: "take a new backup, and compare the members' hashes with `etcdctl endpoint hashkv --cluster`",
+    },
+  );
 }

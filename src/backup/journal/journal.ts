@@ -128,7 +128,10 @@ export class Journal {
     const { store, lineage, clock } = this.options;
     const { expired } = await this.#survey(signal);
     const gone = new Set(expired.map(({ key }) => key));
-    const merges = planMerges(this.#entries.filter(({ key }) => !gone.has(key)), clock.wallMs());
+    const merges = planMerges(
+      this.#entries.filter(({ key }) => !gone.has(key)),
+      clock.wallMs(),
+    );
     // One object that is damaged or cannot be deleted must not hold up the rest.
     const errors: unknown[] = [];
     const note = (error: unknown): void => void (hasCode(error, 'not-found') || errors.push(error));

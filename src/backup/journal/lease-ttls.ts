@@ -50,10 +50,16 @@ export class LeaseTtls {
 }
 
 /** Undefined if the lease is gone. */
-export async function grantedTtl(client: EtcdClient, id: bigint, timeoutMs?: number): Promise<number | undefined> {
+export async function grantedTtl(
+  client: EtcdClient,
+  id: bigint,
+  timeoutMs?: number,
+): Promise<number | undefined> {
   try {
     const request = { ID: String(id) };
-    const lease = await callEtcd<ILeaseTimeToLiveResponse>(client, 'Lease.LeaseTimeToLive', request, { timeoutMs });
+    const lease = await callEtcd<ILeaseTimeToLiveResponse>(client, 'Lease.LeaseTimeToLive', request, {
+      timeoutMs,
+    });
     return Number(lease.grantedTTL) || undefined;
   } catch (error) {
     if (hasCode(error, 'not-found')) return undefined;

@@ -16,7 +16,7 @@ export async function* readJournal(
 ): AsyncGenerator<Change[]> {
   let entries = await listEntries(store, lineage, { signal });
   let listings = 1;
-  for (let next = first; next <= last; ) {
+  for (let next = first; next <= last;) {
     const entry = segmentHolding(entries, next);
     const packed =
       entry &&

@@ -61,7 +61,8 @@ export async function* decodeRecords(chunks: AsyncIterable<Buffer>): AsyncGenera
 function nextRecordBytes(data: Buffer): number {
   if (data.length < 4) return 4;
   const size = data.readUInt32BE(0);
-  if (size < CHANGE_HEAD_BYTES || size > LARGEST_RECORD_BYTES) throw new Error(`a record claims ${size} bytes`);
+  if (size < CHANGE_HEAD_BYTES || size > LARGEST_RECORD_BYTES)
+    throw new Error(`a record claims ${size} bytes`);
   return size;
 }
 

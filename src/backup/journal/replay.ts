@@ -40,7 +40,11 @@ export interface MomentOptions extends OpenOptions, ReplayOptions {
 }
 
 /** Carries an opened snapshot forward: one Txn for each revision, with the same lease ids. */
-export async function replayOnto(opened: OpenSnapshot, target: Target, options: ReplayOptions): Promise<void> {
+export async function replayOnto(
+  opened: OpenSnapshot,
+  target: Target,
+  options: ReplayOptions,
+): Promise<void> {
   const { store, onReplay, signal } = options;
   // A backup taken while the database was full would refuse the writes that came after it was mended.
   for (const alarm of opened.snapshot.alarms) await opened.client.disarm(alarm, { signal });
@@ -65,7 +69,9 @@ export function openMoment(options: MomentOptions): Promise<OpenSnapshot> {
 }
 
 /** Writes a checked snapshot of the moment, for a restore to stage. `version` is the etcd that will run it. */
-export function snapshotOfMoment(options: MomentOptions & { file: string; version: string }): Promise<SnapshotFacts> {
+export function snapshotOfMoment(
+  options: MomentOptions & { file: string; version: string },
+): Promise<SnapshotFacts> {
   return inTemporaryDirectory(path.dirname(options.file), async (directory) => {
     const file = path.join(directory, 'moment.db');
     const base = await fetchBase(file, options);
@@ -89,10 +95,16 @@ export async function advanceSnapshot(
     await shrinkToFit(opened, options.tuning, signal);
     return await inTemporaryDirectory(path.dirname(file), async (directory) => {
       const replayed = path.join(directory, 'replayed.db');
-      await writeSnapshotFile(opened.client.snapshot({ signal }), replayed, { what: 'the replayed snapshot', signal });
+      await writeSnapshotFile(opened.client.snapshot({ signal }), replayed, {
+        what: 'the replayed snapshot',
+        signal,
+      });
       const snapshot = await inspectSnapshot(replayed);
       if (snapshot.revision !== target.revision) {
-        throw new ManagerError('failed', `the replay ended at revision ${snapshot.revision}, not ${target.revision}`);
+        throw new ManagerError(
+          'failed',
+          `the replay ended at revision ${snapshot.revision}, not ${target.revision}`,
+        );
       }
       await rename(replayed, file);
       return snapshot;
@@ -102,8 +114,15 @@ export async function advanceSnapshot(
   }
 }
 
-async function openAt(file: string, target: Target, options: OpenOptions & ReplayOptions): Promise<OpenSnapshot> {
-  const opened = await openSnapshot(file, { ...options, variables: { ...REPLAY_VARIABLES, ...options.variables } });
+async function openAt(
+  file: string,
+  target: Target,
+  options: OpenOptions & ReplayOptions,
+): Promise<OpenSnapshot> {
+  const opened = await openSnapshot(file, {
+    ...options,
+    variables: { ...REPLAY_VARIABLES, ...options.variables },
+  });
   try {
     await replayOnto(opened, target, options);
     return { ...opened, revision: target.revision };
@@ -114,7 +133,11 @@ async function openAt(file: string, target: Target, options: OpenOptions & Repla
 }
 
 /** The source compacted as it went and the replay did not, so its history alone could pass the quota. */
-async function shrinkToFit({ client, revision }: OpenSnapshot, tuning: EtcdTuning, signal?: AbortSignal): Promise<void> {
+async function shrinkToFit(
+  { client, revision }: OpenSnapshot,
+  tuning: EtcdTuning,
+  signal?: AbortSignal,
+): Promise<void> {
   if ((await client.status({ signal })).dbSizeBytes < quotaBytesOf(tuning) / 2) return;
   await client.compact(revision, { signal });
   await client.defragment({ signal });
@@ -128,9 +151,13 @@ async function fetchBase(file: string, options: MomentOptions): Promise<Snapshot
     if (!plan.exact || snapshot.revision <= plan.revision) return snapshot;
     held = snapshot.revision;
   }
-  throw new ManagerError('refused', `revision ${plan.revision} was written while the oldest usable backup began`, {
-    hint: `the nearest that can be restored is revision ${held}`,
-  });
+  throw new ManagerError(
+    'refused',
+    `revision ${plan.revision} was written while the oldest usable backup began`,
+    {
+      hint: `the nearest that can be restored is revision ${held}`,
+    },
+  );
 }
 
 function targetBeyond(base: SnapshotFacts, { lineage, revision }: MomentPlan): Target | undefined {

@@ -62,12 +62,23 @@ function historiesOf(backups: Backup[], all: Entry[]): History[] {
     });
 }
 
-function planLatest(store: ObjectStore, history: History | undefined, newest: Backup | undefined): MomentPlan {
+function planLatest(
+  store: ObjectStore,
+  history: History | undefined,
+  newest: Backup | undefined,
+): MomentPlan {
   const span = history?.spans.at(-1);
   // kOps' backups and uploaded ones belong to no lineage, so only their time can be compared.
   if (newest && !newest.sidecar?.lineage && (!span || newest.takenMs > span.to.timeMs)) {
     const { name, takenMs, sidecar } = newest;
-    return { base: name, fallbacks: [], revision: sidecar?.revision ?? 0n, timeMs: takenMs, exact: false, notes: [] };
+    return {
+      base: name,
+      fallbacks: [],
+      revision: sidecar?.revision ?? 0n,
+      timeMs: takenMs,
+      exact: false,
+      notes: [],
+    };
   }
   if (!history || !span) {
     throw new ManagerError('not-found', `there is no backup to restore in ${store.url}`, {
@@ -76,7 +87,8 @@ function planLatest(store: ObjectStore, history: History | undefined, newest: Ba
   }
   const hole = holeAfter(history, span);
   if (hole && !hole.recorded) throw missingSegment(history.lineage, hole.first, hole.last);
-  const lost = hole && `revisions from ${hole.first} on cannot be restored: no backup follows the journal's gap`;
+  const lost =
+    hole && `revisions from ${hole.first} on cannot be restored: no backup follows the journal's gap`;
   return { ...planOf(history, span, span.to), exact: false, notes: lost ? [lost] : [] };
 }
 
@@ -119,7 +131,10 @@ async function planExact(
 }
 
 /** What stops a span short of later entries. */
-function holeAfter({ entries }: History, span: Covered): { first: bigint; last: bigint; recorded: boolean } | undefined {
+function holeAfter(
+  { entries }: History,
+  span: Covered,
+): { first: bigint; last: bigint; recorded: boolean } | undefined {
   const first = span.to.revision + 1n;
   const later = entries.filter((entry) => entry.last >= first);
   const [next] = later;
@@ -141,7 +156,10 @@ async function pointIn(
   const whole = furthest(segments.filter(({ last, timeMs }) => reached({ revision: last, timeMs })));
   if (whole && whole.last > best.revision) best = { revision: whole.last, timeMs: whole.timeMs };
   if (moment.kind === 'revision' && best.revision === moment.revision) return best;
-  const range = { first: best.revision + 1n, last: moment.kind === 'time' ? span.to.revision : moment.revision };
+  const range = {
+    first: best.revision + 1n,
+    last: moment.kind === 'time' ? span.to.revision : moment.revision,
+  };
   for await (const changes of readJournal(store, lineage, { ...call, ...range })) {
     for (const { revision, receivedMs: timeMs } of changes) {
       if (!reached({ revision, timeMs })) return best;
@@ -154,6 +172,13 @@ async function pointIn(
 function planOf({ lineage }: History, span: Covered, { revision, timeMs }: Point): MomentPlan {
   const usable = span.bases.filter((base) => base.revision <= revision).map(({ name }) => name);
   const base = usable.pop() ?? span.bases[0].name;
-  return { lineage, base, fallbacks: usable.slice(-FALLBACKS).reverse(), revision, timeMs, exact: true, notes: [] };
+  return {
+    lineage,
+    base,
+    fallbacks: usable.slice(-FALLBACKS).reverse(),
+    revision,
+    timeMs,
+    exact: true,
+    notes: [],
+  };
 }
-

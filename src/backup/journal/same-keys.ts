@@ -6,27 +6,40 @@ import type { KeyScope } from '../keys.js';
 const FIELDS = ['createRevision', 'modRevision', 'version', 'lease'] as const;
 
 /** Compacts the copy as far as its source, and compares hashes. Undefined if they cannot be made comparable. */
-export async function hashesAgree(copy: EtcdClient, source: KvHash, signal?: AbortSignal): Promise<boolean | undefined> {
+export async function hashesAgree(
+  copy: EtcdClient,
+  source: KvHash,
+  signal?: AbortSignal,
+): Promise<boolean | undefined> {
   if (source.compactRevision > 0n) await compactIfBehind(copy, source.compactRevision, signal);
   const own = await hashIfPossible(copy, source.revision, signal);
   return own?.compactRevision === source.compactRevision ? own.hash === source.hash : undefined;
 }
 
 /** 3.2 has no HashKV, and some later releases refuse it at exactly the compaction revision. */
-export function hashIfPossible(client: EtcdClient, revision: bigint, signal?: AbortSignal): Promise<KvHash | undefined> {
+export function hashIfPossible(
+  client: EtcdClient,
+  revision: bigint,
+  signal?: AbortSignal,
+): Promise<KvHash | undefined> {
   return client.hashKv(revision, { signal }).catch((error: unknown) => {
     if (isCompacted(error) || /unknown method|future revision/.test(messageOf(error))) return undefined;
     throw error;
   });
 }
 
-export async function compactIfBehind(client: EtcdClient, revision: bigint, signal?: AbortSignal): Promise<void> {
+export async function compactIfBehind(
+  client: EtcdClient,
+  revision: bigint,
+  signal?: AbortSignal,
+): Promise<void> {
   await client.compact(revision, { signal }).catch((error: unknown) => {
     if (!isCompacted(error)) throw error;
   });
 }
 
-export const isCompacted = (error: unknown): boolean => messageOf(error).includes('revision has been compacted');
+export const isCompacted = (error: unknown): boolean =>
+  messageOf(error).includes('revision has been compacted');
 
 /** Streams both sides at one revision, and describes the first key that differs in any way. It shows no value. */
 export async function firstDifference(

@@ -30,7 +30,9 @@ export async function sealSegment(lineage: Lineage, changes: Change[]): Promise<
   const [first, last] = [changes[0], changes.at(-1)];
   if (!first || !last) throw new Error('a segment holds at least one revision');
   const packed = await promisify(gzip)(encodeRecords(changes), { level: 1, chunkSize: 2 ** 18 });
-  return wrapSegment(lineage, { first: first.revision, last: last.revision, timeMs: last.receivedMs }, [packed]);
+  return wrapSegment(lineage, { first: first.revision, last: last.revision, timeMs: last.receivedMs }, [
+    packed,
+  ]);
 }
 
 /** Gzip members can be laid end to end, so a merge compresses nothing again. */
@@ -80,7 +82,10 @@ export async function fetchSegment(
     throw damaged(entry, 'its checksum does not match');
   }
   if (!sameLineage(header.lineage, lineage) || header.first !== entry.first || header.last !== entry.last) {
-    throw damaged(entry, `it holds revisions ${header.first} to ${header.last} of epoch ${header.lineage.epoch} (${header.lineage.token})`);
+    throw damaged(
+      entry,
+      `it holds revisions ${header.first} to ${header.last} of epoch ${header.lineage.epoch} (${header.lineage.token})`,
+    );
   }
   return content.subarray(headerEnd + 1);
 }
@@ -91,7 +96,8 @@ export async function* unpackSegment(entry: Entry, packed: Buffer): AsyncGenerat
   try {
     for await (const changes of decodeRecords(createGunzip({ chunkSize: 2 ** 19 }).end(packed))) {
       yield changes.filter(({ revision }) => {
-        if (revision > next || revision > entry.last) throw new Error(`it has revision ${revision} out of turn`);
+        if (revision > next || revision > entry.last)
+          throw new Error(`it has revision ${revision} out of turn`);
         // A merge of overlapping segments repeats revisions.
         return revision === next && next++;
       });

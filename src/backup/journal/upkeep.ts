@@ -51,12 +51,23 @@ export async function mergeSegments(
   const whole = await wrapSegment(lineage, extent, packed);
   await putSealed(store, whole, call);
   await fetchSegment(store, lineage, whole, call);
-  await removeEntries(store, parts.filter(({ key }) => key !== whole.key), call);
+  await removeEntries(
+    store,
+    parts.filter(({ key }) => key !== whole.key),
+    call,
+  );
 }
 
-export async function removeEntries(store: ObjectStore, entries: Entry[], call: StoreCall = {}): Promise<void> {
+export async function removeEntries(
+  store: ObjectStore,
+  entries: Entry[],
+  call: StoreCall = {},
+): Promise<void> {
   if (entries.length === 0) return;
-  const [failure, ...more] = await store.delete(entries.map(({ key }) => key), call);
+  const [failure, ...more] = await store.delete(
+    entries.map(({ key }) => key),
+    call,
+  );
   if (failure) {
     const others = more.length > 0 ? ` and ${more.length} more` : '';
     throw new ManagerError('failed', `could not delete ${failure.key}${others}: ${failure.reason}`);
@@ -72,7 +83,11 @@ export interface Window {
 }
 
 /** Which entries have left the window, and which backups the rest are replayed from. */
-export function planRetention(bases: Base[], all: Entry[], window: Window): { expired: Entry[]; pinned: string[] } {
+export function planRetention(
+  bases: Base[],
+  all: Entry[],
+  window: Window,
+): { expired: Entry[]; pinned: string[] } {
   const folders = new Map<string, Entry[]>();
   for (const entry of all) {
     const folder = entry.key.slice(0, entry.key.lastIndexOf('/') + 1);
@@ -96,7 +111,9 @@ export function planRetention(bases: Base[], all: Entry[], window: Window): { ex
     if (!floor) continue;
     expired.push(entries.filter((entry) => entry.last <= floor.revision && isOld(entry)));
     const spans = spansOf(ordered.slice(ordered.indexOf(floor)), entries);
-    pinned.push(...spans.filter(({ from, to }) => to.revision > from.revision).map((span) => span.bases[0].name));
+    pinned.push(
+      ...spans.filter(({ from, to }) => to.revision > from.revision).map((span) => span.bases[0].name),
+    );
   }
   return { expired: expired.flat(), pinned };
 }

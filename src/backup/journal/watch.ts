@@ -60,7 +60,9 @@ export async function* watchChanges(
       return fail(new ManagerError('conflict', message));
     }
     if (response.canceled) {
-      return fail(new ManagerError('unavailable', `etcd at ${client.url} ended the watch: ${response.cancel_reason}`));
+      return fail(
+        new ManagerError('unavailable', `etcd at ${client.url} ended the watch: ${response.cancel_reason}`),
+      );
     }
     const receivedMs = Math.floor(clock.wallMs());
     for (const event of response.events) {

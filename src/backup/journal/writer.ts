@@ -83,7 +83,7 @@ export class JournalWriter {
   }
 
   async #repeat(task: string, signal: AbortSignal, step: () => Promise<void>): Promise<void> {
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       try {
         await step();
         failures = 0;
@@ -152,7 +152,8 @@ export class JournalWriter {
     const { baseRevision, clock, log } = this.options;
     const first = (this.#received ?? 0n) + 1n;
     const base = baseRevision() ?? 0n;
-    const last = base >= first ? base : await (await this.#sameCluster(signal)).linearizableRevision({ signal });
+    const last =
+      base >= first ? base : await (await this.#sameCluster(signal)).linearizableRevision({ signal });
     log.warn(`the journal has a gap from revision ${first} to ${last}: ${reason}`);
     this.#backlog.addGap(first, last, Math.floor(clock.wallMs()), reason);
     this.#received = last;
@@ -185,7 +186,8 @@ export class JournalWriter {
     const [atMs, received] = [clock.wallMs(), this.#received ?? 0n];
     try {
       const revision = await this.#client().linearizableRevision({ signal });
-      if (revision < received) throw new Error(`etcd is at revision ${revision}, behind the journal's ${received}`);
+      if (revision < received)
+        throw new Error(`etcd is at revision ${revision}, behind the journal's ${received}`);
       this.#lag.read(revision, atMs);
       if (revision === received) this.#currentAtMs = clock.monotonicMs();
       else if (clock.monotonicMs() - this.#currentAtMs > STALL_MS + intervalMs) this.#watch?.abort();
