@@ -3,10 +3,10 @@ import path from 'node:path';
 import { thisDistribution, unpackPackages } from '../parts/apt.js';
 
 /**
- * Node's libraries; `sh`, `mkfifo` and `tee` for kOps' launch commands; and `nsenter`, `blkid`, `mount`
- * and `ip` for `--containerized`, which formats and checks disks with the host's own programs.
+ * Node's libraries; `sh`, `mkfifo` and `tee` for kOps' launch commands; and `nsenter` and `mount`
+ * for `--containerized`, which does all else with the host's own programs.
  */
-const PROGRAMS = ['libstdc++6', 'dash', 'coreutils', 'util-linux', 'mount', 'iproute2'];
+const PROGRAMS = ['libstdc++6', 'dash', 'coreutils', 'util-linux', 'mount'];
 
 const FILES = {
   'etc/passwd': 'root:x:0:0:root:/root:/bin/sh\n',
