@@ -71,7 +71,8 @@ async function* find(dir: string, depth: number): AsyncGenerator<Found> {
   try {
     entries = await readdir(dir, { withFileTypes: true });
   } catch (error) {
-    return yield { file: dir, error };
+    yield { file: dir, error };
+    return;
   }
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
     const file = path.join(dir, entry.name);

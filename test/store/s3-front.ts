@@ -20,7 +20,7 @@ export async function startS3Front(target: string) {
   const front = {
     endpoint: `http://127.0.0.1:${server.address().port}`,
     requests,
-    intercept: (_request, _response): unknown => false,
+    intercept: (() => false) as (request, response) => unknown,
     stop: () => server.close().closeAllConnections(),
   };
   return front;
