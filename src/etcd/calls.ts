@@ -70,9 +70,9 @@ export class Calls {
   async *snapshot({ signal, stallMs = DEFAULT_STALL_MS }: SnapshotOptions): AsyncGenerator<Buffer> {
     let stream: ClientReadableStream<ISnapshotResponse> | undefined;
     let timer: NodeJS.Timeout | undefined;
-    const fail = (error: Error) => stream?.destroy(error);
-    const cancel = () => fail(new Error('the snapshot was cancelled'));
-    const stall = () => fail(new Error(`the snapshot stalled for ${formatDuration(stallMs)}`));
+    const fail = (reason: string): unknown => stream?.destroy(new Error(reason));
+    const cancel = (): unknown => fail('the snapshot was cancelled');
+    const stall = (): unknown => fail(`the snapshot stalled for ${formatDuration(stallMs)}`);
     signal?.addEventListener('abort', cancel);
     try {
       const open =

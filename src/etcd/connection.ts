@@ -19,6 +19,14 @@ export interface EtcdEndpoint {
     | undefined;
 }
 
+interface TlsOptions {
+  ca: Buffer | undefined;
+  cert: Buffer | undefined;
+  key: Buffer | undefined;
+  servername: string;
+  checkServerIdentity: typeof checkServerIdentity;
+}
+
 const RAW_CALL_TIMEOUT_MS = 30_000;
 
 const CHANNEL_OPTIONS: ClientOptions = {
@@ -81,7 +89,7 @@ function grpcTarget(url: URL): string {
   return `dns:${url.hostname}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`;
 }
 
-function tlsOptions(url: URL, { tls }: EtcdEndpoint) {
+function tlsOptions(url: URL, { tls }: EtcdEndpoint): TlsOptions {
   const expected = tls?.serverName ?? urlToHttpOptions(url).hostname ?? '';
   return {
     ca: tls?.ca,

@@ -13,7 +13,7 @@ import { LogFile } from './log-file.js';
 import { adoptMember, findMembers, spawnMember, type MemberProcess } from './member-process.js';
 import { peerPortAnswers } from './peer-port.js';
 import { terminate } from './processes.js';
-import { etcdSettings, settingsHash } from './settings.js';
+import { etcdSettings, settingsHash, type EtcdSettings } from './settings.js';
 
 export interface SupervisorOptions {
   binaries: Binaries;
@@ -222,7 +222,7 @@ export class Supervisor {
     return wanted !== undefined && wanted.hash !== process.settingsHash;
   }
 
-  async #settingsOf(launch: EtcdLaunch) {
+  async #settingsOf(launch: EtcdLaunch): Promise<{ version: string; settings: EtcdSettings; hash: string }> {
     const version = await this.options.binaries.actualVersion(launch.version);
     const settings = etcdSettings(launch, version);
     return { version, settings, hash: await settingsHash(settings, version) };

@@ -139,18 +139,19 @@ describe('EtcdClient', () => {
     it('fails a snapshot that stalls, but not one that is read slowly', async () => {
       let chunks = 0;
       const read = async () => {
-        for await (const _chunk of etcd.client.snapshot({ stallMs: 700 })) {
-          if (++chunks === 1) await delay(800);
+        for await (const chunk of etcd.client.snapshot({ stallMs: 1000 })) {
+          expect(chunk).to.be.instanceOf(Buffer);
+          if (++chunks === 1) await delay(1100);
           if (chunks === 2) member.process.kill('SIGSTOP');
         }
       };
-      expect((await failureOf(read())).message).to.include('stalled for 700ms');
+      expect((await failureOf(read())).message).to.include('stalled for 1s');
       expect(chunks).to.be.above(1);
     });
 
     it('fails a snapshot that is cut short, and reconnects once etcd is back', async () => {
       const read = async () => {
-        for await (const _chunk of etcd.client.snapshot()) await member.kill();
+        for await (const chunk of etcd.client.snapshot()) if (chunk.length > 0) await member.kill();
       };
       expect((await failureOf(read())).code).to.equal('unavailable');
       await eventually(async () =>
