@@ -127,21 +127,18 @@ describe('the archivist', () => {
   });
 
   it('prunes around the pins, and waits longer after errors', async () => {
-    const pins = [];
     let locked = false;
     let attempts = 0;
     const remove = async (keys) =>
       locked ? (attempts++, keys.map((key) => ({ key, reason: 'locked' }))) : bench.store.delete(keys);
     const a = daemon({
       store: altered(bench.store, { delete: remove }),
-      journal: { pins: async () => pins },
     });
-    for (const list of [pins, a.duty.pinned, [], []]) {
+    for (const list of [a.duty.pinned, a.duty.pinned, [], []]) {
       await a.pass(HOUR + 1000);
       list.push(a.archivist.facts().newest.name);
     }
     expect(await listBackupNames(bench.store)).to.deep.equal([
-      ...pins,
       ...a.duty.pinned,
       a.archivist.facts().newest.name,
     ]);

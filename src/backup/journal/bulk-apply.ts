@@ -38,6 +38,8 @@ export async function bulkApplier({
     'X-Etcd-Cluster-ID': clusterId.toString(16),
     'X-Server-Version': version,
     'X-Min-Cluster-Version': '3.0.0',
+    // Otherwise etcd hangs up while Node is still finishing a long write, which raises an error nobody can catch.
+    Connection: 'keep-alive',
   };
   return async (changes, signal) => {
     const last = changes.at(-1)?.revision;
@@ -55,8 +57,9 @@ export async function bulkApplier({
     }
     const post = { socketPath: peerSocket, path: '/raft', method: 'POST', headers, agent: false };
     const request = http.request({ ...post, ...(signal && { signal }) }).end(message.finish());
+    request.on('error', () => {});
     const [response] = (await once(request, 'response')) as [http.IncomingMessage];
-    const refusal = await text(response);
+    const refusal = await text(response).finally(() => request.destroy());
     if (response.statusCode !== 204) {
       throw new ManagerError('failed', `a private etcd refused the journal's changes: ${refusal.trim()}`);
     }

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Lineage } from '../../cluster/lineage.js';
 import type { EtcdTuning } from '../../etcd/launch.js';
 import { quotaBytesOf } from '../../etcd/settings.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { hasCode, ManagerError } from '../../runtime/errors.js';
 import type { ObjectStore } from '../../store/object-store.js';
 import { fetchBackup } from '../fetch.js';
 import { inspectSnapshot } from '../inspect-snapshot.js';
@@ -20,6 +20,8 @@ import { readJournal } from './read.js';
 
 /** For a scratch member that replays: its data is thrown away after a crash, and nothing compacts it meanwhile. */
 export const REPLAY_VARIABLES = { ETCD_UNSAFE_NO_FSYNC: 'true', ETCD_QUOTA_BACKEND_BYTES: '-1' };
+
+const ATTEMPTS = 3;
 
 export interface ReplayOptions {
   store: ObjectStore;
@@ -114,21 +116,17 @@ export async function advanceSnapshot(
   }
 }
 
-async function openAt(
-  file: string,
-  target: Target,
-  options: OpenOptions & ReplayOptions,
-): Promise<OpenSnapshot> {
-  const opened = await openSnapshot(file, {
-    ...options,
-    variables: { ...REPLAY_VARIABLES, ...options.variables },
-  });
-  try {
-    await replayOnto(opened, target, options);
-    return { ...opened, revision: target.revision };
-  } catch (error) {
-    await opened.close();
-    throw error;
+async function openAt(file: string, target: Target, options: OpenOptions & ReplayOptions): Promise<OpenSnapshot> {
+  for (let attempt = 1; ; attempt++) {
+    const opened = await openSnapshot(file, { ...options, variables: { ...REPLAY_VARIABLES, ...options.variables } });
+    try {
+      await replayOnto(opened, target, options);
+      return { ...opened, revision: target.revision };
+    } catch (error) {
+      await opened.close();
+      // A host that stalls for longer than a lease's TTL lets it expire in the copy.
+      if (!hasCode(error, 'conflict') || attempt === ATTEMPTS) throw error;
+    }
   }
 }
 

@@ -1,0 +1,177 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { expect } from 'chai';
+import { finishFollowing, trimToPrefix } from '../../../src/backup/import/cut-over.js';
+import { Follower } from '../../../src/backup/import/follower.js';
+import { FREEZE, freezeSource, unfreezeSource } from '../../../src/backup/import/freeze.js';
+import { inspectSource } from '../../../src/backup/import/inspect.js';
+import { saveSourceSnapshot } from '../../../src/backup/import/load.js';
+import { mirrorHousekeeping } from '../../../src/backup/import/mirror.js';
+import { Source } from '../../../src/backup/import/source.js';
+import { verifyAt, verifyBulk } from '../../../src/backup/import/verify.js';
+import { getKey } from '../../../src/backup/keys.js';
+import { openSnapshot } from '../../../src/backup/open-snapshot.js';
+import { needs } from '../../parts/needs.js';
+import { loopbackAddress, startPlainEtcd } from '../../parts/plain-etcd.js';
+import { putLeased, runWorkload } from '../journal/workload.js';
+import { contents, failure, numbered, putMany, until, workbench } from '../workbench.js';
+
+describe('importing a legacy cluster', () => {
+  needs('etcdutl', 'etcd 3.2.21', 'etcd 3.3.15', 'etcd 3.4.23');
+  const bench = workbench();
+
+  async function legacy(options) {
+    const etcd = await startPlainEtcd({ version: '3.4.23', ...options });
+    const urls = etcd.members.map(({ url }) => url);
+    const source = new Source({ urls });
+    bench.later(() => (source.close(), etcd.stop()));
+    return { ...etcd, urls, source };
+  }
+
+  async function copyOf(source, prefix?) {
+    const file = bench.file('source.db');
+    await saveSourceSnapshot(source, { ...bench.tools, file });
+    const opened = await openSnapshot(file, bench.tools);
+    bench.later(opened.close);
+    const follow = async () => {
+      const follower = await Follower.start({ source, target: opened.client, prefix });
+      bench.later(() => follower.stop());
+      return follower;
+    };
+    return { target: opened.client, follow };
+  }
+
+  for (const [version, method] of [['3.2.21', 'keys'], ['3.3.15', 'hash'], ['3.4.23', 'hash']]) {
+    it(`copies a busy ${version} with its revisions and leases, across a change of leader`, async () => {
+      const { client, urls, source, url } = await legacy({ version, variables: { ETCD_ENABLE_V2: 'true' } });
+      await putMany(client, numbered('/old/', 200));
+      expect(await inspectSource({ urls })).to.deep.include({ version, keyCount: 200, v2Data: 'no', auth: false, warnings: [] });
+      await fetch(`${url}/v2/keys/flannel?value=1`, { method: 'PUT' });
+      expect((await inspectSource({ urls })).warnings).to.deep.equal(['the source holds v2 data, which is not copied']);
+
+      const { target, follow } = await copyOf(source);
+      await runWorkload(client, { seed: 1, steps: 60 });
+      const first = await follow();
+      const busy = runWorkload(client, { seed: 2, steps: 60 });
+      const verified = await verifyBulk(first);
+      await first.halt();
+      await busy;
+      const lease = await putLeased(client, '/leased', 900);
+      const second = await follow();
+      await first.stop();
+      await client.raw.delete().prefix('/a/');
+      await client.raw.delete().prefix('/b/');
+      const final = await finishFollowing(second, { verified, quietMs: 100 });
+
+      expect([verified.method, final.method]).to.deep.equal([method, 'changes']);
+      expect(await target.linearizableRevision()).to.equal(await client.linearizableRevision());
+      expect(await contents({ client: target })).to.deep.equal(await contents({ client }));
+      expect(await target.raw.leaseClient.leaseTimeToLive({ ID: lease })).to.include({ grantedTTL: '900' });
+      if (version === '3.2.21') return failure(freezeSource(source), 'refused', /only 3.3 or later/);
+      expect(await freezeSource(source)).to.equal(final.revision);
+      expect(await client.raw.put('x').value('1').catch(String)).to.match(/corrupt cluster/);
+      await unfreezeSource(source);
+      await client.raw.put('x').value('1');
+    });
+  }
+
+  it('fails over between endpoints, freezes under a writer, and refuses a source without quorum', async () => {
+    const { members, urls, source } = await legacy({ size: 3 });
+    const { target, follow } = await copyOf(source);
+    const follower = await follow();
+    await members[0].client.raw.put('before').value('1');
+    await follower.caughtUp();
+    await members[0].kill();
+    const { client } = members[2];
+    let acknowledged = 0;
+    const writing = until(() =>
+      client.raw.kv.put({ key: Buffer.from('n'), value: Buffer.from(`${acknowledged + 1}`) }, { deadline: Date.now() + 2000 }).then(
+        () => void acknowledged++,
+        (error) => /corrupt cluster/.test(error.message),
+      ),
+    );
+    await until(() => acknowledged > 10);
+    expect((await inspectSource({ urls })).warnings.join()).to.include(urls[0]);
+    const { ID } = await client.raw.leaseClient.leaseGrant({ TTL: 700 });
+    const last = await freezeSource(source);
+    await writing;
+    expect(await finishFollowing(follower, { quietMs: 0 })).to.include({ revision: last });
+    expect(String((await getKey({ client: target }, 'n')).value)).to.equal(`${acknowledged}`);
+    expect(await target.raw.leaseClient.leaseTimeToLive({ ID })).to.include({ grantedTTL: '700' });
+    expect(await client.alarms()).to.deep.equal([FREEZE]);
+
+    await members[1].kill();
+    await until(async () => (await client.status()).leaderId === 0n);
+    await failure(inspectSource({ urls }), 'refused', /has no quorum/);
+  });
+
+  it('copies a prefix while other keys keep changing, and mirrors compactions and ended leases', async () => {
+    const { client, source } = await legacy({});
+    await putMany(client, ['/a', '/b/1', '/c']);
+    const { target, follow } = await copyOf(source, '/b/');
+    const follower = await follow();
+    const lease = await putLeased(client, '/b/2', 900);
+    await follower.caughtUp();
+    await client.raw.leaseClient.leaseRevoke({ ID: lease });
+    await client.raw.put('/b/1').value('2');
+    const revision = await follower.caughtUp();
+    await client.compact(4n);
+    await mirrorHousekeeping(client, { client: target, leases: follower.leases, revision }, new AbortController().signal);
+    expect((await target.hashKv(0n)).compactRevision).to.equal(4n);
+    expect((await target.raw.leaseClient.leaseLeases()).leases).to.be.empty;
+
+    let done = false;
+    const noise = until(async () => (await client.raw.put('/c').value('x'), done));
+    await finishFollowing(follower, { quietMs: 200 }).finally(() => (done = true));
+    await noise;
+    await trimToPrefix(target, '/b/');
+    await trimToPrefix(target, '/b/');
+    expect(await contents({ client: target })).to.deep.equal([await getKey({ client }, '/b/1')]);
+  });
+
+  it('notices a copy that strayed or fell behind a compaction', async () => {
+    const { client, source } = await legacy({});
+    const { target, follow } = await copyOf(source);
+    await target.raw.put('a').value('wrong');
+    await client.raw.put('a').value('right');
+    await client.raw.put('b').value('1');
+    const earlier = { revision: 1n, method: 'hash' };
+    await failure(verifyAt({ source, target }, 2n, earlier), 'conflict', /key "a" has another value/);
+    await failure((await follow()).caughtUp(), 'conflict', /strayed from its source at revision 2/);
+    await client.compact(3n);
+    await failure((await follow()).caughtUp(), 'conflict', /fell behind/);
+  });
+
+  it('refuses a source that is unreachable, too large or mixed, and leaves its alarms alone', async () => {
+    const [{ client, urls, source }, other] = await Promise.all([legacy({}), legacy({})]);
+    await failure(inspectSource({ urls: [`http://${loopbackAddress()}:2379`] }), 'refused', /unreachable/);
+    await failure(inspectSource({ urls: ['10.0.0.1:2379'] }), 'usage', /not an etcd URL/);
+    await failure(inspectSource({ urls: [...urls, other.url] }), 'refused', /more than one cluster/);
+    const target = { tuning: { quotaBytes: 1000, variables: {} }, etcdVersion: '3.5.16' };
+    await failure(inspectSource({ urls, target }), 'refused', /quota is 1000 B/);
+
+    const full = { memberId: 1n, type: 'NOSPACE' };
+    await client.raiseAlarm(full);
+    await failure(freezeSource(source), 'refused', /NOSPACE alarm stands already/);
+    await unfreezeSource(source);
+    expect((await inspectSource({ urls })).alarms).to.deep.equal([full]);
+    const copy = await copyOf(source);
+    await copy.follow();
+    expect(await copy.target.alarms()).to.be.empty;
+  });
+
+  it("reports auth through the source's own TLS files", async () => {
+    const [keyFile, certFile] = [bench.file('key.pem'), bench.file('cert.pem')];
+    const address = ['-subj', '/CN=root', '-addext', 'subjectAltName=IP:127.0.0.1'];
+    const files = ['-keyout', keyFile, '-out', certFile];
+    execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', ...address, ...files], { stdio: 'ignore' });
+    const { client, urls } = await legacy({ tls: { caFile: certFile, certFile, keyFile } });
+    const [cert, key] = [readFileSync(certFile), readFileSync(keyFile)];
+    const tls = { ca: cert, cert, key, serverName: '127.0.0.1' };
+    await failure(inspectSource({ urls }), 'refused', /unreachable.*certificate/s);
+    await client.raw.auth.userAdd({ name: 'root', password: 'test' });
+    await client.raw.auth.userGrantRole({ user: 'root', role: 'root' });
+    await client.raw.auth.authEnable();
+    expect(await inspectSource({ urls, tls })).to.include({ auth: true, v2Data: 'unknown' });
+  });
+});

@@ -1,0 +1,244 @@
+import { randomBytes } from 'node:crypto';
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { Archivist } from '../../../src/backup/archivist.js';
+import { listBackupNames } from '../../../src/backup/catalog.js';
+import { furthest, listEntries } from '../../../src/backup/journal/entries.js';
+import { readJournal } from '../../../src/backup/journal/read.js';
+import { openMoment, snapshotOfMoment } from '../../../src/backup/journal/replay.js';
+import { resolveMoment } from '../../../src/backup/journal/resolve.js';
+import { putSealed, sealSegment } from '../../../src/backup/journal/segment.js';
+import { JournalWriter } from '../../../src/backup/journal/writer.js';
+import { getKey } from '../../../src/backup/keys.js';
+import { openSnapshot } from '../../../src/backup/open-snapshot.js';
+import { journalDegraded, journalWarnings } from '../../../src/cluster/journal-facts.js';
+import { systemClock as clock } from '../../../src/runtime/clock.js';
+import { ManagerError } from '../../../src/runtime/errors.js';
+import { silentLog as log } from '../../../src/runtime/log.js';
+import { systemRandom as random } from '../../../src/runtime/random.js';
+import { needs } from '../../parts/needs.js';
+import { startPlainEtcd } from '../../parts/plain-etcd.js';
+import { altered, collect, contents, failure, lineage, numbered, putMany, spec, until, workbench } from '../workbench.js';
+import { putLeased, runWorkload } from './workload.js';
+
+const SEED = Number(process.env.SEED ?? 5);
+
+describe('the journal on a real etcd', () => {
+  needs('etcdutl');
+  const bench = workbench();
+  const stored = async () => furthest(await listEntries(bench.store, lineage))?.last ?? 0n;
+  const plan = (revision) => resolveMoment(bench.store, { kind: 'revision', revision });
+
+  async function etcd(options = {}) {
+    const started = await startPlainEtcd({ variables: { ETCD_UNSAFE_NO_FSYNC: 'true' }, ...options });
+    bench.later(started.stop);
+    return started;
+  }
+
+  function inBackground(run) {
+    const stop = new AbortController();
+    const running = run(stop.signal);
+    const end = () => (stop.abort(), running);
+    bench.later(end);
+    return end;
+  }
+
+  function write(client, more = {}) {
+    const options = { store: bench.store, lineage, baseRevision: () => 1n, intervalMs: 50, clock, log };
+    const writer = new JournalWriter({ ...options, client: () => client, ...more });
+    return { writer, stop: inBackground((signal) => writer.run(signal)) };
+  }
+
+  async function flushed(client) {
+    const revision = await client.linearizableRevision();
+    await until(async () => (await stored()) >= revision);
+    return revision;
+  }
+
+  function flakyStore() {
+    const state = { down: false, puts: 0 };
+    const put = async (...args) => {
+      state.puts++;
+      if (state.down) throw new ManagerError('unavailable', 'the store is down');
+      return bench.store.put(...args);
+    };
+    return Object.assign(state, { store: altered(bench.store, { put }) });
+  }
+
+  it(`restores random revisions of a random history exactly (SEED=${SEED})`, async () => {
+    const { client } = await etcd();
+    await bench.backUp(client);
+    write(client);
+    write(client, { intervalMs: 130 });
+    const truth = new Map();
+    let noted = 1n;
+    const remember = async () => {
+      const head = await flushed(client);
+      for (; noted <= head; noted++) truth.set(noted, await contents({ client, revision: noted }));
+      return head;
+    };
+    const compact = async () => client.compact(await remember()).catch(() => {});
+    await putLeased(client, '/expires', 1);
+    await runWorkload(client, { seed: SEED, steps: 120, compact });
+    await bench.backUp(client);
+    await runWorkload(client, { seed: SEED + 1, steps: 120, compact });
+    await until(async () => !(await getKey({ client }, '/expires')));
+    const head = await remember();
+    for (const revision of [...fc.sample(fc.noBias(fc.bigInt(2n, head)), { seed: SEED, numRuns: 3 }), head]) {
+      const moment = await openMoment({ ...bench.tools, plan: await plan(revision) });
+      try {
+        expect(await moment.client.linearizableRevision()).to.equal(revision);
+        expect(await contents(moment), `revision ${revision}`).to.deep.equal(truth.get(revision));
+      } finally {
+        await moment.close();
+      }
+    }
+  });
+
+  it('records and replays revisions that fit in no request, into a snapshot with its leases', async () => {
+    const { client } = await etcd();
+    await bench.backUp(client);
+    const lease = await putLeased(client, '/leased', 900);
+    await putMany(client, numbered(`/many/${'x'.repeat(1000)}`, 2500));
+    await client.raw.delete().prefix('/many/');
+    const revision = await client.linearizableRevision();
+    await client.raw.put('/later').value('1');
+    // It starts late, so etcd sends the backlog in fragments.
+    write(client);
+    await flushed(client);
+    const file = bench.file('moment.db');
+    const options = { ...bench.tools, plan: await plan(revision), file, version: spec.etcdVersion };
+    expect(await snapshotOfMoment(options)).to.include({ revision });
+    const opened = await openSnapshot(file, bench.tools);
+    bench.later(opened.close);
+    expect(await opened.client.hashKv(revision)).to.deep.equal(await client.hashKv(revision));
+    expect(await opened.client.raw.leaseClient.leaseTimeToLive({ ID: lease })).to.include({ grantedTTL: '900' });
+  });
+
+  it('rides out a store outage and an etcd restart in bounded memory, and writes nothing when idle', async () => {
+    const { client, members } = await etcd({ variables: {} });
+    const flaky = flakyStore();
+    flaky.down = true;
+    const { writer } = write(client, { store: flaky.store, backlogLimitBytes: 10_000 });
+    for (let n = 0; n < 2; n++) await client.raw.put('big').value(randomBytes(20_000));
+    await until(() => flaky.puts > 1);
+    await runWorkload(client, { seed: SEED, steps: 30 });
+    await until(() => writer.facts.lagRevisions > 20n);
+    const facts = { intervalMs: 50, gaps: [], ...writer.facts };
+    expect(journalWarnings(facts, Date.now() + 60_000)[0]).to.match(/behind: the store is down/);
+    await members[0].kill();
+    members[0].start();
+    await members[0].untilServing();
+    for (const { ID } of (await client.raw.leaseClient.leaseLeases()).leases) {
+      await client.raw.leaseClient.leaseRevoke({ ID }).catch(() => {});
+    }
+    flaky.down = false;
+    const last = await flushed(client);
+    const [held] = await listEntries(bench.store, lineage);
+    expect(held.last, 'the watch stopped at the limit').to.be.at.most(3n);
+    const read = (await collect(readJournal(bench.store, lineage, { first: 2n, last }))).flat();
+    expect(read).to.have.length(Number(last) - 1);
+    await until(() => writer.facts.behindSinceMs === undefined && !writer.facts.lastError);
+    const puts = flaky.puts;
+    await new Promise((resolve) => clock.after(300, resolve));
+    expect(flaky.puts).to.equal(puts);
+  });
+
+  describe('from an etcd that drops deletes at its compaction revision', () => {
+    needs('etcd 3.4.23');
+
+    it('resumes without loss, or records a gap', async () => {
+      const { client } = await etcd({ version: '3.4.23' });
+      const session = async () => {
+        const { stop } = write(client);
+        await flushed(client);
+        await stop();
+      };
+      const mixed = (gone, made) => client.raw.kv.txn({
+        success: [{ request_delete_range: { key: Buffer.from(gone) } }, { request_put: { key: Buffer.from(made) } }],
+      });
+      await putMany(client, ['a', 'b']);
+      await session();
+      await client.compact(2n);
+      await mixed('a', 'c');
+      await session();
+      await mixed('b', 'd');
+      await client.compact(4n);
+      await session();
+      const entries = await listEntries(bench.store, lineage);
+      expect(entries.map(({ kind, last }) => `${kind} ${last}`)).to.deep.equal(['segment 2', 'segment 3', 'gap 4']);
+    });
+  });
+
+  describe('with the backup duty', () => {
+    function archivistOn(client, more = {}) {
+      const retention = { hourlyMs: 86_400_000, dailyMs: 86_400_000 };
+      const times = { intervalMs: 3_600_000, drillIntervalMs: 0, journalIntervalMs: 50 };
+      const archivist = new Archivist({ ...bench.tools, ...times, retention, clock, random, log, onChange() {}, ...more });
+      const duty = { client, lineage, spec, etcdVersion: spec.etcdVersion, pinned: [] };
+      const stop = inBackground((signal) => archivist.run(() => duty, signal));
+      const reaches = (revision) => until(() => archivist.journalFacts()?.restorable?.to.revision >= revision);
+      return { archivist, duty, stop, reaches };
+    }
+
+    it('closes a gap with a snapshot, and starts a new journal with a new epoch', async () => {
+      const { client } = await etcd();
+      const first = archivistOn(client);
+      await first.reaches(1n);
+      await client.raw.put('a').value('1');
+      await first.reaches(2n);
+      await first.stop();
+      for (const key of 'bcd') await client.raw.put(key).value('1');
+      await client.compact(5n);
+      const { archivist, duty, reaches } = archivistOn(client);
+      await reaches(5n);
+      const facts = archivist.journalFacts();
+      expect(facts.gaps).to.deep.equal([{ first: 3n, last: 5n, cause: 'compacted', closed: true }]);
+      expect(journalDegraded(facts, Date.now())).to.equal(false);
+      expect((await failure(plan(4n), 'refused', /gap/)).hint).to.match(/revision 2 .* and revision 5 /);
+
+      duty.lineage = { ...lineage, epoch: 2, token: 'second' };
+      archivist.wake();
+      await reaches(5n);
+      await client.raw.put('e').value('1');
+      await reaches(6n);
+      expect(await resolveMoment(bench.store, { kind: 'latest' })).to.deep.include({ lineage: duty.lineage, revision: 6n });
+      expect(await stored()).to.equal(5n);
+    });
+
+    it("keeps the backup that the window starts from, when retention takes the others", async () => {
+      const { client } = await etcd();
+      const olds = [];
+      for (const daysAgo of [30, 20, 10]) {
+        const then = { ...clock, wallMs: () => Date.now() - daysAgo * 86_400_000 };
+        olds.push((await bench.backUp(client, { clock: then })).name);
+        await client.raw.put('a').value('1');
+      }
+      const { stop } = write(client);
+      await flushed(client);
+      await stop();
+      archivistOn(client, { retention: { hourlyMs: 0, dailyMs: 0 }, journalRetentionMs: 15 * 86_400_000 });
+      await until(async () => !(await listBackupNames(bench.store)).includes(olds[0]));
+      expect((await listBackupNames(bench.store)).filter((name) => olds.includes(name))).to.include(olds[1]);
+      expect(await plan(2n)).to.include({ base: olds[1] });
+    });
+
+    it('passes a drill only if the replayed journal equals the cluster', async () => {
+      const { client } = await etcd();
+      const { archivist, reaches } = archivistOn(client);
+      await reaches(1n);
+      await runWorkload(client, { seed: SEED, steps: 40 });
+      await client.compact(10n);
+      await client.raw.put('last').value('true');
+      const { modRevision } = await getKey({ client }, 'last');
+      await archivist.drillNow();
+
+      const last = await flushed(client);
+      const changes = (await collect(readJournal(bench.store, lineage, { first: 2n, last }))).flat();
+      changes.find(({ revision }) => revision === modRevision).events[0].value = Buffer.from('false');
+      await bench.store.delete((await listEntries(bench.store, lineage)).filter((e) => e.last <= last).map(({ key }) => key));
+      await putSealed(bench.store, await sealSegment(lineage, changes));
+      await failure(archivist.drillNow(), 'failed', /differs from the cluster at revision \d+: their hashes differ/);
+    });
+  });
+});

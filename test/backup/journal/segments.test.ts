@@ -1,0 +1,102 @@
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { listEntries } from '../../../src/backup/journal/entries.js';
+import { readJournal } from '../../../src/backup/journal/read.js';
+import { decodeRecords, encodeRecords } from '../../../src/backup/journal/records.js';
+import { putSealed, wrapSegment } from '../../../src/backup/journal/segment.js';
+import { mergeSegments, planMerges, planRetention } from '../../../src/backup/journal/upkeep.js';
+import { collect, failure, lineage, workbench } from '../workbench.js';
+import { changesOf, planter, timeOf } from './planted.js';
+
+describe('journal segments', () => {
+  const bench = workbench();
+  const { segment } = planter(bench);
+  const reader = (first, last) => readJournal(bench.store, lineage, { first: BigInt(first), last: BigInt(last) });
+  const read = async (first, last) => (await collect(reader(first, last))).flat();
+  const list = () => listEntries(bench.store, lineage);
+  const extents = (entries) => entries.map(({ first, last }) => `${first}-${last}`);
+
+  it('reads back any records, however the stream is cut', async () => {
+    const bytes = (minLength) => fc.uint8Array({ minLength }).map(Buffer.from);
+    const event = fc.record({
+      key: bytes(1),
+      value: fc.option(bytes(0), { nil: undefined }),
+      lease: fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
+      ttlSeconds: fc.nat(),
+    });
+    const change = fc.record({
+      revision: fc.bigInt(1n, 2n ** 63n - 1n),
+      receivedMs: fc.maxSafeNat(),
+      events: fc.array(event, { minLength: 1 }),
+    });
+    const property = fc.asyncProperty(fc.array(change), fc.integer({ min: 1, max: 99 }), async (changes, size) => {
+      const all = encodeRecords(changes);
+      async function* chunks() {
+        for (let at = 0; at < all.length; at += size) yield all.subarray(at, at + size);
+      }
+      expect((await collect(decodeRecords(chunks()))).flat()).to.deep.equal(changes);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 50 });
+  });
+
+  it('names a segment with any byte changed or cut off', async () => {
+    const { key, body } = await segment(2, 4);
+    for (let at = 0; at < body.length; at += 5) {
+      for (const spoilt of [body.map((byte, index) => (index === at ? byte ^ 1 : byte)), body.subarray(0, at)]) {
+        writeFileSync(bench.file('store', key), spoilt);
+        await failure(read(2, 2), 'damaged', new RegExp(key));
+      }
+    }
+  });
+
+  it('refuses a newer format, the content of another name, and a record past the limit', async () => {
+    const [one, two] = [await segment(2, 4), await segment(5, 6)];
+    writeFileSync(bench.file('store', two.key), one.body);
+    await failure(read(5, 6), 'damaged', /it holds revisions 2 to 4/);
+    const file = bench.file('store', one.key);
+    writeFileSync(file, readFileSync(file, 'latin1').replace('"format":1', '"format":2'), 'latin1');
+    await failure(read(2, 4), 'damaged', /has format 2/);
+    const huge = gzipSync(Buffer.alloc(100, 0xff));
+    await putSealed(bench.store, await wrapSegment(lineage, { first: 7n, last: 7n, timeMs: 1 }, [huge]));
+    await failure(read(7, 7), 'damaged', /a record claims 4294967295 bytes/);
+  });
+
+  it('names a missing segment rather than skip it', async () => {
+    const [, middle] = [await segment(2, 4), await segment(5, 7), await segment(8, 9)];
+    rmSync(bench.file('store', middle.key));
+    await failure(read(2, 9), 'damaged', /revisions 5 to 7 is missing from journal\/000001-first/);
+  });
+
+  it("merges two writers' overlapping segments under a reader", async () => {
+    for (const [first, last] of [[2, 4], [2, 3], [4, 8], [5, 6], [7, 10], [20, 21], [22, 23], [301, 302], [303, 304]]) {
+      await segment(first, last);
+    }
+    const reading = reader(2, 10);
+    const { value: begun } = await reading.next();
+    for (const parts of planMerges(await list(), timeOf(310))) await mergeSegments(bench.store, lineage, parts);
+    expect(extents(await list())).to.deep.equal(['2-10', '20-23', '301-302', '303-304']);
+    expect([...begun, ...(await collect(reading)).flat()]).to.deep.equal(changesOf(2, 10));
+    expect(planMerges(await list(), timeOf(310))).to.be.empty;
+  });
+
+  it('keeps the window, the backup it starts from, and what a restore is using', async () => {
+    for (const first of [11, 21, 31, 41]) await segment(first, first + 9);
+    const bases = [10, 25, 45].map((n) => ({ name: `b${n}`, revision: BigInt(n), timeMs: timeOf(n), lineage }));
+    const entries = await list();
+    const plan = (since, { inUse = [], current = lineage, more = [] } = {}) => {
+      const window = { current, sinceMs: timeOf(since), inUse: new Set(inUse) };
+      const { expired, pinned } = planRetention([...bases, ...more], entries, window);
+      return [extents(expired).join(), pinned.join()];
+    };
+    expect(plan(5)).to.deep.equal(['', 'b10']);
+    expect(plan(40)).to.deep.equal(['11-20', 'b25']);
+    expect(plan(40, { inUse: ['b10'] })).to.deep.equal(['', 'b10']);
+    expect(plan(999)).to.deep.equal(['11-20,21-30,31-40', 'b45']);
+    const current = { ...lineage, epoch: 2, token: 'second' };
+    expect(plan(999, { current })).to.deep.equal(plan(999));
+    const more = [{ name: 'next', revision: 99n, timeMs: timeOf(99), lineage: current }];
+    expect(plan(999, { current, more })).to.deep.equal(['11-20,21-30,31-40,41-50', '']);
+  });
+});
