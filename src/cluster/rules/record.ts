@@ -2,7 +2,8 @@ import { valueOf } from '../known.js';
 import { reportsOf, type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
-import { isAhead, voterNames } from '../record.js';
+import { isAhead, voterNames, type ClusterRecord } from '../record.js';
+import { diskIdOf, tokenOf, type Report } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
 
@@ -19,12 +20,19 @@ export function awaitStore({ store }: Observation): Verdict {
 }
 
 /** A mistyped prefix must never let one cluster's leader overwrite another's record. */
-export function refuseForeignRecord({ store, record, clusterName }: Observation): Verdict {
-  const stored = valueOf(store.record)?.record;
-  if (!stored || (stored.clusterName === clusterName && stored.clusterUid === record?.clusterUid))
-    return pass;
+export function refuseForeignRecord(cluster: Observation): Verdict {
+  const stored = valueOf(cluster.store.record)?.record;
+  if (!stored) return pass;
+  const isOurs =
+    stored.clusterName === cluster.clusterName && stored.clusterUid === cluster.record?.clusterUid;
+  const holders = reportsOf(cluster).filter(
+    ({ name, disk }) => disk.holds === 'member' && voterNames(stored).includes(name),
+  );
+  const isRecorded = (report: Report): boolean =>
+    hasSeat(stored, report) || [stored.token, ...stored.retiredTokens].includes(tokenOf(report.disk) ?? '');
+  if (isOurs && (holders.length === 0 || holders.some(isRecorded))) return pass;
   return wait(
-    `the store ${store.url} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
+    `the store ${cluster.store.url} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
     'correct --backup-store or --cluster-name; each cluster needs a prefix of its own',
   );
 }
@@ -37,7 +45,7 @@ export function rewriteRecord(cluster: Cluster): Verdict {
   const voters = voterNames(cluster.record);
   const reports = reportsOf(cluster);
   const compared = reports.filter((report) => !report.record || !isAhead(report.record, cluster.record));
-  const withCopy = compared.filter((report) => report.record && isOwnDisk(cluster, report.name, report.disk));
+  const withCopy = compared.filter((report) => report.record && hasSeat(cluster.record, report));
   const silent = voters.filter((name) => !compared.some((report) => report.name === name));
   if (
     silent.length > 0 &&
@@ -55,8 +63,8 @@ export function rewriteRecord(cluster: Cluster): Verdict {
 }
 
 /** A replaced disk has forgotten the versions that its predecessor vouched for. */
-function isOwnDisk({ record }: Cluster, name: string, disk: { holds: string; diskId?: string }): boolean {
-  return record.voters.some((voter) => voter.name === name && voter.diskId === disk.diskId);
+function hasSeat(record: ClusterRecord, { name, disk }: Report): boolean {
+  return record.voters.some((voter) => voter.name === name && voter.diskId === diskIdOf(disk));
 }
 
 /** Once its term is in the record, every earlier leader's next write fails. */

@@ -1,0 +1,89 @@
+import { reportsOf, type Observation } from './observation.js';
+import { countOf, listOf } from './phrases.js';
+import { voterNames } from './record.js';
+import type { Roster } from './roster.js';
+import { specProblem, type ClusterSpec } from './spec.js';
+
+export type Health = 'healthy' | 'degraded' | 'unavailable';
+
+export interface Assessment {
+  health: Health;
+  summary: string;
+  warnings: string[];
+}
+
+/** The verdict in one line. Concerns make a serving cluster degraded; notices only show. */
+export function assess(
+  cluster: Observation,
+  roster: Roster | undefined,
+  spec: ClusterSpec | undefined,
+): Assessment {
+  const concerns = [...memberConcerns(roster, spec), ...controlConcerns(cluster)];
+  const notices = noticesOf(cluster, spec);
+  const isOpen = roster?.voters.some(
+    ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
+  );
+  if (!roster || !isOpen)
+    return { health: 'unavailable', summary: outageOf(cluster, roster), warnings: [...concerns, ...notices] };
+  const [worst, ...others] = concerns;
+  if (worst) return { health: 'degraded', summary: worst, warnings: [...others, ...notices] };
+  return {
+    health: 'healthy',
+    summary: `${countOf(roster.voters.length, 'voter')} serving`,
+    warnings: notices,
+  };
+}
+
+function outageOf(cluster: Observation, roster: Roster | undefined): string {
+  if (roster) return 'clients are shut out';
+  if (cluster.record?.operation?.kind === 'form') return 'the cluster is forming';
+  if (cluster.record) return `no quorum among ${listOf(voterNames(cluster.record))}`;
+  return reportsOf(cluster).some(({ disk }) => disk.holds === 'member')
+    ? 'no quorum'
+    : 'there is no cluster yet';
+}
+
+function memberConcerns(roster: Roster | undefined, spec: ClusterSpec | undefined): string[] {
+  if (!roster) return [];
+  const { voters, witness } = roster;
+  const healthy = voters.filter((voter) => voter.healthy || voter.report?.probe.serving).length;
+  const wanted = Math.max(voters.length, spec?.memberCount ?? 0);
+  const alarms = new Set(witness.probe.status?.alarms.map(({ type }) => type));
+  return [
+    ...[...alarms].map((type) => `etcd refuses writes: its ${type} alarm is raised`),
+    ...(healthy < wanted ? [`${healthy} of ${countOf(wanted, 'voter')} serving`] : []),
+  ];
+}
+
+function controlConcerns({ store, leader, record }: Observation): string[] {
+  const concerns = leader ? [] : ['the daemons have no leader, so nothing is repaired'];
+  if (store.record.is === 'unknown') return [...concerns, `the store is unreachable: ${store.record.reason}`];
+  if (!record) return concerns;
+  const fallback = 'the last good one is in force';
+  const problem = store.spec.is === 'yes' ? specProblem(store.spec.value) : undefined;
+  if (problem) concerns.push(`the spec cannot be used: ${problem}; ${fallback}`);
+  if (store.spec.is === 'unknown') concerns.push(`${store.spec.reason}; ${fallback}`);
+  if (store.spec.is === 'no') {
+    concerns.push(
+      `control/etcd-cluster-spec is missing from the store; ${fallback} until configure-cluster writes it again`,
+    );
+  }
+  if (store.marker.is === 'no') concerns.push('control/etcd-cluster-created is missing from the store');
+  return concerns;
+}
+
+function noticesOf(cluster: Observation, spec: ClusterSpec | undefined): string[] {
+  const ofHosts = reportsOf(cluster).flatMap(({ name, host }) =>
+    [...host.warnings, ...host.certificates.flatMap(({ warning }) => warning ?? [])].map((text) => ({
+      name,
+      text,
+    })),
+  );
+  const texts = [...new Set(ofHosts.map(({ text }) => text))];
+  return [
+    ...texts.map((text) => `${listOf(ofHosts.filter((notice) => notice.text === text))}: ${text}`),
+    ...(spec && spec.memberCount % 2 === 0
+      ? [`${spec.memberCount} members survive no more failures than ${spec.memberCount - 1}`]
+      : []),
+  ];
+}

@@ -1,0 +1,52 @@
+// The shape of the status. proto/etcdmanager/v1/status.proto says what each field means.
+import type { Health } from './health.js';
+import type { OperationSummary } from './operation.js';
+import type { Outcome } from './operation-fields.js';
+import type { ClusterSpec } from './spec.js';
+
+export interface Status {
+  clusterName: string;
+  health: Health;
+  summary: string;
+  leader: string;
+  waitingFor: string;
+  advice: string[];
+  warnings: string[];
+  spec: ClusterSpec | undefined;
+  members: MemberStatus[];
+  operation: OperationStatus | undefined;
+  paused: boolean;
+  store: { url: string; reachable: boolean; error: string } | undefined;
+  epoch: number;
+  term: number;
+  revision: bigint;
+  answeredBy: string;
+  lastOutcome: (Omit<Outcome, 'finishedMs'> & { finished: string }) | undefined;
+}
+
+export interface MemberStatus {
+  name: string;
+  role: 'voter' | 'learner' | 'none';
+  healthy: boolean;
+  etcdVersion: string;
+  state: string;
+  endpoint: string;
+  etcdLeader: boolean;
+  revision: bigint;
+  dbSizeBytes: number;
+  dbInUseBytes: number;
+  certificateExpiry: string;
+  zone: string;
+  daemonVersion: string;
+  clientUrls: string[];
+  canStop: boolean;
+  cannotStopReason: string;
+}
+
+export interface OperationStatus extends OperationSummary {
+  id: string;
+  kind: string;
+  started: string;
+  doneBytes: number;
+  totalBytes: number;
+}

@@ -1,0 +1,128 @@
+import { conditionOf } from './condition.js';
+import { assess } from './health.js';
+import { valueOf } from './known.js';
+import { reportsOf, type DaemonView, type Observation } from './observation.js';
+import { summarise } from './operation.js';
+import { listOf, timeOf } from './phrases.js';
+import { isMajority, quorumOf } from './quorum.js';
+import { voterNames, type ClusterRecord } from './record.js';
+import { tokenOf } from './report.js';
+import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
+import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
+import { wait, type Verdict } from './verdict.js';
+
+/** What people and programs are told: the same observation and verdict that the leader acts on. */
+export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: string): Status {
+  const { record, store } = cluster;
+  const spec = record ? clusterOf(cluster, record).spec : valueOf(store.spec);
+  const roster = servingRoster(cluster);
+  const shown = cluster.leader || verdict.kind === 'wait' ? verdict : awaitLeader(cluster);
+  const outcome = record?.lastOutcome;
+  return {
+    clusterName: cluster.clusterName,
+    ...assess(cluster, roster, spec),
+    leader: cluster.leader?.name ?? '',
+    waitingFor: shown.kind === 'pass' ? '' : shown.reason,
+    advice: shown.kind === 'wait' ? shown.advice : [],
+    spec,
+    members: memberNames(cluster, roster).map((name) => memberStatus(cluster, roster, name)),
+    operation: record && operationStatus(cluster, record),
+    paused: store.paused.is === 'unknown' ? Boolean(record?.paused) : store.paused.is === 'yes',
+    store: {
+      url: store.url,
+      reachable: store.record.is !== 'unknown',
+      error: store.record.is === 'unknown' ? store.record.reason : '',
+    },
+    epoch: record?.epoch ?? 0,
+    term: cluster.leader?.term ?? record?.term ?? 0,
+    revision: roster?.witness.probe.status?.revision ?? 0n,
+    answeredBy,
+    lastOutcome: outcome && { ...outcome, finished: timeOf(outcome.finishedMs) },
+  };
+}
+
+/** Members may serve data that no record describes yet, and their clients are served all the same. */
+function servingRoster(cluster: Observation): Roster | undefined {
+  const { record } = cluster;
+  const tokens = reportsOf(cluster).flatMap(({ disk }) => tokenOf(disk) ?? []);
+  const token =
+    record && tokens.includes(record.token)
+      ? record.token
+      : reportsOf(cluster)
+          .map(({ disk, probe }) => probe.serving && tokenOf(disk))
+          .find(Boolean);
+  return token && !record?.retiredTokens.includes(token) ? rosterOf(cluster, token) : undefined;
+}
+
+function awaitLeader(cluster: Observation): Verdict {
+  const electorate = cluster.record ? voterNames(cluster.record) : cluster.expectedNames;
+  const answering = reportsOf(cluster).map(({ name }) => name);
+  if (isMajority(electorate, answering)) return wait('the daemons are electing a leader');
+  const silent = listOf(electorate.filter((name) => !answering.includes(name)));
+  return wait(
+    `electing a leader takes ${quorumOf(electorate.length)} of ${listOf(electorate)}; no answer from ${silent}`,
+    `start the daemon on ${silent}`,
+  );
+}
+
+function memberNames({ daemons }: Observation, roster: Roster | undefined): string[] {
+  return [...new Set([...daemons, ...(roster?.members ?? [])].map(({ name }) => name))].sort();
+}
+
+function memberStatus(cluster: Observation, roster: Roster | undefined, name: string): MemberStatus {
+  const daemon: Pick<DaemonView, 'report' | 'silence'> =
+    cluster.daemons.find((each) => each.name === name) ?? {};
+  const { report } = daemon;
+  const status = report?.probe.status;
+  const member = roster?.members.find((each) => each.name === name);
+  const isVoter = roster
+    ? member?.isLearner === false
+    : Boolean(cluster.record?.voters.some((voter) => voter.name === name));
+  const expiries =
+    report?.host.certificates.filter(({ kind }) => kind !== 'client').map(({ notAfterMs }) => notAfterMs) ??
+    [];
+  const cannotStopReason = isVoter ? whyNotStop(roster, name) : '';
+  return {
+    name,
+    role: isVoter ? 'voter' : member ? 'learner' : 'none',
+    healthy: Boolean(member && report?.probe.serving && status?.memberId === member.id),
+    etcdVersion: status?.version ?? (report?.disk.holds === 'member' ? report.disk.etcdVersion : ''),
+    state: conditionOf(daemon, roster ? tokenOf(roster.witness.disk) : undefined),
+    endpoint: report?.host.endpoint ?? '',
+    etcdLeader: status !== undefined && status.memberId === status.leaderId,
+    revision: status?.revision ?? 0n,
+    dbSizeBytes: status?.dbSizeBytes ?? 0,
+    dbInUseBytes: status?.dbInUseBytes ?? 0,
+    certificateExpiry: expiries.length > 0 ? timeOf(Math.min(...expiries)) : '',
+    zone: report?.host.zone ?? '',
+    daemonVersion: report?.host.daemonVersion ?? '',
+    clientUrls: report?.urls.client ?? [],
+    canStop: cannotStopReason === '',
+    cannotStopReason,
+  };
+}
+
+/** Safety rule 5, for an operator. */
+function whyNotStop(roster: Roster | undefined, name: string): string {
+  if (!roster) return 'the cluster has no quorum, and needs every voter that it can get';
+  const count = roster.voters.length;
+  if (count - 1 < quorumOf(count))
+    return `with ${count === 1 ? 'one voter' : 'two voters'}, stopping one is an outage`;
+  const unfit = unfitBesides(roster, name);
+  return unfit.length > 0 ? `${listOf(unfit)} must first be healthy and caught up` : '';
+}
+
+function operationStatus(cluster: Observation, { operation }: ClusterRecord): OperationStatus | undefined {
+  if (!operation) return undefined;
+  const jobs = reportsOf(cluster).flatMap((report) =>
+    report.jobs.filter(({ id, state }) => id.startsWith(operation.id) && state === 'running'),
+  );
+  return {
+    id: operation.id,
+    kind: operation.kind,
+    started: timeOf(operation.startedMs),
+    ...summarise(operation),
+    doneBytes: jobs.reduce((sum, job) => sum + job.doneBytes, 0),
+    totalBytes: jobs.reduce((sum, job) => sum + job.totalBytes, 0),
+  };
+}

@@ -1,0 +1,200 @@
+import type { Observation } from '../cluster/observation.js';
+import type { Peer, Peers } from '../cluster/peer.js';
+import { plan } from '../cluster/planner.js';
+import { voterNames, type ClusterRecord } from '../cluster/record.js';
+import type { ClusterSpec } from '../cluster/spec.js';
+import type { Status } from '../cluster/status-shape.js';
+import { statusOf } from '../cluster/status.js';
+import { wait, type Verdict } from '../cluster/verdict.js';
+import { Election } from '../election/election.js';
+import { Actor } from '../leader/actor.js';
+import { Leader } from '../leader/leader.js';
+import { Observer } from '../leader/observer.js';
+import { StoreReader } from '../leader/store-reader.js';
+import { Member, type MemberOptions } from '../member/member.js';
+import { within } from '../runtime/clock.js';
+import { ChangeLog } from '../runtime/log.js';
+import { backoffMs } from '../runtime/random.js';
+import { Wakeup } from '../runtime/wakeup.js';
+import type { ObjectStore } from '../store/object-store.js';
+import { readRecord } from '../store/record-object.js';
+
+export interface NodeOptions extends MemberOptions {
+  expectedNames: string[];
+  deadMemberGraceMs: number;
+  fixedSpec?: ClusterSpec | undefined;
+  store: ObjectStore;
+  /** The leader's observations, as it makes them. */
+  onPass?: ((cluster: Observation, verdict: Verdict) => void) | undefined;
+}
+
+/** Safety rule 1: etcd waits no longer than this for word of a higher epoch. */
+const START_SEARCH_MS = 2000;
+const LEADERLESS_SEARCH = { firstMs: 1000, maxMs: 5000 };
+const ROUTINE_SEARCH_MS = 60_000;
+
+/** One daemon's member, election and leader, joined. All I/O is passed in, so the simulator runs this very code. */
+export class ClusterNode {
+  readonly member: Member;
+  readonly election: Election;
+  readonly observer: Observer;
+  readonly actor: Actor;
+  readonly leader: Leader;
+  /** This daemon as others reach it, and as its own leader does. */
+  readonly self: Peer;
+  readonly peers: Peers;
+  readonly #search: Wakeup;
+  readonly #changes: ChangeLog;
+  readonly #stopping = new AbortController();
+  #electing: Promise<void> | undefined;
+
+  constructor(private readonly options: NodeOptions) {
+    const { name, clock } = options;
+    const peers: Peers = {
+      names: () => options.peers.names(),
+      get: (other) => (other === name ? this.self : options.peers.get(other)),
+    };
+    const member = new Member({ ...options, peers, onChange: () => this.#memberChanged() });
+    const election = new Election({
+      ...options,
+      peers,
+      electorate: () => this.electorate(),
+      onChange: () => this.#electionChanged(),
+    });
+    const shared = { ...options, peers, election, storeReader: new StoreReader(options) };
+    this.peers = peers;
+    this.member = member;
+    this.election = election;
+    this.observer = new Observer({ ...shared, copy: member });
+    this.actor = new Actor(shared);
+    this.leader = new Leader({
+      ...shared,
+      observer: this.observer,
+      actor: this.actor,
+      onPass: options.onPass ?? (() => {}),
+    });
+    this.#search = new Wakeup(clock);
+    this.#changes = new ChangeLog(options.log, clock);
+    this.self = {
+      lease: (request) => Promise.resolve(election.answer(request)),
+      report(fence) {
+        election.observeTerm(fence?.term ?? 0);
+        return member.report(fence);
+      },
+      obey: (order) => member.obey(order),
+      fetchRecord: (have) => Promise.resolve(isSameVersion(member.record, have) ? undefined : member.record),
+      keepRecord: (record) => member.keep(record).finally(() => this.#recordChanged()),
+      nudge: () => Promise.resolve(this.leader.wake()),
+    };
+  }
+
+  electorate(): string[] {
+    return this.member.record ? voterNames(this.member.record) : this.options.expectedNames;
+  }
+
+  /** Reads the volume. Until this has resolved, the daemon must not answer its peers. */
+  async open(): Promise<void> {
+    await this.member.open();
+    this.election.observeTerm(this.member.record?.term ?? 0);
+  }
+
+  /** Resolves after `stop`, and rejects only for a bug. */
+  async run(): Promise<void> {
+    const { signal } = this.#stopping;
+    await within(this.options.clock, START_SEARCH_MS, this.#findRecord(), () => {});
+    if (signal.aborted) return;
+    this.#electing = this.election.run(signal);
+    await Promise.all([
+      this.member.run(signal),
+      this.#electing,
+      this.leader.run(signal),
+      this.#keepSearching(signal),
+    ]);
+  }
+
+  async stop(how: 'with-etcd' | 'leave-etcd'): Promise<void> {
+    this.#stopping.abort();
+    this.#search.wake();
+    await Promise.all([this.member.stop(how), this.#electing]);
+  }
+
+  /** A peer has appeared or moved. */
+  peersChanged(): void {
+    this.election.wake();
+    this.leader.wake();
+    this.#search.wake();
+  }
+
+  async status(): Promise<Status> {
+    return this.statusOf(await this.observer.observe());
+  }
+
+  statusOf(cluster: Observation, verdict = plan(cluster)): Status {
+    const failure = verdict.kind === 'act' ? this.leader.failureOf(verdict.reason) : undefined;
+    const shown = verdict.kind === 'act' && failure ? wait(`${verdict.reason}: ${failure}`) : verdict;
+    return statusOf(cluster, shown, this.options.name);
+  }
+
+  /** A daemon that no leader talks to must still learn of new voters and of a higher epoch. */
+  async #keepSearching(signal: AbortSignal): Promise<void> {
+    for (let rounds = 1; !signal.aborted; rounds += 1) {
+      if (this.election.leader()) rounds = 0;
+      await this.#search.wait(
+        rounds === 0 ? ROUTINE_SEARCH_MS : backoffMs(rounds, LEADERLESS_SEARCH, this.options.random),
+      );
+      if (!signal.aborted) await within(this.options.clock, START_SEARCH_MS, this.#findRecord(), () => {});
+    }
+  }
+
+  async #findRecord(): Promise<void> {
+    const { store, peers } = this.options;
+    const learn = async (
+      found: Promise<ClusterRecord | undefined>,
+      source: 'store' | 'peer',
+    ): Promise<void> => {
+      const record = await found;
+      if (record) await this.member.learn(record, source).finally(() => this.#recordChanged());
+    };
+    await Promise.allSettled([
+      learn(
+        readRecord(store).then((stored) => stored?.record),
+        'store',
+      ),
+      ...peers.names().map((name) => learn(peers.get(name).fetchRecord(this.member.record), 'peer')),
+    ]);
+  }
+
+  #recordChanged(): void {
+    this.election.observeTerm(this.member.record?.term ?? 0);
+    this.options.onChange();
+  }
+
+  #memberChanged(): void {
+    const leader = this.election.leader();
+    // The leader's slow tick covers a nudge that is lost.
+    if (leader)
+      this.peers
+        .get(leader.name)
+        .nudge()
+        .catch(() => {});
+    this.options.onChange();
+  }
+
+  #electionChanged(): void {
+    const leader = this.election.leader();
+    if (leader?.name !== this.options.name && !this.#stopping.signal.aborted) {
+      this.#changes.note(
+        'leader',
+        'info',
+        leader ? `following ${leader.name}` : 'the daemons have no leader',
+      );
+    } else this.#changes.clear('leader');
+    if (!leader) this.#search.wake();
+    this.leader.wake();
+    this.options.onChange();
+  }
+}
+
+function isSameVersion(a: ClusterRecord | undefined, b: Parameters<Peer['fetchRecord']>[0]): boolean {
+  return a?.clusterUid === b?.clusterUid && a?.term === b?.term && a?.serial === b?.serial;
+}

@@ -1,0 +1,63 @@
+import { listBackupNames } from '../backup/catalog.js';
+import { no, unknown, yes, type Known } from '../cluster/known.js';
+import type { StoreView } from '../cluster/observation.js';
+import type { ClusterSpec } from '../cluster/spec.js';
+import { within, type Clock } from '../runtime/clock.js';
+import { formatDuration } from '../runtime/duration.js';
+import { explain } from '../runtime/errors.js';
+import { hasCreatedMarker, readPause, readSpec } from '../store/control-files.js';
+import type { ObjectStore } from '../store/object-store.js';
+import { readRecord } from '../store/record-object.js';
+
+export interface StoreReaderOptions {
+  store: ObjectStore;
+  /** From `--static-config`, in place of the store's. */
+  fixedSpec?: ClusterSpec | undefined;
+  clock: Clock;
+}
+
+const READ_LIMIT_MS = 2500;
+const LIST_LIMIT_MS = 20_000;
+
+/** Turns the store's control files into answers of yes, no or unknown. */
+export class StoreReader {
+  #probe: Promise<void> | undefined;
+
+  constructor(private readonly options: StoreReaderOptions) {}
+
+  async read(): Promise<StoreView> {
+    const { store, fixedSpec } = this.options;
+    const [record, spec, marker, paused] = await Promise.all([
+      this.#ask(readRecord(store)),
+      fixedSpec ? yes(fixedSpec) : this.#ask(readSpec(store)),
+      this.#ask(hasCreatedMarker(store).then((present) => present || undefined)),
+      this.#ask(readPause(store).then((present) => present || undefined)),
+    ]);
+    const newestBackup =
+      record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
+    return { url: store.url, record, spec, marker, paused, newestBackup };
+  }
+
+  /** A store that ignores conditions would let two leaders act, so none writes the record before this has passed. */
+  checkConditionalWrites(): Promise<void> {
+    this.#probe ??= this.options.store.checkConditionalWrites().catch((error: unknown) => {
+      this.#probe = undefined;
+      throw error;
+    });
+    return this.#probe;
+  }
+
+  async #newestBackup(): Promise<string | undefined> {
+    return (await listBackupNames(this.options.store)).at(-1);
+  }
+
+  #ask<T>(question: Promise<T | undefined>, limitMs = READ_LIMIT_MS): Promise<Known<T>> {
+    const answer = question.then(
+      (value) => (value === undefined ? no : yes(value)),
+      (error: unknown) => unknown(explain(error)),
+    );
+    return within(this.options.clock, limitMs, answer, () =>
+      unknown(`it did not answer within ${formatDuration(limitMs)}`),
+    );
+  }
+}

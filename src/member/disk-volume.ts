@@ -1,0 +1,187 @@
+import { mkdir, readdir, rm } from 'node:fs/promises';
+import path from 'node:path';
+import * as z from 'zod';
+import type { Membership } from '../cluster/membership.js';
+import { parseRecord, RECORD_FORMAT, type ClusterRecord } from '../cluster/record.js';
+import type { Clock } from '../runtime/clock.js';
+import { moveDurably, readIfPresent, syncDirectory, writeDurably } from '../runtime/durable-file.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
+import { parseVersioned, toJson } from '../runtime/json.js';
+import type { Random } from '../runtime/random.js';
+import type { HostVolume } from '../volumes/provider.js';
+import { Layout } from './layout.js';
+import { decodeState, encodeState } from './state-file.js';
+import type { MemberVolume, VolumeContent } from './volume.js';
+
+const DISK_FORMAT = 1;
+
+const identitySchema = z.object({
+  diskId: z.string(),
+  volumeId: z.string().optional(),
+  /** The token of a member whose etcd has not written yet. For any other, a missing log is lost data. */
+  entering: z.string().optional(),
+  /** The token of a member that is being set aside, so that a crash midway is not taken for a loss. */
+  leaving: z.string().optional(),
+});
+type Identity = z.infer<typeof identitySchema>;
+
+/** A member's files on a real volume. Its callers take turns. */
+export class DiskVolume implements MemberVolume {
+  readonly layout: Layout;
+  #hasNewerRecord = false;
+
+  constructor(
+    private readonly host: Pick<HostVolume, 'name' | 'baseDir' | 'volumeId' | 'verify'>,
+    private readonly runtime: { clock: Clock; random: Random },
+  ) {
+    this.layout = new Layout(host.baseDir);
+  }
+
+  async read(): Promise<VolumeContent> {
+    const { layout, host } = this;
+    await host.verify();
+    const identity = await this.#identity();
+    const membership = await this.#membership();
+    const cloned = Boolean(identity.volumeId && host.volumeId && identity.volumeId !== host.volumeId);
+    if (!membership) {
+      const [orphan] = await entriesOf(layout.dataRoot);
+      if (orphan !== undefined) {
+        throw new ManagerError(
+          'damaged',
+          `${layout.dataDir(orphan)} holds data that ${layout.stateFile} does not name`,
+          {
+            hint: 'put the state file back, or move that directory away to have this member replaced',
+          },
+        );
+      }
+      const { diskId } = cloned ? await this.#newIdentity() : identity;
+      return {
+        diskId,
+        membership,
+        cloned: false,
+        pristine: (await entriesOf(layout.trashRoot)).length === 0,
+      };
+    }
+    const { token } = membership;
+    const hasData = await this.#hasLog(token);
+    if (identity.leaving === token || (!hasData && identity.entering !== token && !membership.founding)) {
+      // etcd must never start empty under its old id: it would have forgotten its votes and writes.
+      if (identity.leaving !== token) await this.#newIdentity();
+      await this.setAside();
+      return this.read();
+    }
+    if (hasData && membership.founding) await this.update({ ...membership, founding: false });
+    if ((hasData && identity.entering) || (host.volumeId && !identity.volumeId)) {
+      await this.#save({
+        ...identity,
+        volumeId: identity.volumeId ?? host.volumeId,
+        entering: hasData ? undefined : identity.entering,
+      });
+    }
+    return {
+      diskId: cloned ? `${identity.diskId}@${host.volumeId}` : identity.diskId,
+      membership: { ...membership, founding: membership.founding && !hasData },
+      pristine: false,
+      cloned,
+    };
+  }
+
+  /** Whether etcd would find its data, or is meant to start without. It changes nothing, so it needs no turn. */
+  async mayStart(token: string): Promise<boolean> {
+    await this.host.verify();
+    const membership = await this.#membership();
+    if (membership?.token !== token) return false;
+    if (membership.founding || (await this.#hasLog(token))) return true;
+    return (await this.#storedIdentity())?.entering === token;
+  }
+
+  async enter(membership: Membership): Promise<void> {
+    await this.#save({ ...(await this.#identity()), entering: membership.token, leaving: undefined });
+    await this.update(membership);
+  }
+
+  async update(membership: Membership): Promise<void> {
+    await writeDurably(this.layout.stateFile, encodeState(membership));
+  }
+
+  async setAside(): Promise<void> {
+    const { layout } = this;
+    const token = (await this.#membership())?.token;
+    if (token === undefined) return;
+    const { diskId, volumeId } = await this.#identity();
+    await this.#save({ diskId, volumeId, leaving: token });
+    const taken = (await entriesOf(layout.trashRoot)).includes(token);
+    const target = path.join(layout.trashRoot, taken ? `${token}.${this.runtime.clock.wallMs()}` : token);
+    if ((await entriesOf(layout.dataDir(token))).length > 0) await moveDurably(layout.dataDir(token), target);
+    await rm(layout.dataDir(token), { recursive: true, force: true });
+    await rm(layout.pkiDir(token), { recursive: true, force: true });
+    await writeDurably(layout.stateFile, encodeState(undefined));
+    await this.#save({ diskId, volumeId });
+  }
+
+  async readRecord(): Promise<ClusterRecord | undefined> {
+    const text = (await readIfPresent(this.layout.recordFile))?.toString();
+    this.#hasNewerRecord = Number(/^\{"format":(\d+)/.exec(text ?? '')?.[1]) > RECORD_FORMAT;
+    return text === undefined ? undefined : parseRecord(text, this.layout.recordFile);
+  }
+
+  async writeRecord({ format, ...content }: ClusterRecord): Promise<void> {
+    if (this.#hasNewerRecord) await this.readRecord();
+    await this.#writeOwn(this.layout.recordFile, toJson({ format, ...content }));
+  }
+
+  async #membership(): Promise<Membership | undefined> {
+    const { stateFile } = this.layout;
+    const bytes = await readIfPresent(stateFile);
+    const membership = bytes && decodeState(bytes, stateFile);
+    if (!membership || membership.nodes.some(({ name }) => name === this.host.name)) return membership;
+    throw new ManagerError(
+      'refused',
+      `${stateFile} is of a cluster that has no member called ${this.host.name}`,
+      {
+        hint: `its members are ${membership.nodes.map(({ name }) => name).join(', ')}; correct this daemon's name`,
+      },
+    );
+  }
+
+  async #hasLog(token: string): Promise<boolean> {
+    const files = await entriesOf(path.join(this.layout.dataDir(token), 'member', 'wal'));
+    return files.some((file) => file.endsWith('.wal'));
+  }
+
+  async #identity(): Promise<Identity> {
+    return (await this.#storedIdentity()) ?? this.#newIdentity();
+  }
+
+  async #storedIdentity(): Promise<Identity | undefined> {
+    const { diskFile } = this.layout;
+    const text = (await readIfPresent(diskFile))?.toString();
+    return text === undefined ? undefined : parseVersioned(identitySchema, DISK_FORMAT, text, diskFile);
+  }
+
+  async #newIdentity(): Promise<Identity> {
+    const identity = { diskId: this.runtime.random.token(), volumeId: this.host.volumeId };
+    await this.#save(identity);
+    return identity;
+  }
+
+  #save(identity: Identity): Promise<void> {
+    return this.#writeOwn(this.layout.diskFile, toJson({ format: DISK_FORMAT, ...identity }));
+  }
+
+  async #writeOwn(file: string, content: string): Promise<void> {
+    await this.host.verify();
+    if (await mkdir(this.layout.ownDir, { recursive: true, mode: 0o700 }))
+      await syncDirectory(this.layout.baseDir);
+    await writeDurably(file, content);
+  }
+}
+
+async function entriesOf(directory: string): Promise<string[]> {
+  try {
+    return await readdir(directory);
+  } catch (error) {
+    if (hasCode(error, 'ENOENT')) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,51 @@
+import type { Job } from '../cluster/report.js';
+import { ManagerError, messageOf } from '../runtime/errors.js';
+
+export interface JobControls {
+  signal: AbortSignal;
+  progress: (change: Partial<Pick<Job, 'doneBytes' | 'totalBytes' | 'message' | 'result'>>) => void;
+}
+
+const FINISHED_KEPT = 8;
+
+/** Long work that orders start. It runs beside the daemon's loops, and reports show how far it is. */
+export class Jobs {
+  readonly #entries = new Map<string, { job: Job; abort: AbortController; ended: Promise<void> }>();
+
+  constructor(private readonly onEnd: () => void) {}
+
+  list(): Job[] {
+    return [...this.#entries.values()].map(({ job }) => ({ ...job }));
+  }
+
+  /** Does nothing if a job of this id is known, so repeating the order is harmless. */
+  start(id: string, work: (controls: JobControls) => Promise<Job['result']>): void {
+    if (this.#entries.has(id)) return;
+    const job: Job = { id, state: 'running', doneBytes: 0, totalBytes: 0, message: '', result: {} };
+    const abort = new AbortController();
+    const run = async (): Promise<void> => {
+      try {
+        job.result = await work({ signal: abort.signal, progress: (change) => Object.assign(job, change) });
+        job.state = 'done';
+      } catch (error) {
+        Object.assign(job, {
+          state: 'failed',
+          message: messageOf(error),
+          hint: error instanceof ManagerError ? error.hint : undefined,
+        });
+      }
+      const finished = this.list().filter(({ state }) => state !== 'running');
+      for (const old of finished.slice(0, -FINISHED_KEPT)) this.#entries.delete(old.id);
+      this.onEnd();
+    };
+    this.#entries.set(id, { job, abort, ended: run() });
+  }
+
+  /** Aborts the jobs that match, waits for their end and forgets them. */
+  async discard(matches: (id: string) => boolean): Promise<void> {
+    const entries = [...this.#entries.values()].filter(({ job }) => matches(job.id));
+    for (const { abort } of entries) abort.abort();
+    await Promise.all(entries.map(({ ended }) => ended));
+    for (const { job } of entries) this.#entries.delete(job.id);
+  }
+}

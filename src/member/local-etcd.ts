@@ -1,0 +1,30 @@
+import type { ProcessState } from '../cluster/etcd-facts.js';
+import type { Membership } from '../cluster/membership.js';
+import type { EtcdClient } from '../etcd/client.js';
+
+/** The calls that reports and orders make. */
+export type MemberClient = Pick<
+  EtcdClient,
+  | 'status'
+  | 'linearizableRevision'
+  | 'members'
+  | 'addMember'
+  | 'removeMember'
+  | 'promoteMember'
+  | 'updateMember'
+  | 'moveLeader'
+>;
+
+/** This host's etcd, as a seam that the simulator replaces. */
+export interface LocalEtcd {
+  /** Starts or adopts it, and keeps it running. One that already runs on this data is not restarted. */
+  run(membership: Membership): Promise<void>;
+  /** SIGTERM, and SIGKILL after the grace. It also stops an etcd that an earlier daemon left. */
+  stop(graceMs: number): Promise<void>;
+  /** Leaves it running for the next daemon. */
+  release(): void;
+  state(): ProcessState;
+  untilListening(atMostMs: number): Promise<void>;
+  /** Undefined while there is no member. */
+  client(): MemberClient | undefined;
+}

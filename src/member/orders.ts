@@ -1,0 +1,65 @@
+import type { Order } from '../cluster/order.js';
+import type { Peers } from '../cluster/peer.js';
+import type { ClusterRecord } from '../cluster/record.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { Jobs } from './jobs.js';
+import type { LocalEtcd, MemberClient } from './local-etcd.js';
+import { probeEtcd } from './probe.js';
+import type { Tenant } from './tenant.js';
+
+/** What carrying out an order may use. */
+export interface OrderContext {
+  name: string;
+  tenant: Tenant;
+  etcd: LocalEtcd;
+  jobs: Jobs;
+  peers: Peers;
+  record: ClusterRecord | undefined;
+}
+
+/** Members of a new cluster probe each other as they start, and wait out a timeout on one that is half up. */
+const LISTEN_WAIT_MS = 1500;
+const CHANGE = { timeoutMs: 5000 };
+
+/** The fence and the receiver's identity have been checked; each order checks the rest of what it relies on. */
+export async function carryOut(order: Order, context: OrderContext): Promise<void> {
+  const { tenant, etcd, record } = context;
+  switch (order.kind) {
+    case 'enter':
+      if (tenant.disk.holds !== 'nothing') throw changed('the disk is not blank');
+      if (order.membership.token !== record?.token) throw changed("the token is not the record's");
+      await tenant.enter(order.membership);
+      return etcd.untilListening(LISTEN_WAIT_MS);
+    case 'leave':
+      if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');
+      return tenant.setAside('it is no longer a member');
+    case 'add-member':
+      return void (await (await confirmedClient(etcd, order)).addMember(order, CHANGE));
+    case 'remove-member':
+      return (await confirmedClient(etcd, order)).removeMember(order.id, CHANGE);
+    case 'promote-member':
+      return (await confirmedClient(etcd, order)).promoteMember(order.id, CHANGE);
+    case 'update-member':
+      return (await confirmedClient(etcd, order)).updateMember(order.id, order.peerUrls, CHANGE);
+    case 'move-leader':
+      return etcd.client()?.moveLeader(order.to, CHANGE);
+  }
+}
+
+/** The client of an etcd that has a quorum, and the members that the leader planned for. */
+async function confirmedClient(
+  etcd: LocalEtcd,
+  { memberIds }: { memberIds: bigint[] },
+): Promise<MemberClient> {
+  const { serving, members = [] } = await probeEtcd(etcd);
+  const client = etcd.client();
+  if (!serving || !client) throw changed('its etcd has no quorum');
+  if (members.length !== memberIds.length || members.some(({ id }) => !memberIds.includes(id))) {
+    throw changed("etcd's members have changed");
+  }
+  return client;
+}
+
+export function changed(how: string): ManagerError {
+  return new ManagerError('refused', `the order no longer applies: ${how}`);
+}

@@ -1,0 +1,118 @@
+import type { ProcessState } from '../cluster/etcd-facts.js';
+import type { Membership, MemberUrls } from '../cluster/membership.js';
+import { EtcdClient } from '../etcd/client.js';
+import type { EtcdLaunch } from '../etcd/launch.js';
+import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
+import { urlHost } from '../network/discovery.js';
+import type { DaemonCertificates } from '../pki/daemon-certificates.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { DiskVolume } from './disk-volume.js';
+import type { LocalEtcd } from './local-etcd.js';
+import { currentUrls, storedPeerUrls } from './peer-urls.js';
+
+export interface SupervisedEtcdOptions
+  extends
+    Omit<SupervisorOptions, 'runDir' | 'beforeStart'>,
+    Pick<EtcdLaunch, 'name' | 'listenAddress' | 'metricsUrls' | 'tuning'> {
+  urls: MemberUrls;
+  volume: DiskVolume;
+  certificates: DaemonCertificates;
+}
+
+const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
+
+/** A real etcd process, with its certificates and a client for it. */
+export class SupervisedEtcd implements LocalEtcd {
+  readonly #supervisor: Supervisor;
+  #launch: EtcdLaunch | undefined;
+  #client: EtcdClient | undefined;
+  /** Kept open for one more turn, since a backup may be streaming through it. */
+  #previousClient: EtcdClient | undefined;
+
+  constructor(private readonly options: SupervisedEtcdOptions) {
+    const runDir = options.volume.layout.ownDir;
+    this.#supervisor = new Supervisor({ ...options, runDir, beforeStart: () => this.#checkData() });
+    options.certificates.onRenewed(() => this.#replaceClient());
+  }
+
+  async run(membership: Membership): Promise<void> {
+    const { name, volume, certificates, listenAddress, metricsUrls, tuning } = this.options;
+    const urls = currentUrls(this.options.urls, membership, name);
+    const tls = await certificates.issueForEtcd({
+      dir: volume.layout.pkiDir(membership.token),
+      // The others dial the stored URLs until etcd's member list has the new ones.
+      peerUrls: [...urls.peer, ...storedPeerUrls(membership, name)],
+      clientUrls: [...urls.client, ...urls.quarantine],
+    });
+    const before = this.#launch;
+    this.#launch = {
+      name,
+      version: membership.etcdVersion,
+      dataDir: volume.layout.dataDir(membership.token),
+      token: membership.token,
+      initialCluster: membership.nodes.map((node) => ({
+        name: node.name,
+        peerUrls: node.name === name ? urls.peer : node.urls.peer,
+      })),
+      initialState: membership.founding ? 'new' : 'existing',
+      peerUrls: urls.peer,
+      clientUrls: membership.quarantined ? urls.quarantine : urls.client,
+      listenAddress,
+      metricsUrls,
+      tls,
+      tuning,
+    };
+    if (before?.clientUrls[0] !== this.#launch.clientUrls[0]) this.#replaceClient();
+    await this.#supervisor.run(this.#launch);
+  }
+
+  async stop(graceMs: number): Promise<void> {
+    this.#launch = undefined;
+    // An open stream of ours would make etcd wait out the whole grace.
+    this.#closeClients();
+    await this.#supervisor.stop({ graceMs });
+  }
+
+  release(): void {
+    this.#launch = undefined;
+    this.#closeClients();
+    this.#supervisor.release();
+  }
+
+  state(): ProcessState {
+    return this.#supervisor.state();
+  }
+
+  untilListening(atMostMs: number): Promise<void> {
+    return this.#supervisor.untilListening(atMostMs);
+  }
+
+  /** It dials the listener itself, so it works while names do not resolve. */
+  client(): EtcdClient | undefined {
+    const { name, listenAddress, certificates } = this.options;
+    const [advertised] = this.#launch?.clientUrls ?? [];
+    if (this.#client || advertised === undefined) return this.#client;
+    const url = advertised.replace(/\/\/.*:/, `//${urlHost(LOOPBACK_FOR[listenAddress] ?? listenAddress)}:`);
+    const credentials = url.startsWith('https:') ? certificates.etcdClient() : undefined;
+    this.#client = new EtcdClient({ url, tls: credentials && { ...credentials, serverName: name } });
+    return this.#client;
+  }
+
+  /** Safety rule 11, and the guard against restarting on a directory that was emptied under us. */
+  async #checkData(): Promise<void> {
+    const launch = this.#launch;
+    if (launch && (await this.options.volume.mayStart(launch.token))) return;
+    throw new ManagerError('refused', 'its data is no longer on the volume');
+  }
+
+  #replaceClient(): void {
+    this.#previousClient?.close();
+    this.#previousClient = this.#client;
+    this.#client = undefined;
+  }
+
+  #closeClients(): void {
+    this.#replaceClient();
+    this.#replaceClient();
+  }
+}
