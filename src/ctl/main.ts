@@ -1,2 +1,21 @@
 #!/usr/bin/env node
-export {};
+import { hasCode } from '../runtime/errors.js';
+import { EXIT } from './exit-status.js';
+import { runCtl } from './run.js';
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error) => process.exit(hasCode(error, 'EPIPE') ? EXIT.done : EXIT.failed));
+
+const exitStatus = await runCtl(process.argv.slice(2), {
+  stdin: process.stdin,
+  stdout: process.stdout,
+  stderr: process.stderr,
+  env: process.env,
+  interrupted() {
+    const controller = new AbortController();
+    process.once('SIGINT', () => controller.abort());
+    return controller.signal;
+  },
+});
+// A connection that never completed would keep the process alive.
+process.stdout.write('', () => process.stderr.write('', () => process.exit(exitStatus)));

@@ -57,20 +57,27 @@ export async function announce(runtimeDir: string, announcement: Announcement): 
   await writeDurably(path.join(runtimeDir, `${announcement.clusterName}.json`), `${content}\n`);
 }
 
-/** The named cluster's daemon; with no name, that of `etcd` or the only one. Undefined if the host has none. */
-export async function findAnnouncement(
-  runtimeDirs: string[],
-  clusterName: string | undefined,
-): Promise<Announcement | undefined> {
-  const files = new Map<string, string>();
+/** Every cluster on this host. Where two directories have one, the first wins. */
+export async function readAnnouncements(runtimeDirs: string[]): Promise<Announcement[]> {
+  const found = new Map<string, Announcement>();
   for (const directory of runtimeDirs.toReversed()) {
     for (const entry of await listAnnouncements(directory)) {
-      files.set(path.basename(entry, '.json'), path.join(directory, entry));
+      const file = path.join(directory, entry);
+      found.set(entry, parseVersioned(announcementSchema, FORMAT, await readFile(file, 'utf8'), file));
     }
   }
-  const names = [...files.keys()].sort();
-  const file = files.get(clusterName ?? (names.length === 1 ? names.join() : 'etcd'));
-  if (file) return parseVersioned(announcementSchema, FORMAT, await readFile(file, 'utf8'), file);
+  return [...found.values()];
+}
+
+/** The named cluster's daemon; with no name, that of `etcd` or the only one. Undefined if there is none. */
+export function chooseAnnouncement(
+  announcements: Announcement[],
+  clusterName: string | undefined,
+): Announcement | undefined {
+  const names = announcements.map((each) => each.clusterName).sort();
+  const wanted = clusterName ?? (names.length === 1 ? names[0] : 'etcd');
+  const chosen = announcements.find((each) => each.clusterName === wanted);
+  if (chosen) return chosen;
   if (clusterName === undefined && names.length === 0) return undefined;
   const problem = clusterName
     ? `no daemon of the cluster ${clusterName} is on this host`

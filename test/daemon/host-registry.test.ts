@@ -3,7 +3,7 @@ import { chmod, mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
-import { announce, findAnnouncement } from '../../src/daemon/host-registry.js';
+import { announce, chooseAnnouncement, readAnnouncements } from '../../src/daemon/host-registry.js';
 
 const daemon = (clusterName) => ({
   clusterName,
@@ -19,7 +19,8 @@ describe('the host registry', () => {
   afterEach(() => rm(dir, { recursive: true }));
 
   it('finds the only cluster, else the named one, else etcd', async () => {
-    const find = (name) => findAnnouncement([path.join(dir, 'absent'), dir], name);
+    const find = async (name) =>
+      chooseAnnouncement(await readAnnouncements([path.join(dir, 'absent'), dir]), name);
     expect(await find()).to.be.undefined;
     await announce(dir, daemon('events'));
     expect(await find()).to.deep.equal(daemon('events'));
@@ -39,6 +40,6 @@ describe('the host registry', () => {
   it('refuses a directory that anyone can write to', async () => {
     await chmod(dir, 0o777);
     await rejects(announce(dir, daemon('etcd')), /other users can write/);
-    await rejects(findAnnouncement([dir], undefined), /other users can write/);
+    await rejects(readAnnouncements([dir]), /other users can write/);
   });
 });

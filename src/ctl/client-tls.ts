@@ -1,0 +1,51 @@
+import { keyPem, readCertificates, readKey } from '../pki/pem.js';
+import { ANY_DAEMON_NAME } from '../pki/roles.js';
+import type { ChannelTls } from '../rpc/channel.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { GlobalOptions } from './global-options.js';
+
+/** The certificate that was given, or else one made on the spot from the CA. */
+export async function clientTls(
+  { cert, key, cacert }: GlobalOptions,
+  pkiDir: () => Promise<string>,
+): Promise<ChannelTls> {
+  if (!cert && !key && !cacert) {
+    const { operatorCredentials } = await import('../pki/operator-credentials.js');
+    const credentials = await operatorCredentials(await pkiDir()).catch((cause: unknown) => {
+      if (!hasCode(cause, 'not-found')) throw cause;
+      throw new ManagerError('usage', messageOf(cause), {
+        cause,
+        hint: "give --pki-dir with the cluster's CAs, or --cert, --key and --cacert, or --insecure",
+      });
+    });
+    return { ...credentials, serverName: ANY_DAEMON_NAME };
+  }
+  if (!cert || !key || !cacert) {
+    throw new ManagerError('usage', '--cert, --key and --cacert go together', {
+      hint: 'etcd-manager-ctl certs issue writes all three',
+    });
+  }
+  const [chain, privateKey, authorities] = await Promise.all([
+    readCertificates(cert),
+    readKey(key),
+    readCertificates(cacert),
+  ]);
+  // A daemon refuses a bad certificate by closing the connection, which says nothing of the cause.
+  const [leaf] = chain;
+  if (!leaf.checkPrivateKey(privateKey)) {
+    throw new ManagerError('usage', `${key} is not the key of ${cert}`, {
+      hint: 'give the pair that was issued together',
+    });
+  }
+  if (Date.parse(leaf.validTo) < Date.now()) {
+    throw new ManagerError('refused', `${cert} expired on ${leaf.validTo}`, {
+      hint: 'get another with etcd-manager-ctl certs issue',
+    });
+  }
+  return {
+    ca: Buffer.from(authorities.map(String).join('')),
+    cert: Buffer.from(chain.map(String).join('')),
+    key: keyPem(privateKey),
+    serverName: ANY_DAEMON_NAME,
+  };
+}

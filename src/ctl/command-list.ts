@@ -1,0 +1,43 @@
+import type { CtlCommand } from './command.js';
+import { cancel } from './commands/cancel.js';
+import { certsInit } from './commands/certs-init.js';
+import { certsIssue } from './commands/certs-issue.js';
+import { certsShow } from './commands/certs-show.js';
+import { completion } from './commands/completion.js';
+import { configureCluster } from './commands/configure-cluster.js';
+import { deleteCommand } from './commands/delete-command.js';
+import { get } from './commands/get.js';
+import { history } from './commands/history.js';
+import { listBackups } from './commands/list-backups.js';
+import { listCommands } from './commands/list-commands.js';
+import { pause, resume } from './commands/pause.js';
+import { restoreBackup } from './commands/restore-backup.js';
+import { status } from './commands/status.js';
+
+/** In the order of `--help`. */
+export const COMMANDS: CtlCommand[] = [
+  status,
+  history,
+  pause,
+  resume,
+  cancel,
+  certsInit,
+  certsShow,
+  certsIssue,
+  // kOps' commands
+  get,
+  configureCluster,
+  listBackups,
+  listCommands,
+  restoreBackup,
+  deleteCommand,
+  completion(() => COMMANDS),
+];
+
+/** The first words that several commands share. */
+export const GROUP_SUMMARIES: Record<string, string> = {
+  certs: 'Create, inspect and issue certificates',
+  backup: 'Take, check, copy and look inside backups',
+  member: 'Replace a member, or declare it lost',
+  import: 'Move in from another etcd cluster',
+};

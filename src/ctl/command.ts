@@ -1,0 +1,27 @@
+import type { OptionTable, ValuesOf } from '../daemon/settings/option.js';
+import type { Context } from './context.js';
+import type { ExitStatus } from './exit-status.js';
+
+/**
+ * Every command's file is loaded on every run, so `run` imports whatever is heavy (gRPC, zod, the
+ * certificates, the store) with `await import()`.
+ */
+export interface CtlCommand<Table extends OptionTable = OptionTable> {
+  /** One word, or a group and a word, as in `certs init`. */
+  name: string;
+  /** As commander spells them: `<name> [file]`. */
+  arguments?: string;
+  /** One short line. */
+  summary: string;
+  /** Shown only in the command's own help. */
+  details?: string;
+  /** Beyond the global ones. A name is a switch in every command or in none. */
+  options?: Table;
+  /** Each without the program's name. */
+  examples: [string, ...string[]];
+  run(context: Context, options: ValuesOf<Table>, args: string[]): Promise<ExitStatus | void>;
+}
+
+export function defineCommand<Table extends OptionTable>(command: CtlCommand<Table>): CtlCommand {
+  return command;
+}

@@ -1,0 +1,15 @@
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const cancel = defineCommand({
+  name: 'cancel',
+  summary: 'Cancel the running operation',
+  details: 'One that has passed its point of no return only goes forward.',
+  options: CHANGE_OPTIONS,
+  examples: ['cancel', 'cancel --dry-run'],
+  run: (context, options) =>
+    runChange(context, options, {
+      request: (daemon, dryRun) => daemon.admin('cancel', { dryRun }),
+      succeeds: 'cancelled',
+    }),
+});

@@ -1,0 +1,64 @@
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { ManagerError } from '../../runtime/errors.js';
+import { defineCommand } from '../command.js';
+import type { Context } from '../context.js';
+import { EXIT } from '../exit-status.js';
+import { labelled, sections } from '../output/layout.js';
+
+const timeOf = (timeMs: number | undefined): string =>
+  timeMs === undefined ? '' : new Date(timeMs).toISOString();
+
+export const certsShow = defineCommand({
+  name: 'certs show',
+  arguments: '[dir...]',
+  summary: 'List certificates, their expiry and their faults',
+  details:
+    "It looks in the directories given, or else in --pki-dir and this host's data. The exit status is 3 if one has a fault.",
+  examples: ['certs show', 'certs show --pki-dir /etc/etcd-manager/pki'],
+  async run(context, _options, args) {
+    const { listCertificates } = await import('../../pki/inventory.js');
+    const dirs = args.length > 0 ? args : await usualDirs(context);
+    const certificates = (await listCertificates(dirs)).map(
+      ({ notBeforeMs, notAfterMs, problem, ...rest }) => ({
+        ...rest,
+        notBefore: timeOf(notBeforeMs),
+        notAfter: timeOf(notAfterMs),
+        problem: problem ?? '',
+      }),
+    );
+    if (certificates.every(({ notAfter }) => !notAfter)) {
+      throw new ManagerError(
+        'not-found',
+        certificates[0]?.problem ?? `there is no certificate in ${dirs.join(' or ')}`,
+        {
+          hint: 'check --pki-dir; for a new cluster, run etcd-manager-ctl certs init',
+        },
+      );
+    }
+    context.output.report({ certificates }, (safe, style) =>
+      sections(
+        ...safe.certificates.map((each) => [
+          style.colours.bold(each.path),
+          ...labelled(
+            [
+              ['  Subject', each.subject && `${each.subject} (${each.usages.join(', ')})`],
+              ['  Issuer', each.issuer === each.subject ? undefined : each.issuer],
+              ['  Names', each.sans.join(', ')],
+              ['  Expires', each.notAfter.replace(/T(.{5}).*/, ' $1 UTC')],
+              ['  Problem', each.problem && style.colours.red(each.problem)],
+            ],
+            style,
+          ),
+        ]),
+      ),
+    );
+    return certificates.some(({ problem }) => problem) ? EXIT.degraded : EXIT.done;
+  },
+});
+
+async function usualDirs(context: Context): Promise<string[]> {
+  const dataDir = context.options['pki-dir'] ? undefined : (await context.host())?.dataDir;
+  const etcdDirs = dataDir ? [path.join(dataDir, 'pki')].filter((dir) => existsSync(dir)) : [];
+  return [await context.pkiDir(), ...etcdDirs];
+}

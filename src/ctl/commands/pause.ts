@@ -1,0 +1,35 @@
+import { defineCommand } from '../command.js';
+import type { Context } from '../context.js';
+import { existingSpec } from '../kops-output.js';
+
+export const pause = defineCommand({
+  name: 'pause',
+  summary: 'Hold automatic repair during manual work',
+  details: 'etcd keeps serving. It asks a daemon, or writes to the store if none answers.',
+  examples: ['pause'],
+  run: (context) => setPaused(context, true),
+});
+
+export const resume = defineCommand({
+  name: 'resume',
+  summary: 'Let automatic repair go on after a pause',
+  examples: ['resume'],
+  run: (context) => setPaused(context, false),
+});
+
+async function setPaused(context: Context, paused: boolean): Promise<void> {
+  await context.daemonOrStore<unknown>(
+    (daemon) => daemon.admin('setPaused', { paused }, 15_000),
+    async (store) => {
+      const { hasCreatedMarker, readPause, writePause } = await import('../../store/control-files.js');
+      // A pause in a mistyped store would hold nothing, while the operator believes that it does.
+      if (!(await hasCreatedMarker(store)) && !(await readPause(store))) await existingSpec(store);
+      await writePause(store, paused);
+    },
+  );
+  context.output.report({ paused }, () => [
+    paused
+      ? 'paused: automatic repair is held until etcd-manager-ctl resume'
+      : 'resumed: automatic repair goes on',
+  ]);
+}

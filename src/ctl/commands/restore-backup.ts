@@ -1,0 +1,35 @@
+import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
+import { defineCommand } from '../command.js';
+import { commandText, existingSpec, openKopsStore } from '../kops-output.js';
+
+export const restoreBackup = defineCommand({
+  name: 'restore-backup',
+  arguments: '<name>',
+  summary: 'Queue a restore in the store, without asking or waiting',
+  details: 'The whole cluster goes back to the backup, and later writes are lost.',
+  examples: ['restore-backup 2026-03-01T10:15:00Z-000042'],
+  async run(context, _options, [name = '']) {
+    const [{ describeBackup }, { specProblem }, { queueRestore }] = await Promise.all([
+      import('../../backup/catalog.js'),
+      import('../../cluster/spec.js'),
+      import('../../store/commands.js'),
+    ]);
+    const store = await openKopsStore(context);
+    const spec = await existingSpec(store);
+    const problem = specProblem(spec);
+    if (problem) {
+      throw new ManagerError('refused', `the spec cannot be restored into: ${problem}`, {
+        hint: 'mend it with etcd-manager-ctl configure-cluster',
+      });
+    }
+    await describeBackup(store, name).catch((cause: unknown) => {
+      if (!hasCode(cause, 'not-found')) throw cause;
+      throw new ManagerError('not-found', messageOf(cause), {
+        cause,
+        hint: 'nothing was queued. etcd-manager-ctl list-backups shows the names',
+      });
+    });
+    const queued = await queueRestore(store, { backup: name, spec, wallMs: Date.now() });
+    context.output.report(queued, (safe) => [`added restore-backup command: ${commandText(safe)}`]);
+  },
+});

@@ -1,0 +1,89 @@
+import type { MethodDefinition } from '@grpc/grpc-js';
+import { AdminServiceService } from '../generated/etcdmanager/v1/admin.js';
+import {
+  type ClusterStatus,
+  type HistoryEntry,
+  StatusServiceService,
+} from '../generated/etcdmanager/v1/status.js';
+import { type ChannelTls, DaemonChannel } from '../rpc/channel.js';
+import { sleep, systemClock } from '../runtime/clock.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
+
+const READ_TIMEOUT_MS = 10_000;
+const CHANGE_TIMEOUT_MS = 120_000;
+const RECONNECT_MS = 250;
+
+type Admin = typeof AdminServiceService;
+type RequestOf<Name extends keyof Admin> = Parameters<Admin[Name]['requestSerialize']>[0];
+type ReplyOf<Name extends keyof Admin> = ReturnType<Admin[Name]['responseDeserialize']>;
+
+/** The daemons' API as commands use it. */
+export class DaemonClient {
+  /** For calls that have no method here. */
+  readonly channel: DaemonChannel;
+
+  constructor(endpoint: string, tls: ChannelTls | undefined) {
+    this.channel = new DaemonChannel({ endpoint, tls });
+  }
+
+  status({ local = false } = {}): Promise<ClusterStatus> {
+    return this.channel.call(StatusServiceService.getStatus, { local }, { timeoutMs: READ_TIMEOUT_MS });
+  }
+
+  async history(): Promise<HistoryEntry[]> {
+    return (await this.channel.call(StatusServiceService.getHistory, {}, { timeoutMs: READ_TIMEOUT_MS }))
+      .entries;
+  }
+
+  /** Calls a unary method of admin.proto by name. */
+  admin<Name extends keyof Admin>(
+    name: Name,
+    request: RequestOf<Name>,
+    timeoutMs = CHANGE_TIMEOUT_MS,
+  ): Promise<ReplyOf<Name>> {
+    const method = AdminServiceService[name] as unknown as MethodDefinition<RequestOf<Name>, ReplyOf<Name>>;
+    return this.channel.call(method, request, { timeoutMs });
+  }
+
+  /**
+   * The status as it changes, or why the daemon is out of reach, until the signal aborts. A dead host
+   * looks like a quiet one, so after a silence it subscribes again, which a live daemon answers at once.
+   */
+  async *watch(
+    signal: AbortSignal,
+    silenceMs = READ_TIMEOUT_MS,
+  ): AsyncGenerator<ClusterStatus | ManagerError> {
+    while (!signal.aborted) {
+      const subscription = new AbortController();
+      const end = (): void => subscription.abort();
+      const silence = setTimeout(end, silenceMs);
+      signal.addEventListener('abort', end);
+      let answered = false;
+      try {
+        for await (const status of this.channel.stream(
+          StatusServiceService.watchStatus,
+          { local: false },
+          subscription,
+        )) {
+          answered = true;
+          silence.refresh();
+          yield status;
+        }
+        if (!answered && !signal.aborted)
+          yield new ManagerError('unavailable', `${this.channel.endpoint} does not answer`);
+      } catch (error) {
+        // A stream that is cut midway ends in any of several statuses.
+        if (!(error instanceof ManagerError) || !(answered || hasCode(error, 'unavailable'))) throw error;
+        yield error;
+      } finally {
+        clearTimeout(silence);
+        signal.removeEventListener('abort', end);
+      }
+      await sleep(systemClock, RECONNECT_MS, signal);
+    }
+  }
+
+  close(): void {
+    this.channel.close();
+  }
+}

@@ -1,0 +1,60 @@
+import type { ClusterStatus, OperationOutcome } from '../generated/etcdmanager/v1/status.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { Context } from './context.js';
+import { ProgressBar } from './output/progress-bar.js';
+
+/** A new leader may answer for a moment before it has read the record. */
+const UNSEEN_LIMIT_MS = 30_000;
+
+/** Shows an operation's phases and progress until it ends. Undefined if Ctrl-C came first. */
+export async function followOperation(
+  context: Context,
+  id: string,
+  options: { until?(status: ClusterStatus): string | undefined; unseenLimitMs?: number } = {},
+): Promise<OperationOutcome | undefined> {
+  const daemon = await context.daemon();
+  const bar = new ProgressBar(context.terminal.stderr);
+  const said = new Map<string, string>();
+  const say = (topic: string, text: string): void => {
+    // A figure that moves is not news.
+    const shape = text.replace(/\b\d+(\.\d+)?/g, '#');
+    if (text && said.get(topic) !== shape) {
+      bar.stop();
+      context.output.note(text);
+    }
+    said.set(topic, shape);
+  };
+  let seenMs = performance.now();
+  try {
+    for await (const status of daemon.watch(context.terminal.interrupted())) {
+      if (status instanceof ManagerError) {
+        say('link', `lost touch with ${daemon.channel.endpoint}; the operation goes on. Trying again`);
+        seenMs = performance.now();
+        continue;
+      }
+      say('link', '');
+      const { operation, lastOutcome } = status;
+      if (lastOutcome?.id === id && operation?.id !== id) return lastOutcome;
+      if (operation?.id === id || !status.leader) seenMs = performance.now();
+      if (operation?.id === id) {
+        const message = options.until?.(status);
+        if (message)
+          return { id, kind: operation.kind, result: 'done', message, advice: status.advice, finished: '' };
+        say('phase', `${operation.phase}: ${operation.description}`);
+        say('wait', status.waitingFor && `  waiting: ${status.waitingFor}`);
+        bar.update(operation.doneBytes, operation.totalBytes);
+      } else if (performance.now() - seenMs > (options.unseenLimitMs ?? UNSEEN_LIMIT_MS)) {
+        throw new ManagerError(
+          'failed',
+          'the operation no longer runs, and the status does not say how it ended',
+          {
+            hint: 'etcd-manager-ctl history shows what happened',
+          },
+        );
+      }
+    }
+    return undefined;
+  } finally {
+    bar.stop();
+  }
+}

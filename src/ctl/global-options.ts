@@ -1,0 +1,22 @@
+import { hostAndPort, safeName } from '../daemon/settings/address-kinds.js';
+import { defaulted, optional, toggle, type ValuesOf } from '../daemon/settings/option.js';
+import { filePath, oneOf, plainText } from '../daemon/settings/value-kinds.js';
+
+/** Every command takes these. On a member's host the daemon's own settings stand in for them. */
+export const GLOBAL_OPTIONS = {
+  'backup-store': optional(plainText('URL'), 'The store; works while the cluster is down.'),
+  endpoint: optional(hostAndPort, 'Any daemon. The port defaults to 8000.'),
+  'pki-dir': optional(filePath('DIR'), 'Holds the CAs.'),
+  cert: optional(filePath('FILE'), 'A client certificate, in place of --pki-dir.'),
+  key: optional(filePath('FILE'), "That certificate's key."),
+  cacert: optional(filePath('FILE'), "The daemons' CA."),
+  insecure: toggle('The daemon runs with --insecure.'),
+  'cluster-name': optional(safeName, 'Picks among the clusters on this host.'),
+  'runtime-dir': optional(filePath('DIR'), "The daemon's --runtime-dir, if it has one."),
+  'env-file': optional(filePath('FILE'), "KEY=VALUE lines, such as the store's keys."),
+  output: defaulted(oneOf('text', 'json'), 'text', 'How to print the result.'),
+};
+
+export type GlobalOptions = ValuesOf<typeof GLOBAL_OPTIONS>;
+
+export const SHORT_FLAGS: Record<string, string> = { o: 'output', y: 'yes', w: 'watch', h: 'help' };

@@ -1,0 +1,77 @@
+import { stripVTControlCharacters } from 'node:util';
+import Table from 'cli-table3';
+import wrapAnsi from 'wrap-ansi';
+import type { Style } from './output.js';
+
+const GAP = '  ';
+const NARROWEST_LAST_COLUMN = 16;
+const BORDERS = [
+  'top',
+  'bottom',
+  'left',
+  'right',
+  'mid',
+  'top-mid',
+  'top-left',
+  'top-right',
+  'bottom-mid',
+  'bottom-left',
+  'bottom-right',
+  'left-mid',
+  'right-mid',
+  'mid-mid',
+];
+
+/** Aligned columns with no borders. The last one wraps to fit, so it is the place for free text. */
+export function table(head: string[], rows: string[][], { colours, columns }: Style): string[] {
+  const widthOf = (column: number): number =>
+    [head, ...rows].reduce(
+      (widest, row) => Math.max(widest, stripVTControlCharacters(row[column] ?? '').length),
+      0,
+    );
+  const usedColumns = head
+    .slice(0, -1)
+    .reduce((sum, _title, column) => sum + widthOf(column) + GAP.length, 0);
+  const room = Math.max(NARROWEST_LAST_COLUMN, columns - usedColumns);
+  const grid = new Table({
+    chars: { ...Object.fromEntries(BORDERS.map((part) => [part, ''])), middle: GAP },
+    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
+  });
+  grid.push(head.map((title) => colours.dim(title)));
+  for (const row of rows) grid.push([...row.slice(0, -1), wrapAnsi(row.at(-1) ?? '', room, { hard: true })]);
+  return grid
+    .toString()
+    .split('\n')
+    .map((line) => line.trimEnd());
+}
+
+/** Labels in one column and their texts, wrapped, in the next. A row with no text is left out. */
+export function labelled(rows: [label: string, text: string | undefined][], { columns }: Style): string[] {
+  const shown = rows.filter(([, text]) => text);
+  const indent = Math.max(0, ...shown.map(([label]) => label.length)) + GAP.length;
+  return shown.flatMap(([label, text = '']) =>
+    wrapAnsi(text, Math.max(NARROWEST_LAST_COLUMN, columns - indent))
+      .split('\n')
+      .map((line, index) => (index === 0 ? label : '').padEnd(indent) + line),
+  );
+}
+
+/** Each item wrapped under its marker, which is a number unless one is given. */
+export function list(items: string[], { columns }: Style, marker?: string): string[] {
+  return items.flatMap((item, index) => {
+    const label = `  ${marker ?? `${index + 1}.`} `;
+    const lines = wrapAnsi(item, Math.max(NARROWEST_LAST_COLUMN, columns - label.length)).split('\n');
+    return lines.map((line, at) => (at === 0 ? label : '').padEnd(label.length) + line);
+  });
+}
+
+export function paragraph(text: string, { columns }: Style): string[] {
+  return wrapAnsi(text, columns).split('\n');
+}
+
+/** Joins the sections that hold anything, with a blank line between them. */
+export function sections(...parts: string[][]): string[] {
+  return parts
+    .filter((part) => part.length > 0)
+    .flatMap((part, index) => (index === 0 ? part : ['', ...part]));
+}

@@ -1,0 +1,64 @@
+import { SingleBar } from 'cli-progress';
+import prettyBytes from 'pretty-bytes';
+import { formatDuration } from '../../runtime/duration.js';
+import type { OutputStream } from '../terminal.js';
+
+const LOGGED_EVERY_MS = 5000;
+
+/** Bytes, rate and time left of one step. With no terminal it writes a line now and then instead. */
+export class ProgressBar {
+  #step: { bar: SingleBar; sinceMs: number; firstBytes: number; doneBytes: number } | undefined;
+
+  constructor(private readonly stream: OutputStream) {}
+
+  update(doneBytes: number, totalBytes: number): void {
+    if (totalBytes <= 0 || doneBytes < (this.#step?.doneBytes ?? 0)) this.stop();
+    if (totalBytes <= 0) return;
+    const { sinceMs = performance.now(), firstBytes = doneBytes } = this.#step ?? {};
+    const payload = {
+      figures: progressText({
+        doneBytes,
+        totalBytes,
+        movedBytes: doneBytes - firstBytes,
+        elapsedMs: performance.now() - sinceMs,
+      }),
+    };
+    if (this.#step) {
+      this.#step.doneBytes = doneBytes;
+      this.#step.bar.setTotal(totalBytes);
+      this.#step.bar.update(doneBytes, payload);
+      return;
+    }
+    const bar = new SingleBar({
+      stream: this.stream,
+      format: this.stream.isTTY ? '  [{bar}] {figures}' : '  {figures}',
+      barsize: 24,
+      noTTYOutput: true,
+      notTTYSchedule: LOGGED_EVERY_MS,
+      // Otherwise it turns the terminal's wrapping off, and a crash leaves it so.
+      linewrap: true,
+    });
+    this.#step = { bar, sinceMs, firstBytes, doneBytes };
+    bar.start(totalBytes, doneBytes, payload);
+  }
+
+  /** Call it before writing anything else. The next update starts a new bar. */
+  stop(): void {
+    this.#step?.bar.stop();
+    this.#step = undefined;
+  }
+}
+
+export function progressText(step: {
+  doneBytes: number;
+  totalBytes: number;
+  movedBytes: number;
+  elapsedMs: number;
+}): string {
+  const amount = `${prettyBytes(step.doneBytes)} of ${prettyBytes(step.totalBytes)}`;
+  if (step.movedBytes <= 0 || step.elapsedMs <= 0) return amount;
+  const bytesPerMs = step.movedBytes / step.elapsedMs;
+  const leftMs = (step.totalBytes - step.doneBytes) / bytesPerMs;
+  const left = leftMs > 0 ? `, ${formatDuration(Math.max(1000, leftMs))} left` : '';
+  return `${amount}, ${prettyBytes(bytesPerMs * 1000)}/s${left}`;
+}

@@ -1,0 +1,81 @@
+import prettyBytes from 'pretty-bytes';
+import type { ClusterStatus, MemberStatus, OperationStatus } from '../../generated/etcdmanager/v1/status.js';
+import { formatDuration } from '../../runtime/duration.js';
+import { labelled, list, paragraph, sections, table } from './layout.js';
+import type { Style } from './output.js';
+
+/** The verdict, the members, the facts, and then what is awaited and what the operator can do. */
+export function statusLines(status: ClusterStatus, style: Style, nowMs = Date.now()): string[] {
+  const { green, yellow, red, bold } = style.colours;
+  const paint = { healthy: green, degraded: yellow }[status.health] ?? red;
+  const headed = (heading: string, items: string[]): string[] =>
+    items.length > 0 ? [bold(heading), ...list(items, style, '-')] : [];
+  return sections(
+    paragraph(
+      `${status.clusterName || 'the cluster'} is ${bold(paint(status.health))}: ${status.summary}`,
+      style,
+    ),
+    status.members.length === 0
+      ? []
+      : table(
+          ['MEMBER', 'ROLE', 'ETCD', 'SIZE', 'CERTS', 'STATE'],
+          status.members.map((member) => memberRow(member, style, nowMs)),
+          style,
+        ),
+    labelled(facts(status, nowMs), style),
+    headed('Warnings', status.warnings),
+    headed('Waiting for', status.waitingFor ? [status.waitingFor] : []),
+    headed('What you can do', status.advice),
+  );
+}
+
+function memberRow(member: MemberStatus, { colours }: Style, nowMs: number): string[] {
+  const state = member.etcdLeader ? `${member.state}, etcd leader` : member.state;
+  const leftMs = Date.parse(member.certificateExpiry) - nowMs;
+  const certificates =
+    leftMs > 0 ? `${formatDuration(leftMs).replace(/(?<=\D)\d+\D+$/, '')} left` : colours.red('expired');
+  return [
+    member.name,
+    member.role,
+    member.etcdVersion || '-',
+    member.dbSizeBytes > 0 ? prettyBytes(member.dbSizeBytes) : '-',
+    Number.isNaN(leftMs) ? '-' : certificates,
+    member.healthy || member.role === 'none' ? state : colours.red(state),
+  ];
+}
+
+function facts(status: ClusterStatus, nowMs: number): [string, string | undefined][] {
+  const { spec, store, operation, lastOutcome } = status;
+  return [
+    ['Leader', status.leader || (status.answeredBy && `none; this is the view of ${status.answeredBy}`)],
+    [
+      'Spec',
+      spec &&
+        `${spec.memberCount} ${spec.memberCount === 1 ? 'member' : 'members'}, etcd ${spec.etcdVersion}`,
+    ],
+    ['Revision', status.revision > 0n ? `${status.revision} (epoch ${status.epoch})` : undefined],
+    ['Store', store && (store.error ? `${store.url}: ${store.error}` : store.url)],
+    ['Paused', status.paused ? 'automatic repair is held until etcd-manager-ctl resume' : undefined],
+    ['Running', operation && operationText(operation, nowMs)],
+    [
+      'Last change',
+      lastOutcome &&
+        `${lastOutcome.kind} ${lastOutcome.result}${ago(lastOutcome.finished, nowMs)}: ${lastOutcome.message}`,
+    ],
+  ];
+}
+
+function operationText(
+  { description, phase, started, doneBytes, totalBytes }: OperationStatus,
+  nowMs: number,
+): string {
+  const progress = totalBytes > 0 ? `, ${prettyBytes(doneBytes)} of ${prettyBytes(totalBytes)}` : '';
+  const age = ago(started, nowMs);
+  return `${description} (${phase}${progress}${age && `, started${age}`})`;
+}
+
+/** Such as ` 3m20s ago`, with its leading space. Empty if the time is unknown. */
+export function ago(time: string, nowMs: number): string {
+  const ageMs = nowMs - Date.parse(time);
+  return Number.isNaN(ageMs) ? '' : ` ${formatDuration(Math.max(1000, ageMs))} ago`;
+}

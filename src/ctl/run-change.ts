@@ -1,0 +1,87 @@
+import { createInterface } from 'node:readline';
+import { toggle, type ValuesOf } from '../daemon/settings/option.js';
+import type { Plan } from '../generated/etcdmanager/v1/admin.js';
+import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { Context } from './context.js';
+import type { DaemonClient } from './daemon-client.js';
+import { EXIT, type ExitStatus } from './exit-status.js';
+import { list, paragraph, sections } from './output/layout.js';
+import { escaped, type Style } from './output/output.js';
+import type { Terminal } from './terminal.js';
+
+/** Spread these into the options of every command that changes the cluster. */
+export const CHANGE_OPTIONS = {
+  yes: toggle('Do not ask.'),
+  'dry-run': toggle('Show the plan and stop.'),
+};
+
+export interface Change {
+  /** Called for the plan, and again to carry it out. */
+  request(daemon: DaemonClient, dryRun: boolean): Promise<Plan>;
+  /** The outcome that counts as success. Default: `done`. */
+  succeeds?: 'done' | 'cancelled';
+  /** For an operation that goes on by design: what to print once the command may return, and until then undefined. */
+  until?(status: ClusterStatus): string | undefined;
+}
+
+/** Shows the plan, asks, starts the change and follows it to its end. */
+export async function runChange(
+  context: Context,
+  options: ValuesOf<typeof CHANGE_OPTIONS>,
+  change: Change,
+): Promise<ExitStatus> {
+  const { output, terminal } = context;
+  const daemon = await context.daemon();
+  const proposal = await change.request(daemon, true);
+  if (options['dry-run']) {
+    output.report({ plan: proposal, outcome: undefined }, ({ plan }, style) => planLines(plan, style));
+    return EXIT.done;
+  }
+  terminal.stderr.write(`${planLines(escaped(proposal), output.style).join('\n')}\n\n`);
+  if (!options.yes) await confirm(terminal);
+
+  const plan = await change.request(daemon, false).catch((cause: unknown) => {
+    if (!hasCode(cause, 'unavailable')) throw cause;
+    throw new ManagerError('unavailable', messageOf(cause), {
+      cause,
+      hint: 'the change may have started: look at etcd-manager-ctl status before you ask again',
+    });
+  });
+  if (!plan.operationId) {
+    output.report({ plan, outcome: undefined }, (safe, style) => paragraph(safe.plan.summary, style));
+    return EXIT.done;
+  }
+  const { followOperation } = await import('./follow-operation.js');
+  const outcome = await followOperation(context, plan.operationId, change);
+  if (!outcome) {
+    output.note('The operation goes on. etcd-manager-ctl status --watch follows it, and cancel ends it.');
+    return EXIT.interrupted;
+  }
+  output.report({ plan, outcome }, ({ outcome: { result, message, advice } }, style) =>
+    sections(paragraph(`${result}: ${message}`, style), list(advice, style, '-')),
+  );
+  return outcome.result === (change.succeeds ?? 'done') ? EXIT.done : EXIT.failed;
+}
+
+function planLines({ summary, steps, warnings }: Plan, style: Style): string[] {
+  return sections(
+    [...paragraph(`Plan: ${summary}`, style), ...list(steps, style)],
+    warnings.length > 0 ? ['Warnings', ...list(warnings, style, '!')] : [],
+  );
+}
+
+/** Returns only if the operator says yes. */
+export async function confirm({ stdin, stderr }: Terminal): Promise<void> {
+  if (!stdin.isTTY) {
+    throw new ManagerError('usage', 'nothing was changed: there is no terminal to ask on', {
+      hint: 'add --yes to go ahead, or --dry-run to see only the plan',
+    });
+  }
+  stderr.write('Go ahead? [y/N] ');
+  const lines = createInterface({ input: stdin, terminal: false });
+  const answer = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  if (!/^y(es)?$/i.test(String(answer.value).trim()))
+    throw new ManagerError('refused', 'nothing was changed');
+}

@@ -1,0 +1,69 @@
+import { X509Certificate } from 'node:crypto';
+import { readFile, stat, writeFile } from 'node:fs/promises';
+import { ServerCredentials } from '@grpc/grpc-js';
+import { expect } from 'chai';
+import { DaemonCertificates } from '../../src/pki/daemon-certificates.js';
+import { systemClock } from '../../src/runtime/clock.js';
+import { silentLog } from '../../src/runtime/log.js';
+import { ctl, scratchDir, tooWide } from './run-ctl.js';
+import { ScriptedDaemon } from './scripted-daemon.js';
+
+describe('certs', () => {
+  const scratch = scratchDir();
+  const run = (line) => ctl(`${line} --pki-dir ${scratch.path('pki')}`);
+
+  it('makes the CAs once, and shows them and their faults', async () => {
+    expect(await run('certs show')).to.include({ exit: 1 });
+    expect(JSON.parse((await run('certs init -o json')).stdout).created).to.have.length(3);
+    expect(JSON.parse((await run('certs init -o json')).stdout).kept).to.have.length(3);
+    const shown = await run('certs show');
+    expect(shown.exit).to.equal(0);
+    expect(shown.stdout).to.include('etcd-peers-ca (ca)');
+    expect(tooWide(shown.stdout)).to.be.empty;
+    await writeFile(scratch.path('pki', 'etcd-peers-ca.crt'), 'not a certificate');
+    expect(await run('certs show')).to.include({ exit: 3 });
+  });
+
+  it('issues a certificate that reaches a daemon, as the CA itself does, and replaces no file', async () => {
+    await run('certs init');
+    const issue = `certs issue --role viewer --name alice --out-dir ${scratch.dir} -o json`;
+    const { cert, key, cacert } = JSON.parse((await run(issue)).stdout);
+    expect(new X509Certificate(await readFile(cert)).subject)
+      .to.include('CN=alice')
+      .and.include('viewers');
+    expect((await stat(key)).mode & 0o777).to.equal(0o600);
+    expect((await run(issue)).stderr).to.include('exists already');
+
+    const own = await DaemonCertificates.open({
+      pkiDir: scratch.path('pki'),
+      validityMs: 3_600_000,
+      insecure: false,
+      etcdInsecure: true,
+      watchCerts: [],
+      clock: systemClock,
+      log: silentLog,
+    });
+    await own.identify({ name: 'etcd-a', address: '127.0.0.1' });
+    const [ca, serverKey, serverCert] = await Promise.all(
+      ['ca.crt', 'server-etcd-a.key', 'server-etcd-a.crt'].map((file) =>
+        readFile(scratch.path('pki', `etcd-manager-${file}`)),
+      ),
+    );
+    const daemon = new ScriptedDaemon();
+    daemon.set({});
+    await daemon.start(
+      ServerCredentials.createSsl(ca, [{ private_key: serverKey, cert_chain: serverCert }], true),
+    );
+    try {
+      const status = `status --endpoint 127.0.0.1:${daemon.port}`;
+      expect(await run(status)).to.include({ exit: 0 });
+      expect(await ctl(`${status} --cert ${cert} --key ${key} --cacert ${cacert}`)).to.include({ exit: 0 });
+      const otherKey = scratch.path('pki', 'etcd-peers-ca.key');
+      expect((await ctl(`${status} --cert ${cert} --key ${otherKey} --cacert ${cacert}`)).stderr).to.include(
+        'is not the key of',
+      );
+    } finally {
+      daemon.stop();
+    }
+  });
+});

@@ -1,0 +1,74 @@
+import { expect } from 'chai';
+import { progressText } from '../../src/ctl/output/progress-bar.js';
+import { ctl, startCtl } from './run-ctl.js';
+import { ScriptedDaemon } from './scripted-daemon.js';
+
+const running = (fields = {}) => ({
+  operation: { id: 'op', phase: 'staging', description: 'restoring', ...fields },
+});
+const ended = (result, id = 'op') => ({
+  lastOutcome: { id, result, message: 'it is over', advice: ['look again'] },
+});
+
+describe('a command that changes the cluster', () => {
+  let daemon;
+  beforeEach(async () => {
+    daemon = new ScriptedDaemon();
+    daemon.set(running());
+    await daemon.start();
+  });
+  afterEach(() => daemon.stop());
+
+  it('changes nothing on a dry run, without a terminal, or without a yes', async () => {
+    const dry = await ctl(`cancel --dry-run --yes ${daemon.flags}`);
+    expect(dry.exit).to.equal(0);
+    expect(dry.stdout).to.match(
+      /^Plan: end the restore\n {2}1\. drop what was staged.*! the download is lost/s,
+    );
+    for (const line of ['cancel', 'cancel --yes=false']) {
+      const unattended = await ctl(`${line} ${daemon.flags}`);
+      expect(unattended.exit).to.equal(2);
+      expect(unattended.stderr).to.include('add --yes');
+    }
+    for (const typed of ['\n', 'no\n', ''])
+      expect(await ctl(`cancel ${daemon.flags}`, { typed })).to.include({ exit: 1 });
+    expect(daemon.requests).to.deep.equal(Array(6).fill({ dryRun: true }));
+  });
+
+  it('follows its own operation through a restart and a change of leader', async () => {
+    daemon.set({ ...running({ doneBytes: 1e6, totalBytes: 4e6 }), ...ended('failed', 'earlier') });
+    const command = startCtl(`cancel ${daemon.flags}`, { typed: ' Y\n' });
+    await command.printed('1 MB of 4 MB');
+    daemon.stop();
+    await command.printed('lost touch');
+    daemon.set({ ...running({ phase: 'undoing' }), leader: 'etcd-b' });
+    await daemon.start();
+    await command.printed('undoing: restoring');
+    daemon.set(ended('cancelled'));
+    expect(await command.result).to.include({ exit: 0, stdout: 'cancelled: it is over\n\n  - look again\n' });
+    expect(daemon.requests).to.deep.equal([{ dryRun: true }, { dryRun: false }]);
+  });
+
+  it('fails if the operation ends otherwise than asked', async () => {
+    daemon.set(ended('done'));
+    const { exit, stdout } = await ctl(`cancel -y -o json ${daemon.flags}`);
+    expect(exit).to.equal(1);
+    expect(JSON.parse(stdout).outcome).to.include({ result: 'done' });
+  });
+
+  it('leaves the operation running on Ctrl-C', async () => {
+    const command = startCtl(`cancel --yes ${daemon.flags}`);
+    await command.printed('staging: restoring');
+    command.interrupt();
+    const { exit, stderr } = await command.result;
+    expect(exit).to.equal(130);
+    expect(stderr).to.include('The operation goes on');
+    expect(daemon.requests).to.have.length(2);
+  });
+
+  it('works out the rate and the time left', () => {
+    expect(progressText({ doneBytes: 50e6, totalBytes: 250e6, movedBytes: 40e6, elapsedMs: 2000 })).to.equal(
+      '50 MB of 250 MB, 20 MB/s, 10s left',
+    );
+  });
+});
