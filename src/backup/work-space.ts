@@ -40,17 +40,19 @@ export async function inTemporaryDirectory<T>(
   }
 }
 
-/** Removes the temporary directories of processes that are gone. */
+/** Removes the temporary directories of processes that are gone, and any scratch etcd still running in one. */
 export async function sweepTemporaryDirectories(parent: string): Promise<void> {
-  const names = await readdir(parent).catch((error: unknown) => {
+  const entries = await readdir(parent, { withFileTypes: true }).catch((error: unknown) => {
     if (hasCode(error, 'ENOENT')) return [];
     throw error;
   });
-  for (const name of names) {
+  for (const { name } of entries.filter((entry) => entry.isDirectory())) {
     const [, pid, run] = TEMPORARY.exec(name) ?? [];
     if (pid === undefined) continue;
     // In a container, every daemon has the same process id as the one before it.
     if (Number(pid) === process.pid ? run === THIS_RUN : isRunning(Number(pid))) continue;
+    const { killStrayScratch } = await import('../etcd/scratch.js');
+    await killStrayScratch(path.join(parent, name));
     await rm(path.join(parent, name), { recursive: true, force: true }).catch((error: unknown) => {
       // Another user's, in a directory such as /tmp.
       if (!hasCode(error, 'EACCES', 'EPERM')) throw error;

@@ -9,6 +9,7 @@ import { parallelGzip } from '../../src/backup/gzip.js';
 import { backupKey } from '../../src/backup/names.js';
 import { uploadBackup } from '../../src/backup/upload.js';
 import { makeTemporaryDirectory } from '../../src/backup/work-space.js';
+import { startScratchEtcd } from '../../src/etcd/scratch.js';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
 import { DEFAULT_ETCD, partPath } from '../parts/programs.js';
@@ -202,13 +203,16 @@ describe('taking, fetching and uploading backups', () => {
     expect(await collect(bench.store.list(''))).to.deep.equal([]);
   });
 
-  it('sweeps the temporary files of killed processes, and no others', async () => {
+  it('sweeps the temporary files and scratch etcds of killed processes, and no others', async () => {
     const ours = await makeTemporaryDirectory(bench.root);
     const [dead, reused, alive] = [spawnSync('true').pid, process.pid, process.ppid].map((pid) =>
       bench.file(`.backup-tmp-${pid}-00-00`),
     );
     for (const directory of [dead, reused, alive]) mkdirSync(directory);
+    const stray = await startScratchEtcd({ ...bench.tools, version: DEFAULT_ETCD, dataDir: `${dead}/data` });
+    bench.later(stray.stop);
     await makeTemporaryDirectory(bench.root);
     expect([dead, reused, alive, ours.path].map(existsSync)).to.deep.equal([false, false, true, true]);
+    await failure(stray.client.status(), 'unavailable', /etcd at/);
   });
 });
