@@ -1,25 +1,18 @@
 import { describePoint } from '../../cluster/journal-facts.js';
 import type { Point } from '../../cluster/journal-facts.js';
-import type { Lineage } from '../../cluster/lineage.js';
 import { describeMoment } from '../../cluster/moment.js';
 import type { Moment } from '../../cluster/moment.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
 import { isLatestCandidate } from '../catalog.js';
 import type { Backup } from '../catalog.js';
-import { BackupIndex, basesOf } from './bases.js';
-import { spansOf } from './coverage.js';
+import { BackupIndex } from './bases.js';
 import type { Covered } from './coverage.js';
-import { furthest, isSegment, journalFolder, listEntries, sameLineage } from './entries.js';
-import type { Entry } from './entries.js';
+import { furthest, isSegment, listEntries } from './entries.js';
+import { historiesOf, holeAfter, servesLatest } from './histories.js';
+import type { History } from './histories.js';
 import type { MomentPlan } from './plan.js';
 import { missingSegment, readJournal } from './read.js';
-
-interface History {
-  lineage: Lineage;
-  entries: Entry[];
-  spans: Covered[];
-}
 
 /** Earlier backups to try if the nearest one turns out to hold revisions past the target. */
 const FALLBACKS = 2;
@@ -34,7 +27,10 @@ export async function resolveMoment(
   const attempt = async (): Promise<MomentPlan> => {
     const { backups, unreadable } = await index.read(call);
     const notes = unreadable.map((name) => `backup ${name} is unreadable and was not used`);
-    const histories = historiesOf(backups, await listEntries(store, undefined, call));
+    const entries = await listEntries(store, undefined, call);
+    const usable =
+      moment.kind === 'latest' ? backups.filter((backup) => servesLatest(backup, entries)) : backups;
+    const histories = historiesOf(usable, entries);
     const plan =
       moment.kind === 'latest'
         ? planLatest(store, histories.at(-1), backups.find(isLatestCandidate))
@@ -46,20 +42,6 @@ export async function resolveMoment(
     if (error instanceof ManagerError && error.code === 'damaged') return attempt();
     throw error;
   });
-}
-
-/** Oldest first. Epochs order one cluster's histories, since clocks can be wrong. */
-function historiesOf(backups: Backup[], all: Entry[]): History[] {
-  const bases = basesOf(backups);
-  const newestMs = (uid: string): number =>
-    Math.max(...bases.filter((base) => base.lineage.clusterUid === uid).map((base) => base.timeMs));
-  return [...new Map(bases.map(({ lineage }) => [journalFolder(lineage), lineage]))]
-    .sort(([, a], [, b]) => newestMs(a.clusterUid) - newestMs(b.clusterUid) || a.epoch - b.epoch)
-    .map(([folder, lineage]) => {
-      const entries = all.filter(({ key }) => key.startsWith(folder));
-      const own = bases.filter((base) => sameLineage(base.lineage, lineage));
-      return { lineage, entries, spans: spansOf(own, entries) };
-    });
 }
 
 function planLatest(
@@ -128,17 +110,6 @@ async function planExact(
   }
   const why = hole?.recorded ? 'falls in a gap of the journal' : 'is outside what the journal holds';
   throw new ManagerError('refused', `${describeMoment(moment)} ${why}`, { hint });
-}
-
-/** What stops a span short of later entries. */
-function holeAfter(
-  { entries }: History,
-  span: Covered,
-): { first: bigint; last: bigint; recorded: boolean } | undefined {
-  const first = span.to.revision + 1n;
-  const later = entries.filter((entry) => entry.last >= first);
-  const [next] = later;
-  return next && { first, last: next.first - 1n, recorded: next.first <= first };
 }
 
 /** A time means the last revision that is known to have been written by then. */

@@ -47,6 +47,7 @@ export class JournalWriter {
   readonly #changeLog: ChangeLog;
   readonly #errors = new Map<string, string>();
   #received: bigint | undefined;
+  #listed = false;
   #clusterId: bigint | undefined;
   #watch: AbortController | undefined;
   #currentAtMs = 0;
@@ -130,7 +131,8 @@ export class JournalWriter {
 
   async #findStart(signal: AbortSignal): Promise<bigint | undefined> {
     const { store, lineage, baseRevision } = this.options;
-    const last = furthest(await listEntries(store, lineage, { signal }));
+    const last = this.#listed ? undefined : furthest(await listEntries(store, lineage, { signal }));
+    this.#listed = true;
     this.#backlog.notBefore(last?.timeMs ?? 0);
     const start = last?.last ?? baseRevision();
     if (start !== undefined) this.#lag.stored(start);

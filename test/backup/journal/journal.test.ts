@@ -18,7 +18,18 @@ import { silentLog as log } from '../../../src/runtime/log.js';
 import { systemRandom as random } from '../../../src/runtime/random.js';
 import { needs } from '../../parts/needs.js';
 import { startPlainEtcd } from '../../parts/plain-etcd.js';
-import { altered, collect, contents, failure, lineage, numbered, putMany, spec, until, workbench } from '../workbench.js';
+import {
+  altered,
+  collect,
+  contents,
+  failure,
+  lineage,
+  numbered,
+  putMany,
+  spec,
+  until,
+  workbench,
+} from '../workbench.js';
 import { putLeased, runWorkload } from './workload.js';
 
 const SEED = Number(process.env.SEED ?? 5);
@@ -112,7 +123,9 @@ describe('the journal on a real etcd', () => {
     const opened = await openSnapshot(file, bench.tools);
     bench.later(opened.close);
     expect(await opened.client.hashKv(revision)).to.deep.equal(await client.hashKv(revision));
-    expect(await opened.client.raw.leaseClient.leaseTimeToLive({ ID: lease })).to.include({ grantedTTL: '900' });
+    expect(await opened.client.raw.leaseClient.leaseTimeToLive({ ID: lease })).to.include({
+      grantedTTL: '900',
+    });
   });
 
   it('rides out a store outage and an etcd restart in bounded memory, and writes nothing when idle', async () => {
@@ -144,6 +157,23 @@ describe('the journal on a real etcd', () => {
     expect(flaky.puts).to.equal(puts);
   });
 
+  for (const version of ['3.3.15', '3.4.23']) {
+    describe(`on etcd ${version}`, () => {
+      needs(`etcd ${version}`);
+
+      it('replays to the same hash', async () => {
+        const { client } = await etcd({ version });
+        await bench.backUp(client);
+        write(client);
+        await runWorkload(client, { seed: SEED, steps: 40 });
+        const revision = await flushed(client);
+        const moment = await openMoment({ ...bench.tools, version, plan: await plan(revision) });
+        bench.later(moment.close);
+        expect(await moment.client.hashKv(revision)).to.deep.equal(await client.hashKv(revision));
+      });
+    });
+  }
+
   describe('from an etcd that drops deletes at its compaction revision', () => {
     needs('etcd 3.4.23');
 
@@ -154,9 +184,13 @@ describe('the journal on a real etcd', () => {
         await flushed(client);
         await stop();
       };
-      const mixed = (gone, made) => client.raw.kv.txn({
-        success: [{ request_delete_range: { key: Buffer.from(gone) } }, { request_put: { key: Buffer.from(made) } }],
-      });
+      const mixed = (gone, made) =>
+        client.raw.kv.txn({
+          success: [
+            { request_delete_range: { key: Buffer.from(gone) } },
+            { request_put: { key: Buffer.from(made) } },
+          ],
+        });
       await putMany(client, ['a', 'b']);
       await session();
       await client.compact(2n);
@@ -166,7 +200,11 @@ describe('the journal on a real etcd', () => {
       await client.compact(4n);
       await session();
       const entries = await listEntries(bench.store, lineage);
-      expect(entries.map(({ kind, last }) => `${kind} ${last}`)).to.deep.equal(['segment 2', 'segment 3', 'gap 4']);
+      expect(entries.map(({ kind, last }) => `${kind} ${last}`)).to.deep.equal([
+        'segment 2',
+        'segment 3',
+        'gap 4',
+      ]);
     });
   });
 
@@ -174,10 +212,20 @@ describe('the journal on a real etcd', () => {
     function archivistOn(client, more = {}) {
       const retention = { hourlyMs: 86_400_000, dailyMs: 86_400_000 };
       const times = { intervalMs: 3_600_000, drillIntervalMs: 0, journalIntervalMs: 50 };
-      const archivist = new Archivist({ ...bench.tools, ...times, retention, clock, random, log, onChange() {}, ...more });
+      const archivist = new Archivist({
+        ...bench.tools,
+        ...times,
+        retention,
+        clock,
+        random,
+        log,
+        onChange() {},
+        ...more,
+      });
       const duty = { client, lineage, spec, etcdVersion: spec.etcdVersion, pinned: [] };
       const stop = inBackground((signal) => archivist.run(() => duty, signal));
-      const reaches = (revision) => until(() => archivist.journalFacts()?.restorable?.to.revision >= revision);
+      const reaches = (revision) =>
+        until(() => archivist.journalFacts()?.restorable?.to.revision >= revision);
       return { archivist, duty, stop, reaches };
     }
 
@@ -202,11 +250,14 @@ describe('the journal on a real etcd', () => {
       await reaches(5n);
       await client.raw.put('e').value('1');
       await reaches(6n);
-      expect(await resolveMoment(bench.store, { kind: 'latest' })).to.deep.include({ lineage: duty.lineage, revision: 6n });
+      expect(await resolveMoment(bench.store, { kind: 'latest' })).to.deep.include({
+        lineage: duty.lineage,
+        revision: 6n,
+      });
       expect(await stored()).to.equal(5n);
     });
 
-    it("keeps the backup that the window starts from, when retention takes the others", async () => {
+    it('keeps the backup that the window starts from, when retention takes the others', async () => {
       const { client } = await etcd();
       const olds = [];
       for (const daysAgo of [30, 20, 10]) {
@@ -236,9 +287,15 @@ describe('the journal on a real etcd', () => {
       const last = await flushed(client);
       const changes = (await collect(readJournal(bench.store, lineage, { first: 2n, last }))).flat();
       changes.find(({ revision }) => revision === modRevision).events[0].value = Buffer.from('false');
-      await bench.store.delete((await listEntries(bench.store, lineage)).filter((e) => e.last <= last).map(({ key }) => key));
+      await bench.store.delete(
+        (await listEntries(bench.store, lineage)).filter((e) => e.last <= last).map(({ key }) => key),
+      );
       await putSealed(bench.store, await sealSegment(lineage, changes));
-      await failure(archivist.drillNow(), 'failed', /differs from the cluster at revision \d+: their hashes differ/);
+      await failure(
+        archivist.drillNow(),
+        'failed',
+        /differs from the cluster at revision \d+: their hashes differ/,
+      );
     });
   });
 });

@@ -15,11 +15,22 @@ describe('resolving a moment', () => {
 
   beforeEach(async () => {
     [early, late] = [backup(10), backup(25)];
-    [, , middle] = [await segment(11, 20), await segment(21, 30), await segment(31, 35), await segment(36, 40)];
+    [, , middle] = [
+      await segment(11, 20),
+      await segment(21, 30),
+      await segment(31, 35),
+      await segment(36, 40),
+    ];
   });
 
   it('starts from the nearest backup, and takes the last revision received by a time', async () => {
-    expect(await latest()).to.deep.include({ lineage, base: late, revision: 40n, timeMs: timeOf(40), notes: [] });
+    expect(await latest()).to.deep.include({
+      lineage,
+      base: late,
+      revision: 40n,
+      timeMs: timeOf(40),
+      notes: [],
+    });
     expect(await revision(24)).to.deep.include({ base: early, timeMs: timeOf(24), exact: true });
     expect(await revision(25)).to.deep.include({ base: late, fallbacks: [early] });
     for (const n of [10, 10.5, 20, 20.9, 21, 33.5, 40, 500]) {
@@ -28,7 +39,9 @@ describe('resolving a moment', () => {
   });
 
   it('refuses what lies before or after', async () => {
-    expect((await failure(time(9), 'refused', /outside/)).hint).to.include('revision 10 (2026-03-01T10:00:10Z)');
+    expect((await failure(time(9), 'refused', /outside/)).hint).to.include(
+      'revision 10 (2026-03-01T10:00:10Z)',
+    );
     expect((await failure(revision(41), 'refused', /outside/)).hint).to.include('revision 40');
   });
 
@@ -39,6 +52,13 @@ describe('resolving a moment', () => {
     expect(await latest()).to.include({ base: foreign, exact: false });
   });
 
+  it('passes over the backup taken before a restore, unless the cluster went on from it', async () => {
+    const safety = backup(60, { reason: { kind: 'safety', step: 'restore' } });
+    expect(await latest()).to.include({ base: late, revision: 40n });
+    await segment(61, 62);
+    expect(await latest()).to.include({ base: safety, revision: 62n });
+  });
+
   it('refuses a target in a gap, with the nearest moments on both sides', async () => {
     await gap(41, 50);
     await segment(51, 60);
@@ -47,7 +67,9 @@ describe('resolving a moment', () => {
     await failure(time(58), 'refused', /gap/);
     backup(55);
     for (const inside of [() => revision(45), () => revision(53), () => time(45)]) {
-      expect((await failure(inside(), 'refused', /falls in a gap/)).hint).to.match(/revision 40 .* and revision 55 /);
+      expect((await failure(inside(), 'refused', /falls in a gap/)).hint).to.match(
+        /revision 40 .* and revision 55 /,
+      );
     }
     expect(await latest()).to.deep.include({ revision: 60n, fallbacks: [], notes: [] });
   });
@@ -73,6 +95,9 @@ describe('resolving a moment', () => {
     expect(await time(1002)).to.deep.include({ lineage: second, revision: 1002n });
     await failure(revision(500), 'refused', /outside/);
     expect(await highestStoredRevision(bench.store)).to.equal(1005n);
-    expect(await journalAfter(bench.store, lineage, 40n)).to.deep.equal({ reaches: undefined, stranded: undefined });
+    expect(await journalAfter(bench.store, lineage, 40n)).to.deep.equal({
+      reaches: undefined,
+      stranded: undefined,
+    });
   });
 });
