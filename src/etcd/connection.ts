@@ -64,16 +64,27 @@ export function connect(endpoint: EtcdEndpoint): Etcd3 {
 
 /** The body of one of etcd's plain HTTP pages. */
 export async function httpGet(endpoint: EtcdEndpoint, path: string, signal: AbortSignal): Promise<string> {
+  const { status, body } = await httpCall(endpoint, { path, signal });
+  if (status !== 200) throw new Error(`${path} gave HTTP status ${status}`);
+  return body;
+}
+
+/** One request on a connection of its own. */
+export async function httpCall(
+  endpoint: EtcdEndpoint,
+  call: Pick<http.RequestOptions, 'path' | 'method' | 'headers' | 'signal'>,
+  content?: Uint8Array,
+): Promise<{ status: number | undefined; body: string }> {
   const url = parseUrl(endpoint.url);
   const place = url.protocol === 'unix:' ? { socketPath: url.pathname } : urlToHttpOptions(url);
-  const options = { ...place, path, signal, agent: false };
+  const options = { ...place, ...call, agent: false };
   const request =
-    url.protocol === 'https:' ? https.get({ ...options, ...tlsOptions(url, endpoint) }) : http.get(options);
-  request.on('error', () => {});
+    url.protocol === 'https:'
+      ? https.request({ ...options, ...tlsOptions(url, endpoint) })
+      : http.request(options);
+  request.on('error', () => {}).end(content);
   const [response] = (await once(request, 'response')) as [http.IncomingMessage];
-  const body = await text(response);
-  if (response.statusCode !== 200) throw new Error(`${path} gave HTTP status ${response.statusCode}`);
-  return body;
+  return { status: response.statusCode, body: await text(response).finally(() => request.destroy()) };
 }
 
 function parseUrl(given: string): URL {

@@ -1,22 +1,27 @@
 import type { EtcdClient } from '../../etcd/client.js';
+import type { EtcdEndpoint } from '../../etcd/connection.js';
 import { sleep, systemClock } from '../../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
 import { backoffMs, systemRandom } from '../../runtime/random.js';
 import { Serial } from '../../runtime/serial.js';
 import { applyChanges } from '../journal/apply.js';
+import { bulkApplier } from '../journal/bulk-apply.js';
 import type { Change } from '../journal/change.js';
 import { diverged } from '../journal/guarded-txn.js';
 import { LeaseTtls } from '../journal/lease-ttls.js';
+import { checkApplied } from '../journal/same-keys.js';
 import { watchChanges } from '../journal/watch.js';
 import { LeaseKeeper, listLeases } from '../lease-keeper.js';
 import { isFreeze } from './freeze.js';
-import { checkResumePoint, mirrorHousekeeping } from './mirror.js';
+import { mirrorHousekeeping } from './mirror.js';
 import type { Source } from './source.js';
 
 export interface FollowOptions {
   source: Source;
   /** Restored from the source's snapshot with its revisions unchanged, and closed to clients. */
   target: EtcdClient;
+  /** The same member's peer URL, with a peer's TLS files. Batches then go there, many times faster than Txn calls. */
+  peer?: EtcdEndpoint | undefined;
   /** The keys that matter. All are followed even so, which is what keeps the revisions equal. */
   prefix?: string | undefined;
 }
@@ -164,7 +169,7 @@ export class Follower {
     };
     try {
       for await (const changes of watchChanges(client, watch)) {
-        if (overlap) await checkResumePoint(target, overlap);
+        if (overlap) await checkApplied(target, overlap);
         overlap = undefined;
         await this.#writes.run(() => this.#apply(changes));
       }
@@ -181,7 +186,7 @@ export class Follower {
     const prefix = Buffer.from(this.options.prefix ?? '');
     await this.#ttls.fill(changes);
     await this.leases.grantFor(changes);
-    await applyChanges(this.options.target, changes);
+    await writeTo(this.options, changes);
     this.#applied = changes.at(-1)?.revision ?? this.#applied;
     const last = changes.findLast(({ events }) =>
       events.some(({ key }) => prefix.equals(key.subarray(0, prefix.length))),
@@ -211,4 +216,13 @@ export class Follower {
     }, signal);
     await sleep(clock, PROBE_MS, signal);
   }
+}
+
+async function writeTo({ target, peer }: FollowOptions, changes: Change[]): Promise<void> {
+  if (!peer) return applyChanges(target, changes);
+  const apply = await bulkApplier(target, peer);
+  await apply(changes).catch((cause: unknown) => {
+    // An etcd election can drop a proposal. The next watch tells that from a copy that has strayed.
+    throw hasCode(cause, 'conflict') ? new ManagerError('unavailable', messageOf(cause), { cause }) : cause;
+  });
 }

@@ -1,23 +1,10 @@
 import type { EtcdClient } from '../../etcd/client.js';
 import { callEtcd } from '../../etcd/stubs.js';
-import type { Change } from '../journal/change.js';
-import { diverged } from '../journal/guarded-txn.js';
 import { grantedTtl } from '../journal/lease-ttls.js';
 import { compactIfBehind, isCompacted } from '../journal/same-keys.js';
-import { getKey } from '../keys.js';
 import type { LeaseKeeper } from '../lease-keeper.js';
 
-const SAMPLED_EVENTS = 16;
 const LEASES_PER_ROUND = 500;
-
-/** A target at a revision shows what the source did in it, unless the revision was one of the target's own. */
-export async function checkResumePoint(target: EtcdClient, { revision, events }: Change): Promise<void> {
-  for (const { key, value } of events.slice(0, SAMPLED_EVENTS)) {
-    const found = await getKey({ client: target, revision }, key);
-    if (value ? found?.modRevision === revision && found.value.equals(value) : !found) continue;
-    throw diverged(revision, `key ${JSON.stringify(key.toString())} differs`);
-  }
-}
 
 /** A watch brings neither compactions nor the end of a lease. Without them a long import would fill the target. */
 export async function mirrorHousekeeping(

@@ -1,11 +1,12 @@
-import { once } from 'node:events';
-import http from 'node:http';
-import { text } from 'node:stream/consumers';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import type { ScratchEtcd } from '../../etcd/scratch.js';
+import { etcdError } from '../../etcd/calls.js';
+import type { EtcdClient } from '../../etcd/client.js';
+import { httpCall } from '../../etcd/connection.js';
+import type { EtcdEndpoint } from '../../etcd/connection.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Change } from './change.js';
 import { diverged, guardedTxns } from './guarded-txn.js';
+import { checkApplied } from './same-keys.js';
 import { serializerOf } from '../../etcd/stubs.js';
 
 /** Field numbers of raftpb.Message, raftpb.Entry and etcdserverpb.InternalRaftRequest. */
@@ -15,21 +16,19 @@ const REQUEST = { txn: 6, header: 100 };
 const PROPOSAL = 2;
 /** A RequestHeader with id 1. etcd's own ids are far larger, so no caller is waiting on this one. */
 const HEADER = Uint8Array.of(0x08, 0x01);
+const POST_TIMEOUT_MS = 60_000;
 const BATCH_TIMEOUT_MS = 10 * 60_000;
 
 export type BulkApplier = (changes: Change[], signal?: AbortSignal) => Promise<void>;
 
 /**
- * Applies consecutive changes to a scratch member that stands at the revision before them.
+ * Applies consecutive changes to a member that no client uses, and that stands at the revision before them.
  *
  * A gRPC call costs far more than the Txn inside it, and calls in flight together lose their order. So a batch goes
- * to the member's peer socket as one Raft proposal, just as a follower forwards its clients' writes. Members of
+ * to the member's peer URL as one Raft proposal, just as a follower forwards its clients' writes. Members of
  * different releases rely on that message, so it is stable. A Txn whose guard fails leaves the revision short.
  */
-export async function bulkApplier({
-  client,
-  peerSocket,
-}: Pick<ScratchEtcd, 'client' | 'peerSocket'>): Promise<BulkApplier> {
+export async function bulkApplier(client: EtcdClient, peer: EtcdEndpoint): Promise<BulkApplier> {
   const [{ clusterId, memberId, version }, serialize] = await Promise.all([
     client.status(),
     serializerOf(client, 'KV.Txn'),
@@ -42,8 +41,8 @@ export async function bulkApplier({
     Connection: 'keep-alive',
   };
   return async (changes, signal) => {
-    const last = changes.at(-1)?.revision;
-    if (last === undefined) return;
+    const last = changes.at(-1);
+    if (!last) return;
     const message = new BinaryWriter();
     message.tag(MESSAGE.type, WireType.Varint).uint32(PROPOSAL);
     message.tag(MESSAGE.to, WireType.Varint).uint64(memberId);
@@ -55,28 +54,40 @@ export async function bulkApplier({
       message.tag(REQUEST.header, WireType.LengthDelimited).bytes(HEADER);
       message.join().join();
     }
-    const post = { socketPath: peerSocket, path: '/raft', method: 'POST', headers, agent: false };
-    const request = http.request({ ...post, ...(signal && { signal }) }).end(message.finish());
-    request.on('error', () => {});
-    const [response] = (await once(request, 'response')) as [http.IncomingMessage];
-    const refusal = await text(response).finally(() => request.destroy());
-    if (response.statusCode !== 204) {
-      throw new ManagerError('failed', `a private etcd refused the journal's changes: ${refusal.trim()}`);
+    const deadline = AbortSignal.timeout(POST_TIMEOUT_MS);
+    const post = {
+      path: '/raft',
+      method: 'POST',
+      headers,
+      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
+    };
+    const { status, body } = await httpCall(peer, post, message.finish()).catch((error: unknown) => {
+      throw etcdError(peer.url, error);
+    });
+    if (status !== 204) {
+      throw new ManagerError('unavailable', `etcd at ${peer.url} refused a batch of changes: ${body.trim()}`);
     }
     // A linearizable read could still come before the proposal's commit. A later entry of the log cannot.
-    await untilApplied(() => client.alarms({ signal, timeoutMs: BATCH_TIMEOUT_MS }));
+    const [alarm] = await untilApplied(() => client.alarms({ signal, timeoutMs: BATCH_TIMEOUT_MS }));
+    if (alarm) {
+      throw new ManagerError('refused', `the copy raised its ${alarm.type} alarm`, {
+        hint: "check etcd's quota and the free space on its volume",
+      });
+    }
     const { revision } = await client.status({ signal, timeoutMs: BATCH_TIMEOUT_MS });
-    if (revision !== last) throw diverged(last, `it is at revision ${revision} instead`);
+    if (revision !== last.revision) throw diverged(last.revision, `it is at revision ${revision} instead`);
+    // A revision of the copy's own and one failed guard would add up to the same number.
+    const lastPut = changes.findLast(({ events }) => events.some(({ value }) => value));
+    for (const change of new Set([lastPut ?? last, last])) await checkApplied(client, change);
   };
 }
 
 /** Listing alarms goes through the log. etcd gives up on it after five seconds, which one huge revision can outlast. */
-async function untilApplied(throughLog: () => Promise<unknown>): Promise<void> {
+async function untilApplied<T>(throughLog: () => Promise<T>): Promise<T> {
   const deadlineMs = Date.now() + BATCH_TIMEOUT_MS;
   for (;;) {
     try {
-      await throughLog();
-      return;
+      return await throughLog();
     } catch (error) {
       if (!/timed out|too many requests/.test(String(error)) || Date.now() > deadlineMs) throw error;
     }

@@ -50,7 +50,7 @@ export async function replayOnto(
   const { store, onReplay, signal } = options;
   // A backup taken while the database was full would refuse the writes that came after it was mended.
   for (const alarm of opened.snapshot.alarms) await opened.client.disarm(alarm, { signal });
-  const apply = await bulkApplier(opened);
+  const apply = await bulkApplier(opened.client, { url: `unix://${opened.peerSocket}` });
   const range = { first: opened.revision + 1n, last: target.revision, signal };
   const totalRevisions = Number(target.revision - opened.revision);
   let doneRevisions = 0;
@@ -116,9 +116,16 @@ export async function advanceSnapshot(
   }
 }
 
-async function openAt(file: string, target: Target, options: OpenOptions & ReplayOptions): Promise<OpenSnapshot> {
+async function openAt(
+  file: string,
+  target: Target,
+  options: OpenOptions & ReplayOptions,
+): Promise<OpenSnapshot> {
   for (let attempt = 1; ; attempt++) {
-    const opened = await openSnapshot(file, { ...options, variables: { ...REPLAY_VARIABLES, ...options.variables } });
+    const opened = await openSnapshot(file, {
+      ...options,
+      variables: { ...REPLAY_VARIABLES, ...options.variables },
+    });
     try {
       await replayOnto(opened, target, options);
       return { ...opened, revision: target.revision };

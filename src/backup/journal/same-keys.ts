@@ -1,8 +1,11 @@
 import type { EtcdClient, KvHash } from '../../etcd/client.js';
 import { messageOf } from '../../runtime/errors.js';
-import { compare } from '../keys.js';
+import { compare, getKey } from '../keys.js';
 import type { KeyScope } from '../keys.js';
+import type { Change } from './change.js';
+import { diverged } from './guarded-txn.js';
 
+const SAMPLED_EVENTS = 16;
 const FIELDS = ['createRevision', 'modRevision', 'version', 'lease'] as const;
 
 /** Compacts the copy as far as its source, and compares hashes. Undefined if they cannot be made comparable. */
@@ -58,4 +61,13 @@ export async function firstDifference(
     if (change.kind === 'changed') return `${key()} has another value in the copy`;
   }
   return undefined;
+}
+
+/** A copy at a revision shows what the source did in it, unless the revision was one of the copy's own. */
+export async function checkApplied(copy: EtcdClient, { revision, events }: Change): Promise<void> {
+  for (const { key, value } of events.slice(0, SAMPLED_EVENTS)) {
+    const found = await getKey({ client: copy, revision }, key);
+    if (value ? found?.modRevision === revision && found.value.equals(value) : !found) continue;
+    throw diverged(revision, `key ${JSON.stringify(key.toString())} differs`);
+  }
 }

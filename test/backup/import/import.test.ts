@@ -41,13 +41,25 @@ describe('importing a legacy cluster', () => {
     return { target: opened.client, follow };
   }
 
-  for (const [version, method] of [['3.2.21', 'keys'], ['3.3.15', 'hash'], ['3.4.23', 'hash']]) {
+  for (const [version, method] of [
+    ['3.2.21', 'keys'],
+    ['3.3.15', 'hash'],
+    ['3.4.23', 'hash'],
+  ]) {
     it(`copies a busy ${version} with its revisions and leases, across a change of leader`, async () => {
       const { client, urls, source, url } = await legacy({ version, variables: { ETCD_ENABLE_V2: 'true' } });
       await putMany(client, numbered('/old/', 200));
-      expect(await inspectSource({ urls })).to.deep.include({ version, keyCount: 200, v2Data: 'no', auth: false, warnings: [] });
+      expect(await inspectSource({ urls })).to.deep.include({
+        version,
+        keyCount: 200,
+        v2Data: 'no',
+        auth: false,
+        warnings: [],
+      });
       await fetch(`${url}/v2/keys/flannel?value=1`, { method: 'PUT' });
-      expect((await inspectSource({ urls })).warnings).to.deep.equal(['the source holds v2 data, which is not copied']);
+      expect((await inspectSource({ urls })).warnings).to.deep.equal([
+        'the source holds v2 data, which is not copied',
+      ]);
 
       const { target, follow } = await copyOf(source);
       await runWorkload(client, { seed: 1, steps: 60 });
@@ -85,10 +97,15 @@ describe('importing a legacy cluster', () => {
     const { client } = members[2];
     let acknowledged = 0;
     const writing = until(() =>
-      client.raw.kv.put({ key: Buffer.from('n'), value: Buffer.from(`${acknowledged + 1}`) }, { deadline: Date.now() + 2000 }).then(
-        () => void acknowledged++,
-        (error) => /corrupt cluster/.test(error.message),
-      ),
+      client.raw.kv
+        .put(
+          { key: Buffer.from('n'), value: Buffer.from(`${acknowledged + 1}`) },
+          { deadline: Date.now() + 2000 },
+        )
+        .then(
+          () => void acknowledged++,
+          (error) => /corrupt cluster/.test(error.message),
+        ),
     );
     await until(() => acknowledged > 10);
     expect((await inspectSource({ urls })).warnings.join()).to.include(urls[0]);
@@ -105,6 +122,26 @@ describe('importing a legacy cluster', () => {
     await failure(inspectSource({ urls }), 'refused', /has no quorum/);
   });
 
+  it('follows into a cluster through the peer URL of a member that does not lead it', async () => {
+    const [{ client, source }, staged] = await Promise.all([
+      legacy({}),
+      legacy({ version: '3.5.16', size: 3 }),
+    ]);
+    const statuses = await Promise.all(staged.members.map((member) => member.client.status()));
+    const member = staged.members[statuses.findIndex(({ memberId, leaderId }) => memberId !== leaderId)];
+    await putMany(client, numbered('/many/', 300));
+    const follower = await Follower.start({ source, target: member.client, peer: { url: member.peerUrl } });
+    bench.later(() => follower.stop());
+    // More deletes than a Txn call may hold.
+    await client.raw.delete().prefix('/many/');
+    for (let n = 0; n < 20; n++) await putLeased(client, `/leased/${n}`, 900);
+    const { revision } = await finishFollowing(follower, { quietMs: 0 });
+    for (const each of staged.members) {
+      await each.client.linearizableRevision();
+      expect(await each.client.hashKv(revision)).to.deep.equal(await client.hashKv(revision));
+    }
+  });
+
   it('copies a prefix while other keys keep changing, and mirrors compactions and ended leases', async () => {
     const { client, source } = await legacy({});
     await putMany(client, ['/a', '/b/1', '/c']);
@@ -116,7 +153,11 @@ describe('importing a legacy cluster', () => {
     await client.raw.put('/b/1').value('2');
     const revision = await follower.caughtUp();
     await client.compact(4n);
-    await mirrorHousekeeping(client, { client: target, leases: follower.leases, revision }, new AbortController().signal);
+    await mirrorHousekeeping(
+      client,
+      { client: target, leases: follower.leases, revision },
+      new AbortController().signal,
+    );
     expect((await target.hashKv(0n)).compactRevision).to.equal(4n);
     expect((await target.raw.leaseClient.leaseLeases()).leases).to.be.empty;
 
@@ -164,7 +205,9 @@ describe('importing a legacy cluster', () => {
     const [keyFile, certFile] = [bench.file('key.pem'), bench.file('cert.pem')];
     const address = ['-subj', '/CN=root', '-addext', 'subjectAltName=IP:127.0.0.1'];
     const files = ['-keyout', keyFile, '-out', certFile];
-    execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', ...address, ...files], { stdio: 'ignore' });
+    execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', ...address, ...files], {
+      stdio: 'ignore',
+    });
     const { client, urls } = await legacy({ tls: { caFile: certFile, certFile, keyFile } });
     const [cert, key] = [readFileSync(certFile), readFileSync(keyFile)];
     const tls = { ca: cert, cert, key, serverName: '127.0.0.1' };

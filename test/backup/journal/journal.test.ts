@@ -3,6 +3,7 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import { Archivist } from '../../../src/backup/archivist.js';
 import { listBackupNames } from '../../../src/backup/catalog.js';
+import { bulkApplier } from '../../../src/backup/journal/bulk-apply.js';
 import { furthest, listEntries } from '../../../src/backup/journal/entries.js';
 import { readJournal } from '../../../src/backup/journal/read.js';
 import { openMoment, snapshotOfMoment } from '../../../src/backup/journal/replay.js';
@@ -30,6 +31,7 @@ import {
   until,
   workbench,
 } from '../workbench.js';
+import { changesOf } from './planted.js';
 import { putLeased, runWorkload } from './workload.js';
 
 const SEED = Number(process.env.SEED ?? 5);
@@ -126,6 +128,14 @@ describe('the journal on a real etcd', () => {
     expect(await opened.client.raw.leaseClient.leaseTimeToLive({ ID: lease })).to.include({
       grantedTTL: '900',
     });
+  });
+
+  it('notices a stray revision in the copy, even where the count comes out right', async () => {
+    const { client, members } = await etcd();
+    const apply = await bulkApplier(client, { url: members[0].peerUrl });
+    await client.raw.put('stray').value('1');
+    await failure(apply(changesOf(2, 3)), 'conflict', /at revision 3: key "k3" differs/);
+    await failure(apply(changesOf(2, 9)), 'conflict', /it is at revision 3 instead/);
   });
 
   it('rides out a store outage and an etcd restart in bounded memory, and writes nothing when idle', async () => {
