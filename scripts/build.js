@@ -42,6 +42,8 @@ const { metafile } = await build({
   platform: 'node',
   target: 'node20',
   mainFields: ['module', 'main'],
+  // write-file-atomic hashes it into its temporary names, and an ES module has none.
+  define: { __filename: 'import.meta.url' },
   plugins: [vendorProtos],
   banner: {
     js: [
