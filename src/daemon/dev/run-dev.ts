@@ -14,6 +14,8 @@ import { daemonArguments, type DevCluster, HOST, membersOf, pathsOf } from './la
 import { prepare } from './prepare.js';
 
 const RECONNECT_MS = 100;
+/** A state that passes sooner is not worth a line. */
+const SETTLE_MS = 1500;
 
 export interface DevProcess {
   /** The real path of this program's entry point. */
@@ -46,13 +48,21 @@ export async function runDev(
   say(`the data and the logs are in ${cluster.dir}; Ctrl-C stops everything`);
 
   const narrate = async (): Promise<void> => {
-    let [said, ready] = ['', false];
+    let [said, latest, ready] = ['', '', false];
+    let cancelSaying = (): void => {};
     for await (const { health, summary, waitingFor, members: seen } of watchCluster(cluster, signal)) {
       const text = `${health}: ${summary}${waitingFor && waitingFor !== summary ? `; ${waitingFor}` : ''}`;
-      if (text !== said) say(text);
-      said = text;
+      if (text !== latest) {
+        cancelSaying();
+        cancelSaying = systemClock.after(SETTLE_MS, () => {
+          if (!signal.aborted && text !== said) say(text);
+          said = text;
+        });
+      }
+      latest = text;
       if (ready || health !== 'healthy' || !seen.some(({ healthy }) => healthy)) continue;
       ready = true;
+      said = text;
       stdout.write(instructions(cluster, etcd, path.join(path.dirname(program), 'etcd-manager-ctl.js')));
     }
   };
