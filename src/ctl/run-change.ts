@@ -19,6 +19,8 @@ export const CHANGE_OPTIONS = {
 export interface Change {
   /** Called for the plan, and again to carry it out. */
   request(daemon: DaemonClient, dryRun: boolean): Promise<Plan>;
+  /** Whether this plan means that there is nothing to do, and so nothing to ask. */
+  isIdle?(plan: Plan): boolean;
   /** The outcome that counts as success. Default: `done`. */
   succeeds?: 'done' | 'cancelled';
   /** For an operation that goes on by design: what to print once the command may return, and until then undefined. */
@@ -34,6 +36,7 @@ export async function runChange(
   const { output, terminal } = context;
   const daemon = await context.daemon();
   const proposal = await change.request(daemon, true);
+  if (change.isIdle?.(proposal)) return reportSummary(context, proposal);
   if (options['dry-run']) {
     output.report({ plan: proposal, outcome: undefined }, ({ plan }, style) => planLines(plan, style));
     return EXIT.done;
@@ -48,10 +51,7 @@ export async function runChange(
       hint: 'the change may have started: look at etcd-manager-ctl status before you ask again',
     });
   });
-  if (!plan.operationId) {
-    output.report({ plan, outcome: undefined }, (safe, style) => paragraph(safe.plan.summary, style));
-    return EXIT.done;
-  }
+  if (!plan.operationId) return reportSummary(context, plan);
   const { followOperation } = await import('./follow-operation.js');
   const outcome = await followOperation(context, plan.operationId, change);
   if (!outcome) {
@@ -62,6 +62,11 @@ export async function runChange(
     sections(paragraph(`${result}: ${message}`, style), list(advice, style, '-')),
   );
   return outcome.result === (change.succeeds ?? 'done') ? EXIT.done : EXIT.failed;
+}
+
+function reportSummary({ output }: Context, plan: Plan): ExitStatus {
+  output.report({ plan, outcome: undefined }, (safe, style) => paragraph(safe.plan.summary, style));
+  return EXIT.done;
 }
 
 function planLines({ summary, steps, warnings }: Plan, style: Style): string[] {

@@ -49,6 +49,12 @@ describe('a command that changes the cluster', () => {
     expect(daemon.requests).to.deep.equal([{ dryRun: true }, { dryRun: false }]);
   });
 
+  it('does not ask when there is nothing to do', async () => {
+    daemon.plan = { summary: 'no operation is running' };
+    expect(await ctl(`cancel ${daemon.flags}`)).to.include({ exit: 0, stdout: 'no operation is running\n' });
+    expect(daemon.requests).to.deep.equal([{ dryRun: true }]);
+  });
+
   it('fails if the operation ends otherwise than asked', async () => {
     daemon.set(ended('done'));
     const { exit, stdout } = await ctl(`cancel -y -o json ${daemon.flags}`);

@@ -10,6 +10,7 @@ export const cancel = defineCommand({
   run: (context, options) =>
     runChange(context, options, {
       request: (daemon, dryRun) => daemon.admin('cancel', { dryRun }),
+      isIdle: ({ steps }) => steps.length === 0,
       succeeds: 'cancelled',
     }),
 });
