@@ -289,6 +289,7 @@ describe('the journal on a real etcd', () => {
       const { archivist, reaches } = archivistOn(client);
       await reaches(1n);
       await runWorkload(client, { seed: SEED, steps: 40 });
+      await flushed(client);
       await client.compact(10n);
       await client.raw.put('last').value('true');
       const { modRevision } = await getKey({ client }, 'last');
