@@ -125,6 +125,16 @@ export class ClusterNode {
     this.#search.wake();
   }
 
+  /** The leader's slow tick covers a nudge that is lost. */
+  nudgeLeader(): void {
+    const leader = this.election.leader();
+    if (leader)
+      this.peers
+        .get(leader.name)
+        .nudge()
+        .catch(() => {});
+  }
+
   async status(): Promise<Status> {
     return this.statusOf(await this.observer.observe());
   }
@@ -170,13 +180,7 @@ export class ClusterNode {
   }
 
   #memberChanged(): void {
-    const leader = this.election.leader();
-    // The leader's slow tick covers a nudge that is lost.
-    if (leader)
-      this.peers
-        .get(leader.name)
-        .nudge()
-        .catch(() => {});
+    this.nudgeLeader();
     this.options.onChange();
   }
 

@@ -5,6 +5,7 @@ import {
   type MethodDefinition,
   type ServiceError,
 } from '@grpc/grpc-js';
+import { ManagerError } from '../runtime/errors.js';
 import { fromStatus } from './grpc-errors.js';
 
 export interface ChannelTls {
@@ -19,6 +20,7 @@ export interface ChannelTls {
 export class DaemonChannel {
   readonly endpoint: string;
   readonly #client: Client;
+  #closed = false;
 
   constructor({ endpoint, tls }: { endpoint: string; tls?: ChannelTls | undefined }) {
     this.endpoint = endpoint;
@@ -47,6 +49,8 @@ export class DaemonChannel {
     { timeoutMs }: { timeoutMs: number },
   ): Promise<Reply> {
     return new Promise((resolve, reject) => {
+      if (this.#closed)
+        throw new ManagerError('unavailable', `the connection to ${this.endpoint} was closed`);
       this.#client.makeUnaryRequest(
         method.path,
         method.requestSerialize,
@@ -86,6 +90,7 @@ export class DaemonChannel {
   }
 
   get state(): 'connected' | 'connecting' | 'failed' {
+    if (this.#closed) return 'failed';
     const state = this.#client.getChannel().getConnectivityState(true);
     if (state === connectivityState.READY) return 'connected';
     return state === connectivityState.TRANSIENT_FAILURE ? 'failed' : 'connecting';
@@ -102,7 +107,9 @@ export class DaemonChannel {
     }
   }
 
+  /** Calls that are under way run to their end. */
   close(): void {
+    this.#closed = true;
     this.#client.close();
   }
 }

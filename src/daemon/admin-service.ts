@@ -1,0 +1,13 @@
+import { proposeCancel } from '../cluster/rules/cancel.js';
+import { AdminServiceService as ADMIN } from '../generated/etcdmanager/v1/admin.js';
+import { writePause } from '../store/control-files.js';
+import type { FrontDesk } from './front-desk.js';
+
+export function serveAdminService(desk: FrontDesk): void {
+  desk.server.unary(ADMIN.setPaused, 'admin', async ({ paused }) => {
+    await writePause(desk.base.store, paused);
+    desk.nudgeLeader();
+    return {};
+  });
+  desk.serveChange(ADMIN.cancel, () => proposeCancel);
+}

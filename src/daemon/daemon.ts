@@ -1,0 +1,127 @@
+import { fileURLToPath } from 'node:url';
+import { endpointOf } from '../network/discovery.js';
+import { DaemonCertificates } from '../pki/daemon-certificates.js';
+import { serveDaemonService } from '../rpc/daemon-service.js';
+import { serverCredentials } from '../rpc/server-credentials.js';
+import { RpcServer } from '../rpc/server.js';
+import { serveStandardServices } from '../rpc/standard-services.js';
+import { serveStatusService } from '../rpc/status-service.js';
+import { systemClock as clock } from '../runtime/clock.js';
+import { explain } from '../runtime/errors.js';
+import { ChangeLog, type Log } from '../runtime/log.js';
+import { systemRandom as random } from '../runtime/random.js';
+import { RELEASE } from '../runtime/release.js';
+import { openStore } from '../store/open.js';
+import { serveAdminService } from './admin-service.js';
+import { FrontDesk } from './front-desk.js';
+import { announce } from './host-registry.js';
+import { Host, type Foundations } from './host.js';
+import type { DaemonOptions } from './options.js';
+import { openPlatform } from './platform.js';
+import { notifySystemd } from './systemd.js';
+
+export interface Daemon {
+  stop(how: 'with-etcd' | 'leave-etcd'): Promise<void>;
+  /** Rejects if the daemon cannot go on. */
+  failed: Promise<never>;
+}
+
+/** The build puts the .proto files beside the bundle. */
+const PROTO_DIR = fileURLToPath(new URL('proto', import.meta.url));
+
+/** Start order: address, certificates, gRPC, volume, local etcd, election. Stopping goes the other way. */
+export async function startDaemon(options: DaemonOptions, log: Log): Promise<Daemon> {
+  const systemd = notifySystemd({ env: options.env, clock, log });
+  const [certificates, platform, store] = await Promise.all([
+    DaemonCertificates.open({ ...options, validityMs: options.certValidityMs, clock, log }),
+    openPlatform(options, { clock, random, log }),
+    openStore(options.backupStore, { env: options.env, kmsKeyId: options.s3KmsKeyId }),
+  ]);
+  const base: Foundations = {
+    options,
+    platform,
+    certificates,
+    store,
+    clock,
+    random,
+    log,
+    onState: (text) => systemd.status(text),
+  };
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const changes = new ChangeLog(log, clock);
+  let desk: FrontDesk | undefined;
+  let host: Host | undefined;
+
+  const onWaiting = (reason: string): void => {
+    changes.note('start', 'info', `waiting: ${reason}`);
+    systemd.status(`waiting: ${reason}`);
+    desk?.waitFor(reason);
+  };
+
+  async function listen(front: FrontDesk, address: string): Promise<void> {
+    const endpoint = endpointOf({ host: address, port: options.grpcPort });
+    await front.server.listen(endpoint);
+    await announce(options.runtimeDir, { ...options, endpoint }).catch((error: unknown) => {
+      log.warn(`etcd-manager-ctl will need --endpoint on this host: ${explain(error)}`);
+    });
+    log.info(`etcd-manager ${RELEASE} listens on ${endpoint}`);
+  }
+
+  async function run(): Promise<void> {
+    const hostAddress = await platform.volumes.address({ signal, onWaiting });
+    await certificates.identify({ name: options.name, address: hostAddress });
+    desk = openDesk(base);
+    await listen(desk, hostAddress);
+    systemd.ready();
+    void certificates.keepFresh(signal);
+
+    const volume = await platform.volumes.acquire({ signal, onWaiting });
+    const address = volume.address ?? hostAddress;
+    if (volume.name !== options.name || address !== hostAddress)
+      await certificates.identify({ name: volume.name, address });
+    if (address !== hostAddress) await listen(desk, address);
+    const opened = new Host(base, volume, address);
+    await opened.open(signal);
+    if (signal.aborted) return;
+    host = opened;
+    desk.admit(host);
+    await host.run(signal);
+  }
+
+  const running = run();
+  return {
+    failed: new Promise((_resolve, reject) =>
+      running.catch((error: Error) => signal.aborted || reject(error)),
+    ),
+    async stop(how) {
+      log.info(how === 'with-etcd' ? 'stopping' : 'stopping, and leaving etcd to the next daemon');
+      systemd.stopping();
+      stopping.abort();
+      await host?.node.stop(how);
+      await desk?.server.close();
+      host?.mesh.close();
+      store.close();
+      systemd.close();
+    },
+  };
+}
+
+function openDesk(base: Foundations): FrontDesk {
+  const server = new RpcServer(serverCredentials(base.certificates));
+  const desk = new FrontDesk(server, base);
+  serveStandardServices(server, PROTO_DIR);
+  serveStatusService(server, desk, clock);
+  serveAdminService(desk);
+  serveDaemonService(server, () => {
+    const { self, node, mesh, neighbours } = desk.host();
+    return {
+      clusterName: base.options.clusterName,
+      name: self.name,
+      self: node.self,
+      mesh,
+      book: neighbours.book,
+    };
+  });
+  return desk;
+}

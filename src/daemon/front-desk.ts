@@ -1,0 +1,98 @@
+import type { MethodDefinition } from '@grpc/grpc-js';
+import type { Observation } from '../cluster/observation.js';
+import type { HistoryEntry } from '../cluster/record.js';
+import type { Proposal } from '../cluster/verdict.js';
+import type { Plan } from '../generated/etcdmanager/v1/admin.js';
+import { ClusterStatus, StatusServiceService as STATUS } from '../generated/etcdmanager/v1/status.js';
+import type { RpcServer } from '../rpc/server.js';
+import type { StatusSource } from '../rpc/status-service.js';
+import { ManagerError } from '../runtime/errors.js';
+import { sharedRun } from '../runtime/shared-run.js';
+import { readRecord } from '../store/record-object.js';
+import type { Foundations, Host } from './host.js';
+
+const FORWARD_STATUS_MS = 7000;
+const FORWARD_REQUEST_MS = 60_000;
+
+/** Where callers arrive: it answers from the first moment, and passes on to the leader what is the leader's. */
+export class FrontDesk implements StatusSource {
+  #host: Host | undefined;
+  #waitingFor = 'the daemon is starting';
+  readonly #ownStatus = sharedRun(() => this.host().node.status());
+  readonly #leadersStatus = sharedRun(async () => {
+    const leader = this.otherLeader();
+    const asked = leader
+      ? this.host().mesh.call(leader, STATUS.getStatus, { local: true }, FORWARD_STATUS_MS)
+      : undefined;
+    return (await asked?.catch(() => undefined)) ?? this.#ownStatus();
+  });
+
+  constructor(
+    readonly server: RpcServer,
+    readonly base: Foundations,
+  ) {}
+
+  waitFor(reason: string): void {
+    this.#waitingFor = reason;
+  }
+
+  admit(host: Host): void {
+    this.#host = host;
+  }
+
+  host(): Host {
+    if (this.#host) return this.#host;
+    throw new ManagerError('unavailable', `this daemon has no volume yet: ${this.#waitingFor}`);
+  }
+
+  /** The leader's name, unless that is this daemon or there is none. */
+  otherLeader(): string | undefined {
+    const { node, self } = this.host();
+    const leader = node.election.leader()?.name;
+    return leader === self.name ? undefined : leader;
+  }
+
+  nudgeLeader(): void {
+    this.#host?.node.nudgeLeader();
+  }
+
+  async status({ local }: { local: boolean }): Promise<ClusterStatus> {
+    if (this.#host) return local ? this.#ownStatus() : this.#leadersStatus();
+    return ClusterStatus.fromPartial({
+      clusterName: this.base.options.clusterName,
+      health: 'unavailable',
+      summary: 'this daemon has no volume yet, and so knows nothing of the cluster',
+      waitingFor: this.#waitingFor,
+      advice: ['run `etcd-manager-ctl doctor` on this host', 'or ask another daemon with --endpoint'],
+      warnings: this.base.platform.warnings(),
+    });
+  }
+
+  async history(): Promise<HistoryEntry[]> {
+    return (this.#host?.node.member.record ?? (await readRecord(this.base.store))?.record)?.history ?? [];
+  }
+
+  /** Serves a request that the leader weighs. `prepare` runs on the leader, and may read the store before it decides. */
+  serveChange<Request extends { dryRun: boolean }>(
+    method: MethodDefinition<Request, Plan>,
+    prepare: (
+      request: Request,
+    ) => Promise<(cluster: Observation) => Proposal> | ((cluster: Observation) => Proposal),
+  ): void {
+    this.server.unary(method, 'admin', async (request) => {
+      const { node, mesh } = this.host();
+      const leader = this.otherLeader();
+      if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS);
+      if (!node.election.leader()) {
+        throw new ManagerError('unavailable', 'the daemons have no leader', {
+          hint: '`etcd-manager-ctl status` says why',
+        });
+      }
+      return planOf(await node.leader.propose(await prepare(request), request));
+    });
+  }
+}
+
+export function planOf({ summary, steps, warnings, operationId }: Proposal): Plan {
+  return { summary, steps, warnings, operationId: operationId ?? '' };
+}

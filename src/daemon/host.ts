@@ -1,0 +1,159 @@
+import type { MemberUrls } from '../cluster/membership.js';
+import type { Observation } from '../cluster/observation.js';
+import type { HostFacts } from '../cluster/report.js';
+import type { Verdict } from '../cluster/verdict.js';
+import { Binaries } from '../etcd/binaries.js';
+import { killStrayScratch } from '../etcd/scratch.js';
+import { DiskVolume } from '../member/disk-volume.js';
+import { SupervisedEtcd } from '../member/supervised-etcd.js';
+import { endpointOf, urlHost, type PeerAddress } from '../network/discovery.js';
+import type { DaemonCertificates } from '../pki/daemon-certificates.js';
+import { Mesh } from '../rpc/mesh.js';
+import type { Clock } from '../runtime/clock.js';
+import type { Log } from '../runtime/log.js';
+import type { Random } from '../runtime/random.js';
+import { RELEASE } from '../runtime/release.js';
+import type { ObjectStore } from '../store/object-store.js';
+import type { HostVolume } from '../volumes/provider.js';
+import { ClusterNode } from './cluster-node.js';
+import { Neighbours } from './neighbours.js';
+import type { DaemonOptions } from './options.js';
+import type { Platform } from './platform.js';
+
+/** What a daemon has before it has a volume. */
+export interface Foundations {
+  options: DaemonOptions;
+  platform: Platform;
+  certificates: DaemonCertificates;
+  store: ObjectStore;
+  clock: Clock;
+  random: Random;
+  log: Log;
+  /** Gets one line on the daemon's state, for systemd to show. */
+  onState: (text: string) => void;
+}
+
+/** The real parts of a daemon that has its volume, wired to its node. */
+export class Host {
+  readonly self: PeerAddress;
+  readonly binaries: Binaries;
+  readonly volume: DiskVolume;
+  readonly etcd: SupervisedEtcd;
+  readonly neighbours: Neighbours;
+  readonly mesh: Mesh;
+  readonly node: ClusterNode;
+
+  constructor(
+    readonly base: Foundations,
+    readonly hostVolume: HostVolume,
+    address: string,
+  ) {
+    const { options, platform, certificates } = base;
+    const { clusterName, staticConfig } = options;
+    const { name } = hostVolume;
+    const urls = urlsOf(options, name, address);
+    this.self = { name, host: address, port: options.grpcPort };
+    this.binaries = new Binaries({ binDir: options.etcdBinDir, path: options.env.PATH ?? '' });
+    this.volume = new DiskVolume(hostVolume, base);
+    this.etcd = new SupervisedEtcd({
+      ...base,
+      name,
+      urls,
+      listenAddress: options.etcdAddress === '0.0.0.0' && address.includes(':') ? '::' : options.etcdAddress,
+      metricsUrls: options.listenMetricsUrls,
+      tuning: options.tuning,
+      binaries: this.binaries,
+      volume: this.volume,
+      onChange: () => this.node.member.wake(),
+      // A container's log is the only one that its operators look at.
+      forwardLog: options.containerized ? (lines) => void process.stdout.write(lines) : undefined,
+    });
+    this.neighbours = new Neighbours({
+      ...base,
+      self: this.self,
+      discovery: platform.discovery,
+      peersFile: this.volume.layout.peersFile,
+      onChange: () => this.node.peersChanged(),
+    });
+    this.mesh = new Mesh({
+      clusterName,
+      self: this.self,
+      book: this.neighbours.book,
+      clock: base.clock,
+      tls() {
+        const own = certificates.grpc();
+        return own && { ca: own.ca, cert: own.clientCert, key: own.key };
+      },
+    });
+    this.node = new ClusterNode({
+      ...base,
+      name,
+      clusterName,
+      urls,
+      expectedNames: platform.expectedNames(hostVolume),
+      deadMemberGraceMs: options.deadMemberGraceMs,
+      fixedSpec: staticConfig && {
+        memberCount: staticConfig.nodes.length,
+        etcdVersion: staticConfig.etcdVersion,
+      },
+      volume: this.volume,
+      etcd: this.etcd,
+      peers: this.mesh,
+      hostFacts: () => this.#facts(),
+      onChange: () => this.#changed(),
+      onPass: (cluster, verdict) => this.#passed(cluster, verdict),
+    });
+  }
+
+  async open(signal: AbortSignal): Promise<void> {
+    await this.node.open();
+    await Promise.all([this.neighbours.open(signal), killStrayScratch(this.volume.layout.workDir)]);
+  }
+
+  /** The node ends with `node.stop`, and the rest when the signal aborts. */
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([
+      this.node.run(),
+      this.neighbours.run(() => this.node.electorate(), signal),
+      this.hostVolume.maintain(signal),
+      this.base.platform.publishName(this.hostVolume, this.self.host, signal),
+    ]);
+  }
+
+  async #facts(): Promise<HostFacts> {
+    const { certificates, platform } = this.base;
+    return {
+      endpoint: endpointOf(this.self),
+      zone: this.hostVolume.zone,
+      daemonVersion: RELEASE,
+      etcdVersions: await this.binaries.versions(),
+      certificates: certificates.expiries(),
+      warnings: [...platform.warnings(), ...this.neighbours.warnings()],
+    };
+  }
+
+  #changed(): void {
+    const leader = this.node.election.leader()?.name;
+    if (leader === this.self.name) return;
+    const serving = this.node.member.lastProbe.serving ? 'etcd serves' : 'etcd does not serve';
+    this.base.onState(`${serving}; ${leader ? `following ${leader}` : 'no leader'}`);
+  }
+
+  #passed(cluster: Observation, verdict: Verdict): void {
+    const { health, summary, waitingFor } = this.node.statusOf(cluster, verdict);
+    this.base.onState(`leading; ${health}: ${waitingFor || summary}`);
+  }
+}
+
+function urlsOf(options: DaemonOptions, name: string, address: string): MemberUrls {
+  const fullName = options.dnsSuffix ? `${name}.${options.dnsSuffix}` : name;
+  const expand = (urls: string[]): string[] =>
+    urls.map((url) =>
+      url.replaceAll('__name__', fullName).replaceAll(/\[?__address__\]?/g, urlHost(address)),
+    );
+  return {
+    peer: expand(options.peerUrls),
+    client: expand(options.clientUrls),
+    quarantine: expand(options.quarantineClientUrls),
+  };
+}
