@@ -1,2 +1,70 @@
 #!/usr/bin/env node
-export {};
+import { fileURLToPath } from 'node:url';
+import { hasCode } from '../runtime/errors.js';
+import { RELEASE } from '../runtime/release.js';
+import { daemonHelp } from './settings/help.js';
+import { loadOptions } from './settings/load-options.js';
+import { OPTION_GROUPS, OPTIONS } from './settings/option-table.js';
+import { readCommandLine } from './settings/option.js';
+import { errorText } from './terminal-text.js';
+
+type Stop = 'with-etcd' | 'leave-etcd';
+
+/** Listens from the start, so that a signal during start-up is kept, and a second one cannot cut a stop short. */
+const stopAsked = new Promise<Stop>((resolve) => {
+  process.on('SIGTERM', () => resolve('with-etcd'));
+  process.on('SIGINT', () => resolve('with-etcd'));
+  process.on('SIGUSR2', () => resolve('leave-etcd'));
+  // Under `etcd-manager dev`, which has been killed.
+  if (process.channel) process.on('disconnect', () => resolve('with-etcd'));
+});
+
+async function dev(args: string[]): Promise<void> {
+  const hungUp = new Promise((resolve) => process.on('SIGHUP', resolve));
+  const { runDev } = await import('./dev/run-dev.js');
+  await runDev(args, {
+    program: fileURLToPath(import.meta.url),
+    env: process.env,
+    stdout: process.stdout,
+    stderr: process.stderr,
+    stopAsked: Promise.race([stopAsked, hungUp]),
+  });
+}
+
+async function main(args: string[]): Promise<void> {
+  if (args[0] === 'dev') return dev(args.slice(1));
+  const commandLine = readCommandLine(OPTIONS, args);
+  if (commandLine.wants !== 'run') {
+    process.stdout.write(commandLine.wants === 'help' ? daemonHelp(OPTION_GROUPS) : `${RELEASE}\n`);
+    return;
+  }
+  const options = await loadOptions(commandLine.given, process.env);
+  // The AWS SDK reads the process's own environment.
+  Object.assign(process.env, options.env);
+  const [{ createLogger }, { startDaemon }] = await Promise.all([
+    import('./logger.js'),
+    import('./daemon.js'),
+  ]);
+  const daemon = await startDaemon(options, createLogger(options, process.stderr));
+  const how = await Promise.race([stopAsked, daemon.failed]).catch(async (fault: unknown) => {
+    // A fault of the daemon's is no reason to stop an etcd that serves.
+    await daemon.stop('leave-etcd').catch(report);
+    throw fault;
+  });
+  await daemon.stop(how);
+}
+
+function report(error: unknown): void {
+  process.stderr.write(errorText(error, process.stderr.columns || undefined));
+}
+
+// Losing the reader of the log must not end the daemon.
+process.stderr.on('error', () => {});
+process.stdout.on('error', () => {});
+try {
+  await main(process.argv.slice(2));
+  process.exit(0);
+} catch (error) {
+  report(error);
+  process.exit(hasCode(error, 'usage') ? 2 : 1);
+}
