@@ -1,3 +1,4 @@
+import { archiveOf, archiveWarnings } from './archive.js';
 import { reportsOf, type Observation } from './observation.js';
 import { countOf, listOf } from './phrases.js';
 import { voterNames } from './record.js';
@@ -18,8 +19,9 @@ export function assess(
   roster: Roster | undefined,
   spec: ClusterSpec | undefined,
 ): Assessment {
-  const concerns = [...memberConcerns(roster, spec), ...controlConcerns(cluster)];
-  const notices = noticesOf(cluster, spec);
+  const archive = archiveWarnings(archiveOf(cluster));
+  const concerns = [...memberConcerns(roster, spec), ...controlConcerns(cluster), ...archive.concerns];
+  const notices = [...archive.notices, ...noticesOf(cluster, spec)];
   const isOpen = roster?.voters.some(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
   );

@@ -15,6 +15,8 @@ export const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('remove-member'), memberIds, id: bigintText }),
   z.object({ kind: z.literal('promote-member'), memberIds, id: bigintText }),
   z.object({ kind: z.literal('update-member'), memberIds, id: bigintText, peerUrls: z.array(z.string()) }),
+  /** For the daemon with the backup duty. It starts a job, or starts a failed one again. */
+  z.object({ kind: z.literal('back-up'), jobId: z.string(), step: z.string() }),
   /** For the daemon beside the etcd leader. */
   z.object({ kind: z.literal('move-leader'), to: bigintText }),
 ]);

@@ -1,6 +1,8 @@
 import * as z from 'zod';
+import { backupFactsSchema } from './backup-facts.js';
 import { certificateExpirySchema } from './certificate-expiry.js';
 import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-facts.js';
+import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
 import { positionSchema } from './record.js';
 
@@ -45,6 +47,8 @@ export const jobSchema = z.object({
   message: z.string(),
   hint: z.string().optional(),
   result: z.record(z.string(), z.string()),
+  /** By its own host's clock. */
+  endedMs: z.number().optional(),
 });
 export type Job = z.infer<typeof jobSchema>;
 
@@ -57,6 +61,9 @@ export const hostFactsSchema = z.object({
   etcdVersions: z.array(z.string()),
   certificates: z.array(certificateExpirySchema),
   warnings: z.array(z.string()),
+  /** Only from the daemon that has the backup duty. */
+  backups: backupFactsSchema.optional(),
+  journal: journalFactsSchema.optional(),
 });
 export type HostFacts = z.infer<typeof hostFactsSchema>;
 

@@ -1,4 +1,5 @@
 // The shape of the status. proto/etcdmanager/v1/status.proto says what each field means.
+import type { BackupStatus, JournalStatus } from './archive.js';
 import type { Health } from './health.js';
 import type { OperationSummary } from './operation.js';
 import type { Outcome } from './operation-fields.js';
@@ -21,6 +22,8 @@ export interface Status {
   term: number;
   revision: bigint;
   answeredBy: string;
+  backups: BackupStatus | undefined;
+  journal: JournalStatus | undefined;
   lastOutcome: (Omit<Outcome, 'finishedMs'> & { finished: string }) | undefined;
 }
 

@@ -1,3 +1,4 @@
+import { archiveOf, backupStatus, journalStatus } from './archive.js';
 import { conditionOf } from './condition.js';
 import { assess } from './health.js';
 import { valueOf } from './known.js';
@@ -17,6 +18,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
   const spec = record ? clusterOf(cluster, record).spec : valueOf(store.spec);
   const roster = servingRoster(cluster);
   const shown = cluster.leader || verdict.kind === 'wait' ? verdict : awaitLeader(cluster);
+  const archive = archiveOf(cluster);
   const outcome = record?.lastOutcome;
   return {
     clusterName: cluster.clusterName,
@@ -37,6 +39,8 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     term: cluster.leader?.term ?? record?.term ?? 0,
     revision: roster?.witness.probe.status?.revision ?? 0n,
     answeredBy,
+    backups: archive && backupStatus(archive),
+    journal: archive && journalStatus(archive),
     lastOutcome: outcome && { ...outcome, finished: timeOf(outcome.finishedMs) },
   };
 }

@@ -9,7 +9,8 @@ import type { StatusSource } from '../rpc/status-service.js';
 import { ManagerError } from '../runtime/errors.js';
 import { sharedRun } from '../runtime/shared-run.js';
 import { readRecord } from '../store/record-object.js';
-import type { Foundations, Host } from './host.js';
+import type { Foundations } from './foundations.js';
+import type { Host } from './host.js';
 
 const FORWARD_STATUS_MS = 7000;
 const FORWARD_REQUEST_MS = 60_000;

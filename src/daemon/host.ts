@@ -7,31 +7,14 @@ import { killStrayScratch } from '../etcd/scratch.js';
 import { DiskVolume } from '../member/disk-volume.js';
 import { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { endpointOf, urlHost, type PeerAddress } from '../network/discovery.js';
-import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { Mesh } from '../rpc/mesh.js';
-import type { Clock } from '../runtime/clock.js';
-import type { Log } from '../runtime/log.js';
-import type { Random } from '../runtime/random.js';
 import { RELEASE } from '../runtime/release.js';
-import type { ObjectStore } from '../store/object-store.js';
 import type { HostVolume } from '../volumes/provider.js';
+import { BackupDutyHolder } from './backup-duty.js';
 import { ClusterNode } from './cluster-node.js';
+import type { Foundations } from './foundations.js';
 import { Neighbours } from './neighbours.js';
 import type { DaemonOptions } from './options.js';
-import type { Platform } from './platform.js';
-
-/** What a daemon has before it has a volume. */
-export interface Foundations {
-  options: DaemonOptions;
-  platform: Platform;
-  certificates: DaemonCertificates;
-  store: ObjectStore;
-  clock: Clock;
-  random: Random;
-  log: Log;
-  /** Gets one line on the daemon's state, for systemd to show. */
-  onState: (text: string) => void;
-}
 
 /** The real parts of a daemon that has its volume, wired to its node. */
 export class Host {
@@ -42,6 +25,7 @@ export class Host {
   readonly neighbours: Neighbours;
   readonly mesh: Mesh;
   readonly node: ClusterNode;
+  readonly duty: BackupDutyHolder;
 
   constructor(
     readonly base: Foundations,
@@ -64,7 +48,10 @@ export class Host {
       tuning: options.tuning,
       binaries: this.binaries,
       volume: this.volume,
-      onChange: () => this.node.member.wake(),
+      onChange: () => {
+        this.node.member.wake();
+        this.duty.review();
+      },
       // A container's log is the only one that its operators look at.
       forwardLog: options.containerized ? (lines) => void process.stdout.write(lines) : undefined,
     });
@@ -85,6 +72,15 @@ export class Host {
         return own && { ca: own.ca, cert: own.clientCert, key: own.key };
       },
     });
+    const { workDir } = this.volume.layout;
+    this.duty = new BackupDutyHolder({
+      base,
+      name,
+      binaries: this.binaries,
+      workDir,
+      etcd: this.etcd,
+      node: () => this.node,
+    });
     this.node = new ClusterNode({
       ...base,
       name,
@@ -99,6 +95,11 @@ export class Host {
       volume: this.volume,
       etcd: this.etcd,
       peers: this.mesh,
+      work: {
+        backUp: async (step, { signal, progress }) =>
+          (await this.duty.archivist.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress }))
+            .name,
+      },
       hostFacts: () => this.#facts(),
       onChange: () => this.#changed(),
       onPass: (cluster, verdict) => this.#passed(cluster, verdict),
@@ -114,6 +115,7 @@ export class Host {
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.node.run(),
+      this.duty.run(signal),
       this.neighbours.run(() => this.node.electorate(), signal),
       this.hostVolume.maintain(signal),
       this.base.platform.publishName(this.hostVolume, this.self.host, signal),
@@ -129,10 +131,13 @@ export class Host {
       etcdVersions: await this.binaries.versions(),
       certificates: certificates.expiries(),
       warnings: [...platform.warnings(), ...this.neighbours.warnings()],
+      backups: this.duty.archivist.facts(),
+      journal: this.duty.archivist.journalFacts(),
     };
   }
 
   #changed(): void {
+    this.duty.review();
     const leader = this.node.election.leader()?.name;
     if (leader === this.self.name) return;
     const serving = this.node.member.lastProbe.serving ? 'etcd serves' : 'etcd does not serve';
@@ -140,6 +145,8 @@ export class Host {
   }
 
   #passed(cluster: Observation, verdict: Verdict): void {
+    this.duty.remember(cluster);
+    this.duty.review();
     const { health, summary, waitingFor } = this.node.statusOf(cluster, verdict);
     this.base.onState(`leading; ${health}: ${waitingFor || summary}`);
   }

@@ -1,4 +1,5 @@
 import type { Job } from '../cluster/report.js';
+import type { Clock } from '../runtime/clock.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 
 export interface JobControls {
@@ -12,15 +13,18 @@ const FINISHED_KEPT = 8;
 export class Jobs {
   readonly #entries = new Map<string, { job: Job; abort: AbortController; ended: Promise<void> }>();
 
-  constructor(private readonly onEnd: () => void) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly onEnd: () => void,
+  ) {}
 
   list(): Job[] {
     return [...this.#entries.values()].map(({ job }) => ({ ...job }));
   }
 
-  /** Does nothing if a job of this id is known, so repeating the order is harmless. */
+  /** Does nothing if a job of this id runs or is done, so repeating the order is harmless. */
   start(id: string, work: (controls: JobControls) => Promise<Job['result']>): void {
-    if (this.#entries.has(id)) return;
+    if ((this.#entries.get(id)?.job.state ?? 'failed') !== 'failed') return;
     const job: Job = { id, state: 'running', doneBytes: 0, totalBytes: 0, message: '', result: {} };
     const abort = new AbortController();
     const run = async (): Promise<void> => {
@@ -34,6 +38,7 @@ export class Jobs {
           hint: error instanceof ManagerError ? error.hint : undefined,
         });
       }
+      job.endedMs = this.clock.wallMs();
       const finished = this.list().filter(({ state }) => state !== 'running');
       for (const old of finished.slice(0, -FINISHED_KEPT)) this.#entries.delete(old.id);
       this.onEnd();

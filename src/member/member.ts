@@ -8,6 +8,7 @@ import { ChangeLog } from '../runtime/log.js';
 import type { Random } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
+import type { DataWork } from './data-work.js';
 import { Jobs } from './jobs.js';
 import { carryOut, changed } from './orders.js';
 import { probeEtcd } from './probe.js';
@@ -17,6 +18,7 @@ import { Tenant, type TenantOptions } from './tenant.js';
 export interface MemberOptions extends TenantOptions {
   clusterName: string;
   random: Random;
+  work: DataWork;
   hostFacts: () => Promise<HostFacts>;
   /** Something that the leader would want to know has changed. */
   onChange: () => void;
@@ -46,7 +48,7 @@ export class Member {
   constructor(private readonly options: MemberOptions) {
     this.incarnation = options.random.token();
     this.#tenant = new Tenant(options);
-    this.#jobs = new Jobs(options.onChange);
+    this.#jobs = new Jobs(options.clock, options.onChange);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
   }
@@ -133,7 +135,7 @@ export class Member {
   }
 
   async obey({ fence, expects, order }: FencedOrder): Promise<void> {
-    const { name, etcd, peers } = this.options;
+    const { name, etcd, peers, work } = this.options;
     this.#orders += 1;
     try {
       await this.#turns.run(async () => {
@@ -150,6 +152,7 @@ export class Member {
           tenant: this.#tenant,
           etcd,
           jobs: this.#jobs,
+          work,
           peers,
           record: this.#record,
         });

@@ -2,6 +2,7 @@ import type { Order } from '../cluster/order.js';
 import type { Peers } from '../cluster/peer.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import { ManagerError } from '../runtime/errors.js';
+import type { DataWork } from './data-work.js';
 import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
@@ -13,6 +14,7 @@ export interface OrderContext {
   tenant: Tenant;
   etcd: LocalEtcd;
   jobs: Jobs;
+  work: DataWork;
   peers: Peers;
   record: ClusterRecord | undefined;
 }
@@ -41,6 +43,10 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       return (await confirmedClient(etcd, order)).promoteMember(order.id, CHANGE);
     case 'update-member':
       return (await confirmedClient(etcd, order)).updateMember(order.id, order.peerUrls, CHANGE);
+    case 'back-up':
+      return context.jobs.start(order.jobId, async (controls) => ({
+        name: await context.work.backUp(order.step, controls),
+      }));
     case 'move-leader':
       return etcd.client()?.moveLeader(order.to, CHANGE);
   }

@@ -70,6 +70,7 @@ export class SupervisedEtcd implements LocalEtcd {
     this.#launch = undefined;
     // An open stream of ours would make etcd wait out the whole grace.
     this.#closeClients();
+    this.options.onChange();
     await this.#supervisor.stop({ graceMs });
   }
 

@@ -1,0 +1,52 @@
+import { reportsOf, type Observation } from '../observation.js';
+import { act, pass, tell, wait, type Verdict } from '../verdict.js';
+
+const RETRY_AFTER_MS = 15_000;
+
+export interface BackupProgress {
+  /** Set once the backup is stored. Note it in the record, since a daemon that restarts forgets its jobs. */
+  name?: string | undefined;
+  /** Why the last try failed. */
+  error?: string | undefined;
+  /** The next step towards the backup; `pass` once it is stored. */
+  verdict: Verdict;
+}
+
+/** Has a backup taken before a risky step, such as `upgrade`. The id names this one occasion. */
+export function backupBefore(
+  cluster: Observation,
+  { id, step }: { id: string; step: string },
+): BackupProgress {
+  const jobId = `${id}/backup`;
+  const tries = reportsOf(cluster).flatMap((report) =>
+    report.jobs.filter((job) => job.id === jobId).map((job) => ({ report, job })),
+  );
+  const name = tries.find(({ job }) => job.state === 'done')?.job.result.name;
+  if (name) return { name, verdict: pass };
+  const running = tries.find(({ job }) => job.state === 'running');
+  if (running) return { verdict: wait(`${running.report.name} is taking a backup before the ${step}`) };
+  const failed = tries.find(
+    ({ report, job }) => Math.abs(report.wallMs - (job.endedMs ?? 0)) < RETRY_AFTER_MS,
+  );
+  if (failed) {
+    const error = failed.job.message;
+    return {
+      error,
+      verdict: wait(
+        `the ${step} needs a backup first, which failed: ${error}`,
+        failed.job.hint ?? 'mend the store',
+      ),
+    };
+  }
+  const archivist = reportsOf(cluster).find(({ host, probe }) => host.backups && probe.serving);
+  if (!archivist)
+    return {
+      verdict: wait(`the ${step} needs a backup first, and no serving member has the backup duty yet`),
+    };
+  return {
+    verdict: act(
+      tell(archivist.name, { kind: 'back-up', jobId, step }),
+      `taking a backup before the ${step}`,
+    ),
+  };
+}

@@ -1,0 +1,99 @@
+import { Archivist, type BackupDuty } from '../backup/archivist.js';
+import { archiveOf } from '../cluster/archive.js';
+import type { Observation } from '../cluster/observation.js';
+import type { Binaries } from '../etcd/binaries.js';
+import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import { sleep } from '../runtime/clock.js';
+import type { ClusterNode } from './cluster-node.js';
+import type { Foundations } from './foundations.js';
+
+export interface DutyParts {
+  base: Foundations;
+  name: string;
+  binaries: Binaries;
+  workDir: string;
+  etcd: SupervisedEtcd;
+  node: () => ClusterNode;
+}
+
+/** An election takes less than this, and is no reason to break off a backup. */
+const KEEP_WITHOUT_LEADER_MS = 5000;
+const LEADERLESS_CHECK_MS = 2000;
+
+/** Decides when this daemon is the one that takes backups and writes the journal. */
+export class BackupDutyHolder {
+  readonly archivist: Archivist;
+  #appointedMs = -Infinity;
+  #held: BackupDuty | undefined;
+
+  constructor(private readonly parts: DutyParts) {
+    const { options } = parts.base;
+    this.archivist = new Archivist({
+      ...parts.base,
+      ...options,
+      binaries: parts.binaries,
+      workDir: parts.workDir,
+      intervalMs: options.backupIntervalMs,
+      retention: { hourlyMs: options.hourlyRetentionMs, dailyMs: options.dailyRetentionMs },
+      onChange: () => parts.node().nudgeLeader(),
+    });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const check = async (): Promise<void> => {
+      while (!signal.aborted) {
+        await sleep(this.parts.base.clock, LEADERLESS_CHECK_MS, signal);
+        this.review();
+      }
+    };
+    await Promise.all([this.archivist.run(() => this.#duty(), signal), check()]);
+  }
+
+  /** Call it when the leader, the record or the local etcd has changed. */
+  review(): void {
+    const duty = this.#duty();
+    const isSame = duty?.client === this.#held?.client && duty?.lineage?.token === this.#held?.lineage?.token;
+    const isNew = duty && !this.#held;
+    this.#held = duty;
+    if (!isSame) this.archivist.wake();
+    if (isNew) this.parts.node().nudgeLeader();
+  }
+
+  /** Failures leave no trace in a store that refuses writes, so every daemon that sees them remembers. */
+  remember(cluster: Observation): void {
+    const archive = archiveOf(cluster);
+    if (archive && archive.archivist !== this.parts.name) this.archivist.inherit(archive.backups);
+  }
+
+  #duty(): BackupDuty | undefined {
+    const { member } = this.parts.node();
+    const { membership, record, lastProbe } = member;
+    if (!this.#isChosen() || !membership || membership.quarantined) return undefined;
+    const client = this.parts.etcd.client();
+    if (!client || (!this.#held && !lastProbe.serving)) return undefined;
+    const { etcdVersion, token, nodes } = membership;
+    const current = record?.token === token ? record : undefined;
+    return {
+      client,
+      etcdVersion,
+      lineage: current && { clusterUid: current.clusterUid, epoch: current.epoch, token },
+      spec: current?.spec ?? { memberCount: lastProbe.members?.length ?? nodes.length, etcdVersion },
+      pinned: [],
+    };
+  }
+
+  /** The leader appoints. Where the daemons have no leader, etcd's own election picks one of them. */
+  #isChosen(): boolean {
+    const { election, member } = this.parts.node();
+    const nowMs = this.parts.base.clock.monotonicMs();
+    const leader = election.leader();
+    if (leader) {
+      this.#appointedMs = leader.archivist === this.parts.name ? nowMs : -Infinity;
+      return leader.archivist === this.parts.name;
+    }
+    const { status, serving } = member.lastProbe;
+    return (
+      nowMs - this.#appointedMs < KEEP_WITHOUT_LEADER_MS || (serving && status?.leaderId === status?.memberId)
+    );
+  }
+}
