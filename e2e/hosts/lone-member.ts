@@ -1,0 +1,39 @@
+import { type SpawnOptions, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { DEFAULT_ETCD } from '../../test/parts/programs.js';
+
+/** What sets up and starts a cluster of one under a folder, on a loopback address of its own. */
+export function loneMember(dir: string) {
+  const address = `127.${randomInt(1, 255)}.${randomInt(1, 255)}.1`;
+  const [pki, store] = [`--pki-dir=${dir}/pki`, `--backup-store=file://${dir}/store`];
+  return {
+    folders: ['data', 'store'],
+    setUp: [
+      ['certs', 'init', pki],
+      ['configure-cluster', store, '--member-count=1', `--etcd-version=${DEFAULT_ETCD}`],
+    ],
+    flags: [
+      ...['--cluster-name=etcd', '--name=etcd-a', `--peers=etcd-a=${address}`, pki, store],
+      ...[`--address=${address}`, `--etcd-address=${address}`, `--data-dir=${dir}/data`],
+      ...[`--runtime-dir=${dir}/run`, `--hosts-file=${dir}/hosts`],
+    ],
+    status: ['status', `--endpoint=${address}:8000`, pki, '--output=json'],
+  };
+}
+
+/** Starts a program that runs until it is told to stop. */
+export function startProgram(program: string, args: string[], options: SpawnOptions = {}) {
+  const child = spawn(program, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
+  const exited = once(child, 'exit');
+  return {
+    output: () => output,
+    /** Returns the exit status. */
+    async stop(): Promise<number | null> {
+      child.kill('SIGTERM');
+      return (await exited)[0];
+    },
+  };
+}
