@@ -6,6 +6,7 @@ import { certsShow } from './commands/certs-show.js';
 import { completion } from './commands/completion.js';
 import { configureCluster } from './commands/configure-cluster.js';
 import { deleteCommand } from './commands/delete-command.js';
+import { doctor } from './commands/doctor.js';
 import { get } from './commands/get.js';
 import { history } from './commands/history.js';
 import { listBackups } from './commands/list-backups.js';
@@ -17,6 +18,7 @@ import { status } from './commands/status.js';
 /** In the order of `--help`. */
 export const COMMANDS: CtlCommand[] = [
   status,
+  doctor,
   history,
   pause,
   resume,

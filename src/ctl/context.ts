@@ -127,6 +127,11 @@ export class Context {
         hint: "give --endpoint HOST:PORT with --pki-dir DIR, or run this on a member's host as the daemon's user",
       });
     }
+    return this.connect(endpoint);
+  }
+
+  /** Reaches any daemon of the cluster with the same credentials. The caller closes it. */
+  async connect(endpoint: string): Promise<DaemonClient> {
     const [{ DaemonClient }, { clientTls }] = await Promise.all([
       import('./daemon-client.js'),
       import('./client-tls.js'),

@@ -79,7 +79,10 @@ function localParts(
 }
 
 /** Where `--volume-provider=external` looks. */
-export function externalPlace(options: DaemonOptions): { disksDir: string; prefix: string } {
+export function externalPlace(options: Pick<DaemonOptions, 'volumeTags' | 'containerized' | 'mountRoot'>): {
+  disksDir: string;
+  prefix: string;
+} {
   const [prefix, ...others] = options.volumeTags;
   if (!prefix || others.length > 0) {
     throw new ManagerError('usage', '--volume-provider=external needs exactly one --volume-tag', {

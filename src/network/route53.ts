@@ -17,13 +17,34 @@ export interface NameRecord {
   address: string;
 }
 
+type Env = Record<string, string | undefined>;
+
 /** One attempt to give a name this address and no other. It says whether that took a change. */
-export async function writeRecord(
-  env: Record<string, string>,
+export async function writeRecord(env: Env, record: NameRecord, signal: AbortSignal): Promise<boolean> {
+  const client = connect(env);
+  const Changes = await changesDue(client, record, signal);
+  if (Changes.length === 0) return false;
+  const change = new ChangeResourceRecordSetsCommand({
+    HostedZoneId: record.zoneId,
+    ChangeBatch: { Changes },
+  });
+  await call('route53:ChangeResourceRecordSets', client.send(change, { abortSignal: signal }));
+  return true;
+}
+
+export async function isPublished(env: Env, record: NameRecord, signal: AbortSignal): Promise<boolean> {
+  return (await changesDue(connect(env), record, signal)).length === 0;
+}
+
+function connect(env: Env): Route53Client {
+  return new Route53Client(clientSettings(env, 'ROUTE_53', env.AWS_REGION || 'us-east-1'));
+}
+
+async function changesDue(
+  client: Route53Client,
   { zoneId: HostedZoneId, host, address }: NameRecord,
   signal: AbortSignal,
-): Promise<boolean> {
-  const client = new Route53Client(clientSettings(env, 'ROUTE_53', env.AWS_REGION || 'us-east-1'));
+): Promise<Change[]> {
   const Name = `${host.toLowerCase().replace(/\.$/, '')}.`;
   const Type = isIPv6(address) ? 'AAAA' : 'A';
   // Listings are in the order of name and type, so a name's A and AAAA records come first.
@@ -39,10 +60,7 @@ export async function writeRecord(
     const ResourceRecords = [{ Value: address }];
     Changes.push({ Action: 'UPSERT', ResourceRecordSet: { Name, Type, TTL: TTL_SECONDS, ResourceRecords } });
   }
-  if (Changes.length === 0) return false;
-  const change = new ChangeResourceRecordSetsCommand({ HostedZoneId, ChangeBatch: { Changes } });
-  await call('route53:ChangeResourceRecordSets', client.send(change, { abortSignal: signal }));
-  return true;
+  return Changes;
 }
 
 function holdsOnly({ ResourceRecords = [] }: ResourceRecordSet, address: string): boolean {

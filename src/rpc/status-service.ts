@@ -18,6 +18,9 @@ export function serveStatusService(server: RpcServer, source: StatusSource, cloc
   server.unary(STATUS.getHistory, 'viewer', async () => ({
     entries: (await source.history()).map(({ atMs, ...entry }) => ({ ...entry, time: timeOf(atMs) })),
   }));
+  server.unary(STATUS.getTime, 'viewer', () =>
+    Promise.resolve({ time: new Date(clock.wallMs()).toISOString() }),
+  );
   server.stream(STATUS.watchStatus, 'viewer', async function* (request, signal) {
     let sent = '';
     while (!signal.aborted) {

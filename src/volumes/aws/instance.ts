@@ -17,7 +17,7 @@ export interface Instance {
 }
 
 /** Asks the metadata service when first called, and keeps the answer once there is one. */
-export function thisInstance(env: Record<string, string>): () => Promise<Instance> {
+export function thisInstance(env: Record<string, string | undefined>): () => Promise<Instance> {
   let known: Promise<Instance> | undefined;
   return () =>
     (known ??= identify(env).catch((error: unknown) => {
@@ -26,7 +26,7 @@ export function thisInstance(env: Record<string, string>): () => Promise<Instanc
     }));
 }
 
-async function identify(env: Record<string, string>): Promise<Instance> {
+async function identify(env: Record<string, string | undefined>): Promise<Instance> {
   const metadata = (path: string): Promise<string> => readMetadata(env, path);
   const [id, zone, region, address] = await Promise.all([
     metadata('instance-id'),
@@ -42,7 +42,7 @@ async function identify(env: Record<string, string>): Promise<Instance> {
   return { id, zone, address, metadata, ec2: new EC2Client(clientSettings(env, 'EC2', region)) };
 }
 
-async function readMetadata(env: Record<string, string>, path: string): Promise<string> {
+async function readMetadata(env: Record<string, string | undefined>, path: string): Promise<string> {
   const named = env.AWS_EC2_METADATA_SERVICE_ENDPOINT;
   if (!named && env.AWS_EC2_METADATA_DISABLED?.toLowerCase() === 'true') {
     throw new ManagerError(

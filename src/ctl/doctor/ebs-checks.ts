@@ -1,0 +1,81 @@
+import type { Announcement } from '../../daemon/host-registry.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { attachedTo, whyNoneIsFree } from '../../volumes/aws/attachment.js';
+import { thisInstance } from '../../volumes/aws/instance.js';
+import {
+  listVolumes,
+  namesOf,
+  rivalry,
+  type Selector,
+  type TaggedVolume,
+} from '../../volumes/aws/tagged-volumes.js';
+import { findDevice } from '../../volumes/device.js';
+import { probe } from '../../volumes/file-system.js';
+import { Host } from '../../volumes/host.js';
+import { verifyMount } from '../../volumes/mount.js';
+import { mountDirectory, mountPointOf } from '../../volumes/mount-table.js';
+import type { Findings, Outcome } from './findings.js';
+
+const EC2_TIMEOUT_MS = 15_000;
+
+/** Follows the daemon's own way from tags to mount, and stops where it would. Returns the volume's directory. */
+export async function checkEbs(
+  findings: Findings,
+  settings: Announcement,
+  env: Record<string, string | undefined>,
+): Promise<string | undefined> {
+  const selector = { ...settings, volumeTags: settings.volumeTags ?? [] };
+  const host = new Host(settings.containerized ?? false, env.PATH);
+
+  const listing = await findings.run('tags', async () => {
+    const instance = await thisInstance(env)();
+    const volumes = await listVolumes(instance.ec2, selector, AbortSignal.timeout(EC2_TIMEOUT_MS));
+    if (!volumes.some(({ zone }) => zone === instance.zone)) throw whyNoneIsFree(instance, volumes, selector);
+    return { ...judgeTags(volumes, selector), gives: { instance, volumes } };
+  });
+  if (!listing) return undefined;
+
+  const volume = await findings.run('attachment', () => {
+    const { instance, volumes } = listing;
+    const [own, ...surplus] = attachedTo(instance.id, volumes);
+    if (!own) throw whyNoneIsFree(instance, volumes, selector);
+    return Promise.resolve({
+      detail: `${[own, ...surplus].map(({ volumeId, name }) => `${volumeId} (${name})`).join(' and ')} on ${instance.id}`,
+      fix: surplus.length > 0 ? 'a host serves one member: detach the volume that is not mounted' : undefined,
+      gives: own,
+    });
+  });
+  if (!volume) return undefined;
+
+  const device = await findings.run('device', async () => {
+    const found = await findDevice(host, volume);
+    return { detail: `${found.path} is ${await probe(host, found)}`, gives: found };
+  });
+  if (!device) return undefined;
+
+  return findings.run('mount', async () => {
+    const mountPoint = mountPointOf(mountDirectory(host, settings.mountRoot), volume.volumeId);
+    await verifyMount(host, device, mountPoint);
+    return { detail: `${device.path} is on ${mountPoint}`, gives: host.path(mountPoint) };
+  });
+}
+
+function judgeTags(volumes: TaggedVolume[], selector: Selector): Outcome {
+  const clash = volumes.map((volume) => rivalry(volume, volumes)).find(Boolean);
+  if (clash) throw new ManagerError('conflict', clash);
+  const names = volumes.map(({ name }) => name);
+  const lists = volumes.map((volume) => namesOf(volume, selector).expectedNames?.toSorted().join(', '));
+  const [list, ...otherLists] = new Set(lists);
+  const rule = `tag each volume ${selector.volumeNameTag ?? 'with a --volume-name-tag of'} = <member>/<every member>, such as a/a,b,c`;
+  if (otherLists.length > 0) return { detail: "the volumes' name tags list different members", fix: rule };
+  if (!list && volumes.length > 1)
+    return { detail: "the volumes' name tags do not list the members", fix: rule };
+  const missing = list?.split(', ').filter((name) => !names.includes(name)) ?? [];
+  if (missing.length > 0) {
+    return {
+      detail: `no volume is tagged for ${missing.join(', ')}`,
+      fix: 'create it, or take it off the lists in the name tags',
+    };
+  }
+  return { detail: volumes.map(({ name, zone }) => `${name} in ${zone}`).join(', ') };
+}

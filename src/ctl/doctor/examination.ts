@@ -1,0 +1,89 @@
+import type { Announcement } from '../../daemon/host-registry.js';
+import { externalPlace } from '../../daemon/platform.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { openDirectory } from '../../volumes/directory.js';
+import { findExternalVolume } from '../../volumes/external.js';
+import type { Context } from '../context.js';
+import { checkFreeSpace, checkSyncLatency } from './disk-checks.js';
+import { type Finding, Findings } from './findings.js';
+import { checkClocks, checkDaemon, checkNames, checkPeers } from './peer-checks.js';
+import { checkBinaries, checkCertificates, checkStore } from './setup-checks.js';
+
+/** Makes every check that it can. It attaches, formats and mounts nothing. */
+export async function examine(context: Context): Promise<Finding[]> {
+  const endpoint = await context.endpoint();
+  const announced = await context.host();
+  // With --endpoint, this host's daemon may be another cluster's.
+  const host = announced?.endpoint === endpoint ? announced : undefined;
+  if (!endpoint && !context.options['backup-store']) {
+    throw new ManagerError('usage', 'no daemon has run on this host since it booted', {
+      hint: 'start it and read its log, or give --endpoint HOST:PORT or --backup-store URL',
+    });
+  }
+  const { env } = context.terminal;
+  const findings = new Findings();
+  const [baseDir, status] = await Promise.all([
+    host && checkVolume(findings, host, env),
+    endpoint ? findings.run('daemon', () => checkDaemon(context)) : undefined,
+  ]);
+  const storeUrl = (await context.knownStoreUrl()) ?? status?.store?.url;
+  const [storedSpec] = await Promise.all([
+    storeUrl ? findings.run('store', () => checkStore(context, status?.spec)) : undefined,
+    status?.members.length ? checkCluster() : undefined,
+  ]);
+
+  async function checkCluster(): Promise<void> {
+    const members = status?.members ?? [];
+    const clocks = await findings.run('peers', () => checkPeers(context, members));
+    if (clocks) await findings.run('clocks', () => Promise.resolve(checkClocks(clocks)));
+    if (host) await findings.run('names', () => checkNames(host, members, env));
+  }
+
+  if (baseDir) {
+    const dbSizeBytes = Math.max(0, ...(status?.members ?? []).map((member) => member.dbSizeBytes));
+    await findings.run('free-space', () => checkFreeSpace(baseDir, dbSizeBytes));
+    await findings.run('disk-sync', () => checkSyncLatency(baseDir));
+  }
+  if (host ?? context.options['pki-dir']) {
+    await findings.run('certificates', async () => checkCertificates(await context.pkiDir(), host, baseDir));
+  }
+  const spec = status?.spec?.etcdVersion ? status.spec : storedSpec;
+  if (host && spec) await findings.run('binaries', () => checkBinaries(host, spec.etcdVersion, env));
+
+  if (!host) {
+    findings.skip(
+      "this is not the daemon's host",
+      'tags',
+      'attachment',
+      'device',
+      'mount',
+      'free-space',
+      'disk-sync',
+    );
+    findings.skip("this is not the daemon's host", 'certificates', 'names', 'binaries');
+  }
+  findings.skip('the volume is not ready', 'attachment', 'device', 'mount', 'free-space', 'disk-sync');
+  findings.skip(endpoint ? 'the daemon lists no members' : 'no daemon was named', 'daemon', 'peers', 'names');
+  findings.skip('the peers were not reached', 'clocks');
+  findings.skip('no store was named', 'store');
+  findings.skip('the wanted etcd version is unknown', 'binaries');
+  return findings.list();
+}
+
+/** The volume's directory, if it is ready. */
+async function checkVolume(
+  findings: Findings,
+  host: Announcement,
+  env: Record<string, string | undefined>,
+): Promise<string | undefined> {
+  if (host.volumeProvider === 'aws') return (await import('./ebs-checks.js')).checkEbs(findings, host, env);
+  findings.skip('the disk is not an EBS volume', 'tags', 'attachment', 'device');
+  return findings.run('mount', async () => {
+    const { volumeTags = [], containerized = false } = host;
+    const baseDir = host.volumeProvider
+      ? (await findExternalVolume(externalPlace({ ...host, volumeTags, containerized }))).baseDir
+      : (host.dataDir ?? '');
+    await openDirectory(baseDir);
+    return { detail: `${baseDir} is there`, gives: baseDir };
+  });
+}

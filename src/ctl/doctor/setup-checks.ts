@@ -1,0 +1,88 @@
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { type ClusterSpec, specProblem } from '../../cluster/spec.js';
+import type { Announcement } from '../../daemon/host-registry.js';
+import { Binaries } from '../../etcd/binaries.js';
+import { Layout } from '../../member/layout.js';
+import { decodeState } from '../../member/state-file.js';
+import { CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from '../../pki/authority.js';
+import { authorityExpiry, readWatched, watchedExpiry } from '../../pki/expiry.js';
+import { listCertificates } from '../../pki/inventory.js';
+import { readIfPresent } from '../../runtime/durable-file.js';
+import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { readSpec } from '../../store/control-files.js';
+import type { Context } from '../context.js';
+import type { Outcome } from './findings.js';
+
+const CONFIGURE = 'run etcd-manager-ctl configure-cluster --member-count N --etcd-version VERSION';
+
+export async function checkCertificates(
+  pkiDir: string,
+  host: Announcement | undefined,
+  baseDir: string | undefined,
+): Promise<Outcome> {
+  const nowMs = Date.now();
+  const names = [
+    ...(host?.insecure ? [] : ([MANAGER_CA] as const)),
+    ...(host?.etcdInsecure ? [] : ([PEERS_CA, CLIENTS_CA] as const)),
+  ];
+  if (names.length === 0) return { detail: 'none is used, since TLS is off' };
+  const authorities = await Promise.all(names.map((name) => loadAuthority(pkiDir, name, nowMs)));
+
+  const faulty = (await listCertificates(baseDir ? await etcdPkiDirs(baseDir) : [])).find(
+    ({ problem, usages }) => problem && !usages.includes('ca'),
+  );
+  if (faulty) {
+    throw new ManagerError('failed', `${faulty.path} ${faulty.problem}`, {
+      hint: 'the daemon renews it; its log says why it has not',
+    });
+  }
+  const watched = await Promise.all((host?.watchCerts ?? []).map(readWatched));
+  const expiries = [
+    ...authorities.map((authority) => authorityExpiry(authority, nowMs)),
+    ...watched.map((each) => watchedExpiry(each, nowMs)),
+  ];
+  const warnings = expiries.flatMap(({ warning }) => warning ?? []);
+  if (warnings.length > 0)
+    return { detail: warnings.join('; '), fix: 'replace them, as docs/certificates.md describes' };
+  const firstEnd = new Date(Math.min(...expiries.map(({ notAfterMs }) => notAfterMs)));
+  return { detail: `sound until ${firstEnd.toISOString().slice(0, 10)}` };
+}
+
+/** Only the running member's: those of earlier epochs are left to expire. */
+async function etcdPkiDirs(baseDir: string): Promise<string[]> {
+  const layout = new Layout(baseDir);
+  const state = await readIfPresent(layout.stateFile);
+  const token = state && decodeState(state, layout.stateFile)?.token;
+  return token && existsSync(layout.pkiDir(token)) ? [layout.pkiDir(token)] : [];
+}
+
+/** `daemonsSpec` is the one in force, which with --static-config is not in the store. */
+export async function checkStore(
+  context: Context,
+  daemonsSpec: ClusterSpec | undefined,
+): Promise<Outcome<ClusterSpec>> {
+  const store = await context.store();
+  const spec = (await readSpec(store)) ?? (daemonsSpec?.etcdVersion ? daemonsSpec : undefined);
+  await store.listFolders('');
+  await store.checkConditionalWrites();
+  const problem = spec ? specProblem(spec) : `${store.url} holds no spec`;
+  if (problem) throw new ManagerError('failed', problem, { hint: CONFIGURE });
+  return { detail: `${store.url} can be read, listed and written`, gives: spec };
+}
+
+export async function checkBinaries(
+  { etcdBinDir }: Announcement,
+  version: string,
+  env: Record<string, string | undefined>,
+): Promise<Outcome> {
+  const binaries = new Binaries({ binDir: etcdBinDir, path: env.PATH ?? '' });
+  const detail = `etcd ${await binaries.actualVersion(version)} is in ${path.dirname(await binaries.find(version))}`;
+  try {
+    await binaries.restoreTool();
+    return { detail: `${detail}, and etcdutl is installed` };
+  } catch (error) {
+    const hint = error instanceof ManagerError ? error.hint : undefined;
+    return { detail: `restores cannot run: ${messageOf(error)}`, fix: hint ?? 'install etcdutl' };
+  }
+}

@@ -1,0 +1,85 @@
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { expect } from 'chai';
+import { checkFreeSpace, judgeSyncs } from '../../src/ctl/doctor/disk-checks.js';
+import { checkClocks } from '../../src/ctl/doctor/peer-checks.js';
+import { announce } from '../../src/daemon/host-registry.js';
+import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../parts/programs.js';
+import { ctl, scratchDir, tooWide } from './run-ctl.js';
+
+describe('doctor', () => {
+  const scratch = scratchDir();
+
+  /** A host with no provider, whose daemon has run and is down. */
+  async function host(etcdVersion = DEFAULT_ETCD) {
+    const [pkiDir, backupStore, dataDir] = ['pki', 'store', 'data'].map((name) => scratch.path(name));
+    mkdirSync(dataDir);
+    await ctl(`certs init --pki-dir ${pkiDir}`);
+    await ctl(
+      `configure-cluster --backup-store ${backupStore} --member-count 1 --etcd-version ${etcdVersion}`,
+    );
+    const settings = {
+      clusterName: 'etcd',
+      endpoint: '127.0.0.1:1',
+      insecure: false,
+      etcdBinDir: ETCD_BIN_DIR,
+    };
+    await announce(scratch.path('run'), { ...settings, pkiDir, backupStore, dataDir });
+  }
+  async function examine(options = `--runtime-dir ${scratch.path('run')}`) {
+    const { exit, stdout } = await ctl(`doctor ${options} -o json`);
+    return { exit, ...Object.fromEntries(JSON.parse(stdout).checks.map((each) => [each.check, each])) };
+  }
+
+  it('checks the host while its daemon is down', async () => {
+    await host();
+    const report = await examine();
+    expect(report.exit).to.equal(1);
+    expect(report.daemon.result).to.equal('failed');
+    for (const check of ['mount', 'certificates', 'store'])
+      expect(report[check]).to.include({ result: 'ok', fix: '' });
+    expect(report.binaries.result).to.be.oneOf(['ok', 'warning']);
+    for (const check of ['tags', 'peers', 'clocks']) expect(report[check].result).to.equal('skipped');
+    expect(tooWide((await ctl(`doctor --runtime-dir ${scratch.path('run')}`)).stdout)).to.eql([]);
+  });
+
+  it('gives each fault with its fix', async () => {
+    await host('3.5.99');
+    rmSync(scratch.path('data'), { recursive: true });
+    writeFileSync(scratch.path('pki/etcd-peers-ca.key'), 'not a key');
+    const { mount, certificates, binaries, 'disk-sync': sync } = await examine();
+    expect([mount, certificates, binaries, sync].map(({ result }) => result)).to.eql([
+      'failed',
+      'failed',
+      'failed',
+      'skipped',
+    ]);
+    expect(mount.fix).to.contain('mount its disk');
+    expect(certificates.detail).to.contain('etcd-peers-ca.key');
+    expect(binaries.fix).to.contain('etcd-v3.5.99');
+  });
+
+  it('checks only the store from elsewhere', async () => {
+    const report = await examine(`--backup-store ${scratch.dir}`);
+    expect(report.store).to.include({ result: 'failed' });
+    expect(report.store.fix).to.contain('configure-cluster');
+    expect(report.mount).to.include({ result: 'skipped', detail: "this is not the daemon's host" });
+    expect((await ctl('doctor')).exit).to.equal(2);
+  });
+
+  it('warns of slow syncs, but not of one in two hundred', () => {
+    expect(judgeSyncs([...Array(199).fill(2), 80]).fix).to.equal(undefined);
+    expect(judgeSyncs([...Array(195).fill(2), ...Array(5).fill(80)]).fix).to.contain('faster disk');
+  });
+
+  it('warns when a restore would not fit', async () => {
+    expect(await checkFreeSpace(scratch.dir, 1e15)).to.include({ fix: 'enlarge the volume' });
+  });
+
+  it('warns of a skewed clock, but does not take a slow reply for one', () => {
+    const readings = [
+      { name: 'etcd-a', aheadMs: 1500, doubtMs: 900 },
+      { name: 'etcd-b', aheadMs: -5000, doubtMs: 2 },
+    ];
+    expect(checkClocks(readings).detail).to.equal('etcd-b is 5s behind this host');
+  });
+});
