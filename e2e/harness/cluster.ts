@@ -67,6 +67,7 @@ export class TestCluster {
   etcdCredentials: Credentials;
   readonly #subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
   readonly #writers: Writer[] = [];
+  readonly #cleanUps: (() => unknown)[] = [];
   #lastAddress = 0;
 
   private constructor(readonly options: ClusterOptions) {
@@ -200,8 +201,14 @@ export class TestCluster {
       .join('\n');
   }
 
+  /** For anything else that a story starts beside the cluster. */
+  onClose(cleanUp: () => unknown): void {
+    this.#cleanUps.push(cleanUp);
+  }
+
   async close(): Promise<void> {
     await Promise.all([
+      ...this.#cleanUps.map((cleanUp) => cleanUp()),
       ...this.#writers.map((writer) => writer.stop()),
       ...this.hosts.map((host) => host.powerOff()),
     ]);

@@ -1,0 +1,110 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { closeSync, mkdtempSync, openSync, readFileSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { partPath } from '../../test/parts/programs.js';
+import type { TestCluster } from './cluster.js';
+import { CLEAN_ENV, run } from './programs.js';
+import { until } from './until.js';
+
+const PORT = 6443;
+
+/** A real kube-apiserver on a test cluster, which stops it when it closes. Declare `needs('kubernetes')`. */
+export class ApiServer {
+  readonly #dir: string;
+  readonly #address: string;
+  readonly #token = randomUUID();
+  #process: ChildProcess | undefined;
+
+  constructor(private readonly cluster: TestCluster) {
+    this.#dir = mkdtempSync(path.join(cluster.dir, 'kubernetes-'));
+    this.#address = cluster.newAddress();
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const { ca, cert, key } = cluster.etcdCredentials;
+    const files = {
+      'accounts.key': privateKey.export({ type: 'sec1', format: 'pem' }),
+      'tokens.csv': `${this.#token},admin,1,system:masters\n`,
+      'etcd-ca.crt': ca,
+      'etcd.crt': cert,
+      'etcd.key': key,
+    };
+    for (const [name, content] of Object.entries(files)) writeFileSync(this.#file(name), content);
+    cluster.onClose(() => this.stop());
+  }
+
+  /** Resolves once it is ready. The URLs may be another etcd's, with plain HTTP or this cluster's CA. */
+  async start(etcdUrls = this.cluster.hosts.map(({ clientUrl }) => clientUrl)): Promise<this> {
+    const tls = [
+      `--etcd-cafile=${this.#file('etcd-ca.crt')}`,
+      `--etcd-certfile=${this.#file('etcd.crt')}`,
+      `--etcd-keyfile=${this.#file('etcd.key')}`,
+    ];
+    const args = [
+      `--etcd-servers=${etcdUrls.join()}`,
+      ...(etcdUrls[0].startsWith('https:') ? tls : []),
+      `--cert-dir=${this.#dir}`,
+      `--bind-address=${this.#address}`,
+      `--advertise-address=${this.#address}`,
+      `--secure-port=${PORT}`,
+      '--endpoint-reconciler-type=none',
+      `--service-account-key-file=${this.#file('accounts.key')}`,
+      `--service-account-signing-key-file=${this.#file('accounts.key')}`,
+      '--service-account-issuer=https://kubernetes.test',
+      `--token-auth-file=${this.#file('tokens.csv')}`,
+      '--service-cluster-ip-range=10.0.0.0/24',
+    ];
+    const log = openSync(this.#file('log'), 'a');
+    this.#process = spawn(partPath('kubernetes', 'kube-apiserver'), args, {
+      env: CLEAN_ENV,
+      stdio: ['ignore', log, log],
+    });
+    closeSync(log);
+    await this.untilReady();
+    return this;
+  }
+
+  async untilReady(): Promise<void> {
+    await until('kube-apiserver to be ready', () => this.kubectl('get', '--raw=/readyz'), {
+      everyMs: 500,
+    }).catch((cause) => {
+      throw new Error(`${cause.message}:\n${this.log().slice(-2000)}`, { cause });
+    });
+  }
+
+  /** Gives what kubectl printed, and throws if it failed. */
+  async kubectl(...args: string[]): Promise<string> {
+    const { code, stdout, stderr } = await run(partPath('kubernetes', 'kubectl'), [
+      `--server=https://${this.#address}:${PORT}`,
+      `--certificate-authority=${this.#file('apiserver.crt')}`,
+      `--token=${this.#token}`,
+      `--cache-dir=${this.#file('cache')}`,
+      '--request-timeout=15s',
+      ...args,
+    ]);
+    if (code !== 0) throw new Error(`kubectl ${args.join(' ')}: ${stderr}`);
+    return stdout;
+  }
+
+  /** The names of the default namespace's config maps. */
+  async configMaps(): Promise<string[]> {
+    const { items } = JSON.parse(await this.kubectl('get', '--raw=/api/v1/namespaces/default/configmaps'));
+    return items.map(({ metadata }) => metadata.name);
+  }
+
+  log(): string {
+    return readFileSync(this.#file('log'), 'utf8');
+  }
+
+  /** It can be started again, and then has no cache. */
+  async stop(): Promise<void> {
+    const running = this.#process;
+    if (running?.exitCode !== null || running.signalCode) return;
+    running.kill('SIGKILL');
+    await once(running, 'exit');
+  }
+
+  #file(name: string): string {
+    return path.join(this.#dir, name);
+  }
+}

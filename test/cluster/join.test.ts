@@ -1,0 +1,76 @@
+import { expect } from 'chai';
+import { plan } from '../../src/cluster/planner.js';
+import { actionOf, idOf, ordersOf, voters, waitOf } from './story.js';
+
+const MINUTE_MS = 60_000;
+const short = (version?: string, count = 2) =>
+  voters(count, { version }).spare('etcd-c').wants({ memberCount: 3 });
+const begun = (version?: string, count?: number) => short(version, count).after(plan(short(version, count)));
+
+describe('a join', () => {
+  it('goes from the record to a learner to a voter', () => {
+    expect(actionOf(plan(short())).record.operation.joiner.name).to.equal('etcd-c');
+    expect(actionOf(plan(begun())).orders[0].order).to.include({ kind: 'add-member', learner: true });
+    expect(ordersOf(plan(begun().added('etcd-c')))).to.eql(['enter → etcd-c']);
+    expect(ordersOf(plan(begun().member('etcd-c', { learner: true })))).to.eql(['promote-member → etcd-a']);
+    const { record } = actionOf(plan(begun().member('etcd-c')));
+    expect(record.operation).to.equal(undefined);
+    expect(record.voters.at(-1)).to.eql({ name: 'etcd-c', diskId: 'disk-etcd-c' });
+  });
+
+  it('never lets the joiner found a cluster', () => {
+    expect(actionOf(plan(begun().added('etcd-c'))).orders[0].order.membership.founding).to.equal(false);
+  });
+
+  it('promotes no learner that lags', () => {
+    const cluster = begun().member('etcd-c', { learner: true }).behind('etcd-c', 5000);
+    expect(waitOf(plan(cluster))).to.equal('etcd-c is 5000 entries behind');
+  });
+
+  it('does not begin while a voter is down', () => {
+    const cluster = voters(3).spare('etcd-d').wants({ memberCount: 5 }).down('etcd-b');
+    expect(waitOf(plan(cluster))).to.include('etcd-b');
+  });
+
+  it('adds a voter on 3.3, and starts it although that cost the quorum', () => {
+    const verdict = plan(begun('3.3.15', 1));
+    expect(actionOf(verdict).orders[0].order).to.include({ learner: false });
+    expect(verdict.reason).to.include('writes stop until it has started');
+    expect(ordersOf(plan(begun('3.3.15', 1).added('etcd-c', { learner: false })))).to.eql(['enter → etcd-c']);
+  });
+
+  it('prefers a spare in a zone that has no voter', () => {
+    const zones = { 'etcd-a': 'x', 'etcd-b': 'y', 'etcd-c': 'y', 'etcd-d': 'z' };
+    const cluster = short()
+      .spare('etcd-d')
+      .with(({ daemons }) => daemons.forEach(({ name, report }) => (report.host.zone = zones[name])));
+    expect(actionOf(plan(cluster)).record.operation.joiner.name).to.equal('etcd-d');
+  });
+
+  it('says which binary the spare lacks, or that there is no spare', () => {
+    expect(waitOf(plan(short().binaries([], 'etcd-c')))).to.include('etcd-c lacks etcd 3.5.16');
+    expect(waitOf(plan(short().down('etcd-c')))).to.include('no daemon with a blank disk answers');
+  });
+
+  describe('that fails', () => {
+    const learning = begun().member('etcd-c', { learner: true });
+    const crashing = learning.failing('etcd-c', 'bad flag', 4);
+    const dropped = { kind: 'remove-member', id: idOf('etcd-c') };
+
+    it('drops a learner that keeps exiting, was wiped, or is silent past the deadline', () => {
+      const late = learning.down('etcd-c').later(3 * MINUTE_MS);
+      for (const cluster of [crashing, learning.wiped('etcd-c'), late])
+        expect(actionOf(plan(cluster)).orders[0].order).to.include(dropped);
+      expect(waitOf(plan(learning.down('etcd-c')))).to.include('etcd-c is joining');
+    });
+
+    it('rests that daemon until it restarts or five minutes pass', () => {
+      const gone = crashing.unlisted('etcd-c');
+      const resting = gone.after(plan(gone)).spare('etcd-c');
+      expect(waitOf(plan(resting))).to.include('etcd-c could not join: etcd fails: bad flag');
+      const restarted = resting.where('etcd-c', (report) => (report.incarnation = 'next'));
+      for (const cluster of [restarted, resting.later(6 * MINUTE_MS)])
+        expect(actionOf(plan(cluster)).record.operation.kind).to.equal('join');
+    });
+  });
+});

@@ -1,0 +1,69 @@
+import { expect } from 'chai';
+import { plan } from '../../src/cluster/planner.js';
+import { pass } from '../../src/cluster/verdict.js';
+import { actionOf, idOf, ordersOf, threeVoters, urlsOf, voters, waitOf, type Story } from './story.js';
+
+const PAST_GRACE = { forMs: 31 * 60_000 };
+const orderOf = (cluster: Story) => actionOf(plan(cluster)).orders[0].order;
+const removal = (name: string) => ({ kind: 'remove-member', id: idOf(name) });
+
+describe('repair', () => {
+  it('leaves a healthy cluster alone, with or without a spare', () => {
+    expect(plan(threeVoters())).to.equal(pass);
+    expect(plan(threeVoters().spare('etcd-d'))).to.equal(pass);
+  });
+
+  it('removes a voter that answers with a blank disk, and then lets it join', () => {
+    const wiped = threeVoters().wiped('etcd-b');
+    expect(orderOf(wiped)).to.include(removal('etcd-b'));
+    expect(actionOf(plan(wiped.unlisted('etcd-b'))).record.operation.joiner.diskId).to.equal(
+      'new-disk-etcd-b',
+    );
+  });
+
+  it('removes a voter whose volume is a copy', () => {
+    const cloned = threeVoters()
+      .failing('etcd-b')
+      .where('etcd-b', ({ disk }) => Object.assign(disk, { cloned: true }));
+    expect(orderOf(cloned)).to.include(removal('etcd-b'));
+  });
+
+  it('takes neither silence nor an unreadable disk for a loss', () => {
+    const unreadable = threeVoters()
+      .failing('etcd-b')
+      .where('etcd-b', (report) => (report.disk = { holds: 'unknown', reason: 'I/O error' }));
+    expect(waitOf(plan(unreadable))).to.include('etcd-b: I/O error');
+    expect(waitOf(plan(threeVoters().down('etcd-b').spare('etcd-d')))).to.include('bring etcd-b back');
+  });
+
+  it('gives up on a silent voter only after the grace, and only with a spare', () => {
+    const missed = threeVoters().down('etcd-b', PAST_GRACE);
+    expect(waitOf(plan(missed))).to.include('start a spare');
+    expect(orderOf(missed.spare('etcd-d'))).to.include(removal('etcd-b'));
+  });
+
+  it('removes one dead voter at a time', () => {
+    expect(ordersOf(plan(voters(5).wiped('etcd-d').wiped('etcd-e')))).to.eql(['remove-member → etcd-a']);
+  });
+
+  it('only explains when there is no quorum', () => {
+    expect(waitOf(plan(threeVoters().wiped('etcd-b').wiped('etcd-c')))).to.match(/quorum is lost[^]*recover/);
+    expect(waitOf(plan(threeVoters().wiped('etcd-b').down('etcd-c')))).to.include('bring etcd-c back');
+    expect(waitOf(plan(voters(1).wiped('etcd-a')))).to.include('restore latest');
+  });
+
+  it('follows a voter to its new address', () => {
+    const moved = threeVoters().where('etcd-c', (report) => (report.urls = urlsOf('10.0.0.9')));
+    expect(orderOf(moved)).to.deep.include({ kind: 'update-member', peerUrls: ['https://10.0.0.9:2380'] });
+  });
+
+  it('removes a learner that no join accounts for', () => {
+    expect(orderOf(threeVoters().added('etcd-d'))).to.include(removal('etcd-d'));
+  });
+
+  it('frees the seat of a removed member, and then sets its data aside', () => {
+    const removed = threeVoters().wants({ memberCount: 2 }).unlisted('etcd-c');
+    expect(actionOf(plan(removed)).record.voters).to.have.length(2);
+    expect(ordersOf(plan(removed.after(plan(removed))))).to.eql(['leave → etcd-c']);
+  });
+});
