@@ -2,6 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import { hasCode } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
+import { keepHeapSmall } from './heap.js';
 import { daemonHelp } from './settings/help.js';
 import { loadOptions } from './settings/load-options.js';
 import { OPTION_GROUPS, OPTIONS } from './settings/option-table.js';
@@ -38,6 +39,7 @@ async function main(args: string[]): Promise<void> {
     process.stdout.write(commandLine.wants === 'help' ? daemonHelp(OPTION_GROUPS) : `${RELEASE}\n`);
     return;
   }
+  keepHeapSmall();
   const options = await loadOptions(commandLine.given, process.env);
   // The AWS SDK reads the process's own environment.
   Object.assign(process.env, options.env);
