@@ -17,6 +17,8 @@ export const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('update-member'), memberIds, id: bigintText, peerUrls: z.array(z.string()) }),
   /** For the daemon with the backup duty. It starts a job, or starts a failed one again. */
   z.object({ kind: z.literal('back-up'), jobId: z.string(), step: z.string() }),
+  /** Restart etcd, on another version if one is given, provided that the other voters serve. */
+  z.object({ kind: z.literal('restart'), others: z.array(z.string()), etcdVersion: z.string().optional() }),
   /** For the daemon beside the etcd leader. */
   z.object({ kind: z.literal('move-leader'), to: bigintText }),
 ]);

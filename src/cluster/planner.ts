@@ -1,4 +1,5 @@
 import type { Observation } from './observation.js';
+import { doChore, explainChore } from './rolling/chores.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './rules/adoption.js';
 import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
@@ -47,8 +48,10 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   alignSeats,
   releaseRemovedMember,
   beginJoin,
+  doChore,
   explainMissingVoter,
   explainShortage,
+  explainChore,
 ];
 
 /** The one place where anything is decided: the first rule that has something to say, says it. */

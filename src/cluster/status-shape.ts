@@ -3,6 +3,7 @@ import type { BackupStatus, JournalStatus } from './archive.js';
 import type { Health } from './health.js';
 import type { OperationSummary } from './operation.js';
 import type { Outcome } from './operation-fields.js';
+import type { PendingChore } from './rolling/chore.js';
 import type { ClusterSpec } from './spec.js';
 
 export interface Status {
@@ -22,6 +23,7 @@ export interface Status {
   term: number;
   revision: bigint;
   answeredBy: string;
+  pending: PendingChore[];
   backups: BackupStatus | undefined;
   journal: JournalStatus | undefined;
   lastOutcome: (Omit<Outcome, 'finishedMs'> & { finished: string }) | undefined;

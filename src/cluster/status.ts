@@ -8,6 +8,7 @@ import { listOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
 import { voterNames, type ClusterRecord } from './record.js';
 import { tokenOf } from './report.js';
+import { pendingChores } from './rolling/chores.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
 import { wait, type Verdict } from './verdict.js';
@@ -39,6 +40,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     term: cluster.leader?.term ?? record?.term ?? 0,
     revision: roster?.witness.probe.status?.revision ?? 0n,
     answeredBy,
+    pending: pendingChores(cluster, shown),
     backups: archive && backupStatus(archive),
     journal: archive && journalStatus(archive),
     lastOutcome: outcome && { ...outcome, finished: timeOf(outcome.finishedMs) },

@@ -3,6 +3,7 @@ import type { Peers } from '../cluster/peer.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { DataWork } from './data-work.js';
+import { confirmOthersServe } from './interruption.js';
 import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
@@ -47,6 +48,10 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       return context.jobs.start(order.jobId, async (controls) => ({
         name: await context.work.backUp(order.step, controls),
       }));
+    case 'restart':
+      await confirmOthersServe(order.others, context.peers);
+      await tenant.handOver();
+      return tenant.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
     case 'move-leader':
       return etcd.client()?.moveLeader(order.to, CHANGE);
   }

@@ -24,6 +24,10 @@ export function statusLines(status: ClusterStatus, style: Style, nowMs = Date.no
         ),
     labelled(facts(status, nowMs), style),
     headed('Warnings', status.warnings),
+    headed(
+      'Maintenance that waits',
+      status.pending.map(({ description, reason }) => `${description}: ${reason}`),
+    ),
     headed('Waiting for', status.waitingFor ? [status.waitingFor] : []),
     headed('What you can do', status.advice),
   );
