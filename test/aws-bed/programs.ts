@@ -2,9 +2,9 @@
 import { once } from 'node:events';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
-import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { until } from '../../e2e/harness/until.js';
 import { type BedInstance, SELECTOR } from './bed.js';
 
 /** One file that starts in a moment and needs no node_modules. */
@@ -21,18 +21,11 @@ export async function bundle(name: string, directory: string): Promise<string> {
   return outfile;
 }
 
-/** Polls until the probe gives something truthy. `context` goes into the error. */
-export async function until<T>(
-  what: string,
-  probe: () => T | Promise<T>,
-  context = () => '',
-  limitMs = 45_000,
-): Promise<T> {
-  for (const deadline = performance.now() + limitMs; performance.now() < deadline; await delay(25)) {
-    const found = await probe();
-    if (found) return found;
-  }
-  throw new Error(`gave up waiting for ${what}\n${context()}`);
+/** As `until`, with what the programs have said in the error. */
+export function untilOrExplain<T>(what: string, probe: () => T | Promise<T>, said: () => string, everyMs = 20) {
+  return until(what, probe, { everyMs, timeoutMs: 50_000 }).catch((cause) => {
+    throw new Error(`${cause.message}\n${said()}`, { cause });
+  });
 }
 
 export function startAcquirer(program: string, instance: BedInstance, options = {}, wrapper: string[] = []) {
@@ -44,7 +37,7 @@ export function startAcquirer(program: string, instance: BedInstance, options = 
   const events = [];
   createInterface(child.stdout).on('line', (line) => events.push(JSON.parse(line)));
   createInterface(child.stderr).on('line', (stderr) => events.push({ stderr }));
-  const next = (what, probe) => until(what, probe, () => JSON.stringify(events, null, 1));
+  const next = (what, probe) => untilOrExplain(what, probe, () => JSON.stringify(events, null, 1));
   return {
     events,
     volume: () => next('the volume', () => events.find((event) => event.volume)?.volume),

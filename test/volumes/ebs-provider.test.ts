@@ -13,8 +13,9 @@ import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
+import { until } from '../../e2e/harness/until.js';
 import { AwsBed } from '../aws-bed/bed.js';
-import { bundle, startAcquirer, until } from '../aws-bed/programs.js';
+import { bundle, startAcquirer } from '../aws-bed/programs.js';
 import { needs } from '../parts/needs.js';
 
 /** A root of its own, with the host under /rootfs and no mount propagation, as in kOps' pod. */

@@ -1,0 +1,122 @@
+// Built daemons on the bed's machines, with real etcd and a bucket in MinIO.
+import { once } from 'node:events';
+import { cpSync, readFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import path from 'node:path';
+import { expect } from 'chai';
+import { CTL, DAEMON, run } from '../../e2e/harness/programs.js';
+import { EtcdClient } from '../../src/etcd/client.js';
+import { startMinio } from '../parts/minio.js';
+import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../parts/programs.js';
+import { AwsBed, type BedInstance, SELECTOR } from './bed.js';
+import { untilOrExplain } from './programs.js';
+
+export const DNS_SUFFIX = 'internal.example.test';
+/** Room for etcd's preallocated log and for a restore. */
+export const VOLUME_MIB = 400;
+
+export class AwsCluster {
+  /** Added to every daemon's command line. */
+  flags: string[] = [];
+  daemonCommand = [process.execPath, DAEMON];
+  #log = '';
+  #store = '';
+  #storeEnv = {};
+
+  private constructor(readonly bed: AwsBed) {}
+
+  static async start(memberCount: number): Promise<AwsCluster> {
+    const [bed, minio] = await Promise.all([AwsBed.start({ machines: true }), startMinio()]);
+    bed.onClose(minio.stop);
+    const cluster = new AwsCluster(bed);
+    cluster.#store = `s3://${await minio.bucket()}/backups/etcd/main`;
+    cluster.#storeEnv = { ...minio.env, S3_ENDPOINT: await relay(bed, new URL(minio.endpoint)) };
+
+    const ctl = async (...args) => {
+      const { code, stderr } = await run(process.execPath, [CTL, `--runtime-dir=${bed.dir}`, ...args], minio);
+      expect(code, stderr).to.equal(0);
+    };
+    const pkiDir = `--pki-dir=${bed.dir}/pki`;
+    const spec = [`--member-count=${memberCount}`, `--etcd-version=${DEFAULT_ETCD}`];
+    await Promise.all([
+      ctl('configure-cluster', `--backup-store=${cluster.#store}`, ...spec),
+      ctl('certs', 'init', pkiDir),
+    ]);
+    await ctl('certs', 'issue', pkiDir, '--role=etcd-client', '--name=client', `--out-dir=${bed.dir}`);
+    return cluster;
+  }
+
+  /** Launches an instance that has only what an image would give it: the CAs and the flags. */
+  async launch(zone: string) {
+    const instance = await this.bed.launch({ zone });
+    cpSync(path.join(this.bed.dir, 'pki'), instance.machine.path('/run/pki'), { recursive: true });
+    return Object.assign(instance, { daemon: this.startDaemon(instance) });
+  }
+
+  startDaemon({ machine, env, address }: BedInstance) {
+    const child = machine.spawn(
+      [
+        ...this.daemonCommand,
+        ...[`--cluster-name=${SELECTOR.clusterName}`, '--volume-provider=aws'],
+        ...[
+          `--volume-name-tag=${SELECTOR.volumeNameTag}`,
+          ...SELECTOR.volumeTags.map((tag) => `--volume-tag=${tag}`),
+        ],
+        ...[`--backup-store=${this.#store}`, '--pki-dir=/run/pki', `--etcd-bin-dir=${ETCD_BIN_DIR}`],
+        ...[`--dns-suffix=.${DNS_SUFFIX}`, '--grpc-port=3996', '--peer-urls=https://__name__:2380'],
+        ...['--client-urls=https://__name__:4001', '--quarantine-client-urls=https://__name__:3994'],
+        ...this.flags,
+      ],
+      { ...env, ...this.#storeEnv },
+    );
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on('data', (text) => (this.#log += String(text).replace(/^(?=.)/gm, `${address} `)));
+    }
+    return {
+      pid: () => machine.programPid(child),
+      kill: () => Promise.all([once(child, 'exit'), process.kill(machine.programPid(child), 'SIGKILL')]),
+    };
+  }
+
+  /** Runs etcd-manager-ctl on an instance, with no options but these. */
+  async ctl({ machine, env }: BedInstance, ...args: string[]) {
+    const child = machine.spawn([process.execPath, CTL, ...args], { ...env, ...this.#storeEnv });
+    const said = { stdout: '', stderr: '' };
+    for (const name of ['stdout', 'stderr']) child[name].on('data', (text) => (said[name] += text));
+    const [exit] = await once(child, 'close');
+    return { exit, ...said };
+  }
+
+  async statusWhen(instance: BedInstance, what: string, holds: (status) => boolean) {
+    let last;
+    const probe = async () => {
+      last = await this.ctl(instance, 'status', '-o', 'json');
+      return last.stdout && holds(JSON.parse(last.stdout)) && JSON.parse(last.stdout);
+    };
+    return untilOrExplain(what, probe, () => `${last.stdout}${last.stderr}\n${this.log}`, 150);
+  }
+
+  etcd(address: string): EtcdClient {
+    const [ca, cert, key] = ['-ca.crt', '.crt', '.key'].map((end) => readFileSync(`${this.bed.dir}/client${end}`));
+    const client = new EtcdClient({ url: `https://${address}:4001`, tls: { ca, cert, key, serverName: 'localhost' } });
+    this.bed.onClose(() => client.close());
+    return client;
+  }
+
+  get log(): string {
+    return this.#log.slice(-12_000);
+  }
+}
+
+/** Lets the machines reach a server on our loopback. */
+async function relay(bed: AwsBed, { hostname, port }: URL): Promise<string> {
+  const server = createServer((inner) => {
+    const outer = connect(Number(port), hostname);
+    inner.pipe(outer).pipe(inner);
+    for (const socket of [inner, outer])
+      socket.unref().on('error', () => [inner, outer].map((each) => each.destroy()));
+  });
+  await once(server.listen(0, bed.address), 'listening');
+  bed.onClose(() => void server.close());
+  return `http://${bed.address}:${server.address().port}`;
+}
