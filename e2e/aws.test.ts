@@ -13,7 +13,7 @@ const isWhole = ({ health, members }) => health === 'healthy' && members.length 
 describe('three instances on AWS', function () {
   needs('root', 'moto', 'minio', 'etcd 3.5');
   this.timeout(180_000);
-  this.bail();
+  this.bail(true);
   let cluster, bed, zone, eni, allocationId, a, b, c;
 
   before(async () => {
@@ -82,7 +82,9 @@ describe('three instances on AWS', function () {
     await writer.progress();
     await old.machine.destroy();
     c = await cluster.launch('c');
-    await cluster.statusWhen(c, 'the old holder', ({ waitingFor }) => waitingFor.includes(`is attached to ${old.id}`));
+    await cluster.statusWhen(c, 'the old holder', ({ waitingFor }) =>
+      waitingFor.includes(`is attached to ${old.id}`),
+    );
     await writer.progress();
     await bed.terminate(old);
     await cluster.statusWhen(c, 'the cluster to be whole', isWhole);

@@ -80,7 +80,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     const volume = await platform.volumes.acquire({ signal, onWaiting });
     const address = volume.address ?? hostAddress;
     if (volume.name !== options.name || address !== hostAddress)
-      await certificates.identify({ name: volume.name, address });
+      await certificates.identify({ name: volume.name, address, sourceAddress: hostAddress });
     if (address !== hostAddress) await listen(desk, address);
     const opened = new Host(base, volume, address);
     await opened.open(signal);

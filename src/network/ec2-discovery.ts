@@ -45,14 +45,14 @@ export class Ec2Discovery implements Discovery {
       try {
         const peers = await this.#lookUp(signal);
         this.#failure = undefined;
-        problems.clear('discovery', 'EC2 lists the peers again');
+        problems.clear('discovery');
         return peers;
       } catch (error) {
         signal.throwIfAborted();
         const count = (this.#failure?.count ?? 0) + 1;
         const untilMs = runtime.clock.monotonicMs() + backoffMs(count, RETRY, runtime.random);
         this.#failure = { error, count, untilMs };
-        problems.raise('discovery', `going on with the last known peers: ${explain(error)}`);
+        problems.raiseQuietly('discovery', `going on with the last known peers: ${explain(error)}`);
         throw error;
       }
     });

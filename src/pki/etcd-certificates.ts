@@ -34,11 +34,17 @@ export async function writeEtcdCertificates(
   request: EtcdCertificateRequest,
   context: { peers: Authority; clients: Authority; identity: Identity; keys: LeafKeys; lifetime: Lifetime },
 ): Promise<Map<string, Issued>> {
-  const { name: commonName = 'etcd', address } = context.identity;
+  const { name: commonName = 'etcd', address, sourceAddress = address } = context.identity;
   const write = async (files: TlsFiles, authority: Authority, urls: string[]): Promise<[string, Issued]> => {
     // Peers check a caller's source address against its certificate, and etcd's gateway calls
     // its own client port with the serving certificate: hence the address, and both usages.
-    const hosts = [commonName, ...urls.map((url) => new URL(url).hostname), address, ...LOOPBACK];
+    const hosts = [
+      commonName,
+      ...urls.map((url) => new URL(url).hostname),
+      address,
+      sourceAddress,
+      ...LOOPBACK,
+    ];
     const { key, onDisk } = await context.keys.forEtcd(files.keyFile);
     const issued = issue(
       authority,

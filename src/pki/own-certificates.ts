@@ -13,6 +13,8 @@ export const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
 export interface Identity {
   name: string | undefined;
   address: string;
+  /** Where this host's connections come from. It differs when `address` is on a second interface. */
+  sourceAddress?: string | undefined;
 }
 
 export interface GrpcCredentials {

@@ -17,6 +17,11 @@ export class Problems {
     this.#changes.note(topic, 'warn', message);
   }
 
+  /** For a fault that whoever catches it logs. */
+  raiseQuietly(topic: string, message: string): void {
+    this.#standing.set(topic, message);
+  }
+
   clear(topic: string, message?: string): void {
     this.#standing.delete(topic);
     this.#changes.clear(topic, message);

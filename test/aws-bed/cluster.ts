@@ -97,8 +97,13 @@ export class AwsCluster {
   }
 
   etcd(address: string): EtcdClient {
-    const [ca, cert, key] = ['-ca.crt', '.crt', '.key'].map((end) => readFileSync(`${this.bed.dir}/client${end}`));
-    const client = new EtcdClient({ url: `https://${address}:4001`, tls: { ca, cert, key, serverName: 'localhost' } });
+    const [ca, cert, key] = ['-ca.crt', '.crt', '.key'].map((end) =>
+      readFileSync(`${this.bed.dir}/client${end}`),
+    );
+    const client = new EtcdClient({
+      url: `https://${address}:4001`,
+      tls: { ca, cert, key, serverName: 'localhost' },
+    });
     this.bed.onClose(() => client.close());
     return client;
   }

@@ -22,7 +22,12 @@ export async function bundle(name: string, directory: string): Promise<string> {
 }
 
 /** As `until`, with what the programs have said in the error. */
-export function untilOrExplain<T>(what: string, probe: () => T | Promise<T>, said: () => string, everyMs = 20) {
+export function untilOrExplain<T>(
+  what: string,
+  probe: () => T | Promise<T>,
+  said: () => string,
+  everyMs = 20,
+) {
   return until(what, probe, { everyMs, timeoutMs: 50_000 }).catch((cause) => {
     throw new Error(`${cause.message}\n${said()}`, { cause });
   });

@@ -89,7 +89,6 @@ describe('addresses on AWS', () => {
       expect(platform.warnings()).to.eql([
         'going on with the last known peers: AWS is throttling ec2:DescribeVolumes',
       ]);
-      expect(runtime.warned).to.have.length(1);
 
       bed.front.throttled = false;
       await sleep(runtime.clock, 60_000);

@@ -225,7 +225,7 @@ describe('the EBS volume on a host', () => {
       await daemon.kill();
     }
     expect(await mounts()).to.eql([disk.number]);
-    expect(existsSync(machine.path(`${mountPoint}/aws-volume.json`))).to.equal(true);
+    expect(existsSync(machine.path(`${mountPoint}/etcd-manager/aws-volume.json`))).to.equal(true);
   });
 
   it('brings its network interface along to the next instance', async () => {

@@ -12,8 +12,8 @@ export type AttachedVolume = TaggedVolume & { deviceName: string };
 const DEVICE_NAMES = [...'uvxyzwtsrq'].map((letter) => `/dev/xvd${letter}`);
 /** How far AWS says that its listings can lag. */
 const LISTING_LAG_MS = 5 * 60_000;
-const PROGRESS_POLL_MS = 500;
-const PROGRESS_POLLS = 20;
+const PROGRESS_POLL_MS = 250;
+const PROGRESS_POLLS = 40;
 
 /** The volumes that are attached to an instance and usable there. */
 export function attachedTo(instanceId: string, volumes: TaggedVolume[]): AttachedVolume[] {

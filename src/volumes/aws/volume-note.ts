@@ -1,11 +1,12 @@
-import { readdir } from 'node:fs/promises';
+import { mkdir, readdir } from 'node:fs/promises';
+import path from 'node:path';
 import * as z from 'zod';
-import { readIfPresent, writeDurably } from '../../runtime/durable-file.js';
+import { readIfPresent, syncDirectory, writeDurably } from '../../runtime/durable-file.js';
 import { parseVersioned, toJson } from '../../runtime/json.js';
 import type { Host } from '../host.js';
 import { mountAt, mountPointOf } from '../mount-table.js';
 
-const FILE = 'aws-volume.json';
+const FILE = 'etcd-manager/aws-volume.json';
 const FORMAT = 1;
 
 const schema = z.object({
@@ -27,6 +28,8 @@ export async function writeNote(host: Host, mountPoint: string, note: VolumeNote
   const stored = (await readIfPresent(file))?.toString();
   if (stored === text) return;
   if (stored) parseVersioned(z.unknown(), FORMAT, stored, file);
+  if (await mkdir(path.dirname(file), { recursive: true, mode: 0o700 }))
+    await syncDirectory(host.path(mountPoint));
   await writeDurably(file, text);
 }
 
