@@ -181,6 +181,13 @@ export class TestCluster {
     return run(CTL, [`--backup-store=${this.storeUrl}`, ...reach, ...args], { env: this.env });
   }
 
+  /** What an operator reads when they ask for the status. */
+  async shown(): Promise<Ran> {
+    const ran = await this.ctl('status');
+    if (process.env.SHOW_LOGS) console.error(ran.stdout);
+    return { ...ran, stdout: ran.stdout.replace(/\s+/g, ' ') };
+  }
+
   /** Starts writing at once, to any host. */
   writer(options?: WriterOptions): Writer {
     const writer = new Writer(() => this.hosts.map((host) => host.client()), options);
@@ -220,14 +227,15 @@ export class TestCluster {
 
 /**
  * For use inside `describe`: gives a function that creates clusters, which are closed after each test
- * (or after the suite, where its tests tell one story), with their logs printed if a test failed.
+ * (or after the suite, where its tests tell one story), with their logs printed if a test failed
+ * or `SHOW_LOGS` is set.
  */
 export function useClusters({ per = 'test' }: { per?: 'test' | 'suite' } = {}) {
   const open: TestCluster[] = [];
   const closeAll = () => Promise.all(open.splice(0).map((cluster) => cluster.close()));
   afterEach(async function () {
     const { currentTest: test } = this;
-    if (test.state === 'failed')
+    if (test.state === 'failed' || process.env.SHOW_LOGS)
       console.error(`${test.fullTitle()}\n${open.map((cluster) => cluster.logs()).join('\n')}`);
     if (per === 'test') await closeAll();
   });

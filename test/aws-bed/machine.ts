@@ -8,7 +8,7 @@ import type { Disk } from './disk.js';
 const run = promisify(execFile);
 
 /** The shell waits for `cat`, and so also reaps orphans, as a process 1 must. */
-async function hold(unshareFlags: string[], setUp: string): Promise<ChildProcess> {
+export async function hold(unshareFlags: string[], setUp: string): Promise<ChildProcess> {
   const child = spawn('unshare', [...unshareFlags, 'bash', '-ec', `${setUp}\necho ready; cat; exit`], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });
@@ -17,8 +17,13 @@ async function hold(unshareFlags: string[], setUp: string): Promise<ChildProcess
   return child;
 }
 
-async function release(holder: ChildProcess): Promise<void> {
+export async function release(holder: ChildProcess): Promise<void> {
   if (holder.exitCode === null) await Promise.all([once(holder, 'exit'), holder.stdin.end()]);
+}
+
+/** An address as `ip` takes it. One of IPv6 is usable at once only without duplicate detection. */
+export function onLink(address: string): string[] {
+  return address.includes(':') ? [`${address}/64`, 'nodad'] : [`${address}/24`];
 }
 
 /** A bridge in a namespace of its own. The test has the address `.1` on it, and nothing routes beyond. */
@@ -31,7 +36,7 @@ export class Switch {
     const network = new Switch(await hold(['--net'], 'ip link add br0 up type bridge'));
     const name = `bed${network.holder.pid}`;
     await network.plug(process.pid, name);
-    await run('ip', ['address', 'add', `${gateway}/24`, 'dev', name]);
+    await run('ip', ['address', 'add', ...onLink(gateway), 'dev', name]);
     await run('ip', ['link', 'set', name, 'up']);
     return network;
   }
