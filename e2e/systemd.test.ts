@@ -38,7 +38,7 @@ describe('the systemd unit', function () {
 
   const show = (property) => host.run('systemctl', 'show', '--value', `--property=${property}`, UNIT);
   const signalDaemon = (signal) =>
-    host.run('systemctl', 'kill', '--kill-whom=main', `--signal=${signal}`, UNIT);
+    host.run('systemctl', 'kill', '--kill-who=main', `--signal=${signal}`, UNIT);
   const etcdPid = () => host.run('pidof', 'etcd').catch(() => 'none');
   const healthy = () => until('a healthy cluster', () => host.run('etcd-manager-ctl', 'status'));
 

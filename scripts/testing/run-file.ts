@@ -1,9 +1,11 @@
-// Runs one test file with mocha, and writes the outcome as JSON. Usage: run-file FILE OUTCOME [GREP]
+// Runs one test file with mocha, and writes the outcome as JSON. Usage: run-file FILE TEMP OUTCOME [GREP]
 import { readFileSync, writeFileSync } from 'node:fs';
 import Mocha from 'mocha';
 import type { Outcome } from './test-file.js';
 
-const [file, outcomeFile, grep] = process.argv.slice(2) as [string, string, string?];
+const [file, temp, outcomeFile, grep] = process.argv.slice(2) as [string, string, string, string?];
+// Set only now, so that tsx keeps the cache that all files share in the usual temporary folder.
+process.env.TMPDIR = temp;
 const { timeout } = JSON.parse(readFileSync('.mocharc.json', 'utf8'));
 const inCi = process.env.CI === 'true';
 const mocha = new Mocha({ timeout, grep, forbidOnly: inCi, forbidPending: inCi, color: false });

@@ -36,10 +36,16 @@ export async function runTestFile(file: string, { grep, limitMs, signal }: FileO
 
   // A file, since a process that outlives the test would hold a pipe open.
   const log = await open(outputFile, 'a');
-  const args = ['--import=tsx', 'scripts/testing/run-file.ts', file, outcomeFile, ...(grep ? [grep] : [])];
+  const args = [
+    '--import=tsx',
+    'scripts/testing/run-file.ts',
+    file,
+    temp,
+    outcomeFile,
+    ...(grep ? [grep] : []),
+  ];
   const child = spawn(process.execPath, args, {
     cwd: CHECKOUT,
-    env: { ...process.env, TMPDIR: temp },
     stdio: ['ignore', log.fd, log.fd],
     detached: true,
   });

@@ -1,5 +1,8 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { expect } from 'chai';
+import { loadOptions } from '../../src/daemon/settings/load-options.js';
+import { OPTIONS } from '../../src/daemon/settings/option-table.js';
+import { readCommandLine } from '../../src/daemon/settings/option.js';
 
 const read = (file) => readFileSync(file, 'utf8');
 
@@ -21,5 +24,20 @@ describe('the IAM policies', () => {
     const unbounded = statements.filter((statement) => statement.Resource === '*');
     for (const action of unbounded.flatMap((statement) => statement.Action))
       expect(action).to.match(/^ec2:Describe/);
+  });
+});
+
+describe('the environment files', () => {
+  const flagsOf = (name) => /DAEMON_FLAGS="([^"]*)"/.exec(read(`systemd/${name}.env`))[1].match(/[^\s\\]+/g);
+
+  it('hold flags that the daemon accepts, for two clusters that share no port or folder', async () => {
+    for (const name of ['main', 'events'])
+      await loadOptions(readCommandLine(OPTIONS, flagsOf(name)).given, {});
+    const shared = flagsOf('main').filter((flag) => flagsOf('events').includes(flag));
+    expect(shared.map((flag) => flag.split('=')[0])).to.have.members([
+      '--volume-provider',
+      '--volume-tag',
+      '--dns-suffix',
+    ]);
   });
 });
