@@ -17,6 +17,7 @@ import {
 import {
   alignSeats,
   followMovedMember,
+  interruptJoin,
   releaseRemovedMember,
   removeDeadVoter,
   removeStrayMember,
@@ -82,6 +83,6 @@ function continueOperation(cluster: Cluster): Verdict {
     case 'form':
       return continueFormation(cluster, operation);
     case 'join':
-      return continueJoin(cluster, operation);
+      return first([interruptJoin, continueJoin], cluster, operation);
   }
 }

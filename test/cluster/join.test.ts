@@ -52,6 +52,16 @@ describe('a join', () => {
     expect(waitOf(plan(short().down('etcd-c')))).to.include('no daemon with a blank disk answers');
   });
 
+  it('gives way at once to the removal of a voter that has lost its data, and is not held against the joiner', () => {
+    const growing = voters(3).spare('etcd-d').wants({ memberCount: 5 });
+    const stuck = growing.after(plan(growing)).member('etcd-d', { learner: true }).wiped('etcd-b');
+    expect(actionOf(plan(stuck)).orders[0].order).to.include({ kind: 'remove-member', id: idOf('etcd-d') });
+    const dropped = stuck.unlisted('etcd-d').where('etcd-d', ({ process }) => (process.removed = true));
+    const free = dropped.after(plan(dropped));
+    expect(free.record).to.deep.include({ operation: undefined, failedJoins: [] });
+    expect(actionOf(plan(free)).orders[0].order).to.include({ kind: 'remove-member', id: idOf('etcd-b') });
+  });
+
   describe('that fails', () => {
     const learning = begun().member('etcd-c', { learner: true });
     const crashing = learning.failing('etcd-c', 'bad flag', 4);

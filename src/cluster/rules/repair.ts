@@ -1,6 +1,7 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { sameUrls } from '../membership.js';
 import { reportOf, reportsOf } from '../observation.js';
+import type { JoinOperation } from '../operation.js';
 import { byName } from '../phrases.js';
 import { voterNames } from '../record.js';
 import { tokenOf } from '../report.js';
@@ -57,6 +58,16 @@ export function removeDeadVoter(cluster: Cluster, roster: Roster): Verdict {
     }
   }
   return pass;
+}
+
+/** No learner is promoted while a lost voter is listed, and no voter is removed during a join: so the join gives way. */
+export function interruptJoin({ roster }: Cluster, { joiner }: JoinOperation): Verdict {
+  const lost = roster?.voters.find((voter) => proofOfLoss(voter));
+  if (!roster || !lost || roster.voters.some(({ name }) => name === joiner.name)) return pass;
+  const reason = `${lost.name} has lost its data, and must be removed first`;
+  const learner = roster.members.find(({ name }) => name === joiner.name);
+  if (learner) return removeMember(roster, learner, reason);
+  return act({ record: { operation: undefined } }, `${joiner.name} will join later: ${reason}`);
 }
 
 /** A call to add a member can take effect after its join was given up, and would hold the only learner's place. */
