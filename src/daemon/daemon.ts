@@ -6,7 +6,7 @@ import { serverCredentials } from '../rpc/server-credentials.js';
 import { RpcServer } from '../rpc/server.js';
 import { serveStandardServices } from '../rpc/standard-services.js';
 import { serveStatusService } from '../rpc/status-service.js';
-import { systemClock as clock } from '../runtime/clock.js';
+import { systemClock as clock, within } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { systemRandom as random } from '../runtime/random.js';
@@ -29,6 +29,7 @@ export interface Daemon {
 
 /** The build puts the .proto files beside the bundle. */
 const PROTO_DIR = fileURLToPath(new URL('proto', import.meta.url));
+const VOLUME_WAIT_MS = 5000;
 
 /** Start order: address, certificates, gRPC, volume, local etcd, election. Stopping goes the other way. */
 export async function startDaemon(options: DaemonOptions, log: Log): Promise<Daemon> {
@@ -53,11 +54,15 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   const changes = new ChangeLog(log, clock);
   let desk: FrontDesk | undefined;
   let host: Host | undefined;
+  let onVolumeKnown = (): void => {};
+  /** Resolves once the volume is here, or is seen not to be. */
+  const volumeKnown = new Promise<void>((resolve) => (onVolumeKnown = resolve));
 
   const onWaiting = (reason: string): void => {
     changes.note('start', 'info', `waiting: ${reason}`);
     systemd.status(`waiting: ${reason}`);
     desk?.waitFor(reason);
+    onVolumeKnown();
   };
 
   async function listen(front: FrontDesk, address: string): Promise<void> {
@@ -82,21 +87,23 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     if (volume.name !== options.name || address !== hostAddress)
       await certificates.identify({ name: volume.name, address, sourceAddress: hostAddress });
     if (address !== hostAddress) await listen(desk, address);
-    const opened = new Host(base, volume, address);
-    await opened.open(signal);
+    host = new Host(base, volume, address);
+    onVolumeKnown();
+    await host.open(signal);
     if (signal.aborted) return;
-    host = opened;
     desk.admit(host);
     await host.run(signal);
   }
 
-  const running = run();
+  const running = run().finally(onVolumeKnown);
   return {
     failed: new Promise((_resolve, reject) =>
       running.catch((error: Error) => signal.aborted || reject(error)),
     ),
     async stop(how) {
       log.info(how === 'with-etcd' ? 'stopping' : 'stopping, and leaving etcd to the next daemon');
+      // An etcd that an earlier daemon left running can be found only through its volume.
+      if (how === 'with-etcd') await within(clock, VOLUME_WAIT_MS, volumeKnown, () => {});
       systemd.stopping();
       stopping.abort();
       await host?.node.stop(how);
