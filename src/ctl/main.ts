@@ -3,6 +3,8 @@ import { hasCode } from '../runtime/errors.js';
 import { EXIT } from './exit-status.js';
 import { runCtl } from './run.js';
 
+// The AWS SDK is bundled, so its notice about the Node that later releases will need is not for operators.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 // A reader such as `head` may leave early.
 process.stdout.on('error', (error) => process.exit(hasCode(error, 'EPIPE') ? EXIT.done : EXIT.failed));
 

@@ -60,6 +60,8 @@ function report(error: unknown): void {
   process.stderr.write(errorText(error, process.stderr.columns || undefined));
 }
 
+// The AWS SDK is bundled, so its notice about the Node that later releases will need is not for operators.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 // Losing the reader of the log must not end the daemon.
 process.stderr.on('error', () => {});
 process.stdout.on('error', () => {});
