@@ -49,12 +49,12 @@ export class Writer {
 
   /** The acknowledged writes that the member does not have, with their value and at their revision. */
   async lostOn(client: EtcdClient): Promise<string[]> {
+    // The writer may still be running, and the read need not see what is acknowledged after it began.
+    const due = [...this.acknowledged];
     const range = { key: Buffer.from(this.prefix), range_end: Buffer.from(`${this.prefix}~`) };
     const { kvs } = await until('a read of the ledger', () => client.raw.kv.range(range));
     const stored = new Map(kvs.map((kv) => [kv.key.toString(), `${kv.value} ${kv.mod_revision}`]));
-    return this.acknowledged
-      .filter(({ key, revision }) => stored.get(key) !== `${key} ${revision}`)
-      .map(({ key }) => key);
+    return due.filter(({ key, revision }) => stored.get(key) !== `${key} ${revision}`).map(({ key }) => key);
   }
 
   /** Sees that writes still work, stops, and checks every acknowledged one on each of the members. */
