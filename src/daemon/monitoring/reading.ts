@@ -1,0 +1,71 @@
+import type { StatsFs } from 'node:fs';
+import { statfs } from 'node:fs/promises';
+import type { BackupFacts } from '../../cluster/backup-facts.js';
+import type { CertificateExpiry } from '../../cluster/certificate-expiry.js';
+import type { ProcessState } from '../../cluster/etcd-facts.js';
+import type { JournalFacts } from '../../cluster/journal-facts.js';
+import type { Membership } from '../../cluster/membership.js';
+import type { Probe } from '../../cluster/report.js';
+import type { Status } from '../../cluster/status-shape.js';
+import { quotaBytesOf } from '../../etcd/settings.js';
+import { within } from '../../runtime/clock.js';
+import type { Foundations } from '../foundations.js';
+import type { Host } from '../host.js';
+
+/** What a daemon already knows. A scrape calls no peer, etcd or store, so it works in any outage. */
+export interface Reading {
+  nowMs: number;
+  certificates: CertificateExpiry[];
+  /** Absent while the daemon waits for its volume. */
+  host?: HostReading | undefined;
+  /** Only on the leader: its last pass. */
+  cluster?: { status: Status; atMs: number } | undefined;
+  /** Only on the daemon with the backup duty. */
+  backups?: BackupFacts | undefined;
+  journal?: JournalFacts | undefined;
+}
+
+export interface HostReading {
+  name: string;
+  leader: { name: string; term: number } | undefined;
+  membership: Membership | undefined;
+  process: ProcessState;
+  probe: Probe;
+  quotaBytes: number;
+  space: Pick<StatsFs, 'bsize' | 'blocks' | 'bavail'> | undefined;
+}
+
+const DISK_LIMIT_MS = 1000;
+
+export function reader(base: Foundations, currentHost: () => Host | undefined): () => Promise<Reading> {
+  const { clock, certificates, options } = base;
+  // A call to a hung disk holds one of Node's four file threads, so there is never a second.
+  let measuring: Promise<StatsFs | undefined> | undefined;
+
+  return async () => {
+    const host = currentHost();
+    const own = { nowMs: clock.wallMs(), certificates: certificates.expiries() };
+    if (!host) return own;
+    measuring ??= statfs(host.hostVolume.baseDir)
+      .catch(() => undefined)
+      .finally(() => (measuring = undefined));
+    const space = await within(clock, DISK_LIMIT_MS, measuring, () => undefined);
+    const { election, member } = host.node;
+    const { lastPass } = host;
+    return {
+      ...own,
+      host: {
+        name: host.self.name,
+        leader: election.leader(),
+        membership: member.membership,
+        process: host.etcd.state(),
+        probe: member.lastProbe,
+        quotaBytes: quotaBytesOf(options.tuning),
+        space,
+      },
+      cluster: lastPass?.status.term === election.leadingTerm() ? lastPass : undefined,
+      backups: host.duty.archivist.facts(),
+      journal: host.duty.archivist.journalFacts(),
+    };
+  };
+}
