@@ -54,6 +54,9 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   const changes = new ChangeLog(log, clock);
   let desk: FrontDesk | undefined;
   let host: Host | undefined;
+  const monitors = options.metricsPort
+    ? await (await import('./monitoring/listener.js')).listenForMonitors(base, () => host)
+    : undefined;
   let onVolumeKnown = (): void => {};
   /** Resolves once the volume is here, or is seen not to be. */
   const volumeKnown = new Promise<void>((resolve) => (onVolumeKnown = resolve));
@@ -110,6 +113,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
       await desk?.server.close();
       host?.mesh.close();
       store.close();
+      monitors?.close();
       systemd.close();
     },
   };

@@ -1,6 +1,7 @@
 import type { MemberUrls } from '../cluster/membership.js';
 import type { Observation } from '../cluster/observation.js';
 import type { HostFacts } from '../cluster/report.js';
+import type { Status } from '../cluster/status-shape.js';
 import type { Verdict } from '../cluster/verdict.js';
 import { Binaries } from '../etcd/binaries.js';
 import { killStrayScratch } from '../etcd/scratch.js';
@@ -26,6 +27,8 @@ export class Host {
   readonly mesh: Mesh;
   readonly node: ClusterNode;
   readonly duty: BackupDutyHolder;
+  /** What this daemon last saw as the leader, which it may no longer be. */
+  lastPass: { status: Status; atMs: number } | undefined;
 
   constructor(
     readonly base: Foundations,
@@ -147,7 +150,8 @@ export class Host {
   #passed(cluster: Observation, verdict: Verdict): void {
     this.duty.remember(cluster);
     this.duty.review();
-    const { health, summary, waitingFor } = this.node.statusOf(cluster, verdict);
+    this.lastPass = { status: this.node.statusOf(cluster, verdict), atMs: cluster.nowMs };
+    const { health, summary, waitingFor } = this.lastPass.status;
     this.base.onState(`leading; ${health}: ${waitingFor || summary}`);
   }
 }

@@ -61,6 +61,8 @@ export interface DaemonOptions {
 
   /** 0 turns the metrics and health port off. */
   metricsPort: number;
+  /** Undefined for every address. */
+  metricsAddress: string | undefined;
   /** Where the daemon tells `etcd-manager-ctl` on the same host how to reach it. */
   runtimeDir: string;
   logFormat: 'text' | 'json';

@@ -6,6 +6,7 @@ import {
   type ResourceRecordSet,
   Route53Client,
 } from '@aws-sdk/client-route-53';
+import { withAttemptsTold } from '../runtime/aws-attempts.js';
 import { call, clientSettings } from '../volumes/aws/calls.js';
 
 /** Short, because a member that moves keeps its name. */
@@ -37,7 +38,8 @@ export async function isPublished(env: Env, record: NameRecord, signal: AbortSig
 }
 
 function connect(env: Env): Route53Client {
-  return new Route53Client(clientSettings(env, 'ROUTE_53', env.AWS_REGION || 'us-east-1'));
+  const settings = clientSettings(env, 'ROUTE_53', env.AWS_REGION || 'us-east-1');
+  return withAttemptsTold('route53', new Route53Client(settings));
 }
 
 async function changesDue(

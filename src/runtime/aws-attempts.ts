@@ -20,7 +20,8 @@ interface AwsClient {
 }
 
 export const AWS_DENIED = /^(UnauthorizedOperation|AccessDenied(Exception)?)$/;
-export const AWS_THROTTLED = /^(RequestLimitExceeded|Throttling(Exception)?|PriorRequestNotComplete|SlowDown)$/;
+export const AWS_THROTTLED =
+  /^(RequestLimitExceeded|Throttling(Exception)?|PriorRequestNotComplete|SlowDown)$/;
 
 const attempts = channel('etcd-manager:aws-attempt');
 

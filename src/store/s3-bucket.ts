@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { S3Client } from '@aws-sdk/client-s3';
 import { MetadataService } from '@aws-sdk/ec2-metadata-service';
+import { withAttemptsTold } from '../runtime/aws-attempts.js';
 import { systemClock } from '../runtime/clock.js';
 import { formatDuration } from '../runtime/duration.js';
 import { locationOf } from './keys.js';
@@ -100,20 +101,20 @@ export class S3Bucket {
 
   #client(region: string): S3Client {
     const { endpoint, credentials, dualStack } = this.settings;
-    const client =
-      this.#clients.get(region) ??
-      new S3Client({
-        region,
-        endpoint,
-        credentials: credentials && { ...credentials },
-        forcePathStyle: endpoint !== undefined,
-        useDualstackEndpoint: dualStack,
-        // Bodies carry Content-MD5 instead, which locked buckets accept and every S3 look-alike knows.
-        requestChecksumCalculation: 'WHEN_REQUIRED',
-        responseChecksumValidation: 'WHEN_REQUIRED',
-        requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS },
-      });
-    this.#clients.set(region, client);
+    const known = this.#clients.get(region);
+    if (known) return known;
+    const client = new S3Client({
+      region,
+      endpoint,
+      credentials: credentials && { ...credentials },
+      forcePathStyle: endpoint !== undefined,
+      useDualstackEndpoint: dualStack,
+      // Bodies carry Content-MD5 instead, which locked buckets accept and every S3 look-alike knows.
+      requestChecksumCalculation: 'WHEN_REQUIRED',
+      responseChecksumValidation: 'WHEN_REQUIRED',
+      requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS },
+    });
+    this.#clients.set(region, withAttemptsTold('s3', client));
     return client;
   }
 }

@@ -136,8 +136,10 @@ const OF_THE_LEADER = [
 
 const OF_THE_BACKUP_DUTY = [
   backups('backup_interval_seconds', 'How often a backup is due.', (b) => seconds(b.intervalMs)),
-  backups('backup_last_success_timestamp_seconds', 'When the newest good backup was taken; 0 if never.', (b) =>
-    seconds(b.newest?.takenMs ?? 0),
+  backups(
+    'backup_last_success_timestamp_seconds',
+    'When the newest good backup was taken; 0 if never.',
+    (b) => seconds(b.newest?.takenMs ?? 0),
   ),
   backups('backup_size_bytes', "The newest backup's size in the store.", (b) => b.newest?.sizeBytes),
   backups('backup_keys', 'How many keys it holds.', (b) => b.newest?.keyCount),

@@ -32,12 +32,19 @@ export async function listenForMonitors(
     const host = currentHost();
     if (!host) return [503, 'this daemon has no volume yet\n'];
     const probe = await probeEtcd(host.etcd);
-    const reason = whyNotReady({ membership: host.node.member.membership, process: host.etcd.state(), probe });
+    const reason = whyNotReady({
+      membership: host.node.member.membership,
+      process: host.etcd.state(),
+      probe,
+    });
     return reason ? [503, `${reason}\n`] : [200, 'ok\n'];
   }
 
   const pages = new Map<string | undefined, () => Promise<Answer>>([
-    ['/metrics', sharedRun(async () => [200, await metrics.text(await read()), metrics.registry.contentType])],
+    [
+      '/metrics',
+      sharedRun(async () => [200, await metrics.text(await read()), metrics.registry.contentType]),
+    ],
     ['/healthz', () => Promise.resolve([200, 'ok\n'])],
     ['/readyz', sharedRun(readiness)],
   ]);

@@ -97,6 +97,7 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
           },
 
     metricsPort: values['etcd-manager-metrics-port'],
+    metricsAddress: values['metrics-address'],
     runtimeDir: values['runtime-dir'] ?? defaultRuntimeDir(env),
     logFormat: values['log-format'],
     logLevel: values['log-level'],

@@ -129,6 +129,7 @@ const daemon = {
     '0',
     'Serves metrics and health; 0 for none.',
   ),
+  'metrics-address': optional(listenAddress, 'The address that this port is on. Default: all.'),
   'runtime-dir': optional(
     DIR,
     'Where etcd-manager-ctl on this host finds the daemon. Default: /run/etcd-manager for root, else a private directory.',

@@ -1,7 +1,5 @@
+import { AWS_DENIED, AWS_THROTTLED } from '../../runtime/aws-attempts.js';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
-
-const DENIED = /^(UnauthorizedOperation|AccessDenied(Exception)?)$/;
-const THROTTLED = /^(RequestLimitExceeded|Throttling(Exception)?|PriorRequestNotComplete)$/;
 
 interface ClientSettings {
   region: string;
@@ -44,13 +42,14 @@ export async function call<T>(action: string, reply: Promise<T>): Promise<T> {
     return await reply;
   } catch (cause) {
     const { name, $metadata } = cause as Error & { $metadata?: { httpStatusCode?: number } };
-    if (DENIED.test(name)) {
+    if (AWS_DENIED.test(name)) {
       throw new ManagerError('denied', `AWS refused ${action}`, {
         hint: `allow ${action} in the instance's IAM role`,
         cause,
       });
     }
-    if (THROTTLED.test(name)) throw new ManagerError('unavailable', `AWS is throttling ${action}`, { cause });
+    if (AWS_THROTTLED.test(name))
+      throw new ManagerError('unavailable', `AWS is throttling ${action}`, { cause });
     if (name === 'CredentialsProviderError') {
       throw new ManagerError('denied', `there are no AWS credentials for ${action}`, {
         hint: 'give the instance an IAM role through an instance profile',

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { EC2Client } from '@aws-sdk/client-ec2';
 import { MetadataService } from '@aws-sdk/ec2-metadata-service';
+import { withAttemptsTold } from '../../runtime/aws-attempts.js';
 import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
 import { clientSettings } from './calls.js';
 
@@ -39,7 +40,8 @@ async function identify(env: Record<string, string | undefined>): Promise<Instan
     }),
   ]);
   if (!isIP(address)) throw new ManagerError('failed', 'the instance metadata service gave no IP address');
-  return { id, zone, address, metadata, ec2: new EC2Client(clientSettings(env, 'EC2', region)) };
+  const ec2 = withAttemptsTold('ec2', new EC2Client(clientSettings(env, 'EC2', region)));
+  return { id, zone, address, metadata, ec2 };
 }
 
 async function readMetadata(env: Record<string, string | undefined>, path: string): Promise<string> {
