@@ -155,6 +155,11 @@ export class Archivist {
     });
   }
 
+  /** Runs the task once no backup is being taken here, and starts none meanwhile. */
+  betweenBackups<T>(task: () => Promise<T>): Promise<T> {
+    return this.#backups.run(task);
+  }
+
   /** Proves the named backup, or else the newest good one. It needs no duty. */
   drillNow(name?: string, { onProgress, signal }: JobOptions = {}): Promise<Proof> {
     const { store, binaries, tuning, workDir, clock, log } = this.options;

@@ -29,7 +29,7 @@ export const etcdStatusSchema = z.object({
   dbSizeBytes: z.number(),
   /** 3.3 does not report this, and gives `dbSizeBytes` in its place. */
   dbInUseBytes: z.number(),
-  /** The alarms that stand in the cluster. 3.3 does not report them here. */
+  /** The alarms that stand in the cluster. 3.3 does not report them here, so a probe asks it apart. */
   alarms: z.array(etcdAlarmSchema),
 });
 export type EtcdStatus = z.infer<typeof etcdStatusSchema>;

@@ -4,6 +4,7 @@ import { countOf, listOf } from './phrases.js';
 import { voterNames } from './record.js';
 import type { Roster } from './roster.js';
 import { specProblem, type ClusterSpec } from './spec.js';
+import { upkeepWarnings } from './upkeep/status.js';
 
 export type Health = 'healthy' | 'degraded' | 'unavailable';
 
@@ -20,8 +21,9 @@ export function assess(
   spec: ClusterSpec | undefined,
 ): Assessment {
   const archive = archiveWarnings(archiveOf(cluster));
-  const concerns = [...memberConcerns(roster, spec), ...controlConcerns(cluster), ...archive.concerns];
-  const notices = [...archive.notices, ...noticesOf(cluster, spec)];
+  const upkeep = upkeepWarnings(cluster, roster);
+  const concerns = [...upkeep.concerns, ...memberConcerns(roster, spec), ...controlConcerns(cluster), ...archive.concerns];
+  const notices = [...upkeep.notices, ...archive.notices, ...noticesOf(cluster, spec)];
   const isOpen = roster?.voters.some(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
   );

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { bigintText } from '../runtime/json.js';
 import { membershipSchema } from './membership.js';
+import { upkeepOrderSchemas } from './upkeep/orders.js';
 
 /** The ids in etcd's member list as the leader saw it. With any other list the order is void. */
 const memberIds = z.array(bigintText);
@@ -21,6 +22,7 @@ export const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('restart'), others: z.array(z.string()), etcdVersion: z.string().optional() }),
   /** For the daemon beside the etcd leader. */
   z.object({ kind: z.literal('move-leader'), to: bigintText }),
+  ...upkeepOrderSchemas,
 ]);
 export type Order = z.infer<typeof orderSchema>;
 

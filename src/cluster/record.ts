@@ -4,6 +4,7 @@ import { tokenSchema } from './membership.js';
 import { outcomeSchema } from './operation-fields.js';
 import { operationSchema } from './operation.js';
 import { clusterSpecSchema } from './spec.js';
+import { upkeepRecordFields } from './upkeep/state.js';
 
 export const RECORD_FORMAT = 1;
 
@@ -46,6 +47,7 @@ export const recordSchema = z.object({
   failedJoins: z.array(
     z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),
   ),
+  ...upkeepRecordFields,
   history: z.array(historyEntrySchema),
 });
 export type ClusterRecord = z.infer<typeof recordSchema>;

@@ -5,6 +5,7 @@ import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-f
 import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
 import { positionSchema } from './record.js';
+import { upkeepFactFields } from './upkeep/facts.js';
 
 export const diskSchema = z.discriminatedUnion('holds', [
   z.object({
@@ -64,6 +65,7 @@ export const hostFactsSchema = z.object({
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
   journal: journalFactsSchema.optional(),
+  ...upkeepFactFields,
 });
 export type HostFacts = z.infer<typeof hostFactsSchema>;
 

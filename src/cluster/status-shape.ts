@@ -5,6 +5,7 @@ import type { OperationSummary } from './operation.js';
 import type { Outcome } from './operation-fields.js';
 import type { PendingChore } from './rolling/chore.js';
 import type { ClusterSpec } from './spec.js';
+import type { HashCheckStatus, MemberUpkeepStatus } from './upkeep/status.js';
 
 export interface Status {
   clusterName: string;
@@ -26,10 +27,11 @@ export interface Status {
   pending: PendingChore[];
   backups: BackupStatus | undefined;
   journal: JournalStatus | undefined;
+  hashCheck: HashCheckStatus | undefined;
   lastOutcome: (Omit<Outcome, 'finishedMs'> & { finished: string }) | undefined;
 }
 
-export interface MemberStatus {
+export interface MemberStatus extends MemberUpkeepStatus {
   name: string;
   role: 'voter' | 'learner' | 'none';
   healthy: boolean;

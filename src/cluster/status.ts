@@ -11,6 +11,7 @@ import { tokenOf } from './report.js';
 import { pendingChores } from './rolling/chores.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
+import { hashCheckStatus, memberUpkeepStatus } from './upkeep/status.js';
 import { wait, type Verdict } from './verdict.js';
 
 /** What people and programs are told: the same observation and verdict that the leader acts on. */
@@ -43,6 +44,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     pending: pendingChores(cluster, shown),
     backups: archive && backupStatus(archive),
     journal: archive && journalStatus(archive),
+    hashCheck: record && hashCheckStatus(record),
     lastOutcome: outcome && { ...outcome, finished: timeOf(outcome.finishedMs) },
   };
 }
@@ -105,6 +107,7 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
     clientUrls: report?.urls.client ?? [],
     canStop: cannotStopReason === '',
     cannotStopReason,
+    ...memberUpkeepStatus(report),
   };
 }
 

@@ -91,6 +91,13 @@ export class Supervisor {
     });
   }
 
+  /** Brings `settingsStale` up to date at once. */
+  checkSettings(): Promise<void> {
+    return this.#serial.run(async () => {
+      if (this.#process) this.#update({ settingsStale: await this.#isStale(this.#process) });
+    });
+  }
+
   /** Resolves once no etcd of this volume is left, including one that an earlier daemon started. */
   stop({ graceMs }: { graceMs: number }): Promise<void> {
     return this.#serial.run(async () => {

@@ -13,6 +13,11 @@ export type MemberClient = Pick<
   | 'promoteMember'
   | 'updateMember'
   | 'moveLeader'
+  | 'alarms'
+  | 'disarm'
+  | 'compact'
+  | 'defragment'
+  | 'hashKv'
 >;
 
 /** This host's etcd, as a seam that the simulator replaces. */

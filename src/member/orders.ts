@@ -8,6 +8,7 @@ import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
 import type { Tenant } from './tenant.js';
+import { carryOutUpkeep } from './upkeep-orders.js';
 
 /** What carrying out an order may use. */
 export interface OrderContext {
@@ -52,6 +53,13 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       await confirmOthersServe(order.others, context.peers);
       await tenant.handOver();
       return tenant.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
+    case 'defragment':
+    case 'compact':
+    case 'hash':
+    case 'disarm':
+    case 'renew-certificates':
+    case 'rotate-ca':
+      return carryOutUpkeep(order, context);
     case 'move-leader':
       return etcd.client()?.moveLeader(order.to, CHANGE);
   }

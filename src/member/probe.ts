@@ -20,6 +20,7 @@ export async function probeEtcd(etcd: LocalEtcd): Promise<Probe> {
     probe.members = await client.members(CALL);
     probe.serving = revision !== undefined;
     status.revision = revision ?? status.revision;
+    if (probe.serving && status.version.startsWith('3.3.')) status.alarms = await client.alarms(CALL);
   } catch (error) {
     probe.error = messageOf(error);
   }

@@ -84,6 +84,10 @@ export class SupervisedEtcd implements LocalEtcd {
     return this.#supervisor.state();
   }
 
+  checkSettings(): Promise<void> {
+    return this.#supervisor.checkSettings();
+  }
+
   untilListening(atMostMs: number): Promise<void> {
     return this.#supervisor.untilListening(atMostMs);
   }

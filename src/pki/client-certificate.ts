@@ -1,8 +1,9 @@
 import { ManagerError } from '../runtime/errors.js';
-import { CLIENTS_CA, loadAuthority, MANAGER_CA } from './authority.js';
+import { CLIENTS_CA, MANAGER_CA } from './authority.js';
 import { issue } from './issue.js';
 import { type Credentials, keyPem, newRsaKey } from './pem.js';
 import { ADMIN_ORGANIZATION, roleOf, VIEWER_ORGANIZATION } from './roles.js';
+import { loadLastingAuthority } from './successor.js';
 
 const ROLES = {
   admin: { ca: MANAGER_CA, organization: ADMIN_ORGANIZATION },
@@ -33,7 +34,7 @@ export async function issueClientCertificate(request: {
     });
   }
   const lifetime = { nowMs: Date.now(), validityMs: request.validityMs };
-  const authority = await loadAuthority(request.pkiDir, ca, lifetime.nowMs);
+  const authority = await loadLastingAuthority(request.pkiDir, ca, lifetime.nowMs);
   const key = await newRsaKey();
   const { pem, notAfterMs } = issue(
     authority,

@@ -1,10 +1,12 @@
 import { stat } from 'node:fs/promises';
 import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
+import type { AuthorityFacts } from '../cluster/upkeep/facts.js';
 import type { TlsFiles } from '../etcd/launch.js';
 import { type Clock, sleep } from '../runtime/clock.js';
 import { explain, hasCode, messageOf } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
+import { authorityFacts, type HeldAuthority } from './authority-facts.js';
 import { type Authority, CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from './authority.js';
 import { type EtcdCertificateRequest, etcdTlsFiles, writeEtcdCertificates } from './etcd-certificates.js';
 import {
@@ -27,6 +29,7 @@ import {
 } from './own-certificates.js';
 import type { Credentials } from './pem.js';
 import { serverNameOf } from './roles.js';
+import { readSuccessor } from './successor.js';
 
 export { ANY_DAEMON_NAME, serverNameOf } from './roles.js';
 
@@ -59,6 +62,8 @@ export class DaemonCertificates {
     private readonly options: CertificateOptions,
     private authorities: Authorities,
     private watched: Watched[],
+    /** The CAs as they were when everything was last issued without a failure. */
+    private applied: HeldAuthority[],
   ) {
     this.#keys = new LeafKeys(!options.etcdInsecure);
     this.#changes = new ChangeLog(options.log, options.clock);
@@ -67,7 +72,8 @@ export class DaemonCertificates {
   /** Loads the CAs that the options need, and refuses any that cannot sign. */
   static async open(options: CertificateOptions): Promise<DaemonCertificates> {
     const watched = await Promise.all(options.watchCerts.map(readWatched));
-    return new DaemonCertificates(options, await loadAuthorities(options), watched);
+    const authorities = await loadAuthorities(options);
+    return new DaemonCertificates(options, authorities, watched, await withSuccessors(options, authorities));
   }
 
   /** Issues the daemon's own certificates. Call it first, and again once the name is known. */
@@ -101,6 +107,15 @@ export class DaemonCertificates {
     ];
   }
 
+  authorityFacts(): AuthorityFacts[] {
+    return this.applied.map((held) => authorityFacts(held, this.watched));
+  }
+
+  /** Reads the `--watch-cert` files again. */
+  async rereadWatched(): Promise<void> {
+    this.watched = await Promise.all(this.options.watchCerts.map(readWatched));
+  }
+
   /**
    * Reads the CAs again and reissues everything. One failure holds up nothing else, and is thrown at
    * the end: in particular, a CA file that has gone bad does not stop the CA in memory from signing.
@@ -110,25 +125,26 @@ export class DaemonCertificates {
       const failures: unknown[] = [];
       const note = (error: unknown): void => void failures.push(error);
       this.authorities = (await loadAuthorities(this.options).catch(note)) ?? this.authorities;
-      this.watched = await Promise.all(this.options.watchCerts.map(readWatched));
+      await this.rereadWatched();
       for (const { request } of [...this.#members.values()]) {
         if (await isGone(request.dir)) this.#members.delete(request.dir);
         else await this.#issueMember(request).catch(note);
       }
       if (this.#current) await this.#issueOwn(this.#current.identity).catch(note);
       if (failures.length > 0) throw failures[0];
+      this.applied = await withSuccessors(this.options, this.authorities);
     });
   }
 
   /** Renews at half of the lifetime until the signal aborts. It never rejects. */
   async keepFresh(signal: AbortSignal): Promise<void> {
-    const { clock, log, validityMs, watchCerts } = this.options;
+    const { clock, log, validityMs } = this.options;
     const checkMs = Math.max(SHORTEST_CHECK_MS, Math.min(LONGEST_CHECK_MS, validityMs / 10));
     let failed = false;
     for (;;) {
       await sleep(clock, checkMs, signal);
       if (signal.aborted) return;
-      this.watched = await Promise.all(watchCerts.map(readWatched));
+      await this.rereadWatched();
       const nowMs = clock.wallMs();
       if (!failed && this.#issued().every(([, issued]) => renewalDueMs(issued, nowMs) > nowMs)) continue;
       try {
@@ -208,6 +224,20 @@ async function loadAuthorities({
     peers: etcdInsecure ? undefined : await loadAuthority(pkiDir, PEERS_CA, nowMs),
     clients: etcdInsecure ? undefined : await loadAuthority(pkiDir, CLIENTS_CA, nowMs),
   };
+}
+
+/** An unreadable successor is no reason to stop: the rotation's next order reports it. */
+async function withSuccessors({ pkiDir }: CertificateOptions, loaded: Authorities): Promise<HeldAuthority[]> {
+  const named = [
+    [MANAGER_CA, loaded.manager],
+    [PEERS_CA, loaded.peers],
+    [CLIENTS_CA, loaded.clients],
+  ] as const;
+  const held: HeldAuthority[] = [];
+  for (const [name, authority] of named) {
+    if (authority) held.push({ name, authority, next: await readSuccessor(pkiDir, name).catch(() => undefined) });
+  }
+  return held;
 }
 
 function isGone(dir: string): Promise<boolean> {

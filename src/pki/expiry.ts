@@ -1,3 +1,4 @@
+import type { X509Certificate } from 'node:crypto';
 import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Authority } from './authority.js';
@@ -5,12 +6,12 @@ import type { Issued } from './issue.js';
 import { readCertificates } from './pem.js';
 import { CA_WARNING_MS, CLIENT_WARNING_MS, type Validity, validityOf, validityProblem } from './validity.js';
 
-export type Watched = { path: string } & ({ validity: Validity } | { failure: string });
+export type Watched = { path: string } & ({ leaf: X509Certificate; validity: Validity } | { failure: string });
 
 export async function readWatched(path: string): Promise<Watched> {
   try {
     const [leaf] = await readCertificates(path);
-    return { path, validity: validityOf(leaf) };
+    return { path, leaf, validity: validityOf(leaf) };
   } catch (error) {
     return { path, failure: messageOf(error) };
   }
@@ -28,7 +29,7 @@ export function authorityExpiry(
   const validity = validityOf(signer);
   const expiry: CertificateExpiry = { path: certFile, kind: 'ca', notAfterMs: validity.notAfterMs };
   const problem = validityProblem(validity, nowMs, CA_WARNING_MS);
-  if (problem) return { ...expiry, warning: `the CA ${certFile} ${problem}; replace it on every host` };
+  if (problem) return { ...expiry, warning: `the CA ${certFile} ${problem}; replace it with \`etcd-manager-ctl certs rotate-ca\`` };
   // Clients may still hold certificates from another CA of the bundle. Once that has ended, it is too late to warn.
   const other = certificates
     .filter((entry) => !entry.publicKey.equals(signer.publicKey))

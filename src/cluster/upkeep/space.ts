@@ -1,0 +1,90 @@
+import prettyBytes from 'pretty-bytes';
+import type { Report } from '../report.js';
+import type { Roster } from '../roster.js';
+
+/** Shares of the quota. Status warns from the first, and an alarm is cleared only below the second. */
+export const NEAR_QUOTA = 0.8;
+export const ROOM_BELOW = 0.9;
+/** etcd allocates its log in files of this size. */
+const LOG_FILE_BYTES = 64e6;
+const LOW_DISK = 0.1;
+
+/** A member's database beside its limits. */
+export interface Usage {
+  name: string;
+  sizeBytes: number;
+  inUseBytes: number;
+  quotaBytes: number;
+  thresholdBytes: number;
+  disk: { sizeBytes: number; freeBytes: number } | undefined;
+}
+
+export function usageOf(report: Report | undefined): Usage | undefined {
+  const status = report?.probe.status;
+  const space = report?.host.space;
+  if (!status || !space) return undefined;
+  return {
+    name: report.name,
+    sizeBytes: status.dbSizeBytes,
+    inUseBytes: status.dbInUseBytes,
+    quotaBytes: space.quotaBytes,
+    thresholdBytes: space.defragThresholdBytes,
+    disk: space.disk,
+  };
+}
+
+/** Of the voters that say. */
+export function usagesOf(roster: Roster): Usage[] {
+  return roster.voters.flatMap(({ report }) => usageOf(report) ?? []);
+}
+
+export function wasteOf({ sizeBytes, inUseBytes }: Usage): number {
+  return sizeBytes - inUseBytes;
+}
+
+export function isNearQuota({ sizeBytes, quotaBytes }: Usage): boolean {
+  return sizeBytes >= quotaBytes * NEAR_QUOTA;
+}
+
+export function hasRoom({ sizeBytes, quotaBytes }: Usage): boolean {
+  return sizeBytes < quotaBytes * ROOM_BELOW;
+}
+
+/** Defragmenting writes a second copy of the live data, and etcd dies if the disk fills meanwhile. */
+export function diskShortage({ name, inUseBytes, disk }: Usage): string | undefined {
+  const neededBytes = inUseBytes + LOG_FILE_BYTES;
+  if (!disk || disk.freeBytes >= neededBytes) return undefined;
+  return `defragmenting ${name} needs ${prettyBytes(neededBytes)} of disk, and it has ${prettyBytes(disk.freeBytes)} free`;
+}
+
+/** One warning for the quota, from the fullest member, and one for each disk that is filling. */
+export function spaceWarnings(roster: Roster): string[] {
+  const usages = usagesOf(roster);
+  const [fullest] = usages.filter(isNearQuota).sort((a, b) => shareOf(b) - shareOf(a));
+  return [...(fullest ? [quotaWarning(fullest)] : []), ...usages.filter(isDiskLow).map(diskWarning)];
+}
+
+export function fullnessOf(usage: Usage): string {
+  const { name, sizeBytes, quotaBytes } = usage;
+  const percent = Math.floor(shareOf(usage) * 100);
+  return `${name}'s database is ${prettyBytes(sizeBytes)}, ${percent}% of its ${prettyBytes(quotaBytes)} quota`;
+}
+
+function shareOf({ sizeBytes, quotaBytes }: Usage): number {
+  return sizeBytes / quotaBytes;
+}
+
+function quotaWarning(usage: Usage): string {
+  return `${fullnessOf(usage)}, at which etcd refuses writes; delete keys, run \`etcd-manager-ctl defrag --compact\` or raise --quota-backend-bytes`;
+}
+
+/** A tenth of a large disk may be far more than etcd could ever use. */
+function isDiskLow(usage: Usage): boolean {
+  const { disk, quotaBytes } = usage;
+  if (!disk) return false;
+  return disk.freeBytes < Math.min(disk.sizeBytes * LOW_DISK, 2 * quotaBytes) || Boolean(diskShortage(usage));
+}
+
+function diskWarning({ name, disk }: Usage): string {
+  return `${name}'s disk has only ${prettyBytes(disk?.freeBytes ?? 0)} free, and etcd stops when it is full; enlarge the volume, or empty data-trashcan on it`;
+}

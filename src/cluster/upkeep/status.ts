@@ -1,0 +1,76 @@
+import type { CertificateExpiry } from '../certificate-expiry.js';
+import type { Observation } from '../observation.js';
+import { listOf, timeOf } from '../phrases.js';
+import type { ClusterRecord } from '../record.js';
+import type { Report } from '../report.js';
+import type { Roster } from '../roster.js';
+import { spaceWarnings } from './space.js';
+import { hashStateOf, spaceStateOf, type Finding } from './state.js';
+
+export interface MemberUpkeepStatus {
+  quotaBytes: number;
+  diskSizeBytes: number;
+  diskFreeBytes: number;
+  caExpiry: string;
+  clientCertificateExpiry: string;
+}
+
+export interface HashCheckStatus {
+  time: string;
+  revision: bigint;
+  result: Finding['result'];
+  members: string[];
+}
+
+/** A compaction that lands between two members' hashes spoils one comparison, but hardly this many. */
+export const INCONCLUSIVE_TRIES = 3;
+
+export function memberUpkeepStatus(report: Report | undefined): MemberUpkeepStatus {
+  const firstEnd = (wanted: CertificateExpiry['kind']): string => {
+    const ends = (report?.host.certificates ?? [])
+      .filter(({ kind, notAfterMs }) => kind === wanted && notAfterMs > 0)
+      .map(({ notAfterMs }) => notAfterMs);
+    return ends.length > 0 ? timeOf(Math.min(...ends)) : '';
+  };
+  const space = report?.host.space;
+  return {
+    quotaBytes: space?.quotaBytes ?? 0,
+    diskSizeBytes: space?.disk?.sizeBytes ?? 0,
+    diskFreeBytes: space?.disk?.freeBytes ?? 0,
+    caExpiry: firstEnd('ca'),
+    clientCertificateExpiry: firstEnd('client'),
+  };
+}
+
+export function hashCheckStatus(record: ClusterRecord): HashCheckStatus | undefined {
+  const { last } = hashStateOf(record);
+  if (!last) return undefined;
+  const { atMs, revision, result, members } = last;
+  return { time: timeOf(atMs), revision, result, members: members.map(({ name }) => name) };
+}
+
+/** Those that the last comparison named and that are members still. */
+export function suspectsOf(finding: Finding | undefined, roster: Roster): Roster['members'] {
+  return roster.members.filter((member) => finding?.members.some(({ id }) => id === member.id));
+}
+
+/** Concerns make the cluster degraded; notices only show. */
+export function upkeepWarnings(
+  { record }: Observation,
+  roster: Roster | undefined,
+): { concerns: string[]; notices: string[] } {
+  if (!record || !roster) return { concerns: [], notices: [] };
+  const concerns: string[] = [];
+  const notices = spaceWarnings(roster);
+  const failure = spaceStateOf(record).last?.error;
+  if (failure) notices.push(`the last defragmentation failed: ${failure}`);
+  const { last } = hashStateOf(record);
+  const suspects = listOf(suspectsOf(last, roster));
+  if (last?.result === 'differ' && suspects)
+    concerns.push(`the data on ${suspects} differs from the majority's at revision ${last.revision}`);
+  if (last?.result === 'split' && suspects)
+    concerns.push(`the data on ${suspects} differs at revision ${last.revision}, and no majority agrees`);
+  if (last?.result === 'inconclusive' && last.times >= INCONCLUSIVE_TRIES)
+    notices.push(`the members' data could not be compared: ${last.reason}`);
+  return { concerns, notices };
+}

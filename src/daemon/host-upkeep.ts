@@ -1,0 +1,86 @@
+import { statfs } from 'node:fs/promises';
+import * as z from 'zod';
+import type { Archivist } from '../backup/archivist.js';
+import type { HostFacts } from '../cluster/report.js';
+import type { RotationStep } from '../cluster/upkeep/orders.js';
+import { quotaBytesOf } from '../etcd/settings.js';
+import { DaemonServiceService as DAEMON } from '../generated/etcdmanager/v1/daemon.js';
+import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import type { UpkeepWork } from '../member/upkeep-orders.js';
+import { AUTHORITY_NAMES } from '../pki/authority.js';
+import { AuthorityRotation } from '../pki/rotation.js';
+import type { Mesh } from '../rpc/mesh.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { Foundations } from './foundations.js';
+
+export interface UpkeepParts {
+  base: Foundations;
+  baseDir: string;
+  etcd: SupervisedEtcd;
+  mesh: Mesh;
+  archivist: Archivist;
+}
+
+const FETCH_TIMEOUT_MS = 5000;
+
+/** The real disk and CA files behind upkeep's orders and facts. */
+export class HostUpkeep implements UpkeepWork {
+  /** A report that shows new CAs must also show that etcd has not loaded them. */
+  #settingsChecked: Promise<void> | undefined;
+
+  constructor(private readonly parts: UpkeepParts) {
+    parts.base.certificates.onRenewed(() => void (this.#settingsChecked = parts.etcd.checkSettings()));
+  }
+
+  async facts(): Promise<Pick<HostFacts, 'space' | 'hashIntervalMs' | 'authorities'>> {
+    const { options, certificates } = this.parts.base;
+    const authorities = certificates.authorityFacts();
+    const [stats] = await Promise.all([statfs(this.parts.baseDir).catch(() => undefined), this.#settingsChecked]);
+    return {
+      space: {
+        quotaBytes: quotaBytesOf(options.tuning),
+        disk: stats && { sizeBytes: stats.blocks * stats.bsize, freeBytes: stats.bavail * stats.bsize },
+        defragThresholdBytes: options.defragThresholdBytes,
+      },
+      hashIntervalMs: options.hashIntervalMs,
+      authorities,
+    };
+  }
+
+  betweenBackups<T>(task: () => Promise<T>): Promise<T> {
+    return this.parts.archivist.betweenBackups(task);
+  }
+
+  async renewCertificates(): Promise<void> {
+    await this.parts.base.certificates.renew();
+    this.parts.base.log.info('renewed the certificates');
+  }
+
+  async rotateAuthorities(rotationId: string, change: RotationStep): Promise<void> {
+    const { base, mesh } = this.parts;
+    if (change.step === 'make') {
+      await Promise.all(change.names.map((name) => this.#files(name).make(rotationId, change)));
+    } else if (change.step === 'abandon') {
+      for (const { name } of base.certificates.authorityFacts()) await this.#files(name).abandon();
+    } else {
+      for (const successor of change.successors) {
+        const fetch = async (): Promise<string> =>
+          (await mesh.call(change.from, DAEMON.fetchAuthority, successor, FETCH_TIMEOUT_MS)).pem;
+        await this.#files(successor.name).advance(change.step, successor.fingerprint, fetch);
+      }
+    }
+    await base.certificates.renew();
+  }
+
+  /** For another daemon, whose certificate shows that it holds the daemons' CA key already. */
+  exportAuthority(name: string, fingerprint: string): Promise<string> {
+    if (this.parts.base.options.insecure)
+      throw new ManagerError('refused', 'with --insecure, a CA key would travel in the clear');
+    return this.#files(name).export(fingerprint);
+  }
+
+  #files(name: string): AuthorityRotation {
+    const { options, clock } = this.parts.base;
+    return new AuthorityRotation(options.pkiDir, z.enum(AUTHORITY_NAMES).parse(name), clock.wallMs());
+  }
+}
