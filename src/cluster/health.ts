@@ -22,7 +22,12 @@ export function assess(
 ): Assessment {
   const archive = archiveWarnings(archiveOf(cluster));
   const upkeep = upkeepWarnings(cluster, roster);
-  const concerns = [...upkeep.concerns, ...memberConcerns(roster, spec), ...controlConcerns(cluster), ...archive.concerns];
+  const concerns = [
+    ...upkeep.concerns,
+    ...memberConcerns(roster, spec),
+    ...controlConcerns(cluster),
+    ...archive.concerns,
+  ];
   const notices = [...upkeep.notices, ...archive.notices, ...noticesOf(cluster, spec)];
   const isOpen = roster?.voters.some(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,

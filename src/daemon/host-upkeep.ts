@@ -35,7 +35,10 @@ export class HostUpkeep implements UpkeepWork {
   async facts(): Promise<Pick<HostFacts, 'space' | 'hashIntervalMs' | 'authorities'>> {
     const { options, certificates } = this.parts.base;
     const authorities = certificates.authorityFacts();
-    const [stats] = await Promise.all([statfs(this.parts.baseDir).catch(() => undefined), this.#settingsChecked]);
+    const [stats] = await Promise.all([
+      statfs(this.parts.baseDir).catch(() => undefined),
+      this.#settingsChecked,
+    ]);
     return {
       space: {
         quotaBytes: quotaBytesOf(options.tuning),

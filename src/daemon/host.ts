@@ -14,6 +14,7 @@ import type { HostVolume } from '../volumes/provider.js';
 import { BackupDutyHolder } from './backup-duty.js';
 import { ClusterNode } from './cluster-node.js';
 import type { Foundations } from './foundations.js';
+import { HostUpkeep } from './host-upkeep.js';
 import { Neighbours } from './neighbours.js';
 import type { DaemonOptions } from './options.js';
 
@@ -27,6 +28,7 @@ export class Host {
   readonly mesh: Mesh;
   readonly node: ClusterNode;
   readonly duty: BackupDutyHolder;
+  readonly upkeep: HostUpkeep;
   /** What this daemon last saw as the leader, which it may no longer be. */
   lastPass: { status: Status; atMs: number } | undefined;
 
@@ -84,6 +86,13 @@ export class Host {
       etcd: this.etcd,
       node: () => this.node,
     });
+    this.upkeep = new HostUpkeep({
+      base,
+      baseDir: this.volume.layout.baseDir,
+      etcd: this.etcd,
+      mesh: this.mesh,
+      archivist: this.duty.archivist,
+    });
     this.node = new ClusterNode({
       ...base,
       name,
@@ -99,6 +108,7 @@ export class Host {
       etcd: this.etcd,
       peers: this.mesh,
       work: {
+        upkeep: this.upkeep,
         backUp: async (step, { signal, progress }) =>
           (await this.duty.archivist.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress }))
             .name,
@@ -136,6 +146,7 @@ export class Host {
       warnings: [...platform.warnings(), ...this.neighbours.warnings()],
       backups: this.duty.archivist.facts(),
       journal: this.duty.archivist.journalFacts(),
+      ...(await this.upkeep.facts()),
     };
   }
 

@@ -30,6 +30,10 @@ export interface DaemonOptions {
   listenMetricsUrls: string[];
   etcdBinDir?: string | undefined;
   tuning: EtcdTuning;
+  /** 0 turns routine defragmentation off. */
+  defragThresholdBytes: number;
+  /** 0 turns the comparison of hashes off. */
+  hashIntervalMs: number;
   /** How long a healthy quorum must have missed a voter before a spare takes its place. */
   deadMemberGraceMs: number;
 

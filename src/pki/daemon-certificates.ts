@@ -235,7 +235,8 @@ async function withSuccessors({ pkiDir }: CertificateOptions, loaded: Authoritie
   ] as const;
   const held: HeldAuthority[] = [];
   for (const [name, authority] of named) {
-    if (authority) held.push({ name, authority, next: await readSuccessor(pkiDir, name).catch(() => undefined) });
+    if (authority)
+      held.push({ name, authority, next: await readSuccessor(pkiDir, name).catch(() => undefined) });
   }
   return held;
 }

@@ -6,7 +6,9 @@ import type { Issued } from './issue.js';
 import { readCertificates } from './pem.js';
 import { CA_WARNING_MS, CLIENT_WARNING_MS, type Validity, validityOf, validityProblem } from './validity.js';
 
-export type Watched = { path: string } & ({ leaf: X509Certificate; validity: Validity } | { failure: string });
+export type Watched = { path: string } & (
+  { leaf: X509Certificate; validity: Validity } | { failure: string }
+);
 
 export async function readWatched(path: string): Promise<Watched> {
   try {
@@ -29,7 +31,11 @@ export function authorityExpiry(
   const validity = validityOf(signer);
   const expiry: CertificateExpiry = { path: certFile, kind: 'ca', notAfterMs: validity.notAfterMs };
   const problem = validityProblem(validity, nowMs, CA_WARNING_MS);
-  if (problem) return { ...expiry, warning: `the CA ${certFile} ${problem}; replace it with \`etcd-manager-ctl certs rotate-ca\`` };
+  if (problem)
+    return {
+      ...expiry,
+      warning: `the CA ${certFile} ${problem}; replace it with \`etcd-manager-ctl certs rotate-ca\``,
+    };
   // Clients may still hold certificates from another CA of the bundle. Once that has ended, it is too late to warn.
   const other = certificates
     .filter((entry) => !entry.publicKey.equals(signer.publicKey))

@@ -74,7 +74,13 @@ export const upkeepRecordFields = {
   rotation: rotationSchema.optional(),
 };
 
-export function spaceStateOf({ epoch, space }: { epoch: number; space?: SpaceState | undefined }): SpaceState {
+export function spaceStateOf({
+  epoch,
+  space,
+}: {
+  epoch: number;
+  space?: SpaceState | undefined;
+}): SpaceState {
   return space?.epoch === epoch ? space : { epoch };
 }
 

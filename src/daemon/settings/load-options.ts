@@ -70,6 +70,8 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
       compactionRetentionMs: values['auto-compaction-retention'],
       variables: etcdVariables(env),
     },
+    defragThresholdBytes: values['defrag-threshold'],
+    hashIntervalMs: values['hash-check-interval'],
     deadMemberGraceMs: values['dead-member-grace'],
 
     pkiDir: values['pki-dir'],

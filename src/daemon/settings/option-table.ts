@@ -74,6 +74,12 @@ const etcd = {
     hoursOrDuration,
     'How much history etcd keeps. A bare number is hours.',
   ),
+  'defrag-threshold': defaulted(
+    byteSize(0),
+    '100MiB',
+    'The least unused space that is worth defragmenting a member for; 0 for never.',
+  ),
+  'hash-check-interval': defaulted(duration(), '1h', "How often to compare the members' data; 0 for never."),
 };
 
 const certificates = {
