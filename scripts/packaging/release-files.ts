@@ -8,7 +8,16 @@ import { packFolder } from './archive.js';
 
 export const RELEASE_NAME = `etcd-manager-${RELEASE}-linux-${process.arch}`;
 
-const FROM_CHECKOUT = ['dist', 'docs', 'proto', 'systemd', 'CHANGELOG.md', 'LICENSE', 'README.md'];
+const FROM_CHECKOUT = [
+  'dist',
+  'docs',
+  'monitoring',
+  'proto',
+  'systemd',
+  'CHANGELOG.md',
+  'LICENSE',
+  'README.md',
+];
 
 /** Lays out all that a host with no Node needs, from the current build and the running Node. */
 export async function stageRelease(folder: string): Promise<void> {
