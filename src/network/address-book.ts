@@ -18,13 +18,15 @@ interface Entry {
   alternatives: PeerAddress[];
   contactMs: number;
   failing: boolean;
-  /** Where it last spoke from before it moved, and when it moved. */
-  left?: { endpoint: string; atMs: number };
+  /** Another address that has gone by this name, and when the two last met. */
+  other?: { endpoint: string; atMs: number };
   rival?: { endpoints: string[]; atMs: number };
 }
 
 /** A daemon that is still running repeats its address well within this. */
 const RIVAL_WINDOW_MS = 15_000;
+/** A leader and its followers are in touch several times within this. */
+const ALIVE_MS = 2000;
 const MOST_PEERS = 64;
 
 /** One address for each daemon's name: the freshest of what discovery, the daemon itself and its peers say. */
@@ -65,16 +67,23 @@ export class AddressBook {
     }
   }
 
-  /** The daemon itself has called from this address. */
+  /** The daemon itself has called from this address. It has moved only if the known address has fallen silent. */
   heard(address: PeerAddress): void {
     const known = this.#entries.get(address.name);
     const [from, to] = [known && endpointOf(known.address), endpointOf(address)];
     const nowMs = this.options.clock.monotonicMs();
     if (known && from && from !== to && known.contactMs > -Infinity) {
-      const hasReturned =
-        known.left?.endpoint === to && this.#ageMs(known.left.atMs) < RIVAL_WINDOW_MS && !known.failing;
-      if (hasReturned) known.rival = { endpoints: [from, to].sort(), atMs: nowMs };
-      known.left = { endpoint: from, atMs: nowMs };
+      const { other, failing, contactMs } = known;
+      const areBothAlive =
+        other?.endpoint === to &&
+        this.#ageMs(other.atMs) < RIVAL_WINDOW_MS &&
+        !failing &&
+        contactMs >= other.atMs;
+      if (areBothAlive) known.rival = { endpoints: [from, to].sort(), atMs: nowMs };
+      // A second daemon's blank disk would pass for proof that the member has lost its data.
+      const stays = !failing && this.#ageMs(contactMs) < ALIVE_MS;
+      known.other = { endpoint: stays ? to : from, atMs: nowMs };
+      if (stays) return;
     }
     this.#place(address);
     this.reached(address.name);
