@@ -115,7 +115,9 @@ export class Leader {
     );
     if (verdict.kind === 'act')
       return (await this.#act(cluster, fence, verdict)) && lastedMs === 0 ? 0 : againMs;
-    if (verdict.kind === 'wait') this.#changes.note('wait', 'info', `waiting: ${verdict.reason}`);
+    // A wait that comes with advice may never end without an operator.
+    if (verdict.kind === 'wait')
+      this.#changes.note('wait', verdict.advice.length > 0 ? 'warn' : 'info', `waiting: ${verdict.reason}`);
     else this.#changes.clear('wait', 'nothing is left to wait for');
     if (await actor.spread(cluster)) return SOONEST_MS;
     return verdict.kind === 'wait' ? againMs : IDLE_MS;

@@ -142,6 +142,7 @@ export class DaemonCertificates {
     const checkMs = Math.max(SHORTEST_CHECK_MS, Math.min(LONGEST_CHECK_MS, validityMs / 10));
     let failed = false;
     for (;;) {
+      this.#logWarnings();
       await sleep(clock, checkMs, signal);
       if (signal.aborted) return;
       await this.rereadWatched();
@@ -167,6 +168,14 @@ export class DaemonCertificates {
   onRenewed(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
+  }
+
+  /** For what only an operator can renew. */
+  #logWarnings(): void {
+    for (const { kind, path, warning } of this.expiries()) {
+      if (warning && kind !== 'issued') this.#changes.note(path, 'warn', warning);
+      else this.#changes.clear(path);
+    }
   }
 
   async #issueOwn(identity: Identity): Promise<void> {
