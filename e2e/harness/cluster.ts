@@ -1,17 +1,19 @@
 import { randomInt } from 'node:crypto';
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
 import { issueClientCertificate } from '../../src/pki/client-certificate.js';
 import { initAuthorities } from '../../src/pki/init.js';
 import { operatorCredentials } from '../../src/pki/operator-credentials.js';
+import { ownFile } from '../../src/pki/own-certificates.js';
+import { serverNameOf } from '../../src/pki/roles.js';
 import { toJson } from '../../src/runtime/json.js';
 import { writeSpec } from '../../src/store/control-files.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
 import { openStore } from '../../src/store/open.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../../test/parts/programs.js';
-import { TestHost } from './host.js';
+import { TestHost, type KeptChannels } from './host.js';
 import { CTL, run, type Ran } from './programs.js';
 import { PATIENCE_MS, until } from './until.js';
 import { Writer, type WriterOptions } from './writer.js';
@@ -32,6 +34,8 @@ export interface ClusterOptions {
   urlHost?: string;
   /** By default, loopback addresses that no other test has. */
   addresses?: string[];
+  /** Each daemon makes its own key, as at a real first boot. By default it finds one, which is quicker. */
+  firstBoot?: boolean;
 }
 
 type Credentials = { ca: Buffer; cert: Buffer; key: Buffer };
@@ -88,6 +92,8 @@ export class TestCluster {
     const cluster = new TestCluster(options);
     const { dir, admin, etcd } = await (authorities ??= makeAuthorities());
     cpSync(dir, cluster.pkiDir, { recursive: true });
+    for (const { name } of options.firstBoot ? [] : cluster.hosts)
+      writeFileSync(ownFile(cluster.pkiDir, serverNameOf(name), 'key'), etcd.key, { mode: 0o600 });
     mkdirSync(cluster.storeDir);
     cluster.adminCredentials = admin;
     cluster.etcdCredentials = etcd;
@@ -134,11 +140,11 @@ export class TestCluster {
   }
 
   /** From the first running daemon that answers. */
-  async status(): Promise<ClusterStatus> {
+  async status(kept?: KeptChannels): Promise<ClusterStatus> {
     let failure = new Error('no daemon is running');
     for (const host of this.hosts.filter(({ isUp }) => isUp)) {
       try {
-        return await host.status();
+        return await host.status({ kept });
       } catch (error) {
         failure = error;
       }
@@ -153,8 +159,9 @@ export class TestCluster {
     { timeoutMs = PATIENCE_MS, everyMs = 250 } = {},
   ): Promise<ClusterStatus> {
     let last: ClusterStatus | undefined;
+    const kept: KeptChannels = new Map();
     try {
-      return await until(what, async () => Boolean(await check((last = await this.status()))) && last, {
+      return await until(what, async () => Boolean(await check((last = await this.status(kept)))) && last, {
         timeoutMs,
         everyMs,
       });
@@ -163,6 +170,8 @@ export class TestCluster {
         `${error.message} (${error.cause?.message ?? 'no error'}); the last status was ${toJson(last, 1)}`,
         { cause: error },
       );
+    } finally {
+      for (const channel of kept.values()) channel.close();
     }
   }
 

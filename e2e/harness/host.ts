@@ -12,6 +12,8 @@ import { until } from './until.js';
 
 export const PORTS = { grpc: 3996, peer: 2380, client: 4001, quarantine: 3994 };
 
+export type KeptChannels = Map<TestHost, DaemonChannel>;
+
 /** One host: a real daemon, the etcd that it starts, and a directory for a disk. */
 export class TestHost {
   readonly dataDir: string;
@@ -130,12 +132,19 @@ export class TestHost {
     });
   }
 
-  async status({ local = false } = {}): Promise<ClusterStatus> {
-    const channel = this.channel();
+  /** Over a new connection, or over one that a caller who asks many times keeps and closes. */
+  async status({
+    local = false,
+    kept,
+  }: { local?: boolean; kept?: KeptChannels } = {}): Promise<ClusterStatus> {
+    const channel = kept?.get(this) ?? this.channel();
+    kept?.delete(this);
     try {
-      return await channel.call(StatusServiceService.getStatus, { local }, { timeoutMs: 15_000 });
+      const status = await channel.call(StatusServiceService.getStatus, { local }, { timeoutMs: 15_000 });
+      kept?.set(this, channel);
+      return status;
     } finally {
-      channel.close();
+      if (!kept?.has(this)) channel.close();
     }
   }
 

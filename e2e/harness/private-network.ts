@@ -36,7 +36,7 @@ export class PrivateNetwork {
     return `${this.prefix}${++this.#lastAddress}`;
   }
 
-  /** From its next start the host runs in new namespaces, at its `address`. With IPv6 it has no IPv4 at all. */
+  /** From its next start the host runs in new namespaces, at its `address`. With IPv6, only loopback has IPv4. */
   async place(host: TestHost): Promise<void> {
     const hostsFile = this.#hostsFile(host);
     writeFileSync(hostsFile, '127.0.0.1 localhost\n');
@@ -48,7 +48,6 @@ export class PrivateNetwork {
     await inside('mount', '-n', '--bind', hostsFile, '/etc/hosts');
     await inside('ip', 'address', 'add', ...onLink(host.address), 'dev', 'eth0');
     await inside('ip', 'link', 'set', 'eth0', 'up');
-    if (host.address.includes(':')) await inside('ip', 'address', 'del', '127.0.0.1/8', 'dev', 'lo');
     host.wrapper = ['nsenter', ...entry];
     host.flags.push(`--hosts-file=${hostsFile}`, '--etcd-address=0.0.0.0');
   }
