@@ -24,7 +24,7 @@ export interface PrefixCopy {
 export interface CopyPrefixOptions {
   /** Counts, and writes nothing. */
   dryRun?: boolean | undefined;
-  onProgress?: ((soFar: PrefixCopy) => void) | undefined;
+  onOverwrite?: ((key: Buffer) => unknown) | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -33,13 +33,9 @@ export async function copyPrefix(
   from: KeyView,
   to: EtcdClient,
   prefix: string | Buffer,
-  { dryRun, onProgress, signal }: CopyPrefixOptions = {},
+  { dryRun, onOverwrite, signal }: CopyPrefixOptions = {},
 ): Promise<PrefixCopy> {
-  if (prefix.length === 0) {
-    throw new ManagerError('usage', 'the prefix is empty', {
-      hint: 'leave it out to restore the whole cluster',
-    });
-  }
+  checkPrefix(prefix);
   const counts: PrefixCopy = { created: 0, overwritten: 0, unchanged: 0, liveOnly: 0 };
   let batch: KeyEntry[] = [];
   let batchBytes = 0;
@@ -56,7 +52,6 @@ export async function copyPrefix(
     written += batch.length;
     batch = [];
     batchBytes = 0;
-    onProgress?.({ ...counts });
   };
   for await (const change of compare({ client: to }, from, { prefix, signal })) {
     if (change.kind === 'removed') counts.liveOnly++;
@@ -67,10 +62,16 @@ export async function copyPrefix(
       batch.push(change.after);
       batchBytes += bytes;
       counts[change.kind === 'added' ? 'created' : 'overwritten']++;
+      if (change.kind === 'changed') onOverwrite?.(change.key);
     }
   }
   await flush();
   return counts;
+}
+
+export function checkPrefix(prefix: string | Buffer): void {
+  if (prefix.length > 0) return;
+  throw new ManagerError('usage', 'the prefix is empty', { hint: 'leave it out to restore the whole cluster' });
 }
 
 async function putAll(entries: KeyEntry[], from: EtcdClient, to: EtcdClient): Promise<void> {

@@ -12,11 +12,14 @@ import { openBackup } from './open-snapshot.js';
 import type { OpenBackupOptions, OpenSnapshot } from './open-snapshot.js';
 import { refuseCorruptAlarm } from './stage.js';
 
-/** Runs on the scratch etcd once the backup has passed. Its failure fails the drill, and does not blame the backup. */
+/**
+ * Runs on the scratch etcd once the backup has passed, and gives the revision that it proved, if any.
+ * Its failure fails the drill, and does not blame the backup.
+ */
 export type ReplayStep = (
   opened: OpenSnapshot & { backup: Backup },
   signal: AbortSignal | undefined,
-) => Promise<void>;
+) => Promise<bigint | undefined>;
 
 export interface DrillOptions extends OpenBackupOptions {
   replay?: ReplayStep | undefined;
@@ -28,6 +31,8 @@ export interface Proof {
   atMs: number;
   revision: bigint;
   keyCount: number;
+  /** The revision up to which the journal was replayed, and matched the cluster. */
+  replayedTo?: bigint | undefined;
   /** Why the result is not in the store, if it is not. */
   unrecorded?: string | undefined;
 }
@@ -50,8 +55,7 @@ export async function verifyBackup(options: DrillOptions): Promise<Proof> {
   try {
     const found = { ...(await examine(opened, signal).catch(blame)), atMs: clock.wallMs() };
     const unrecorded = await record(store, name, { passed: true, ...found }, { signal });
-    await options.replay?.(opened, signal);
-    return { name, ...found, unrecorded };
+    return { name, ...found, unrecorded, replayedTo: await options.replay?.(opened, signal) };
   } finally {
     await opened.close();
   }

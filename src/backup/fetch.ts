@@ -1,19 +1,15 @@
 import { createHash } from 'node:crypto';
-import { lstat } from 'node:fs/promises';
-import path from 'node:path';
 import type { EtcdTuning } from '../etcd/launch.js';
-import { syncDirectory } from '../runtime/durable-file.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { describeBackup, isLatestCandidate, newestBackup } from './catalog.js';
 import type { Backup } from './catalog.js';
-import { gunzip, parallelGzip } from './gzip.js';
+import { gunzip } from './gzip.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import { backupKey } from './names.js';
-import { SnapshotCheck } from './snapshot-check.js';
 import type { Progress } from './snapshot-check.js';
-import { writeSnapshotFile, writeWhole } from './snapshot-file.js';
+import { writeSnapshotFile } from './snapshot-file.js';
 import { checkSnapshotSize } from './snapshot-limit.js';
 import { untilStalled } from './stall.js';
 import { ETCD_OVERHEAD_BYTES } from './work-space.js';
@@ -21,14 +17,14 @@ import { ETCD_OVERHEAD_BYTES } from './work-space.js';
 interface ReadOptions {
   store: ObjectStore;
   name: string;
-  file: string;
   stallMs?: number | undefined;
-  /** Counts the snapshot's bytes, after unpacking. */
-  onProgress?: ((progress: Progress) => void) | undefined;
   signal?: AbortSignal | undefined;
 }
 
 export interface FetchOptions extends ReadOptions {
+  file: string;
+  /** Counts the snapshot's bytes, after unpacking. */
+  onProgress?: ((progress: Progress) => void) | undefined;
   /** Gives the quota. */
   tuning: EtcdTuning;
   /** How many copies of the database must fit beside `file`, itself included. Default 2: it and a data directory. */
@@ -57,29 +53,8 @@ export async function fetchBackup(
   });
 }
 
-/** Saves a backup as a checked snapshot for `etcdutl`, gzipped if the file's name ends in `.gz`. */
-export async function downloadBackup(
-  options: ReadOptions & { overwrite?: boolean | undefined },
-): Promise<Backup> {
-  const { file, onProgress, signal } = options;
-  const existing = await lstat(file).catch(() => undefined);
-  if (existing && !(options.overwrite && existing.isFile())) {
-    throw new ManagerError('refused', `${file} exists already`, {
-      hint: 'name a new file, or remove that one',
-    });
-  }
-  return readBackup(options, async (backup, body, what) => {
-    if (/\.gz$/i.test(file)) {
-      await writeWhole(parallelGzip(new SnapshotCheck({ what, onProgress }).pass(body)), file, signal);
-    } else {
-      await writeSnapshotFile(body, file, { what, onProgress, signal });
-    }
-    for (const written of [file, path.dirname(file)]) await syncDirectory(written);
-    return backup;
-  });
-}
-
-async function readBackup<T>(
+/** Gives `use` the unpacked snapshot. If the backup is damaged, the error names the newest good one. */
+export async function readBackup<T>(
   options: ReadOptions,
   use: (backup: Backup, snapshot: AsyncIterable<Buffer>, what: string) => Promise<T>,
 ): Promise<T> {

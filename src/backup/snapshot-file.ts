@@ -1,7 +1,10 @@
 import { createWriteStream } from 'node:fs';
-import { rename } from 'node:fs/promises';
+import { lstat, rename, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { syncDirectory } from '../runtime/durable-file.js';
+import { ManagerError } from '../runtime/errors.js';
+import { parallelGzip } from './gzip.js';
 import { SnapshotCheck } from './snapshot-check.js';
 import type { SnapshotCheckOptions } from './snapshot-check.js';
 import { inTemporaryDirectory, requireFreeSpace } from './work-space.js';
@@ -28,6 +31,24 @@ export async function writeSnapshotFile(
     },
   });
   await writeWhole(check.pass(source), file, signal);
+}
+
+/** Writes a new file for an operator to keep, gzipped if its name ends in `.gz`. */
+export async function saveSnapshot(
+  source: AsyncIterable<Buffer>,
+  file: string,
+  options: SnapshotFileOptions,
+): Promise<void> {
+  const directory = path.dirname(file);
+  if (await lstat(file).catch(() => undefined)) {
+    throw new ManagerError('refused', `${file} exists already`, { hint: 'name a new file, or remove that one' });
+  }
+  if (!(await stat(directory).catch(() => undefined))?.isDirectory()) {
+    throw new ManagerError('not-found', `there is no directory ${directory}`, { hint: 'create it first' });
+  }
+  if (/\.gz$/i.test(file)) await writeWhole(parallelGzip(new SnapshotCheck(options).pass(source)), file, options.signal);
+  else await writeSnapshotFile(source, file, options);
+  for (const written of [file, directory]) await syncDirectory(written);
 }
 
 /** The file appears, readable by its owner alone, only if the stream ends well. */

@@ -3,7 +3,7 @@ import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
 import { ManagerError } from '../runtime/errors.js';
 
-const ETCD_LARGEST_QUOTA_BYTES = 8 * 2 ** 30;
+export const ETCD_LARGEST_QUOTA_BYTES = 8 * 2 ** 30;
 const SLACK_BYTES = 64 * 2 ** 20;
 
 /**

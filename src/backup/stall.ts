@@ -5,10 +5,10 @@ import { ManagerError } from '../runtime/errors.js';
 export const DEFAULT_STALL_MS = 60_000;
 
 /** Fails if the source keeps its reader waiting for too long. A slow reader is no stall. */
-export async function* untilStalled(
-  open: (signal: AbortSignal) => AsyncIterable<Buffer>,
+export async function* untilStalled<T>(
+  open: (signal: AbortSignal) => AsyncIterable<T>,
   options: { what: string; stallMs?: number | undefined; signal?: AbortSignal | undefined },
-): AsyncGenerator<Buffer> {
+): AsyncGenerator<T> {
   const { what, stallMs = DEFAULT_STALL_MS, signal } = options;
   const stalled = (): never => {
     throw new ManagerError('unavailable', `${what} stalled: no data came for ${formatDuration(stallMs)}`);

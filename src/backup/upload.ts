@@ -13,7 +13,7 @@ import { storeBackup } from './store-backup.js';
 import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
 import { inTemporaryDirectory } from './work-space.js';
 
-const GZIP_MAGIC = 0x1f8b;
+const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
 export interface UploadOptions extends Omit<StoreBackupOptions, 'spec'> {
   file: string;
@@ -26,28 +26,36 @@ export interface UploadOptions extends Omit<StoreBackupOptions, 'spec'> {
 
 /** Stores a file from `etcdctl snapshot save`, gzipped or not, as a new backup. */
 export async function uploadBackup(options: UploadOptions): Promise<StoredBackup> {
-  const { file, tuning, signal, workDir = tmpdir() } = options;
-  const admit = (sizeBytes: number): void => checkSnapshotSize(file, sizeBytes, tuning);
-  try {
-    const head = await readHead(file);
-    if (head.readUInt16BE(0) === GZIP_MAGIC) {
-      return await inTemporaryDirectory(workDir, async (directory) => {
-        const unpacked = path.join(directory, 'snapshot.db');
-        await writeSnapshotFile(gunzip(read(file), file), unpacked, { what: file, admit, signal });
-        return storeFile(unpacked, options);
-      });
-    }
-    const header = parseBoltHeader(head);
-    if (!header) throw new ManagerError('damaged', `${file} is not an etcd snapshot`);
-    admit(header.sizeBytes);
-    return await storeFile(file, options);
-  } catch (cause) {
-    if (!hasCode(cause, 'damaged')) throw cause;
-    throw new ManagerError('damaged', messageOf(cause), {
-      hint: "nothing was stored. Upload a file from `etcdctl snapshot save`; a copy of a member's db file has no checksum",
-      cause,
-    });
-  }
+  const { file, tuning } = options;
+  const head = await readHead(file);
+  const header = parseBoltHeader(head);
+  if (!header) return uploadStream(head, read(file), options);
+  checkSnapshotSize(file, header.sizeBytes, tuning);
+  return storeFile(file, options).catch(explainDamage);
+}
+
+/** As `uploadBackup`, for content that can be read only once. `head` is its start, and `file` only names it. */
+export function uploadStream(
+  head: Buffer,
+  body: AsyncIterable<Buffer>,
+  options: UploadOptions,
+): Promise<StoredBackup> {
+  const { file: what, tuning, signal, workDir = tmpdir() } = options;
+  const admit = (sizeBytes: number): void => checkSnapshotSize(what, sizeBytes, tuning);
+  return inTemporaryDirectory(workDir, async (directory) => {
+    const copy = path.join(directory, 'snapshot.db');
+    const isPacked = head.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC);
+    await writeSnapshotFile(isPacked ? gunzip(body, what) : body, copy, { what, admit, signal });
+    return storeFile(copy, options);
+  }).catch(explainDamage);
+}
+
+function explainDamage(cause: unknown): never {
+  if (!hasCode(cause, 'damaged')) throw cause;
+  throw new ManagerError('damaged', messageOf(cause), {
+    hint: "nothing was stored. Upload a file from `etcdctl snapshot save`; a copy of a member's db file has no checksum",
+    cause,
+  });
 }
 
 async function storeFile(snapshotFile: string, options: UploadOptions): Promise<StoredBackup> {
@@ -64,8 +72,8 @@ async function* read(file: string): AsyncGenerator<Buffer> {
   yield* createReadStream(file, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>;
 }
 
-/** Padded with zeros if the file is shorter. */
-async function readHead(file: string): Promise<Buffer> {
+/** Padded with zeros if the file is shorter. It refuses a file that cannot be uploaded. */
+export async function readHead(file: string): Promise<Buffer> {
   try {
     if (!(await stat(file)).isFile()) throw new Error('it is not a regular file');
     const handle = await open(file, 'r');

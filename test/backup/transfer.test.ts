@@ -4,7 +4,8 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { describeBackup, listBackupNames } from '../../src/backup/catalog.js';
-import { downloadBackup, fetchBackup } from '../../src/backup/fetch.js';
+import { fetchBackup, readBackup } from '../../src/backup/fetch.js';
+import { saveSnapshot } from '../../src/backup/snapshot-file.js';
 import { parallelGzip } from '../../src/backup/gzip.js';
 import { backupKey } from '../../src/backup/names.js';
 import { uploadBackup } from '../../src/backup/upload.js';
@@ -182,7 +183,8 @@ describe('taking, fetching and uploading backups', () => {
     ]) {
       const { name, sidecar } = await upload(bytes);
       expect(sidecar).to.deep.include({ reason: { kind: 'uploaded' }, revision: 6n });
-      const download = () => downloadBackup({ store: bench.store, name, file: bench.file(file) });
+      const download = () =>
+ readBackup({ store: bench.store, name }, (_backup, body, what) => saveSnapshot(body, bench.file(file), { what }));
       await download();
       expect(read(readFileSync(bench.file(file))).equals(snapshot)).to.be.true;
       await failure(download(), 'refused', /exists already/);

@@ -22,7 +22,7 @@ export async function drillJournal(
     clock: Clock;
     signal: AbortSignal | undefined;
   },
-): Promise<void> {
+): Promise<bigint> {
   const { store, lineage, live, intervalMs, clock, signal } = options;
   const revision = await live.linearizableRevision({ signal });
   // Now, before a compaction can take this revision away.
@@ -43,12 +43,12 @@ export async function drillJournal(
   }
   await replayOnto(opened, { lineage, revision }, options);
   const agree = hash && (await hashesAgree(opened.client, hash, signal));
-  if (agree) return;
+  if (agree) return revision;
   const difference =
     agree === false
       ? 'their hashes differ'
       : await firstDifference(live, opened.client, revision, { signal });
-  if (!difference) return;
+  if (!difference) return revision;
   throw new ManagerError(
     'failed',
     `the replayed journal differs from the cluster at revision ${revision}: ${difference}`,

@@ -108,14 +108,14 @@ export class Journal {
   }
 
   /** The drill's part. A backup from before the window or a recorded gap has no journal to prove. */
-  async drill(opened: OpenSnapshot & { backup: Backup }, signal: AbortSignal | undefined): Promise<void> {
+  async drill(opened: OpenSnapshot & { backup: Backup }, signal: AbortSignal | undefined): Promise<bigint | undefined> {
     const live = this.options.duty()?.client;
-    if (!live || !sameLineage(opened.backup.sidecar?.lineage, this.lineage)) return;
+    if (!live || !sameLineage(opened.backup.sidecar?.lineage, this.lineage)) return undefined;
     await this.#survey(signal);
     const newest = spansOf(this.#bases, this.#entries).at(-1);
-    if (!newest?.bases.some(({ name }) => name === opened.backup.name)) return;
+    if (!newest?.bases.some(({ name }) => name === opened.backup.name)) return undefined;
     const { drillJournal } = await import('./drill.js');
-    await drillJournal(opened, { ...this.options, live, signal });
+    return drillJournal(opened, { ...this.options, live, signal });
   }
 
   #unbasedRevision(): bigint | undefined {

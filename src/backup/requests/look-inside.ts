@@ -1,0 +1,53 @@
+import type {
+  DiffKeysReply,
+  DiffKeysRequest,
+  GetKeyReply,
+  GetKeyRequest,
+  KeyDifference,
+} from '../../generated/etcdmanager/v1/backup.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { diff, getKey } from '../keys.js';
+import { findTarget, withTarget, type Workshop } from './open-target.js';
+import type { Caller } from './replies.js';
+
+const KEYS_PER_REPLY = 500;
+
+export async function getKeyAt(
+  workshop: Workshop,
+  { target, key }: GetKeyRequest,
+  caller: Caller<GetKeyReply>,
+): Promise<void> {
+  if (key.length === 0) throw new ManagerError('usage', 'the key is empty', { hint: 'give a whole key' });
+  await withTarget(await findTarget(workshop, target, caller), async (opened) => {
+    const entry = await getKey(opened, key);
+    if (!entry) {
+      const message = `${opened.resolved.description} has no key ${JSON.stringify(key.toString())}`;
+      throw new ManagerError('not-found', message, {
+        hint: '`etcd-manager-ctl backup log KEY` shows when it was written and deleted',
+      });
+    }
+    await caller.send({ found: { ...entry, at: opened.resolved } });
+  });
+}
+
+export async function diffKeys(
+  workshop: Workshop,
+  request: DiffKeysRequest,
+  caller: Caller<DiffKeysReply>,
+): Promise<void> {
+  const openFrom = await findTarget(workshop, request.from, caller);
+  const openTo = await findTarget(workshop, request.to, caller);
+  await withTarget(openFrom, (from) =>
+    withTarget(openTo, async (to) => {
+      caller.step('comparing keys');
+      await caller.send({ sides: { from: from.resolved, to: to.resolved } });
+      const keys: KeyDifference[] = [];
+      const flush = (): Promise<void> => caller.send({ differences: { keys: keys.splice(0) } });
+      for await (const { kind, key } of diff(from, to, { prefix: request.prefix, signal: caller.signal })) {
+        // A copy, since the key is a view of a whole page of values.
+        if (keys.push({ change: kind, key: Buffer.from(key) }) === KEYS_PER_REPLY) await flush();
+      }
+      await flush();
+    }),
+  );
+}

@@ -1,0 +1,92 @@
+import { describePoint } from '../../cluster/journal-facts.js';
+import type { EtcdClient } from '../../etcd/client.js';
+import type { ResolvedTarget } from '../../generated/etcdmanager/v1/backup.js';
+import { ManagerError } from '../../runtime/errors.js';
+import type { ObjectStore } from '../../store/object-store.js';
+import { describeBackup } from '../catalog.js';
+import { openMoment } from '../journal/replay.js';
+import { resolveMoment } from '../journal/resolve.js';
+import type { KeyView } from '../keys.js';
+import { openBackup, type OpenOptions } from '../open-snapshot.js';
+import type { Caller } from './replies.js';
+import { parseTarget } from './target.js';
+
+/** What it takes to open backups: a daemon's own, or the ctl's where it works through the store. */
+export interface Workshop extends Pick<OpenOptions, 'binaries' | 'tuning' | 'workDir'> {
+  store: ObjectStore;
+  /** The running cluster, if it is in reach. */
+  live(): EtcdClient | undefined;
+}
+
+export interface OpenTarget extends KeyView {
+  resolved: ResolvedTarget;
+  close(): Promise<void>;
+}
+
+/** Refuses a target that does not exist before anything is downloaded, and gives the function that opens it. */
+export async function findTarget(
+  workshop: Workshop,
+  text: string,
+  caller: Omit<Caller<never>, 'send'>,
+): Promise<() => Promise<OpenTarget>> {
+  const { store } = workshop;
+  const { signal } = caller;
+  const target = parseTarget(text);
+  if (target.kind === 'live') {
+    const client = liveClient(workshop);
+    return async () => {
+      const revision = await client.linearizableRevision({ signal });
+      const description = `the running cluster at revision ${revision}`;
+      const resolved = { target: 'live', description, revision, notes: [] };
+      return { client, revision, resolved, close: () => Promise.resolve() };
+    };
+  }
+  if (target.kind === 'backup') {
+    const { name } = await describeBackup(store, target.name, { signal });
+    return async () => {
+      const onProgress = caller.step(`opening backup ${name}`);
+      const opened = await openBackup({ ...workshop, name, onProgress, signal });
+      return { ...opened, resolved: asBackup(name, opened.revision, []) };
+    };
+  }
+  const plan = await resolveMoment(store, target, { signal });
+  return async () => {
+    const opened = await openMoment({
+      ...workshop,
+      plan,
+      signal,
+      onProgress: caller.step(`opening backup ${plan.base}`),
+      onReplay: (figures) => caller.step('replaying the journal')(figures),
+    });
+    const { revision, snapshot } = opened;
+    const { notes, timeMs } = plan;
+    if (!plan.exact && revision === snapshot.revision)
+      return { ...opened, resolved: asBackup(plan.base, revision, notes) };
+    const description = describePoint({ revision, timeMs });
+    return { ...opened, resolved: { target: String(revision), description, revision, notes } };
+  };
+}
+
+export async function withTarget<T>(
+  open: () => Promise<OpenTarget>,
+  use: (opened: OpenTarget) => Promise<T>,
+): Promise<T> {
+  const opened = await open();
+  try {
+    return await use(opened);
+  } finally {
+    await opened.close();
+  }
+}
+
+export function liveClient(workshop: Workshop): EtcdClient {
+  const client = workshop.live();
+  if (client) return client;
+  throw new ManagerError('unavailable', 'the running cluster is not in reach', {
+    hint: 'give --endpoint of a daemon whose member is serving',
+  });
+}
+
+function asBackup(name: string, revision: bigint, notes: string[]): ResolvedTarget {
+  return { target: name, description: `backup ${name} (revision ${revision})`, revision, notes };
+}

@@ -1,0 +1,67 @@
+import type {
+  PrefixRestore,
+  RestorePrefixReply,
+  RestorePrefixRequest,
+} from '../../generated/etcdmanager/v1/backup.js';
+import { ManagerError, messageOf } from '../../runtime/errors.js';
+import type { Log } from '../../runtime/log.js';
+import type { JobOptions } from '../archivist.js';
+import { checkPrefix, copyPrefix } from '../copy-prefix.js';
+import { findTarget, liveClient, withTarget, type OpenTarget, type Workshop } from './open-target.js';
+import type { Caller } from './replies.js';
+import { parseTarget } from './target.js';
+
+const NAMED_KEYS = 1000;
+
+export interface PrefixWorkshop extends Workshop {
+  /** Takes the safety backup, and gives its name. */
+  backUp(options: JobOptions): Promise<string>;
+  log: Log;
+}
+
+/** Sends the plan. Unless that is all, it takes a backup, writes the keys that differ and sends what it did. */
+export async function restorePrefix(
+  workshop: PrefixWorkshop,
+  { target, prefix, dryRun }: RestorePrefixRequest,
+  caller: Caller<RestorePrefixReply>,
+): Promise<void> {
+  checkPrefix(prefix);
+  if (parseTarget(target).kind === 'live') {
+    throw new ManagerError('usage', 'the running cluster cannot be restored from itself', {
+      hint: 'name a backup, a revision or a time',
+    });
+  }
+  const { signal } = caller;
+  const copy = async (from: OpenTarget, options: { dryRun: boolean }): Promise<PrefixRestore> => {
+    const overwrittenKeys: Buffer[] = [];
+    const counts = await copyPrefix(from, liveClient(workshop), prefix, {
+      ...options,
+      signal,
+      onOverwrite: (key) => overwrittenKeys.length < NAMED_KEYS && overwrittenKeys.push(Buffer.from(key)),
+    });
+    return { from: from.resolved, ...counts, overwrittenKeys, safetyBackup: '' };
+  };
+  await withTarget(await findTarget(workshop, target, caller), async (from) => {
+    caller.step('comparing keys');
+    const plan = await copy(from, { dryRun: true });
+    const what = `${JSON.stringify(prefix.toString())} from ${from.resolved.description}`;
+    if (plan.created + plan.overwritten + plan.unchanged === 0) {
+      throw new ManagerError('not-found', `there is no key to restore under ${what}`, {
+        hint: '`etcd-manager-ctl backup log --prefix P --deletes` shows the revision that deleted them; restore to the one before',
+      });
+    }
+    await caller.send({ plan });
+    if (dryRun || plan.created + plan.overwritten === 0) return;
+
+    const safetyBackup = await workshop
+      .backUp({ onProgress: caller.step('taking a backup first'), signal })
+      .catch((cause: unknown) => {
+        const message = `no key was written, as the backup before the restore failed: ${messageOf(cause)}`;
+        throw new ManagerError('failed', message, { hint: 'mend the store, and try again', cause });
+      });
+    caller.step('writing keys');
+    const outcome = { ...(await copy(from, { dryRun: false })), safetyBackup };
+    workshop.log.info(`restored ${what}: ${outcome.created} keys created, ${outcome.overwritten} overwritten`);
+    await caller.send({ outcome });
+  });
+}

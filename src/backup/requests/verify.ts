@@ -1,0 +1,24 @@
+import type { VerifyBackupReply, VerifyBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
+import type { ObjectStore } from '../../store/object-store.js';
+import type { JobOptions } from '../archivist.js';
+import type { Proof } from '../drill.js';
+import { findBackup } from './list.js';
+import type { Caller } from './replies.js';
+
+export interface Driller {
+  store: ObjectStore;
+  drill: (name: string, options: JobOptions) => Promise<Proof>;
+}
+
+export async function verify(
+  { store, drill }: Driller,
+  request: VerifyBackupRequest,
+  caller: Caller<VerifyBackupReply>,
+): Promise<void> {
+  const { signal } = caller;
+  const { name } = await findBackup(store, request.name, { signal });
+  const onProgress = caller.step(`restoring backup ${name} into a scratch etcd`);
+  const { revision, keyCount, replayedTo, unrecorded } = await drill(name, { onProgress, signal });
+  const warnings = unrecorded ? [`the result could not be stored: ${unrecorded}`] : [];
+  await caller.send({ proof: { name, revision, keyCount, replayedToRevision: replayedTo, warnings } });
+}

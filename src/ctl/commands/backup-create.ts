@@ -1,0 +1,19 @@
+import { defineCommand } from '../command.js';
+import { storedLine } from '../output/backup-view.js';
+
+export const backupCreate = defineCommand({
+  name: 'backup create',
+  summary: 'Take a backup now',
+  details: 'It returns once the backup is checked and stored.',
+  examples: ['backup create', 'backup create -o json'],
+  async run(context) {
+    const [{ askDaemon, resultOf }, { BackupServiceService: BACKUP }] = await Promise.all([
+      import('../backup-access.js'),
+      import('../../generated/etcdmanager/v1/backup.js'),
+    ]);
+    const daemon = await context.daemon();
+    const signal = context.terminal.interrupted();
+    const replies = askDaemon(context, daemon, BACKUP.createBackup, { local: false }, signal);
+    context.output.report(await resultOf(replies, 'backup'), (safe) => [storedLine(safe)]);
+  },
+});

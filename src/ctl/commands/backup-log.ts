@@ -1,0 +1,60 @@
+import { defaulted, optional, toggle } from '../../daemon/settings/option.js';
+import { plainText, wholeNumber } from '../../daemon/settings/value-kinds.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { defineCommand } from '../command.js';
+import { keyLogLines } from '../output/backup-view.js';
+
+export const backupLog = defineCommand({
+  name: 'backup log',
+  arguments: '[key]',
+  summary: 'Show when keys were written and deleted',
+  details: 'It searches the journal, for example to find the revision to restore to.',
+  options: {
+    prefix: optional(plainText('PREFIX'), 'Every key that starts with this, in place of KEY.'),
+    deletes: toggle('Leave out the puts.'),
+    since: optional(plainText('TIME'), 'Search only from this time, such as "2h ago".'),
+    limit: defaulted(wholeNumber(1, 10_000), '100', 'Show the newest so many.'),
+  },
+  examples: ['backup log /registry/namespaces/shop', 'backup log --prefix /registry/secrets/ --deletes'],
+  async run(context, { prefix, deletes, since, limit }, [key]) {
+    if (Boolean(key) === Boolean(prefix)) {
+      throw new ManagerError('usage', 'backup log needs either KEY or --prefix', {
+        hint: 'for example: etcd-manager-ctl backup log /registry/namespaces/shop',
+      });
+    }
+    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { formatTime, parseTime }, { localNow }] =
+      await Promise.all([
+        import('../backup-access.js'),
+        import('../../generated/etcdmanager/v1/backup.js'),
+        import('../../cluster/moment.js'),
+        import('../../backup/requests/target.js'),
+      ]);
+    const log = await runJob(
+      context,
+      {},
+      {
+        method: BACKUP.getKeyLog,
+        request: {
+          key: Buffer.from(prefix ?? key ?? ''),
+          isPrefix: Boolean(prefix),
+          deletesOnly: deletes,
+          since: since ? formatTime(parseTime(since, localNow())) : '',
+          limit,
+        },
+        here: async (...job) => (await import('../../backup/requests/key-log.js')).keyLog(...job),
+        read: (replies) => resultOf(replies, 'log'),
+      },
+    );
+    const { output } = context;
+    const events = log.events.map((event) => ({ ...event, key: event.key.toString() }));
+    output.report({ ...log, events }, (safe, style) => keyLogLines(safe.events, style));
+    for (const gap of log.gaps) output.note(`not searched: ${gap}`, 'warning: ');
+    if (log.omitted > 0) output.note(`${log.omitted} earlier ones are left out; raise --limit to see them`);
+    if (events.length === 0) output.note('the journal holds no such change');
+    const deleted = events.at(-1);
+    if (key && deleted?.change === 'delete') {
+      const before = deleted.revision - 1n;
+      output.note(`revision ${before} is the last that has it: give that to backup get, or to restore --to-revision with --prefix`);
+    }
+  },
+});

@@ -1,0 +1,38 @@
+import { defineCommand } from '../command.js';
+import { paragraph } from '../output/layout.js';
+import { SCRATCH_OPTIONS } from '../scratch-options.js';
+
+export const backupVerify = defineCommand({
+  name: 'backup verify',
+  arguments: '[name]',
+  summary: 'Prove that a backup restores',
+  details:
+    'It restores the backup, by default the newest good one, into a scratch etcd and reads every key. A daemon also replays the journal and compares the result with the running cluster.',
+  options: SCRATCH_OPTIONS,
+  examples: ['backup verify', 'backup verify 2026-03-01T10:15:00Z-000042'],
+  async run(context, options, [name = 'latest']) {
+    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { parseBackupName }] = await Promise.all([
+      import('../backup-access.js'),
+      import('../../generated/etcdmanager/v1/backup.js'),
+      import('../../backup/requests/target.js'),
+    ]);
+    const proof = await runJob(context, options, {
+      method: BACKUP.verifyBackup,
+      request: { name: parseBackupName(name), local: false },
+      async here(workshop, request, caller) {
+        const [{ verify }, { verifyBackup }] = await Promise.all([
+          import('../../backup/requests/verify.js'),
+          import('../../backup/drill.js'),
+        ]);
+        const { store } = workshop;
+        await verify({ store, drill: (name, job) => verifyBackup({ ...workshop, ...job, name }) }, request, caller);
+      },
+      read: (replies) => resultOf(replies, 'proof'),
+    });
+    context.output.report(proof, ({ name, keyCount, revision, replayedToRevision: replayed }, style) => [
+      ...paragraph(`backup ${name} restores: ${keyCount} keys at revision ${revision}`, style),
+      ...(replayed ? paragraph(`with the journal, it matches the cluster at revision ${replayed}`, style) : []),
+    ]);
+    for (const warning of proof.warnings) context.output.note(warning, 'warning: ');
+  },
+});

@@ -1,0 +1,110 @@
+import { parseTarget, targetText } from '../backup/requests/target.js';
+import { countOf } from '../cluster/phrases.js';
+import { BackupServiceService as BACKUP, type PrefixRestore } from '../generated/etcdmanager/v1/backup.js';
+import { askDaemon, resultOf } from './backup-access.js';
+import type { Context } from './context.js';
+import { EXIT, type ExitStatus } from './exit-status.js';
+import { list, paragraph, sections } from './output/layout.js';
+import { escaped, type Style } from './output/output.js';
+import { confirm } from './run-change.js';
+
+const SHOWN_KEYS = 20;
+
+export interface PrefixRequest {
+  /** A backup's name, `latest`, a revision or a time, as the operator typed it. */
+  target: string;
+  prefix: string;
+  yes: boolean;
+  dryRun: boolean;
+}
+
+type Shown = Omit<PrefixRestore, 'overwrittenKeys'> & { prefix: string; overwrittenKeys: string[] };
+
+/** Shows the plan, asks, and puts a target's keys under a prefix back into the running cluster. */
+export async function restorePrefix(
+  context: Context,
+  { target: typed, prefix, yes, dryRun }: PrefixRequest,
+): Promise<ExitStatus> {
+  const { output, terminal } = context;
+  let target = targetText(parseTarget(typed));
+  const daemon = await context.daemon();
+  const ask = (dryRun: boolean, signal: AbortSignal) =>
+    askDaemon(context, daemon, BACKUP.restorePrefix, { target, prefix: Buffer.from(prefix), dryRun, local: false }, signal);
+  const shown = (restore: PrefixRestore): Shown => ({
+    prefix,
+    ...restore,
+    overwrittenKeys: restore.overwrittenKeys.map(String),
+  });
+  const announce = (plan: Shown): unknown =>
+    isIdle(plan) || terminal.stderr.write(`${planLines(escaped(plan), output.style).join('\n')}\n\n`);
+
+  let plan: Shown | undefined;
+  let outcome: Shown | undefined;
+  if (dryRun || !yes) {
+    // Ctrl-C is not taken over here, so that it still ends the question.
+    plan = shown(await resultOf(ask(true, new AbortController().signal), 'plan'));
+    target = plan.from?.target ?? target;
+  }
+  if (!plan || !(dryRun || isIdle(plan))) {
+    if (plan) {
+      announce(plan);
+      await confirm(terminal);
+    }
+    const signal = terminal.interrupted();
+    try {
+      for await (const reply of ask(false, signal)) {
+        if (reply.plan && !plan) announce((plan = shown(reply.plan)));
+        if (reply.outcome) outcome = shown(reply.outcome);
+      }
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      output.note('The restore may go on. Run it again to see whether any key is left.');
+      return EXIT.interrupted;
+    }
+  }
+  output.report({ plan, outcome }, (safe, style) => {
+    if (safe.outcome) return outcomeLines(safe.outcome, style);
+    if (safe.plan && dryRun && !isIdle(safe.plan)) return planLines(safe.plan, style);
+    return paragraph(`nothing to do: the cluster has every key under ${safe.plan?.prefix} as it is in ${safe.plan?.from?.description}`, style);
+  });
+  return EXIT.done;
+}
+
+function isIdle({ created, overwritten }: Shown): boolean {
+  return created + overwritten === 0;
+}
+
+function planLines(plan: Shown, style: Style): string[] {
+  const { prefix, from, created, overwritten, unchanged, liveOnly } = plan;
+  const steps = [
+    'take a backup',
+    `create ${countOf(created, 'key')} and overwrite ${overwritten}, with their leases`,
+    `leave ${unchanged} that are the same, and ${liveOnly} that only the cluster has`,
+  ];
+  const notes = from?.notes ?? [];
+  return sections(
+    [
+      ...paragraph(`Plan: put the keys under ${prefix} back from ${from?.description}`, style),
+      ...list(steps, style),
+    ],
+    keyLines('These lose their present values', plan),
+    notes.length > 0 ? ['Warnings', ...list(notes, style, '!')] : [],
+  );
+}
+
+function outcomeLines(outcome: Shown, style: Style): string[] {
+  const { prefix, from, created, overwritten, safetyBackup } = outcome;
+  const done = `done: created ${countOf(created, 'key')} and overwrote ${overwritten} under ${prefix}, from ${from?.description}`;
+  return sections(
+    paragraph(done, style),
+    keyLines('Overwritten', outcome),
+    paragraph(`Backup ${safetyBackup} holds the keys as they were before.`, style),
+  );
+}
+
+function keyLines(heading: string, { overwritten, overwrittenKeys }: Shown): string[] {
+  if (overwritten === 0) return [];
+  const keys = overwrittenKeys.slice(0, SHOWN_KEYS);
+  const more = overwritten > keys.length ? [`and ${overwritten - keys.length} more, which backup diff lists`] : [];
+  return [heading, ...[...keys, ...more].map((line) => `  ${line}`)];
+}
