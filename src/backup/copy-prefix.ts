@@ -71,7 +71,9 @@ export async function copyPrefix(
 
 export function checkPrefix(prefix: string | Buffer): void {
   if (prefix.length > 0) return;
-  throw new ManagerError('usage', 'the prefix is empty', { hint: 'leave it out to restore the whole cluster' });
+  throw new ManagerError('usage', 'the prefix is empty', {
+    hint: 'leave it out to restore the whole cluster',
+  });
 }
 
 async function putAll(entries: KeyEntry[], from: EtcdClient, to: EtcdClient): Promise<void> {

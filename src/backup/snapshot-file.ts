@@ -41,18 +41,21 @@ export async function saveSnapshot(
 ): Promise<void> {
   const directory = path.dirname(file);
   if (await lstat(file).catch(() => undefined)) {
-    throw new ManagerError('refused', `${file} exists already`, { hint: 'name a new file, or remove that one' });
+    throw new ManagerError('refused', `${file} exists already`, {
+      hint: 'name a new file, or remove that one',
+    });
   }
   if (!(await stat(directory).catch(() => undefined))?.isDirectory()) {
     throw new ManagerError('not-found', `there is no directory ${directory}`, { hint: 'create it first' });
   }
-  if (/\.gz$/i.test(file)) await writeWhole(parallelGzip(new SnapshotCheck(options).pass(source)), file, options.signal);
+  if (/\.gz$/i.test(file))
+    await writeWhole(parallelGzip(new SnapshotCheck(options).pass(source)), file, options.signal);
   else await writeSnapshotFile(source, file, options);
   for (const written of [file, directory]) await syncDirectory(written);
 }
 
 /** The file appears, readable by its owner alone, only if the stream ends well. */
-export function writeWhole(source: AsyncIterable<Buffer>, file: string, signal?: AbortSignal): Promise<void> {
+function writeWhole(source: AsyncIterable<Buffer>, file: string, signal?: AbortSignal): Promise<void> {
   return inTemporaryDirectory(path.dirname(file), async (directory) => {
     const partial = path.join(directory, 'partial');
     await pipeline(source, createWriteStream(partial, { mode: 0o600, highWaterMark: 4 << 20 }), { signal });

@@ -1,4 +1,12 @@
 import type { CtlCommand } from './command.js';
+import { backupCreate } from './commands/backup-create.js';
+import { backupDiff } from './commands/backup-diff.js';
+import { backupDownload } from './commands/backup-download.js';
+import { backupGet } from './commands/backup-get.js';
+import { backupList } from './commands/backup-list.js';
+import { backupLog } from './commands/backup-log.js';
+import { backupUpload } from './commands/backup-upload.js';
+import { backupVerify } from './commands/backup-verify.js';
 import { cancel } from './commands/cancel.js';
 import { certsInit } from './commands/certs-init.js';
 import { certsIssue } from './commands/certs-issue.js';
@@ -20,6 +28,14 @@ export const COMMANDS: CtlCommand[] = [
   status,
   doctor,
   history,
+  backupCreate,
+  backupList,
+  backupVerify,
+  backupDownload,
+  backupUpload,
+  backupGet,
+  backupDiff,
+  backupLog,
   pause,
   resume,
   cancel,

@@ -144,7 +144,7 @@ export class Context {
   }
 }
 
-function sameStore(one: string, other: string): boolean {
+export function sameStore(one: string, other: string): boolean {
   const bare = (url: string): string => url.replace(/^file:\/\//, '').replace(/(?<!\/)\/+$/, '');
   return bare(one) === bare(other);
 }

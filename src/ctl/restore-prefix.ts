@@ -29,7 +29,13 @@ export async function restorePrefix(
   let target = targetText(parseTarget(typed));
   const daemon = await context.daemon();
   const ask = (dryRun: boolean, signal: AbortSignal) =>
-    askDaemon(context, daemon, BACKUP.restorePrefix, { target, prefix: Buffer.from(prefix), dryRun, local: false }, signal);
+    askDaemon(
+      context,
+      daemon,
+      BACKUP.restorePrefix,
+      { target, prefix: Buffer.from(prefix), dryRun, local: false },
+      signal,
+    );
   const shown = (restore: PrefixRestore): Shown => ({
     prefix,
     ...restore,
@@ -65,7 +71,10 @@ export async function restorePrefix(
   output.report({ plan, outcome }, (safe, style) => {
     if (safe.outcome) return outcomeLines(safe.outcome, style);
     if (safe.plan && dryRun && !isIdle(safe.plan)) return planLines(safe.plan, style);
-    return paragraph(`nothing to do: the cluster has every key under ${safe.plan?.prefix} as it is in ${safe.plan?.from?.description}`, style);
+    return paragraph(
+      `nothing to do: the cluster has every key under ${safe.plan?.prefix} as it is in ${safe.plan?.from?.description}`,
+      style,
+    );
   });
   return EXIT.done;
 }
@@ -105,6 +114,7 @@ function outcomeLines(outcome: Shown, style: Style): string[] {
 function keyLines(heading: string, { overwritten, overwrittenKeys }: Shown): string[] {
   if (overwritten === 0) return [];
   const keys = overwrittenKeys.slice(0, SHOWN_KEYS);
-  const more = overwritten > keys.length ? [`and ${overwritten - keys.length} more, which backup diff lists`] : [];
+  const more =
+    overwritten > keys.length ? [`and ${overwritten - keys.length} more, which backup diff lists`] : [];
   return [heading, ...[...keys, ...more].map((line) => `  ${line}`)];
 }

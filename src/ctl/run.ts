@@ -16,6 +16,10 @@ export async function runCtl(args: string[], terminal: Terminal, commands = COMM
   try {
     return (await dispatch(args, terminal, commands)) ?? EXIT.done;
   } catch (error) {
+    if (error instanceof DOMException && error.name === 'AbortError') {
+      terminal.stderr.write('interrupted\n');
+      return EXIT.interrupted;
+    }
     terminal.stderr.write(errorText(error, terminal.stderr.columns || undefined));
     return exitStatusOf(error);
   }

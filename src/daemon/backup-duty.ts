@@ -1,5 +1,6 @@
 import { Archivist, type BackupDuty } from '../backup/archivist.js';
 import { archiveOf } from '../cluster/archive.js';
+import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Observation } from '../cluster/observation.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
@@ -14,6 +15,7 @@ export interface DutyParts {
   workDir: string;
   etcd: SupervisedEtcd;
   node: () => ClusterNode;
+  share: (facts: BackupFacts) => void;
 }
 
 /** An election takes less than this, and is no reason to break off a backup. */
@@ -25,6 +27,7 @@ export class BackupDutyHolder {
   readonly archivist: Archivist;
   #appointedMs = -Infinity;
   #held: BackupDuty | undefined;
+  #shared: BackupFacts | undefined;
 
   constructor(private readonly parts: DutyParts) {
     const { options } = parts.base;
@@ -35,7 +38,10 @@ export class BackupDutyHolder {
       workDir: parts.workDir,
       intervalMs: options.backupIntervalMs,
       retention: { hourlyMs: options.hourlyRetentionMs, dailyMs: options.dailyRetentionMs },
-      onChange: () => parts.node().nudgeLeader(),
+      onChange: () => {
+        parts.node().nudgeLeader();
+        this.#share();
+      },
     });
   }
 
@@ -63,6 +69,13 @@ export class BackupDutyHolder {
   remember(cluster: Observation): void {
     const archive = archiveOf(cluster);
     if (archive && archive.archivist !== this.parts.name) this.archivist.inherit(archive.backups);
+  }
+
+  /** Only the leader observes, and it is often the very daemon whose loss passes the duty on. */
+  #share(): void {
+    const facts = this.archivist.facts();
+    if (facts && facts !== this.#shared) this.parts.share(facts);
+    this.#shared = facts;
   }
 
   #duty(): BackupDuty | undefined {

@@ -35,7 +35,10 @@ export function serveBackupService(desk: FrontDesk): void {
     );
   // Copies of the database share a volume with the member, so callers take turns.
   const turns = new Serial();
-  const inTurn = (caller: Pick<Caller<never>, 'step' | 'signal'>, work: () => Promise<void>): Promise<void> => {
+  const inTurn = (
+    caller: Pick<Caller<never>, 'step' | 'signal'>,
+    work: () => Promise<void>,
+  ): Promise<void> => {
     caller.step('waiting for its turn');
     return turns.run(() => (caller.signal.aborted ? Promise.resolve() : work()));
   };
@@ -108,7 +111,11 @@ function serveOnDuty<Request extends { local: boolean }, Reply extends WithProgr
   });
 }
 
-async function otherArchivist(desk: FrontDesk, waitMs: number, signal: AbortSignal): Promise<string | undefined> {
+async function otherArchivist(
+  desk: FrontDesk,
+  waitMs: number,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const { clock } = desk.base;
   const { duty, self } = desk.host();
   const deadlineMs = clock.monotonicMs() + waitMs;

@@ -13,6 +13,7 @@ import { systemRandom as random } from '../runtime/random.js';
 import { RELEASE } from '../runtime/release.js';
 import { openStore } from '../store/open.js';
 import { serveAdminService } from './admin-service.js';
+import { serveBackupService } from './backup-service.js';
 import type { Foundations } from './foundations.js';
 import { FrontDesk } from './front-desk.js';
 import { announce } from './host-registry.js';
@@ -125,14 +126,16 @@ function openDesk(base: Foundations): FrontDesk {
   serveStandardServices(server, PROTO_DIR);
   serveStatusService(server, desk, clock);
   serveAdminService(desk);
+  serveBackupService(desk);
   serveDaemonService(server, () => {
-    const { self, node, mesh, neighbours } = desk.host();
+    const { self, node, mesh, neighbours, duty } = desk.host();
     return {
       clusterName: base.options.clusterName,
       name: self.name,
       self: node.self,
       mesh,
       book: neighbours.book,
+      keepBackupFacts: (facts) => duty.archivist.inherit(facts),
     };
   });
   return desk;

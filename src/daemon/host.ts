@@ -85,6 +85,7 @@ export class Host {
       workDir,
       etcd: this.etcd,
       node: () => this.node,
+      share: (facts) => this.mesh.shareBackupFacts(facts),
     });
     this.upkeep = new HostUpkeep({
       base,

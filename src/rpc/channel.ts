@@ -1,3 +1,5 @@
+import type { Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import {
   Client,
   connectivityState,
@@ -87,6 +89,33 @@ export class DaemonChannel {
       signal?.removeEventListener('abort', cancel);
       cancel();
     }
+  }
+
+  /** Sends a request in parts, no faster than the daemon takes them, and stops once it answers. */
+  send<Request, Reply>(
+    method: MethodDefinition<Request, Reply>,
+    parts: AsyncIterable<NoInfer<Request>>,
+    { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal | undefined },
+  ): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      const call = this.#client.makeClientStreamRequest(
+        method.path,
+        method.requestSerialize,
+        method.responseDeserialize,
+        { deadline: Date.now() + timeoutMs },
+        (error, reply) => {
+          if (error) reject(fromStatus(error, this.endpoint));
+          else resolve(reply as Reply);
+          call.destroy();
+        },
+      );
+      const giveUp = (reason: Error): void => {
+        reject(reason);
+        call.cancel();
+      };
+      signal?.addEventListener('abort', () => giveUp(signal.reason as Error));
+      pipeline(parts, call as Writable).catch(giveUp);
+    });
   }
 
   get state(): 'connected' | 'connecting' | 'failed' {

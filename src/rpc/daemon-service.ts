@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import type { MethodDefinition } from '@grpc/grpc-js';
 import * as z from 'zod';
+import { backupFactsSchema, type BackupFacts } from '../cluster/backup-facts.js';
 import { fencedOrderSchema } from '../cluster/order.js';
 import type { Peer } from '../cluster/peer.js';
 import { parseRecord } from '../cluster/record.js';
@@ -17,6 +18,7 @@ export interface Callee {
   self: Peer;
   mesh: Mesh;
   book: AddressBook;
+  keepBackupFacts(facts: BackupFacts): void;
 }
 
 const phaseSchema = z.enum(['probe', 'claim', 'hold', 'release']);
@@ -52,6 +54,10 @@ export function serveDaemonService(server: RpcServer, callee: () => Callee): voi
   serve(DAEMON.keepRecord, ({ json }, { self }) =>
     self.keepRecord(parseRecord(json, 'the record')).then(() => ({})),
   );
+  serve(DAEMON.keepBackupFacts, ({ json }, own) => {
+    own.keepBackupFacts(parseJson(backupFactsSchema, json, 'the facts of the backups'));
+    return Promise.resolve({});
+  });
   serve(DAEMON.nudge, (_request, { self }) => self.nudge().then(() => ({})));
 }
 

@@ -1,4 +1,5 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
+import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Peer, Peers } from '../cluster/peer.js';
 import { parseRecord } from '../cluster/record.js';
 import { reportSchema } from '../cluster/report.js';
@@ -75,6 +76,15 @@ export class Mesh implements Peers {
         void (await this.call(name, DAEMON.keepRecord, { caller, json: toJson(record) }, RECORD_TIMEOUT_MS)),
       nudge: async () => void (await this.call(name, DAEMON.nudge, { caller }, CALL_TIMEOUT_MS)),
     };
+  }
+
+  /** Tells every other daemon that listens. */
+  shareBackupFacts(facts: BackupFacts): void {
+    const { clusterName, self } = this.options;
+    for (const callee of this.names().filter((name) => name !== self.name)) {
+      const delivery = { caller: { clusterName, ...self, callee }, json: toJson(facts) };
+      this.call(callee, DAEMON.keepBackupFacts, delivery, RECORD_TIMEOUT_MS).catch(() => {});
+    }
   }
 
   async call<Request, Reply>(

@@ -4,6 +4,7 @@ import {
   type MethodDefinition,
   type sendUnaryData,
   type ServerCredentials,
+  type ServerReadableStream,
   type ServerUnaryCall,
   type ServerWritableStream,
 } from '@grpc/grpc-js';
@@ -67,6 +68,33 @@ export class RpcServer {
       method.responseSerialize,
       method.requestDeserialize,
       'serverStream',
+    );
+  }
+
+  /** For a call whose request comes in parts. It may answer before it has read them all. */
+  receive<Request, Reply>(
+    method: MethodDefinition<Request, Reply>,
+    access: Access,
+    handle: (parts: AsyncIterable<Request>, signal: AbortSignal) => Promise<NoInfer<Reply>>,
+  ): void {
+    const handler = (call: ServerReadableStream<Request, Reply>, reply: sendUnaryData<Reply>): void => {
+      const gone = new AbortController();
+      call.on('cancelled', () => gone.abort());
+      const answer = async (): Promise<Reply> => {
+        this.#authorise(call, access);
+        return handle(call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>, gone.signal);
+      };
+      answer().then(
+        (value) => reply(null, value),
+        (error: unknown) => reply(toStatus(error)),
+      );
+    };
+    this.grpc.register(
+      method.path,
+      handler,
+      method.responseSerialize,
+      method.requestDeserialize,
+      'clientStream',
     );
   }
 

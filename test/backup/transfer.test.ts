@@ -184,7 +184,9 @@ describe('taking, fetching and uploading backups', () => {
       const { name, sidecar } = await upload(bytes);
       expect(sidecar).to.deep.include({ reason: { kind: 'uploaded' }, revision: 6n });
       const download = () =>
- readBackup({ store: bench.store, name }, (_backup, body, what) => saveSnapshot(body, bench.file(file), { what }));
+        readBackup({ store: bench.store, name }, (_backup, body, what) =>
+          saveSnapshot(body, bench.file(file), { what }),
+        );
       await download();
       expect(read(readFileSync(bench.file(file))).equals(snapshot)).to.be.true;
       await failure(download(), 'refused', /exists already/);

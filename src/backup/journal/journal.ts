@@ -108,7 +108,10 @@ export class Journal {
   }
 
   /** The drill's part. A backup from before the window or a recorded gap has no journal to prove. */
-  async drill(opened: OpenSnapshot & { backup: Backup }, signal: AbortSignal | undefined): Promise<bigint | undefined> {
+  async drill(
+    opened: OpenSnapshot & { backup: Backup },
+    signal: AbortSignal | undefined,
+  ): Promise<bigint | undefined> {
     const live = this.options.duty()?.client;
     if (!live || !sameLineage(opened.backup.sidecar?.lineage, this.lineage)) return undefined;
     await this.#survey(signal);

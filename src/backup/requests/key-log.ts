@@ -64,7 +64,7 @@ async function* readable(
 ): AsyncGenerator<Change[]> {
   const segments = entries.filter(isSegment);
   const last = lastOf(segments);
-  for (let next = entries[0]?.first ?? 1n; next <= last; ) {
+  for (let next = entries[0]?.first ?? 1n; next <= last;) {
     try {
       for await (const changes of readJournal(store, lineage, { first: next, last, signal })) {
         yield changes;

@@ -15,5 +15,8 @@ export async function receiveBackup(
     for (let next = first; !next.done; next = await rest.next()) yield next.value.data;
   }
   const { data, fileName } = first.done ? { data: Buffer.alloc(0), fileName: '' } : first.value;
-  return uploadStream(data, body(), { ...options, file: fileName.slice(0, LONGEST_FILE_NAME) || 'the upload' });
+  return uploadStream(data, body(), {
+    ...options,
+    file: fileName.slice(0, LONGEST_FILE_NAME) || 'the upload',
+  });
 }

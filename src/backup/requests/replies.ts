@@ -22,7 +22,10 @@ export async function* repliesOf<Reply extends { progress?: Progress | undefined
   const replies = new PassThrough({ objectMode: true, highWaterMark: 1 });
   const left = new AbortController();
   let progress = Progress.create();
-  const ticker = setInterval(() => replies.writableNeedDrain || replies.write({ progress }), PROGRESS_EVERY_MS);
+  const ticker = setInterval(
+    () => replies.writableNeedDrain || replies.write({ progress }),
+    PROGRESS_EVERY_MS,
+  );
   const ended = job({
     signal,
     async send(reply) {

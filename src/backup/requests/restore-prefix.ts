@@ -61,7 +61,9 @@ export async function restorePrefix(
       });
     caller.step('writing keys');
     const outcome = { ...(await copy(from, { dryRun: false })), safetyBackup };
-    workshop.log.info(`restored ${what}: ${outcome.created} keys created, ${outcome.overwritten} overwritten`);
+    workshop.log.info(
+      `restored ${what}: ${outcome.created} keys created, ${outcome.overwritten} overwritten`,
+    );
     await caller.send({ outcome });
   });
 }

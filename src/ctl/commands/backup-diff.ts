@@ -11,7 +11,10 @@ export const backupDiff = defineCommand({
   arguments: '<from> <to>',
   summary: 'List the keys that differ between two backups or moments',
   details: 'Each is a backup name, latest, a revision, a time, or live for the running cluster.',
-  options: { prefix: optional(plainText('PREFIX'), 'Only the keys that start with this.'), ...SCRATCH_OPTIONS },
+  options: {
+    prefix: optional(plainText('PREFIX'), 'Only the keys that start with this.'),
+    ...SCRATCH_OPTIONS,
+  },
   examples: ['backup diff "1h ago" live --prefix /registry/deployments/', 'backup diff 48212 48213'],
   async run(context, options, sides) {
     const [{ runJob }, { BackupServiceService: BACKUP }, { parseTarget, targetText }] = await Promise.all([
@@ -29,7 +32,8 @@ export const backupDiff = defineCommand({
         const keys: { change: string; key: string }[] = [];
         for await (const reply of replies) {
           resolved ??= reply.sides;
-          for (const { change, key } of reply.differences?.keys ?? []) keys.push({ change, key: key.toString() });
+          for (const { change, key } of reply.differences?.keys ?? [])
+            keys.push({ change, key: key.toString() });
         }
         return { from: resolved?.from, to: resolved?.to, keys };
       },
@@ -37,7 +41,9 @@ export const backupDiff = defineCommand({
     const { output } = context;
     output.report(result, ({ keys }) => keys.map(({ change, key }) => `${change.padEnd(7)}  ${key}`));
     for (const note of [result.from, result.to].flatMap((side) => side?.notes ?? [])) output.note(note);
-    const counts = KINDS.map((kind) => `${result.keys.filter(({ change }) => change === kind).length} ${kind}`);
+    const counts = KINDS.map(
+      (kind) => `${result.keys.filter(({ change }) => change === kind).length} ${kind}`,
+    );
     output.note(`from ${result.from?.description} to ${result.to?.description}: ${counts.join(', ')}`);
   },
 });

@@ -54,7 +54,9 @@ export const backupLog = defineCommand({
     const deleted = events.at(-1);
     if (key && deleted?.change === 'delete') {
       const before = deleted.revision - 1n;
-      output.note(`revision ${before} is the last that has it: give that to backup get, or to restore --to-revision with --prefix`);
+      output.note(
+        `revision ${before} is the last that has it: give that to backup get, or to restore --to-revision with --prefix`,
+      );
     }
   },
 });

@@ -17,13 +17,17 @@ export const backupUpload = defineCommand({
   examples: ['backup upload snapshot.db'],
   async run(context, _options, [given = '']) {
     const file = parseValue(filePath('FILE'), given, 'FILE');
-    const [{ throughDaemonOrStore }, { BackupServiceService: BACKUP }, { readHead, uploadBackup }, { ProgressBar }] =
-      await Promise.all([
-        import('../backup-access.js'),
-        import('../../generated/etcdmanager/v1/backup.js'),
-        import('../../backup/upload.js'),
-        import('../output/progress-bar.js'),
-      ]);
+    const [
+      { throughDaemonOrStore },
+      { BackupServiceService: BACKUP },
+      { readHead, uploadBackup },
+      { ProgressBar },
+    ] = await Promise.all([
+      import('../backup-access.js'),
+      import('../../generated/etcdmanager/v1/backup.js'),
+      import('../../backup/upload.js'),
+      import('../output/progress-bar.js'),
+    ]);
     await readHead(file);
     const signal = context.terminal.interrupted();
     const bar = new ProgressBar(context.terminal.stderr);
@@ -39,7 +43,9 @@ export const backupUpload = defineCommand({
       context,
       {},
       ({ channel }) =>
-        channel.send(BACKUP.uploadBackup, parts(), { timeoutMs: UPLOAD_TIMEOUT_MS, signal }).finally(() => bar.stop()),
+        channel
+          .send(BACKUP.uploadBackup, parts(), { timeoutMs: UPLOAD_TIMEOUT_MS, signal })
+          .finally(() => bar.stop()),
       async (store) => {
         const [{ infoOf }, { readSpec }] = await Promise.all([
           import('../../backup/requests/list.js'),

@@ -25,13 +25,19 @@ export const backupVerify = defineCommand({
           import('../../backup/drill.js'),
         ]);
         const { store } = workshop;
-        await verify({ store, drill: (name, job) => verifyBackup({ ...workshop, ...job, name }) }, request, caller);
+        await verify(
+          { store, drill: (name, job) => verifyBackup({ ...workshop, ...job, name }) },
+          request,
+          caller,
+        );
       },
       read: (replies) => resultOf(replies, 'proof'),
     });
     context.output.report(proof, ({ name, keyCount, revision, replayedToRevision: replayed }, style) => [
       ...paragraph(`backup ${name} restores: ${keyCount} keys at revision ${revision}`, style),
-      ...(replayed ? paragraph(`with the journal, it matches the cluster at revision ${replayed}`, style) : []),
+      ...(replayed
+        ? paragraph(`with the journal, it matches the cluster at revision ${replayed}`, style)
+        : []),
     ]);
     for (const warning of proof.warnings) context.output.note(warning, 'warning: ');
   },

@@ -21,7 +21,9 @@ export function backupListLines({ backups, restorable }: BackupList, style: Styl
         ),
     headed(
       'Problems',
-      backups.flatMap(({ name, problem }) => (problem ? (problem.includes(name) ? problem : `${name}: ${problem}`) : [])),
+      backups.flatMap(({ name, problem }) =>
+        problem ? (problem.includes(name) ? problem : `${name}: ${problem}`) : [],
+      ),
     ),
     headed(
       'The journal restores any moment',
@@ -33,7 +35,10 @@ export function backupListLines({ backups, restorable }: BackupList, style: Styl
   );
 }
 
-function backupRow({ name, sizeBytes, keyCount, revision, state, problem, reason }: BackupInfo, style: Style): string[] {
+function backupRow(
+  { name, sizeBytes, keyCount, revision, state, problem, reason }: BackupInfo,
+  style: Style,
+): string[] {
   return [
     name,
     sizeBytes > 0 ? prettyBytes(sizeBytes) : '-',

@@ -9,19 +9,26 @@ const LOGGED_EVERY_MS = 5000;
 export class ProgressBar {
   #step: { bar: SingleBar; sinceMs: number; firstBytes: number; doneBytes: number } | undefined;
 
-  constructor(private readonly stream: OutputStream) {}
+  /** `amountOf` is for a step that counts something other than bytes. */
+  constructor(
+    private readonly stream: OutputStream,
+    private readonly amountOf?: (count: number) => string,
+  ) {}
 
   update(doneBytes: number, totalBytes: number): void {
     if (totalBytes <= 0 || doneBytes < (this.#step?.doneBytes ?? 0)) this.stop();
     if (totalBytes <= 0) return;
     const { sinceMs = performance.now(), firstBytes = doneBytes } = this.#step ?? {};
     const payload = {
-      figures: progressText({
-        doneBytes,
-        totalBytes,
-        movedBytes: doneBytes - firstBytes,
-        elapsedMs: performance.now() - sinceMs,
-      }),
+      figures: progressText(
+        {
+          doneBytes,
+          totalBytes,
+          movedBytes: doneBytes - firstBytes,
+          elapsedMs: performance.now() - sinceMs,
+        },
+        this.amountOf,
+      ),
     };
     if (this.#step) {
       this.#step.doneBytes = doneBytes;
@@ -49,16 +56,19 @@ export class ProgressBar {
   }
 }
 
-export function progressText(step: {
-  doneBytes: number;
-  totalBytes: number;
-  movedBytes: number;
-  elapsedMs: number;
-}): string {
-  const amount = `${prettyBytes(step.doneBytes)} of ${prettyBytes(step.totalBytes)}`;
+export function progressText(
+  step: {
+    doneBytes: number;
+    totalBytes: number;
+    movedBytes: number;
+    elapsedMs: number;
+  },
+  amountOf: (count: number) => string = prettyBytes,
+): string {
+  const amount = `${amountOf(step.doneBytes)} of ${amountOf(step.totalBytes)}`;
   if (step.movedBytes <= 0 || step.elapsedMs <= 0) return amount;
   const bytesPerMs = step.movedBytes / step.elapsedMs;
   const leftMs = (step.totalBytes - step.doneBytes) / bytesPerMs;
   const left = leftMs > 0 ? `, ${formatDuration(Math.max(1000, leftMs))} left` : '';
-  return `${amount}, ${prettyBytes(bytesPerMs * 1000)}/s${left}`;
+  return `${amount}, ${amountOf(bytesPerMs * 1000)}/s${left}`;
 }

@@ -1,5 +1,12 @@
 import prettyBytes from 'pretty-bytes';
-import type { ClusterStatus, MemberStatus, OperationStatus } from '../../generated/etcdmanager/v1/status.js';
+import { countOf } from '../../cluster/phrases.js';
+import type {
+  BackupStatus,
+  ClusterStatus,
+  JournalStatus,
+  MemberStatus,
+  OperationStatus,
+} from '../../generated/etcdmanager/v1/status.js';
 import { formatDuration } from '../../runtime/duration.js';
 import { labelled, list, paragraph, sections, table } from './layout.js';
 import type { Style } from './output.js';
@@ -59,12 +66,39 @@ function facts(status: ClusterStatus, nowMs: number): [string, string | undefine
     ],
     ['Revision', status.revision > 0n ? `${status.revision} (epoch ${status.epoch})` : undefined],
     ['Store', store && (store.error ? `${store.url}: ${store.error}` : store.url)],
+    ...(status.backups ? backupFacts(status.backups, nowMs) : []),
+    ...(status.journal ? journalFacts(status.journal) : []),
     ['Paused', status.paused ? 'automatic repair is held until etcd-manager-ctl resume' : undefined],
     ['Running', operation && operationText(operation, nowMs)],
     [
       'Last change',
       lastOutcome &&
         `${lastOutcome.kind} ${lastOutcome.result}${ago(lastOutcome.finished, nowMs)}: ${lastOutcome.message}`,
+    ],
+  ];
+}
+
+function backupFacts(backups: BackupStatus, nowMs: number): [string, string][] {
+  const { newest, newestTime, lastProven, lastProvenTime } = backups;
+  return [
+    ['Backup', newest ? `${newest}, taken${ago(newestTime, nowMs)}` : 'none yet'],
+    ['Proven', lastProven ? `${lastProven}, by a drill${ago(lastProvenTime, nowMs)}` : newest && 'not yet'],
+  ];
+}
+
+function journalFacts(journal: JournalStatus): [string, string][] {
+  const { restorableFrom: from, restorableTo: to, lagSeconds, lagRevisions } = journal;
+  const revisions = lagRevisions > 0n ? ` (${countOf(lagRevisions, 'revision')})` : '';
+  const isBehind = lagSeconds > 0 || lagRevisions > 0n;
+  return [
+    [
+      'Restorable',
+      from &&
+        `${from} to ${to}, revisions ${journal.restorableFromRevision} to ${journal.restorableToRevision}`,
+    ],
+    [
+      'Journal',
+      isBehind ? `${formatDuration(Math.max(1, lagSeconds) * 1000)} behind${revisions}` : 'up to date',
     ],
   ];
 }
