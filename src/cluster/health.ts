@@ -68,6 +68,8 @@ function controlConcerns({ store, leader, record }: Observation): string[] {
   const concerns = leader ? [] : ['the daemons have no leader, so nothing is repaired'];
   if (store.record.is === 'unknown') return [...concerns, `the store is unreachable: ${store.record.reason}`];
   if (!record) return concerns;
+  if (store.record.is === 'yes' && store.record.value.record.clusterUid !== record.clusterUid)
+    return [...concerns, "the store is another cluster's, so no backups are taken"];
   const fallback = 'the last good one is in force';
   const problem = store.spec.is === 'yes' ? specProblem(store.spec.value) : undefined;
   if (problem) concerns.push(`the spec cannot be used: ${problem}; ${fallback}`);

@@ -82,6 +82,8 @@ export class BackupDutyHolder {
     const { member } = this.parts.node();
     const { membership, record, lastProbe } = member;
     if (!this.#isChosen() || !membership || membership.quarantined) return undefined;
+    // Ours would pass for the other cluster's backups there, and retention would remove its own.
+    if (this.parts.node().hasForeignStore()) return undefined;
     const client = this.parts.etcd.client();
     if (!client || (!this.#held && !lastProbe.serving)) return undefined;
     const { etcdVersion, token, nodes } = membership;

@@ -47,6 +47,8 @@ export class ClusterNode {
   readonly #changes: ChangeLog;
   readonly #stopping = new AbortController();
   #electing: Promise<void> | undefined;
+  /** Of the store's record, if this daemon would not take it when it last looked. */
+  #foreignUid: string | undefined;
 
   constructor(private readonly options: NodeOptions) {
     const { name, clock } = options;
@@ -90,6 +92,11 @@ export class ClusterNode {
 
   electorate(): string[] {
     return this.member.record ? voterNames(this.member.record) : this.options.expectedNames;
+  }
+
+  hasForeignStore(): boolean {
+    const own = this.member.record?.clusterUid;
+    return own !== undefined && (this.#foreignUid ?? own) !== own;
   }
 
   /** Reads the volume. Until this has resolved, the daemon must not answer its peers. */
@@ -164,6 +171,9 @@ export class ClusterNode {
     ): Promise<void> => {
       const record = await found;
       if (record) await this.member.learn(record, source).finally(() => this.#recordChanged());
+      if (source !== 'store') return;
+      this.#foreignUid =
+        record?.clusterUid === this.member.record?.clusterUid ? undefined : record?.clusterUid;
     };
     await Promise.allSettled([
       learn(
