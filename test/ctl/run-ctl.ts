@@ -20,7 +20,8 @@ export function startCtl(line, { typed = undefined, tty = false, env = {}, comma
   const seen = { stdout: '', stderr: '' };
   stdout.on('data', (chunk) => (seen.stdout += chunk));
   stderr.on('data', (chunk) => (seen.stderr += chunk));
-  const args = ['--runtime-dir=/nonexistent', ...line.split(' ').filter(Boolean)];
+  const words = (line.match(/"[^"]*"|[^ ]+/g) ?? []).map((word) => word.replace(/^"(.*)"$/, '$1'));
+  const args = ['--runtime-dir=/nonexistent', ...words];
   const terminal = { stdin, stdout, stderr, env, interrupted: () => interrupt.signal };
   return {
     interrupt: () => interrupt.abort(),
