@@ -1,0 +1,46 @@
+import { quorumOf } from '../../../src/cluster/quorum.js';
+import { voterNames } from '../../../src/cluster/record.js';
+import { bareVersion, type ClusterSpec } from '../../../src/cluster/spec.js';
+import { CREATED_MARKER_KEY } from '../../../src/store/control-files.js';
+import { votersOf } from '../etcd/data.js';
+import type { World } from '../world.js';
+
+/** What keeps the cluster from being as the spec asks, with nothing left to do. Undefined if nothing does. */
+export function unsettled(world: World, spec: ClusterSpec): string | undefined {
+  const { raft, lastPass, bucket } = world;
+  const record = world.leadership.stored;
+  if (!lastPass) return 'no daemon has led';
+  if (lastPass.verdict.kind !== 'pass') return `the last leader said: ${lastPass.verdict.reason}`;
+  if (lastPass.host.daemon?.node.election.leadingTerm() === undefined) return 'no daemon leads';
+  if (!record || !bucket.objects.has(CREATED_MARKER_KEY)) return 'the store lacks the record or the marker';
+  if (record.operation) return `the operation ${record.operation.kind} still runs`;
+  const serving = raft.processes.filter((process) => raft.serves(process) && !process.launch.quarantined);
+  const names = serving.map(({ site }) => site.name).sort();
+  if (serving.length < spec.memberCount) return `only ${names.join(', ')} serve`;
+  if (serving.length !== raft.processes.length) return 'an etcd runs that does not serve';
+  if (serving[0].data.head.members.length !== serving.length) return 'etcd lists a member that does not serve';
+  if (voterNames(record).join() !== names.join()) return `the record's voters are ${voterNames(record)}`;
+  for (const { name, disk, etcd, settings, urls } of world.hosts) {
+    if (disk.record?.nonce !== record.nonce) return `${name} lacks the newest record`;
+    if (!etcd?.running) continue;
+    if (etcd.launch.version !== bareVersion(spec.etcdVersion)) return `${name} runs ${etcd.launch.version}`;
+    if (etcd.launch.settings !== settings) return `${name} runs with old settings`;
+    if (!etcd.knowsAddressOf(etcd)) return `etcd does not list ${name} at ${urls.peer[0]}`;
+  }
+  return undefined;
+}
+
+/** Whether so many voters have lost their data, or each other's addresses, that only an operator can help. */
+export function isQuorumLost(world: World): boolean {
+  const holders = world.hosts.filter(({ disk }) => disk.data && !disk.cloned);
+  const { newest } = world.ledger;
+  const [freshest] = holders.map(({ disk }) => disk.data).sort((a, b) => b.head.index - a.head.index);
+  if (!freshest || (newest && freshest.head.index < newest.index)) return true;
+  const voters = votersOf(freshest.head);
+  const present = voters.flatMap(({ id, peerUrls }) => {
+    const host = holders.find(({ disk }) => disk.data.memberId === id);
+    return host ? { hasMoved: host.urls.peer[0] !== peerUrls[0] } : [];
+  });
+  if (present.length > 1 && present.every(({ hasMoved }) => hasMoved)) return true;
+  return present.length < quorumOf(voters.length);
+}

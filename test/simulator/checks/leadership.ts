@@ -1,0 +1,100 @@
+import { isBehind, type Fence, type FencedOrder } from '../../../src/cluster/order.js';
+import { isMajority } from '../../../src/cluster/quorum.js';
+import { voterNames, type ClusterRecord } from '../../../src/cluster/record.js';
+import { PROMISE_MS } from '../../../src/election/timing.js';
+import { RECORD_KEY } from '../../../src/store/record-object.js';
+import type { Daemon, Host } from '../host.js';
+import type { World } from '../world.js';
+
+/** An order that a daemon is carrying out. */
+export interface RunningOrder extends FencedOrder {
+  /** When the leader began the observation that it follows from, and when it arrived. */
+  observedMs: number;
+  arrivedMs: number;
+}
+
+const rank = (a: ClusterRecord, b: ClusterRecord) => a.epoch - b.epoch || a.term - b.term || a.serial - b.serial;
+
+/** Safety rule 4: one leader acts, under a term that is in the record and on a majority of the volumes. */
+export class Leadership {
+  /** The version in the store, unless a fault has deleted or replaced it. */
+  stored: ClusterRecord | undefined;
+  hasStored = false;
+  /** Until then a daemon may have forgotten its vote, or missed the end of its lease. */
+  leasesUnsureUntilMs = 0;
+  readonly orders = new Map<Host, RunningOrder[]>();
+  readonly #lastOfTerm = new Map<number, ClusterRecord[]>();
+  readonly #keptBy = new Map<string, string[]>();
+  readonly #observedMs = new Map<string, number>();
+
+  constructor(private readonly world: World) {}
+
+  recordStored(writer: Host): void {
+    const { world, stored } = this;
+    const record: ClusterRecord = JSON.parse(world.bucket.objects.get(RECORD_KEY).body.toString());
+    if (stored && rank(record, stored) <= 0)
+      world.fail('rule 4', `${writer.name} wrote over a later record, that of term ${stored.term}`);
+    if (stored?.term === record.term && stored.leader !== record.leader)
+      world.fail('rule 4', `${stored.leader} and ${record.leader} both wrote in term ${record.term}`);
+    this.stored = record;
+    this.hasStored = true;
+    this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
+    if (record.operation) world.seen.add(`operation ${record.operation.kind}`);
+  }
+
+  recordKept({ name }: Host, { nonce }: ClusterRecord): void {
+    this.#keptBy.set(nonce, [...(this.#keptBy.get(nonce) ?? []), name]);
+  }
+
+  passed(host: Host): void {
+    const { world } = this;
+    if (world.scheduler.nowMs < this.leasesUnsureUntilMs) return;
+    const { node } = host.daemon;
+    for (const { name, daemon } of world.hosts) {
+      if (name === host.name || daemon?.node.election.leadingTerm() === undefined) continue;
+      if (daemon.life.missedMs === 0 && daemon.node.electorate().join() === node.electorate().join())
+        world.fail('rule 4', `${host.name} and ${name} both hold the lease`);
+    }
+  }
+
+  /** Listens in on the reports and orders that reach a daemon, from its own leader too. */
+  watch(host: Host, { node: { self }, life }: Daemon): void {
+    const { world } = this;
+    const { scheduler } = world;
+    const { report, obey } = self;
+    let answered: Fence = { term: 0, step: 0 };
+    this.leasesUnsureUntilMs = Math.max(this.leasesUnsureUntilMs, scheduler.nowMs + 1.1 * PROMISE_MS);
+    this.orders.set(host, []);
+    self.report = (fence) => {
+      if (fence && !isBehind(fence, answered)) answered = fence;
+      const key = fence && `${fence.term} ${fence.step}`;
+      if (key && !this.#observedMs.has(key)) this.#observedMs.set(key, scheduler.nowMs);
+      return report(fence);
+    };
+    self.obey = async (fenced) => {
+      if (life.dead) return obey(fenced);
+      const { fence, order } = fenced;
+      const isLate = isBehind(fence, answered);
+      const observedMs = this.#observedMs.get(`${fence.term} ${fence.step}`);
+      const running = { ...fenced, observedMs, arrivedMs: scheduler.nowMs };
+      const orders = this.orders.get(host);
+      this.#checkBacking(fenced);
+      orders.push(running);
+      try {
+        await obey(fenced);
+      } catch (error) {
+        throw world.expected(error);
+      } finally {
+        orders.splice(orders.indexOf(running), 1);
+      }
+      world.seen.add(`order ${order.kind}`);
+      if (isLate) world.fail('rule 4', `${host.name} obeyed ${order.kind} after answering a later observation`);
+    };
+  }
+
+  #checkBacking({ fence, order }: FencedOrder): void {
+    const isKept = (record: ClusterRecord) => isMajority(voterNames(record), this.#keptBy.get(record.nonce) ?? []);
+    if (!this.#lastOfTerm.get(fence.term)?.some(isKept))
+      this.world.fail('rule 4', `${order.kind} was ordered before a majority held term ${fence.term}`);
+  }
+}

@@ -1,0 +1,59 @@
+import { holds, type Entry } from '../etcd/data.js';
+import type { EtcdProcess } from '../etcd/process.js';
+import type { Host } from '../host.js';
+import type { World } from '../world.js';
+
+/** The clients' side: what was acknowledged must be there at every later read, wherever it is made. */
+export class Ledger {
+  writes = 0;
+  /** The last acknowledged write. Its history holds all the others. */
+  newest: Entry | undefined;
+  /** The token of the cluster that clients use. */
+  token: string | undefined;
+  readonly #pastTokens: string[] = [];
+  readonly #memberIds = new Set<bigint>();
+  #foundedToken: string | undefined;
+
+  constructor(private readonly world: World) {}
+
+  /** Reads through every member that is open to clients, and writes through one. */
+  visit(): void {
+    const { raft, chance } = this.world;
+    const open = raft.processes.filter((process) => !process.launch.quarantined && raft.serves(process));
+    for (const process of open) this.#read(process);
+    if (open.length > 0) this.write(chance.pick(open), 1);
+  }
+
+  write(process: EtcdProcess, count: number): void {
+    const { raft } = this.world;
+    const { head } = process.data;
+    if (process.launch.quarantined || !raft.serves(process) || head.alarms.length > 0) return;
+    this.#read(process);
+    this.newest = raft.commit(process.leader, { index: head.index + count, revision: head.revision + count });
+    this.writes += 1;
+  }
+
+  /** etcd has just made a data directory from nothing. */
+  dataMade({ name, disk: { data, membership } }: Host): void {
+    if (this.#memberIds.has(data.memberId))
+      this.world.fail('rule 2', `${name} starts empty as member ${data.memberId}, which has voted before`);
+    this.#memberIds.add(data.memberId);
+    if (!membership.founding) return;
+    this.#foundedToken ??= data.token;
+    if (this.#foundedToken !== data.token) this.world.fail('rule 3', `${name} founds a second, empty cluster`);
+  }
+
+  starting({ name, disk }: Host): void {
+    if (disk.cloned) this.world.fail('rule 2', `${name} starts etcd on a copy, which has forgotten writes`);
+  }
+
+  #read({ site, data, applied }: EtcdProcess): void {
+    const { world, newest } = this;
+    if (this.#pastTokens.includes(data.token))
+      return world.fail('rule 8', `${site.name} serves ${data.token} after ${this.token} has opened`);
+    if (newest && !holds(applied, newest))
+      return world.fail('rule 6', `${site.name} serves without the write at revision ${newest.revision}`);
+    if (this.token !== undefined && this.token !== data.token) this.#pastTokens.push(this.token);
+    this.token = data.token;
+  }
+}

@@ -1,0 +1,85 @@
+import { quorumOf } from '../../../src/cluster/quorum.js';
+import { MAX_LAG } from '../../../src/cluster/roster.js';
+import { votersOf, type Entry } from '../etcd/data.js';
+import type { EtcdProcess } from '../etcd/process.js';
+import type { Daemon, Host } from '../host.js';
+import { LONG_GRACE_MS } from '../setting.js';
+import type { World } from '../world.js';
+
+/** Rule 1's two seconds, on a slow clock, and a moment to read the volume. */
+const START_LIMIT_MS = 2400;
+
+/** Safety rules 1, 2 and 5: what the manager may do to members and their data, judged by what is really so. */
+export class Stewardship {
+  readonly #removed = new Set<bigint>();
+
+  constructor(private readonly world: World) {}
+
+  watch(host: Host, daemon: Daemon): void {
+    const { world } = this;
+    const { disk } = host;
+    const { data } = disk;
+    const startedMs = world.scheduler.nowMs;
+    if (!data || disk.cloned || host.diskFails) return;
+    const check = () => {
+      const isUndisturbed = world.upsetMs <= startedMs && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
+      if (isUndisturbed && disk.data === data && !daemon.etcd.wasRun)
+        world.fail('rule 1', `${host.name} has data and has not started etcd`);
+    };
+    world.scheduler.after(START_LIMIT_MS, check, daemon.life);
+  }
+
+  stoppingEtcd(host: Host): void {
+    const { world } = this;
+    const { etcd } = host;
+    if (host.daemon.stopping) return world.upset();
+    if (!world.raft.serves(etcd)) return;
+    const [order] = world.leadership.orders.get(host);
+    if (!order) return world.fail('rule 5', `${host.name} stops its serving etcd with no order`);
+    // The receiver of a restart looks at the others again.
+    if (world.upsetMs >= (order.order.kind === 'restart' ? order.arrivedMs : order.observedMs)) return;
+    const down = this.#notServing(etcd.data.head, etcd.data.memberId);
+    if (down.length > 0) world.fail('rule 5', `${host.name} is stopped while ${down.join(', ')} is down`);
+  }
+
+  reconfiguring(leader: EtcdProcess, next: Entry, via: EtcdProcess): void {
+    const { world } = this;
+    const { head } = leader.data;
+    for (const id of next.removed) this.#removed.add(id);
+    const [order] = world.leadership.orders.get(via.site as Host);
+    const isInformed = order !== undefined && world.upsetMs < order.observedMs;
+    const [before, after] = [votersOf(head), votersOf(next)];
+    const added = after.find(({ id }) => !before.some((voter) => voter.id === id));
+    const gone = before.find(({ id }) => !after.some((voter) => voter.id === id));
+    if (added && via.minor > 3) {
+      const learner = world.raft.processOf(added.id);
+      if (!leader.lists(added.id)) return world.fail('rule 5', 'a joiner is added as a voter, not as a learner');
+      if (isInformed && !(head.index - learner?.applied.index <= Number(MAX_LAG)))
+        world.fail('rule 5', `${added.name} becomes a voter before it has caught up`);
+    }
+    if (!gone) return;
+    const down = this.#notServing(head, gone.id);
+    const isAlive = world.raft.serves(world.raft.processOf(gone.id));
+    if (isInformed && after.length - down.length < quorumOf(after.length))
+      world.fail('rule 5', `removing ${gone.name} leaves no quorum`);
+    const hasData = world.hosts.some(({ disk }) => disk.data?.memberId === gone.id && !disk.cloned);
+    const isFailedJoin = world.leadership.stored?.operation?.kind === 'join' || !gone.name;
+    if (hasData && !isFailedJoin && world.setting.graceMs === LONG_GRACE_MS)
+      world.fail('rule 2', `${gone.name} is removed, though it ${isAlive ? 'serves' : 'has its data'}`);
+  }
+
+  settingAside(host: Host): void {
+    const { world } = this;
+    const { data, cloned } = host.disk;
+    if (host.etcd?.running) return world.fail('rule 2', `${host.name} sets data aside under a running etcd`);
+    if (cloned || this.#removed.has(data.memberId)) return;
+    world.fail('rule 2', `${host.name} sets aside the data of member ${data.memberId}, which is still listed`);
+  }
+
+  #notServing(head: Entry, besides: bigint): string[] {
+    const { raft } = this.world;
+    return votersOf(head)
+      .filter(({ id }) => id !== besides && !raft.serves(raft.processOf(id)))
+      .map(({ name }) => name);
+  }
+}

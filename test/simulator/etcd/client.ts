@@ -1,0 +1,137 @@
+import type { EtcdMember, EtcdStatus } from '../../../src/cluster/etcd-facts.js';
+import type { CallOptions } from '../../../src/etcd/calls.js';
+import type { MemberClient } from '../../../src/member/local-etcd.js';
+import { ManagerError } from '../../../src/runtime/errors.js';
+import type { Life } from '../seams/life.js';
+import type { Boot } from './boot.js';
+import type { EtcdProcess } from './process.js';
+import type { Raft } from './raft.js';
+import { addition, etcdSays, move, promotion, removal, type Reconfiguration } from './reconfiguration.js';
+
+const REFUSED = new ManagerError('unavailable', 'etcd: connection refused');
+const NO_ANSWER = new ManagerError('unavailable', 'etcd: no answer in time');
+const NO_LEADER = etcdSays('unavailable', 'no leader');
+const LEARNER = etcdSays('refused', 'rpc not supported for learner');
+
+/** The calls of `EtcdClient`. etcd-contract.test.ts holds the two to the same behaviour. */
+export class SimulatedClient implements MemberClient {
+  constructor(
+    private readonly raft: Raft,
+    private readonly boot: Boot,
+    private readonly life: Life,
+    /** The process that listens where this client dials. */
+    private readonly listener: () => EtcdProcess | undefined,
+  ) {}
+
+  status(options?: CallOptions): Promise<EtcdStatus> {
+    const process = this.listener();
+    if (!process?.awake || !process.ready) return this.#unanswered(process, options);
+    const { data, applied } = process;
+    return Promise.resolve({
+      clusterId: data.clusterId,
+      memberId: data.memberId,
+      version: process.launch.version,
+      leaderId: process.leader?.data.memberId ?? 0n,
+      isLearner: process.isLearner,
+      revision: BigInt(applied.revision),
+      raftIndex: BigInt(data.head.index),
+      appliedIndex: BigInt(process.minor > 3 ? applied.index : data.head.index),
+      dbSizeBytes: 1_000_000,
+      dbInUseBytes: 1_000_000,
+      alarms: process.minor > 3 ? applied.alarms : [],
+    });
+  }
+
+  linearizableRevision(options?: CallOptions): Promise<bigint> {
+    return this.life.later(2, () =>
+      this.#ask(options, (process) => {
+        if (this.raft.serves(process)) return BigInt(process.applied.revision);
+        return process.leader ? this.#unanswered(process, options) : Promise.reject(NO_LEADER);
+      }),
+    );
+  }
+
+  async members(options?: CallOptions): Promise<EtcdMember[]> {
+    return this.#ask(options, (process) => process.applied.members);
+  }
+
+  async addMember({ peerUrls, learner }, options?: CallOptions): Promise<EtcdMember> {
+    const id = this.boot.idOf(`${peerUrls[0]} at ${this.raft.options.scheduler.nowMs}`);
+    const via = this.listener();
+    await this.#reconfigure('adding', addition(id, peerUrls, learner && via?.minor > 3), options);
+    return via.data.head.members.find((member) => member.peerUrls[0] === peerUrls[0]);
+  }
+
+  removeMember(id: bigint, options?: CallOptions): Promise<void> {
+    return this.#reconfigure('removing', removal(id), options);
+  }
+
+  promoteMember(id: bigint, options?: CallOptions): Promise<void> {
+    const isInSync = (leader: EtcdProcess) =>
+      this.raft.processOf(id)?.data.head.index >= 0.9 * leader.data.head.index;
+    return this.#reconfigure('promoting', promotion(id, isInSync), options);
+  }
+
+  updateMember(id: bigint, peerUrls: string[], options?: CallOptions): Promise<void> {
+    return this.#reconfigure('moving', move(id, peerUrls), options);
+  }
+
+  moveLeader(id: bigint, options?: CallOptions): Promise<void> {
+    return this.life.effect("moving etcd's leadership", 100, () =>
+      this.#ask(options, (process) => {
+        if (process.leader !== process) throw etcdSays('refused', 'not leader');
+        const heir = this.raft.processOf(id);
+        if (!process.lists(id) || heir?.isLearner) throw etcdSays('refused', 'bad leader transferee');
+        if (!heir || this.raft.leaderFor(heir) !== process) return this.#unanswered(process, options);
+        if (heir !== process) this.raft.transfer(process, heir);
+      }),
+    );
+  }
+
+  async clusterVersion(options?: CallOptions): Promise<string> {
+    return this.#ask(options, (process) => `3.${process.applied.minor}.0`);
+  }
+
+  #reconfigure(what: string, change: Reconfiguration, options?: CallOptions): Promise<void> {
+    const { raft } = this;
+    const { scheduler, chance } = raft.options;
+    return this.life.effect(`${what} a member of etcd`, chance.between(2, 30), () =>
+      this.#ask(options, (via) => {
+        change.admit?.(via, scheduler.nowMs);
+        const commit = (leader: EtcdProcess) => {
+          const next = change.apply(leader.data.head, leader);
+          if (next) raft.commit(leader, next, via);
+        };
+        const leader = raft.leaderFor(via);
+        if (leader) commit(leader);
+        else if (via.leader && raft.linked(via, via.leader)) via.leader.uncommitted.push(quietly(commit));
+        if (!leader || !via.isCurrent) return this.#unanswered(via, options);
+      }),
+    );
+  }
+
+  /** For every call that a learner does not take. */
+  #ask<T>(options: CallOptions | undefined, answer: (process: EtcdProcess) => T | Promise<T>) {
+    const process = this.listener();
+    if (!process?.awake || !process.ready) return this.#unanswered(process, options);
+    if (process.isLearner) throw LEARNER;
+    return answer(process);
+  }
+
+  #unanswered(process: EtcdProcess | undefined, options: CallOptions | undefined): Promise<never> {
+    if (!process?.running) return Promise.reject(REFUSED);
+    const { scheduler } = this.raft.options;
+    return new Promise((_resolve, reject) => {
+      scheduler.after(options?.timeoutMs ?? 5000, () => reject(NO_ANSWER), this.life);
+    });
+  }
+}
+
+/** Nobody waits for the outcome of a change that commits late. */
+const quietly = (commit: (leader: EtcdProcess) => void) => (leader: EtcdProcess) => {
+  try {
+    commit(leader);
+  } catch (error) {
+    if (!(error instanceof ManagerError)) throw error;
+  }
+};

@@ -1,0 +1,59 @@
+import type { EtcdAlarm, EtcdMember } from '../../../src/cluster/etcd-facts.js';
+
+/** One committed entry of etcd's log, with the state that it leaves. Entries never change, so members share them. */
+export interface Entry {
+  parent: Entry | undefined;
+  /** Counts entries back to the first cluster, through restores too. */
+  depth: number;
+  index: number;
+  revision: number;
+  members: EtcdMember[];
+  removed: bigint[];
+  /** The 5 of cluster version 3.5. */
+  minor: number;
+  /** The minor that a downgrade has been enabled for. */
+  downgradeTo: number | undefined;
+  alarms: EtcdAlarm[];
+}
+
+/** A data directory. */
+export interface EtcdData {
+  token: string;
+  clusterId: bigint;
+  memberId: bigint;
+  term: number;
+  /** Its index is 0 for a joiner that has received nothing yet. */
+  head: Entry;
+}
+
+export function firstEntry(members: EtcdMember[], minor: number): Entry {
+  return {
+    parent: undefined,
+    depth: 0,
+    index: 1,
+    revision: 1,
+    members,
+    removed: [],
+    minor,
+    downgradeTo: undefined,
+    alarms: [],
+  };
+}
+
+export function nextEntry(parent: Entry, change?: Partial<Entry>): Entry {
+  return { ...parent, parent, depth: parent.depth + 1, index: parent.index + 1, ...change };
+}
+
+/** Whether the history that ends in `entry` holds `earlier`. */
+export function holds(entry: Entry | undefined, earlier: Entry): boolean {
+  while (entry && entry.depth > earlier.depth) entry = entry.parent;
+  return entry === earlier;
+}
+
+export function votersOf(entry: Entry): EtcdMember[] {
+  return entry.members.filter((member) => !member.isLearner);
+}
+
+export function withMember(entry: Entry, id: bigint, change: Partial<EtcdMember>): Partial<Entry> {
+  return { members: entry.members.map((member) => (member.id === id ? { ...member, ...change } : member)) };
+}

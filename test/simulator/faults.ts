@@ -1,0 +1,164 @@
+import { PROMISE_MS } from '../../src/election/timing.js';
+import { CREATED_MARKER_KEY, SPEC_KEY } from '../../src/store/control-files.js';
+import { RECORD_KEY } from '../../src/store/record-object.js';
+import type { Host } from './host.js';
+import type { Cut } from './seams/network.js';
+import { Disk } from './seams/volume.js';
+import type { World } from './world.js';
+
+/** What a fault has to work with. */
+export interface Strike {
+  world: World;
+  host: Host;
+  forMs: number;
+  /** Notes how to mend it, which is done after `forMs` or when everything is healed. */
+  mend(undo: () => void): void;
+}
+
+function restart({ host, mend }: Strike): void {
+  mend(() => host.start());
+}
+
+function powerCycle(strike: Strike): void {
+  strike.host.powerOff();
+  restart(strike);
+}
+
+function cut({ world: { network }, mend }: Strike, cuts: Cut[]): void {
+  network.cuts = [...network.cuts, ...cuts];
+  mend(() => (network.cuts = network.cuts.filter((each) => !cuts.includes(each))));
+}
+
+function between(side: Host[], { hosts, chance }: World, bothWays: boolean): Cut[] {
+  const ports = chance.pick(['both', 'both', 'daemon', 'etcd'] as const);
+  const onlyDialling = !bothWays && chance.odds(0.5);
+  const isOutward = chance.odds(0.5);
+  return side.flatMap((inside) =>
+    hosts
+      .filter((host) => !side.includes(host))
+      .flatMap((outside) => [
+        ...(bothWays || isOutward ? [{ from: inside, to: outside, ports, onlyDialling }] : []),
+        ...(bothWays || !isOutward ? [{ from: outside, to: inside, ports, onlyDialling }] : []),
+      ]),
+  );
+}
+
+function freezeEtcd({ host: { etcd }, mend }: Strike): void {
+  if (!etcd) return;
+  etcd.frozen = true;
+  mend(() => (etcd.frozen = false));
+}
+
+function pauseDaemon({ world, host, forMs }: Strike): void {
+  const life = host.daemon?.life;
+  if (life) life.pausedUntilMs = Math.max(life.pausedUntilMs, world.scheduler.nowMs + forMs);
+}
+
+function deleteControlFiles({ world }: Strike, keys: string[]): void {
+  for (const key of keys) world.bucket.objects.delete(key);
+  if (keys.includes(RECORD_KEY)) world.leadership.stored = undefined;
+}
+
+/** Each is told in the trace by its name, followed by the host that it struck. */
+export const FAULTS: Record<string, (strike: Strike) => void> = {
+  'the daemon is killed'(strike) {
+    strike.host.killDaemon();
+    restart(strike);
+  },
+  'the daemon is stopped'({ world, host, mend }) {
+    void host.stopDaemon(world.chance.pick(['with-etcd', 'leave-etcd']));
+    mend(() => {
+      if (host.daemon?.stopping) host.killDaemon();
+      host.start();
+    });
+  },
+  'the power is cut': powerCycle,
+  'the power is cut everywhere'(strike) {
+    for (const host of strike.world.hosts) powerCycle({ ...strike, host });
+  },
+  'etcd is killed': ({ host }) => host.killEtcd('SIGKILL'),
+  'the daemon is paused': pauseDaemon,
+  'etcd is paused': freezeEtcd,
+  'the machine is frozen, clock and all'(strike) {
+    const { world, host, forMs } = strike;
+    const life = host.daemon?.life;
+    if (!life || life.paused) return;
+    pauseDaemon(strike);
+    freezeEtcd(strike);
+    life.missedMs += forMs;
+    world.leadership.leasesUnsureUntilMs = world.scheduler.nowMs + forMs + PROMISE_MS;
+  },
+  'etcd falls behind'({ world, host: { etcd }, mend }) {
+    if (!etcd?.ready || etcd.stuckAt) return;
+    etcd.stuckAt = etcd.applied;
+    for (const other of world.raft.processes) world.ledger.write(other, 2000);
+    mend(() => (etcd.stuckAt = undefined));
+  },
+  'a partition cuts it off'(strike) {
+    const { world, host } = strike;
+    const side = world.chance.odds(0.3) ? [host, world.chance.pick(world.hosts)] : [host];
+    cut(strike, between(side, world, true));
+  },
+  'a one-way partition cuts it off': (strike) => cut(strike, between([strike.host], strike.world, false)),
+  'one of its links breaks'(strike) {
+    const other = strike.world.chance.pick(strike.world.hosts);
+    const cuts = between([strike.host], strike.world, true);
+    cut(
+      strike,
+      cuts.filter(({ from, to }) => from === other || to === other),
+    );
+  },
+  'messages are lost or late everywhere'({ world: { network, chance }, mend }) {
+    network.noise = chance.pick([0.03, 0.1, 0.2]);
+    mend(() => (network.noise = 0));
+  },
+  'discovery gives it a short list'(strike) {
+    const { world, host, mend } = strike;
+    host.killDaemon();
+    for (const { name } of world.hosts) if (world.chance.odds(0.7)) host.undiscovered.add(name);
+    host.start();
+    mend(() => {
+      host.undiscovered.clear();
+      host.daemon?.node.peersChanged();
+    });
+  },
+  'the disk is replaced by a blank one'(strike) {
+    powerCycle(strike);
+    strike.host.disk = new Disk(strike.world.chance.token());
+  },
+  "etcd's data directory is deleted"({ host }) {
+    if (host.disk.entering) return;
+    host.killEtcd('its files are gone');
+    host.disk.data = undefined;
+  },
+  'the disk is snapshotted, to be replaced by the copy'({ host, mend }) {
+    const copy = host.disk.clone();
+    mend(() => {
+      host.powerOff();
+      host.disk = copy;
+      host.start();
+    });
+  },
+  'the disk gives errors'({ world, host, mend }) {
+    host.diskFails = true;
+    if (world.chance.odds(0.5)) host.killEtcd('input/output error');
+    mend(() => (host.diskFails = false));
+  },
+  'the store fails'({ world: { chance, hosts }, host, mend }) {
+    const fault = chance.pick(['refuses', 'hangs', 'flaky', 'flaky'] as const);
+    for (const each of chance.odds(0.5) ? hosts : [host]) {
+      each.storeFault = fault;
+      mend(() => (each.storeFault = undefined));
+    }
+  },
+  'a control file is deleted': (strike) =>
+    deleteControlFiles(strike, [strike.world.chance.pick([RECORD_KEY, RECORD_KEY, CREATED_MARKER_KEY, SPEC_KEY])]),
+  'the record and the marker are deleted': (strike) => deleteControlFiles(strike, [RECORD_KEY, CREATED_MARKER_KEY]),
+  'the clock jumps'({ world: { chance }, host }) {
+    host.clock.wallOffsetMs += chance.pick([-1, 1]) * chance.spread(1000, 30 * 86_400_000);
+  },
+  'it moves to a new address'(strike) {
+    powerCycle(strike);
+    strike.host.moveToNewAddress();
+  },
+};

@@ -1,0 +1,139 @@
+import type { MemberUrls } from '../../src/cluster/membership.js';
+import type { HostFacts } from '../../src/cluster/report.js';
+import { ClusterNode } from '../../src/daemon/cluster-node.js';
+import { silentLog, type Log } from '../../src/runtime/log.js';
+import type { ObjectStore } from '../../src/store/object-store.js';
+import type { EtcdProcess } from './etcd/process.js';
+import { SimulatedWork } from './seams/data-work.js';
+import { Life, type HostClock } from './seams/life.js';
+import { SimulatedLocalEtcd } from './seams/local-etcd.js';
+import { storeOf, type StoreFault } from './seams/store.js';
+import { Disk, SimulatedVolume } from './seams/volume.js';
+import { VERSIONS } from './setting.js';
+import type { World } from './world.js';
+
+export interface Daemon {
+  life: Life;
+  node: ClusterNode;
+  etcd: SimulatedLocalEtcd;
+  store: ObjectStore;
+  work: SimulatedWork;
+  /** It has read its volume, and takes calls. */
+  answers: boolean;
+  stopping: boolean;
+}
+
+/** A machine with its disk, on which the product's own `ClusterNode` runs over simulated seams. */
+export class Host {
+  powered = true;
+  disk: Disk;
+  urls: MemberUrls;
+  daemon: Daemon | undefined;
+  /** The last etcd that was started here. It outlives a daemon. */
+  etcd: EtcdProcess | undefined;
+  /** The edition of etcd's settings that the next daemon reads. */
+  settings = 0;
+  diskFails = false;
+  storeFault: StoreFault | undefined;
+  readonly undiscovered = new Set<string>();
+  readonly clock: HostClock;
+  #moves = 0;
+
+  constructor(
+    private readonly world: World,
+    readonly name: string,
+  ) {
+    this.disk = new Disk(world.chance.token());
+    this.clock = { rate: 0.96 + 0.08 * world.chance.fraction(), wallOffsetMs: 0 };
+    this.moveToNewAddress();
+  }
+
+  moveToNewAddress(): void {
+    const at = `https://${this.name}.${(this.#moves += 1)}`;
+    this.urls = { peer: [`${at}:2380`], client: [`${at}:2379`], quarantine: [`${at}:3994`] };
+  }
+
+  /** Does nothing if a daemon runs. */
+  start(): void {
+    if (this.daemon) return;
+    const { world, name } = this;
+    world.trace(name, 'the daemon starts');
+    this.powered = true;
+    const life: Life = new Life(world.scheduler, this.clock, (what) => life.dead || world.beforeEffect(this, what));
+    const etcd = new SimulatedLocalEtcd(world, this, life, () => node.member.wake());
+    const store = storeOf(world, this, life);
+    const work = new SimulatedWork(world, this, life, store);
+    const node: ClusterNode = new ClusterNode({
+      name,
+      clusterName: 'etcd',
+      urls: this.urls,
+      expectedNames: world.setting.expectedNames,
+      deadMemberGraceMs: world.setting.graceMs,
+      clock: life,
+      random: world.chance,
+      log: this.#log(life),
+      peers: world.network.peersOf(this, life),
+      volume: new SimulatedVolume(world, this, life),
+      etcd,
+      store,
+      work,
+      hostFacts: () => Promise.resolve(this.#facts(daemon)),
+      onChange() {},
+      onPass: (cluster, verdict) => life.dead || world.passed(this, cluster, verdict),
+    });
+    const daemon: Daemon = { life, node, etcd, store, work, answers: false, stopping: false };
+    this.daemon = daemon;
+    world.daemonStarted(this, daemon);
+    node
+      .open()
+      .then(() => {
+        daemon.answers = true;
+        return node.run();
+      })
+      .catch((error) => world.crashed(error));
+  }
+
+  /** SIGKILL. etcd goes on. */
+  killDaemon(): void {
+    if (this.daemon) this.daemon.life.dead = true;
+    this.daemon = undefined;
+  }
+
+  async stopDaemon(how: 'with-etcd' | 'leave-etcd'): Promise<void> {
+    const { daemon } = this;
+    if (!daemon || daemon.stopping) return;
+    daemon.stopping = true;
+    await daemon.life.later(0, () => daemon.node.stop(how));
+    if (this.daemon === daemon) this.killDaemon();
+  }
+
+  killEtcd(why: string): void {
+    if (this.etcd) this.world.raft.exit(this.etcd, why);
+  }
+
+  powerOff(): void {
+    this.killDaemon();
+    this.killEtcd('the power is cut');
+    this.powered = false;
+  }
+
+  #facts({ node, life }: Daemon): HostFacts {
+    const hasDuty = node.election.leader()?.archivist === this.name && node.member.membership;
+    const nowMs = life.wallMs();
+    const duty = { intervalMs: 900_000, drillIntervalMs: 0, failures: 0, pruneErrorCount: 0 };
+    return {
+      endpoint: this.name,
+      daemonVersion: '0.0.0',
+      etcdVersions: VERSIONS,
+      certificates: [],
+      warnings: [],
+      backups: hasDuty ? { updatedMs: nowMs, sinceMs: nowMs, pruneErrors: [], ...duty } : undefined,
+    };
+  }
+
+  #log(life: Life): Log {
+    if (!this.world.traces) return silentLog;
+    const say = (prefix: string) => (text: string) => life.dead || this.world.trace(this.name, prefix + text);
+    return { debug: say(''), info: say(''), warn: say('warning: '), error: say('error: ') };
+  }
+}

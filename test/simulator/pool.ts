@@ -1,0 +1,70 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build, type Plugin } from 'esbuild';
+import type { Batch, Tally } from './worker.js';
+
+export interface PoolOptions {
+  first: number;
+  count: number;
+  jobs: number;
+  trace?: boolean;
+  /** No more batches are handed out once this says so. */
+  isEnough?: (tally: Tally) => boolean;
+  /** Changes the source as it is bundled. */
+  plugin?: Plugin;
+}
+
+const BATCH_SEEDS = 50;
+/** Nearly everything that a seed allocates dies young. */
+const NODE_FLAGS = ['--min-semi-space-size=32', '--max-semi-space-size=32', '--single-threaded-gc'];
+
+/** Bundles the simulator with the product, and runs the seeds in processes side by side. */
+export async function runSeeds({ first, count, jobs, trace = false, isEnough, plugin }: PoolOptions) {
+  const directory = await mkdtemp(path.join(tmpdir(), 'simulator-'));
+  const bundle = path.join(directory, 'worker.cjs');
+  const total: Tally = { seeds: 0, simulatedMs: 0, cpuMs: 0, writes: 0, seen: {}, failures: [], trace: [] };
+  let next = first;
+
+  async function work(): Promise<void> {
+    const child = fork(bundle, { execArgv: NODE_FLAGS });
+    const exited = once(child, 'exit');
+    while (next < first + count && !isEnough?.(total)) {
+      const batch: Batch = { first: next, count: Math.min(BATCH_SEEDS, first + count - next), trace };
+      next += batch.count;
+      child.send(batch);
+      const [tally] = await Promise.race([once(child, 'message'), exited]);
+      if (!tally?.seeds) throw new Error(`the simulator died within ${batch.count} seeds of ${batch.first}`);
+      add(total, tally);
+    }
+    child.disconnect();
+    await exited;
+  }
+
+  try {
+    await build({
+      entryPoints: [fileURLToPath(new URL('worker.ts', import.meta.url))],
+      outfile: bundle,
+      bundle: true,
+      platform: 'node',
+      target: 'node20',
+      logLevel: 'error',
+      plugins: plugin ? [plugin] : [],
+    });
+    await Promise.all(Array.from({ length: Math.min(jobs, Math.ceil(count / BATCH_SEEDS)) }, work));
+  } finally {
+    await rm(directory, { recursive: true, force: true });
+  }
+  total.failures.sort((a, b) => a.seed - b.seed);
+  return total;
+}
+
+function add(total: Tally, tally: Tally): void {
+  for (const key of ['seeds', 'simulatedMs', 'cpuMs', 'writes'] as const) total[key] += tally[key];
+  for (const [what, seeds] of Object.entries(tally.seen)) total.seen[what] = (total.seen[what] ?? 0) + seeds;
+  total.failures.push(...tally.failures);
+  total.trace = total.trace.concat(tally.trace);
+}

@@ -1,0 +1,57 @@
+import { availableParallelism } from 'node:os';
+import { Command, InvalidArgumentError } from 'commander';
+import { runSeeds } from './pool.js';
+import type { Tally } from './worker.js';
+
+const PROGRESS_MS = 30_000;
+
+function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
+  return Number(text);
+}
+
+const options = new Command('npm run simulate --')
+  .description('Runs the election, the planner and the members under simulated faults.')
+  .option('--seeds <count>', 'how many seeds to run', count, 100_000)
+  .option('--from <seed>', 'the first of them', count, 1)
+  .option('--seed <seed>', 'replay this one seed and print its trace', count)
+  .option('--jobs <count>', 'processes side by side', count, availableParallelism())
+  .parse()
+  .opts();
+
+let shownMs = performance.now();
+function showProgress({ seeds, failures }: Tally): boolean {
+  if (performance.now() - shownMs > PROGRESS_MS) {
+    shownMs = performance.now();
+    console.log(`${seeds} of ${options.seeds} seeds, ${failures.length} failed`);
+  }
+  return false;
+}
+
+/** One line for each kind of failure, with the first seeds that show it. */
+function showFailures({ failures }: Tally): void {
+  const kinds = new Map<string, Tally['failures']>();
+  for (const failure of failures) {
+    const kind = `${failure.check} ${failure.message.replace(/etcd-[a-g]|\bt\w\w?\b|\d+/g, '#').slice(0, 70)}`;
+    kinds.set(kind, [...(kinds.get(kind) ?? []), failure]);
+  }
+  for (const alike of kinds.values()) {
+    const seeds = alike.slice(0, 4).map(({ seed }) => seed);
+    console.log(`${alike.length} failed (seed ${seeds.join(', ')}): ${alike[0].check}: ${alike[0].message}`);
+  }
+  if (failures.length > 0) console.log(`replay with: npm run simulate -- --seed ${failures[0].seed}`);
+}
+
+const tally = options.seed
+  ? await runSeeds({ first: options.seed, count: 1, jobs: 1, trace: true })
+  : await runSeeds({ first: options.from, count: options.seeds, jobs: options.jobs, isEnough: showProgress });
+if (options.seed) console.log(tally.trace.join('\n'));
+else {
+  for (const what of Object.keys(tally.seen).sort()) console.log(`${String(tally.seen[what]).padStart(8)}  ${what}`);
+  showFailures(tally);
+  const hours = (tally.simulatedMs / 3_600_000).toFixed(1);
+  const cost = (tally.cpuMs / tally.seeds).toFixed(1);
+  console.log(`${hours} simulated hours, ${tally.writes} acknowledged writes, ${cost} ms of CPU a seed`);
+  console.log(`${tally.seeds - tally.failures.length} seeds passed, ${tally.failures.length} failed`);
+}
+process.exitCode = tally.failures.length > 0 ? 1 : 0;

@@ -1,0 +1,150 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { CREATED_MARKER_KEY } from '../../src/store/control-files.js';
+import { RECORD_KEY } from '../../src/store/record-object.js';
+import { isQuorumLost, unsettled } from './checks/convergence.js';
+import { FAULTS, type Strike } from './faults.js';
+import type { Host } from './host.js';
+import { Operator, REQUESTS } from './operator.js';
+import { World, type Failure } from './world.js';
+
+export interface Outcome {
+  failure: Failure | undefined;
+  seen: string[];
+  simulatedMs: number;
+  writes: number;
+}
+
+/** Enough for a join to be given up and, after its rest, tried again. */
+const CONVERGENCE_LIMIT_MS = 10 * 60_000;
+const CLIENT_PACE_MS = 400;
+const POLL_MS = 500;
+
+/** One run: start the hosts, strike them with faults and requests, heal everything, and see it converge. */
+class Scenario {
+  readonly #operator: Operator;
+  readonly #unmended = new Set<() => void>();
+  readonly #faults: string[];
+
+  constructor(private readonly world: World) {
+    this.#operator = new Operator(world);
+    // A few kinds of fault, met several times, go deeper than all kinds met once.
+    this.#faults = world.chance.shuffled(Object.keys(FAULTS)).slice(0, world.chance.between(2, 6));
+  }
+
+  async play(): Promise<void> {
+    const { world } = this;
+    const { scheduler, chance, setting } = world;
+    world.trace('setting', JSON.stringify(setting));
+    this.#operator.configure();
+    for (const host of world.hosts) scheduler.after(chance.between(0, 300), () => host.start());
+    const visit = () => {
+      world.ledger.visit();
+      scheduler.after(chance.between(1, 2 * CLIENT_PACE_MS), visit);
+    };
+    visit();
+    await scheduler.sleep(chance.odds(0.2) ? chance.between(300, 1200) : chance.between(3000, 7000));
+    for (let rounds = chance.pick([1, 1, 2]); rounds > 0; rounds -= 1) await this.#round();
+    this.#heal();
+    await this.#converge();
+  }
+
+  /** Gives the manager work to do, and strikes while it is at it. */
+  async #round(): Promise<void> {
+    const { world } = this;
+    const { chance, scheduler } = world;
+    if (chance.odds(0.5)) this.#request(chance.pick(Object.keys(REQUESTS)));
+    else this.#strike(chance.odds(0.5) ? 'the disk is replaced by a blank one' : chance.pick(this.#faults));
+    for (let faults = chance.between(1, 4); faults > 0; faults -= 1) {
+      const name = chance.pick(this.#faults);
+      if (chance.odds(0.5)) {
+        const spring = (host: Host, what: string) => {
+          world.trace(host.name, `is about to be ${what}`);
+          this.#strike(name, chance.odds(0.7) ? host : undefined);
+        };
+        world.traps.push({ effectsLeft: chance.spread(1, 60) - 1, spring });
+      } else this.#strike(name);
+      await scheduler.sleep(chance.spread(100, 5000));
+    }
+  }
+
+  #strike(name: string, host?: Host): void {
+    const { world } = this;
+    const strike = this.#aim(name, host);
+    world.trace('FAULT', `${strike.host.name}: ${name} (${strike.forMs} ms)`);
+    world.upset();
+    FAULTS[name](strike);
+    this.#endIfErased();
+  }
+
+  #request(name: string): void {
+    this.world.trace('OPERATOR', name);
+    REQUESTS[name](this.#operator, this.#aim(name));
+  }
+
+  #aim(name: string, target?: Host): Strike {
+    const { world } = this;
+    const { chance } = world;
+    const host = target ?? (chance.odds(0.35) ? world.leaderOrAny() : chance.pick(world.hosts));
+    const forMs = chance.spread(200, 9000);
+    const mend = (undo: () => void) => {
+      const once = () => {
+        if (!this.#unmended.delete(once)) return;
+        world.trace('MENDED', `${host.name}: ${name}`);
+        world.upset();
+        undo();
+        this.#endIfErased();
+      };
+      this.#unmended.add(once);
+      world.scheduler.after(forMs, once);
+    };
+    return { world, host, forMs, mend };
+  }
+
+  /** With every trace of the cluster gone, forming a new one is right, and there is nothing left to check. */
+  #endIfErased(): void {
+    const { bucket, hosts, setting, leadership, scheduler, seen } = this.world;
+    if (!leadership.hasStored || bucket.objects.has(RECORD_KEY) || bucket.objects.has(CREATED_MARKER_KEY)) return;
+    const expected = hosts.filter(({ name }) => setting.expectedNames.includes(name));
+    if (expected.some(({ disk }) => disk.record || disk.data)) return;
+    seen.add('end: every trace of the cluster was erased');
+    scheduler.halt();
+  }
+
+  #heal(): void {
+    const { world } = this;
+    world.trace('HEALED', 'no more faults');
+    world.traps = [];
+    for (const mend of [...this.#unmended]) mend();
+    this.#operator.replaceMissingSpec();
+  }
+
+  async #converge(): Promise<void> {
+    const { world } = this;
+    const { scheduler } = world;
+    const healedMs = scheduler.nowMs;
+    for (let lostForMs = 0; ; ) {
+      await scheduler.sleep(POLL_MS);
+      const problem = unsettled(world, this.#operator.spec);
+      if (!problem) break;
+      lostForMs = world.leadership.hasStored && isQuorumLost(world) ? lostForMs + POLL_MS : 0;
+      if (lostForMs > 8000) return void world.seen.add('end: quorum is lost');
+      if (scheduler.nowMs - healedMs > CONVERGENCE_LIMIT_MS) return world.fail('convergence', problem);
+    }
+    world.ledger.visit();
+    world.trace('END', `converged, with all ${world.ledger.writes} acknowledged writes accounted for`);
+    world.seen.add('end: converged');
+  }
+}
+
+/** The same seed always gives the same run. `print` gets its trace. */
+export async function simulate(seed: number, print?: (line: string) => void): Promise<Outcome> {
+  const world = new World(seed, print);
+  const crashed = (error: unknown) => world.crashed(error);
+  process.on('unhandledRejection', crashed);
+  await world.scheduler.run(() => new Scenario(world).play()).catch(crashed);
+  // Node reports rejections that nobody handled only between turns of its event loop.
+  await nextTurn();
+  process.off('unhandledRejection', crashed);
+  const { failure, seen, scheduler, ledger } = world;
+  return { failure, seen: [...seen], simulatedMs: scheduler.nowMs, writes: ledger.writes };
+}

@@ -1,0 +1,120 @@
+import type { Observation } from '../../src/cluster/observation.js';
+import type { Verdict } from '../../src/cluster/verdict.js';
+import { ManagerError } from '../../src/runtime/errors.js';
+import { MemoryStore } from '../store/memory-store.js';
+import { Chance } from './chance.js';
+import { Leadership } from './checks/leadership.js';
+import { Ledger } from './checks/ledger.js';
+import { Stewardship } from './checks/stewardship.js';
+import { Boot } from './etcd/boot.js';
+import type { Entry } from './etcd/data.js';
+import { Raft } from './etcd/raft.js';
+import { Host, type Daemon } from './host.js';
+import { Scheduler } from './scheduler.js';
+import { START_OF_TIME_MS } from './seams/life.js';
+import { Network } from './seams/network.js';
+import { chooseSetting, type Setting } from './setting.js';
+
+export interface Failure {
+  /** Such as `rule 5` or `convergence`. */
+  check: string;
+  message: string;
+}
+
+/** Strikes just before one of the effects to come. */
+export interface Trap {
+  effectsLeft: number;
+  spring(host: Host, what: string): void;
+}
+
+/** Everything in one run. */
+export class World {
+  readonly scheduler = new Scheduler();
+  readonly chance: Chance;
+  readonly setting: Setting;
+  readonly hosts: Host[];
+  readonly network = new Network(this);
+  readonly bucket = new MemoryStore(() => START_OF_TIME_MS + this.scheduler.nowMs);
+  readonly backups = new Map<string, { entry: Entry; token: string; version: string }>();
+  readonly raft: Raft;
+  readonly boot: Boot;
+  readonly ledger = new Ledger(this);
+  readonly leadership = new Leadership(this);
+  readonly stewardship = new Stewardship(this);
+  /** What happened at least once, to show what the seeds cover. */
+  readonly seen = new Set<string>();
+  readonly traces: boolean;
+  traps: Trap[] = [];
+  /** When a fault last struck etcd. The manager cannot know of one that came after it looked. */
+  upsetMs = 0;
+  lastPass: { host: Host; atMs: number; cluster: Observation; verdict: Verdict } | undefined;
+  failure: Failure | undefined;
+
+  constructor(
+    seed: number,
+    private readonly print?: (line: string) => void,
+  ) {
+    this.traces = print !== undefined;
+    this.chance = new Chance(seed);
+    this.setting = chooseSetting(this.chance);
+    this.hosts = this.setting.names.map((name) => new Host(this, name));
+    this.raft = new Raft({
+      scheduler: this.scheduler,
+      chance: this.chance,
+      carries: (a, b) => this.network.carriesEtcd(a as Host, b as Host),
+      trace: (who, text) => this.trace(who, text),
+      onReconfigure: (leader, next, via) => via && this.stewardship.reconfiguring(leader, next, via),
+    });
+    this.boot = new Boot(this.raft);
+  }
+
+  trace(who: string, text: string): void {
+    this.print?.(`${(this.scheduler.nowMs / 1000).toFixed(3).padStart(8)}  ${who.padEnd(8)}  ${text}`);
+  }
+
+  fail(check: string, message: string): void {
+    if (this.failure) return;
+    this.failure = { check, message };
+    this.trace('FAILED', `${check}: ${message}`);
+    this.scheduler.halt();
+  }
+
+  crashed(error: unknown): void {
+    this.fail('exception', error instanceof Error ? (error.stack ?? error.message) : String(error));
+  }
+
+  /** Any other error than the product's own is a bug, even where a caller would swallow it. */
+  expected(error: unknown): unknown {
+    if (!(error instanceof ManagerError)) this.crashed(error);
+    return error;
+  }
+
+  upset(): void {
+    this.upsetMs = this.scheduler.nowMs;
+    this.raft.stir();
+  }
+
+  beforeEffect(host: Host, what: string): void {
+    for (const trap of this.traps) {
+      if ((trap.effectsLeft -= 1) >= 0) continue;
+      this.traps = this.traps.filter((other) => other !== trap);
+      return trap.spring(host, what);
+    }
+  }
+
+  daemonStarted(host: Host, daemon: Daemon): void {
+    this.leadership.watch(host, daemon);
+    this.stewardship.watch(host, daemon);
+  }
+
+  passed(host: Host, cluster: Observation, verdict: Verdict): void {
+    this.lastPass = { host, atMs: this.scheduler.nowMs, cluster, verdict };
+    this.leadership.passed(host);
+  }
+
+  /** The host whose daemon leads, or else any. */
+  leaderOrAny(): Host {
+    const leads = ({ daemon }: Host) => daemon?.node.election.leadingTerm() !== undefined;
+    return this.hosts.find(leads) ?? this.chance.pick(this.hosts);
+  }
+}
