@@ -152,8 +152,11 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     }
   },
   'a control file is deleted': (strike) =>
-    deleteControlFiles(strike, [strike.world.chance.pick([RECORD_KEY, RECORD_KEY, CREATED_MARKER_KEY, SPEC_KEY])]),
-  'the record and the marker are deleted': (strike) => deleteControlFiles(strike, [RECORD_KEY, CREATED_MARKER_KEY]),
+    deleteControlFiles(strike, [
+      strike.world.chance.pick([RECORD_KEY, RECORD_KEY, CREATED_MARKER_KEY, SPEC_KEY]),
+    ]),
+  'the record and the marker are deleted': (strike) =>
+    deleteControlFiles(strike, [RECORD_KEY, CREATED_MARKER_KEY]),
   'the clock jumps'({ world: { chance }, host }) {
     host.clock.wallOffsetMs += chance.pick([-1, 1]) * chance.spread(1000, 30 * 86_400_000);
   },

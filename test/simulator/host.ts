@@ -59,7 +59,11 @@ export class Host {
     const { world, name } = this;
     world.trace(name, 'the daemon starts');
     this.powered = true;
-    const life: Life = new Life(world.scheduler, this.clock, (what) => life.dead || world.beforeEffect(this, what));
+    const life: Life = new Life(
+      world.scheduler,
+      this.clock,
+      (what) => life.dead || world.beforeEffect(this, what),
+    );
     const etcd = new SimulatedLocalEtcd(world, this, life, () => node.member.wake());
     const store = storeOf(world, this, life);
     const work = new SimulatedWork(world, this, life, store);

@@ -47,7 +47,8 @@ const tally = options.seed
   : await runSeeds({ first: options.from, count: options.seeds, jobs: options.jobs, isEnough: showProgress });
 if (options.seed) console.log(tally.trace.join('\n'));
 else {
-  for (const what of Object.keys(tally.seen).sort()) console.log(`${String(tally.seen[what]).padStart(8)}  ${what}`);
+  for (const what of Object.keys(tally.seen).sort())
+    console.log(`${String(tally.seen[what]).padStart(8)}  ${what}`);
   showFailures(tally);
   const hours = (tally.simulatedMs / 3_600_000).toFixed(1);
   const cost = (tally.cpuMs / tally.seeds).toFixed(1);

@@ -103,7 +103,8 @@ class Scenario {
   /** With every trace of the cluster gone, forming a new one is right, and there is nothing left to check. */
   #endIfErased(): void {
     const { bucket, hosts, setting, leadership, scheduler, seen } = this.world;
-    if (!leadership.hasStored || bucket.objects.has(RECORD_KEY) || bucket.objects.has(CREATED_MARKER_KEY)) return;
+    if (!leadership.hasStored || bucket.objects.has(RECORD_KEY) || bucket.objects.has(CREATED_MARKER_KEY))
+      return;
     const expected = hosts.filter(({ name }) => setting.expectedNames.includes(name));
     if (expected.some(({ disk }) => disk.record || disk.data)) return;
     seen.add('end: every trace of the cluster was erased');
@@ -122,7 +123,7 @@ class Scenario {
     const { world } = this;
     const { scheduler } = world;
     const healedMs = scheduler.nowMs;
-    for (let lostForMs = 0; ; ) {
+    for (let lostForMs = 0; ;) {
       await scheduler.sleep(POLL_MS);
       const problem = unsettled(world, this.#operator.spec);
       if (!problem) break;

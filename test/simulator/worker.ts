@@ -20,7 +20,15 @@ export interface Tally {
 process.on('message', async ({ first, count, trace }: Batch) => {
   // Most errors are operating errors, whose stacks cost much and say nothing.
   Error.stackTraceLimit = trace ? 10 : 0;
-  const tally: Tally = { seeds: count, simulatedMs: 0, cpuMs: 0, writes: 0, seen: {}, failures: [], trace: [] };
+  const tally: Tally = {
+    seeds: count,
+    simulatedMs: 0,
+    cpuMs: 0,
+    writes: 0,
+    seen: {},
+    failures: [],
+    trace: [],
+  };
   const before = process.cpuUsage();
   for (let seed = first; seed < first + count; seed += 1) {
     const outcome = await simulate(seed, trace ? (line) => tally.trace.push(line) : undefined);

@@ -18,7 +18,8 @@ export function unsettled(world: World, spec: ClusterSpec): string | undefined {
   const names = serving.map(({ site }) => site.name).sort();
   if (serving.length < spec.memberCount) return `only ${names.join(', ')} serve`;
   if (serving.length !== raft.processes.length) return 'an etcd runs that does not serve';
-  if (serving[0].data.head.members.length !== serving.length) return 'etcd lists a member that does not serve';
+  if (serving[0].data.head.members.length !== serving.length)
+    return 'etcd lists a member that does not serve';
   if (voterNames(record).join() !== names.join()) return `the record's voters are ${voterNames(record)}`;
   for (const { name, disk, etcd, settings, urls } of world.hosts) {
     if (disk.record?.nonce !== record.nonce) return `${name} lacks the newest record`;

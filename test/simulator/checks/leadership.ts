@@ -13,7 +13,8 @@ export interface RunningOrder extends FencedOrder {
   arrivedMs: number;
 }
 
-const rank = (a: ClusterRecord, b: ClusterRecord) => a.epoch - b.epoch || a.term - b.term || a.serial - b.serial;
+const rank = (a: ClusterRecord, b: ClusterRecord) =>
+  a.epoch - b.epoch || a.term - b.term || a.serial - b.serial;
 
 /** Safety rule 4: one leader acts, under a term that is in the record and on a majority of the volumes. */
 export class Leadership {
@@ -88,12 +89,14 @@ export class Leadership {
         orders.splice(orders.indexOf(running), 1);
       }
       world.seen.add(`order ${order.kind}`);
-      if (isLate) world.fail('rule 4', `${host.name} obeyed ${order.kind} after answering a later observation`);
+      if (isLate)
+        world.fail('rule 4', `${host.name} obeyed ${order.kind} after answering a later observation`);
     };
   }
 
   #checkBacking({ fence, order }: FencedOrder): void {
-    const isKept = (record: ClusterRecord) => isMajority(voterNames(record), this.#keptBy.get(record.nonce) ?? []);
+    const isKept = (record: ClusterRecord) =>
+      isMajority(voterNames(record), this.#keptBy.get(record.nonce) ?? []);
     if (!this.#lastOfTerm.get(fence.term)?.some(isKept))
       this.world.fail('rule 4', `${order.kind} was ordered before a majority held term ${fence.term}`);
   }

@@ -40,7 +40,8 @@ export class Ledger {
     this.#memberIds.add(data.memberId);
     if (!membership.founding) return;
     this.#foundedToken ??= data.token;
-    if (this.#foundedToken !== data.token) this.world.fail('rule 3', `${name} founds a second, empty cluster`);
+    if (this.#foundedToken !== data.token)
+      this.world.fail('rule 3', `${name} founds a second, empty cluster`);
   }
 
   starting({ name, disk }: Host): void {

@@ -53,7 +53,8 @@ export class Stewardship {
     const gone = before.find(({ id }) => !after.some((voter) => voter.id === id));
     if (added && via.minor > 3) {
       const learner = world.raft.processOf(added.id);
-      if (!leader.lists(added.id)) return world.fail('rule 5', 'a joiner is added as a voter, not as a learner');
+      if (!leader.lists(added.id))
+        return world.fail('rule 5', 'a joiner is added as a voter, not as a learner');
       if (isInformed && !(head.index - learner?.applied.index <= Number(MAX_LAG)))
         world.fail('rule 5', `${added.name} becomes a voter before it has caught up`);
     }
@@ -73,7 +74,10 @@ export class Stewardship {
     const { data, cloned } = host.disk;
     if (host.etcd?.running) return world.fail('rule 2', `${host.name} sets data aside under a running etcd`);
     if (cloned || this.#removed.has(data.memberId)) return;
-    world.fail('rule 2', `${host.name} sets aside the data of member ${data.memberId}, which is still listed`);
+    world.fail(
+      'rule 2',
+      `${host.name} sets aside the data of member ${data.memberId}, which is still listed`,
+    );
   }
 
   #notServing(head: Entry, besides: bigint): string[] {

@@ -100,7 +100,8 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     this.#startedMs = world.scheduler.nowMs;
     process.onExit = (why) => (this.#cancelTimer = this.life.after(5, () => this.#exited(why)));
     if (this.#state.lastError !== undefined) {
-      const forget = () => process.running && this.#update({ ...this.#state, failures: 0, lastError: undefined });
+      const forget = () =>
+        process.running && this.#update({ ...this.#state, failures: 0, lastError: undefined });
       this.#cancelTimer = this.life.after(STABLE_AFTER_MS, forget);
     }
     const settingsStale = Object.entries(this.#launch).some(([key, value]) => process.launch[key] !== value);

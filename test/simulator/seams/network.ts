@@ -45,7 +45,8 @@ export class Network {
     const links = new Map(others.map((callee) => [callee.name, this.#link(caller, life, callee)]));
     const nobody = this.#link(caller, life, undefined);
     return {
-      names: () => (caller.undiscovered.size ? names.filter((name) => !caller.undiscovered.has(name)) : names),
+      names: () =>
+        caller.undiscovered.size ? names.filter((name) => !caller.undiscovered.has(name)) : names,
       get: (name) => (caller.undiscovered.has(name) ? nobody : (links.get(name) ?? nobody)),
     };
   }
