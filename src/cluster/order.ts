@@ -19,7 +19,16 @@ export const orderSchema = z.discriminatedUnion('kind', [
   /** For the daemon with the backup duty. It starts a job, or starts a failed one again. */
   z.object({ kind: z.literal('back-up'), jobId: z.string(), step: z.string() }),
   /** Restart etcd, on another version if one is given, provided that the other voters serve. */
-  z.object({ kind: z.literal('restart'), others: z.array(z.string()), etcdVersion: z.string().optional() }),
+  z.object({
+    kind: z.literal('restart'),
+    others: z.array(z.string()),
+    etcdVersion: z.string().optional(),
+    onlyIfDown: z.boolean().optional(),
+  }),
+  /** Starts a job that fails unless this version's binary runs here. */
+  z.object({ kind: z.literal('check-binary'), jobId: z.string(), version: z.string() }),
+  /** Has etcd prepare for an older minor version, such as `3.5.0`; without one, calls that off. */
+  z.object({ kind: z.literal('downgrade'), to: z.string().optional() }),
   /** For the daemon beside the etcd leader. */
   z.object({ kind: z.literal('move-leader'), to: bigintText }),
   ...upkeepOrderSchemas,

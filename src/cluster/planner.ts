@@ -1,5 +1,6 @@
 import type { Observation } from './observation.js';
 import { doChore, explainChore } from './rolling/chores.js';
+import { handleSetback } from './rolling/setback.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './rules/adoption.js';
 import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
@@ -37,6 +38,7 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   adoptCluster,
   noteSpec,
   honourPause,
+  handleSetback,
   continueOperation,
   explainLostQuorum,
 ];

@@ -3,6 +3,7 @@ import { bigintText, parseVersioned } from '../runtime/json.js';
 import { tokenSchema } from './membership.js';
 import { outcomeSchema } from './operation-fields.js';
 import { operationSchema } from './operation.js';
+import { changeFields } from './rolling/change.js';
 import { clusterSpecSchema } from './spec.js';
 import { upkeepRecordFields } from './upkeep/state.js';
 
@@ -43,6 +44,7 @@ export const recordSchema = z.object({
   highestRevision: bigintText,
   paused: z.boolean(),
   operation: operationSchema.optional(),
+  ...changeFields,
   lastOutcome: outcomeSchema.optional(),
   failedJoins: z.array(
     z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),

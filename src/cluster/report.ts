@@ -34,6 +34,8 @@ export const probeSchema = z.object({
   serving: z.boolean(),
   /** Learners do not give the list. */
   members: z.array(etcdMemberSchema).optional(),
+  /** Such as `3.5.0`. Asked for only during an upgrade, since it takes a connection of its own. */
+  versions: z.object({ cluster: z.string(), storage: z.string().optional() }).optional(),
   error: z.string().optional(),
 });
 export type Probe = z.infer<typeof probeSchema>;

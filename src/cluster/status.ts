@@ -9,6 +9,7 @@ import { isMajority, quorumOf } from './quorum.js';
 import { voterNames, type ClusterRecord } from './record.js';
 import { tokenOf } from './report.js';
 import { pendingChores } from './rolling/chores.js';
+import { runningChange, summariseChange } from './rolling/progress.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
 import { hashCheckStatus, memberUpkeepStatus } from './upkeep/status.js';
@@ -89,7 +90,7 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
   const expiries =
     report?.host.certificates.filter(({ kind }) => kind !== 'client').map(({ notAfterMs }) => notAfterMs) ??
     [];
-  const cannotStopReason = isVoter ? whyNotStop(roster, name) : '';
+  const cannotStopReason = isVoter ? whyNotStop(cluster, roster, name) : '';
   return {
     name,
     role: isVoter ? 'voter' : member ? 'learner' : 'none',
@@ -112,17 +113,23 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
 }
 
 /** Safety rule 5, for an operator. */
-function whyNotStop(roster: Roster | undefined, name: string): string {
+function whyNotStop({ record }: Observation, roster: Roster | undefined, name: string): string {
   if (!roster) return 'the cluster has no quorum, and needs every voter that it can get';
   const count = roster.voters.length;
   if (count - 1 < quorumOf(count))
     return `with ${count === 1 ? 'one voter' : 'two voters'}, stopping one is an outage`;
   const unfit = unfitBesides(roster, name);
-  return unfit.length > 0 ? `${listOf(unfit)} must first be healthy and caught up` : '';
+  if (unfit.length > 0) return `${listOf(unfit)} must first be healthy and caught up`;
+  const change = record && !record.paused && runningChange(record);
+  const isUp = roster.voters.some((voter) => voter.name === name && voter.healthy);
+  return change && isUp ? `${summariseChange(change).description} may stop another member at any moment` : '';
 }
 
-function operationStatus(cluster: Observation, { operation }: ClusterRecord): OperationStatus | undefined {
-  if (!operation) return undefined;
+function operationStatus(cluster: Observation, record: ClusterRecord): OperationStatus | undefined {
+  const change = runningChange(record);
+  const operation = change ?? record.operation;
+  const summary = change ? summariseChange(change) : record.operation && summarise(record.operation);
+  if (!operation || !summary) return undefined;
   const jobs = reportsOf(cluster).flatMap((report) =>
     report.jobs.filter(({ id, state }) => id.startsWith(operation.id) && state === 'running'),
   );
@@ -130,7 +137,7 @@ function operationStatus(cluster: Observation, { operation }: ClusterRecord): Op
     id: operation.id,
     kind: operation.kind,
     started: timeOf(operation.startedMs),
-    ...summarise(operation),
+    ...summary,
     doneBytes: jobs.reduce((sum, job) => sum + job.doneBytes, 0),
     totalBytes: jobs.reduce((sum, job) => sum + job.totalBytes, 0),
   };

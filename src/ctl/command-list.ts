@@ -19,9 +19,12 @@ import { get } from './commands/get.js';
 import { history } from './commands/history.js';
 import { listBackups } from './commands/list-backups.js';
 import { listCommands } from './commands/list-commands.js';
+import { memberReplace } from './commands/member-replace.js';
 import { pause, resume } from './commands/pause.js';
+import { resize } from './commands/resize.js';
 import { restoreBackup } from './commands/restore-backup.js';
 import { status } from './commands/status.js';
+import { upgrade } from './commands/upgrade.js';
 
 /** In the order of `--help`. */
 export const COMMANDS: CtlCommand[] = [
@@ -36,6 +39,9 @@ export const COMMANDS: CtlCommand[] = [
   backupGet,
   backupDiff,
   backupLog,
+  upgrade,
+  resize,
+  memberReplace,
   pause,
   resume,
   cancel,

@@ -35,7 +35,8 @@ export async function followOperation(
       say('link', '');
       const { operation, lastOutcome } = status;
       if (lastOutcome?.id === id && operation?.id !== id) return lastOutcome;
-      if (operation?.id === id || !status.leader) seenMs = performance.now();
+      const pending = status.pending.find(({ operationId }) => operationId === id);
+      if (operation?.id === id || pending || !status.leader) seenMs = performance.now();
       if (operation?.id === id) {
         const message = options.until?.(status);
         if (message)
@@ -43,6 +44,8 @@ export async function followOperation(
         say('phase', `${operation.phase}: ${operation.description}`);
         say('wait', status.waitingFor && `  waiting: ${status.waitingFor}`);
         bar.update(operation.doneBytes, operation.totalBytes);
+      } else if (pending) {
+        say('wait', `  waiting: ${pending.reason}`);
       } else if (performance.now() - seenMs > (options.unseenLimitMs ?? UNSEEN_LIMIT_MS)) {
         throw new ManagerError(
           'failed',

@@ -1,6 +1,7 @@
 import { proposeCancel } from '../cluster/rules/cancel.js';
 import { AdminServiceService as ADMIN } from '../generated/etcdmanager/v1/admin.js';
 import { writePause } from '../store/control-files.js';
+import { serveRollingChanges } from './change-service.js';
 import type { FrontDesk } from './front-desk.js';
 
 export function serveAdminService(desk: FrontDesk): void {
@@ -9,5 +10,6 @@ export function serveAdminService(desk: FrontDesk): void {
     desk.nudgeLeader();
     return {};
   });
+  serveRollingChanges(desk);
   desk.serveChange(ADMIN.cancel, () => proposeCancel);
 }

@@ -28,7 +28,7 @@ const LONG_TIMEOUT_MS = 10 * 60_000;
 const FIRST_KEY = Buffer.from([0]);
 const ALARM_NAMES = { NOSPACE: 'Nospace', CORRUPT: 'Corrupt' } as const;
 const DOWNGRADE_NAMES = { validate: 'Validate', enable: 'Enable', cancel: 'Cancel' } as const;
-const versionPage = z.object({ etcdcluster: z.string() });
+const versionPage = z.object({ etcdcluster: z.string(), storage: z.string().optional() });
 
 /** One etcd endpoint. No call is retried, and after an `unavailable` error its outcome is unknown. */
 export class EtcdClient {
@@ -156,7 +156,15 @@ export class EtcdClient {
   }
 
   /** Such as `3.5.0`: the lowest minor among the members. `not_decided` in a cluster's first moments. */
-  async clusterVersion({ timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {}): Promise<string> {
+  async clusterVersion(options?: CallOptions): Promise<string> {
+    return (await this.versions(options)).cluster;
+  }
+
+  /** The cluster version and, from 3.6, the version that this member's data is laid out for. */
+  async versions({ timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {}): Promise<{
+    cluster: string;
+    storage?: string | undefined;
+  }> {
     const deadline = AbortSignal.timeout(timeoutMs);
     try {
       const page = await httpGet(
@@ -164,7 +172,8 @@ export class EtcdClient {
         '/version',
         signal ? AbortSignal.any([signal, deadline]) : deadline,
       );
-      return parseJson(versionPage, page, 'its /version page').etcdcluster;
+      const { etcdcluster: cluster, storage } = parseJson(versionPage, page, 'its /version page');
+      return { cluster, storage };
     } catch (error) {
       throw etcdError(this.endpoint.url, deadline.aborted ? deadline.reason : error);
     }

@@ -13,6 +13,8 @@ export type MemberClient = Pick<
   | 'promoteMember'
   | 'updateMember'
   | 'moveLeader'
+  | 'versions'
+  | 'downgrade'
   | 'alarms'
   | 'disarm'
   | 'compact'
@@ -30,6 +32,8 @@ export interface LocalEtcd {
   release(): void;
   state(): ProcessState;
   untilListening(atMostMs: number): Promise<void>;
+  /** What this version's binary says of itself. Throws if it does not run. */
+  actualVersion(version: string): Promise<string>;
   /** Undefined while there is no member. */
   client(): MemberClient | undefined;
 }

@@ -14,6 +14,7 @@ import { carryOut, changed } from './orders.js';
 import { probeEtcd } from './probe.js';
 import { retires, supersedes, type Holding, type RecordSource } from './record-copy.js';
 import { Tenant, type TenantOptions } from './tenant.js';
+import { clusterVersionsOf } from './versions.js';
 
 export interface MemberOptions extends TenantOptions {
   clusterName: string;
@@ -229,7 +230,9 @@ export class Member {
   }
 
   async #probe(): Promise<Probe> {
-    const probe = await probeEtcd(this.options.etcd);
+    const { etcd } = this.options;
+    const probe = await probeEtcd(etcd);
+    if (probe.serving && this.#record?.upgrade) probe.versions = await clusterVersionsOf(etcd);
     this.#lastProbe = { probe, atMs: this.options.clock.monotonicMs() };
     this.#noteChange();
     return probe;

@@ -8,6 +8,7 @@ import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
 import type { Tenant } from './tenant.js';
+import { checkBinary, setDowngrade } from './versions.js';
 import { carryOutUpkeep } from './upkeep-orders.js';
 
 /** What carrying out an order may use. */
@@ -49,7 +50,12 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       return context.jobs.start(order.jobId, async (controls) => ({
         name: await context.work.backUp(order.step, controls),
       }));
+    case 'check-binary':
+      return context.jobs.start(order.jobId, () => checkBinary(etcd, order.version));
+    case 'downgrade':
+      return setDowngrade(etcd, order.to);
     case 'restart':
+      if (order.onlyIfDown && (await probeEtcd(etcd)).serving) throw changed('its etcd serves again');
       await confirmOthersServe(order.others, context.peers);
       await tenant.handOver();
       return tenant.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});

@@ -92,6 +92,10 @@ export class SupervisedEtcd implements LocalEtcd {
     return this.#supervisor.untilListening(atMostMs);
   }
 
+  actualVersion(version: string): Promise<string> {
+    return this.options.binaries.actualVersion(version);
+  }
+
   /** It dials the listener itself, so it works while names do not resolve. */
   client(): EtcdClient | undefined {
     const { name, listenAddress, certificates } = this.options;

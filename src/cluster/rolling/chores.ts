@@ -2,10 +2,13 @@ import type { Observation } from '../observation.js';
 import { clusterOf, type Cluster, type Roster } from '../roster.js';
 import { pass, type Verdict } from '../verdict.js';
 import type { Chore, ChoreRule, PendingChore } from './chore.js';
+import { replaceMember } from './replace.js';
+import { resizeCluster } from './resize.js';
 import { rollOutSettings } from './settings.js';
+import { changeVersion } from './upgrade.js';
 
 /** Where several could take a step, the earliest does. */
-const CHORE_RULES: ChoreRule[] = [rollOutSettings];
+const CHORE_RULES: ChoreRule[] = [replaceMember, resizeCluster, changeVersion, rollOutSettings];
 
 function choresOf(cluster: Cluster, roster: Roster): Chore[] {
   return CHORE_RULES.flatMap((rule) => rule(cluster, roster) ?? []).filter(

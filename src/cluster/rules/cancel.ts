@@ -1,9 +1,19 @@
 import { ManagerError } from '../../runtime/errors.js';
 import type { Observation } from '../observation.js';
 import { summarise } from '../operation.js';
+import { runningChange } from '../rolling/progress.js';
+import { cancelReplacement } from '../rolling/replace.js';
+import { cancelResize } from '../rolling/resize.js';
+import { cancelUpgrade } from '../rolling/upgrade-request.js';
+import { clusterOf } from '../roster.js';
 import type { Proposal } from '../verdict.js';
 
-export function proposeCancel({ record }: Observation): Proposal {
+export function proposeCancel(observation: Observation): Proposal {
+  const { record } = observation;
+  const change = record && runningChange(record);
+  if (change?.kind === 'replace' && record) return cancelReplacement(clusterOf(observation, record), change);
+  if (change?.kind === 'resize' && record) return cancelResize(clusterOf(observation, record), change);
+  if (change?.kind === 'upgrade' && record) return cancelUpgrade(clusterOf(observation, record), change);
   const operation = record?.operation;
   if (!operation) return { summary: 'no operation is running', steps: [], warnings: [] };
   throw new ManagerError('refused', `${summarise(operation).description} cannot be cancelled`, {

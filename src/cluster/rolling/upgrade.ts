@@ -1,0 +1,196 @@
+import { conditionsOf } from '../condition.js';
+import { listOf } from '../phrases.js';
+import type { Cluster, Roster, RosterMember } from '../roster.js';
+import { bareVersion, minorOf } from '../spec.js';
+import { act, tell, wait, type Verdict } from '../verdict.js';
+import type { Move, Upgrade } from './change.js';
+import type { Chore } from './chore.js';
+import { copyOffline } from './downgrade.js';
+import { backUpFirst, end, ending, keeping } from './progress.js';
+import { clusterMinors, routeTo, versionOf, type Route } from './route.js';
+import { failUpgrade, restarting } from './setback.js';
+import { takeTurn } from './turn.js';
+import { directionOf, faultWarnings } from './versions.js';
+
+/** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
+export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefined {
+  const { upgrade } = cluster.record;
+  const to = bareVersion(cluster.spec.etcdVersion);
+  const route = routeTo(cluster, roster, to);
+  const verdict = upgrade ? nextStep(cluster, roster, upgrade, route) : begin(cluster, to, route);
+  const description = `${directionOf(route?.from ?? upgrade?.from ?? to, to)} to etcd ${to}`;
+  return verdict && { kind: 'upgrade', description, verdict, operationId: upgrade?.id };
+}
+
+export function newUpgrade({ freshToken, nowMs, record }: Cluster, from: string, to: string): Upgrade {
+  const { moves = [], downgradeEnabled = record.failedUpgrade?.downgradeEnabled } = record.upgrade ?? {};
+  return {
+    kind: 'upgrade',
+    id: freshToken,
+    startedMs: nowMs,
+    from,
+    to,
+    checked: [],
+    moves,
+    downgradeEnabled,
+  };
+}
+
+function begin(cluster: Cluster, to: string, route: Route | undefined): Verdict | undefined {
+  const { failedUpgrade: failed } = cluster.record;
+  if (failed?.to === to) return route && wait(failed.reason, ...failed.advice);
+  if (route?.obstacle) return wait(route.obstacle.reason, ...route.obstacle.advice);
+  // With nothing to restart, it still ends a downgrade that etcd was told to expect.
+  if (!route && !failed) return undefined;
+  const from = route?.from ?? to;
+  return act(
+    { record: { ...keeping(newUpgrade(cluster, from, to)), failedUpgrade: undefined } },
+    route ? `starting the ${directionOf(from, to)} from etcd ${from} to ${to}` : `staying on etcd ${to}`,
+  );
+}
+
+function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Route | undefined): Verdict {
+  const to = bareVersion(cluster.spec.etcdVersion);
+  if (to !== upgrade.to) {
+    const message = `the change to etcd ${upgrade.to} ends: the spec now asks for ${to}`;
+    const ended = ending(cluster, upgrade, { result: 'cancelled', message });
+    const next = keeping(newUpgrade(cluster, route?.from ?? upgrade.from, to));
+    return act({ record: { ...ended, ...next } }, message);
+  }
+  if (upgrade.failure)
+    return wait(`the roll has stopped; ${conditionsOf(cluster.daemons, [upgrade.failure.name])}`);
+  const awaited = awaitReturn(cluster, roster, upgrade);
+  if (awaited) return awaited;
+  const [hop] = route?.hops ?? [];
+  if (!route || !hop) return finish(cluster, roster, upgrade);
+  if (route.obstacle) return wait(route.obstacle.reason, ...route.obstacle.advice);
+  // Going back needs no more than is there already, and must work while the store takes no backups.
+  const prepared = upgrade.cancelled
+    ? undefined
+    : (checkBinaries(cluster, upgrade, route) ??
+      backUpFirst(cluster, upgrade, directionOf(upgrade.from, to)));
+  if (prepared) return prepared;
+  if (hop.how === 'offline-copy') return copyOffline(cluster, roster, upgrade);
+  return alignClusterVersion(roster, upgrade, hop) ?? roll(cluster, roster, upgrade, hop);
+}
+
+/** Until the member that was restarted last has served, `setback.ts` watches over it. */
+function awaitReturn(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict | undefined {
+  const move = upgrade.moves.find(({ trying }) => trying);
+  const member = roster.voters.find(({ name }) => name === move?.name);
+  if (!move || !member) return undefined;
+  const hasMoved = versionOf(member) === move.to;
+  if (!member.healthy && (hasMoved || member.report?.busy)) return restarting(cluster, move);
+  if (!hasMoved) return undefined;
+  return act(
+    { record: keeping({ ...upgrade, moves: settled(upgrade) }) },
+    `${move.name} serves on etcd ${move.to}`,
+  );
+}
+
+function settled({ moves }: Upgrade): Move[] {
+  return moves.map((move) => ({ ...move, trying: undefined }));
+}
+
+/** A file that is there may still be for another machine, or of another version. */
+function checkBinaries(cluster: Cluster, upgrade: Upgrade, route: Route): Verdict | undefined {
+  const hop = route.hops.find(({ version }) => !upgrade.checked.includes(version));
+  if (!hop) return undefined;
+  const { version } = hop;
+  const jobId = `${upgrade.id}/etcd-${version}`;
+  const checks = hop.due.map(({ name, report }) => ({
+    name,
+    job: report?.jobs.find(({ id }) => id === jobId),
+  }));
+  const failed = checks.find(({ job }) => job?.state === 'failed');
+  if (failed?.job) {
+    const { message, hint } = failed.job;
+    return failUpgrade(cluster, upgrade, `on ${failed.name}, ${message}`, hint ? [hint] : []);
+  }
+  const unasked = checks.filter(({ job }) => !job);
+  if (unasked.length > 0) {
+    const orders = unasked.map(({ name }) => ({
+      to: name,
+      order: { kind: 'check-binary', jobId, version } as const,
+    }));
+    return act({ orders, together: true }, `checking that etcd ${version} runs on ${listOf(unasked)}`);
+  }
+  if (checks.some(({ job }) => job?.state === 'running')) return wait(`etcd ${version} is being checked`);
+  const checked = [...upgrade.checked, version];
+  return act({ record: keeping({ ...upgrade, checked }), quiet: true }, `etcd ${version} runs on every host`);
+}
+
+/** A member starts only on the cluster's minor version or the one after it. */
+function alignClusterVersion(
+  roster: Roster,
+  upgrade: Upgrade,
+  { version, due }: Route['hops'][number],
+): Verdict | undefined {
+  const minor = minorOf(version);
+  const now = due.map((member) => minorOf(versionOf(member) ?? version));
+  if (now.some((each) => each < minor)) return raiseClusterVersion(roster, upgrade, minor - 1);
+  if (now.every((each) => each === minor)) return undefined;
+  const minors = clusterMinors(roster);
+  if (minors?.every((each) => each <= minor)) return undefined;
+  const isEnabled = roster.witness.probe.versions?.cluster.startsWith(`3.${minor}.`);
+  const isMixed = roster.voters.some((voter) => minorOf(versionOf(voter) ?? '') === minor);
+  if (!minors || isEnabled || isMixed) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
+  return act(
+    {
+      ...tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
+      record: keeping({ ...upgrade, downgradeEnabled: true }),
+    },
+    `telling etcd to prepare its data for 3.${minor}`,
+  );
+}
+
+/** etcd does so by itself within seconds, unless it still expects a downgrade. */
+function raiseClusterVersion(roster: Roster, upgrade: Upgrade, minor: number): Verdict | undefined {
+  const minors = clusterMinors(roster);
+  if (minors?.every((each) => each >= minor)) return undefined;
+  if (!minors || !upgrade.downgradeEnabled)
+    return wait(`etcd has yet to raise its cluster version to 3.${minor}`);
+  return act(tell(roster.witness.name, { kind: 'downgrade' }), 'telling etcd that the downgrade is off');
+}
+
+function roll(
+  cluster: Cluster,
+  roster: Roster,
+  upgrade: Upgrade,
+  { version, due }: Route['hops'][number],
+): Verdict {
+  const moveOf = (member: RosterMember): Move => ({
+    name: member.name,
+    token: cluster.record.token,
+    from: versionOf(member) ?? version,
+    to: version,
+    trying: { incarnation: member.report?.incarnation ?? '', sinceMs: cluster.nowMs },
+  });
+  return takeTurn(cluster, roster, {
+    due,
+    doing: (name) => `restarting ${name} on etcd ${version}`,
+    order: (_member, others) => ({ kind: 'restart', others, etcdVersion: version }),
+    record: (member) =>
+      keeping({
+        ...upgrade,
+        moves: [...settled(upgrade).filter(({ name }) => name !== member.name), moveOf(member)],
+      }),
+  });
+}
+
+function finish(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
+  const { to } = upgrade;
+  const unsure = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
+  if (unsure.length > 0) return wait(conditionsOf(cluster.daemons, unsure));
+  const message = `every member runs etcd ${to}`;
+  return (
+    raiseClusterVersion(roster, upgrade, minorOf(to)) ??
+    end(
+      cluster,
+      upgrade,
+      upgrade.cancelled
+        ? { result: 'cancelled', message: `the change of version was cancelled, and ${message}` }
+        : { result: 'done', message, advice: faultWarnings(to) },
+    )
+  );
+}

@@ -1,0 +1,15 @@
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const memberReplace = defineCommand({
+  name: 'member replace',
+  arguments: '<name>',
+  summary: 'Remove a voter, and fill its place with a fresh copy of the data',
+  details: 'Its data is kept aside on its volume. Its own host joins again, or a spare if that host is down.',
+  options: CHANGE_OPTIONS,
+  examples: ['member replace etcd-b'],
+  run: (context, options, [name = '']) =>
+    runChange(context, options, {
+      request: (daemon, dryRun) => daemon.admin('replaceMember', { name: name.trim(), dryRun }),
+    }),
+});

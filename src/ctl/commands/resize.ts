@@ -1,0 +1,24 @@
+import { ManagerError } from '../../runtime/errors.js';
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const resize = defineCommand({
+  name: 'resize',
+  arguments: '<count>',
+  summary: 'Grow or shrink the cluster to 1, 3, 5 or 7 voters',
+  details:
+    'Start the new hosts first. Members that are down leave first, and the rest stay spread over zones.',
+  options: CHANGE_OPTIONS,
+  examples: ['resize 5 --dry-run', 'resize 3 --yes'],
+  async run(context, options, [count = '']) {
+    if (!/^\d{1,3}$/.test(count.trim())) {
+      throw new ManagerError('usage', `${JSON.stringify(count)} is not a number of voters`, {
+        hint: 'give 1, 3, 5 or 7',
+      });
+    }
+    return runChange(context, options, {
+      request: (daemon, dryRun) => daemon.admin('resize', { memberCount: Number(count), dryRun }),
+      isIdle: ({ steps }) => steps.length === 0,
+    });
+  },
+});
