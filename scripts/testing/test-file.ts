@@ -38,6 +38,8 @@ export async function runTestFile(file: string, { grep, limitMs, signal }: FileO
   const log = await open(outputFile, 'a');
   const args = [
     '--import=tsx',
+    // Else mocha loads the file with `require`, and a dynamic import makes second copies of its modules.
+    '--no-experimental-require-module',
     'scripts/testing/run-file.ts',
     file,
     temp,

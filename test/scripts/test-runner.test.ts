@@ -3,6 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
+import { until } from '../../e2e/harness/until.js';
 import { identify } from '../../src/etcd/processes.js';
 
 describe('the test runner', () => {
@@ -39,10 +40,20 @@ describe('the test runner', () => {
     expect(run).to.include({ status: 1, lastLine: '1 passed, 4 failed' });
   });
 
-  it('names what it leaves out for want of a part', () => {
-    const run = runTests({ needy });
-    expect(run).to.include({ status: 0, lastLine: '1 passed, 0 failed' });
+  it('names what it leaves out for want of a part, loads modules once, and ends a process left behind', () => {
+    const [pidFile, errors] = [path.join(dir, 'pid'), path.resolve('src/runtime/errors.ts')];
+    const run = runTests({
+      needy: `${needy}
+        import { equal } from 'node:assert';
+        import { spawn } from 'node:child_process';
+        import { writeFileSync } from 'node:fs';
+        import { ManagerError } from '${errors}';
+        it('imports', async () => equal((await import('${errors}')).ManagerError, ManagerError));
+        it('leaks', () => writeFileSync('${pidFile}', String(spawn('sleep', ['100'], { detached: true }).pid)));`,
+    });
+    expect(run, run.stdout).to.include({ status: 0, lastLine: '3 passed, 0 failed' });
     expect(run.stdout).to.match(/Left out.*\n.*buckets \(needs minio\) pages/);
+    return until('the process to end', () => !identify(Number(readFileSync(pidFile, 'utf8'))));
   });
 
   it('fails in CI on a missing part, a skipped test or a lone "only"', () => {
@@ -61,17 +72,5 @@ describe('the test runner', () => {
     const run = runTests({ hangs: `it('spins', () => { for (;;); });` }, { args: ['--file-limit=1s'] });
     expect(run).to.include({ status: 1, lastLine: '0 passed, 1 failed' });
     expect(run.stdout).to.contain('was stopped after 1 s');
-  });
-
-  it('ends a process that a test left behind', async () => {
-    const pidFile = path.join(dir, 'pid');
-    const run = runTests({
-      leaks: `
-        import { spawn } from 'node:child_process';
-        import { writeFileSync } from 'node:fs';
-        it('leaks', () => writeFileSync('${pidFile}', String(spawn('sleep', ['100'], { detached: true }).pid)));`,
-    });
-    expect(run.status).to.equal(0);
-    expect(identify(Number(readFileSync(pidFile, 'utf8')))).to.be.undefined;
   });
 });
