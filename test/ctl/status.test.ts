@@ -86,6 +86,8 @@ describe('status, history and pause', () => {
     expect(await ask('etcd-c')).to.include({ exit: 0 });
     expect(await ask('etcd-a')).to.include({ exit: 1, stdout: 'etcd-a must not stop now: etcd-c is down\n' });
     expect(await ask('etcd-x')).to.include({ exit: 2 });
+    daemon.set({ ...DEGRADED, members: [], summary: 'no volume yet' });
+    expect((await ask('etcd-c')).stderr).to.contain('cannot tell whether etcd-c may stop: no volume yet');
     daemon.stop();
     expect(await ask('etcd-c')).to.include({ exit: 4 });
   });

@@ -42,7 +42,12 @@ async function withoutDaemon(context: Context, error: unknown): Promise<ClusterS
 }
 
 async function canStop(context: Context, name: string): Promise<ExitStatus> {
-  const { members } = await (await context.daemon()).status();
+  const { members, summary } = await (await context.daemon()).status();
+  if (members.length === 0) {
+    throw new ManagerError('unavailable', `cannot tell whether ${name} may stop: ${summary}`, {
+      hint: 'ask another daemon with --endpoint',
+    });
+  }
   const member = members.find((each) => each.name === name);
   if (!member) {
     const names = members.map((each) => each.name);
