@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { allocationIdOf, interfaceIdOf } from '../network/address-tags.js';
 import type { Discovery } from '../network/discovery.js';
 import { Ec2Discovery } from '../network/ec2-discovery.js';
@@ -24,6 +25,11 @@ export function awsParts(
   }
   const instance = thisInstance(options.env);
   const host = new Host(options.containerized, options.env.PATH);
+  if (options.containerized && !existsSync(host.path('/proc/1'))) {
+    throw new ManagerError('usage', "--containerized needs the host's root at /rootfs, with its /proc", {
+      hint: 'mount it there, or leave --containerized out',
+    });
+  }
   const shared = { selector: options, instance, runtime, problems };
   const ebs = new EbsProvider({
     ...shared,

@@ -11,6 +11,13 @@ import type { Host } from '../volumes/host.js';
 import { configureLink } from './link.js';
 
 const LAST_DEVICE_INDEX = 15;
+const MACS = 'network/interfaces/macs/';
+
+interface Link {
+  mac: string;
+  address: string;
+  deviceIndex: number;
+}
 
 /** One attempt to attach an interface and bring its address up. It never takes one from another instance. */
 export async function claimInterface(
@@ -19,6 +26,27 @@ export async function claimInterface(
   id: string,
   signal: AbortSignal,
 ): Promise<string> {
+  const link = (await alreadyHere(instance, id)) ?? (await attachInterface(instance, id, signal));
+  if (link.deviceIndex > 0) {
+    const subnet = await instance.metadata(`${MACS}${link.mac}/subnet-ipv4-cidr-block`);
+    await configureLink(host, { ...link, subnet });
+  }
+  return link.address;
+}
+
+/** The metadata service knows this instance's interfaces, so a member that has its own needs no EC2. */
+async function alreadyHere(instance: Instance, id: string): Promise<Link | undefined> {
+  for (const mac of (await instance.metadata(MACS)).match(/[\da-f:]{17}/g) ?? []) {
+    const read = (name: string): Promise<string> => instance.metadata(`${MACS}${mac}/${name}`);
+    if ((await read('interface-id')) !== id) continue;
+    // The primary address comes first.
+    const [address = ''] = (await read('local-ipv4s')).split('\n');
+    return { mac, address, deviceIndex: Number(await read('device-number')) };
+  }
+  return undefined;
+}
+
+async function attachInterface(instance: Instance, id: string, signal: AbortSignal): Promise<Link> {
   let found = await describeInterface(instance, id, signal);
   if (found.Status === 'available') {
     await attachAtFreeIndex(instance, id, signal);
@@ -37,12 +65,7 @@ export async function claimInterface(
     );
   }
   if (!address) throw new ManagerError('refused', `the network interface ${id} has no IPv4 address`);
-  const deviceIndex = attachment.DeviceIndex ?? 0;
-  if (deviceIndex > 0) {
-    const subnet = await instance.metadata(`network/interfaces/macs/${mac}/subnet-ipv4-cidr-block`);
-    await configureLink(host, { mac, address, subnet, deviceIndex });
-  }
-  return address;
+  return { mac, address, deviceIndex: attachment.DeviceIndex ?? 0 };
 }
 
 /** Whoever holds the volume is the member, so the address is taken from any earlier holder. Repeating it is harmless. */
@@ -53,8 +76,7 @@ export async function associateAddress(
 ): Promise<void> {
   // EC2 refuses an instance id once the instance has two interfaces.
   const NetworkInterfaceId =
-    interfaceId ??
-    (await instance.metadata(`network/interfaces/macs/${await instance.metadata('mac')}/interface-id`));
+    interfaceId ?? (await instance.metadata(`${MACS}${await instance.metadata('mac')}/interface-id`));
   const command = new AssociateAddressCommand({
     AllocationId: allocationId,
     NetworkInterfaceId,

@@ -95,7 +95,7 @@ export class S3Bucket {
   async #firstRegion(): Promise<string> {
     if (!this.settings.askMetadata) return FALLBACK_REGION;
     return new MetadataService({ httpOptions: { timeout: 1000 }, retries: 0 })
-      .request('/latest/meta-data/placement/region', {})
+      .request('latest/meta-data/placement/region', {})
       .catch(() => FALLBACK_REGION);
   }
 

@@ -13,8 +13,8 @@ export interface Device {
 
 export interface Attachment {
   volumeId: string;
-  /** The name that was asked for at attachment, which only Xen honours. */
-  deviceName: string;
+  /** The name that was asked for at attachment, which only Xen honours. Without it, no Xen name is tried. */
+  deviceName?: string;
 }
 
 /** Finds an EBS volume's block device by identity: its NVMe serial, then udev's link, then its Xen name. */
@@ -22,11 +22,10 @@ export async function findDevice(host: Host, { volumeId, deviceName }: Attachmen
   const serial = volumeId.replace('-', '');
   const disks = await nvmeDisks(host);
   const isNitro = disks.some((disk) => disk.serial.startsWith('vol'));
-  const xenNames = new Set([
-    deviceName.replace(/^(\/dev\/)?sd/, '/dev/xvd'),
-    path.resolve('/dev', deviceName),
-  ]);
-  const links = [`/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_${serial}`, ...(isNitro ? [] : xenNames)];
+  const links = [
+    `/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_${serial}`,
+    ...(isNitro || !deviceName ? [] : xenNames(deviceName)),
+  ];
 
   for (const disk of disks.filter((each) => each.serial === serial)) {
     const device = await blockDevice(host, `/dev/${disk.name}`);
@@ -53,6 +52,10 @@ export async function deviceSizeBytes(host: Host, device: Device): Promise<numbe
 /** Splits a `dev_t` as glibc does. */
 export function deviceNumber(dev: bigint): string {
   return `${(dev >> 8n) & 0xfffn}:${(dev & 0xffn) | ((dev >> 12n) & 0xffffff00n)}`;
+}
+
+function xenNames(deviceName: string): Set<string> {
+  return new Set([deviceName.replace(/^(\/dev\/)?sd/, '/dev/xvd'), path.resolve('/dev', deviceName)]);
 }
 
 async function nvmeDisks(host: Host): Promise<{ name: string; serial: string; number: string }[]> {

@@ -10,12 +10,25 @@ export type FileSystem = (typeof FILE_SYSTEMS)[number];
 const BLKID_FOUND_NOTHING = 2;
 const FSCK_UNCORRECTED = 4;
 const SAMPLE_BYTES = 1024 * 1024;
+const SECTOR_BYTES = 512;
+
+/** The magic number, and the number of the block group that holds this copy. */
+const isSpareSuperblock = (sector: Buffer): boolean =>
+  sector.readUInt16LE(56) === 0xef53 && sector.readUInt16LE(90) === 1;
+const isFreeSpaceHeader = (sector: Buffer): boolean => sector.toString('latin1', 0, 4) === 'XAGF';
+
+/** What shows a file system whose first superblock is damaged, for each usual block or sector size. */
+const REMAINS = [
+  { type: 'ext4', repair: 'e2fsck', offsets: [8193 * 1024, 32_768 * 4096], matches: isSpareSuperblock },
+  { type: 'xfs', repair: 'xfs_repair', offsets: [512, 4096], matches: isFreeSpaceHeader },
+];
 
 /** What a device holds. Anything but a clear answer throws, so that doubt never reads as blank. */
 export async function probe(host: Host, device: Device): Promise<FileSystem | 'blank'> {
   const outcome = await host.attempt('blkid', '-p', '-o', 'export', device.path);
   if (outcome.status === BLKID_FOUND_NOTHING && outcome.stdout + outcome.stderr === '') {
     await requireReadable(host, device);
+    await requireNoRemains(host, device);
     return 'blank';
   }
   const field = (name: string): string | undefined =>
@@ -32,12 +45,32 @@ export async function probe(host: Host, device: Device): Promise<FileSystem | 'b
 
 /** blkid also finds nothing on a device that is gone, empty or unreadable. */
 async function requireReadable(host: Host, device: Device): Promise<void> {
+  const { length } = await read(host, device, 0, SAMPLE_BYTES);
+  if (length < SAMPLE_BYTES) throw unknown(device, `only ${length} bytes of it can be read`);
+}
+
+/** blkid reads only the first superblock, and a format would destroy what a repair can save. */
+async function requireNoRemains(host: Host, device: Device): Promise<void> {
+  for (const { type, repair, offsets, matches } of REMAINS) {
+    for (const offset of offsets) {
+      const sector = await read(host, device, offset, SECTOR_BYTES);
+      if (sector.length < SECTOR_BYTES || !matches(sector)) continue;
+      throw new ManagerError('damaged', `${device.path} holds ${type} with a damaged superblock`, {
+        hint:
+          `snapshot the volume, then run "${repair} ${device.path}"; ` +
+          `or, if its contents can go, "mkfs.ext4 -m0 ${device.path}"`,
+      });
+    }
+  }
+}
+
+async function read(host: Host, device: Device, offset: number, length: number): Promise<Buffer> {
   try {
     const handle = await open(host.path(device.path), 'r');
-    const { bytesRead } = await handle
-      .read(Buffer.alloc(SAMPLE_BYTES), 0, SAMPLE_BYTES, 0)
+    const { buffer, bytesRead } = await handle
+      .read(Buffer.alloc(length), 0, length, offset)
       .finally(() => handle.close());
-    if (bytesRead < SAMPLE_BYTES) throw new Error(`only ${bytesRead} bytes of it can be read`);
+    return buffer.subarray(0, bytesRead);
   } catch (error) {
     throw unknown(device, messageOf(error));
   }

@@ -10,23 +10,28 @@ export interface Runtime {
   log: Log;
 }
 
-/** Repeats a step until it succeeds. Each failure becomes the reason for waiting; only the signal ends it. */
+/**
+ * Repeats a step until it succeeds. Each failure becomes the reason for waiting; only the signal ends it.
+ * A step gives its own reasons through its argument, so that a failure that comes back is said again.
+ */
 export async function keepTrying<T>(
   { clock, random }: Runtime,
   { signal, onWaiting }: Acquisition,
   pace: { firstMs: number; maxMs: number },
-  step: () => Promise<T>,
+  step: (acquisition: Acquisition) => Promise<T>,
 ): Promise<T> {
   let lastReason = '';
+  const say = (reason: string): void => {
+    if (reason !== lastReason) onWaiting(reason);
+    lastReason = reason;
+  };
   for (let failures = 1; ; failures++) {
     signal.throwIfAborted();
     try {
-      return await step();
+      return await step({ signal, onWaiting: say });
     } catch (error) {
       signal.throwIfAborted();
-      const reason = explain(error);
-      if (reason !== lastReason) onWaiting(reason);
-      lastReason = reason;
+      say(explain(error));
     }
     await sleep(clock, backoffMs(failures, pace, random), signal);
   }

@@ -23,6 +23,18 @@ export function mountPointOf(directory: string, volumeId: string): string {
   return path.join(directory, `master-${volumeId}`);
 }
 
+/** Of the volumes that are attached, the one in use comes first. */
+export async function mountedFirst<Volume extends { volumeId: string }>(
+  host: Host,
+  directory: string,
+  volumes: Volume[],
+): Promise<Volume[]> {
+  const mounts = await Promise.all(
+    volumes.map(({ volumeId }) => mountAt(host, mountPointOf(directory, volumeId))),
+  );
+  return [...new Set([...volumes.filter((_, index) => mounts[index]), ...volumes])];
+}
+
 /** The topmost mount on exactly this directory. */
 export async function mountAt(host: Host, point: string): Promise<Mount | undefined> {
   const real = await resolveOnHost(host, point);

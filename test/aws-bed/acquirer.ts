@@ -6,12 +6,16 @@ import { systemRandom } from '../../src/runtime/random.js';
 
 const report = (event) => console.log(JSON.stringify(event));
 const say = (line) => report({ log: line });
-// Ten times as fast, so that tests need not sit out the back-off.
-const clock = { ...systemClock, after: (delayMs, callback) => systemClock.after(delayMs / 10, callback) };
+const { clockSpeed = 10, ...given } = JSON.parse(process.argv[2]);
+// Fast, so that tests need not sit out the back-off.
+const clock = {
+  ...systemClock,
+  after: (delayMs, callback) => systemClock.after(delayMs / clockSpeed, callback),
+};
 const log = { debug: say, info: say, warn: say, error: say };
 const { signal } = new AbortController();
 
-const options = { peers: [], volumeProvider: 'aws', env: process.env, ...JSON.parse(process.argv[2]) };
+const options = { peers: [], volumeProvider: 'aws', env: process.env, ...given };
 const { volumes } = await openPlatform(options, { clock, random: systemRandom, log });
 const volume = await volumes.acquire({ signal, onWaiting: (waiting) => report({ waiting }) });
 process.on('SIGHUP', async () => report({ verified: await volume.verify().then(() => 'sound', explain) }));

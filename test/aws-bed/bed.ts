@@ -69,9 +69,12 @@ export class AwsBed {
       const { machine, presents } = this.#instances.get(holder.instanceId);
       if (presents !== 'never') await machine?.present(this.disks.get(id), id, presents, holder.device);
     };
-    this.ec2.onInterfaceAttached = async ({ mac, holder }) => {
+    this.ec2.onInterfaceAttached = async ({ id, mac, address, holder }) => {
       const { machine, metadata } = this.#instances.get(holder.instanceId);
-      metadata[`network/interfaces/macs/${mac}/subnet-ipv4-cidr-block`] = CidrBlock;
+      const facts = { 'interface-id': id, 'local-ipv4s': address, 'device-number': holder.index };
+      for (const [name, value] of Object.entries({ ...facts, 'subnet-ipv4-cidr-block': CidrBlock }))
+        metadata[`network/interfaces/macs/${mac}/${name}`] = value;
+      metadata['network/interfaces/macs/'] += `\n${mac}/`;
       await this.#network?.plug(machine.pid, `eth${holder.index}`, mac);
     };
   }
@@ -112,7 +115,7 @@ export class AwsBed {
       ...{ ImageId: 'ami-12345678', MinCount: '1', MaxCount: '1' },
       ...{ SubnetId: this.#subnetId, PrivateIpAddress: address },
     });
-    const [id, mac] = [field(reply, 'instanceId'), field(reply, 'macAddress')];
+    const [id, mac] = [field(reply, 'instanceId'), this.#lastMac()];
     this.ec2.instances.set(id, { zone: REGION + zone, ipv6 });
     const metadata = {
       'instance-id': id,
@@ -121,6 +124,7 @@ export class AwsBed {
       'local-ipv4': address,
       ipv6,
       mac,
+      'network/interfaces/macs/': `${mac}/`,
       [`network/interfaces/macs/${mac}/interface-id`]: field(reply, 'networkInterfaceId'),
     };
     const service = await serveMetadata(this.address, metadata);
@@ -163,10 +167,13 @@ export class AwsBed {
       SubnetId: this.#subnetId,
       PrivateIpAddress: address,
     });
-    const mac = `02:00:00:00:00:${this.#hosts.toString(16).padStart(2, '0')}`;
-    const made = { id: field(reply, 'networkInterfaceId'), mac, address };
+    const made = { id: field(reply, 'networkInterfaceId'), mac: this.#lastMac(), address };
     this.ec2.interfaces.set(made.id, made);
     return made;
+  }
+
+  #lastMac(): string {
+    return `02:00:00:00:00:${this.#hosts.toString(16).padStart(2, '0')}`;
   }
 
   /** Makes a hosted zone. `records` lists its addresses, as `name type value`. */

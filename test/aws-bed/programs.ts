@@ -13,7 +13,14 @@ export async function bundle(name: string, directory: string): Promise<string> {
   await build({
     entryPoints: [fileURLToPath(new URL(`${name}.ts`, import.meta.url))],
     outfile,
-    ...{ bundle: true, format: 'esm', platform: 'node', mainFields: ['module', 'main'] },
+    ...{
+      bundle: true,
+      minify: true,
+      keepNames: true,
+      format: 'esm',
+      platform: 'node',
+      mainFields: ['module', 'main'],
+    },
     banner: {
       js: "import { createRequire as require_ } from 'node:module'; const require = require_(import.meta.url), __filename = '';",
     },

@@ -31,7 +31,7 @@ describe('attaching an EBS volume', () => {
       signal: stop.signal,
       onWaiting: (why) => onWaiting(why) === true && stop.abort(why),
     };
-    return keepTrying(runtime, acquisition, AWS_PACE, () => attacher.attach(instance, stop.signal)).then(
+    return keepTrying(runtime, acquisition, AWS_PACE, (each) => attacher.attach(instance, each)).then(
       (volumes) => volumes.map(({ name }) => name).join(),
       (reason) => reason,
     );
@@ -125,11 +125,20 @@ describe('attaching an EBS volume', () => {
     expect(bed.front.count('ec2:Detach')).to.equal(0);
   });
 
-  it('says so while an attachment is stuck', async () => {
+  it('says so at once while an attachment is stuck, and asks less and less often', async () => {
     const volume = await bed.volume('a/a');
+    const runtime = hurriedRuntime();
     bed.ec2.attachesAs = 'attaching';
-    expect(await reason()).to.equal(`${volume.id} (etcd-a) is attaching to ${here.id}`);
+    bed.ec2.onVolumeAttached = async () => {
+      const state = () => (runtime.clock.monotonicMs() < 120_000 ? 'attaching' : 'attached');
+      Object.defineProperty(volume.holder, 'state', { get: state });
+    };
+    const reasons = [];
+    const onWaiting = (why) => reasons.push([why, bed.front.calls.length]);
+    expect(await attach({ runtime, onWaiting })).to.equal('etcd-a');
+    expect(reasons).to.eql([[`${volume.id} (etcd-a) is attaching to ${here.id}`, 3]]);
     expect(bed.front.count('ec2:AttachVolume')).to.equal(1);
+    expect(bed.front.calls.length).to.be.below(70);
   });
 
   it('backs off through five minutes of throttling', async () => {

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import {
-  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
   readFileSync,
+  renameSync,
   rmSync,
   statfsSync,
   writeFileSync,
@@ -54,7 +54,9 @@ describe('the EBS volume on a host', () => {
 
   /** Puts a program of the test's in front of the real one. */
   function shadow(name, script) {
-    writeFileSync(path.join(bed.dir, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+    writeFileSync(path.join(bed.dir, 'next'), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+    // In one step, since the daemon may be running it.
+    renameSync(path.join(bed.dir, 'next'), path.join(bed.dir, name));
     instance.env.PATH = `${bed.dir}:${process.env.PATH}`;
   }
 
@@ -125,6 +127,11 @@ describe('the EBS volume on a host', () => {
   const partitionTable = Buffer.alloc(512);
   partitionTable.write('0000000083000000000800000010', 446, 'hex');
   partitionTable.write('55aa', 510, 'hex');
+  function beheaded(mkfs, ...flags) {
+    disk.resize(320);
+    disk.apply(mkfs, '-q', ...flags);
+    writeFileSync(disk.device, Buffer.alloc(mkfs === 'mkfs.xfs' ? 512 : 2048), { flush: true });
+  }
   for (const [what, prepare, reason] of [
     [
       'it has a partition table',
@@ -132,6 +139,21 @@ describe('the EBS volume on a host', () => {
       /a dos partition table/,
     ],
     ['it has a foreign signature', () => disk.apply('mkswap'), /a swap signature/],
+    [
+      'it holds ext4 with a damaged superblock',
+      () => beheaded('mkfs.ext4'),
+      /holds ext4 with a damaged.*"e2fsck /,
+    ],
+    [
+      'it holds ext4 of 4 KiB blocks with one',
+      () => beheaded('mkfs.ext4', '-b4096'),
+      /holds ext4 with a damaged/,
+    ],
+    [
+      'it holds xfs with a damaged superblock',
+      () => beheaded('mkfs.xfs'),
+      /holds xfs with a damaged.*"xfs_repair /,
+    ],
     ['the probe fails', () => shadow('blkid', 'exit 4'), /cannot tell .*exit status 4/],
     ['the probe is killed', () => shadow('blkid', 'kill -9 $$'), /blkid did not finish \(SIGKILL\)/],
     [
@@ -173,7 +195,9 @@ describe('the EBS volume on a host', () => {
     shadow('mount', 'echo wrong fs type >&2; exit 32');
     const daemon = start();
     await daemon.waitsFor(/mount .* failed: wrong fs type/);
-    shadow('mount', 'exit 0');
+    shadow('mount', `until [ -e ${bed.dir}/go ]; do sleep 0.1; done`);
+    await daemon.waitsFor(/is being checked and mounted/);
+    writeFileSync(path.join(bed.dir, 'go'), '');
     await daemon.waitsFor(/is not mounted on/);
     expect(readdirSync(machine.path(mountPoint))).to.eql([]);
     expect(daemon.events.filter((event) => event.volume)).to.eql([]);
@@ -206,14 +230,48 @@ describe('the EBS volume on a host', () => {
     expect(sizeMib()).to.be.above(560);
   });
 
-  it('serves a restarted daemon while EC2 is throttling', async () => {
+  it('serves a restarted daemon while EC2 is throttling, also after a reboot', async () => {
     await given();
-    const first = start();
-    const acquired = await first.volume();
-    await first.kill();
+    let daemon = start();
+    const acquired = await daemon.volume();
     bed.front.throttled = true;
-    expect(await start().volume()).to.eql(acquired);
-    await start({ clusterName: 'etcd-events', volumeTags: ['k8s.io/etcd/events'] }).waitsFor(/throttling/);
+    for (const rebooted of [false, true]) {
+      await daemon.kill();
+      if (rebooted) await machine.run('umount', mountPoint);
+      expect(await (daemon = start()).volume()).to.eql(acquired);
+      expect(await mounts()).to.eql([disk.number]);
+    }
+    await start({ volumeTags: ['k8s.io/etcd/events'] }).waitsFor(/throttling/);
+  });
+
+  it('is not taken from memory after a reboot if EC2 disowns it, or by its Xen name', async () => {
+    await given({ presents: 'by-id' });
+    let daemon = start();
+    await daemon.volume();
+    await daemon.kill();
+    await machine.run('umount', mountPoint);
+    volume.tags = {};
+    // A slow clock, so that EC2 answers in time on any machine.
+    await (daemon = start({ clockSpeed: 0.05 })).waitsFor(/no volume in us-east-1a/);
+    await daemon.kill();
+
+    rmSync(machine.path('/dev/disk'), { recursive: true });
+    await machine.present(disk, volume.id, 'xen', '/dev/xvdu');
+    bed.front.throttled = true;
+    await start().waitsFor(/throttling/);
+    expect(await mounts()).to.eql(['']);
+  });
+
+  it('is the one that is mounted, where two are attached', async () => {
+    await given();
+    const used = await bed.volume('b/a,b,c');
+    bed.disks.get(used.id).apply('mkfs.ext4', '-q');
+    await bed.ec2.attachVolume(used.id, instance.id, '/dev/xvdu');
+    await bed.ec2.attachVolume(volume.id, instance.id, '/dev/xvdv');
+    await machine.run('mount', '--mkdir', '/dev/nvme1n1', `/mnt/master-${used.id}`);
+    const daemon = start();
+    expect((await daemon.volume()).name).to.equal('etcd-b');
+    await daemon.logs(new RegExp(`also holds ${volume.id}`));
   });
 
   it('is mounted on the host and in the container with --containerized, also after a restart', async () => {
@@ -223,9 +281,9 @@ describe('the EBS volume on a host', () => {
       expect((await daemon.volume()).baseDir).to.equal(`/rootfs${mountPoint}`);
       expect(await daemon.verify()).to.equal('sound');
       await daemon.kill();
+      bed.front.throttled = true;
     }
     expect(await mounts()).to.eql([disk.number]);
-    expect(existsSync(machine.path(`${mountPoint}/etcd-manager/aws-volume.json`))).to.equal(true);
   });
 
   it('brings its network interface along to the next instance', async () => {
@@ -241,6 +299,9 @@ describe('the EBS volume on a host', () => {
     await bed.terminate(holder);
     expect((await daemon.volume()).address).to.equal(eni.address);
     await daemon.kill();
+    // A reboot undoes the address, and an interface that is still attached needs no EC2.
+    await machine.run('ip', 'address', 'flush', 'dev', 'eth2');
+    bed.front.allowed.delete('ec2:DescribeNetworkInterfaces');
     await start().volume();
     expect(await machine.run('ip', 'route', 'get', bed.address, 'from', eni.address)).to.contain('dev eth2');
     expect((await machine.run('ip', 'rule')).split(eni.address)).to.have.length(2);

@@ -13,7 +13,7 @@ import { findDevice } from '../../volumes/device.js';
 import { probe } from '../../volumes/file-system.js';
 import { Host } from '../../volumes/host.js';
 import { verifyMount } from '../../volumes/mount.js';
-import { mountDirectory, mountPointOf } from '../../volumes/mount-table.js';
+import { mountDirectory, mountedFirst, mountPointOf } from '../../volumes/mount-table.js';
 import type { Findings, Outcome } from './findings.js';
 
 const EC2_TIMEOUT_MS = 15_000;
@@ -26,6 +26,7 @@ export async function checkEbs(
 ): Promise<string | undefined> {
   const selector = { ...settings, volumeTags: settings.volumeTags ?? [] };
   const host = new Host(settings.containerized ?? false, env.PATH);
+  const directory = mountDirectory(host, settings.mountRoot);
 
   const listing = await findings.run('tags', async () => {
     const instance = await thisInstance(env)();
@@ -35,15 +36,15 @@ export async function checkEbs(
   });
   if (!listing) return undefined;
 
-  const volume = await findings.run('attachment', () => {
+  const volume = await findings.run('attachment', async () => {
     const { instance, volumes } = listing;
-    const [own, ...surplus] = attachedTo(instance.id, volumes);
+    const [own, ...surplus] = await mountedFirst(host, directory, attachedTo(instance.id, volumes));
     if (!own) throw whyNoneIsFree(instance, volumes, selector);
-    return Promise.resolve({
+    return {
       detail: `${[own, ...surplus].map(({ volumeId, name }) => `${volumeId} (${name})`).join(' and ')} on ${instance.id}`,
       fix: surplus.length > 0 ? 'a host serves one member: detach the volume that is not mounted' : undefined,
       gives: own,
-    });
+    };
   });
   if (!volume) return undefined;
 
@@ -54,7 +55,7 @@ export async function checkEbs(
   if (!device) return undefined;
 
   return findings.run('mount', async () => {
-    const mountPoint = mountPointOf(mountDirectory(host, settings.mountRoot), volume.volumeId);
+    const mountPoint = mountPointOf(directory, volume.volumeId);
     await verifyMount(host, device, mountPoint);
     return { detail: `${device.path} is on ${mountPoint}`, gives: host.path(mountPoint) };
   });

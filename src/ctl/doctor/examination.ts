@@ -63,7 +63,8 @@ export async function examine(context: Context): Promise<Finding[]> {
     findings.skip("this is not the daemon's host", 'certificates', 'names', 'binaries');
   }
   findings.skip('the volume is not ready', 'attachment', 'device', 'mount', 'free-space', 'disk-sync');
-  findings.skip(endpoint ? 'the daemon lists no members' : 'no daemon was named', 'daemon', 'peers', 'names');
+  if (!endpoint) findings.skip('no daemon was named', 'daemon', 'peers', 'names');
+  findings.skip(status ? 'the daemon lists no members' : 'the daemon does not answer', 'peers', 'names');
   findings.skip('the peers were not reached', 'clocks');
   findings.skip('no store was named', 'store');
   findings.skip('the wanted etcd version is unknown', 'binaries');

@@ -2,6 +2,7 @@ import { AttachVolumeCommand } from '@aws-sdk/client-ec2';
 import { sleep } from '../../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Runtime } from '../keep-trying.js';
+import type { Acquisition } from '../provider.js';
 import { awsCode, call } from './calls.js';
 import type { Instance } from './instance.js';
 import { listVolumes, namesOf, rivalry, type Selector, type TaggedVolume } from './tagged-volumes.js';
@@ -35,7 +36,7 @@ export class Attacher {
   ) {}
 
   /** One attempt. It returns what is attached here, or throws the reason why nothing is yet. */
-  async attach(instance: Instance, signal: AbortSignal): Promise<AttachedVolume[]> {
+  async attach(instance: Instance, { signal, onWaiting }: Acquisition): Promise<AttachedVolume[]> {
     let asked = false;
     for (let poll = 0; ; poll++) {
       const volumes = await listVolumes(instance.ec2, this.selector, signal);
@@ -47,8 +48,11 @@ export class Attacher {
       if (!arriving && !asked) {
         await this.#request(instance, volumes, signal);
         asked = true;
-      } else if (poll >= PROGRESS_POLLS) {
+      } else if (!asked || poll >= PROGRESS_POLLS) {
+        // Only a fresh request is followed closely, or a stuck one would use up the account's calls.
         throw arriving ? new ManagerError('unavailable', standing(arriving)) : this.#notShown();
+      } else if (arriving) {
+        onWaiting(standing(arriving));
       }
       await sleep(this.runtime.clock, PROGRESS_POLL_MS, signal);
     }

@@ -6,13 +6,13 @@ import { followSize } from '../growth.js';
 import type { Host } from '../host.js';
 import { keepTrying, type Runtime } from '../keep-trying.js';
 import { mountDisk, type MountedDisk, verifyMount } from '../mount.js';
-import { mountDirectory, mountPointOf } from '../mount-table.js';
+import { mountAt, mountDirectory, mountedFirst, mountPointOf } from '../mount-table.js';
 import type { Problems } from '../problems.js';
 import type { Acquisition, HostVolume, VolumeProvider } from '../provider.js';
 import { attachedTo, Attacher } from './attachment.js';
 import type { Instance } from './instance.js';
 import { listVolumes, namesOf, type Selector } from './tagged-volumes.js';
-import { readNotes, type VolumeNote, writeNote } from './volume-note.js';
+import { noteFileOf, readNote, type VolumeNote, writeNote } from './volume-note.js';
 
 export interface EbsParts {
   selector: Selector;
@@ -25,15 +25,17 @@ export interface EbsParts {
   claimAddress(tags: Record<string, string>, acquisition: Acquisition): Promise<string | undefined>;
 }
 
-type Held = Pick<VolumeNote, 'volumeId' | 'deviceName' | 'tags' | 'address'>;
+type Held = Pick<VolumeNote, 'volumeId' | 'deviceName' | 'tags'>;
 
 export const AWS_PACE = { firstMs: 500, maxMs: 15_000 };
 const DEVICE_PACE = { firstMs: 50, maxMs: 500 };
 const MOUNT_PACE = { firstMs: 1000, maxMs: 30_000 };
 /** How long to look for a device before asking EC2 whether the volume is still attached. */
 const DEVICE_WAIT_MS = 60_000;
-/** How long a member whose volume is mounted waits for EC2. */
+/** How long a member whose volume is already here waits for EC2. */
 const REFRESH_WAIT_MS = 2000;
+/** A check or a format that takes longer becomes the reason for waiting. */
+const SLOW_MOUNT_MS = 2000;
 
 /** `--volume-provider=aws`: attach, find the device, mount. */
 export class EbsProvider implements VolumeProvider {
@@ -48,31 +50,28 @@ export class EbsProvider implements VolumeProvider {
     const instance = await keepTrying(runtime, acquisition, AWS_PACE, this.parts.instance);
     const directory = mountDirectory(host, this.parts.mountRoot);
     const attacher = new Attacher(selector, runtime);
-    const owner = {
-      clusterName: selector.clusterName,
-      volumeTags: selector.volumeTags,
-      instanceId: instance.id,
-    };
+    const noteFile = noteFileOf(host, directory, selector.clusterName);
 
-    const { held, names, disk } = await keepTrying(runtime, acquisition, MOUNT_PACE, async () => {
-      const note = (await readNotes(host, directory)).find(({ clusterName, volumeTags, instanceId }) =>
-        isDeepStrictEqual({ clusterName, volumeTags, instanceId }, owner),
+    const { held, names, disk } = await keepTrying(runtime, acquisition, MOUNT_PACE, async (mounting) => {
+      const held = await keepTrying(
+        runtime,
+        mounting,
+        AWS_PACE,
+        async (attaching) =>
+          (await this.#recall(instance, directory, attaching.signal)) ??
+          this.#attach(attacher, instance, directory, attaching),
       );
-      const held = note
-        ? await this.#refresh(note, instance, acquisition.signal)
-        : await keepTrying(runtime, acquisition, AWS_PACE, () =>
-            this.#attach(attacher, instance, acquisition.signal),
-          );
       const names = namesOf(held, selector);
-      const disk = await this.#mount(held, instance, mountPointOf(directory, held.volumeId), acquisition);
+      const disk = await this.#mount(held, instance, mountPointOf(directory, held.volumeId), mounting);
       return { held, names, disk };
     });
     const { volumeId, deviceName, tags } = held;
-    const address = held.address ?? (await this.parts.claimAddress(tags, acquisition));
+    const note = { volumeTags: selector.volumeTags, instanceId: instance.id, volumeId, deviceName, tags };
     // A full disk must not keep the member from starting.
-    await writeNote(host, disk.mountPoint, { ...owner, volumeId, deviceName, tags, address }).catch(
-      (error: unknown) => runtime.log.warn(`the next start will need EC2: ${explain(error)}`),
+    await writeNote(noteFile, note).catch((error: unknown) =>
+      runtime.log.warn(`the next start will need EC2: ${explain(error)}`),
     );
+    const address = await this.parts.claimAddress(tags, acquisition);
     return {
       ...names,
       baseDir: host.path(disk.mountPoint),
@@ -85,8 +84,14 @@ export class EbsProvider implements VolumeProvider {
     };
   }
 
-  async #attach(attacher: Attacher, instance: Instance, signal: AbortSignal): Promise<Held> {
-    const [first, ...others] = await attacher.attach(instance, signal);
+  async #attach(
+    attacher: Attacher,
+    instance: Instance,
+    directory: string,
+    acquisition: Acquisition,
+  ): Promise<Held> {
+    const attached = await attacher.attach(instance, acquisition);
+    const [first, ...others] = await mountedFirst(this.parts.host, directory, attached);
     if (!first) throw new ManagerError('failed', 'no volume is attached');
     if (others.length > 0) {
       const ids = others.map(({ volumeId }) => volumeId).join(' and ');
@@ -98,15 +103,27 @@ export class EbsProvider implements VolumeProvider {
     return first;
   }
 
-  /** A mounted volume stays this member's whatever EC2 says. Only its tags may have changed. */
-  async #refresh(note: VolumeNote, instance: Instance, signal: AbortSignal): Promise<Held> {
-    const { runtime, selector } = this.parts;
-    const listing = listVolumes(instance.ec2, selector, signal).catch(() => []);
-    const volumes = await within(runtime.clock, REFRESH_WAIT_MS, listing, () => []);
-    const listed = attachedTo(instance.id, volumes).find(({ volumeId }) => volumeId === note.volumeId);
-    if (!listed)
-      runtime.log.info(`EC2 did not confirm ${note.volumeId}; going on with it, since it is mounted`);
-    return listed ?? note;
+  /**
+   * The volume that the last daemon here used, if it is still here. A mounted one stays this member's
+   * whatever EC2 says. One that is not mounted, as after a reboot, does unless EC2 answers otherwise.
+   */
+  async #recall(instance: Instance, directory: string, signal: AbortSignal): Promise<Held | undefined> {
+    const { runtime, selector, host } = this.parts;
+    const note = await readNote(noteFileOf(host, directory, selector.clusterName)).catch(() => undefined);
+    if (note?.instanceId !== instance.id || !isDeepStrictEqual(note.volumeTags, selector.volumeTags))
+      return undefined;
+    const { volumeId } = note;
+    const mount = await mountAt(host, mountPointOf(directory, volumeId));
+    // By now another volume may have its Xen name.
+    const device = await findDevice(host, mount ? note : { volumeId }).catch(() => undefined);
+    if (!device) return undefined;
+
+    const listing = listVolumes(instance.ec2, selector, signal).catch(() => undefined);
+    const volumes = await within(runtime.clock, REFRESH_WAIT_MS, listing, () => undefined);
+    const listed = attachedTo(instance.id, volumes ?? []).find((each) => each.volumeId === volumeId);
+    if (listed || (volumes && !mount)) return listed;
+    runtime.log.info(`EC2 did not confirm ${volumeId}; going on with it, since it is still here`);
+    return note;
   }
 
   async #mount(
@@ -130,6 +147,9 @@ export class EbsProvider implements VolumeProvider {
         `${device.path} is blank, but EC2 does not confirm that it is ${held.volumeId}`,
       );
     };
-    return mountDisk({ host, device, mountPoint, confirmOurs, log: runtime.log });
+    const cancel = runtime.clock.after(SLOW_MOUNT_MS, () =>
+      acquisition.onWaiting(`${held.volumeId} (${device.path}) is being checked and mounted`),
+    );
+    return mountDisk({ host, device, mountPoint, confirmOurs, log: runtime.log }).finally(cancel);
   }
 }
