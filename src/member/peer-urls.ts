@@ -14,6 +14,14 @@ export function currentUrls(flags: MemberUrls, membership: Membership | undefine
   return stored.length === 0 || shape(stored) === shape(flags.peer) ? flags : { ...flags, peer: stored };
 }
 
+/**
+ * A new cluster's id is a hash of its founders' URLs. One that has moved since it was chosen must
+ * start under its old URLs, or it would found a cluster of its own; it is followed afterwards.
+ */
+export function advertisedPeerUrls(flags: MemberUrls, membership: Membership, name: string): string[] {
+  return membership.founding ? storedPeerUrls(membership, name) : currentUrls(flags, membership, name).peer;
+}
+
 export function withUrls(membership: Membership, name: string, urls: MemberUrls): Membership {
   return {
     ...membership,

@@ -8,7 +8,7 @@ import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
-import { currentUrls, storedPeerUrls } from './peer-urls.js';
+import { advertisedPeerUrls, currentUrls, storedPeerUrls } from './peer-urls.js';
 
 export interface SupervisedEtcdOptions
   extends
@@ -44,6 +44,7 @@ export class SupervisedEtcd implements LocalEtcd {
       peerUrls: [...urls.peer, ...storedPeerUrls(membership, name)],
       clientUrls: [...urls.client, ...urls.quarantine],
     });
+    const peerUrls = advertisedPeerUrls(this.options.urls, membership, name);
     const before = this.#launch;
     this.#launch = {
       name,
@@ -52,10 +53,10 @@ export class SupervisedEtcd implements LocalEtcd {
       token: membership.token,
       initialCluster: membership.nodes.map((node) => ({
         name: node.name,
-        peerUrls: node.name === name ? urls.peer : node.urls.peer,
+        peerUrls: node.name === name ? peerUrls : node.urls.peer,
       })),
       initialState: membership.founding ? 'new' : 'existing',
-      peerUrls: urls.peer,
+      peerUrls,
       clientUrls: membership.quarantined ? urls.quarantine : urls.client,
       listenAddress,
       metricsUrls,

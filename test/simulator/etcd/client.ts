@@ -1,4 +1,4 @@
-import type { EtcdMember, EtcdStatus } from '../../../src/cluster/etcd-facts.js';
+import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../../../src/cluster/etcd-facts.js';
 import type { CallOptions } from '../../../src/etcd/calls.js';
 import type { MemberClient } from '../../../src/member/local-etcd.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
@@ -86,6 +86,10 @@ export class SimulatedClient implements MemberClient {
         if (heir !== process) this.raft.transfer(process, heir);
       }),
     );
+  }
+
+  async alarms(options?: CallOptions): Promise<EtcdAlarm[]> {
+    return this.#ask(options, (process) => process.applied.alarms);
   }
 
   async clusterVersion(options?: CallOptions): Promise<string> {

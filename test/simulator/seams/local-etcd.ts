@@ -2,6 +2,7 @@ import type { ProcessState } from '../../../src/cluster/etcd-facts.js';
 import type { Membership } from '../../../src/cluster/membership.js';
 import { bareVersion } from '../../../src/cluster/spec.js';
 import type { LocalEtcd } from '../../../src/member/local-etcd.js';
+import { advertisedPeerUrls } from '../../../src/member/peer-urls.js';
 import { SimulatedClient } from '../etcd/client.js';
 import type { EtcdProcess, Launch } from '../etcd/process.js';
 import type { Host } from '../host.js';
@@ -120,7 +121,9 @@ export class SimulatedLocalEtcd implements LocalEtcd {
         state: founding ? 'new' : 'existing',
         nodes: nodes.map(({ name, urls }) => ({
           name,
-          peerUrl: name === host.name ? this.#launch.peerUrl : urls.peer[0],
+          peerUrl: (name === host.name
+            ? advertisedPeerUrls(host.urls, this.#membership, name)
+            : urls.peer)[0],
         })),
       });
       world.ledger.dataMade(host);

@@ -1,0 +1,25 @@
+import { expect } from 'chai';
+import { runSeeds } from './pool.js';
+
+describe('the simulator', function () {
+  this.timeout(8 * 60_000);
+
+  it('finds every safety rule kept, and the cluster converging, in 1,000 seeds', async () => {
+    const { failures, seen, writes } = await runSeeds({ first: 1, count: 1000, jobs: 1 });
+    const told = failures.map(
+      ({ seed, check, message }) => `npm run simulate -- --seed ${seed}: ${check}: ${message}`,
+    );
+    expect(told).to.eql([]);
+    expect(seen['end: converged']).to.be.above(700);
+    expect(writes).to.be.above(10_000);
+  });
+
+  it('replays a seed exactly, whatever ran before it', async () => {
+    const [alone, afterOthers] = await Promise.all([
+      runSeeds({ first: 11, count: 5, jobs: 1, trace: true }),
+      runSeeds({ first: 1, count: 15, jobs: 1, trace: true }),
+    ]);
+    expect(alone.trace.length).to.be.above(100);
+    expect(afterOthers.trace.slice(-alone.trace.length)).to.eql(alone.trace);
+  });
+});
