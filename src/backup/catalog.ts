@@ -103,7 +103,8 @@ export function isGood({ sizeBytes, sidecar, drill }: Backup): boolean {
 /** What `latest` may pick. */
 export function isLatestCandidate(backup: Backup): boolean {
   const reason = backup.sidecar?.reason;
-  return isGood(backup) && !(reason?.kind === 'safety' && reason.step === BEFORE_RESTORE.step);
+  const isBeforeRestore = reason?.kind === 'safety' && reason.step === BEFORE_RESTORE.step;
+  return isGood(backup) && !isBeforeRestore && reason?.kind !== 'restored';
 }
 
 /** Describes dated backups from the newest back, reading each only when it is asked for. */

@@ -6,7 +6,8 @@ import { bigintText, parseJson, parseVersioned, toJson } from '../runtime/json.j
 const FORMAT = 1;
 
 export const backupReasonSchema = z.discriminatedUnion('kind', [
-  z.object({ kind: z.enum(['periodic', 'requested', 'uploaded']) }),
+  /** `restored` is the snapshot that a restore made of its source, for every member to stage. */
+  z.object({ kind: z.enum(['periodic', 'requested', 'uploaded', 'restored']) }),
   /** Taken before a risky step, such as `upgrade` or `restore`. */
   z.object({ kind: z.literal('safety'), step: z.string() }),
 ]);

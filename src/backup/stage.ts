@@ -2,10 +2,12 @@ import { execFile } from 'node:child_process';
 import { readdir } from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
+import * as z from 'zod';
 import { minorOf } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';
 import { moveDurably, syncDirectory } from '../runtime/durable-file.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { parseJson } from '../runtime/json.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
@@ -52,7 +54,7 @@ export async function stageDataDir(options: StageOptions): Promise<{ revision: b
   return inTemporaryDirectory(path.dirname(targetDir), async (directory) => {
     await requireFreeSpace(directory, snapshot.sizeBytes + ETCD_OVERHEAD_BYTES, 'the restored data');
     const staged = path.resolve(directory, 'data');
-    await runRestoreTool(options, [
+    await runRestoreTool(options, 'restore', options.snapshotFile, [
       `--data-dir=${staged}`,
       `--name=${name}`,
       `--initial-cluster=${cluster.join(',')}`,
@@ -108,25 +110,43 @@ export function refuseCorruptAlarm({ alarms }: SnapshotFacts): void {
   });
 }
 
+/** Checks every page of staged data and hashes it. Members that staged the same snapshot alike get the same hash. */
+export async function hashDataDir(
+  dataDir: string,
+  options: Pick<StageOptions, 'binaries' | 'signal'>,
+): Promise<{ revision: bigint; hash: string }> {
+  const file = path.join(dataDir, 'member/snap/db');
+  const printed = await runRestoreTool(options, 'status', file, ['--write-out=json']);
+  const { hash } = parseJson(z.object({ hash: z.int() }), printed, "etcdutl's answer");
+  return { revision: (await inspectSnapshot(file)).revision, hash: hash.toString(16) };
+}
+
 async function runRestoreTool(
-  { binaries, snapshotFile, signal }: StageOptions,
+  { binaries, signal }: Pick<StageOptions, 'binaries' | 'signal'>,
+  command: 'restore' | 'status',
+  file: string,
   flags: string[],
-): Promise<void> {
+): Promise<string> {
   const tool = await binaries.restoreTool();
   try {
-    await promisify(execFile)(tool, ['snapshot', 'restore', path.resolve(snapshotFile), ...flags], {
+    const { stdout } = await promisify(execFile)(tool, ['snapshot', command, path.resolve(file), ...flags], {
       env: {},
       signal,
       timeout: RESTORE_LIMIT_MS,
       killSignal: 'SIGKILL',
     });
+    return stdout;
   } catch (cause) {
     signal?.throwIfAborted();
     const { stderr = '', signal: killedBy } = cause as { stderr?: string; signal?: string | null };
     const said = /^(?:Error|panic|fatal error): (.*)/m.exec(stderr)?.[1] ?? stderr.trim().split('\n').at(-1);
     const why = killedBy ? `it was ended by ${killedBy}` : said || messageOf(cause);
-    throw new ManagerError('failed', `etcdutl could not restore the snapshot: ${why.slice(0, 300)}`, {
-      cause,
-    });
+    throw new ManagerError(
+      'failed',
+      `etcdutl could not ${command === 'restore' ? 'restore' : 'check'} the snapshot: ${why.slice(0, 300)}`,
+      {
+        cause,
+      },
+    );
   }
 }

@@ -9,6 +9,7 @@ import { decodeIntegers } from './integer-fields.js';
 const ENTRY = 2;
 const STATE = 3;
 const CRC_SEED = 4;
+const SNAPSHOT = 5;
 const WORD_BYTES = 8;
 const SECTOR_BYTES = 512;
 
@@ -17,7 +18,8 @@ interface Tail {
   offset: number;
   crc: number;
   state?: { term: bigint; vote: bigint; commit: bigint };
-  entry?: { term: bigint; index: bigint };
+  entry?: { term: bigint; index: bigint } | undefined;
+  snapshot?: { term: bigint; index: bigint };
 }
 
 /**
@@ -28,14 +30,7 @@ interface Tail {
  * them all is what Raft itself does when this member wins an election.
  */
 export async function commitWholeLog(walDir: string): Promise<void> {
-  const names = (await readdir(walDir)).filter((name) => name.endsWith('.wal')).sort();
-  const files = names.map((name) => path.join(walDir, name));
-  const last = files.pop();
-  if (!last) return;
-  const { offset, crc, state, entry: entryInLast } = await readTail(last);
-  let entry = entryInLast;
-  // A file that has just been started holds no entry yet.
-  for (const file of files.reverse()) entry ??= (await readTail(file)).entry;
+  const { last, offset, crc, state, entry } = await readLog(walDir);
   if (!state || !entry || entry.index <= state.commit) return;
 
   const data = new BinaryWriter();
@@ -44,6 +39,24 @@ export async function commitWholeLog(walDir: string): Promise<void> {
   );
   await truncate(last, offset);
   await appendFile(last, frame(STATE, crc, data.finish()));
+}
+
+/** The last entry of a stopped member's log. One that installed a snapshot may be committed beyond it. */
+export async function endOfLog(walDir: string): Promise<{ term: bigint; index: bigint }> {
+  const { state, entry = { term: 0n, index: 0n }, snapshot } = await readLog(walDir);
+  return snapshot && snapshot.index > entry.index && snapshot.index <= (state?.commit ?? 0n)
+    ? snapshot
+    : entry;
+}
+
+async function readLog(walDir: string): Promise<Tail & { last: string }> {
+  const names = (await readdir(walDir)).filter((name) => name.endsWith('.wal')).sort();
+  const [last, ...earlier] = names.map((name) => path.join(walDir, name)).reverse();
+  if (!last) throw new ManagerError('not-found', `${walDir} holds no log`);
+  const tail = await readTail(last);
+  // A file that has just been started holds no entry yet.
+  for (const file of earlier) tail.entry ??= (await readTail(file)).entry;
+  return { ...tail, last };
 }
 
 async function readTail(file: string): Promise<Tail> {
@@ -84,6 +97,9 @@ function take(bytes: Buffer, tail: Tail): boolean {
   } else if (record.type === STATE) {
     const [term, vote, commit] = decodeIntegers(record.data);
     tail.state = { term, vote, commit };
+  } else if (record.type === SNAPSHOT) {
+    const [index, term] = decodeIntegers(record.data);
+    tail.snapshot = { term, index };
   }
   return true;
 }

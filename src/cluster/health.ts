@@ -2,6 +2,8 @@ import { archiveOf, archiveWarnings } from './archive.js';
 import { reportsOf, type Observation } from './observation.js';
 import { countOf, listOf } from './phrases.js';
 import { voterNames } from './record.js';
+import { describeRestore } from './restore/operation.js';
+import { commandNotices } from './restore/queued.js';
 import type { Roster } from './roster.js';
 import { specProblem, type ClusterSpec } from './spec.js';
 import { upkeepWarnings } from './upkeep/status.js';
@@ -28,7 +30,12 @@ export function assess(
     ...controlConcerns(cluster),
     ...archive.concerns,
   ];
-  const notices = [...upkeep.notices, ...archive.notices, ...noticesOf(cluster, spec)];
+  const notices = [
+    ...upkeep.notices,
+    ...archive.notices,
+    ...noticesOf(cluster, spec),
+    ...commandNotices(cluster),
+  ];
   const isOpen = roster?.voters.some(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
   );
@@ -45,7 +52,9 @@ export function assess(
 
 function outageOf(cluster: Observation, roster: Roster | undefined): string {
   if (roster) return 'clients are shut out';
-  if (cluster.record?.operation?.kind === 'form') return 'the cluster is forming';
+  const operation = cluster.record?.operation;
+  if (operation?.kind === 'form') return 'the cluster is forming';
+  if (operation?.kind === 'restore') return `no member serves; ${describeRestore(operation)}`;
   if (cluster.record) return `no quorum among ${listOf(voterNames(cluster.record))}`;
   return reportsOf(cluster).some(({ disk }) => disk.holds === 'member')
     ? 'no quorum'

@@ -3,6 +3,20 @@ import type { ClusterRecord } from './record.js';
 import type { Report } from './report.js';
 import type { ClusterSpec } from './spec.js';
 
+/** A restore that is queued in the store, in kOps' format. */
+export interface QueuedRestore {
+  key: string;
+  timestampNs: bigint;
+  backup: string;
+  spec: ClusterSpec;
+}
+
+export interface QueuedCommands {
+  /** Oldest first. */
+  commands: QueuedRestore[];
+  unreadable: { key: string; reason: string }[];
+}
+
 export interface StoreView {
   url: string;
   record: Known<{ record: ClusterRecord; version: string }>;
@@ -10,6 +24,7 @@ export interface StoreView {
   /** kOps' created marker. */
   marker: Known<true>;
   paused: Known<true>;
+  commands: Known<QueuedCommands>;
   /** Looked for only while the store has no record. */
   newestBackup: Known<string>;
 }

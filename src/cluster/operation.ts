@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { memberUrlsSchema } from './membership.js';
 import { operationFields } from './operation-fields.js';
 import { listOf } from './phrases.js';
+import { describeRestore, isCommitted, restoreSchema } from './restore/operation.js';
 
 /** A daemon as it answered when it was chosen. With another disk it is someone else. */
 const chosenSchema = z.object({ name: z.string(), diskId: z.string(), urls: memberUrlsSchema });
@@ -23,7 +24,7 @@ const joinSchema = z.object({
 export type JoinOperation = z.infer<typeof joinSchema>;
 
 /** Work of several steps. It stands in the record, so that the next leader resumes it. */
-export const operationSchema = z.discriminatedUnion('kind', [formSchema, joinSchema]);
+export const operationSchema = z.discriminatedUnion('kind', [formSchema, joinSchema, restoreSchema]);
 export type Operation = z.infer<typeof operationSchema>;
 
 export interface OperationSummary {
@@ -42,5 +43,11 @@ export function summarise(operation: Operation): OperationSummary {
       };
     case 'join':
       return { phase: 'joining', description: `adding ${operation.joiner.name}`, cancellable: false };
+    case 'restore':
+      return {
+        phase: operation.phase,
+        description: describeRestore(operation),
+        cancellable: !isCommitted(operation),
+      };
   }
 }

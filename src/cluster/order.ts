@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { bigintText } from '../runtime/json.js';
 import { membershipSchema } from './membership.js';
+import { restoreStepSchema } from './restore/operation.js';
 import { upkeepOrderSchemas } from './upkeep/orders.js';
 
 /** The ids in etcd's member list as the leader saw it. With any other list the order is void. */
@@ -10,6 +11,10 @@ const memberIds = z.array(bigintText);
 export const orderSchema = z.discriminatedUnion('kind', [
   /** Become a member, on a blank disk, and start etcd. */
   z.object({ kind: z.literal('enter'), membership: membershipSchema }),
+  /** The same, on the data that a restore has staged for this token. */
+  z.object({ kind: z.literal('enter-staged'), membership: membershipSchema }),
+  /** Starts a job for the restore in the record, which must have this token. */
+  z.object({ kind: z.literal('restore-step'), step: restoreStepSchema, token: z.string() }),
   /** Stop etcd and set its data aside. */
   z.object({ kind: z.literal('leave') }),
   z.object({ kind: z.literal('add-member'), memberIds, peerUrls: z.array(z.string()), learner: z.boolean() }),

@@ -1,4 +1,7 @@
+import { ManagerError } from '../runtime/errors.js';
 import type { Observation } from './observation.js';
+import { deleteSpentCommands, runQueuedRestore } from './restore/queued.js';
+import { continueRestore, forgetLoss } from './restore/rules.js';
 import { doChore, explainChore } from './rolling/chores.js';
 import { handleSetback } from './rolling/setback.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
@@ -29,14 +32,22 @@ type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
 
 const STORE_RULES: Rule<[Observation]>[] = [awaitStore, refuseForeignRecord];
 
-const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [adoptCluster, respectEarlierCluster, beginFormation];
+const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [
+  adoptCluster,
+  runQueuedRestore,
+  respectEarlierCluster,
+  beginFormation,
+];
 
 const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   rewriteRecord,
   claimTerm,
   keepMarker,
+  continueRestore,
   adoptCluster,
   noteSpec,
+  forgetLoss,
+  runQueuedRestore,
   honourPause,
   handleSetback,
   continueOperation,
@@ -55,6 +66,7 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   explainMissingVoter,
   explainShortage,
   explainChore,
+  deleteSpentCommands,
 ];
 
 /** The one place where anything is decided: the first rule that has something to say, says it. */
@@ -66,6 +78,13 @@ export function plan(observation: Observation): Verdict {
   const verdict = first(RULES_WITH_RECORD, cluster);
   if (verdict.kind !== 'pass' || !cluster.roster) return verdict;
   return first(RULES_WITH_QUORUM, cluster, cluster.roster);
+}
+
+/** An operator's request needs the store as much as any other step. */
+export function refuseWithoutStore(observation: Observation): void {
+  const blocked = first(STORE_RULES, observation);
+  if (blocked.kind === 'wait')
+    throw new ManagerError('unavailable', blocked.reason, { hint: blocked.advice[0] });
 }
 
 function first<Seen extends unknown[]>(rules: Rule<Seen>[], ...seen: Seen): Verdict {
@@ -81,6 +100,7 @@ function continueOperation(cluster: Cluster): Verdict {
   const { operation } = cluster.record;
   switch (operation?.kind) {
     case undefined:
+    case 'restore':
       return pass;
     case 'form':
       return continueFormation(cluster, operation);

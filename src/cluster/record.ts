@@ -45,6 +45,11 @@ export const recordSchema = z.object({
   paused: z.boolean(),
   operation: operationSchema.optional(),
   ...changeFields,
+  /** Voters that an operator has declared gone for good. */
+  lost: z.array(z.string()).optional(),
+  /** Restores in the store's queue that have run, and those that are older than the data and never will. */
+  spentCommands: z.array(z.string()).optional(),
+  ignoredCommands: z.array(z.string()).optional(),
   lastOutcome: outcomeSchema.optional(),
   failedJoins: z.array(
     z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),

@@ -64,6 +64,8 @@ export const hostFactsSchema = z.object({
   etcdVersions: z.array(z.string()),
   certificates: z.array(certificateExpirySchema),
   warnings: z.array(z.string()),
+  /** Members' data in the volume's trash, newest first. */
+  setAside: z.array(z.object({ token: z.string(), atMs: z.number(), sizeBytes: z.number() })).optional(),
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
   journal: journalFactsSchema.optional(),

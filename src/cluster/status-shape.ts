@@ -46,6 +46,7 @@ export interface MemberStatus extends MemberUpkeepStatus {
   zone: string;
   daemonVersion: string;
   clientUrls: string[];
+  setAside: { name: string; time: string; sizeBytes: number }[];
   canStop: boolean;
   cannotStopReason: string;
 }

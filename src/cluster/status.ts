@@ -8,6 +8,7 @@ import { listOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
 import { voterNames, type ClusterRecord } from './record.js';
 import { tokenOf } from './report.js';
+import { setAsideName } from './restore/operation.js';
 import { pendingChores } from './rolling/chores.js';
 import { runningChange, summariseChange } from './rolling/progress.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
@@ -67,10 +68,15 @@ function awaitLeader(cluster: Observation): Verdict {
   const electorate = cluster.record ? voterNames(cluster.record) : cluster.expectedNames;
   const answering = reportsOf(cluster).map(({ name }) => name);
   if (isMajority(electorate, answering)) return wait('the daemons are electing a leader');
-  const silent = listOf(electorate.filter((name) => !answering.includes(name)));
+  const gone = electorate.filter((name) => !answering.includes(name));
+  const silent = listOf(gone);
+  const rebuild = reportsOf(cluster).some(({ disk }) => disk.holds === 'member')
+    ? 'recover'
+    : 'restore latest';
   return wait(
     `electing a leader takes ${quorumOf(electorate.length)} of ${listOf(electorate)}; no answer from ${silent}`,
     `start the daemon on ${silent}`,
+    `or, if they are gone for good, run \`etcd-manager-ctl ${rebuild} --lost ${gone.join(',')}\``,
   );
 }
 
@@ -106,6 +112,11 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
     zone: report?.host.zone ?? '',
     daemonVersion: report?.host.daemonVersion ?? '',
     clientUrls: report?.urls.client ?? [],
+    setAside: (report?.host.setAside ?? []).map(({ token, atMs, sizeBytes }) => ({
+      name: setAsideName(token),
+      time: timeOf(atMs),
+      sizeBytes,
+    })),
     canStop: cannotStopReason === '',
     cannotStopReason,
     ...memberUpkeepStatus(report),
@@ -135,7 +146,7 @@ function operationStatus(cluster: Observation, record: ClusterRecord): Operation
   );
   return {
     id: operation.id,
-    kind: operation.kind,
+    kind: operation.kind === 'restore' ? operation.purpose : operation.kind,
     started: timeOf(operation.startedMs),
     ...summary,
     doneBytes: jobs.reduce((sum, job) => sum + job.doneBytes, 0),

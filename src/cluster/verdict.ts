@@ -3,7 +3,10 @@ import type { RecordContent } from './record.js';
 import type { ClusterSpec } from './spec.js';
 
 /** A change to the store's control files. */
-export type StoreEffect = { kind: 'write-marker' } | { kind: 'write-spec'; spec: ClusterSpec };
+export type StoreEffect =
+  | { kind: 'write-marker' }
+  | { kind: 'write-spec'; spec: ClusterSpec }
+  | { kind: 'delete-command'; key: string };
 
 /**
  * One step. The leader first writes the record, with its term and the reason, and copies it to a

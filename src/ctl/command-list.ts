@@ -20,8 +20,11 @@ import { history } from './commands/history.js';
 import { listBackups } from './commands/list-backups.js';
 import { listCommands } from './commands/list-commands.js';
 import { memberReplace } from './commands/member-replace.js';
+import { memberLost } from './commands/member-lost.js';
 import { pause, resume } from './commands/pause.js';
 import { resize } from './commands/resize.js';
+import { recover } from './commands/recover.js';
+import { restore } from './commands/restore.js';
 import { restoreBackup } from './commands/restore-backup.js';
 import { status } from './commands/status.js';
 import { upgrade } from './commands/upgrade.js';
@@ -45,6 +48,9 @@ export const COMMANDS: CtlCommand[] = [
   pause,
   resume,
   cancel,
+  restore,
+  recover,
+  memberLost,
   certsInit,
   certsShow,
   certsIssue,

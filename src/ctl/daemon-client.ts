@@ -1,5 +1,5 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
-import { AdminServiceService } from '../generated/etcdmanager/v1/admin.js';
+import { AdminServiceService, type Plan } from '../generated/etcdmanager/v1/admin.js';
 import {
   type ClusterStatus,
   type HistoryEntry,
@@ -43,6 +43,11 @@ export class DaemonClient {
   ): Promise<ReplyOf<Name>> {
     const method = AdminServiceService[name] as unknown as MethodDefinition<RequestOf<Name>, ReplyOf<Name>>;
     return this.channel.call(method, request, { timeoutMs });
+  }
+
+  /** Asks for a change through any other service. */
+  change<Request>(method: MethodDefinition<Request, Plan>, request: Request): Promise<Plan> {
+    return this.channel.call(method, request, { timeoutMs: CHANGE_TIMEOUT_MS });
   }
 
   /**

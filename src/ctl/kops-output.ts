@@ -1,6 +1,6 @@
 import type { ClusterSpec } from '../cluster/spec.js';
 import { ManagerError } from '../runtime/errors.js';
-import type { RestoreCommand } from '../store/commands.js';
+import type { QueuedRestore } from '../cluster/observation.js';
 import type { ObjectStore } from '../store/object-store.js';
 import type { Context } from './context.js';
 
@@ -33,6 +33,6 @@ export function specText({ memberCount, etcdVersion }: ClusterSpec): string {
     .join(' ');
 }
 
-export function commandText({ timestampNs, spec, backup }: RestoreCommand): string {
+export function commandText({ timestampNs, spec, backup }: QueuedRestore): string {
   return `timestamp:${timestampNs} restore_backup:{cluster_spec:{${specText(spec)}} backup:${JSON.stringify(backup)}}`;
 }

@@ -11,5 +11,5 @@ export function serveAdminService(desk: FrontDesk): void {
     return {};
   });
   serveRollingChanges(desk);
-  desk.serveChange(ADMIN.cancel, () => proposeCancel);
+  desk.serveChange(ADMIN.cancel, () => proposeCancel, { withoutLeader: true });
 }

@@ -2,6 +2,7 @@ import { Archivist, type BackupDuty } from '../backup/archivist.js';
 import { archiveOf } from '../cluster/archive.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Observation } from '../cluster/observation.js';
+import { backupsInUse } from '../cluster/restore/rules.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { sleep } from '../runtime/clock.js';
@@ -93,7 +94,7 @@ export class BackupDutyHolder {
       etcdVersion,
       lineage: current && { clusterUid: current.clusterUid, epoch: current.epoch, token },
       spec: current?.spec ?? { memberCount: lastProbe.members?.length ?? nodes.length, etcdVersion },
-      pinned: [],
+      pinned: backupsInUse(record),
     };
   }
 

@@ -5,12 +5,13 @@ import { voterNames, type ClusterRecord } from '../cluster/record.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import type { Status } from '../cluster/status-shape.js';
 import { statusOf } from '../cluster/status.js';
-import { wait, type Verdict } from '../cluster/verdict.js';
+import { wait, type Proposal, type Verdict } from '../cluster/verdict.js';
 import { Election } from '../election/election.js';
 import { Actor } from '../leader/actor.js';
 import { Leader } from '../leader/leader.js';
 import { Observer } from '../leader/observer.js';
 import { StoreReader } from '../leader/store-reader.js';
+import { proposeWithoutLeader } from '../leader/takeover.js';
 import { Member, type MemberOptions } from '../member/member.js';
 import { within } from '../runtime/clock.js';
 import { ChangeLog } from '../runtime/log.js';
@@ -140,6 +141,15 @@ export class ClusterNode {
         .get(leader.name)
         .nudge()
         .catch(() => {});
+  }
+
+  /** For the requests that must work when most hosts are gone. Undefined if there is a leader to ask, or will be. */
+  proposeWithoutLeader(
+    decide: (cluster: Observation) => Proposal,
+    request: { dryRun: boolean },
+  ): Promise<Proposal | undefined> {
+    const parts = { observer: this.observer, actor: this.actor, log: this.options.log };
+    return proposeWithoutLeader(parts, decide, request).finally(() => this.election.wake());
   }
 
   async status(): Promise<Status> {

@@ -20,6 +20,7 @@ import { announce } from './host-registry.js';
 import { Host } from './host.js';
 import type { DaemonOptions } from './options.js';
 import { openPlatform } from './platform.js';
+import { serveRestoreService } from './restore-service.js';
 import { notifySystemd } from './systemd.js';
 
 export interface Daemon {
@@ -127,6 +128,7 @@ function openDesk(base: Foundations): FrontDesk {
   serveStatusService(server, desk, clock);
   serveAdminService(desk);
   serveBackupService(desk);
+  serveRestoreService(desk);
   serveDaemonService(server, () => {
     const { self, node, mesh, neighbours, duty } = desk.host();
     return {

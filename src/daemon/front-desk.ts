@@ -6,6 +6,7 @@ import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import { ClusterStatus, StatusServiceService as STATUS } from '../generated/etcdmanager/v1/status.js';
 import type { RpcServer } from '../rpc/server.js';
 import type { StatusSource } from '../rpc/status-service.js';
+import { sleep } from '../runtime/clock.js';
 import { ManagerError } from '../runtime/errors.js';
 import { sharedRun } from '../runtime/shared-run.js';
 import { readRecord } from '../store/record-object.js';
@@ -14,6 +15,8 @@ import type { Host } from './host.js';
 
 const FORWARD_STATUS_MS = 7000;
 const FORWARD_REQUEST_MS = 60_000;
+const ELECTION_WAIT_MS = 5000;
+const ELECTION_LOOK_MS = 250;
 
 /** Where callers arrive: it answers from the first moment, and passes on to the leader what is the leader's. */
 export class FrontDesk implements StatusSource {
@@ -79,17 +82,22 @@ export class FrontDesk implements StatusSource {
     prepare: (
       request: Request,
     ) => Promise<(cluster: Observation) => Proposal> | ((cluster: Observation) => Proposal),
+    { withoutLeader = false } = {},
   ): void {
     this.server.unary(method, 'admin', async (request) => {
       const { node, mesh } = this.host();
-      const leader = this.otherLeader();
-      if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS);
-      if (!node.election.leader()) {
-        throw new ManagerError('unavailable', 'the daemons have no leader', {
-          hint: '`etcd-manager-ctl status` says why',
-        });
+      const { clock } = this.base;
+      for (const untilMs = clock.monotonicMs() + ELECTION_WAIT_MS; clock.monotonicMs() < untilMs;) {
+        const leader = this.otherLeader();
+        if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS);
+        if (node.election.leader()) return planOf(await node.leader.propose(await prepare(request), request));
+        const taken = withoutLeader && (await node.proposeWithoutLeader(await prepare(request), request));
+        if (taken) return planOf(taken);
+        await sleep(clock, ELECTION_LOOK_MS);
       }
-      return planOf(await node.leader.propose(await prepare(request), request));
+      throw new ManagerError('unavailable', 'the daemons have no leader', {
+        hint: '`etcd-manager-ctl status` says why',
+      });
     });
   }
 }

@@ -5,7 +5,9 @@ import type { Status } from '../cluster/status-shape.js';
 import type { Verdict } from '../cluster/verdict.js';
 import { Binaries } from '../etcd/binaries.js';
 import { killStrayScratch } from '../etcd/scratch.js';
+import { DiskRestore } from '../member/disk-restore.js';
 import { DiskVolume } from '../member/disk-volume.js';
+import { listSetAside } from '../member/set-aside.js';
 import { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { endpointOf, urlHost, type PeerAddress } from '../network/discovery.js';
 import { Mesh } from '../rpc/mesh.js';
@@ -109,6 +111,14 @@ export class Host {
       etcd: this.etcd,
       peers: this.mesh,
       work: {
+        restore: new DiskRestore({
+          ...base,
+          name,
+          layout: this.volume.layout,
+          binaries: this.binaries,
+          tuning: options.tuning,
+          spec: () => this.node.member.record?.spec,
+        }),
         upkeep: this.upkeep,
         backUp: async (step, { signal, progress }) =>
           (await this.duty.archivist.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress }))
@@ -145,6 +155,8 @@ export class Host {
       etcdVersions: await this.binaries.versions(),
       certificates: certificates.expiries(),
       warnings: [...platform.warnings(), ...this.neighbours.warnings()],
+      // A volume that cannot be read shows in the report's disk.
+      setAside: await listSetAside(this.volume.layout).catch(() => undefined),
       backups: this.duty.archivist.facts(),
       journal: this.duty.archivist.journalFacts(),
       ...(await this.upkeep.facts()),

@@ -10,6 +10,7 @@ import type { Election } from '../election/election.js';
 import type { Clock } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
+import { deleteCommand } from '../store/commands.js';
 import { writeCreatedMarker, writeSpec } from '../store/control-files.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { swapRecord } from '../store/record-object.js';
@@ -24,6 +25,12 @@ export interface ActorOptions {
   election: Election;
   clock: Clock;
   random: Random;
+}
+
+interface Written {
+  record: ClusterRecord;
+  kept: string[];
+  errors: string[];
 }
 
 /** Carries out what the planner decided, and decides nothing itself. */
@@ -44,16 +51,27 @@ export class Actor {
     else for (const { to, order } of orders) await this.#send(cluster, fence, to, order);
   }
 
-  /** Writes the next version, which fails if anyone else has written, and copies it to a majority of its voters. */
-  async commit(cluster: Observation, term: number, action: Action, reason: string): Promise<void> {
-    const { name: leader, store, random } = this.options;
+  /** Writes the next version, which fails if anyone else has written, and copies it to the daemons that answer. */
+  async write(cluster: Observation, term: number, action: Action, reason: string): Promise<Written> {
+    const { name: leader, store, storeReader, random } = this.options;
+    await storeReader.checkConditionalWrites();
     const record = nextRecord(cluster, action, { leader, term, nonce: random.token(), reason });
     await swapRecord(store, record, valueOf(cluster.store.record)?.version);
-    const { kept, errors } = await this.#copy(
+    return {
       record,
-      reportsOf(cluster).map(({ name }) => name),
-    );
+      ...(await this.#copy(
+        record,
+        reportsOf(cluster).map(({ name }) => name),
+      )),
+    };
+  }
+
+  /** A version is acted on only once a majority of its voters has it. */
+  async commit(cluster: Observation, term: number, action: Action, reason: string): Promise<void> {
+    const { record, kept, errors } = await this.write(cluster, term, action, reason);
     if (isMajority(voterNames(record), kept)) return;
+    // A restore that is given up hands the seats back to voters that may not answer.
+    if (cluster.record?.operation?.kind === 'restore' && !record.operation && !action.orders) return;
     throw new ManagerError(
       'unavailable',
       ['the record is not yet on a majority of the voters', ...errors].join('; '),
@@ -101,6 +119,8 @@ export class Actor {
         return writeCreatedMarker(store, clock.wallMs());
       case 'write-spec':
         return writeSpec(store, effect.spec);
+      case 'delete-command':
+        return deleteCommand(store, effect.key);
     }
   }
 

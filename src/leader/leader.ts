@@ -1,6 +1,6 @@
 import type { Observation } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
-import { plan } from '../cluster/planner.js';
+import { plan, refuseWithoutStore } from '../cluster/planner.js';
 import { rosterOf } from '../cluster/roster.js';
 import type { Proposal, Verdict } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
@@ -73,9 +73,7 @@ export class Leader {
       const proposal = decide(seen.cluster);
       if (dryRun || !proposal.action)
         return { ...proposal, operationId: dryRun ? undefined : proposal.operationId };
-      const { record } = seen.cluster.store;
-      if (record.is === 'unknown')
-        throw new ManagerError('unavailable', `the store cannot be read: ${record.reason}`);
+      refuseWithoutStore(seen.cluster);
       const reason = `an operator asked: ${proposal.summary}`;
       await actor.perform(seen.cluster, seen.fence, proposal.action, reason).finally(() => this.wake());
       log.info(reason);

@@ -5,6 +5,7 @@ import type { ClusterSpec } from '../cluster/spec.js';
 import { within, type Clock } from '../runtime/clock.js';
 import { formatDuration } from '../runtime/duration.js';
 import { explain } from '../runtime/errors.js';
+import { listCommands } from '../store/commands.js';
 import { hasCreatedMarker, readPause, readSpec } from '../store/control-files.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { readRecord } from '../store/record-object.js';
@@ -27,15 +28,16 @@ export class StoreReader {
 
   async read(): Promise<StoreView> {
     const { store, fixedSpec } = this.options;
-    const [record, spec, marker, paused] = await Promise.all([
+    const [record, spec, marker, paused, commands] = await Promise.all([
       this.#ask(readRecord(store)),
       fixedSpec ? yes(fixedSpec) : this.#ask(readSpec(store)),
       this.#ask(hasCreatedMarker(store).then((present) => present || undefined)),
       this.#ask(readPause(store).then((present) => present || undefined)),
+      this.#ask(listCommands(store)),
     ]);
     const newestBackup =
       record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
-    return { url: store.url, record, spec, marker, paused, newestBackup };
+    return { url: store.url, record, spec, marker, paused, commands, newestBackup };
   }
 
   /** A store that ignores conditions would let two leaders act, so none writes the record before this has passed. */

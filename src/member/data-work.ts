@@ -1,8 +1,10 @@
 import type { JobControls } from './jobs.js';
+import type { RestoreWork } from './restore-work.js';
 import type { UpkeepWork } from './upkeep-orders.js';
 
 /** The heavy work on a member's data that orders start, as a seam that the simulator replaces. */
 export interface DataWork {
+  restore: RestoreWork;
   upkeep: UpkeepWork;
   /** Returns the stored backup's name. */
   backUp(step: string, controls: JobControls): Promise<string>;

@@ -1,11 +1,17 @@
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
 import type { Membership } from '../cluster/membership.js';
 import { parseRecord, RECORD_FORMAT, type ClusterRecord } from '../cluster/record.js';
 import type { Clock } from '../runtime/clock.js';
-import { moveDurably, readIfPresent, syncDirectory, writeDurably } from '../runtime/durable-file.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import {
+  entriesOf,
+  moveDurably,
+  readIfPresent,
+  syncDirectory,
+  writeDurably,
+} from '../runtime/durable-file.js';
+import { ManagerError } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import type { Random } from '../runtime/random.js';
 import type { HostVolume } from '../volumes/provider.js';
@@ -63,7 +69,8 @@ export class DiskVolume implements MemberVolume {
       };
     }
     const { token } = membership;
-    const hasData = await this.#hasLog(token);
+    const hasData =
+      (await this.#hasLog(token)) || (identity.leaving !== token && (await this.#takeStaged(token)));
     if (identity.leaving === token || (!hasData && identity.entering !== token && !membership.founding)) {
       // etcd must never start empty under its old id: it would have forgotten its votes and writes.
       if (identity.leaving !== token) await this.#newIdentity();
@@ -98,6 +105,16 @@ export class DiskVolume implements MemberVolume {
   async enter(membership: Membership): Promise<void> {
     await this.#save({ ...(await this.#identity()), entering: membership.token, leaving: undefined });
     await this.update(membership);
+  }
+
+  /** The state comes first: a crash in between leaves a member whose next `read` takes the staged data. */
+  async enterStaged(membership: Membership): Promise<void> {
+    const staged = this.layout.stagedDir(membership.token);
+    if ((await entriesOf(staged)).length === 0)
+      throw new ManagerError('not-found', `nothing is staged in ${staged}`);
+    await this.#save({ ...(await this.#identity()), entering: undefined, leaving: undefined });
+    await this.update(membership);
+    await this.#takeStaged(membership.token);
   }
 
   async update(membership: Membership): Promise<void> {
@@ -144,6 +161,13 @@ export class DiskVolume implements MemberVolume {
     );
   }
 
+  async #takeStaged(token: string): Promise<boolean> {
+    const staged = this.layout.stagedDir(token);
+    if ((await entriesOf(staged)).length === 0) return false;
+    await moveDurably(staged, this.layout.dataDir(token));
+    return true;
+  }
+
   async #hasLog(token: string): Promise<boolean> {
     const files = await entriesOf(path.join(this.layout.dataDir(token), 'member', 'wal'));
     return files.some((file) => file.endsWith('.wal'));
@@ -174,14 +198,5 @@ export class DiskVolume implements MemberVolume {
     if (await mkdir(this.layout.ownDir, { recursive: true, mode: 0o700 }))
       await syncDirectory(this.layout.baseDir);
     await writeDurably(file, content);
-  }
-}
-
-async function entriesOf(directory: string): Promise<string[]> {
-  try {
-    return await readdir(directory);
-  } catch (error) {
-    if (hasCode(error, 'ENOENT')) return [];
-    throw error;
   }
 }

@@ -11,6 +11,7 @@ export class Layout {
   readonly peersFile: string;
   /** For files that may be deleted whenever no job runs. */
   readonly workDir: string;
+  readonly stagedRoot: string;
 
   constructor(readonly baseDir: string) {
     this.stateFile = path.join(baseDir, 'state');
@@ -21,10 +22,15 @@ export class Layout {
     this.recordFile = path.join(this.ownDir, 'record.json');
     this.peersFile = path.join(this.ownDir, 'peers.json');
     this.workDir = path.join(this.ownDir, 'work');
+    this.stagedRoot = path.join(this.ownDir, 'staged');
   }
 
   dataDir(token: string): string {
     return path.join(this.dataRoot, token);
+  }
+
+  stagedDir(token: string): string {
+    return path.join(this.stagedRoot, token);
   }
 
   pkiDir(token: string): string {

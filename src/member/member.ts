@@ -13,6 +13,7 @@ import { Jobs } from './jobs.js';
 import { carryOut, changed } from './orders.js';
 import { probeEtcd } from './probe.js';
 import { retires, supersedes, type Holding, type RecordSource } from './record-copy.js';
+import { isSealed, restoreIn, tidyRestores } from './restore-steps.js';
 import { Tenant, type TenantOptions } from './tenant.js';
 import { clusterVersionsOf } from './versions.js';
 
@@ -48,7 +49,7 @@ export class Member {
 
   constructor(private readonly options: MemberOptions) {
     this.incarnation = options.random.token();
-    this.#tenant = new Tenant(options);
+    this.#tenant = new Tenant(options, (token) => isSealed(this.#record, token));
     this.#jobs = new Jobs(options.clock, options.onChange);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
@@ -182,6 +183,7 @@ export class Member {
         throw new ManagerError('unavailable', `${this.options.name}'s daemon is stopping`);
       if (supersedes(record, source, this.#holding())) {
         await this.#retireBy(record);
+        if (restoreIn(this.#record) ?? restoreIn(record)) this.#wakeup.wake();
         this.#record = record;
       }
       await this.#keepCopy();
@@ -218,6 +220,13 @@ export class Member {
         await this.#tenant.settle();
         await this.#tenant.noteListedUrls(this.lastProbe);
         await this.#keepCopy();
+        if (this.#tenant.disk.holds !== 'unknown')
+          await tidyRestores({
+            tenant: this.#tenant,
+            jobs: this.#jobs,
+            work: this.options.work,
+            record: this.#record,
+          });
       });
       this.#changes.clear('upkeep');
     } catch (error) {

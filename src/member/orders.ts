@@ -7,6 +7,7 @@ import { confirmOthersServe } from './interruption.js';
 import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
+import { startRestoreStep } from './restore-steps.js';
 import type { Tenant } from './tenant.js';
 import { checkBinary, setDowngrade } from './versions.js';
 import { carryOutUpkeep } from './upkeep-orders.js';
@@ -31,10 +32,13 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
   const { tenant, etcd, record } = context;
   switch (order.kind) {
     case 'enter':
+    case 'enter-staged':
       if (tenant.disk.holds !== 'nothing') throw changed('the disk is not blank');
       if (order.membership.token !== record?.token) throw changed("the token is not the record's");
-      await tenant.enter(order.membership);
+      await tenant.enter(order.membership, { staged: order.kind === 'enter-staged' });
       return etcd.untilListening(LISTEN_WAIT_MS);
+    case 'restore-step':
+      return startRestoreStep(order, context);
     case 'leave':
       if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');
       return tenant.setAside('it is no longer a member');

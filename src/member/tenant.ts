@@ -33,7 +33,10 @@ export class Tenant {
   /** What etcd was last told to run; null once it was told to stop. */
   #running: string | null | undefined;
 
-  constructor(private readonly options: TenantOptions) {
+  constructor(
+    private readonly options: TenantOptions,
+    private readonly isSealed: (token: string) => boolean,
+  ) {
     this.#changes = new ChangeLog(options.log, options.clock);
   }
 
@@ -70,15 +73,16 @@ export class Tenant {
     await this.inspect();
     if (!this.#content) return;
     const membership = this.#content.cloned ? undefined : this.membership;
-    if (!membership) return this.#running === null ? undefined : this.stop();
+    if (!membership || this.isSealed(membership.token))
+      return this.#running === null ? undefined : this.stop();
     const wanted = toJson([membership.token, membership.etcdVersion, membership.quarantined]);
     if (this.#running === wanted) return;
     await this.options.etcd.run(membership);
     this.#running = wanted;
   }
 
-  async enter(membership: Membership): Promise<void> {
-    await this.options.volume.enter(membership);
+  async enter(membership: Membership, { staged }: { staged: boolean }): Promise<void> {
+    await this.options.volume[staged ? 'enterStaged' : 'enter'](membership);
     await this.settle();
   }
 

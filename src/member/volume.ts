@@ -17,6 +17,8 @@ export interface MemberVolume {
   read(): Promise<VolumeContent>;
   /** Makes a blank disk a member whose etcd is yet to write its data. */
   enter(membership: Membership): Promise<void>;
+  /** Makes a blank disk a member with the data that a restore staged for its token, which it uses up. */
+  enterStaged(membership: Membership): Promise<void>;
   /** Changes the settings of the member that it holds. */
   update(membership: Membership): Promise<void>;
   /** Moves the data out of etcd's way, and leaves the disk blank. etcd must have stopped. */

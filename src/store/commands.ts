@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { QueuedCommands, QueuedRestore } from '../cluster/observation.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { CONTROL_PREFIX } from './control-files.js';
@@ -13,20 +14,6 @@ import {
   toKopsJson,
 } from './kops-json.js';
 import type { ObjectStore, StoreCall } from './object-store.js';
-
-/** A restore that is queued in the store, in kOps' format. */
-export interface RestoreCommand {
-  key: string;
-  timestampNs: bigint;
-  backup: string;
-  spec: ClusterSpec;
-}
-
-export interface QueuedCommands {
-  /** Oldest first. */
-  commands: RestoreCommand[];
-  unreadable: { key: string; reason: string }[];
-}
 
 const COMMAND_FILE = '/_command.json';
 const MOST_PER_SECOND = 100;
@@ -68,7 +55,7 @@ export async function queueRestore(
   store: ObjectStore,
   { backup, spec, wallMs }: { backup: string; spec: ClusterSpec; wallMs: number },
   options?: StoreCall,
-): Promise<RestoreCommand> {
+): Promise<QueuedRestore> {
   if (!isSegment(backup) || !isKey(backup)) {
     throw new ManagerError('usage', `${JSON.stringify(backup)} is not the name of a backup`, {
       hint: 'etcd-manager-ctl list-backups shows the names',

@@ -31,6 +31,7 @@ export class Story implements Observation {
     spec: no,
     marker: no,
     paused: no,
+    commands: no,
     newestBackup: no,
   };
   record: ClusterRecord | undefined;

@@ -39,7 +39,8 @@ describe('a member', () => {
       untilListening: async () => {},
       client: () => undefined,
     };
-    const parts = { name: 'etcd-a', clusterName: 'etcd', urls, volume, etcd, clock, random, log };
+    const work = { restore: { tidy: async () => {} } };
+    const parts = { name: 'etcd-a', clusterName: 'etcd', work, urls, volume, etcd, clock, random, log };
     const started = new Member({ ...parts, hostFacts: async () => host, onChange() {} } as MemberOptions);
     await started.open();
     const stopping = new AbortController();

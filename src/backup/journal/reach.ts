@@ -6,14 +6,20 @@ import { maxRevision } from './change.js';
 import { spansOf } from './coverage.js';
 import { furthest, listEntries } from './entries.js';
 
-/** The highest revision that any backup or journal entry of any epoch speaks of; 0 if there is none. */
-export async function highestStoredRevision(store: ObjectStore, call: StoreCall = {}): Promise<bigint> {
-  let highest = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
+/** What the backups and the journal tell of all earlier epochs, which a new one must stand above. */
+export async function storedEpochs(
+  store: ObjectStore,
+  call: StoreCall = {},
+): Promise<{ highestRevision: bigint; highestEpoch: number; tokens: string[] }> {
+  const journalled = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
   // A restore must not be barred by one bad description, and its margin dwarfs what one backup could add.
-  for (const { sidecar } of (await new BackupIndex(store).read(call)).backups) {
-    highest = maxRevision(highest, sidecar?.revision ?? 0n);
-  }
-  return highest;
+  const sidecars = (await new BackupIndex(store).read(call)).backups.flatMap(({ sidecar }) => sidecar ?? []);
+  const lineages = sidecars.flatMap(({ lineage }) => lineage ?? []);
+  return {
+    highestRevision: sidecars.reduce((highest, { revision }) => maxRevision(highest, revision), journalled),
+    highestEpoch: Math.max(0, ...lineages.map(({ epoch }) => epoch)),
+    tokens: [...new Set(lineages.map(({ token }) => token))],
+  };
 }
 
 /**

@@ -15,7 +15,7 @@ import { writeSnapshotFile } from '../snapshot-file.js';
 import { refuseCorruptAlarm } from '../stage.js';
 import { inTemporaryDirectory } from '../work-space.js';
 import { bulkApplier } from './bulk-apply.js';
-import type { MomentPlan } from './plan.js';
+import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { readJournal } from './read.js';
 
 /** For a scratch member that replays: its data is thrown away after a crash, and nothing compacts it meanwhile. */

@@ -11,7 +11,7 @@ import type { Covered } from './coverage.js';
 import { furthest, isSegment, listEntries } from './entries.js';
 import { historiesOf, holeAfter, servesLatest } from './histories.js';
 import type { History } from './histories.js';
-import type { MomentPlan } from './plan.js';
+import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { missingSegment, readJournal } from './read.js';
 
 /** Earlier backups to try if the nearest one turns out to hold revisions past the target. */

@@ -4,6 +4,7 @@ import { reportsOf, type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { firstRecord, voterNames } from '../record.js';
 import { diskIdOf, tokenOf } from '../report.js';
+import { awaitCommands, commandIds } from '../restore/command-ids.js';
 import { rosterOf } from '../roster.js';
 import { specProblem } from '../spec.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
@@ -57,6 +58,9 @@ export function adoptCluster(cluster: Observation): Verdict {
     );
   }
 
+  const unlisted = awaitCommands(cluster);
+  if (unlisted.kind !== 'pass') return unlisted;
+
   const stored = valueOf(cluster.store.spec);
   const { disk } = roster.witness;
   const running = {
@@ -71,6 +75,8 @@ export function adoptCluster(cluster: Observation): Verdict {
     retiredTokens: record?.retiredTokens ?? [],
     highestRevision: record?.highestRevision ?? 0n,
     operation: undefined,
+    // Go daemons leave commands unread for months.
+    ignoredCommands: commandIds(cluster),
     voters: roster.voters.map(({ name, report }) => ({
       name,
       diskId: (report && diskIdOf(report.disk)) ?? '',

@@ -1,6 +1,7 @@
 import { ManagerError } from '../../runtime/errors.js';
 import type { Observation } from '../observation.js';
 import { summarise } from '../operation.js';
+import { proposeCancelRestore } from '../restore/request.js';
 import { runningChange } from '../rolling/progress.js';
 import { cancelReplacement } from '../rolling/replace.js';
 import { cancelResize } from '../rolling/resize.js';
@@ -10,6 +11,7 @@ import type { Proposal } from '../verdict.js';
 
 export function proposeCancel(observation: Observation): Proposal {
   const { record } = observation;
+  if (record?.operation?.kind === 'restore') return proposeCancelRestore(observation, record.operation);
   const change = record && runningChange(record);
   if (change?.kind === 'replace' && record) return cancelReplacement(clusterOf(observation, record), change);
   if (change?.kind === 'resize' && record) return cancelResize(clusterOf(observation, record), change);

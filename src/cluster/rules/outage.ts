@@ -25,7 +25,7 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
       down.length > 0
         ? `bring ${listOf(down)} back`
         : 'check that the members can reach each other on the peer port',
-      `or, if most of them are gone for good, run ${RECOVER}`,
+      `or, if most of them are gone for good, run ${RECOVER}, naming them with --lost`,
     );
   }
   const hasSurvivor = voters.some((name) => reportOf(cluster, name)?.disk.holds !== 'nothing');

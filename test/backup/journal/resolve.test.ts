@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { expect } from 'chai';
-import { highestStoredRevision, journalAfter } from '../../../src/backup/journal/reach.js';
+import { journalAfter, storedEpochs } from '../../../src/backup/journal/reach.js';
 import { resolveMoment } from '../../../src/backup/journal/resolve.js';
 import { failure, lineage, workbench } from '../workbench.js';
 import { planter, timeOf } from './planted.js';
@@ -94,7 +94,7 @@ describe('resolving a moment', () => {
     expect(await time(39)).to.deep.include({ lineage, revision: 39n });
     expect(await time(1002)).to.deep.include({ lineage: second, revision: 1002n });
     await failure(revision(500), 'refused', /outside/);
-    expect(await highestStoredRevision(bench.store)).to.equal(1005n);
+    expect((await storedEpochs(bench.store)).highestRevision).to.equal(1005n);
     expect(await journalAfter(bench.store, lineage, 40n)).to.deep.equal({
       reaches: undefined,
       stranded: undefined,

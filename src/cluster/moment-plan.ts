@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { lineageSchema } from '../../cluster/lineage.js';
-import { bigintText } from '../../runtime/json.js';
+import { lineageSchema } from './lineage.js';
+import { bigintText } from '../runtime/json.js';
 
 /** A moment, resolved. It is plain data, so that an operation can keep it in the record. */
 export const momentPlanSchema = z.object({

@@ -1,0 +1,159 @@
+import { ManagerError } from '../../runtime/errors.js';
+import type { MomentPlan } from '../moment-plan.js';
+import type { Observation } from '../observation.js';
+import { countOf, listOf, timeOf } from '../phrases.js';
+import { rosterOf } from '../roster.js';
+import type { ClusterSpec } from '../spec.js';
+import type { Proposal } from '../verdict.js';
+import { beginRestore, checkLost } from './beginning.js';
+import { giveUp } from './ending.js';
+import { destroyAdvice, holdersOf } from './old-voters.js';
+import { describeRestore, isCommitted, setAsideName, type RestoreOperation } from './operation.js';
+import { proposalOf } from './proposal.js';
+import { copiesOf } from './source.js';
+
+/** A backup or a moment, as the store described it. */
+export interface StoredSource {
+  plan: MomentPlan;
+  label: string;
+  /** What the backup's own cluster asked for. */
+  spec?: ClusterSpec | undefined;
+}
+
+export interface RestoreRequest {
+  source: StoredSource | { setAside: string };
+  lost: string[];
+}
+
+export function proposeRestore(cluster: Observation, { source, lost }: RestoreRequest): Proposal {
+  const begun =
+    'plan' in source
+      ? beginRestore(cluster, {
+          purpose: 'restore',
+          source: { kind: 'stored', plan: source.plan },
+          label: source.label,
+          fallbackSpec: source.spec,
+          lost,
+        })
+      : beginRestore(cluster, {
+          purpose: 'restore',
+          source: { kind: 'set-aside', token: source.setAside },
+          label: setAsideName(source.setAside),
+          lost,
+        });
+  const { operation } = begun;
+  if (!('plan' in source) && copiesOf(cluster, operation).length === 0) {
+    throw new ManagerError('not-found', `no daemon that answers has ${operation.label}`, {
+      hint: '`etcd-manager-ctl backup list` shows the data that is set aside',
+    });
+  }
+  const warnings =
+    'plan' in source
+      ? [...lossOf(cluster, operation, source.plan), ...source.plan.notes]
+      : lossOf(cluster, operation);
+  return proposalOf(cluster, begun, `restore ${operation.label}`, {
+    first: 'fetch the data and check it',
+    warnings: [
+      ...warnings,
+      'what Kubernetes made outside etcd since then, such as load balancers and disks, stays as it is',
+    ],
+  });
+}
+
+function lossOf(cluster: Observation, { oldToken }: RestoreOperation, plan?: MomentPlan): string[] {
+  const holders = holdersOf(cluster, oldToken);
+  const kept = holders.length > 0 ? `; the present data is kept as ${setAsideName(oldToken)}` : '';
+  if (!plan) return [`every write since that data was set aside is lost${kept}`];
+  const newest = holders
+    .map(({ probe }) => probe.status?.revision ?? 0n)
+    .reduce((a, b) => (a > b ? a : b), 0n);
+  const isComparable = plan.lineage?.token === oldToken && newest >= plan.revision;
+  const count = isComparable ? ` (${countOf(newest - plan.revision, 'revision')} so far)` : '';
+  return [`every write after ${timeOf(plan.timeMs)} is lost${count}${kept}`];
+}
+
+export interface RecoverRequest {
+  lost: string[];
+  from?: string | undefined;
+  /** The newest moment in the store. */
+  latest?: MomentPlan | undefined;
+}
+
+export function proposeRecover(cluster: Observation, { lost, from, latest }: RecoverRequest): Proposal {
+  const label = from ? 'the data of the chosen survivor' : 'the data of the freshest survivor';
+  const begun = beginRestore(cluster, { purpose: 'recover', source: { kind: 'members', from }, label, lost });
+  const { oldToken } = begun.operation;
+  if (rosterOf(cluster, oldToken)) {
+    throw new ManagerError('refused', 'the cluster has a quorum, so there is nothing to recover', {
+      hint: '`etcd-manager-ctl status` says what it waits for; `restore` goes back to a backup',
+    });
+  }
+  const holders = holdersOf(cluster, oldToken);
+  if (!holders.some(({ name }) => (from ?? name) === name)) {
+    throw new ManagerError(
+      'refused',
+      from ? `${from} does not answer with the cluster's data` : 'no member that answers has data',
+      {
+        hint:
+          holders.length > 0
+            ? `the survivors are ${listOf(holders)}`
+            : 'run `etcd-manager-ctl restore latest`',
+      },
+    );
+  }
+  const isAhead =
+    latest?.lineage?.token === oldToken &&
+    holders.every(({ probe }) => !probe.status || probe.status.revision < latest.revision);
+  return proposalOf(
+    cluster,
+    begun,
+    `recover the cluster from ${from ?? (holders.length === 1 ? listOf(holders) : `the freshest of ${listOf(holders)}`)}`,
+    {
+      first: `stop etcd on ${listOf(holders)}, and make a snapshot of all that ${from ?? 'the freshest'} has in its log`,
+      warnings: [
+        'a write that only the missing members had is lost, unless the journal has it',
+        ...(isAhead
+          ? [
+              `the store reaches revision ${latest.revision} (${timeOf(latest.timeMs)}), and is used wherever it is ahead of the survivor`,
+            ]
+          : []),
+      ],
+    },
+  );
+}
+
+export function proposeCancelRestore(cluster: Observation, operation: RestoreOperation): Proposal {
+  const description = describeRestore(operation);
+  if (isCommitted(operation)) {
+    throw new ManagerError('refused', `${description} has passed its point of no return`, {
+      hint: `let it finish; \`etcd-manager-ctl restore ${setAsideName(operation.oldToken)}\` then undoes it`,
+    });
+  }
+  return {
+    summary: `cancel ${description}`,
+    steps: [
+      'discard what was staged',
+      ...(operation.sealed ? ['start the members again on their own data'] : []),
+    ],
+    warnings: [],
+    action: giveUp(cluster, operation, { result: 'cancelled', message: `${description} was cancelled` }),
+    operationId: operation.id,
+  };
+}
+
+export function proposeLoss(cluster: Observation, names: string[]): Proposal {
+  const { record } = cluster;
+  if (!record) {
+    throw new ManagerError('refused', 'the cluster has no record to note this in', {
+      hint: `give --lost ${names.join(',')} to restore or recover`,
+    });
+  }
+  const old = record.operation?.kind === 'restore' ? record.operation.oldVoters : [];
+  checkLost(cluster, names, [...record.voters, ...old]);
+  return {
+    summary: `declare ${listOf(names)} gone for good`,
+    steps: [`let a restore or recover go on without ${listOf(names)}`],
+    warnings: destroyAdvice(names),
+    action: { record: { lost: [...new Set([...(record.lost ?? []), ...names])] } },
+  };
+}

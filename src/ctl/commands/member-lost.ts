@@ -1,0 +1,19 @@
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const memberLost = defineCommand({
+  name: 'member lost',
+  arguments: '<name...>',
+  summary: 'Declare a host gone for good',
+  details:
+    'A restore or recover then does not wait for it. Destroy the host: one that returns cut off from the store and the new members could serve the old data.',
+  options: CHANGE_OPTIONS,
+  examples: ['member lost etcd-c', 'member lost etcd-b etcd-c --yes'],
+  async run(context, options, args) {
+    const names = args.flatMap((text) => text.split(',').map((name) => name.trim()));
+    const { RestoreServiceService } = await import('../../generated/etcdmanager/v1/restore.js');
+    return runChange(context, options, {
+      request: (daemon, dryRun) => daemon.change(RestoreServiceService.declareLost, { names, dryRun }),
+    });
+  },
+});

@@ -1,0 +1,25 @@
+import { safeName } from '../../daemon/settings/address-kinds.js';
+import { optional } from '../../daemon/settings/option.js';
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { LOST_OPTION } from './restore.js';
+
+export const recover = defineCommand({
+  name: 'recover',
+  summary: 'Rebuild a cluster without quorum from a survivor',
+  details:
+    "It keeps all that is in the freshest survivor's log, and whatever later writes the journal holds. If the quorum returns first, it cancels itself.",
+  options: {
+    from: optional(safeName, 'The survivor to take. Default: the freshest.'),
+    ...LOST_OPTION,
+    ...CHANGE_OPTIONS,
+  },
+  examples: ['recover --dry-run', 'recover --lost etcd-b,etcd-c'],
+  async run(context, options) {
+    const { lost, from = '' } = options;
+    const { RestoreServiceService } = await import('../../generated/etcdmanager/v1/restore.js');
+    return runChange(context, options, {
+      request: (daemon, dryRun) => daemon.change(RestoreServiceService.recover, { lost, from, dryRun }),
+    });
+  },
+});

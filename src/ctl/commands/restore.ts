@@ -1,0 +1,50 @@
+import { safeName } from '../../daemon/settings/address-kinds.js';
+import { commaList, optional } from '../../daemon/settings/option.js';
+import { plainText } from '../../daemon/settings/value-kinds.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const LOST_OPTION = {
+  lost: commaList(safeName, undefined, 'Voters whose hosts are gone for good, and are not waited for.'),
+};
+
+export const restore = defineCommand({
+  name: 'restore',
+  arguments: '[name]',
+  summary: 'Take the cluster back to a backup or a moment',
+  details:
+    'The name is that of a backup, of data that a restore set aside, or "latest" for the last revision in the journal. The old cluster serves until the new data is staged and checked, and is then set aside.',
+  options: {
+    'to-time': optional(plainText('TIME'), 'Such as 2026-03-01T10:15:00Z or "10m ago".'),
+    'to-revision': optional(plainText('N'), 'The last revision to keep.'),
+    ...LOST_OPTION,
+    ...CHANGE_OPTIONS,
+  },
+  examples: [
+    'restore 2026-03-01T10:15:00Z-000042',
+    'restore --to-time "10m ago" --dry-run',
+    'restore latest --lost etcd-b,etcd-c',
+  ],
+  async run(context, options, [name]) {
+    const { 'to-time': time, 'to-revision': revision, lost } = options;
+    if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
+      throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
+        hint: 'etcd-manager-ctl backup list shows the names',
+      });
+    }
+    const [{ formatTime, parseRevision, parseTime }, { RestoreServiceService }] = await Promise.all([
+      import('../../cluster/moment.js'),
+      import('../../generated/etcdmanager/v1/restore.js'),
+    ]);
+    const now = { nowMs: Date.now(), offsetMinutesAt: (ms: number) => -new Date(ms).getTimezoneOffset() };
+    const target = {
+      name: name?.trim().replace(/^latest$/i, 'latest') ?? '',
+      toTime: time === undefined ? '' : formatTime(parseTime(time, now)),
+      toRevision: revision === undefined ? 0n : parseRevision(revision),
+    };
+    return runChange(context, options, {
+      request: (daemon, dryRun) => daemon.change(RestoreServiceService.restore, { ...target, lost, dryRun }),
+    });
+  },
+});

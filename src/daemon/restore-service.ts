@@ -1,0 +1,105 @@
+import { describeBackup, isGood, newestBackup } from '../backup/catalog.js';
+import { resolveMoment } from '../backup/journal/resolve.js';
+import { restoreProblem } from '../backup/stage.js';
+import type { MomentPlan } from '../cluster/moment-plan.js';
+import { parseTime, type Moment } from '../cluster/moment.js';
+import type { Observation } from '../cluster/observation.js';
+import { timeOf } from '../cluster/phrases.js';
+import { tokenOfSetAside } from '../cluster/restore/operation.js';
+import {
+  proposeLoss,
+  proposeRecover,
+  proposeRestore,
+  type StoredSource,
+} from '../cluster/restore/request.js';
+import type { Proposal } from '../cluster/verdict.js';
+import {
+  RestoreServiceService as RESTORE,
+  type RestoreRequest,
+} from '../generated/etcdmanager/v1/restore.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { ObjectStore } from '../store/object-store.js';
+import type { FrontDesk } from './front-desk.js';
+
+const IN_AN_OUTAGE = { withoutLeader: true };
+
+export function serveRestoreService(desk: FrontDesk): void {
+  const { store, clock } = desk.base;
+  desk.serveChange(
+    RESTORE.restore,
+    (request) => prepareRestore(store, request, clock.wallMs()),
+    IN_AN_OUTAGE,
+  );
+  desk.serveChange(
+    RESTORE.recover,
+    async ({ lost, from }) => {
+      // This only words the plan. The operation itself looks again.
+      const latest = await resolveMoment(store, { kind: 'latest' }).catch(() => undefined);
+      return (cluster) => proposeRecover(cluster, { lost, from: from || undefined, latest });
+    },
+    IN_AN_OUTAGE,
+  );
+  desk.serveChange(
+    RESTORE.declareLost,
+    ({ names }) =>
+      (cluster) =>
+        proposeLoss(cluster, names),
+    IN_AN_OUTAGE,
+  );
+}
+
+async function prepareRestore(
+  store: ObjectStore,
+  request: RestoreRequest,
+  nowMs: number,
+): Promise<(cluster: Observation) => Proposal> {
+  const { name, lost } = request;
+  const moment = momentOf(request, nowMs);
+  const setAside = tokenOfSetAside(name);
+  if (setAside !== undefined) return (cluster) => proposeRestore(cluster, { source: { setAside }, lost });
+  const source = await storedSource(store, moment ? await resolveMoment(store, moment) : name);
+  return (cluster) => {
+    const proposal = proposeRestore(cluster, { source, lost });
+    const operation = proposal.action?.record?.operation;
+    const problem =
+      operation?.kind === 'restore' && restoreProblem(source.etcdVersion, operation.etcdVersion);
+    if (problem)
+      throw new ManagerError('refused', problem, {
+        hint: 'choose an older backup, or change the spec first',
+      });
+    return proposal;
+  };
+}
+
+function momentOf({ name, toRevision, toTime }: RestoreRequest, nowMs: number): Moment | undefined {
+  if ([name, toRevision, toTime].filter(Boolean).length !== 1)
+    throw new ManagerError('usage', 'give exactly one of a name, a revision and a time');
+  if (toRevision) return { kind: 'revision', revision: toRevision };
+  if (toTime) return { kind: 'time', timeMs: parseTime(toTime, { nowMs, offsetMinutesAt: () => 0 }) };
+  return name === 'latest' ? { kind: 'latest' } : undefined;
+}
+
+async function storedSource(
+  store: ObjectStore,
+  wanted: MomentPlan | string,
+): Promise<StoredSource & { etcdVersion: string }> {
+  const backup = await describeBackup(store, typeof wanted === 'string' ? wanted : wanted.base);
+  const { name, sidecar, takenMs, spec, etcdVersion, drill } = backup;
+  if (!isGood(backup)) {
+    const good = await newestBackup(store).catch(() => undefined);
+    const cause =
+      drill?.passed === false ? `a drill failed on it: ${drill.error}` : 'its data is missing or cut short';
+    throw new ManagerError('damaged', `backup ${name} is damaged: ${cause}`, {
+      hint: `no member was stopped. ${good ? `The newest good backup is ${good.name}` : 'The store holds no good backup'}`,
+    });
+  }
+  const own = { lineage: sidecar?.lineage, revision: sidecar?.revision ?? 0n, timeMs: takenMs };
+  const plan =
+    typeof wanted === 'string' ? { base: name, fallbacks: [], exact: false, notes: [], ...own } : wanted;
+  const epoch = plan.lineage ? ` of epoch ${plan.lineage.epoch}` : '';
+  const label =
+    plan.revision > own.revision || plan.exact
+      ? `revision ${plan.revision}${epoch} (${timeOf(plan.timeMs)}, from backup ${name} and the journal)`
+      : `backup ${name}${epoch}`;
+  return { plan, label, spec, etcdVersion };
+}

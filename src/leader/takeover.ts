@@ -1,0 +1,30 @@
+import { reportsOf, type Observation } from '../cluster/observation.js';
+import { refuseWithoutStore } from '../cluster/planner.js';
+import { isMajority } from '../cluster/quorum.js';
+import { voterNames } from '../cluster/record.js';
+import type { Proposal } from '../cluster/verdict.js';
+import type { LeaderOptions } from './leader.js';
+
+/**
+ * Where too few daemons answer to elect a leader, the one that an operator asks takes a term by
+ * compare-and-swap. It only writes the record: orders wait for a leader that the record's voters elect.
+ * Undefined if a majority answers, since that will elect one.
+ */
+export async function proposeWithoutLeader(
+  { observer, actor, log }: Pick<LeaderOptions, 'observer' | 'actor' | 'log'>,
+  decide: (cluster: Observation) => Proposal,
+  { dryRun }: { dryRun: boolean },
+): Promise<Proposal | undefined> {
+  const cluster = await observer.observe();
+  const { record, expectedNames, leader } = cluster;
+  const answering = reportsOf(cluster).map(({ name }) => name);
+  if (leader || isMajority(record ? voterNames(record) : expectedNames, answering)) return undefined;
+  refuseWithoutStore(cluster);
+  const proposal = decide(cluster);
+  if (dryRun || !proposal.action)
+    return { ...proposal, operationId: dryRun ? undefined : proposal.operationId };
+  const reason = `an operator asked, with no majority of the daemons: ${proposal.summary}`;
+  await actor.write(cluster, (record?.term ?? 0) + 1, proposal.action, reason);
+  log.info(reason);
+  return proposal;
+}

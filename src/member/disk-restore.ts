@@ -1,0 +1,178 @@
+import { createReadStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import path from 'node:path';
+import { describeBackup } from '../backup/catalog.js';
+import { snapshotOfDataDir } from '../backup/data-dir-snapshot.js';
+import { fetchBackup } from '../backup/fetch.js';
+import { inspectSnapshot, type SnapshotFacts } from '../backup/inspect-snapshot.js';
+import { catchUpFromStore } from '../backup/journal/catch-up.js';
+import { storedEpochs } from '../backup/journal/reach.js';
+import { snapshotOfMoment, type MomentOptions } from '../backup/journal/replay.js';
+import { hashDataDir, stageDataDir } from '../backup/stage.js';
+import { storeBackup } from '../backup/store-backup.js';
+import { endOfLog } from '../backup/wal-tail.js';
+import { inTemporaryDirectory } from '../backup/work-space.js';
+import type { Lineage } from '../cluster/lineage.js';
+import type { MomentPlan } from '../cluster/moment-plan.js';
+import {
+  restoredRevision,
+  type LogEnd,
+  type Prepared,
+  type RestoreOperation,
+  type Staged,
+} from '../cluster/restore/operation.js';
+import { minorOf, type ClusterSpec } from '../cluster/spec.js';
+import type { Binaries } from '../etcd/binaries.js';
+import type { EtcdTuning } from '../etcd/launch.js';
+import { entriesOf } from '../runtime/durable-file.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { ObjectStore } from '../store/object-store.js';
+import type { JobControls } from './jobs.js';
+import type { Layout } from './layout.js';
+import type { RestoreWork } from './restore-work.js';
+import { capSetAside, listSetAside } from './set-aside.js';
+
+export interface DiskRestoreOptions {
+  name: string;
+  layout: Layout;
+  store: ObjectStore;
+  binaries: Binaries;
+  tuning: EtcdTuning;
+  /** For the description of a backup that a restore makes. */
+  spec: () => ClusterSpec | undefined;
+}
+
+/** A restore's work with real files, etcd and etcdutl. */
+export class DiskRestore implements RestoreWork {
+  constructor(private readonly options: DiskRestoreOptions) {}
+
+  async readLog(operation: RestoreOperation): Promise<LogEnd> {
+    return endOfLog(path.join(await this.#sourceDir(operation), 'member/wal'));
+  }
+
+  async prepare(operation: RestoreOperation, lineage: Lineage, controls: JobControls): Promise<Prepared> {
+    const { source } = operation;
+    const isReady = source.kind === 'stored' && (await this.#isPlainBackup(source.plan, controls));
+    const made = isReady
+      ? { backup: source.plan.base, revision: 0n }
+      : await this.#storeSource(operation, lineage, controls);
+    return { ...made, ...(await storedEpochs(this.options.store, { signal: controls.signal })) };
+  }
+
+  async stage(operation: RestoreOperation, { signal, progress }: JobControls): Promise<Staged> {
+    const { name, layout, binaries } = this.options;
+    const { token, members, prepared, floorRevision = 0n, etcdVersion: version } = operation;
+    const targetDir = layout.stagedDir(token);
+    if ((await entriesOf(targetDir)).length === 0) {
+      await inTemporaryDirectory(layout.workDir, async (directory) => {
+        const file = path.join(directory, 'snapshot.db');
+        const fetch = { name: prepared?.backup ?? '', file, signal, onProgress: progress };
+        const { revision } = (await fetchBackup({ ...this.options, ...fetch })).snapshot;
+        const targetRevision = restoredRevision(revision > floorRevision ? revision : floorRevision);
+        const peers = members.map((member) => ({ name: member.name, peerUrls: member.urls.peer }));
+        await stageDataDir({
+          binaries,
+          snapshotFile: file,
+          targetDir,
+          version,
+          name,
+          peers,
+          token,
+          targetRevision,
+          signal,
+        });
+      });
+    }
+    return hashDataDir(targetDir, { binaries, signal });
+  }
+
+  async tidy(stagedToken: string | undefined): Promise<void> {
+    const { layout } = this.options;
+    for (const entry of await entriesOf(layout.stagedRoot)) {
+      // A running job's temporary directory is here too.
+      if (entry === stagedToken || (stagedToken !== undefined && entry.startsWith('.'))) continue;
+      await rm(path.join(layout.stagedRoot, entry), { recursive: true, force: true });
+    }
+    if (stagedToken === undefined) await capSetAside(layout);
+  }
+
+  async #isPlainBackup(
+    { base, lineage, revision, exact }: MomentPlan,
+    { signal }: JobControls,
+  ): Promise<boolean> {
+    const { sidecar } = await describeBackup(this.options.store, base, { signal });
+    return !exact && (!lineage || revision <= (sidecar?.revision ?? 0n));
+  }
+
+  #storeSource(
+    operation: RestoreOperation,
+    lineage: Lineage,
+    controls: JobControls,
+  ): Promise<Pick<Prepared, 'backup' | 'revision'>> {
+    const { store, layout, spec } = this.options;
+    const { signal, progress } = controls;
+    return inTemporaryDirectory(layout.workDir, async (directory) => {
+      const file = path.join(directory, 'snapshot.db');
+      const { revision, clusterVersion } = await this.#snapshot(file, operation, lineage, controls);
+      progress({ message: 'storing the snapshot' });
+      const body = createReadStream(file, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>;
+      const known = {
+        reason: { kind: 'restored' },
+        etcdVersion: clusterVersion ?? operation.etcdVersion,
+        revision,
+      } as const;
+      const options = { store, spec: spec(), signal, onProgress: progress };
+      return { backup: (await storeBackup({ what: 'the snapshot', body }, known, options)).name, revision };
+    });
+  }
+
+  async #snapshot(
+    file: string,
+    operation: RestoreOperation,
+    lineage: Lineage,
+    { signal, progress }: JobControls,
+  ): Promise<SnapshotFacts> {
+    const { source, purpose, etcdVersion } = operation;
+    const onReplay: MomentOptions['onReplay'] = ({ doneRevisions, totalRevisions }) =>
+      progress({ message: `replaying the journal: ${doneRevisions} of ${totalRevisions} revisions` });
+    const { workDir } = this.options.layout;
+    const options = {
+      ...this.options,
+      workDir,
+      file,
+      signal,
+      onProgress: progress,
+      onReplay,
+      version: etcdVersion,
+    };
+    if (source.kind === 'stored') {
+      progress({ message: `fetching backup ${source.plan.base}` });
+      return snapshotOfMoment({ ...options, plan: source.plan });
+    }
+    progress({ message: 'making a snapshot of its data' });
+    const dataDir = await this.#sourceDir(operation);
+    const own = await snapshotOfDataDir({
+      ...options,
+      dataDir,
+      version: await this.#writerOf(dataDir, etcdVersion),
+    });
+    return purpose === 'recover' ? catchUpFromStore(own, lineage, options) : own;
+  }
+
+  async #sourceDir({ source, oldToken }: RestoreOperation): Promise<string> {
+    const { layout } = this.options;
+    if (source.kind !== 'set-aside') return layout.dataDir(oldToken);
+    const found = (await listSetAside(layout)).find(({ token }) => token === source.token);
+    if (found) return found.directory;
+    throw new ManagerError('not-found', `${layout.trashRoot} no longer holds ${source.token}`);
+  }
+
+  /** etcd starts only on the log of its own minor version, or of the one before. */
+  async #writerOf(dataDir: string, fallback: string): Promise<string> {
+    const { clusterVersion = fallback } = await inspectSnapshot(path.join(dataDir, 'member/snap/db'));
+    const versions = await this.options.binaries.versions();
+    const ofMinor = (minor: number): string | undefined =>
+      versions.findLast((each) => minorOf(each) === minor);
+    return ofMinor(minorOf(clusterVersion)) ?? ofMinor(minorOf(clusterVersion) + 1) ?? clusterVersion;
+  }
+}
