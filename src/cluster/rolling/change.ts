@@ -47,8 +47,8 @@ const upgradeSchema = z.object({
   checked: z.array(z.string()),
   backup: z.string().optional(),
   moves: z.array(moveSchema),
-  /** etcd has been told to expect an older minor version, and stays below the newer until told otherwise. */
-  downgradeEnabled: z.boolean().optional(),
+  /** When a member last came back on a new version. */
+  movedMs: z.number().optional(),
   /** The operation that copies the data to an older version. */
   copyId: z.string().optional(),
   /** It was cancelled, and `to` is the version to go back to. */
@@ -67,12 +67,5 @@ export const changeFields = {
   resize: resizeSchema.optional(),
   upgrade: upgradeSchema.optional(),
   /** Keeps the spec from starting the same upgrade again and again. */
-  failedUpgrade: z
-    .object({
-      to: z.string(),
-      reason: z.string(),
-      advice: z.array(z.string()),
-      downgradeEnabled: z.boolean(),
-    })
-    .optional(),
+  failedUpgrade: z.object({ to: z.string(), reason: z.string(), advice: z.array(z.string()) }).optional(),
 };

@@ -123,14 +123,14 @@ function mayGoBack({ roster }: Cluster, { from, to }: Move): boolean {
 
 /** Ends it, and holds it until the operator asks again or the spec changes. */
 export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, mend: string[]): Verdict {
-  const { from, to, downgradeEnabled = false } = upgrade;
+  const { from, to } = upgrade;
   const message = `the ${directionOf(from, to)} to etcd ${to} stopped: ${cause}`;
   const advice = [
     ...mend,
     `\`etcd-manager-ctl upgrade ${to}\` tries again`,
     ...(from === to ? [] : [`\`etcd-manager-ctl upgrade ${from}\` goes back`]),
   ];
-  const failedUpgrade = { to, reason: message, advice, downgradeEnabled };
+  const failedUpgrade = { to, reason: message, advice };
   return act(
     { record: { ...ending(cluster, upgrade, { result: 'failed', message, advice }), failedUpgrade } },
     message,

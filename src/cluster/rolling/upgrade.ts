@@ -10,7 +10,10 @@ import { backUpFirst, end, ending, keeping } from './progress.js';
 import { clusterMinors, routeTo, versionOf, type Route } from './route.js';
 import { failUpgrade, restarting } from './setback.js';
 import { takeTurn } from './turn.js';
-import { directionOf, faultWarnings } from './versions.js';
+import { directionOf, faultWarnings, FIRST_WITH_DOWNGRADE_API } from './versions.js';
+
+/** etcd looks at its members' versions every 4 s. */
+const RISE_MS = 10_000;
 
 /** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
 export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefined {
@@ -23,17 +26,8 @@ export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefin
 }
 
 export function newUpgrade({ freshToken, nowMs, record }: Cluster, from: string, to: string): Upgrade {
-  const { moves = [], downgradeEnabled = record.failedUpgrade?.downgradeEnabled } = record.upgrade ?? {};
-  return {
-    kind: 'upgrade',
-    id: freshToken,
-    startedMs: nowMs,
-    from,
-    to,
-    checked: [],
-    moves,
-    downgradeEnabled,
-  };
+  const moves = record.upgrade?.moves ?? [];
+  return { kind: 'upgrade', id: freshToken, startedMs: nowMs, from, to, checked: [], moves };
 }
 
 function begin(cluster: Cluster, to: string, route: Route | undefined): Verdict | undefined {
@@ -71,7 +65,7 @@ function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Rou
       backUpFirst(cluster, upgrade, directionOf(upgrade.from, to)));
   if (prepared) return prepared;
   if (hop.how === 'offline-copy') return copyOffline(cluster, roster, upgrade);
-  return alignClusterVersion(roster, upgrade, hop) ?? roll(cluster, roster, upgrade, hop);
+  return alignClusterVersion(cluster, roster, upgrade, hop) ?? roll(cluster, roster, upgrade, hop);
 }
 
 /** Until the member that was restarted last has served, `setback.ts` watches over it. */
@@ -83,7 +77,7 @@ function awaitReturn(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdic
   if (!member.healthy && (hasMoved || member.report?.busy)) return restarting(cluster, move);
   if (!hasMoved) return undefined;
   return act(
-    { record: keeping({ ...upgrade, moves: settled(upgrade) }) },
+    { record: keeping({ ...upgrade, moves: settled(upgrade), movedMs: cluster.nowMs }) },
     `${move.name} serves on etcd ${move.to}`,
   );
 }
@@ -122,13 +116,14 @@ function checkBinaries(cluster: Cluster, upgrade: Upgrade, route: Route): Verdic
 
 /** A member starts only on the cluster's minor version or the one after it. */
 function alignClusterVersion(
+  cluster: Cluster,
   roster: Roster,
   upgrade: Upgrade,
   { version, due }: Route['hops'][number],
 ): Verdict | undefined {
   const minor = minorOf(version);
   const now = due.map((member) => minorOf(versionOf(member) ?? version));
-  if (now.some((each) => each < minor)) return raiseClusterVersion(roster, upgrade, minor - 1);
+  if (now.some((each) => each < minor)) return raiseClusterVersion(cluster, roster, upgrade, minor - 1);
   if (now.every((each) => each === minor)) return undefined;
   const minors = clusterMinors(roster);
   if (minors?.every((each) => each <= minor)) return undefined;
@@ -136,21 +131,24 @@ function alignClusterVersion(
   const isMixed = roster.voters.some((voter) => minorOf(versionOf(voter) ?? '') === minor);
   if (!minors || isEnabled || isMixed) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
   return act(
-    {
-      ...tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
-      record: keeping({ ...upgrade, downgradeEnabled: true }),
-    },
+    tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
     `telling etcd to prepare its data for 3.${minor}`,
   );
 }
 
 /** etcd does so by itself within seconds, unless it still expects a downgrade. */
-function raiseClusterVersion(roster: Roster, upgrade: Upgrade, minor: number): Verdict | undefined {
+function raiseClusterVersion(
+  { nowMs }: Cluster,
+  roster: Roster,
+  upgrade: Upgrade,
+  minor: number,
+): Verdict | undefined {
   const minors = clusterMinors(roster);
   if (minors?.every((each) => each >= minor)) return undefined;
-  if (!minors || !upgrade.downgradeEnabled)
+  const isOverdue = Math.abs(nowMs - (upgrade.movedMs ?? upgrade.startedMs)) >= RISE_MS;
+  if (!minors || !isOverdue || minor < FIRST_WITH_DOWNGRADE_API)
     return wait(`etcd has yet to raise its cluster version to 3.${minor}`);
-  return act(tell(roster.witness.name, { kind: 'downgrade' }), 'telling etcd that the downgrade is off');
+  return act(tell(roster.witness.name, { kind: 'downgrade' }), 'telling etcd to expect no downgrade');
 }
 
 function roll(
@@ -184,7 +182,7 @@ function finish(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
   if (unsure.length > 0) return wait(conditionsOf(cluster.daemons, unsure));
   const message = `every member runs etcd ${to}`;
   return (
-    raiseClusterVersion(roster, upgrade, minorOf(to)) ??
+    raiseClusterVersion(cluster, roster, upgrade, minorOf(to)) ??
     end(
       cluster,
       upgrade,

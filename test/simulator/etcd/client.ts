@@ -1,4 +1,5 @@
 import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../../../src/cluster/etcd-facts.js';
+import { minorOf } from '../../../src/cluster/spec.js';
 import type { CallOptions } from '../../../src/etcd/calls.js';
 import type { MemberClient } from '../../../src/member/local-etcd.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
@@ -94,6 +95,20 @@ export class SimulatedClient implements MemberClient {
 
   async clusterVersion(options?: CallOptions): Promise<string> {
     return this.#ask(options, (process) => `3.${process.applied.minor}.0`);
+  }
+
+  async versions(options?: CallOptions): Promise<{ cluster: string }> {
+    return { cluster: await this.clusterVersion(options) };
+  }
+
+  downgrade(action: 'validate' | 'enable' | 'cancel', version: string, options?: CallOptions): Promise<void> {
+    const apply: Reconfiguration['apply'] = ({ minor, downgradeTo }) => {
+      if (action === 'cancel') return { downgradeTo: undefined };
+      if (downgradeTo !== undefined) throw etcdSays('refused', 'cluster has a downgrade job in progress');
+      if (minorOf(version) !== minor - 1) throw etcdSays('refused', 'invalid downgrade target version');
+      return action === 'enable' ? { downgradeTo: minor - 1, minor: minor - 1 } : undefined;
+    };
+    return this.#reconfigure('preparing a downgrade through', { apply }, options);
   }
 
   #reconfigure(what: string, change: Reconfiguration, options?: CallOptions): Promise<void> {

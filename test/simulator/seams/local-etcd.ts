@@ -79,6 +79,10 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     return this.life.later(this.host.etcd?.running ? 100 : atMostMs, () => {});
   }
 
+  actualVersion(version: string): Promise<string> {
+    return this.life.later(20, () => bareVersion(version));
+  }
+
   client(): SimulatedClient | undefined {
     return this.#launch && this.#client;
   }
