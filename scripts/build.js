@@ -4,6 +4,8 @@ import { execFileSync } from 'node:child_process';
 import { cp, readFile, rm, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { fromBinary, toBinary } from '@bufbuild/protobuf';
+import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import { build } from 'esbuild';
 import { bundledLicenses } from './licenses.js';
 
@@ -26,7 +28,18 @@ const vendorProtos = {
   },
 };
 
-execFileSync(path.join(root, 'node_modules/.bin/buf'), ['generate'], { cwd: root, stdio: 'inherit' });
+const buf = (...args) =>
+  execFileSync(path.join(root, 'node_modules/.bin/buf'), args, {
+    cwd: root,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+const describe = (...input) =>
+  fromBinary(
+    FileDescriptorSetSchema,
+    buf('build', ...input, '--as-file-descriptor-set', '--exclude-source-info', '--output=-'),
+  ).file;
+
+buf('generate');
 await rm(dist, { recursive: true, force: true });
 const { metafile } = await build({
   absWorkingDir: root,
@@ -61,5 +74,16 @@ for (const name of READ_PROTOS) {
     recursive: true,
   });
 }
-await cp(path.join(root, 'proto'), path.join(dist, 'proto'), { recursive: true });
+// For gRPC's health service and reflection.
+const api = [
+  ...describe('proto', '--exclude-path=proto/kops', '--exclude-path=proto/etcdmanager/v1/daemon.proto'),
+  ...describe('node_modules/grpc-health-check/proto'),
+];
+await writeFile(
+  path.join(dist, 'api.json'),
+  JSON.stringify({
+    services: api.flatMap((file) => file.service.map(({ name }) => `${file.package}.${name}`)),
+    descriptors: api.map((file) => Buffer.from(toBinary(FileDescriptorProtoSchema, file)).toString('base64')),
+  }),
+);
 await writeFile(path.join(dist, 'LICENSES.txt'), await bundledLicenses(root, Object.keys(metafile.inputs)));

@@ -1,4 +1,3 @@
-import { fileURLToPath } from 'node:url';
 import { endpointOf } from '../network/discovery.js';
 import { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { serveDaemonService } from '../rpc/daemon-service.js';
@@ -29,8 +28,8 @@ export interface Daemon {
   failed: Promise<never>;
 }
 
-/** The build puts the .proto files beside the bundle. */
-const PROTO_DIR = fileURLToPath(new URL('proto', import.meta.url));
+/** The build puts it beside the bundle. */
+const API_FILE = new URL('api.json', import.meta.url);
 const VOLUME_WAIT_MS = 5000;
 
 /** Start order: address, certificates, gRPC, volume, local etcd, election. Stopping goes the other way. */
@@ -124,7 +123,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
 function openDesk(base: Foundations): FrontDesk {
   const server = new RpcServer(serverCredentials(base.certificates));
   const desk = new FrontDesk(server, base);
-  serveStandardServices(server, PROTO_DIR);
+  serveStandardServices(server, API_FILE);
   serveStatusService(server, desk, clock);
   serveAdminService(desk);
   serveBackupService(desk);

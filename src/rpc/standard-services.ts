@@ -1,22 +1,24 @@
-import { readdirSync } from 'node:fs';
-import path from 'node:path';
-import { loadSync } from '@grpc/proto-loader';
+import { readFileSync } from 'node:fs';
+import type { MessageTypeDefinition } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as healthProto } from 'grpc-health-check';
+import { HealthImplementation } from 'grpc-health-check';
 import type { RpcServer } from './server.js';
 
-const PUBLIC_PROTOS = 'etcdmanager/v1';
+/** What the build says of the public API. */
+interface Api {
+  services: string[];
+  /** From buf, in base64. Those that proto-loader derives misname a map's entries, and Go's clients refuse them. */
+  descriptors: string[];
+}
 
 /** gRPC's health service, which speaks of the daemon rather than of the cluster, and reflection. */
-export function serveStandardServices(server: RpcServer, protoDir: string): void {
-  const files = readdirSync(path.join(protoDir, PUBLIC_PROTOS)).filter((file) => file !== 'daemon.proto');
-  const definition = loadSync([...files.map((file) => `${PUBLIC_PROTOS}/${file}`), healthProto], {
-    includeDirs: [protoDir],
-    keepCase: true,
-  });
-  const services = Object.keys(definition).filter((name) => name.endsWith('Service'));
+export function serveStandardServices(server: RpcServer, apiFile: URL): void {
+  const { services, descriptors } = JSON.parse(readFileSync(apiFile, 'utf8')) as Api;
   new HealthImplementation(
     Object.fromEntries(['', ...services].map((name) => [name, 'SERVING'])),
   ).addToServer(server.grpc);
-  new ReflectionService(definition).addToServer(server.grpc);
+  const fileDescriptorProtos = descriptors.map((text) => Buffer.from(text, 'base64'));
+  new ReflectionService({
+    api: { fileDescriptorProtos } as MessageTypeDefinition<object, object>,
+  }).addToServer(server.grpc);
 }
