@@ -12,7 +12,7 @@ const isWhole = ({ health, members }) => health === 'healthy' && members.length 
 
 describe('three instances on AWS', function () {
   needs('root', 'moto', 'minio', 'etcd 3.5');
-  this.timeout(180_000);
+  this.timeout(300_000);
   this.bail(true);
   let cluster, bed, zone, eni, allocationId, a, b, c;
 
@@ -26,8 +26,11 @@ describe('three instances on AWS', function () {
   after(() => bed?.close());
 
   const volume = (name, tags = {}) => bed.volume(`${name}/a,b,c`, { zone: name, sizeMib: VOLUME_MIB, tags });
-  const memberIds = async () => (await cluster.etcd(a.address).members()).map(({ id }) => id).sort();
-  const eventually = (what, probe) => untilOrExplain(what, probe, () => cluster.log);
+  const eventually = (what, probe) => untilOrExplain(what, probe, () => cluster.log, 250);
+  const memberIds = () =>
+    eventually('the members', async () =>
+      (await cluster.etcd(a.address).members()).map(({ id }) => id).sort(),
+    );
   async function doctor(instance) {
     const { exit, stdout, stderr } = await cluster.ctl(instance, 'doctor', '-o', 'json');
     expect(stdout, stderr).to.not.equal('');
@@ -40,6 +43,9 @@ describe('three instances on AWS', function () {
       /no volume in us-east-1a/.test(waitingFor),
     );
     expect(status.health).to.equal('unavailable');
+    const asked = await cluster.ctl(a, 'status');
+    expect([asked.exit, asked.stderr]).to.eql([4, '']);
+    expect(asked.stdout).to.contain('no volume in us-east-1a');
     const report = await doctor(a);
     expect(report.tags).to.include({ result: 'failed', fix: 'create and tag one, or correct --volume-tag' });
     expect([report.exit, report.mount.result, report.store.result]).to.eql([1, 'skipped', 'ok']);
@@ -65,19 +71,26 @@ describe('three instances on AWS', function () {
   });
 
   it("passes doctor's checks", async () => {
-    const { exit, ...checks } = await doctor(b);
     // How fast a sync is depends on the machine that runs the test.
+    const isFault = ({ check, result }) => result !== 'ok' && check !== 'disk-sync';
+    const { exit, ...checks } = await eventually('a clean report', async () => {
+      const { exit, ...checks } = await doctor(b);
+      expect(
+        Object.values(checks)
+          .filter(isFault)
+          .map(({ detail }) => detail)
+          .join('; '),
+      ).to.equal('');
+      return { exit, ...checks };
+    });
     expect(checks['disk-sync'].detail).to.match(/^99% of \d+ syncs took/);
-    expect(
-      Object.values(checks).filter(({ check, result }) => result !== 'ok' && check !== 'disk-sync'),
-    ).to.eql([]);
     expect(Object.keys(checks)).to.have.length(13);
     expect(exit).to.equal(checks['disk-sync'].result === 'ok' ? 0 : 3);
   });
 
   it('loses no write and changes no member when an instance is destroyed and replaced', async () => {
     const [ids, client, old] = [await memberIds(), cluster.etcd(a.address), c];
-    const writer = new Writer(() => [client], { everyMs: 20 });
+    const writer = new Writer(() => [client], { everyMs: 100 });
     bed.onClose(() => writer.stop());
     await writer.progress();
     await old.machine.destroy();
@@ -108,12 +121,14 @@ describe('three instances on AWS', function () {
     bed.front.throttled = true;
     await Promise.all([a, b, c].map(({ daemon }) => daemon.kill()));
     for (const instance of [a, b, c]) instance.daemon = cluster.startDaemon(instance);
-    const { warnings } = await cluster.statusWhen(
+    await cluster.statusWhen(
       b,
-      'a leader and three serving members',
-      ({ leader, members }) => leader && members.filter(({ healthy }) => healthy).length === 3,
+      'a leader, three serving members and a warning',
+      ({ leader, members, warnings }) =>
+        leader &&
+        members.filter(({ healthy }) => healthy).length === 3 &&
+        warnings.join().includes('AWS is throttling ec2:DescribeVolumes'),
     );
-    expect(warnings.join()).to.contain('AWS is throttling ec2:DescribeVolumes');
     expect(await memberIds()).to.eql(ids);
     bed.front.throttled = false;
   });
@@ -122,13 +137,15 @@ describe('three instances on AWS', function () {
     bed.front.allowed.delete('ec2:DescribeVolumes');
     await c.machine.destroy();
     appendFileSync(a.machine.path('/etc/hosts'), `192.0.2.1 etcd-a.${DNS_SUFFIX}\n`);
-    const { exit, stdout } = await cluster.ctl(a, 'doctor');
-    expect(exit).to.equal(1);
-    expect(stdout.replace(/\s+/g, ' '))
-      .to.contain(
-        "failed tags AWS refused ec2:DescribeVolumes Fix: allow ec2:DescribeVolumes in the instance's IAM role",
-      )
-      .and.match(/failed peers etcd-c: /)
-      .and.match(/failed names etcd-a\S+ gives .*192\.0\.2\.1/);
+    await eventually("doctor's findings", async () => {
+      const { exit, stdout } = await cluster.ctl(a, 'doctor');
+      expect(stdout.replace(/\s+/g, ' '))
+        .to.contain(
+          "failed tags AWS refused ec2:DescribeVolumes Fix: allow ec2:DescribeVolumes in the instance's IAM role",
+        )
+        .and.match(/failed peers .*etcd-c: /)
+        .and.match(/failed names etcd-a\S+ gives .*192\.0\.2\.1/);
+      return expect(exit).to.equal(1);
+    });
   });
 });

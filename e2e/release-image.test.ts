@@ -22,7 +22,7 @@ describe('the container image', function () {
 
   before(async () => {
     dir = await mkdtemp(path.join(tmpdir(), 'image-'));
-    archive = await buildImage(IMAGE_BASE, dir);
+    archive = await buildImage(IMAGE_BASE, dir, { gzipLevel: 0 });
     const root = path.join(dir, 'root');
     image = { root, config: await unpackImage(archive, root) };
   });
@@ -83,6 +83,7 @@ describe('the container image', function () {
 
       for (const args of member.setUp) await ctl(args);
       daemon = startProgram(...inImage(image, mounts, kopsLaunchCommands(member.flags)[launch]));
+      await daemon.formed();
       const status = JSON.parse(await until('a healthy cluster', () => ctl(member.status)));
       expect(status.health).to.equal('healthy');
       expect(await daemon.stop(), daemon.output()).to.equal(0);

@@ -18,7 +18,7 @@ describe('the release tarball', function () {
 
   before(async () => {
     dir = await mkdtemp(path.join(tmpdir(), 'release-'));
-    tarball = await buildRelease(dir);
+    tarball = await buildRelease(dir, { gzipLevel: 0 });
     await mkdir(path.join(dir, 'with a space'));
     await run('tar', ['-xzf', tarball, '-C', path.join(dir, 'with a space')]);
     home = path.join(dir, 'with a space', RELEASE_NAME);
@@ -61,6 +61,7 @@ describe('the release tarball', function () {
     for (const folder of member.folders) await mkdir(path.join(dir, folder));
     for (const args of member.setUp) await ctl(args);
     daemon = startProgram('etcd-manager', member.flags, { env, cwd: dir });
+    await daemon.formed();
     const status = JSON.parse(await until('a healthy cluster', () => ctl(member.status)));
     expect(status.members[0], daemon.output()).to.include({ healthy: true, etcdVersion: DEFAULT_ETCD });
     expect(await daemon.stop()).to.equal(0);

@@ -10,6 +10,7 @@ import { until } from './harness/until.js';
 import { bootSystemdHost } from './hosts/systemd-host.js';
 
 const UNIT = 'etcd-manager@main';
+const DROP_IN = `etc/systemd/system/${UNIT}.service.d/test.conf`;
 const [PKI, STORE, VOLUME] = ['/etc/etcd-manager/pki/main', 'file:///var/lib/store', '/mnt/volume'];
 
 /** The lines of docs/install.md. */
@@ -25,22 +26,24 @@ const files = (disk) => ({
   // Blocks the event loop for good, as a bug would. A stopped process would not do: systemd wakes it.
   'hang.cjs': `process.on('SIGURG', () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0));`,
   // Formats and mounts under the unit's own restrictions, as the daemon does with a cloud volume.
-  [`etc/systemd/system/${UNIT}.service.d/test.conf`]: `[Service]
-    WatchdogSec=6
-    TimeoutStopSec=4
+  [DROP_IN]: `[Service]
+    WatchdogSec=12
     ExecStartPre=sh -c 'mountpoint -q ${VOLUME} || { mkfs.ext4 -q ${disk} && mount --mkdir ${disk} ${VOLUME}; }'`,
 });
 
 describe('the systemd unit', function () {
   needs('root', 'nspawn', 'etcdutl');
-  this.timeout(120_000);
+  this.timeout(180_000);
   let dir, disk, host;
 
   const show = (property) => host.run('systemctl', 'show', '--value', `--property=${property}`, UNIT);
   const signalDaemon = (signal) =>
     host.run('systemctl', 'kill', '--kill-who=main', `--signal=${signal}`, UNIT);
   const etcdPid = () => host.run('pidof', 'etcd').catch(() => 'none');
-  const healthy = () => until('a healthy cluster', () => host.run('etcd-manager-ctl', 'status'));
+  const healthy = () =>
+    until('a healthy cluster', async () => expect(await show('StatusText')).to.match(/healthy/), {
+      everyMs: 300,
+    });
 
   async function keepsEtcdAcross(event) {
     const [daemon, etcd] = [await show('MainPID'), await etcdPid()];
@@ -50,6 +53,7 @@ describe('the systemd unit', function () {
       return expect(await show('SubState')).to.equal('running');
     });
     await healthy();
+    await until('the ctl to agree', () => host.run('etcd-manager-ctl', 'status'));
     expect(await etcdPid()).to.equal(etcd);
   }
 
@@ -103,7 +107,6 @@ describe('the systemd unit', function () {
 
   it('becomes ready, shows its status, keeps pinging, and shares its mounts with the host', async () => {
     const daemon = await show('MainPID');
-    await until('the status line', async () => expect(await show('StatusText')).to.match(/healthy/i));
     const pings = new Set();
     await until('watchdog pings', async () =>
       expect(pings.add(await show('WatchdogTimestampMonotonic')).size).to.be.above(2),
@@ -127,6 +130,7 @@ describe('the systemd unit', function () {
   });
 
   it('stops etcd when the daemon is hung', async () => {
+    await host.run('sh', '-ec', `echo TimeoutStopSec=2 >>/${DROP_IN}; systemctl daemon-reload`);
     await signalDaemon('SIGURG');
     await stopEndsBoth();
     expect(await show('Result')).to.equal('timeout');

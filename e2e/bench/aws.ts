@@ -7,6 +7,7 @@ import { untilOrExplain } from '../../test/aws-bed/programs.js';
 
 const SERVING_TARGET_MS = 3000;
 const MEMORY_TARGET_MB = 110;
+const CALLS_A_MINUTE_TARGET = 2;
 const REPLACEMENTS = 5;
 /** Long enough for two polls of discovery. */
 const IDLE_MS = 130_000;
@@ -66,7 +67,9 @@ try {
       `${name}, idle ${role}: ${memoryMb} MB (target ${MEMORY_TARGET_MB}), ${calls} EC2 calls in ${IDLE_MS / 1000} s`,
     );
   }
-  if (Math.max(...timesMs) > SERVING_TARGET_MS || idle.some(({ memoryMb }) => memoryMb > MEMORY_TARGET_MB)) {
+  const mostCalls = (CALLS_A_MINUTE_TARGET * IDLE_MS) / 60_000;
+  const isOver = ({ memoryMb, calls }) => memoryMb > MEMORY_TARGET_MB || calls > mostCalls;
+  if (Math.max(...timesMs) > SERVING_TARGET_MS || idle.some(isOver)) {
     console.log('a target was missed');
     process.exitCode = 1;
   }

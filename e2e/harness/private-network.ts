@@ -5,6 +5,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { hold, onLink, release, Switch } from '../../test/aws-bed/machine.js';
+import { claimSubnet } from '../../test/aws-bed/subnet.js';
 import { PORTS, type TestHost } from './host.js';
 
 const BLACK_HOLE = `
@@ -26,7 +27,7 @@ export class PrivateNetwork {
 
   static async start(family: 'IPv4' | 'IPv6'): Promise<PrivateNetwork> {
     const network = new PrivateNetwork(
-      family === 'IPv4' ? `198.19.${randomInt(256)}.` : `fd${randomInt(10, 99)}:${randomInt(1000, 9999)}::`,
+      family === 'IPv4' ? `${await claimSubnet()}.` : `fd${randomInt(10, 99)}:${randomInt(1000, 9999)}::`,
     );
     network.#switch = await Switch.start(`${network.prefix}1`);
     return network;

@@ -1,7 +1,9 @@
 import { type SpawnOptions, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
+import { expect } from 'chai';
 import { DEFAULT_ETCD } from '../../test/parts/programs.js';
+import { until } from '../harness/until.js';
 
 /** What sets up and starts a cluster of one under a folder, on a loopback address of its own. */
 export function loneMember(dir: string) {
@@ -30,6 +32,8 @@ export function startProgram(program: string, args: string[], options: SpawnOpti
   const exited = once(child, 'exit');
   return {
     output: () => output,
+    /** Costs nothing to wait for, unlike a ctl that is started again and again. */
+    formed: () => until('the cluster to form', () => expect(output).to.contain('the cluster is formed')),
     /** Returns the exit status. */
     async stop(): Promise<number | null> {
       child.kill('SIGTERM');

@@ -16,17 +16,26 @@ const REPRODUCIBLE = [
   '--numeric-owner',
 ];
 
+export interface Packing {
+  /** From 0, which is quickest, to 9. */
+  gzipLevel?: number;
+}
+
 export async function tarFolder(folder: string, tarFile: string): Promise<void> {
   const names = (await readdir(folder)).sort();
   await run('tar', ['-cf', tarFile, ...REPRODUCIBLE, '--mode=a+rX,ug-s', '-C', folder, '--', ...names]);
 }
 
 /** Writes a folder's contents as a gzipped tar, and returns the checksums after and before compression. */
-export function packFolder(folder: string, file: string): Promise<{ sha256: string; tarSha256: string }> {
+export function packFolder(
+  folder: string,
+  file: string,
+  { gzipLevel }: Packing,
+): Promise<{ sha256: string; tarSha256: string }> {
   return inTempDir(async (work) => {
     const tarFile = path.join(work, 'tar');
     await tarFolder(folder, tarFile);
-    const gzip = createGzip({ chunkSize: 1024 * 1024 });
+    const gzip = createGzip({ level: gzipLevel, chunkSize: 1024 * 1024 });
     await pipeline(createReadStream(tarFile, { highWaterMark: 1024 * 1024 }), gzip, createWriteStream(file));
     return { sha256: await sha256Of(file), tarSha256: await sha256Of(tarFile) };
   });

@@ -2,6 +2,7 @@ import { cp, mkdir, symlink } from 'node:fs/promises';
 import path from 'node:path';
 import { RELEASE } from '../../src/runtime/release.js';
 import { CHECKOUT, inTempDir } from '../command.js';
+import type { Packing } from './archive.js';
 import { type ImageConfig, writeImage } from './oci.js';
 import { RELEASE_NAME, stageRelease } from './release-files.js';
 
@@ -38,7 +39,7 @@ export async function stageImageFiles(root: string): Promise<void> {
 }
 
 /** Builds the image over a base from `buildImageBase`, and returns the archive's path. */
-export function buildImage(base: string, outputDir: string): Promise<string> {
+export function buildImage(base: string, outputDir: string, packing: Packing = {}): Promise<string> {
   return inTempDir(async (root) => {
     const archive = path.resolve(outputDir, `${RELEASE_NAME}.oci.tar`);
     await stageImageFiles(root);
@@ -46,6 +47,7 @@ export function buildImage(base: string, outputDir: string): Promise<string> {
     await writeImage(
       { name: 'localhost/etcd-manager', tag: RELEASE, config: CONFIG, layers: [base, root] },
       archive,
+      packing,
     );
     return archive;
   });

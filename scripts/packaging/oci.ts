@@ -2,7 +2,7 @@
 import { mkdir, readFile, rename, stat, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { inTempDir, run } from '../command.js';
-import { packFolder, sha256Of, tarFolder } from './archive.js';
+import { packFolder, type Packing, sha256Of, tarFolder } from './archive.js';
 
 interface Descriptor {
   mediaType: string;
@@ -28,7 +28,11 @@ export interface Image {
 const mediaType = (kind: string): string => `application/vnd.oci.image.${kind}`;
 const blobPath = (layout: string, digest: string): string => path.join(layout, 'blobs', ...digest.split(':'));
 
-export function writeImage({ name, tag, config, layers }: Image, archive: string): Promise<void> {
+export function writeImage(
+  { name, tag, config, layers }: Image,
+  archive: string,
+  packing: Packing,
+): Promise<void> {
   return inTempDir(async (layout) => {
     await mkdir(path.join(layout, 'blobs/sha256'), { recursive: true });
     async function addBlob(kind: string, file: string): Promise<Descriptor> {
@@ -44,7 +48,7 @@ export function writeImage({ name, tag, config, layers }: Image, archive: string
     const packed = await Promise.all(
       layers.map(async (folder, index) => {
         const file = path.join(layout, `layer-${index}`);
-        const { tarSha256 } = await packFolder(folder, file);
+        const { tarSha256 } = await packFolder(folder, file, packing);
         return { diffId: `sha256:${tarSha256}`, blob: await addBlob('layer.v1.tar+gzip', file) };
       }),
     );

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { RELEASE } from '../../src/runtime/release.js';
 import { partPath } from '../../test/parts/programs.js';
 import { CHECKOUT, inTempDir, run } from '../command.js';
-import { packFolder } from './archive.js';
+import { packFolder, type Packing } from './archive.js';
 
 export const RELEASE_NAME = `etcd-manager-${RELEASE}-linux-${process.arch}`;
 
@@ -49,12 +49,12 @@ export async function stageRelease(folder: string): Promise<void> {
 }
 
 /** Writes the tarball, with its checksum beside it as `sha256sum --check` reads it. */
-export function buildRelease(outputDir: string): Promise<string> {
+export function buildRelease(outputDir: string, packing: Packing = {}): Promise<string> {
   return inTempDir(async (work) => {
     const tarball = path.join(outputDir, `${RELEASE_NAME}.tar.gz`);
     await stageRelease(path.join(work, RELEASE_NAME));
     await mkdir(outputDir, { recursive: true });
-    const { sha256 } = await packFolder(work, tarball);
+    const { sha256 } = await packFolder(work, tarball, packing);
     await writeFile(`${tarball}.sha256`, `${sha256}  ${path.basename(tarball)}\n`);
     return tarball;
   });

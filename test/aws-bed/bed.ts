@@ -1,5 +1,4 @@
 // An AWS account for one test: moto behind the strict layer, and instances that can have real disks and networks.
-import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -9,6 +8,7 @@ import { Machine, type Presentation, Switch } from './machine.js';
 import { serveMetadata } from './metadata.js';
 import { askMoto, ec2, field, REGION } from './moto.js';
 import { type NetworkInterface, StrictEc2, type Volume } from './strict-ec2.js';
+import { claimSubnet } from './subnet.js';
 
 export const NAME_TAG = 'k8s.io/etcd/main';
 const CLUSTER_TAGS = { 'k8s.io/role/control-plane': '1', 'kubernetes.io/cluster/test': 'owned' };
@@ -35,10 +35,9 @@ export class AwsBed {
   readonly ec2 = new StrictEc2();
   readonly front = new Front(this.ec2);
   readonly disks = new Map<string, Disk>();
-  /** From the range set aside for benchmarks, so that it shadows no real network. */
-  readonly #prefix = `198.${18 + randomInt(2)}.${randomInt(256)}`;
   readonly #instances = new Map<string, BedInstance>();
   readonly #cleanUps: (() => unknown)[] = [() => rmSync(this.dir, { recursive: true })];
+  #prefix = '198.18.0';
   #hosts = 10;
   #network: Switch | undefined;
   #url = '';
@@ -54,6 +53,7 @@ export class AwsBed {
   }
 
   async #start(machines: boolean): Promise<void> {
+    if (machines) this.#prefix = await claimSubnet();
     const CidrBlock = `${this.#prefix}.0/24`;
     const VpcId = field(await ec2('CreateVpc', { CidrBlock }), 'vpcId');
     this.#subnetId = field(await ec2('CreateSubnet', { VpcId, CidrBlock }), 'subnetId');

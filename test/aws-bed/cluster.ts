@@ -5,7 +5,11 @@ import { connect, createServer } from 'node:net';
 import path from 'node:path';
 import { expect } from 'chai';
 import { CTL, DAEMON, run } from '../../e2e/harness/programs.js';
+import { DaemonClient } from '../../src/ctl/daemon-client.js';
 import { EtcdClient } from '../../src/etcd/client.js';
+import { operatorCredentials } from '../../src/pki/operator-credentials.js';
+import { ANY_DAEMON_NAME } from '../../src/pki/roles.js';
+import { toJson } from '../../src/runtime/json.js';
 import { startMinio } from '../parts/minio.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../parts/programs.js';
 import { AwsBed, type BedInstance, SELECTOR } from './bed.js';
@@ -87,13 +91,16 @@ export class AwsCluster {
     return { exit, ...said };
   }
 
-  async statusWhen(instance: BedInstance, what: string, holds: (status) => boolean) {
+  /** Asks from this process, since starting the ctl for each poll would cost more than the cluster does. */
+  async statusWhen({ address }: BedInstance, what: string, holds: (status) => boolean) {
+    const tls = { ...(await operatorCredentials(`${this.bed.dir}/pki`)), serverName: ANY_DAEMON_NAME };
     let last;
     const probe = async () => {
-      last = await this.ctl(instance, 'status', '-o', 'json');
-      return last.stdout && holds(JSON.parse(last.stdout)) && JSON.parse(last.stdout);
+      const daemon = new DaemonClient(`${address}:3996`, tls);
+      last = await daemon.status().finally(() => daemon.close());
+      return holds(last) && last;
     };
-    return untilOrExplain(what, probe, () => `${last.stdout}${last.stderr}\n${this.log}`, 150);
+    return untilOrExplain(what, probe, () => `${toJson(last ?? {}, 1)}\n${this.log}`, 400);
   }
 
   etcd(address: string): EtcdClient {

@@ -35,8 +35,8 @@ export function untilOrExplain<T>(
   said: () => string,
   everyMs = 20,
 ) {
-  return until(what, probe, { everyMs, timeoutMs: 50_000 }).catch((cause) => {
-    throw new Error(`${cause.message}\n${said()}`, { cause });
+  return until(what, probe, { everyMs }).catch((cause) => {
+    throw new Error(`${cause.message} (${cause.cause?.message ?? 'no error'})\n${said()}`, { cause });
   });
 }
 

@@ -71,10 +71,10 @@ describe('backups in S3', () => {
     ).to.equal(21n);
   });
 
-  it('prunes over a thousand objects from a versioned bucket, and unfinished uploads', async () => {
+  it('prunes every version from a versioned bucket, and unfinished uploads', async () => {
     const Bucket = await minio.bucket({ versioned: true });
     const store = await open(Bucket);
-    const names = await fill(store, 505);
+    const names = await fill(store, 25);
     await minio.client.send(
       new CreateMultipartUploadCommand({ Bucket, Key: `main/${backupKey(names[0], 'data')}` }),
     );

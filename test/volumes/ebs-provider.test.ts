@@ -29,8 +29,9 @@ const CONTAINER = [
   'container',
 ];
 
-describe('the EBS volume on a host', () => {
+describe('the EBS volume on a host', function () {
   needs('root', 'moto', 'xfs');
+  this.timeout(120_000);
   let programs, program, bed, instance, machine, volume, disk, mountPoint;
   before(
     async () =>

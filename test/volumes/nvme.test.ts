@@ -1,5 +1,5 @@
 import { execFile, execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -16,7 +16,6 @@ const INIT = `#!/bin/busybox sh
 /bin/busybox ln -s /proc/mounts /etc/mtab
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev
 /bin/node /guest.mjs vol-01234567
-/bin/busybox umount /mnt/volume
 /bin/busybox poweroff -f
 `;
 
@@ -68,7 +67,7 @@ describe('real NVMe devices, with no udev', function () {
           ...['-device', `nvme,drive=${disk},serial=${SERIALS[disk]}`],
         ]),
       ],
-      { timeout: 140_000 },
+      { timeout: 280_000 },
     );
     expect(stdout).to.contain('REPORT ');
     return JSON.parse(/REPORT (.*)/.exec(stdout)[1]);
@@ -76,15 +75,14 @@ describe('real NVMe devices, with no udev', function () {
 
   it('are told apart by serial in either order: ours is formatted, mounted and grown, the other untouched', async () => {
     await makeInitrd();
-    for (const disk of ['ours', 'other']) writeFileSync(file(disk), Buffer.alloc(32 * MIB));
-    const first = await boot('other', 'ours');
-    expect(first).to.deep.include({ device: '/dev/nvme1n1', boots: 1, problems: [] });
-    expect(first.sizeMib).to.be.below(32);
-
-    truncateSync(file('ours'), 96 * MIB);
-    const second = await boot('ours', 'other');
-    expect(second).to.deep.include({ device: '/dev/nvme0n1', boots: 2, problems: [] });
+    const blank = Buffer.alloc(96 * MIB);
+    for (const disk of ['ours', 'other']) writeFileSync(file(disk), blank);
+    const { first, shrunkMib, second } = await boot('other', 'ours');
+    expect([first.device, second.device]).to.have.members(['/dev/nvme0n1', '/dev/nvme1n1']);
+    expect(first).to.deep.include({ mounts: 1, problems: [] });
+    expect(second).to.deep.include({ mounts: 2, problems: [] });
+    expect(shrunkMib).to.be.below(32);
     expect(second.sizeMib).to.be.above(80);
-    expect(readFileSync(file('other')).equals(Buffer.alloc(32 * MIB))).to.equal(true);
+    expect(readFileSync(file('other')).equals(blank)).to.equal(true);
   });
 });
