@@ -1,4 +1,5 @@
-#!/usr/bin/env node
+#!/usr/bin/env -S node --
+// Without that `--`, Node takes our --env-file for its own.
 import { hasCode } from '../runtime/errors.js';
 import { EXIT } from './exit-status.js';
 import { runCtl } from './run.js';

@@ -1,4 +1,5 @@
-#!/usr/bin/env node
+#!/usr/bin/env -S node --
+// Without that `--`, Node takes our --env-file for its own.
 import { fileURLToPath } from 'node:url';
 import { hasCode } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
