@@ -80,6 +80,8 @@ export const reportSchema = z.object({
   incarnation: z.string(),
   wallMs: z.number(),
   urls: memberUrlsSchema,
+  /** Its peer URLs are not those that etcd's member list last had. */
+  moved: z.boolean().optional(),
   disk: diskSchema,
   process: processStateSchema,
   probe: probeSchema,

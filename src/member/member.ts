@@ -126,6 +126,7 @@ export class Member {
       incarnation: this.incarnation,
       wallMs: clock.wallMs(),
       urls: this.#tenant.urls,
+      moved: this.#tenant.hasMoved,
       disk: this.#tenant.disk,
       process: etcd.state(),
       probe,

@@ -48,6 +48,11 @@ export class Tenant {
     return currentUrls(this.options.urls, this.membership, this.options.name);
   }
 
+  get hasMoved(): boolean {
+    const { membership, urls } = this;
+    return membership !== undefined && !sameUrls(urls.peer, storedPeerUrls(membership, this.options.name));
+  }
+
   get disk(): Disk {
     if (!this.#content) return { holds: 'unknown', reason: this.#fault };
     const { diskId, membership, pristine, cloned } = this.#content;

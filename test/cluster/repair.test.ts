@@ -46,6 +46,16 @@ describe('repair', () => {
     expect(ordersOf(plan(voters(5).wiped('etcd-d').wiped('etcd-e')))).to.eql(['remove-member → etcd-a']);
   });
 
+  it('says so when every member has moved and none can find another', () => {
+    const lost = ['etcd-a', 'etcd-b', 'etcd-c'].reduce(
+      (story, name) =>
+        story.where(name, (report) => Object.assign(report, { moved: true, probe: { serving: false } })),
+      threeVoters(),
+    );
+    expect(waitOf(plan(lost))).to.match(/old addresses[^]*recover/);
+    expect(waitOf(plan(lost.where('etcd-a', (report) => (report.moved = false))))).to.include('peer port');
+  });
+
   it('only explains when there is no quorum', () => {
     expect(waitOf(plan(threeVoters().wiped('etcd-b').wiped('etcd-c')))).to.match(/quorum is lost[^]*recover/);
     expect(waitOf(plan(threeVoters().wiped('etcd-b').down('etcd-c')))).to.include('bring etcd-c back');

@@ -19,6 +19,14 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
   const mayHoldData = voters.filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
   if (isMajority(voters, mayHoldData)) {
     if (cluster.record.operation?.kind === 'form') return wait(`etcd is starting; ${conditions}`);
+    // Two members find each other as long as one of them is where it was.
+    if (voters.length > 1 && mayHoldData.every((name) => reportOf(cluster, name)?.moved)) {
+      return wait(
+        'etcd has no quorum: every member has moved, and looks for the others at their old addresses',
+        'give one of them its old address back, and the others are followed',
+        `or run ${RECOVER}`,
+      );
+    }
     const down = mayHoldData.filter((name) => reportOf(cluster, name)?.process.phase !== 'running');
     return wait(
       `etcd has no quorum; ${conditions}`,
