@@ -1,0 +1,123 @@
+import { createHash } from 'node:crypto';
+import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import path from 'node:path';
+import { expect } from 'chai';
+import { hasCreatedMarker, readSpec, writeSpec } from '../src/store/control-files.js';
+import { FileStore } from '../src/store/file-store.js';
+import { readRecord } from '../src/store/record-object.js';
+import { etcdVersion, needs } from '../test/parts/needs.js';
+import { useClusters, type TestCluster } from './harness/cluster.js';
+import { until } from './harness/until.js';
+import type { Writer } from './harness/writer.js';
+
+function digestOf(directory: string): string {
+  const hash = createHash('sha256');
+  for (const entry of readdirSync(directory, { recursive: true, withFileTypes: true }))
+    if (entry.isFile()) hash.update(readFileSync(path.join(entry.parentPath, entry.name)));
+  return hash.digest('hex');
+}
+
+for (const series of ['3.4', '3.5']) {
+  describe(`a cluster on etcd ${series} is never replaced by an empty one`, function () {
+    needs(`etcd ${series}`);
+    this.timeout(300_000).bail(true);
+    const create = useClusters({ per: 'suite' });
+    let cluster: TestCluster;
+    let writer: Writer;
+    let clusterId: bigint;
+    const stopAll = () => Promise.all(cluster.hosts.map((host) => host.powerOff()));
+
+    async function expectSameCluster() {
+      await writer.progress();
+      for (const host of cluster.hosts) {
+        expect(await writer.lostOn(host.client())).to.eql([]);
+        expect(await host.client().status()).to.include({ clusterId });
+      }
+    }
+
+    it('when a bucket rule deletes its control files, and only the spec is put back', async () => {
+      cluster = await (await create({ version: etcdVersion(series) })).start();
+      writer = cluster.writer();
+      ({ clusterId } = await cluster.hosts[0].client().status());
+      const spec = await readSpec(cluster.store);
+      const { record } = await readRecord(cluster.store);
+      const control = path.join(cluster.storeDir, 'control');
+      for (const name of readdirSync(control)) rmSync(path.join(control, name), { force: true });
+
+      const { code, stdout } = await cluster.shown();
+      expect(code).to.equal(3);
+      expect(stdout).to.include('control/etcd-cluster-spec is missing');
+      await writeSpec(cluster.store, spec);
+      await cluster.untilHealthy();
+      expect(await hasCreatedMarker(cluster.store)).to.equal(true);
+      expect((await readRecord(cluster.store)).record).to.include({ token: record.token, epoch: 1 });
+      await expectSameCluster();
+    });
+
+    if (series === '3.5')
+      it("when its daemons are given another cluster's store", async () => {
+        const other = new FileStore(path.join(cluster.dir, 'other-store'));
+        mkdirSync(path.join(cluster.dir, 'other-store'));
+        const { record } = await readRecord(cluster.store);
+        const theirs = (await cluster.store.get('control/etcd-manager-record.json')).body
+          .toString()
+          .replaceAll(record.clusterUid, 'another');
+        await other.put('control/etcd-manager-record.json', theirs);
+        await stopAll();
+        for (const host of cluster.hosts) host.flags = [`--backup-store=${other.url}`];
+        for (const host of cluster.hosts) host.start();
+
+        await cluster.until('a refusal', (status) => status.leader && status.health === 'degraded');
+        expect((await cluster.shown()).stdout)
+          .to.include('the record of another cluster')
+          .and.include('no backups are taken');
+        await expectSameCluster();
+        expect((await other.get('control/etcd-manager-record.json')).body.toString()).to.equal(theirs);
+        expect(readdirSync(path.join(cluster.dir, 'other-store'))).to.eql(['control']);
+      });
+
+    it('when two disks are wiped, and those two start first with an empty store', async () => {
+      const [a, b, survivor] = cluster.hosts;
+      await writer.verify();
+      await stopAll();
+      await Promise.all([a.wipe(), b.wipe()]);
+      const mistyped = path.join(cluster.dir, 'mistyped');
+      mkdirSync(mistyped);
+      await writeSpec(new FileStore(mistyped), await readSpec(cluster.store));
+      for (const host of [a, b]) host.flags = [`--backup-store=${mistyped}`];
+      for (const host of [a, b]) host.start();
+
+      await cluster.until(
+        'a leader that waits',
+        ({ leader, waitingFor }) => leader && waitingFor.includes(survivor.name),
+      );
+      expect((await cluster.shown()).code).to.equal(4);
+      expect(await readRecord(new FileStore(mistyped))).to.equal(undefined);
+      expect([a.etcdPid(), b.etcdPid()]).to.eql([undefined, undefined]);
+    });
+
+    it('when they have the right store, and says how to recover', async () => {
+      const [a, b, survivor] = cluster.hosts;
+      await stopAll();
+      const data = path.join(survivor.dataDir, 'data');
+      const before = digestOf(data);
+      for (const host of cluster.hosts) host.flags = [];
+      for (const host of [a, b]) host.start();
+      await cluster.until(
+        'the loss',
+        ({ leader, waitingFor }) => leader && /quorum is lost/.test(waitingFor),
+      );
+      expect(digestOf(data)).to.equal(before);
+
+      survivor.start();
+      await until('its etcd', () => survivor.etcdPid());
+      await cluster.until('the survivor to answer', ({ members }) => members[2].etcdVersion);
+      const { code, stdout } = await cluster.shown();
+      expect(code).to.equal(4);
+      expect(stdout).to.match(/quorum is lost.*etcd-manager-ctl recover/);
+      expect([a.etcdPid(), b.etcdPid()]).to.eql([undefined, undefined]);
+      expect(readdirSync(data)).to.eql([(await readRecord(cluster.store)).record.token]);
+      expect(readdirSync(survivor.dataDir)).not.to.include('data-trashcan');
+    });
+  });
+}
