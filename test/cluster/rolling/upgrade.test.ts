@@ -1,0 +1,239 @@
+import { expect } from 'chai';
+import { plan } from '../../../src/cluster/planner.js';
+import { proposeUpgrade } from '../../../src/cluster/rolling/upgrade-request.js';
+import { proposeCancel } from '../../../src/cluster/rules/cancel.js';
+import { statusOf } from '../../../src/cluster/status.js';
+import { actionOf, ordersOf, voters, waitOf, type Story } from '../story.js';
+import { accept, clusterAt, play, ready, withJob } from './play.js';
+
+const INSTALLED = ['3.3.15', '3.4.23', '3.5.16', '3.5.19', '3.5.30', '3.6.5', '3.6.14', '3.7.1'];
+const on = (version: string, count = 3) => ready(voters(count, { version }).binaries(INSTALLED));
+const versionsOf = (story: Story) => story.daemons.map(({ report }) => report.disk.etcdVersion).join(' ');
+const restartsOf = (steps: string[]) =>
+  steps.flatMap((step) => /^restarting \S+ on etcd (\S+)/.exec(step)?.[1] ?? []);
+/** Just after this member's restart on 3.5.16. */
+const after = (name: string, count = 3) =>
+  play(on('3.4.23', count).wants({ etcdVersion: '3.5.16' }), new RegExp(`^restarting ${name}`)).story;
+
+describe('an upgrade', () => {
+  it('checks, backs up, and restarts the etcd leader last, once it has handed over', () => {
+    const { story, steps } = play(on('3.4.23').wants({ etcdVersion: 'v3.5.16' }));
+    expect(steps).to.deep.equal([
+      'starting the upgrade from etcd 3.4.23 to 3.5.16',
+      'checking that etcd 3.5.16 runs on etcd-a, etcd-b and etcd-c',
+      'taking a backup before the upgrade',
+      'the backup before the upgrade is backup-1',
+      'restarting etcd-b on etcd 3.5.16',
+      'etcd-b serves on etcd 3.5.16',
+      'restarting etcd-c on etcd 3.5.16',
+      'etcd-c serves on etcd 3.5.16',
+      "moving etcd's leadership from etcd-a to etcd-b",
+      'restarting etcd-a on etcd 3.5.16',
+      'etcd-a serves on etcd 3.5.16',
+      'etcd has yet to raise its cluster version to 3.5',
+      'every member runs etcd 3.5.16',
+    ]);
+    expect(story.record.lastOutcome).to.include({ kind: 'upgrade', result: 'done' });
+    expect(plan(story).kind).to.equal('pass');
+  });
+
+  it('goes to 3.7 through the minimum patches, and waits for the cluster version between hops', () => {
+    const { steps } = play(on('3.5.19').wants({ etcdVersion: '3.7.1' }));
+    expect(restartsOf(steps)).to.deep.equal(
+      ['3.5.30', '3.6.14', '3.7.1'].flatMap((each) => [each, each, each]),
+    );
+    expect(steps.join('\n')).to.match(
+      /3\.7\.1 runs on[^]*backup[^]*version to 3\.6\nrestarting \S+ on etcd 3\.7\.1/,
+    );
+  });
+
+  it("takes a binary's own word for its patch", () => {
+    const linked = on('3.5.16').with(({ daemons }) =>
+      daemons.forEach(({ report }) => (report.probe.status.version = '3.5.30')),
+    );
+    expect(proposeUpgrade(linked, '3.6.5').steps.join()).not.to.include('3.5.30');
+  });
+
+  it('is refused with its path where no host has the minimum patch', () => {
+    for (const from of ['3.5.19', '3.4.23']) {
+      const story = on(from).binaries([from, '3.5.19', '3.6.5']);
+      const reason = `etcd 3.5.26 or a later 3.5 is not installed on etcd-a, etcd-b and etcd-c; the path is ${from} → 3.5.26 → 3.6.5`;
+      expect(() => proposeUpgrade(story, '3.6.5')).to.throw(reason);
+      expect(waitOf(plan(story.wants({ etcdVersion: '3.6.5' })))).to.include(reason);
+    }
+  });
+
+  it('names the host that lacks the new binary, or the current one', () => {
+    const story = on('3.4.23').wants({ etcdVersion: '3.5.16' });
+    expect(waitOf(plan(story.binaries(['3.4.23'], 'etcd-c')))).to.include(
+      '3.5.16 is not installed on etcd-c',
+    );
+    expect(waitOf(plan(story.binaries(['3.5.16'], 'etcd-c')))).to.include(
+      '3.4.23 is no longer installed on etcd-c',
+    );
+  });
+
+  it('stops nobody while its backup fails', () => {
+    const { story } = play(on('3.4.23').wants({ etcdVersion: '3.5.16' }), /runs on every host/);
+    const job = { id: `${story.record.upgrade.id}/backup`, message: 'denied', endedMs: story.nowMs };
+    expect(waitOf(plan(withJob(story, 'etcd-a', { ...job, state: 'failed' })))).to.include('failed: denied');
+  });
+
+  it('keeps both survivors running while a member is down, and lists what waits', () => {
+    const stale = on('3.4.23').where('etcd-b', ({ process }) => (process.settingsStale = true));
+    const story = stale.down('etcd-c').wants({ etcdVersion: '3.5.16' });
+    const { pending } = statusOf(story, plan(story), 'etcd-a');
+    expect(waitOf(plan(story))).to.include('etcd-c');
+    expect(pending.map(({ kind }) => kind)).to.deep.equal(['upgrade', 'settings']);
+    for (const { reason } of pending) expect(reason).to.include('no other voter may stop; etcd-c');
+  });
+
+  it('waits for the restarted member to serve and catch up', () => {
+    expect(waitOf(plan(after('etcd-b').failing('etcd-b')))).to.include('etcd-b is restarting on etcd 3.5.16');
+    expect(waitOf(plan(play(after('etcd-b').behind('etcd-b', 5000)).story))).to.include(
+      'etcd-b must catch up',
+    );
+  });
+
+  it('leaves room for repair, and goes on after it', () => {
+    const { story, steps } = play(after('etcd-b').wiped('etcd-c').binaries(INSTALLED), /etcd-c is a voter/);
+    expect(steps).to.include('starting etcd 3.4.23 on etcd-c');
+    expect(versionsOf(play(clusterAt(story.binaries(INSTALLED), 4)).story)).to.equal('3.5.16 3.5.16 3.5.16');
+  });
+
+  it('lets no host be stopped beside it', () => {
+    const story = after('etcd-b');
+    const { members, operation } = statusOf(story, plan(story), 'etcd-a');
+    expect(operation).to.include({ kind: 'upgrade', phase: 'rolling', cancellable: true });
+    for (const { cannotStopReason } of members)
+      expect(cannotStopReason).to.include('may stop another member');
+  });
+
+  it('of a lone member says that it is an outage, and is not taken for lost quorum', () => {
+    expect(proposeUpgrade(on('3.4.23', 1), '3.5.30').warnings[0]).to.include('each restart is an outage');
+    expect(waitOf(plan(after('etcd-a', 1).failing('etcd-a'))))
+      .to.include('is restarting')
+      .and.not.include('recover');
+  });
+
+  it('shows each step in its plan, and has none for the running version', () => {
+    expect(proposeUpgrade(on('3.3.15'), '3.5.30').steps).to.deep.equal([
+      'set the spec to etcd 3.5.30',
+      'check that etcd 3.4.23 and 3.5.30 can run on every host',
+      'take a backup',
+      'restart etcd-b on etcd 3.4.23, and wait until it has caught up',
+      'restart etcd-c on etcd 3.4.23, and wait until it has caught up',
+      "move etcd's leadership away from etcd-a",
+      'restart etcd-a on etcd 3.4.23, and wait until it has caught up',
+      "wait for etcd's cluster version to rise to 3.4",
+      'restart etcd-a, etcd-b and etcd-c on etcd 3.5.30, one at a time and the etcd leader last',
+      "wait for etcd's cluster version to rise to 3.5",
+    ]);
+    expect(proposeUpgrade(on('3.5.30'), 'v3.5.30').action).to.equal(undefined);
+    expect(() => proposeUpgrade(after('etcd-b'), '3.5.30')).to.throw('is under way');
+    for (const version of ['3.5.0', '3.5.2', '3.2.21', '3.5', '../x'])
+      expect(() => proposeUpgrade(on('3.4.23'), version))
+        .to.throw()
+        .with.property('code', 'usage');
+  });
+
+  it('follows a spec that changes under it', () => {
+    const { story, steps } = play(after('etcd-b').wants({ etcdVersion: '3.5.30' }));
+    expect(steps[0]).to.include('the spec now asks for 3.5.30');
+    expect(versionsOf(story)).to.equal('3.5.30 3.5.30 3.5.30');
+  });
+
+  it('is cancelled by rolling back, until the last member has moved', () => {
+    const { story } = play(accept(after('etcd-c'), proposeCancel(after('etcd-c'))));
+    expect(versionsOf(story)).to.equal('3.4.23 3.4.23 3.4.23');
+    expect(story.record.lastOutcome).to.include({
+      id: after('etcd-c').record.upgrade.id,
+      result: 'cancelled',
+    });
+    expect(() => proposeCancel(after('etcd-a'))).to.throw('every member has left etcd 3.4.23');
+  });
+
+  it('that is cancelled in a later hop stays on the one before', () => {
+    const { story } = play(on('3.3.15').wants({ etcdVersion: '3.5.16' }), /^restarting .* 3.5.16/);
+    expect(versionsOf(play(accept(story, proposeCancel(story))).story)).to.equal('3.4.23 3.4.23 3.4.23');
+  });
+});
+
+describe('a member that fails on the new version', () => {
+  it('goes back and holds the roll, until the operator asks again', () => {
+    const { story, steps } = play(after('etcd-c').failing('etcd-c', 'bad flag', 3));
+    expect(steps.at(-1)).to.include('etcd-c failed on etcd 3.5.16 (bad flag), and is back on 3.4.23');
+    expect(story.record.lastOutcome.result).to.equal('failed');
+    expect(versionsOf(story)).to.equal('3.4.23 3.5.16 3.4.23');
+    expect(waitOf(plan(story))).to.include('upgrade 3.5.16` tries again');
+    expect(versionsOf(play(accept(story, proposeUpgrade(story, '3.5.16'))).story)).to.equal(
+      '3.5.16 3.5.16 3.5.16',
+    );
+    expect(versionsOf(play(story.wants({ etcdVersion: '3.4.23' })).story)).to.equal('3.4.23 3.4.23 3.4.23');
+  });
+
+  it('goes back with no quorum, where it is the only one', () => {
+    const { story } = play(after('etcd-a', 1).failing('etcd-a', 'bad flag', 3));
+    expect(versionsOf(story)).to.equal('3.4.23');
+  });
+
+  it('goes back if it runs and never serves, counting from the last start of its daemon', () => {
+    const hung = after('etcd-b')
+      .where('etcd-b', (report) => (report.probe = { serving: false }))
+      .later(180_000);
+    expect(play(hung).steps[0]).to.include('did not serve within 2m');
+    expect(play(hung.where('etcd-b', (report) => (report.incarnation = 'rebooted'))).steps).to.deep.equal([]);
+  });
+
+  it('stays where it is once the cluster version has risen', () => {
+    const { story, steps } = play(clusterAt(after('etcd-a'), 5).failing('etcd-a', 'bad flag', 3));
+    expect(versionsOf(story)).to.equal('3.5.16 3.5.16 3.5.16');
+    expect(steps.at(-1)).to.include('no longer suits 3.4.23');
+    expect(story.record.lastOutcome.advice.join())
+      .to.include('member replace etcd-a')
+      .and.include('backup-1');
+  });
+
+  it('returns to the new version if etcd refuses to go back', () => {
+    const back = play(after('etcd-a', 1).failing('etcd-a', 'bad flag', 3), /^taking etcd-a back/).story;
+    const { story } = play(back.failing('etcd-a', 'cluster cannot be downgraded'));
+    expect(versionsOf(story)).to.equal('3.5.16');
+    expect(story.record.lastOutcome.result).to.equal('failed');
+  });
+
+  it('is not taken back after a restore has replaced its data', () => {
+    const restored = after('etcd-b')
+      .recorded({ token: 'restored', epoch: 2 })
+      .with(({ daemons }) => {
+        for (const { report } of daemons) report.disk.token = 'restored';
+      });
+    expect(play(restored.failing('etcd-b', 'bad flag', 3)).steps).to.deep.equal([]);
+  });
+});
+
+describe('a downgrade', () => {
+  it('rolls within a minor version', () => {
+    const { steps } = play(on('3.5.30').wants({ etcdVersion: '3.5.16' }));
+    expect(restartsOf(steps)).to.deep.equal(['3.5.16', '3.5.16', '3.5.16']);
+  });
+
+  it("from 3.7 to 3.5 uses etcd's API before each hop", () => {
+    const { story, steps } = play(on('3.7.1').wants({ etcdVersion: '3.5.30' }));
+    expect(steps.join('\n')).to.match(
+      /backup-1\n.*prepare its data for 3\.6\n[^]*serves on etcd 3\.6\.14\n.*prepare its data for 3\.5\n/,
+    );
+    expect(versionsOf(story)).to.equal('3.5.30 3.5.30 3.5.30');
+  });
+
+  it("stops nobody before every member's data has been rewritten", () => {
+    const { story } = play(on('3.6.5').wants({ etcdVersion: '3.5.30' }), /prepare its data/);
+    expect(waitOf(plan(clusterAt(story, 5, 6)))).to.include('yet to confirm');
+    expect(ordersOf(plan(clusterAt(story, 5, 5)))).to.deep.equal(['restart → etcd-b']);
+  });
+
+  it('that is cancelled is called off in etcd too', () => {
+    const { story } = play(on('3.6.5').wants({ etcdVersion: '3.5.30' }), /prepare its data/);
+    const cancelled = accept(story, proposeCancel(story)).later(10_000);
+    expect(actionOf(plan(cancelled)).orders[0].order).to.deep.equal({ kind: 'downgrade' });
+  });
+});
