@@ -3,6 +3,7 @@ import { archiveOf } from '../cluster/archive.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Observation } from '../cluster/observation.js';
 import { backupsInUse } from '../cluster/restore/rules.js';
+import type { Report } from '../cluster/report.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { sleep } from '../runtime/clock.js';
@@ -27,6 +28,8 @@ const LEADERLESS_CHECK_MS = 2000;
 export class BackupDutyHolder {
   readonly archivist: Archivist;
   #appointedMs = -Infinity;
+  #leaderlessChecks = 0;
+  #standsIn = false;
   #held: BackupDuty | undefined;
   #shared: BackupFacts | undefined;
 
@@ -50,6 +53,7 @@ export class BackupDutyHolder {
     const check = async (): Promise<void> => {
       while (!signal.aborted) {
         await sleep(this.parts.base.clock, LEADERLESS_CHECK_MS, signal);
+        this.#standsIn = await this.#mustStandIn();
         this.review();
       }
     };
@@ -107,9 +111,33 @@ export class BackupDutyHolder {
       this.#appointedMs = leader.archivist === this.parts.name ? nowMs : -Infinity;
       return leader.archivist === this.parts.name;
     }
-    const { status, serving } = member.lastProbe;
+    const { lastProbe } = member;
     return (
-      nowMs - this.#appointedMs < KEEP_WITHOUT_LEADER_MS || (serving && status?.leaderId === status?.memberId)
+      nowMs - this.#appointedMs < KEEP_WITHOUT_LEADER_MS ||
+      leadsEtcd(lastProbe) ||
+      (this.#standsIn && lastProbe.serving)
     );
   }
+
+  /** etcd outlives its daemon, so the etcd leader may have none. The first by name of those that serve then stands in. */
+  async #mustStandIn(): Promise<boolean> {
+    const { name, node } = this.parts;
+    const { election, member, peers } = node();
+    this.#leaderlessChecks = election.leader() || !member.lastProbe.serving ? 0 : this.#leaderlessChecks + 1;
+    if (this.#leaderlessChecks * LEADERLESS_CHECK_MS < KEEP_WITHOUT_LEADER_MS) return false;
+    const others = peers.names().filter((other) => other !== name);
+    const reports = await Promise.all(
+      others.map((other) =>
+        peers
+          .get(other)
+          .report(undefined)
+          .catch(() => undefined),
+      ),
+    );
+    return !reports.some((other) => other?.probe.serving && (leadsEtcd(other.probe) || other.name < name));
+  }
+}
+
+function leadsEtcd({ serving, status }: Report['probe']): boolean {
+  return serving && status?.leaderId === status?.memberId;
 }

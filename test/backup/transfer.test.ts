@@ -17,6 +17,7 @@ import { DEFAULT_ETCD, partPath } from '../parts/programs.js';
 import {
   altered,
   backupObjects,
+  claiming,
   collect,
   failure,
   KOPS_NAMES,
@@ -48,11 +49,6 @@ describe('taking, fetching and uploading backups', () => {
       file: bench.file('given'),
       ...more,
     });
-  };
-  const claiming = (sizeBytes) => {
-    const head = Buffer.from(snapshot.subarray(0, 8192));
-    head.writeBigUInt64LE(BigInt(sizeBytes / head.readUInt32LE(24)), 56);
-    return head;
   };
 
   it("stores what gunzip and etcdutl read, with kOps' meta and our sidecar", async () => {
@@ -166,7 +162,7 @@ describe('taking, fetching and uploading backups', () => {
   it('refuses from its first bytes a backup far past the quota or the free space', async () => {
     const [name] = KOPS_NAMES;
     plant(bench.file('store'), backupObjects(name), {
-      [backupKey(name, 'data')]: gzipSync(claiming(2 ** 50)),
+      [backupKey(name, 'data')]: gzipSync(claiming(snapshot, 2 ** 50)),
     });
     await failure(fetch(name), 'refused', /unpacks to 1 PiB, far past the quota of 2 GiB/);
     await failure(
@@ -200,7 +196,7 @@ describe('taking, fetching and uploading backups', () => {
       await failure(upload(bytes), 'damaged', /given is not an etcd snapshot/);
     }
     await failure(upload(Buffer.concat([gzipSync(snapshot), ...bomb])), 'damaged', /goes on past/);
-    await failure(upload(gzipSync(claiming(2 ** 40))), 'refused', /far past the quota/);
+    await failure(upload(gzipSync(claiming(snapshot, 2 ** 40))), 'refused', /far past the quota/);
     await failure(upload(snapshot.subarray(0, -32)), 'damaged', /ends after/);
     await failure(upload('', { file: bench.file('absent') }), 'not-found', /cannot read/);
     await failure(upload('', { file: bench.root }), 'usage', /not a regular file/);

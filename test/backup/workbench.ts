@@ -90,6 +90,13 @@ export function plant(root, ...groups) {
   }
 }
 
+/** The start of a snapshot, altered to say that the whole has this size. */
+export function claiming(snapshot, sizeBytes) {
+  const head = Buffer.from(snapshot.subarray(0, 8192));
+  head.writeBigUInt64LE(BigInt(sizeBytes / head.readUInt32LE(24)), 56);
+  return head;
+}
+
 /** The store with some of its calls replaced. */
 export function altered(store, calls) {
   return new Proxy(store, {

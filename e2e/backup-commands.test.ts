@@ -1,0 +1,189 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { expect } from 'chai';
+import { BackupServiceService as BACKUP } from '../src/generated/etcdmanager/v1/backup.js';
+import { issueClientCertificate } from '../src/pki/client-certificate.js';
+import { claiming, collect, failure, numbered, putMany } from '../test/backup/workbench.js';
+import { ETCD_BIN_DIR } from '../test/parts/programs.js';
+import { useClusters, type TestCluster } from './harness/cluster.js';
+import { ctlJson, Keyspace } from './harness/keyspace.js';
+import { CTL, run } from './harness/programs.js';
+
+describe('the backup commands', function () {
+  this.timeout(300_000);
+  const create = useClusters({ per: 'suite' });
+  let cluster: TestCluster;
+  let keys: Keyspace;
+  let backup;
+  let lease: string;
+  let deleted: bigint;
+  const file = (name) => path.join(cluster.dir, name);
+  /** Through a daemon that has to pass calls on, and with no way to the store. */
+  const remotely = async (...args) => {
+    const { archivist } = (await cluster.until('the duty', ({ backups }) => backups)).backups;
+    const { endpoint } = cluster.hosts.find(({ name }) => name !== archivist);
+    return run(CTL, [`--endpoint=${endpoint}`, `--pki-dir=${cluster.pkiDir}`, ...args]);
+  };
+
+  it('takes a backup and proves it with the journal, and status says so', async () => {
+    cluster = await (
+      await create({ flags: ['--journal-interval=200ms', '--quota-backend-bytes=32MiB'] })
+    ).start();
+    keys = new Keyspace(cluster);
+    lease = await keys.grant(3600);
+    await putMany(keys.client, numbered('/bulk/', 600), randomBytes(1500).toString('hex'));
+    await keys.put('/shop/binary', Buffer.from([0, 0xff, 0x1b]));
+    await keys.put('/shop/leased', 'v1', lease);
+    const revision = await keys.put('/shop/settings', 'v1');
+    const created = await remotely('backup', 'create', '-o', 'json');
+    expect(created.code, created.stderr).to.equal(0);
+    backup = JSON.parse(created.stdout);
+    expect(backup).to.include({ reason: 'requested', keyCount: 603, revision: String(revision), epoch: 1 });
+
+    await keys.put('/shop/settings', 'v2');
+    deleted = await keys.deletePrefix('/shop/');
+    await keys.put('/shop/settings', 'v3');
+    const last = await keys.put('/shop/new', 'v1');
+    const verified = await remotely('backup', 'verify');
+    expect(verified.stdout, verified.stderr).to.equal(
+      `backup ${backup.name} restores: 603 keys at revision ${revision}\n` +
+        `with the journal, it matches the cluster at revision ${last}\n`,
+    );
+    await cluster.until(
+      'a journal with no lag',
+      ({ journal }) => journal?.lagRevisions === 0n && !journal.lagSeconds,
+    );
+    const { stdout } = await cluster.shown();
+    expect(stdout)
+      .to.include(`Backup ${backup.name}, taken`)
+      .and.include(`Proven ${backup.name}, by a drill`);
+    expect(stdout).to.match(
+      new RegExp(`Restorable \\S+Z to \\S+Z, revisions \\d+ to ${last} Journal up to date`),
+    );
+    const listed = await remotely('backup', 'list');
+    expect(listed.stdout).to.match(new RegExp(`${backup.name} .* 603 +${revision} +proven +requested`));
+    expect(listed.stdout.replace(/\s+/g, ' ')).to.include(`to ${last}, epoch 1`);
+  });
+
+  it('finds the revision that deleted a key, and looks at the moment before', async () => {
+    const log = await remotely('backup', 'log', '/shop/leased');
+    expect(log.stdout).to.match(new RegExp(`put +/shop/leased\n${deleted} +\\S+ +delete +/shop/leased\n$`));
+    expect(log.stderr).to.include(`revision ${deleted - 1n} is the last that has it`);
+    expect((await remotely('backup', 'get', String(deleted - 1n), '/shop/settings')).stdout).to.equal('v2');
+    const missing = await remotely('backup', 'get', 'latest', '/shop/leased');
+    expect(missing).to.include({ code: 1, stdout: '' });
+    expect(missing.stderr).to.include('has no key "/shop/leased"');
+    expect((await remotely('backup', 'diff', backup.name, 'live')).stdout).to.equal(
+      'removed  /shop/binary\nremoved  /shop/leased\nadded    /shop/new\nchanged  /shop/settings\n',
+    );
+  });
+
+  it('downloads a snapshot and uploads it again', async () => {
+    const stored = readFileSync(path.join(cluster.storeDir, backup.name, 'etcd.backup.gz'));
+    expect((await remotely('backup', 'download', 'latest', file('a.db'))).stdout).to.include(backup.name);
+    expect(readFileSync(file('a.db')).equals(gunzipSync(stored))).to.be.true;
+    const uploaded = await remotely('backup', 'upload', file('a.db'), '-o', 'json');
+    const { name, ...facts } = JSON.parse(uploaded.stdout);
+    expect(facts).to.include({ reason: 'uploaded', revision: backup.revision, keyCount: null });
+    expect(uploaded.stderr).to.match(/[\d.]+ MB of [\d.]+ MB/);
+    expect(
+      gunzipSync(readFileSync(path.join(cluster.storeDir, name, 'etcd.backup.gz'))).equals(
+        gunzipSync(stored),
+      ),
+    ).to.be.true;
+  });
+
+  it('refuses a bad name, what is no snapshot, and what unpacks far past the quota', async () => {
+    const before = readdirSync(cluster.storeDir);
+    const bomb = Array(2048).fill(gzipSync(Buffer.alloc(1 << 24)));
+    writeFileSync(file('zeros.gz'), Buffer.concat(bomb));
+    writeFileSync(
+      file('huge.gz'),
+      Buffer.concat([gzipSync(claiming(readFileSync(file('a.db')), 2 ** 30)), ...bomb]),
+    );
+    for (const [args, code, message] of [
+      [['download', '../x', file('b.db')], 2, '"../x" is not a backup name'],
+      [['upload', file('zeros.gz')], 1, 'zeros.gz is not an etcd snapshot'],
+      [['upload', file('huge.gz')], 1, 'unpacks to 1 GiB, far past the quota of 32 MiB'],
+    ]) {
+      const ran = await remotely('backup', ...args);
+      expect(ran.stderr).to.include(message);
+      expect(ran.code).to.equal(code);
+    }
+    const channel = cluster.hosts[0].channel();
+    cluster.onClose(() => channel.close());
+    await failure(
+      collect(channel.stream(BACKUP.downloadBackup, { name: '../x' })),
+      'usage',
+      /not a backup name/,
+    );
+    expect(readdirSync(cluster.storeDir)).to.deep.equal(before);
+    expect(existsSync(file('b.db'))).to.be.false;
+  });
+
+  it("refuses every call of a viewer's", async () => {
+    const viewer = {
+      pkiDir: cluster.pkiDir,
+      role: 'viewer',
+      commonName: 'dashboard',
+      validityMs: 86_400_000,
+    };
+    const channel = cluster.hosts[0].channel(await issueClientCertificate(viewer));
+    cluster.onClose(() => channel.close());
+    expect(Object.keys(BACKUP)).to.have.length.above(8);
+    for (const method of Object.values(BACKUP)) {
+      const request = method.requestDeserialize(Buffer.alloc(0));
+      const called = method.responseStream
+        ? collect(channel.stream(method, request))
+        : method.requestStream
+          ? channel.send(method, [request], { timeoutMs: 60_000 })
+          : channel.call(method, request, { timeoutMs: 60_000 });
+      await failure(called, 'denied', /can only read the status/);
+    }
+  });
+
+  it("goes on when the daemons have no leader but etcd has, also with no daemon beside etcd's leader", async () => {
+    const { leaderId } = await keys.client.status();
+    const ids = await Promise.all(cluster.hosts.map(async (host) => (await host.client().status()).memberId));
+    const survivor = cluster.hosts[ids.findIndex((id) => id !== leaderId)];
+    await Promise.all(cluster.hosts.filter((host) => host !== survivor).map((host) => host.stop('SIGKILL')));
+    await cluster.until(
+      'no leader',
+      ({ leader, backups }) => !leader && backups?.archivist === survivor.name,
+    );
+    const revision = await keys.put('/leaderless');
+    await keys.untilJournalled(revision);
+    expect(await ctlJson(cluster, 'backup', 'create')).to.include({ revision: String(revision) });
+  });
+
+  it('works through the store with the cluster down', async () => {
+    await Promise.all(cluster.hosts.map((host) => host.powerOff()));
+    const here = [`--etcd-bin-dir=${ETCD_BIN_DIR}`, `--work-dir=${file('work')}`];
+    const { events } = await ctlJson(cluster, 'backup', 'log', '--prefix=/shop/', '--deletes', '--limit=2');
+    expect(events.map(({ key, revision }) => `${key} ${revision}`)).to.deep.equal([
+      `/shop/leased ${deleted}`,
+      `/shop/settings ${deleted}`,
+    ]);
+    const found = await ctlJson(cluster, 'backup', 'get', `${backup.name}/`, '/shop/binary', ...here);
+    expect([...Buffer.from(found.value, 'base64')]).to.deep.equal([0, 0xff, 0x1b]);
+    const changes = await ctlJson(
+      cluster,
+      'backup',
+      'diff',
+      backup.name,
+      String(deleted),
+      '--prefix=/shop/s',
+      ...here,
+    );
+    expect(changes.keys).to.deep.equal([{ change: 'removed', key: '/shop/settings' }]);
+
+    await ctlJson(cluster, 'backup', 'download', backup.name, file('c.db.gz'));
+    const { name } = await ctlJson(cluster, 'backup', 'upload', file('c.db.gz'));
+    expect(await ctlJson(cluster, 'backup', 'verify', ...here)).to.include({ name, keyCount: 603 });
+    expect((await ctlJson(cluster, 'backup', 'list')).backups.at(-1)).to.include({ name, state: 'proven' });
+    expect(readdirSync(file('work'))).to.deep.equal([]);
+    expect((await cluster.ctl('backup', 'create')).code).to.equal(4);
+  });
+});
