@@ -19,10 +19,10 @@ export class Stewardship {
     const { world } = this;
     const { disk } = host;
     const { data } = disk;
-    const startedMs = world.scheduler.nowMs;
+    const { upsets } = world;
     if (!data || disk.cloned || host.diskFails) return;
     const check = () => {
-      const isUndisturbed = world.upsetMs <= startedMs && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
+      const isUndisturbed = world.upsets === upsets && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
       if (isUndisturbed && disk.data === data && !daemon.etcd.wasRun)
         world.fail('rule 1', `${host.name} has data and has not started etcd`);
     };
