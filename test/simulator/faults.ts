@@ -4,6 +4,7 @@ import { RECORD_KEY } from '../../src/store/record-object.js';
 import type { Host } from './host.js';
 import type { Cut } from './seams/network.js';
 import { Disk } from './seams/volume.js';
+import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
 
 /** What a fault has to work with. */
@@ -143,6 +144,10 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     host.diskFails = true;
     if (world.chance.odds(0.5)) host.killEtcd('input/output error');
     mend(() => (host.diskFails = false));
+  },
+  'every version of etcd but its own fails to start'({ host, mend }) {
+    host.failingVersions = VERSIONS.filter((version) => version !== host.disk.membership?.etcdVersion);
+    mend(() => (host.failingVersions = []));
   },
   'the store fails'({ world: { chance, hosts }, host, mend }) {
     const fault = chance.pick(['refuses', 'hangs', 'flaky', 'flaky'] as const);

@@ -33,6 +33,8 @@ export class Host {
   etcd: EtcdProcess | undefined;
   /** The edition of etcd's settings that the next daemon reads. */
   settings = 0;
+  /** Their binaries answer `--version`, and exit when started as a member. */
+  failingVersions: string[] = [];
   diskFails = false;
   storeFault: StoreFault | undefined;
   readonly undiscovered = new Set<string>();

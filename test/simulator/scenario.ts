@@ -4,7 +4,7 @@ import { RECORD_KEY } from '../../src/store/record-object.js';
 import { isQuorumLost, unsettled } from './checks/convergence.js';
 import { FAULTS, type Strike } from './faults.js';
 import type { Host } from './host.js';
-import { Operator, REQUESTS } from './operator.js';
+import { REQUESTS } from './requests.js';
 import { World, type Failure } from './world.js';
 
 export interface Outcome {
@@ -21,12 +21,10 @@ const POLL_MS = 500;
 
 /** One run: start the hosts, strike them with faults and requests, heal everything, and see it converge. */
 class Scenario {
-  readonly #operator: Operator;
   readonly #unmended = new Set<() => void>();
   readonly #faults: string[];
 
   constructor(private readonly world: World) {
-    this.#operator = new Operator(world);
     // A few kinds of fault, met several times, go deeper than all kinds met once.
     this.#faults = world.chance.shuffled(Object.keys(FAULTS)).slice(0, world.chance.between(2, 6));
   }
@@ -35,7 +33,7 @@ class Scenario {
     const { world } = this;
     const { scheduler, chance, setting } = world;
     world.trace('setting', JSON.stringify(setting));
-    this.#operator.configure();
+    world.operator.configure(setting.spec);
     for (const host of world.hosts) scheduler.after(chance.between(0, 300), () => host.start());
     const visit = () => {
       world.ledger.visit();
@@ -52,7 +50,7 @@ class Scenario {
   async #round(): Promise<void> {
     const { world } = this;
     const { chance, scheduler } = world;
-    if (chance.odds(0.5)) this.#request(chance.pick(Object.keys(REQUESTS)));
+    if (chance.odds(0.7)) this.#request(chance.pick(Object.keys(REQUESTS)));
     else this.#strike(chance.odds(0.5) ? 'the disk is replaced by a blank one' : chance.pick(this.#faults));
     for (let faults = chance.between(1, 4); faults > 0; faults -= 1) {
       const name = chance.pick(this.#faults);
@@ -64,6 +62,7 @@ class Scenario {
         world.traps.push({ effectsLeft: chance.spread(1, 60) - 1, spring });
       } else this.#strike(name);
       await scheduler.sleep(chance.spread(100, 5000));
+      if (chance.odds(0.08)) this.#request('cancels');
     }
   }
 
@@ -78,7 +77,7 @@ class Scenario {
 
   #request(name: string): void {
     this.world.trace('OPERATOR', name);
-    REQUESTS[name](this.#operator, this.#aim(name));
+    REQUESTS[name](this.#aim(name));
   }
 
   #aim(name: string, target?: Host): Strike {
@@ -116,7 +115,6 @@ class Scenario {
     world.trace('HEALED', 'no more faults');
     world.traps = [];
     for (const mend of [...this.#unmended]) mend();
-    this.#operator.replaceMissingSpec();
   }
 
   async #converge(): Promise<void> {
@@ -124,8 +122,9 @@ class Scenario {
     const { scheduler } = world;
     const healedMs = scheduler.nowMs;
     for (let lostForMs = 0; ;) {
+      world.operator.attend();
       await scheduler.sleep(POLL_MS);
-      const problem = unsettled(world, this.#operator.spec);
+      const problem = unsettled(world);
       if (!problem) break;
       lostForMs = world.leadership.hasStored && isQuorumLost(world) ? lostForMs + POLL_MS : 0;
       if (lostForMs > 8000) return void world.seen.add('end: quorum is lost');

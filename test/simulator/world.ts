@@ -10,6 +10,7 @@ import { Boot } from './etcd/boot.js';
 import type { Entry } from './etcd/data.js';
 import { Raft } from './etcd/raft.js';
 import { Host, type Daemon } from './host.js';
+import { Operator } from './operator.js';
 import { Scheduler } from './scheduler.js';
 import { START_OF_TIME_MS } from './seams/life.js';
 import { Network } from './seams/network.js';
@@ -41,6 +42,7 @@ export class World {
   readonly ledger = new Ledger(this);
   readonly leadership = new Leadership(this);
   readonly stewardship = new Stewardship(this);
+  readonly operator = new Operator(this);
   /** What happened at least once, to show what the seeds cover. */
   readonly seen = new Set<string>();
   readonly traces: boolean;
@@ -64,6 +66,7 @@ export class World {
       chance: this.chance,
       carries: (a, b) => this.network.carriesEtcd(a as Host, b as Host),
       trace: (who, text) => this.trace(who, text),
+      onDefragment: (process) => this.stewardship.defragmenting(process),
       onReconfigure: (leader, next, via) => via && this.stewardship.reconfiguring(leader, next, via),
     });
     this.boot = new Boot(this.raft);

@@ -1,12 +1,13 @@
+import { valueOf } from '../../../src/cluster/known.js';
 import { quorumOf } from '../../../src/cluster/quorum.js';
 import { voterNames } from '../../../src/cluster/record.js';
-import { bareVersion, type ClusterSpec } from '../../../src/cluster/spec.js';
+import { bareVersion } from '../../../src/cluster/spec.js';
 import { CREATED_MARKER_KEY } from '../../../src/store/control-files.js';
 import { votersOf } from '../etcd/data.js';
 import type { World } from '../world.js';
 
 /** What keeps the cluster from being as the spec asks, with nothing left to do. Undefined if nothing does. */
-export function unsettled(world: World, spec: ClusterSpec): string | undefined {
+export function unsettled(world: World): string | undefined {
   const { raft, lastPass, bucket } = world;
   const record = world.leadership.stored;
   if (!lastPass) return 'no daemon has led';
@@ -14,12 +15,21 @@ export function unsettled(world: World, spec: ClusterSpec): string | undefined {
   if (lastPass.host.daemon?.node.election.leadingTerm() === undefined) return 'no daemon leads';
   if (!record || !bucket.objects.has(CREATED_MARKER_KEY)) return 'the store lacks the record or the marker';
   if (record.operation) return `the operation ${record.operation.kind} still runs`;
+  const { spec } = record;
+  if (
+    JSON.stringify(valueOf(lastPass.cluster.store.spec)) !== JSON.stringify(spec) ||
+    lastPass.atMs < world.operator.actedMs
+  )
+    return 'the leader has not seen the last request';
   const serving = raft.processes.filter((process) => raft.serves(process) && !process.launch.quarantined);
   const names = serving.map(({ site }) => site.name).sort();
-  if (serving.length < spec.memberCount) return `only ${names.join(', ')} serve`;
+  if (serving.length !== spec.memberCount) return `${names.join(', ')} serve`;
   if (serving.length !== raft.processes.length) return 'an etcd runs that does not serve';
   if (serving[0].data.head.members.length !== serving.length)
     return 'etcd lists a member that does not serve';
+  const { minor, downgradeTo, alarms } = serving[0].data.head;
+  if (minor !== serving[0].minor || downgradeTo) return `etcd's cluster version is 3.${minor}`;
+  if (alarms.length > 0) return 'an alarm stands';
   if (voterNames(record).join() !== names.join()) return `the record's voters are ${voterNames(record)}`;
   for (const { name, disk, etcd, settings, urls } of world.hosts) {
     if (disk.record?.nonce !== record.nonce) return `${name} lacks the newest record`;

@@ -24,6 +24,7 @@ export class Leadership {
   /** Until then a daemon may have forgotten its vote, or missed the end of its lease. */
   leasesUnsureUntilMs = 0;
   readonly orders = new Map<Host, RunningOrder[]>();
+  readonly lastOrderMs = new Map<Host, number>();
   readonly #lastOfTerm = new Map<number, ClusterRecord[]>();
   readonly #keptBy = new Map<string, string[]>();
   readonly #observedMs = new Map<string, number>();
@@ -41,6 +42,7 @@ export class Leadership {
     this.hasStored = true;
     this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
     if (record.operation) world.seen.add(`operation ${record.operation.kind}`);
+    if (record.lastOutcome) world.seen.add(`outcome ${record.lastOutcome.kind} ${record.lastOutcome.result}`);
   }
 
   recordKept({ name }: Host, { nonce }: ClusterRecord): void {
@@ -81,6 +83,7 @@ export class Leadership {
       const orders = this.orders.get(host);
       this.#checkBacking(fenced);
       orders.push(running);
+      this.lastOrderMs.set(host, scheduler.nowMs);
       try {
         await obey(fenced);
       } catch (error) {

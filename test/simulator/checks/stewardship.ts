@@ -1,5 +1,7 @@
 import { quorumOf } from '../../../src/cluster/quorum.js';
+import { compareVersions } from '../../../src/cluster/rolling/versions.js';
 import { MAX_LAG } from '../../../src/cluster/roster.js';
+import { minorOf } from '../../../src/cluster/spec.js';
 import { votersOf, type Entry } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
 import type { Daemon, Host } from '../host.js';
@@ -12,6 +14,8 @@ const START_LIMIT_MS = 2400;
 /** Safety rules 1, 2 and 5: what the manager may do to members and their data, judged by what is really so. */
 export class Stewardship {
   readonly #removed = new Set<bigint>();
+  readonly #versions = new Map<bigint, string>();
+  #highestMinor = 0;
 
   constructor(private readonly world: World) {}
 
@@ -27,6 +31,30 @@ export class Stewardship {
         world.fail('rule 1', `${host.name} has data and has not started etcd`);
     };
     world.scheduler.after(START_LIMIT_MS, check, daemon.life);
+  }
+
+  /** etcd takes one minor version at a time, and some steps only from a late enough patch. */
+  starting({ name, disk: { data } }: Host, version: string): void {
+    const minor = minorOf(version);
+    const before = this.#versions.get(data.memberId) ?? version;
+    const floor = { 6: '3.5.26', 7: '3.6.11' }[minor];
+    this.#versions.set(data.memberId, version);
+    if (minor > data.head.minor + 1)
+      this.world.fail('upgrade path', `${name} starts ${version} in a cluster of 3.${data.head.minor}`);
+    if (minor <= minorOf(before) || !floor || minor <= this.#highestMinor) return;
+    this.#highestMinor = minor;
+    const old = data.head.members
+      .map(({ id }) => this.#versions.get(id))
+      .find((each) => each && compareVersions(each, floor) < 0);
+    if (old ?? compareVersions(before, floor) < 0)
+      this.world.fail('upgrade path', `${name} starts ${version} while a member is on ${old ?? before}`);
+  }
+
+  defragmenting({ site, data }: EtcdProcess): void {
+    const down = this.#notServing(data.head, data.memberId);
+    const { upsetMs } = this.world;
+    if (down.length > 0 && upsetMs < this.world.leadership.lastOrderMs.get(site as Host))
+      this.world.fail('rule 5', `${site.name} is defragmented while ${down.join(', ')} is down`);
   }
 
   stoppingEtcd(host: Host): void {
@@ -63,10 +91,24 @@ export class Stewardship {
     const isAlive = world.raft.serves(world.raft.processOf(gone.id));
     if (isInformed && after.length - down.length < quorumOf(after.length))
       world.fail('rule 5', `removing ${gone.name} leaves no quorum`);
-    const hasData = world.hosts.some(({ disk }) => disk.data?.memberId === gone.id && !disk.cloned);
-    const isFailedJoin = world.leadership.stored?.operation?.kind === 'join' || !gone.name;
-    if (hasData && !isFailedJoin && world.setting.graceMs === LONG_GRACE_MS)
-      world.fail('rule 2', `${gone.name} is removed, though it ${isAlive ? 'serves' : 'has its data'}`);
+    const host = world.hosts.find(({ disk }) => disk.data?.memberId === gone.id && !disk.cloned);
+    const { operation, replacement, resize } = (via.site as Host).disk.record ?? {};
+    // A change that commits late was judged by what stood when it was sent.
+    if (!host || !order || operation?.kind === 'join' || !gone.name) return;
+    if (replacement?.suspect && replacement.memberId === gone.id && !host.disk.data.damage && isAlive)
+      world.fail('rule 2', `${gone.name} is replaced for divergence, though its data is sound`);
+    if (!replacement && !resize && world.setting.graceMs === LONG_GRACE_MS)
+      world.fail('rule 2', `${gone.name} is removed, though it has its data`);
+    const isReachable = world.setting.graceMs === LONG_GRACE_MS && !host.daemon?.life.paused;
+    if (
+      isInformed &&
+      isAlive &&
+      isReachable &&
+      world.network.cuts.length === 0 &&
+      host.daemon &&
+      down.length > 0
+    )
+      world.fail('rule 5', `${gone.name} is removed alive while ${down.join(', ')} is down`);
   }
 
   settingAside(host: Host): void {

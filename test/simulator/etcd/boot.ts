@@ -63,6 +63,10 @@ export class Boot {
     const { scheduler, chance, trace } = this.raft.options;
     const process = new EtcdProcess(site, data, launch);
     if (process.minor < data.head.minor) throw new Error('cluster cannot be downgraded');
+    const differs = (other: EtcdProcess) =>
+      other.answers && other.data.damage !== data.damage && this.raft.linked(process, other);
+    if (process.minor >= 5 && data.head.index > 1 && this.raft.processes.some(differs))
+      throw new Error('found data inconsistency with peers');
     // A starting member skips most of its first election timeout.
     process.patienceMs = chance.between(1000, 1600);
     process.heardMs = scheduler.nowMs - process.patienceMs + chance.between(100, 400);

@@ -1,10 +1,13 @@
 import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../../../src/cluster/etcd-facts.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import type { CallOptions } from '../../../src/etcd/calls.js';
+import type { KvHash } from '../../../src/etcd/client.js';
 import type { MemberClient } from '../../../src/member/local-etcd.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { Life } from '../seams/life.js';
 import type { Boot } from './boot.js';
+import type { Entry } from './data.js';
+import { COMPACTED, FUTURE, hashOf, sizesOf } from './database.js';
 import type { EtcdProcess } from './process.js';
 import type { Raft } from './raft.js';
 import { addition, etcdSays, move, promotion, removal, type Reconfiguration } from './reconfiguration.js';
@@ -26,8 +29,9 @@ export class SimulatedClient implements MemberClient {
 
   status(options?: CallOptions): Promise<EtcdStatus> {
     const process = this.listener();
-    if (!process?.awake || !process.ready) return this.#unanswered(process, options);
+    if (!process?.answers) return this.#unanswered(process, options);
     const { data, applied } = process;
+    const { dbSizeBytes, dbInUseBytes } = sizesOf(process);
     return Promise.resolve({
       clusterId: data.clusterId,
       memberId: data.memberId,
@@ -37,8 +41,8 @@ export class SimulatedClient implements MemberClient {
       revision: BigInt(applied.revision),
       raftIndex: BigInt(data.head.index),
       appliedIndex: BigInt(process.minor > 3 ? applied.index : data.head.index),
-      dbSizeBytes: 1_000_000,
-      dbInUseBytes: 1_000_000,
+      dbSizeBytes,
+      dbInUseBytes: process.minor > 3 ? dbInUseBytes : dbSizeBytes,
       alarms: process.minor > 3 ? applied.alarms : [],
     });
   }
@@ -93,8 +97,64 @@ export class SimulatedClient implements MemberClient {
     return this.#ask(options, (process) => process.applied.alarms);
   }
 
-  async clusterVersion(options?: CallOptions): Promise<string> {
-    return this.#ask(options, (process) => `3.${process.applied.minor}.0`);
+  disarm({ memberId, type }: EtcdAlarm, options?: CallOptions): Promise<void> {
+    const stays = (alarm: EtcdAlarm) => alarm.memberId !== memberId || alarm.type !== type;
+    return this.#propose(
+      'clearing an alarm',
+      { apply: ({ alarms }) => ({ alarms: alarms.filter(stays) }) },
+      options,
+    );
+  }
+
+  compact(revision: bigint, options?: CallOptions): Promise<void> {
+    const apply = (head: Entry) => {
+      if (revision <= head.compacted) throw COMPACTED;
+      if (revision > head.revision) throw FUTURE;
+      this.raft.processes.forEach(sizesOf);
+      return { compacted: Number(revision) };
+    };
+    return this.#propose('compacting', { apply }, options);
+  }
+
+  /** It goes on if the caller dies. */
+  defragment(options?: CallOptions): Promise<void> {
+    const { scheduler, chance, onDefragment } = this.raft.options;
+    return this.life.effect('defragmenting', 5, () =>
+      this.#ask(options, (process) => {
+        const forMs = chance.spread(100, 4000);
+        onDefragment?.(process);
+        process.defragmenting = true;
+        scheduler.after(forMs, () => {
+          process.defragmenting = false;
+          if (process.running) process.data.fileBytes = 0;
+        });
+        return this.life.later(forMs + 1, () => (process.running ? undefined : Promise.reject(REFUSED)));
+      }),
+    );
+  }
+
+  hashKv(revision: bigint, options?: CallOptions): Promise<KvHash> {
+    const forMs = this.raft.options.chance.spread(5, 500);
+    return this.life.later(forMs, () => this.#ask(options, (process) => hashOf(process, revision)));
+  }
+
+  async versions(options?: CallOptions): Promise<{ cluster: string; storage?: string }> {
+    return this.#ask(options, ({ applied, minor }) => {
+      const cluster = `3.${applied.minor}.0`;
+      return { cluster, storage: minor >= 6 ? cluster : undefined };
+    });
+  }
+
+  downgrade(action: 'validate' | 'enable' | 'cancel', version: string, options?: CallOptions): Promise<void> {
+    const apply = ({ minor, downgradeTo }: Entry) => {
+      if (action === 'cancel' && downgradeTo === undefined)
+        throw etcdSays('refused', 'no inflight downgrade job');
+      if (action === 'cancel') return { downgradeTo: undefined };
+      if (downgradeTo !== undefined) throw etcdSays('refused', 'cluster has a downgrade job in progress');
+      if (minorOf(version) !== minor - 1) throw etcdSays('refused', 'invalid downgrade target version');
+      return action === 'enable' ? { downgradeTo: minor - 1 } : undefined;
+    };
+    return this.#propose('telling etcd of a downgrade', { apply }, options);
   }
 
   async versions(options?: CallOptions): Promise<{ cluster: string }> {
@@ -112,9 +172,13 @@ export class SimulatedClient implements MemberClient {
   }
 
   #reconfigure(what: string, change: Reconfiguration, options?: CallOptions): Promise<void> {
+    return this.#propose(`${what} a member of etcd`, change, options);
+  }
+
+  #propose(what: string, change: Reconfiguration, options?: CallOptions): Promise<void> {
     const { raft } = this;
     const { scheduler, chance } = raft.options;
-    return this.life.effect(`${what} a member of etcd`, chance.between(2, 30), () =>
+    return this.life.effect(what, chance.between(2, 30), () =>
       this.#ask(options, (via) => {
         change.admit?.(via, scheduler.nowMs);
         const commit = (leader: EtcdProcess) => {
@@ -132,7 +196,7 @@ export class SimulatedClient implements MemberClient {
   /** For every call that a learner does not take. */
   #ask<T>(options: CallOptions | undefined, answer: (process: EtcdProcess) => T | Promise<T>) {
     const process = this.listener();
-    if (!process?.awake || !process.ready) return this.#unanswered(process, options);
+    if (!process?.answers) return this.#unanswered(process, options);
     if (process.isLearner) throw LEARNER;
     return answer(process);
   }

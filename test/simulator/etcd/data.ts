@@ -7,6 +7,8 @@ export interface Entry {
   depth: number;
   index: number;
   revision: number;
+  /** -1 if it never was. */
+  compacted: number;
   members: EtcdMember[];
   removed: bigint[];
   /** The 5 of cluster version 3.5. */
@@ -24,6 +26,9 @@ export interface EtcdData {
   term: number;
   /** Its index is 0 for a joiner that has received nothing yet. */
   head: Entry;
+  fileBytes?: number;
+  /** Set once its keys have silently come to differ from the others'. */
+  damage?: number;
 }
 
 export function firstEntry(members: EtcdMember[], minor: number): Entry {
@@ -32,6 +37,7 @@ export function firstEntry(members: EtcdMember[], minor: number): Entry {
     depth: 0,
     index: 1,
     revision: 1,
+    compacted: -1,
     members,
     removed: [],
     minor,

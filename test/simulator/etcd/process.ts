@@ -18,6 +18,7 @@ export interface Launch {
 export class EtcdProcess {
   running = true;
   frozen = false;
+  defragmenting = false;
   /** It answers clients. */
   ready = false;
   leader: EtcdProcess | undefined;
@@ -43,6 +44,10 @@ export class EtcdProcess {
 
   get awake(): boolean {
     return this.running && !this.frozen;
+  }
+
+  get answers(): boolean {
+    return this.awake && this.ready && !this.defragmenting;
   }
 
   get applied(): Entry {

@@ -14,6 +14,7 @@ export interface RaftOptions {
   chance: Chance;
   carries: (a: Site, b: Site) => boolean;
   trace: (who: string, text: string) => void;
+  onDefragment?: (process: EtcdProcess) => void;
   /** Called before an entry that changes the members is committed. */
   onReconfigure?: (leader: EtcdProcess, next: Entry, via: EtcdProcess | undefined) => void;
 }
@@ -62,7 +63,7 @@ export class Raft {
 
   /** Whether a linearizable read would work. */
   serves(process: EtcdProcess | undefined): boolean {
-    return Boolean(process?.ready && !process.isLearner && process.isCurrent && this.leaderFor(process));
+    return Boolean(process?.answers && !process.isLearner && process.isCurrent && this.leaderFor(process));
   }
 
   follows(process: EtcdProcess, leader: EtcdProcess): boolean {
@@ -80,7 +81,7 @@ export class Raft {
     if (change?.members) this.options.onReconfigure?.(leader, entry, via);
     const followers = this.processes.filter((process) => this.follows(process, leader));
     for (const { data } of followers) data.head = entry;
-    if (change?.members) this.stir();
+    if (change?.members || entry.downgradeTo !== entry.parent.downgradeTo) this.stir();
     return entry;
   }
 
@@ -112,6 +113,7 @@ export class Raft {
       process.noteLinks(linked, scheduler.nowMs);
       if (linked.some(({ data }) => data.head.removed.includes(process.data.memberId)))
         this.exit(process, 'the cluster removed this member');
+      else if (process.minor < process.data.head.minor) this.exit(process, 'cluster cannot be downgraded');
       else if (process.leader === process) this.#lead(process, linked);
       else this.#follow(process, linked);
       if (process.running && !process.ready) this.#publish(process);
@@ -130,11 +132,19 @@ export class Raft {
     }
     if (!hasQuorum) return;
     for (const proposal of leader.takeUncommitted()) proposal(leader);
+    const change = this.#versionChange(leader, linked);
+    // etcd looks at its members' versions only every few seconds.
+    if (change && this.options.chance.odds(0.15)) this.commit(leader, change);
+    if (change) this.stir();
+  }
+
+  #versionChange(leader: EtcdProcess, linked: EtcdProcess[]): Partial<Entry> | undefined {
     const { members, minor, downgradeTo } = leader.data.head;
     const minors = members.map(({ id }) => linked.find(({ data }) => data.memberId === id)?.minor ?? NaN);
     const lowest = Math.min(...minors);
-    if (downgradeTo === undefined && lowest > minor) this.commit(leader, { minor: lowest });
-    if (Math.max(...minors) === downgradeTo) this.commit(leader, { downgradeTo: undefined });
+    if (downgradeTo === undefined) return lowest > minor ? { minor: lowest } : undefined;
+    if (lowest >= downgradeTo && minor > downgradeTo) return { minor: downgradeTo };
+    return Math.max(...minors) === downgradeTo ? { downgradeTo: undefined } : undefined;
   }
 
   #follow(process: EtcdProcess, linked: EtcdProcess[]): void {

@@ -19,7 +19,7 @@ const NOT_STARTED = 're-configuration failed due to not enough started members';
 export const etcdSays = (code: ErrorCode, text: string) => new ManagerError(code, `etcdserver: ${text}`);
 
 const ranges = new Map<string, boolean>();
-function runs({ launch }: EtcdProcess, range: string): boolean {
+export function runs({ launch }: EtcdProcess, range: string): boolean {
   const key = `${launch.version} ${range}`;
   if (!ranges.has(key)) ranges.set(key, semver.satisfies(launch.version, range));
   return ranges.get(key);

@@ -119,6 +119,7 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     const { token, nodes, founding } = this.#membership;
     if (host.diskFails || disk.membership?.token !== token || !(disk.data || disk.entering))
       throw new Error('its data is no longer on the volume');
+    if (host.failingVersions.includes(this.#launch.version)) throw new Error('a setting is not known');
     if (!disk.data) {
       disk.data = world.boot.makeData(host, this.#launch, {
         token,
@@ -133,6 +134,7 @@ export class SimulatedLocalEtcd implements LocalEtcd {
       world.ledger.dataMade(host);
     }
     world.ledger.starting(host);
+    world.stewardship.starting(host, this.#launch.version);
     return world.boot.start(host, disk.data, this.#launch);
   }
 

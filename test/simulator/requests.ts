@@ -1,0 +1,56 @@
+import { proposeReplacement } from '../../src/cluster/rolling/replace.js';
+import { proposeResize } from '../../src/cluster/rolling/resize.js';
+import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
+import { proposeCancel } from '../../src/cluster/rules/cancel.js';
+import { minorOf } from '../../src/cluster/spec.js';
+import { writePause } from '../../src/store/control-files.js';
+import type { Strike } from './faults.js';
+import { VERSIONS } from './setting.js';
+import type { World } from './world.js';
+
+/** Mostly a near one: a long path costs much time and shows little more. */
+function otherVersion({ chance, operator }: World): string {
+  const at = VERSIONS.indexOf(operator.spec.etcdVersion);
+  const reach = chance.odds(0.85) ? 2 : VERSIONS.length;
+  const floor = Math.min(5, Math.max(minorOf(operator.spec.etcdVersion), operator.record?.upgrade ? 5 : 0));
+  const choices = VERSIONS.filter(
+    (version, index) => index !== at && Math.abs(index - at) <= reach && minorOf(version) >= floor,
+  );
+  return chance.pick(choices) ?? operator.spec.etcdVersion;
+}
+
+/** What an operator may do at any time. Each is told in the trace by its name. */
+export const REQUESTS: Record<string, (strike: Strike) => void> = {
+  'pauses repair'({ world, mend }) {
+    void writePause(world.bucket, true);
+    mend(() => void writePause(world.bucket, false));
+  },
+  'writes another member count into the spec'({ world: { operator, chance, hosts, ledger } }) {
+    if (ledger.newest) operator.configure({ memberCount: chance.between(1, hosts.length) });
+  },
+  'writes another version into the spec': ({ world }) =>
+    world.operator.configure({ etcdVersion: otherVersion(world) }),
+  'asks for another version'({ world }) {
+    const version = otherVersion(world);
+    world.operator.ask((cluster) => proposeUpgrade(cluster, version));
+  },
+  'asks for another size'({ world: { operator, chance, hosts } }) {
+    const size = chance.pick([1, 3, 5].filter((each) => each <= hosts.length));
+    operator.ask((cluster) => proposeResize(cluster, size));
+  },
+  'has a member replaced': ({ world, host }) =>
+    world.operator.ask((cluster) => proposeReplacement(cluster, host.name)),
+  cancels: ({ world }) => world.operator.ask(proposeCancel),
+  "changes etcd's settings on every host"({ world }) {
+    world.upset();
+    for (const host of world.hosts) {
+      host.settings += 1;
+      if (!host.daemon) continue;
+      host.killDaemon();
+      host.start();
+    }
+  },
+  'takes a backup'({ host }) {
+    host.daemon?.work.backUp().catch(() => {});
+  },
+};
