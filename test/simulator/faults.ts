@@ -57,7 +57,9 @@ function pauseDaemon({ world, host, forMs }: Strike): void {
 
 function deleteControlFiles({ world }: Strike, keys: string[]): void {
   for (const key of keys) world.bucket.objects.delete(key);
-  if (keys.includes(RECORD_KEY)) world.leadership.stored = undefined;
+  if (!keys.includes(RECORD_KEY)) return;
+  world.leadership.stored = undefined;
+  world.epochs.recordWasDeleted = true;
 }
 
 /** Each is told in the trace by its name, followed by the host that it struck. */
@@ -127,6 +129,16 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     powerCycle(strike);
     strike.host.disk = new Disk(strike.world.chance.token());
   },
+  'the host is destroyed'({ world, host }) {
+    host.powerOff();
+    host.disk = new Disk(world.chance.token());
+    host.destroyed = true;
+  },
+  'most hosts are destroyed'(strike) {
+    const { chance, hosts } = strike.world;
+    for (const host of hosts)
+      if (host !== strike.host && chance.odds(0.8)) FAULTS['the host is destroyed']({ ...strike, host });
+  },
   "etcd's data directory is deleted"({ host }) {
     if (host.disk.entering) return;
     host.killEtcd('its files are gone');
@@ -135,6 +147,7 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
   'the disk is snapshotted, to be replaced by the copy'({ host, mend }) {
     const copy = host.disk.clone();
     mend(() => {
+      if (host.destroyed) return;
       host.powerOff();
       host.disk = copy;
       host.start();

@@ -26,6 +26,8 @@ export interface Daemon {
 /** A machine with its disk, on which the product's own `ClusterNode` runs over simulated seams. */
 export class Host {
   powered = true;
+  /** Gone with its disk, until the operator puts a new host in its place. */
+  destroyed = false;
   disk: Disk;
   urls: MemberUrls;
   daemon: Daemon | undefined;
@@ -55,9 +57,9 @@ export class Host {
     this.urls = { peer: [`${at}:2380`], client: [`${at}:2379`], quarantine: [`${at}:3994`] };
   }
 
-  /** Does nothing if a daemon runs. */
+  /** Does nothing if a daemon runs, or the host is no more. */
   start(): void {
-    if (this.daemon) return;
+    if (this.daemon || this.destroyed) return;
     const { world, name } = this;
     world.trace(name, 'the daemon starts');
     this.powered = true;
@@ -133,6 +135,9 @@ export class Host {
       etcdVersions: VERSIONS,
       certificates: [],
       warnings: [],
+      setAside: this.diskFails
+        ? []
+        : this.disk.trash.map(({ token }) => ({ token, atMs: 0, sizeBytes: 1e6 })),
       backups: hasDuty ? { updatedMs: nowMs, sinceMs: nowMs, pruneErrors: [], ...duty } : undefined,
     };
   }

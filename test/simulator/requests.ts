@@ -1,3 +1,4 @@
+import { proposeRestore } from '../../src/cluster/restore/request.js';
 import { proposeReplacement } from '../../src/cluster/rolling/replace.js';
 import { proposeResize } from '../../src/cluster/rolling/resize.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
@@ -40,6 +41,15 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
   },
   'has a member replaced': ({ world, host }) =>
     world.operator.ask((cluster) => proposeReplacement(cluster, host.name)),
+  'restores a backup': ({ world: { operator, chance } }) => operator.restore(chance.pick(operator.backups)),
+  'queues a restore in the store': ({ world: { operator, chance } }) =>
+    operator.queueRestore(chance.pick(operator.backups)),
+  'restores data that was set aside'({ world: { operator }, host }) {
+    const token = host.disk.trash.at(-1)?.token;
+    if (token)
+      operator.goBack((cluster, lost) => proposeRestore(cluster, { source: { setAside: token }, lost }));
+  },
+  'asks to recover': ({ world }) => world.operator.recover(),
   cancels: ({ world }) => world.operator.ask(proposeCancel),
   "changes etcd's settings on every host"({ world }) {
     world.upset();

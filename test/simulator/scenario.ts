@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CREATED_MARKER_KEY } from '../../src/store/control-files.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';
-import { isQuorumLost, unsettled } from './checks/convergence.js';
+import { unsettled } from './checks/convergence.js';
 import { FAULTS, type Strike } from './faults.js';
 import type { Host } from './host.js';
 import { REQUESTS } from './requests.js';
@@ -41,6 +41,7 @@ class Scenario {
     };
     visit();
     await scheduler.sleep(chance.odds(0.2) ? chance.between(300, 1200) : chance.between(3000, 7000));
+    if (chance.odds(0.8)) REQUESTS['takes a backup'](this.#aim(''));
     for (let rounds = chance.pick([1, 1, 2]); rounds > 0; rounds -= 1) await this.#round();
     this.#heal();
     await this.#converge();
@@ -114,6 +115,7 @@ class Scenario {
     const { world } = this;
     world.trace('HEALED', 'no more faults');
     world.traps = [];
+    world.operator.actedMs = world.scheduler.nowMs;
     for (const mend of [...this.#unmended]) mend();
   }
 
@@ -121,13 +123,12 @@ class Scenario {
     const { world } = this;
     const { scheduler } = world;
     const healedMs = scheduler.nowMs;
-    for (let lostForMs = 0; ;) {
+    for (;;) {
       world.operator.attend();
       await scheduler.sleep(POLL_MS);
       const problem = unsettled(world);
       if (!problem) break;
-      lostForMs = world.leadership.hasStored && isQuorumLost(world) ? lostForMs + POLL_MS : 0;
-      if (lostForMs > 8000) return void world.seen.add('end: quorum is lost');
+      if (world.operator.hasGivenUp) return void world.seen.add('end: no data and no backup are left');
       if (scheduler.nowMs - healedMs > CONVERGENCE_LIMIT_MS) return world.fail('convergence', problem);
     }
     world.ledger.visit();

@@ -31,7 +31,9 @@ export function unsettled(world: World): string | undefined {
   if (minor !== serving[0].minor || downgradeTo) return `etcd's cluster version is 3.${minor}`;
   if (alarms.length > 0) return 'an alarm stands';
   if (voterNames(record).join() !== names.join()) return `the record's voters are ${voterNames(record)}`;
-  for (const { name, disk, etcd, settings, urls } of world.hosts) {
+  for (const { name, disk, etcd, settings, urls, destroyed } of world.hosts) {
+    if (destroyed) continue;
+    if (disk.staged) return `${name} keeps staged data`;
     if (disk.record?.nonce !== record.nonce) return `${name} lacks the newest record`;
     if (!etcd?.running) continue;
     if (etcd.launch.version !== bareVersion(spec.etcdVersion)) return `${name} runs ${etcd.launch.version}`;
@@ -43,8 +45,9 @@ export function unsettled(world: World): string | undefined {
 
 /** Whether so many voters have lost their data, or each other's addresses, that only an operator can help. */
 export function isQuorumLost(world: World): boolean {
-  const holders = world.hosts.filter(({ disk }) => disk.data && !disk.cloned);
-  const { newest } = world.ledger;
+  const token = world.operator.record?.token ?? world.ledger.token;
+  const holders = world.hosts.filter(({ disk }) => disk.data && disk.data.token === token && !disk.cloned);
+  const newest = world.ledger.token === token ? world.ledger.newest : undefined;
   const [freshest] = holders.map(({ disk }) => disk.data).sort((a, b) => b.head.index - a.head.index);
   if (!freshest || (newest && freshest.head.index < newest.index)) return true;
   const voters = votersOf(freshest.head);

@@ -40,6 +40,7 @@ export class Leadership {
       world.fail('rule 4', `${stored.leader} and ${record.leader} both wrote in term ${record.term}`);
     this.stored = record;
     this.hasStored = true;
+    world.epochs.recordStored(record);
     this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
     if (record.operation) world.seen.add(`operation ${record.operation.kind}`);
     if (record.lastOutcome) world.seen.add(`outcome ${record.lastOutcome.kind} ${record.lastOutcome.result}`);

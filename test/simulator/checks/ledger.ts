@@ -6,11 +6,11 @@ import type { World } from '../world.js';
 /** The clients' side: what was acknowledged must be there at every later read, wherever it is made. */
 export class Ledger {
   writes = 0;
+  highestRevision = 0;
   /** The last acknowledged write. Its history holds all the others. */
   newest: Entry | undefined;
   /** The token of the cluster that clients use. */
   token: string | undefined;
-  readonly #pastTokens: string[] = [];
   readonly #memberIds = new Set<bigint>();
   #foundedToken: string | undefined;
 
@@ -30,6 +30,7 @@ export class Ledger {
     if (process.launch.quarantined || !raft.serves(process) || head.alarms.length > 0) return;
     this.#read(process);
     this.newest = raft.commit(process.leader, { index: head.index + count, revision: head.revision + count });
+    this.highestRevision = Math.max(this.highestRevision, this.newest.revision);
     this.writes += 1;
   }
 
@@ -48,13 +49,12 @@ export class Ledger {
     if (disk.cloned) this.world.fail('rule 2', `${name} starts etcd on a copy, which has forgotten writes`);
   }
 
-  #read({ site, data, applied }: EtcdProcess): void {
-    const { world, newest } = this;
-    if (this.#pastTokens.includes(data.token))
-      return world.fail('rule 8', `${site.name} serves ${data.token} after ${this.token} has opened`);
-    if (newest && !holds(applied, newest))
-      return world.fail('rule 6', `${site.name} serves without the write at revision ${newest.revision}`);
-    if (this.token !== undefined && this.token !== data.token) this.#pastTokens.push(this.token);
+  #read(process: EtcdProcess): void {
+    const { world } = this;
+    const { site, data, applied } = process;
+    if (data.token !== this.token && world.epochs.opens(process)) this.newest = applied;
     this.token = data.token;
+    if (this.newest && !holds(applied, this.newest))
+      world.fail('rule 6', `${site.name} serves without the write at revision ${this.newest.revision}`);
   }
 }

@@ -27,7 +27,7 @@ export class Stewardship {
     if (!data || disk.cloned || host.diskFails) return;
     const check = () => {
       const isUndisturbed = world.upsets === upsets && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
-      if (isUndisturbed && disk.data === data && !daemon.etcd.wasRun)
+      if (isUndisturbed && disk.data === data && !daemon.etcd.wasRun && !world.epochs.mayStop(data.token))
         world.fail('rule 1', `${host.name} has data and has not started etcd`);
     };
     world.scheduler.after(START_LIMIT_MS, check, daemon.life);
@@ -61,6 +61,7 @@ export class Stewardship {
     const { world } = this;
     const { etcd } = host;
     if (host.daemon.stopping) return world.upset();
+    if (world.epochs.mayStop(etcd.data.token)) return world.upset();
     if (!world.raft.serves(etcd)) return;
     const [order] = world.leadership.orders.get(host);
     if (!order) return world.fail('rule 5', `${host.name} stops its serving etcd with no order`);
@@ -115,7 +116,7 @@ export class Stewardship {
     const { world } = this;
     const { data, cloned } = host.disk;
     if (host.etcd?.running) return world.fail('rule 2', `${host.name} sets data aside under a running etcd`);
-    if (cloned || this.#removed.has(data.memberId)) return;
+    if (cloned || this.#removed.has(data.memberId) || world.epochs.isRetired(data.token)) return;
     world.fail(
       'rule 2',
       `${host.name} sets aside the data of member ${data.memberId}, which is still listed`,

@@ -14,7 +14,7 @@ export interface Initial {
 /** Starts etcd processes, or throws what etcd would die of. */
 export class Boot {
   readonly #ids = new Map<string, bigint>();
-  readonly #firstEntries = new Map<bigint, Entry>();
+  readonly #firstEntries = new Map<string, Entry>();
 
   constructor(private readonly raft: Raft) {}
 
@@ -25,7 +25,12 @@ export class Boot {
   }
 
   /** The same token and peer URLs give the same member ids and the same cluster id. */
-  found(site: Site, { token, nodes }: Initial, first: (members: EtcdMember[]) => Entry): EtcdData {
+  found(
+    site: Site,
+    { token, nodes }: Initial,
+    first: (members: EtcdMember[]) => Entry,
+    content = '',
+  ): EtcdData {
     const members = nodes.map(({ name, peerUrl }) => ({
       id: this.idOf(`${token} ${peerUrl}`),
       name,
@@ -33,9 +38,10 @@ export class Boot {
       isLearner: false,
     }));
     const clusterId = this.idOf(members.map(({ id }) => id).join('+') + ' cluster');
-    if (!this.#firstEntries.has(clusterId)) this.#firstEntries.set(clusterId, first(members));
+    const key = `${clusterId} ${content}`;
+    if (!this.#firstEntries.has(key)) this.#firstEntries.set(key, first(members));
     const memberId = members.find(({ name }) => name === site.name).id;
-    return { token, clusterId, memberId, term: 0, head: this.#firstEntries.get(clusterId) };
+    return { token, clusterId, memberId, term: 0, head: this.#firstEntries.get(key) };
   }
 
   makeData(site: Site, launch: Launch, initial: Initial): EtcdData {

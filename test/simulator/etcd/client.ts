@@ -157,20 +157,6 @@ export class SimulatedClient implements MemberClient {
     return this.#propose('telling etcd of a downgrade', { apply }, options);
   }
 
-  async versions(options?: CallOptions): Promise<{ cluster: string }> {
-    return { cluster: await this.clusterVersion(options) };
-  }
-
-  downgrade(action: 'validate' | 'enable' | 'cancel', version: string, options?: CallOptions): Promise<void> {
-    const apply: Reconfiguration['apply'] = ({ minor, downgradeTo }) => {
-      if (action === 'cancel') return { downgradeTo: undefined };
-      if (downgradeTo !== undefined) throw etcdSays('refused', 'cluster has a downgrade job in progress');
-      if (minorOf(version) !== minor - 1) throw etcdSays('refused', 'invalid downgrade target version');
-      return action === 'enable' ? { downgradeTo: minor - 1, minor: minor - 1 } : undefined;
-    };
-    return this.#reconfigure('preparing a downgrade through', { apply }, options);
-  }
-
   #reconfigure(what: string, change: Reconfiguration, options?: CallOptions): Promise<void> {
     return this.#propose(`${what} a member of etcd`, change, options);
   }

@@ -1,28 +1,58 @@
 import { backupKey, newBackupName } from '../../../src/backup/names.js';
+import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { DataWork } from '../../../src/member/data-work.js';
+import type { JobControls } from '../../../src/member/jobs.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { ObjectStore } from '../../../src/store/object-store.js';
+import type { Entry } from '../etcd/data.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
 import type { Life } from './life.js';
+import { SimulatedRestore } from './restore-work.js';
 
-/** A snapshot is an entry of the log; the store holds only the object that makes a backup count. */
+/** A snapshot is an entry of the log. The store holds only the object that makes a backup count. */
+export interface Backup {
+  entry: Entry;
+  /** Absent from one that a restore made. */
+  lineage?: Lineage | undefined;
+}
+
+const ABORTED = new ManagerError('unavailable', 'it was cancelled');
+
 export class SimulatedWork implements DataWork {
+  readonly restore: SimulatedRestore;
+
   constructor(
     private readonly world: World,
     private readonly host: Host,
     private readonly life: Life,
     private readonly store: ObjectStore,
-  ) {}
+  ) {
+    this.restore = new SimulatedRestore(world, host, life, store, this);
+  }
 
-  async backUp(): Promise<string> {
-    const { world, host, life } = this;
-    const { etcd } = host;
-    if (!etcd?.awake || !etcd.ready) throw new ManagerError('unavailable', 'etcd gives no snapshot');
-    const name = newBackupName(life.wallMs(), world.chance);
-    world.backups.set(name, { entry: etcd.applied, token: etcd.data.token, version: etcd.launch.version });
-    await life.later(world.chance.spread(50, 1500), () => {});
+  async backUp(_step?: string, controls?: JobControls): Promise<string> {
+    const { etcd, disk } = this.host;
+    if (!etcd?.answers) throw new ManagerError('unavailable', 'etcd gives no snapshot');
+    const { clusterUid, epoch, token } = disk.record ?? {};
+    const lineage = token === etcd.data.token ? { clusterUid, epoch, token } : undefined;
+    return this.storeBackup({ entry: etcd.applied, lineage }, controls);
+  }
+
+  async storeBackup(backup: Backup, controls?: JobControls): Promise<string> {
+    const name = newBackupName(this.life.wallMs(), this.world.chance);
+    this.world.backups.set(name, backup);
+    await this.labour(controls);
     await this.store.put(backupKey(name, 'meta'), '{}');
     return name;
+  }
+
+  /** Takes as long as work on a database might, unless the job is aborted. */
+  labour(controls?: JobControls): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.life.after(this.world.chance.spread(30, 1500), resolve);
+      if (controls?.signal.aborted) reject(ABORTED);
+      controls?.signal.addEventListener('abort', () => reject(ABORTED));
+    });
   }
 }

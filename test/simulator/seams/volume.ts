@@ -14,7 +14,9 @@ export class Disk {
   /** The member's etcd has not written yet. For any other, missing data is lost data. */
   entering = false;
   record: ClusterRecord | undefined;
+  /** Oldest first. */
   trash: EtcdData[] = [];
+  staged: EtcdData | undefined;
   cloned = false;
 
   constructor(public id: string) {}
@@ -22,11 +24,21 @@ export class Disk {
   /** A volume made from a snapshot of this one as it is now. */
   clone(): Disk {
     const data = this.data && { ...this.data };
-    return Object.assign(new Disk(this.id), this, { data, trash: [...this.trash], cloned: true });
+    return Object.assign(new Disk(this.id), this, {
+      data,
+      staged: this.staged && { ...this.staged },
+      trash: [...this.trash],
+      cloned: true,
+    });
   }
 }
 
 const IO_ERROR = new ManagerError('unavailable', 'the volume gives I/O errors');
+
+export function diskOf(host: Host): Disk {
+  if (host.diskFails) throw IO_ERROR;
+  return host.disk;
+}
 
 /** Keeps the promises that the real volume keeps with its files. */
 export class SimulatedVolume implements MemberVolume {
@@ -37,7 +49,7 @@ export class SimulatedVolume implements MemberVolume {
   ) {}
 
   async read(): Promise<VolumeContent> {
-    const disk = this.#disk();
+    const disk = diskOf(this.host);
     const isLost = disk.membership && !disk.data && !disk.entering;
     if (isLost || (disk.cloned && !disk.membership)) {
       await this.#write('taking a new disk id', () => {
@@ -52,6 +64,14 @@ export class SimulatedVolume implements MemberVolume {
 
   enter(membership: Membership): Promise<void> {
     return this.#write('entering', (disk) => Object.assign(disk, { membership, entering: true }));
+  }
+
+  enterStaged(membership: Membership): Promise<void> {
+    return this.#write('entering on the staged data', (disk) => {
+      if (disk.staged?.token !== membership.token) throw new ManagerError('not-found', 'nothing is staged');
+      Object.assign(disk, { membership, data: disk.staged, staged: undefined, entering: false });
+      this.world.ledger.dataMade(this.host);
+    });
   }
 
   update(membership: Membership): Promise<void> {
@@ -69,7 +89,7 @@ export class SimulatedVolume implements MemberVolume {
   }
 
   async readRecord(): Promise<ClusterRecord | undefined> {
-    return this.#disk().record;
+    return diskOf(this.host).record;
   }
 
   writeRecord(record: ClusterRecord): Promise<void> {
@@ -79,12 +99,7 @@ export class SimulatedVolume implements MemberVolume {
     });
   }
 
-  #disk(): Disk {
-    if (this.host.diskFails) throw IO_ERROR;
-    return this.host.disk;
-  }
-
   #write(what: string, change: (disk: Disk) => unknown): Promise<void> {
-    return this.life.effect(what, this.world.chance.between(1, 10), () => void change(this.#disk()));
+    return this.life.effect(what, this.world.chance.between(1, 10), () => void change(diskOf(this.host)));
   }
 }
