@@ -75,15 +75,25 @@ export class ApiServer {
   /** Gives what kubectl printed, and throws if it failed. */
   async kubectl(...args: string[]): Promise<string> {
     const { code, stdout, stderr } = await run(partPath('kubernetes', 'kubectl'), [
-      `--server=https://${this.#address}:${PORT}`,
-      `--certificate-authority=${this.#file('apiserver.crt')}`,
-      `--token=${this.#token}`,
-      `--cache-dir=${this.#file('cache')}`,
+      ...this.#access(),
       '--request-timeout=15s',
       ...args,
     ]);
     if (code !== 0) throw new Error(`kubectl ${args.join(' ')}: ${stderr}`);
     return stdout;
+  }
+
+  /** Starts `kubectl get --watch`, which runs until the server ends it or the cluster closes. */
+  watch(...args: string[]): { printed: string; ended: boolean } {
+    const watch = { printed: '', ended: false };
+    const kubectl = spawn(partPath('kubernetes', 'kubectl'), [...this.#access(), 'get', '--watch', ...args], {
+      env: CLEAN_ENV,
+    });
+    for (const stream of [kubectl.stdout, kubectl.stderr])
+      stream.on('data', (text) => (watch.printed += text));
+    kubectl.on('close', () => (watch.ended = true));
+    this.cluster.onClose(() => kubectl.kill('SIGKILL'));
+    return watch;
   }
 
   /** The names of the default namespace's config maps. */
@@ -102,6 +112,15 @@ export class ApiServer {
     if (running?.exitCode !== null || running.signalCode) return;
     running.kill('SIGKILL');
     await once(running, 'exit');
+  }
+
+  #access(): string[] {
+    return [
+      `--server=https://${this.#address}:${PORT}`,
+      `--certificate-authority=${this.#file('apiserver.crt')}`,
+      `--token=${this.#token}`,
+      `--cache-dir=${this.#file('cache')}`,
+    ];
   }
 
   #file(name: string): string {

@@ -17,7 +17,7 @@ import type { FrontDesk } from './front-desk.js';
 const DUTY_WAIT_MS = 10_000;
 const DUTY_POLL_MS = 250;
 /** These replace the very data that a prefix would be written into. */
-const REPLACING_OPERATIONS = ['restore', 'recover', 'import'];
+const REPLACING_OPERATIONS = ['restore', 'import'];
 
 type Job<Request, Reply> = (request: Request, caller: Caller<NoInfer<Reply>>) => Promise<void>;
 type WithProgress = { progress?: Progress | undefined };
@@ -145,7 +145,7 @@ function workshopOf(desk: FrontDesk): Workshop {
 function refuseDuringReplacement(desk: FrontDesk): void {
   const kind = desk.host().node.member.record?.operation?.kind;
   if (!kind || !REPLACING_OPERATIONS.includes(kind)) return;
-  throw new ManagerError('refused', `the cluster's ${kind} is under way`, {
+  throw new ManagerError('refused', `the ${kind} of the whole cluster is under way`, {
     hint: 'wait for it to end, or end it with `etcd-manager-ctl cancel`',
   });
 }

@@ -1,4 +1,5 @@
 import { describePoint } from '../../cluster/journal-facts.js';
+import { tokenOfSetAside } from '../../cluster/restore/operation.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import type { ResolvedTarget } from '../../generated/etcdmanager/v1/backup.js';
 import { ManagerError } from '../../runtime/errors.js';
@@ -42,6 +43,11 @@ export async function findTarget(
     };
   }
   if (target.kind === 'backup') {
+    if (tokenOfSetAside(target.name) !== undefined) {
+      throw new ManagerError('refused', 'data that is set aside can only be restored whole', {
+        hint: 'name the backup that was taken before that restore; `etcd-manager-ctl backup list` shows it',
+      });
+    }
     const { name } = await describeBackup(store, target.name, { signal });
     return async () => {
       const onProgress = caller.step(`opening backup ${name}`);

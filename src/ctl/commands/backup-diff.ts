@@ -1,7 +1,6 @@
-import { optional } from '../../daemon/settings/option.js';
-import { plainText } from '../../daemon/settings/value-kinds.js';
 import type { DiffSides } from '../../generated/etcdmanager/v1/backup.js';
 import { defineCommand } from '../command.js';
+import { prefixOption } from '../prefix-option.js';
 import { SCRATCH_OPTIONS } from '../scratch-options.js';
 
 const KINDS = ['added', 'removed', 'changed'];
@@ -12,7 +11,7 @@ export const backupDiff = defineCommand({
   summary: 'List the keys that differ between two backups or moments',
   details: 'Each is a backup name, latest, a revision, a time, or live for the running cluster.',
   options: {
-    prefix: optional(plainText('PREFIX'), 'Only the keys that start with this.'),
+    prefix: prefixOption('Only the keys that start with this.'),
     ...SCRATCH_OPTIONS,
   },
   examples: ['backup diff "1h ago" live --prefix /registry/deployments/', 'backup diff 48212 48213'],

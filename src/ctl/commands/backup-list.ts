@@ -1,23 +1,33 @@
 import { defineCommand } from '../command.js';
-import { backupListLines } from '../output/backup-view.js';
+import { backupListLines, setAsideOf, type Restorable } from '../output/backup-view.js';
 
 const LIST_TIMEOUT_MS = 120_000;
 
 export const backupList = defineCommand({
   name: 'backup list',
   summary: 'Show all that can be restored',
-  details: 'The backups, oldest first, and the spans of time that the journal holds.',
+  details:
+    'The backups, oldest first, the spans of time that the journal holds, and the data that members have set aside.',
   examples: ['backup list', 'backup list --backup-store s3://bucket/main'],
   async run(context) {
     const [{ throughDaemonOrStore }, { BackupServiceService: BACKUP }] = await Promise.all([
       import('../backup-access.js'),
       import('../../generated/etcdmanager/v1/backup.js'),
     ]);
-    const list = await throughDaemonOrStore(
+    const list = await throughDaemonOrStore<Restorable>(
       context,
       {},
-      (daemon) => daemon.channel.call(BACKUP.listBackups, {}, { timeoutMs: LIST_TIMEOUT_MS }),
-      async (store) => (await import('../../backup/requests/list.js')).listBackups(store),
+      async (daemon) => {
+        const [stored, { members }] = await Promise.all([
+          daemon.channel.call(BACKUP.listBackups, {}, { timeoutMs: LIST_TIMEOUT_MS }),
+          daemon.status(),
+        ]);
+        return { ...stored, setAside: setAsideOf(members) };
+      },
+      async (store) => {
+        const { listBackups } = await import('../../backup/requests/list.js');
+        return { ...(await listBackups(store)), setAside: undefined };
+      },
     );
     context.output.report(list, backupListLines);
     if (list.backups.length === 0) context.output.note('the store holds no backup');

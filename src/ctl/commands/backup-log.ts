@@ -3,6 +3,7 @@ import { plainText, wholeNumber } from '../../daemon/settings/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { keyLogLines } from '../output/backup-view.js';
+import { prefixOption } from '../prefix-option.js';
 
 export const backupLog = defineCommand({
   name: 'backup log',
@@ -10,7 +11,7 @@ export const backupLog = defineCommand({
   summary: 'Show when keys were written and deleted',
   details: 'It searches the journal, for example to find the revision to restore to.',
   options: {
-    prefix: optional(plainText('PREFIX'), 'Every key that starts with this, in place of KEY.'),
+    prefix: prefixOption('Every key that starts with this, in place of KEY.'),
     deletes: toggle('Leave out the puts.'),
     since: optional(plainText('TIME'), 'Search only from this time, such as "2h ago".'),
     limit: defaulted(wholeNumber(1, 10_000), '100', 'Show the newest so many.'),

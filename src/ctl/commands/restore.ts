@@ -3,6 +3,7 @@ import { commaList, optional } from '../../daemon/settings/option.js';
 import { plainText } from '../../daemon/settings/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
+import { prefixOption } from '../prefix-option.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 
 export const LOST_OPTION = {
@@ -18,16 +19,18 @@ export const restore = defineCommand({
   options: {
     'to-time': optional(plainText('TIME'), 'Such as 2026-03-01T10:15:00Z or "10m ago".'),
     'to-revision': optional(plainText('N'), 'The last revision to keep.'),
+    prefix: prefixOption('Only the keys that start with this, into the running cluster.'),
     ...LOST_OPTION,
     ...CHANGE_OPTIONS,
   },
   examples: [
     'restore 2026-03-01T10:15:00Z-000042',
     'restore --to-time "10m ago" --dry-run',
+    'restore --to-revision 48212 --prefix /registry/configmaps/shop/',
     'restore latest --lost etcd-b,etcd-c',
   ],
   async run(context, options, [name]) {
-    const { 'to-time': time, 'to-revision': revision, lost } = options;
+    const { 'to-time': time, 'to-revision': revision, lost, prefix, yes, 'dry-run': dryRun } = options;
     if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
       throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
         hint: 'etcd-manager-ctl backup list shows the names',
@@ -43,6 +46,16 @@ export const restore = defineCommand({
       toTime: time === undefined ? '' : formatTime(parseTime(time, now)),
       toRevision: revision === undefined ? 0n : parseRevision(revision),
     };
+    if (prefix !== undefined) {
+      if (lost.length > 0) {
+        throw new ManagerError('usage', '--prefix needs a running cluster, and so does not take --lost', {
+          hint: 'leave one of them out',
+        });
+      }
+      const { restorePrefix } = await import('../restore-prefix.js');
+      const from = name ?? (target.toTime || String(target.toRevision));
+      return restorePrefix(context, { target: from, prefix, yes, dryRun });
+    }
     return runChange(context, options, {
       request: (daemon, dryRun) => daemon.change(RestoreServiceService.restore, { ...target, lost, dryRun }),
     });

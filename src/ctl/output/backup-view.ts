@@ -1,14 +1,33 @@
 import prettyBytes from 'pretty-bytes';
 import type { BackupInfo, BackupList, KeyEvent } from '../../generated/etcdmanager/v1/backup.js';
+import type { MemberStatus, SetAsideData } from '../../generated/etcdmanager/v1/status.js';
 import { list, sections, table } from './layout.js';
 import type { Style } from './output.js';
+
+type SetAside = SetAsideData & { members: string[] };
+
+/** `setAside` is undefined where no daemon was asked. */
+export type Restorable = BackupList & { setAside: SetAside[] | undefined };
+
+/** Each name once, oldest first, with its freshest copy's time and size. */
+export function setAsideOf(members: MemberStatus[]): SetAside[] {
+  const copies = members
+    .flatMap(({ name, setAside }) => setAside.map((data) => ({ data, member: name })))
+    .sort((a, b) => a.data.time.localeCompare(b.data.time));
+  return [...new Map(copies.map(({ data }) => [data.name, data])).values()].map((data) => ({
+    ...data,
+    members: [
+      ...new Set(copies.filter((copy) => copy.data.name === data.name).map(({ member }) => member)),
+    ].sort(),
+  }));
+}
 
 export function storedLine({ name, keyCount, revision, sizeBytes }: BackupInfo): string {
   const keys = keyCount === undefined ? '' : `${keyCount} keys, `;
   return `stored backup ${name}: ${keys}revision ${revision}, ${prettyBytes(sizeBytes)}`;
 }
 
-export function backupListLines({ backups, restorable }: BackupList, style: Style): string[] {
+export function backupListLines({ backups, restorable, setAside = [] }: Restorable, style: Style): string[] {
   const headed = (heading: string, items: string[]): string[] =>
     items.length > 0 ? [style.colours.bold(heading), ...list(items, style, '-')] : [];
   return sections(
@@ -30,6 +49,13 @@ export function backupListLines({ backups, restorable }: BackupList, style: Styl
       restorable.map(
         ({ epoch, from, to, fromRevision, toRevision }) =>
           `from ${from} to ${to} (revisions ${fromRevision} to ${toRevision}, epoch ${epoch})`,
+      ),
+    ),
+    headed(
+      'Set aside on the members; restore takes these names too',
+      setAside.map(
+        ({ name, time, sizeBytes, members }) =>
+          `${name}: ${prettyBytes(sizeBytes)} as of ${time}, on ${members.join(', ')}`,
       ),
     ),
   );
