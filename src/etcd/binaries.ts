@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
-import { access, constants, readdir, stat } from 'node:fs/promises';
+import { accessSync, constants, statSync } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -33,7 +34,7 @@ export class Binaries {
   async find(version: string): Promise<string> {
     const wanted = bareVersion(version);
     const places = this.#places(wanted, 'etcd');
-    const [inFolder] = await executables(places);
+    const [inFolder] = executables(places);
     if (inFolder) return inFolder;
     const onPath = await this.#etcdOnPath();
     if (onPath?.version === wanted) return onPath.file;
@@ -47,7 +48,7 @@ export class Binaries {
   async versions(): Promise<string[]> {
     const found = new Set<string>();
     for (const version of await this.#folderVersions()) {
-      if ((await executables(this.#places(version, 'etcd'))).length > 0) found.add(version);
+      if (executables(this.#places(version, 'etcd')).length > 0) found.add(version);
     }
     const onPath = await this.#etcdOnPath();
     if (onPath) found.add(onPath.version);
@@ -61,7 +62,7 @@ export class Binaries {
 
   /** An etcdutl that can raise the revision. Every supported server reads what 3.5's writes. */
   async restoreTool(): Promise<string> {
-    const files = await executables([
+    const files = executables([
       ...(await this.#folderVersions()).flatMap((version) => this.#places(version, 'etcdutl')),
       ...this.#searchPath.map((directory) => path.join(directory, 'etcdutl')),
       BUNDLED_RESTORE_TOOL,
@@ -98,7 +99,7 @@ export class Binaries {
 
   async #etcdOnPath(): Promise<{ file: string; version: string } | undefined> {
     if (!this.#etcdFromPath) return undefined;
-    const [file] = await executables(this.#searchPath.map((directory) => path.join(directory, 'etcd')));
+    const [file] = executables(this.#searchPath.map((directory) => path.join(directory, 'etcd')));
     if (!file) return undefined;
     return this.#ask(file, '--version').then(
       (version) => ({ file, version }),
@@ -141,13 +142,15 @@ async function versionOf(file: string, argument: string): Promise<string> {
   }
 }
 
-async function executables(files: string[]): Promise<string[]> {
-  const usable = await Promise.all(
-    files.map((file) =>
-      access(file, constants.X_OK)
-        .then(async () => (await stat(file)).isFile())
-        .catch(() => false),
-    ),
-  );
-  return files.filter((_file, index) => usable[index]);
+/** Every report asks this of each version's folder, where the thread pool would cost far more than the calls. */
+function executables(files: string[]): string[] {
+  return files.filter((file) => {
+    try {
+      if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return false;
+      accessSync(file, constants.X_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  });
 }
