@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto';
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
+import { fillOnce } from '../../scripts/parts/cache.js';
 import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
 import { issueClientCertificate } from '../../src/pki/client-certificate.js';
 import { initAuthorities } from '../../src/pki/init.js';
@@ -12,7 +13,7 @@ import { toJson } from '../../src/runtime/json.js';
 import { writeSpec } from '../../src/store/control-files.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
 import { openStore } from '../../src/store/open.js';
-import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../../test/parts/programs.js';
+import { DEFAULT_ETCD, ETCD_BIN_DIR, PARTS_DIR } from '../../test/parts/programs.js';
 import { TestHost, type KeptChannels } from './host.js';
 import { CTL, run, type Ran } from './programs.js';
 import { PATIENCE_MS, until } from './until.js';
@@ -40,13 +41,12 @@ export interface ClusterOptions {
 
 type Credentials = { ca: Buffer; cert: Buffer; key: Buffer };
 
-/** Making keys is slow, so the clusters of one process share their CAs. */
+/** Making keys is slow, so all test clusters share their CAs, which are kept with the parts. */
 let authorities: Promise<{ dir: string; admin: Credentials; etcd: Credentials }> | undefined;
 
 async function makeAuthorities() {
-  const dir = mkdtempSync(path.join(tmpdir(), 'etcd-manager-ca-'));
-  process.on('exit', () => rmSync(dir, { recursive: true, force: true }));
-  await initAuthorities(dir);
+  const dir = path.join(PARTS_DIR, `test-authorities-${new Date().getFullYear()}`);
+  await fillOnce(dir, (staging) => initAuthorities(staging));
   const etcd = await issueClientCertificate({
     pkiDir: dir,
     role: 'etcd-client',
