@@ -1,0 +1,79 @@
+import { renameSync } from 'node:fs';
+import { expect } from 'chai';
+import { etcdVersion, needs } from '../test/parts/needs.js';
+import { useClusters, type TestCluster } from './harness/cluster.js';
+import { backUp, ctlJson, put, recordOf, valuesOn } from './harness/restoring.js';
+import { until } from './harness/until.js';
+
+describe('a cluster that loses most of its hosts', function () {
+  needs('etcd 3.4');
+  this.timeout(300_000).bail(true);
+  const create = useClusters({ per: 'suite' });
+  let cluster: TestCluster;
+
+  it('waits for them, says so, and lets the recover be cancelled or overtaken by their return', async () => {
+    cluster = await (await create({ version: etcdVersion('3.4'), flags: ['--journal-interval=0'] })).start();
+    const [, b, c] = cluster.hosts;
+    expect((await cluster.ctl('recover', '--yes')).stderr).to.include('the cluster has a quorum');
+    await Promise.all([b.powerOff(), c.powerOff()]);
+    await cluster.until('advice', ({ advice }) => advice.join().includes('--lost'));
+    const waitsForThem = ({ waitingFor }) => waitingFor.startsWith('etcd-b and etcd-c could still serve');
+
+    const cancelled = cluster.ctl('recover', '--yes');
+    await cluster.until('the wait', waitsForThem);
+    await ctlJson(cluster, 'cancel', '--yes');
+    expect((await cancelled).code).to.equal(1);
+    expect((await recordOf(cluster)).voters).to.have.length(3);
+
+    const overtaken = cluster.ctl('recover', '--yes');
+    await cluster.until('the wait', waitsForThem);
+    await cluster.start();
+    expect((await overtaken).stdout).to.include('cancelled: enough members are back');
+    expect(await recordOf(cluster)).to.include({ epoch: 1 });
+  });
+
+  it('recovers every write that its survivor acknowledged, and takes the old members back as new ones', async () => {
+    const [a, b, c] = cluster.hosts;
+    const writer = cluster.writer({ everyMs: 5 });
+    await writer.progress(20);
+    await writer.stop();
+    expect(await writer.lostOn(a.client())).to.eql([]);
+    await Promise.all(cluster.hosts.map((host) => host.powerOff()));
+    a.start();
+    await cluster.until('its daemon', ({ members }) => members[0]?.state.includes('quorum'));
+    const { plan, outcome } = await ctlJson(cluster, 'recover', '--lost', 'etcd-b,etcd-c', '--yes');
+    expect(plan.warnings.join()).to.include('destroy etcd-b and etcd-c');
+    expect(outcome.message).to.include('from etcd-a');
+    expect(await writer.lostOn(a.client())).to.eql([]);
+    await put(a, 'state', 'new');
+
+    // They cannot reach the store, so only the new member tells them of the new epoch.
+    renameSync(cluster.storeDir, `${cluster.storeDir}.away`);
+    for (const host of [b, c]) host.start();
+    for (const host of [b, c]) await until('its old data to be set aside', () => host.log().includes('moved on to epoch 2'));
+    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include("started etcd");
+    renameSync(`${cluster.storeDir}.away`, cluster.storeDir);
+    await cluster.untilHealthy();
+    expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
+  });
+
+  it('restores on one host once the others are declared lost, and they learn of it from the store alone', async () => {
+    const [a, b, c] = cluster.hosts;
+    const name = await backUp(cluster);
+    await put(a, 'state', 'newer');
+    await Promise.all([b.powerOff(), c.powerOff()]);
+    await cluster.until('no leader', ({ leader }) => !leader);
+    const restoring = cluster.ctl('restore', name, '--yes');
+    await cluster.until('the wait', ({ waitingFor }) => waitingFor.includes('could still serve'));
+    expect((await cluster.ctl('member', 'lost', 'etcd-x', '--yes')).stderr).to.include('"etcd-x" is not a voter');
+    await ctlJson(cluster, 'member', 'lost', 'etcd-b', 'etcd-c', '--yes');
+    expect((await restoring).code).to.equal(0);
+
+    await a.powerOff();
+    for (const host of [b, c]) host.start();
+    for (const host of [b, c]) await until('its old data to be set aside', () => host.log().includes('moved on to epoch 3'));
+    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include("started etcd");
+    await cluster.start();
+    expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
+  });
+});

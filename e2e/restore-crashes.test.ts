@@ -1,0 +1,97 @@
+import { readFileSync } from 'node:fs';
+import path from 'node:path';
+import { expect } from 'chai';
+import { RECORD_KEY } from '../src/store/record-object.js';
+import { startMinio } from '../test/parts/minio.js';
+import { needs } from '../test/parts/needs.js';
+import { startS3Front } from '../test/store/s3-front.js';
+import { useClusters, type TestCluster } from './harness/cluster.js';
+import { backUp, ctlJson, put, recordOf, valuesOn } from './harness/restoring.js';
+import { until } from './harness/until.js';
+
+/** Shown each version of the record, it kills the leader and a follower once in each phase, and starts them again. */
+function killerOf(cluster: TestCluster) {
+  const phases: string[] = [];
+  const restarts: Promise<unknown>[] = [];
+  function see({ operation, leader }) {
+    if (operation?.kind !== 'restore' || phases.includes(operation.phase)) return;
+    const followers = cluster.hosts.filter(({ name }) => name !== leader);
+    const victims = [cluster.host(leader), followers[phases.push(operation.phase) % followers.length]];
+    for (const host of victims.filter(({ isUp }) => isUp))
+      restarts.push(host.stop('SIGKILL').then(() => host.isUp || host.start()));
+  }
+  return { phases, see, settled: () => Promise.all(restarts) };
+}
+
+async function untilEpoch(cluster: TestCluster, epoch: number) {
+  await until('the restore to end', async () => {
+    const record = await recordOf(cluster);
+    return record.lastOutcome?.result === 'failed' || (record.epoch >= epoch && !record.operation);
+  }, { timeoutMs: 240_000 });
+  expect((await recordOf(cluster)).lastOutcome).to.include({ result: 'done' });
+  return cluster.untilHealthy();
+}
+
+describe('a restore whose leader and a follower are killed in each phase', function () {
+  needs('minio');
+  this.timeout(400_000);
+  const create = useClusters();
+
+  it('runs a queued command once, from MinIO', async () => {
+    const minio = await startMinio();
+    const front = await startS3Front(minio.endpoint);
+    const env = { ...minio.env, S3_ENDPOINT: front.endpoint };
+    const cluster = await create({ storeUrl: `s3://${await minio.bucket()}/main`, env });
+    cluster.onClose(() => (front.stop(), minio.stop()));
+    await cluster.start();
+    await put(cluster.hosts[0], 'state', 'backed up');
+    const name = await backUp(cluster);
+    await put(cluster.hosts[0], 'state', 'later');
+
+    const killer = killerOf(cluster);
+    front.intercept = (request, response) => {
+      if (request.method !== 'PUT' || !request.url.includes(RECORD_KEY)) return;
+      let body = '';
+      request.on('data', (chunk) => (body += chunk));
+      // The version is in the store, and its writer dies before it hears so.
+      const writeHead = response.writeHead.bind(response);
+      response.writeHead = (code, headers) => {
+        if (code === 200) killer.see(JSON.parse(body.slice(body.indexOf('{'), body.lastIndexOf('}') + 1)));
+        return writeHead(code, headers);
+      };
+    };
+    expect((await cluster.ctl('restore-backup', name)).code).to.equal(0);
+    await untilEpoch(cluster, 2);
+    expect(killer.phases).to.eql(['gathering', 'preparing', 'staging', 'retiring', 'opening']);
+    expect(await valuesOn(cluster.hosts, 'state')).to.eql(Array(3).fill('backed up'));
+    await until('the command to go', async () => (await cluster.ctl('list-commands')).stdout === '');
+    expect(await recordOf(cluster)).to.include({ epoch: 2 }).and.not.to.have.property('operation');
+  });
+
+  it('undoes an earlier one with every write, from the file store', async () => {
+    const cluster = await (await create()).start();
+    const name = await backUp(cluster);
+    const writer = cluster.writer();
+    await writer.progress();
+    const { outcome } = await ctlJson(cluster, 'restore', name, '--yes');
+    await writer.progress();
+    await writer.stop();
+    const undo = /restore (set-aside-\S+)`/.exec(outcome.advice.join())[1];
+    const [ofOldEpoch, ofNewEpoch] = [true, false].map((isOld) =>
+      writer.acknowledged.filter(({ revision }) => revision < 10n ** 9n === isOld).map(({ key }) => key),
+    );
+    expect(await writer.lostOn(cluster.hosts[0].client())).to.eql(ofOldEpoch);
+    const { revision } = await cluster.untilHealthy();
+
+    const killer = killerOf(cluster);
+    const look = () => killer.see(JSON.parse(readFileSync(path.join(cluster.storeDir, RECORD_KEY), 'utf8')));
+    const looking = setInterval(look, 3);
+    cluster.onClose(() => clearInterval(looking));
+    const asking = cluster.ctl('restore', undo, '--yes');
+    const after = await untilEpoch(cluster, 3);
+    await Promise.all([asking, killer.settled()]);
+    expect(killer.phases).not.to.be.empty;
+    expect(after.revision >= revision + 10n ** 9n).to.equal(true);
+    for (const host of cluster.hosts) expect(await writer.lostOn(host.client())).to.eql(ofNewEpoch);
+  });
+});
