@@ -50,8 +50,9 @@ describe('a cluster that loses most of its hosts', function () {
     // They cannot reach the store, so only the new member tells them of the new epoch.
     renameSync(cluster.storeDir, `${cluster.storeDir}.away`);
     for (const host of [b, c]) host.start();
-    for (const host of [b, c]) await until('its old data to be set aside', () => host.log().includes('moved on to epoch 2'));
-    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include("started etcd");
+    for (const host of [b, c])
+      await until('its old data to be set aside', () => host.log().includes('moved on to epoch 2'));
+    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include('started etcd');
     renameSync(`${cluster.storeDir}.away`, cluster.storeDir);
     await cluster.untilHealthy();
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
@@ -65,14 +66,17 @@ describe('a cluster that loses most of its hosts', function () {
     await cluster.until('no leader', ({ leader }) => !leader);
     const restoring = cluster.ctl('restore', name, '--yes');
     await cluster.until('the wait', ({ waitingFor }) => waitingFor.includes('could still serve'));
-    expect((await cluster.ctl('member', 'lost', 'etcd-x', '--yes')).stderr).to.include('"etcd-x" is not a voter');
+    expect((await cluster.ctl('member', 'lost', 'etcd-x', '--yes')).stderr).to.include(
+      '"etcd-x" is not a voter',
+    );
     await ctlJson(cluster, 'member', 'lost', 'etcd-b', 'etcd-c', '--yes');
     expect((await restoring).code).to.equal(0);
 
     await a.powerOff();
     for (const host of [b, c]) host.start();
-    for (const host of [b, c]) await until('its old data to be set aside', () => host.log().includes('moved on to epoch 3'));
-    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include("started etcd");
+    for (const host of [b, c])
+      await until('its old data to be set aside', () => host.log().includes('moved on to epoch 3'));
+    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include('started etcd');
     await cluster.start();
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
   });

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { listCommands } from '../src/store/commands.js';
 import { RECORD_KEY } from '../src/store/record-object.js';
 import { startMinio } from '../test/parts/minio.js';
 import { needs } from '../test/parts/needs.js';
@@ -24,10 +25,14 @@ function killerOf(cluster: TestCluster) {
 }
 
 async function untilEpoch(cluster: TestCluster, epoch: number) {
-  await until('the restore to end', async () => {
-    const record = await recordOf(cluster);
-    return record.lastOutcome?.result === 'failed' || (record.epoch >= epoch && !record.operation);
-  }, { timeoutMs: 240_000 });
+  await until(
+    'the restore to end',
+    async () => {
+      const record = await recordOf(cluster);
+      return record.lastOutcome?.result === 'failed' || (record.epoch >= epoch && !record.operation);
+    },
+    { timeoutMs: 240_000 },
+  );
   expect((await recordOf(cluster)).lastOutcome).to.include({ result: 'done' });
   return cluster.untilHealthy();
 }
@@ -64,8 +69,10 @@ describe('a restore whose leader and a follower are killed in each phase', funct
     await untilEpoch(cluster, 2);
     expect(killer.phases).to.eql(['gathering', 'preparing', 'staging', 'retiring', 'opening']);
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(Array(3).fill('backed up'));
-    await until('the command to go', async () => (await cluster.ctl('list-commands')).stdout === '');
-    expect(await recordOf(cluster)).to.include({ epoch: 2 }).and.not.to.have.property('operation');
+    await until('the command to go', async () => (await listCommands(cluster.store)).commands.length === 0);
+    expect(await recordOf(cluster))
+      .to.include({ epoch: 2 })
+      .and.not.to.have.property('operation');
   });
 
   it('undoes an earlier one with every write, from the file store', async () => {

@@ -4,6 +4,7 @@ import type { HistoryEntry } from '../cluster/record.js';
 import type { Proposal } from '../cluster/verdict.js';
 import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import { ClusterStatus, StatusServiceService as STATUS } from '../generated/etcdmanager/v1/status.js';
+import { UNTRIED } from '../leader/leader.js';
 import type { RpcServer } from '../rpc/server.js';
 import type { StatusSource } from '../rpc/status-service.js';
 import { sleep } from '../runtime/clock.js';
@@ -15,7 +16,7 @@ import type { Host } from './host.js';
 
 const FORWARD_STATUS_MS = 7000;
 const FORWARD_REQUEST_MS = 60_000;
-const ELECTION_WAIT_MS = 5000;
+const ELECTION_WAIT_MS = 8000;
 const ELECTION_LOOK_MS = 250;
 
 /** Where callers arrive: it answers from the first moment, and passes on to the leader what is the leader's. */
@@ -87,17 +88,27 @@ export class FrontDesk implements StatusSource {
     this.server.unary(method, 'admin', async (request) => {
       const { node, mesh } = this.host();
       const { clock } = this.base;
-      for (const untilMs = clock.monotonicMs() + ELECTION_WAIT_MS; clock.monotonicMs() < untilMs;) {
+      const attempt = async (): Promise<Plan> => {
         const leader = this.otherLeader();
         if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS);
         if (node.election.leader()) return planOf(await node.leader.propose(await prepare(request), request));
         const taken = withoutLeader && (await node.proposeWithoutLeader(await prepare(request), request));
         if (taken) return planOf(taken);
-        await sleep(clock, ELECTION_LOOK_MS);
+        const hint = '`etcd-manager-ctl status` says why';
+        throw new ManagerError('unavailable', 'the daemons have no leader', { hint, cause: UNTRIED });
+      };
+      // Operators ask just after a failure, while the lease is passing on.
+      for (const untilMs = clock.monotonicMs() + ELECTION_WAIT_MS; ; await sleep(clock, ELECTION_LOOK_MS)) {
+        try {
+          return await attempt();
+        } catch (error) {
+          const isHarmless =
+            error instanceof ManagerError &&
+            error.code === 'unavailable' &&
+            (request.dryRun || error.cause === UNTRIED);
+          if (!isHarmless || clock.monotonicMs() > untilMs) throw error;
+        }
       }
-      throw new ManagerError('unavailable', 'the daemons have no leader', {
-        hint: '`etcd-manager-ctl status` says why',
-      });
     });
   }
 }

@@ -30,6 +30,9 @@ const SOONEST_MS = 50;
 const PATIENCE = 0.1;
 const LONGEST_IN_OPERATION_MS = 1000;
 
+/** The cause of a refusal that came before the request was weighed, so that it is safe to repeat. */
+export const UNTRIED = Symbol('untried');
+
 /** While this daemon holds the lease: observe, plan, do one step, and observe again. */
 export class Leader {
   readonly #turns = new Serial();
@@ -69,7 +72,8 @@ export class Leader {
     return this.#turns.run(async () => {
       const { name, actor, log } = this.options;
       const seen = await this.#observe();
-      if (!seen) throw new ManagerError('unavailable', `${name} does not lead`, { hint: 'try again' });
+      if (!seen)
+        throw new ManagerError('unavailable', `${name} does not lead`, { hint: 'try again', cause: UNTRIED });
       const proposal = decide(seen.cluster);
       if (dryRun || !proposal.action)
         return { ...proposal, operationId: dryRun ? undefined : proposal.operationId };
