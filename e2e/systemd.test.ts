@@ -13,6 +13,11 @@ const UNIT = 'etcd-manager@main';
 const DROP_IN = `etc/systemd/system/${UNIT}.service.d/test.conf`;
 const [PKI, STORE, VOLUME] = ['/etc/etcd-manager/pki/main', 'file:///var/lib/store', '/mnt/volume'];
 
+const STATIC_CONFIG = JSON.stringify({
+  etcdVersion: DEFAULT_ETCD,
+  nodes: [{ id: 'events-0', ip: ['127.0.0.1'] }],
+});
+
 /** The lines of docs/install.md. */
 const INSTALL = `
   ln -s /opt/etcd-manager/bin/etcd-manager /opt/etcd-manager/bin/etcd-manager-ctl /usr/local/bin/
@@ -23,6 +28,13 @@ const files = (disk) => ({
   'etc/etcd-manager/main.env': `DAEMON_FLAGS="--cluster-name=etcd --name=etcd-a --address=127.0.0.1 \\
     --peers=etcd-a=127.0.0.1 --data-dir=${VOLUME} --pki-dir=${PKI} --backup-store=${STORE}"
     NODE_OPTIONS=--require=/hang.cjs`,
+  // A second cluster, on a disk that someone else has mounted.
+  'mnt/disks/events-0/mnt/.keep': '',
+  'etc/etcd-manager/events.env': `DAEMON_FLAGS="--cluster-name=etcd-events --volume-provider=external \\
+    --volume-tag=events- --address=127.0.0.1 --pki-dir=${PKI} --backup-store=file:///var/lib/events \\
+    --grpc-port=3997 --peer-urls=https://__address__:2381 --client-urls=https://__address__:4002 \\
+    --quarantine-client-urls=https://__address__:3995 --config=/etc/etcd-manager/events.yaml"`,
+  'etc/etcd-manager/events.yaml': `static-config: '${STATIC_CONFIG}'`,
   // Blocks the event loop for good, as a bug would. A stopped process would not do: systemd wakes it.
   'hang.cjs': `process.on('SIGURG', () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0));`,
   // Formats and mounts under the unit's own restrictions, as the daemon does with a cloud volume.
@@ -36,12 +48,13 @@ describe('the systemd unit', function () {
   this.timeout(180_000);
   let dir, disk, host;
 
-  const show = (property) => host.run('systemctl', 'show', '--value', `--property=${property}`, UNIT);
+  const show = (property, unit = UNIT) =>
+    host.run('systemctl', 'show', '--value', `--property=${property}`, unit);
   const signalDaemon = (signal) =>
     host.run('systemctl', 'kill', '--kill-who=main', `--signal=${signal}`, UNIT);
   const etcdPid = () => host.run('pidof', 'etcd').catch(() => 'none');
-  const healthy = () =>
-    until('a healthy cluster', async () => expect(await show('StatusText')).to.match(/healthy/), {
+  const healthy = (unit = UNIT) =>
+    until('a healthy cluster', async () => expect(await show('StatusText', unit)).to.match(/healthy/), {
       everyMs: 300,
     });
 
@@ -77,7 +90,7 @@ describe('the systemd unit', function () {
       await mkdir(path.dirname(path.join(host.root, name)), { recursive: true });
       await writeFile(path.join(host.root, name), `${text}\n`);
     }
-    await host.run('sh', '-ec', `${INSTALL}\nmkdir /var/lib/store`);
+    await host.run('sh', '-ec', `${INSTALL}\nmkdir /var/lib/store /var/lib/events`);
     await host.run('etcd-manager-ctl', 'certs', 'init', `--pki-dir=${PKI}`);
     const spec = ['--member-count=1', `--etcd-version=${DEFAULT_ETCD}`];
     await host.run('etcd-manager-ctl', 'configure-cluster', `--backup-store=${STORE}`, ...spec);
@@ -122,6 +135,17 @@ describe('the systemd unit', function () {
   it('restarts a hung daemon and keeps etcd running', async () => {
     await keepsEtcdAcross(() => signalDaemon('SIGURG'));
     expect(await host.run('journalctl', `--unit=${UNIT}`)).to.contain('Watchdog timeout');
+  });
+
+  it('runs a second cluster beside the first, and stops it alone', async () => {
+    const etcd = await etcdPid();
+    await host.run('systemctl', 'start', 'etcd-manager@events');
+    await healthy('etcd-manager@events');
+    expect((await etcdPid()).split(' ')).to.have.length(2);
+    const status = () => host.run('etcd-manager-ctl', 'status', '--cluster-name=etcd-events');
+    expect(await until('its status', status)).to.contain('events-0');
+    await host.run('systemctl', 'stop', 'etcd-manager@events');
+    expect(await etcdPid()).to.equal(etcd);
   });
 
   it('stops the daemon and etcd', async () => {

@@ -32,6 +32,10 @@ describe('addresses on AWS', () => {
     return volume;
   }
 
+  it('refuses --containerized where there is no /rootfs, before it attaches anything', async () => {
+    expect(await open({ containerized: true }).catch((error) => error.message)).to.contain('at /rootfs');
+  });
+
   describe('discovery', () => {
     it('finds members in every zone and on every page, by IPv6 where they have it', async () => {
       await member('a', here);

@@ -1,5 +1,6 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { expect } from 'chai';
+import { parseEnvFile } from '../../src/daemon/settings/env-file.js';
 import { loadOptions } from '../../src/daemon/settings/load-options.js';
 import { OPTIONS } from '../../src/daemon/settings/option-table.js';
 import { readCommandLine } from '../../src/daemon/settings/option.js';
@@ -28,7 +29,8 @@ describe('the IAM policies', () => {
 });
 
 describe('the environment files', () => {
-  const flagsOf = (name) => /DAEMON_FLAGS="([^"]*)"/.exec(read(`systemd/${name}.env`))[1].match(/[^\s\\]+/g);
+  // Read as the ctl's --env-file reads them.
+  const flagsOf = (name) => parseEnvFile(read(`systemd/${name}.env`), name).DAEMON_FLAGS.split(/\s+/);
 
   it('hold flags that the daemon accepts, for two clusters that share no port or folder', async () => {
     for (const name of ['main', 'events'])

@@ -11,11 +11,13 @@ import { onPath, QEMU_KERNEL } from '../parts/programs.js';
 const MIB = 2 ** 20;
 /** The other's id begins like ours, so only an exact match tells them apart. */
 const SERIALS = { ours: 'vol01234567', other: 'vol0123456789abcdef0' };
+/** Self-tests and hardening take seconds under emulation. */
+const KERNEL_FLAGS = 'console=ttyS0 quiet panic=-1 cryptomgr.notests mitigations=off init_on_alloc=0';
 const INIT = `#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /dev /etc
 /bin/busybox ln -s /proc/mounts /etc/mtab
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev
-/bin/node /guest.mjs vol-01234567
+/bin/node --jitless /guest.mjs vol-01234567
 /bin/busybox poweroff -f
 `;
 
@@ -61,7 +63,7 @@ describe('real NVMe devices, with no udev', function () {
           '-nic',
           'none',
         ],
-        ...['-kernel', QEMU_KERNEL, '-initrd', file('initrd'), '-append', 'console=ttyS0 quiet panic=-1'],
+        ...['-kernel', QEMU_KERNEL, '-initrd', file('initrd'), '-append', KERNEL_FLAGS],
         ...disks.flatMap((disk) => [
           ...['-drive', `file=${file(disk)},if=none,id=${disk},format=raw`],
           ...['-device', `nvme,drive=${disk},serial=${SERIALS[disk]}`],

@@ -3,9 +3,13 @@ import { ManagerError } from '../../runtime/errors.js';
 /** Reads `KEY=VALUE` lines. Errors give the line's number but never its text, which may be a secret. */
 export function parseEnvFile(text: string, file: string): Record<string, string> {
   const variables = new Map<string, string>();
-  for (const [index, untrimmed] of text.split('\n').entries()) {
-    const line = untrimmed.trim();
+  const lines = text.split('\n').map((line) => line.trim());
+  for (let index = 0; index < lines.length; index++) {
+    let line = lines[index] ?? '';
     if (line === '' || line.startsWith('#')) continue;
+    // As in systemd's files, a backslash carries a value in double quotes on to the next line.
+    while (/^[^=]*=\s*".*\\$/s.test(line) && index + 1 < lines.length)
+      line = `${line.slice(0, -1)}${lines[++index]}`;
     const refusal = (problem: string, hint: string): ManagerError =>
       new ManagerError('usage', `--env-file: line ${index + 1} of ${file} ${problem}`, { hint });
     const [, key, value] = /^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*)$/s.exec(line) ?? [];
