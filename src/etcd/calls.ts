@@ -136,5 +136,8 @@ export function etcdError(url: string, cause: unknown, timeoutMs?: number): Mana
     code === grpcStatus.DEADLINE_EXCEEDED && timeoutMs !== undefined
       ? `no answer within ${formatDuration(timeoutMs)}`
       : details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '');
-  return new ManagerError(codeOf(code, text), `etcd at ${url}: ${text.trim()}`, { cause });
+  const hint = text.endsWith('unhealthy cluster')
+    ? 'etcd changes its members only once they have been connected for 5 s'
+    : undefined;
+  return new ManagerError(codeOf(code, text), `etcd at ${url}: ${text.trim()}`, { cause, hint });
 }

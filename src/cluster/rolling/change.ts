@@ -49,8 +49,6 @@ const upgradeSchema = z.object({
   moves: z.array(moveSchema),
   /** When a member last came back on a new version. */
   movedMs: z.number().optional(),
-  /** The operation that copies the data to an older version. */
-  copyId: z.string().optional(),
   /** It was cancelled, and `to` is the version to go back to. */
   cancelled: z.boolean().optional(),
   /** The member that stopped the roll. `stranded` once etcd has refused to go back. */

@@ -1,8 +1,29 @@
+import { conditionsOf } from '../condition.js';
+import { beginOfflineCopy } from '../restore/offline-copy.js';
 import type { Cluster, Roster } from '../roster.js';
-import type { Verdict } from '../verdict.js';
+import { minorOf } from '../spec.js';
+import { act, wait, type Verdict } from '../verdict.js';
 import type { Upgrade } from './change.js';
-import { failUpgrade } from './setback.js';
+import { failUpgrade, holdOf } from './setback.js';
 
-export function copyOffline(cluster: Cluster, _roster: Roster, upgrade: Upgrade): Verdict {
-  return failUpgrade(cluster, upgrade, `etcd ${upgrade.to} cannot read the data of ${upgrade.from}`, []);
+/** Hands the change over to a copy of the data, under the same id, so that its outcome is the copy's. */
+export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
+  const { id, to } = upgrade;
+  // Nobody who cancels expects an outage.
+  if (upgrade.cancelled)
+    return failUpgrade(
+      cluster,
+      upgrade,
+      `no member is left on 3.${minorOf(to)}, so going back takes an outage`,
+      [],
+    );
+  const down = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
+  if (down.length > 0) return wait(`the copy needs every voter; ${conditionsOf(cluster.daemons, down)}`);
+  const { action, summary } = beginOfflineCopy(cluster, { etcdVersion: to, id });
+  // A copy that fails or is cancelled must not start again by itself.
+  const failedUpgrade = holdOf(upgrade, 'the copy did not finish', ['`etcd-manager-ctl history` says why']);
+  return act(
+    { ...action, record: { ...action?.record, upgrade: undefined, failedUpgrade } },
+    `etcd cannot roll back to 3.${minorOf(to)}, so clients are shut out to ${summary}`,
+  );
 }

@@ -1,6 +1,7 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { conditionsOf } from '../condition.js';
 import { reportOf } from '../observation.js';
+import type { ClusterRecord } from '../record.js';
 import type { Report } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { minorOf } from '../spec.js';
@@ -121,18 +122,25 @@ function mayGoBack({ roster }: Cluster, { from, to }: Move): boolean {
   return minorOf(from) >= minorOf(to) || !minors || minors.every((minor) => minor <= minorOf(from));
 }
 
-/** Ends it, and holds it until the operator asks again or the spec changes. */
 export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, mend: string[]): Verdict {
-  const { from, to } = upgrade;
-  const message = `the ${directionOf(from, to)} to etcd ${to} stopped: ${cause}`;
+  const failedUpgrade = holdOf(upgrade, cause, mend);
+  const { reason: message, advice } = failedUpgrade;
+  return act(
+    { record: { ...ending(cluster, upgrade, { result: 'failed', message, advice }), failedUpgrade } },
+    message,
+  );
+}
+
+/** It stands until the operator asks again or the spec changes. */
+export function holdOf(
+  { from, to }: Upgrade,
+  cause: string,
+  mend: string[],
+): NonNullable<ClusterRecord['failedUpgrade']> {
   const advice = [
     ...mend,
     `\`etcd-manager-ctl upgrade ${to}\` tries again`,
     ...(from === to ? [] : [`\`etcd-manager-ctl upgrade ${from}\` goes back`]),
   ];
-  const failedUpgrade = { to, reason: message, advice };
-  return act(
-    { record: { ...ending(cluster, upgrade, { result: 'failed', message, advice }), failedUpgrade } },
-    message,
-  );
+  return { to, reason: `the ${directionOf(from, to)} to etcd ${to} stopped: ${cause}`, advice };
 }

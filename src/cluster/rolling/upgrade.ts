@@ -17,10 +17,11 @@ const RISE_MS = 10_000;
 
 /** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
 export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefined {
-  const { upgrade } = cluster.record;
+  const { upgrade, operation } = cluster.record;
+  if (operation?.kind === 'restore') return undefined;
   const to = bareVersion(cluster.spec.etcdVersion);
   const route = routeTo(cluster, roster, to);
-  const verdict = upgrade ? nextStep(cluster, roster, upgrade, route) : begin(cluster, to, route);
+  const verdict = upgrade ? nextStep(cluster, roster, upgrade, route) : begin(cluster, roster, to, route);
   const description = `${directionOf(route?.from ?? upgrade?.from ?? to, to)} to etcd ${to}`;
   return verdict && { kind: 'upgrade', description, verdict, operationId: upgrade?.id };
 }
@@ -30,9 +31,13 @@ export function newUpgrade({ freshToken, nowMs, record }: Cluster, from: string,
   return { kind: 'upgrade', id: freshToken, startedMs: nowMs, from, to, checked: [], moves };
 }
 
-function begin(cluster: Cluster, to: string, route: Route | undefined): Verdict | undefined {
+function begin(cluster: Cluster, roster: Roster, to: string, route: Route | undefined): Verdict | undefined {
   const { failedUpgrade: failed } = cluster.record;
-  if (failed?.to === to) return route && wait(failed.reason, ...failed.advice);
+  if (failed?.to === to) {
+    if (route) return wait(failed.reason, ...failed.advice);
+    if (!roster.voters.every(({ healthy }) => healthy)) return undefined;
+    return act({ record: { failedUpgrade: undefined }, quiet: true }, `every member runs etcd ${to}`);
+  }
   if (route?.obstacle) return wait(route.obstacle.reason, ...route.obstacle.advice);
   // With nothing to restart, it still ends a downgrade that etcd was told to expect.
   if (!route && !failed) return undefined;

@@ -231,6 +231,22 @@ describe('a downgrade', () => {
     expect(ordersOf(plan(clusterAt(story, 5, 5)))).to.deep.equal(['restart → etcd-b']);
   });
 
+  it('from 3.5 to 3.4 becomes a copy, which is not repeated once it has been cancelled', () => {
+    const proposal = proposeUpgrade(on('3.5.16'), '3.4.23');
+    expect(proposal.warnings[0]).to.include('clients are not served during the copy');
+    const { story, steps } = play(accept(on('3.5.16'), proposal), /clients are shut out/);
+    expect(restartsOf(steps)).to.deep.equal([]);
+    expect(story.record.operation).to.include({ purpose: 'downgrade', id: proposal.operationId });
+    expect(waitOf(plan(accept(story, proposeCancel(story))))).to.include('upgrade 3.5.16` goes back');
+  });
+
+  it('is never an outage as the way back from a cancelled upgrade', () => {
+    const cancelled = accept(after('etcd-c'), proposeCancel(after('etcd-c')));
+    const { story } = play(clusterAt(cancelled.runs('etcd-a', '3.5.16'), 5));
+    expect(story.record.operation).to.equal(undefined);
+    expect(story.record.lastOutcome.message).to.include('going back takes an outage');
+  });
+
   it('that is cancelled is called off in etcd too', () => {
     const { story } = play(on('3.6.5').wants({ etcdVersion: '3.5.30' }), /prepare its data/);
     const cancelled = accept(story, proposeCancel(story)).later(10_000);
