@@ -1,6 +1,7 @@
 import { statfs } from 'node:fs/promises';
 import * as z from 'zod';
 import type { Archivist } from '../backup/archivist.js';
+import { requireFreeSpace } from '../backup/work-space.js';
 import type { HostFacts } from '../cluster/report.js';
 import type { RotationStep } from '../cluster/upkeep/orders.js';
 import { quotaBytesOf } from '../etcd/settings.js';
@@ -10,7 +11,6 @@ import type { UpkeepWork } from '../member/upkeep-orders.js';
 import { AUTHORITY_NAMES } from '../pki/authority.js';
 import { AuthorityRotation } from '../pki/rotation.js';
 import type { Mesh } from '../rpc/mesh.js';
-import { ManagerError } from '../runtime/errors.js';
 import type { Foundations } from './foundations.js';
 
 export interface UpkeepParts {
@@ -34,6 +34,8 @@ export class HostUpkeep implements UpkeepWork {
 
   async facts(): Promise<Pick<HostFacts, 'space' | 'hashIntervalMs' | 'authorities'>> {
     const { options, certificates } = this.parts.base;
+    // During a rotation, a client certificate that has just been replaced must count at once.
+    if (certificates.authorityFacts().some(({ next }) => next)) await certificates.rereadWatched();
     const authorities = certificates.authorityFacts();
     const [stats] = await Promise.all([
       statfs(this.parts.baseDir).catch(() => undefined),
@@ -52,6 +54,10 @@ export class HostUpkeep implements UpkeepWork {
 
   betweenBackups<T>(task: () => Promise<T>): Promise<T> {
     return this.parts.archivist.betweenBackups(task);
+  }
+
+  requireDisk(neededBytes: number): Promise<void> {
+    return requireFreeSpace(this.parts.baseDir, neededBytes, 'defragmenting');
   }
 
   async renewCertificates(): Promise<void> {
@@ -77,8 +83,6 @@ export class HostUpkeep implements UpkeepWork {
 
   /** For another daemon, whose certificate shows that it holds the daemons' CA key already. */
   exportAuthority(name: string, fingerprint: string): Promise<string> {
-    if (this.parts.base.options.insecure)
-      throw new ManagerError('refused', 'with --insecure, a CA key would travel in the clear');
     return this.#files(name).export(fingerprint);
   }
 

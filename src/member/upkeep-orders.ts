@@ -1,6 +1,7 @@
+import type { Peers } from '../cluster/peer.js';
 import type { Job } from '../cluster/report.js';
 import type { RotationStep, UpkeepOrder } from '../cluster/upkeep/orders.js';
-import type { Peers } from '../cluster/peer.js';
+import { diskToDefragment } from '../cluster/upkeep/space.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 import { confirmOthersServe } from './interruption.js';
 import type { Jobs } from './jobs.js';
@@ -10,6 +11,8 @@ import type { LocalEtcd, MemberClient } from './local-etcd.js';
 export interface UpkeepWork {
   /** Runs the task while this daemon takes no backup. */
   betweenBackups<T>(task: () => Promise<T>): Promise<T>;
+  /** Throws unless the volume has this much free. */
+  requireDisk(neededBytes: number): Promise<void>;
   renewCertificates(): Promise<void>;
   rotateAuthorities(rotationId: string, change: RotationStep): Promise<void>;
 }
@@ -26,15 +29,7 @@ export async function carryOutUpkeep(order: UpkeepOrder, context: UpkeepContext)
   switch (order.kind) {
     case 'defragment':
       await confirmOthersServe(order.others, context.peers);
-      // Defragmenting waits for an open snapshot, and would hold the member's clients until the backup ends.
-      return jobs.start(order.jobId, ({ signal }) =>
-        work.upkeep.betweenBackups(() => defragment(order.others, context, signal)),
-      );
-    case 'compact':
-      return jobs.start(order.jobId, async ({ signal }) => {
-        await clientOf(etcd).compact(order.revision, { signal }).catch(ignoreCompacted);
-        return {};
-      });
+      return jobs.start(order.jobId, ({ signal }) => defragment(order, context, signal));
     case 'hash':
       return jobs.start(order.jobId, ({ signal }) => hashAt(clientOf(etcd), order.revision, signal));
     case 'disarm':
@@ -48,16 +43,21 @@ export async function carryOutUpkeep(order: UpkeepOrder, context: UpkeepContext)
 }
 
 async function defragment(
-  others: string[],
-  { etcd, peers }: UpkeepContext,
+  { others, compactTo }: UpkeepOrder & { kind: 'defragment' },
+  { etcd, peers, work }: UpkeepContext,
   signal: AbortSignal,
 ): Promise<Job['result']> {
-  // The backup that it waited for may have taken minutes.
-  await confirmOthersServe(others, peers);
-  const before = await clientOf(etcd).status({ signal });
-  await clientOf(etcd).defragment({ signal });
-  const after = await clientOf(etcd).status({ signal });
-  return { wonBytes: String(Math.max(0, before.dbSizeBytes - after.dbSizeBytes)) };
+  // Where another member asked first, the refusal comes once this one has finished compacting too.
+  if (compactTo !== undefined) await clientOf(etcd).compact(compactTo, { signal }).catch(ignoreCompacted);
+  // Defragmenting waits for an open snapshot, and would hold the member's clients until the backup ends.
+  return work.upkeep.betweenBackups(async () => {
+    const before = await clientOf(etcd).status({ signal });
+    await work.upkeep.requireDisk(diskToDefragment(before.dbInUseBytes));
+    await confirmOthersServe(others, peers);
+    await clientOf(etcd).defragment({ signal });
+    const after = await clientOf(etcd).status({ signal });
+    return { wonBytes: String(Math.max(0, before.dbSizeBytes - after.dbSizeBytes)) };
+  });
 }
 
 async function hashAt(client: MemberClient, revision: bigint, signal: AbortSignal): Promise<Job['result']> {

@@ -51,8 +51,12 @@ export function hasRoom({ sizeBytes, quotaBytes }: Usage): boolean {
 }
 
 /** Defragmenting writes a second copy of the live data, and etcd dies if the disk fills meanwhile. */
+export function diskToDefragment(inUseBytes: number): number {
+  return inUseBytes + LOG_FILE_BYTES;
+}
+
 export function diskShortage({ name, inUseBytes, disk }: Usage): string | undefined {
-  const neededBytes = inUseBytes + LOG_FILE_BYTES;
+  const neededBytes = diskToDefragment(inUseBytes);
   if (!disk || disk.freeBytes >= neededBytes) return undefined;
   return `defragmenting ${name} needs ${prettyBytes(neededBytes)} of disk, and it has ${prettyBytes(disk.freeBytes)} free`;
 }

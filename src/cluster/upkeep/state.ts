@@ -5,11 +5,12 @@ import { operationFields } from '../operation-fields.js';
 const defragRoundSchema = z.object({
   ...operationFields,
   cause: z.enum(['operator', 'waste', 'alarm']),
-  /** History up to here is still to be dropped. */
+  /** History up to here is dropped first. */
   compactTo: bigintText.optional(),
   /** The voters that have not had their turn. */
   due: z.array(z.string()),
   wonBytes: z.number(),
+  backup: z.string().optional(),
 });
 export type DefragRound = z.infer<typeof defragRoundSchema>;
 
@@ -17,8 +18,7 @@ const lastRoundSchema = z.object({
   cause: defragRoundSchema.shape.cause,
   startedMs: z.number(),
   endedMs: z.number(),
-  /** What it compacted to, or else the revision when it ended. */
-  revision: bigintText,
+  compactedTo: bigintText.optional(),
   error: z.string().optional(),
 });
 export type LastRound = z.infer<typeof lastRoundSchema>;
@@ -62,6 +62,7 @@ const rotationSchema = z.object({
   names: z.array(z.string()),
   validityMs: z.number(),
   maker: z.string(),
+  backup: z.string().optional(),
   /** Empty until they are made. Keys never pass through the record. */
   successors: z.array(successorSchema),
 });
@@ -86,4 +87,11 @@ export function spaceStateOf({
 
 export function hashStateOf({ epoch, hashes }: { epoch: number; hashes?: HashState | undefined }): HashState {
   return hashes?.epoch === epoch ? hashes : { epoch };
+}
+
+/** Follows the round's id in the id of each member's job. */
+export const DEFRAG_JOB = '/defrag';
+
+export function isDefragmenting(report: { jobs: { id: string; state: string }[] } | undefined): boolean {
+  return Boolean(report?.jobs.some(({ id, state }) => state === 'running' && id.endsWith(DEFRAG_JOB)));
 }

@@ -1,0 +1,49 @@
+import type { Chore } from '../rolling/chore.js';
+import type { Cluster, Roster } from '../roster.js';
+import { act, tell, wait, type Verdict } from '../verdict.js';
+import { beginRound } from './defragment.js';
+import { fullnessOf, hasRoom, usageOf, usagesOf } from './space.js';
+import { isDefragmenting, spaceStateOf, type LastRound } from './state.js';
+
+const SHORTEST_REST_MS = 5000;
+/** Expiring leases keep moving the revision, and must not keep the members defragmenting. */
+const REST_PER_WORK = 3;
+
+/** Under a NOSPACE alarm: compact, defragment, and clear the alarm only if that has made room. */
+export function recoverSpace(cluster: Cluster, roster: Roster): Chore | undefined {
+  const { alarms = [], revision } = roster.witness.probe.status ?? {};
+  const noSpace = alarms.filter(({ type }) => type === 'NOSPACE');
+  if (noSpace.length === 0 || !usageOf(roster.witness)) return undefined;
+  const chore = (verdict: Verdict): Chore => ({ kind: 'alarm', description: 'clear the NOSPACE alarm', verdict });
+  // Disarming either alarm lifts the restrictions of both.
+  if (noSpace.length < alarms.length)
+    return chore(wait('a CORRUPT alarm stands too', 'find its cause, and then run `etcdctl alarm disarm`'));
+
+  const { round, last } = spaceStateOf(cluster.record);
+  const full = usagesOf(roster).find((usage) => !hasRoom(usage));
+  if (!full) {
+    // A raised quota counts once etcd runs with it.
+    if (roster.voters.some(({ report }) => report?.process.settingsStale || isDefragmenting(report))) return undefined;
+    const action = tell(roster.witness.name, { kind: 'disarm', alarms: noSpace });
+    const space = { epoch: cluster.record.epoch, round };
+    return chore(act({ ...action, record: { space } }, 'clearing the NOSPACE alarm: there is room again'));
+  }
+  if (round) return undefined;
+  if (last?.cause !== 'alarm' || isWorthAnotherRound(last, revision, cluster.nowMs)) {
+    const purpose = { cause: 'alarm', compactTo: revision } as const;
+    return beginRound(cluster, roster, roster.voters, purpose, 'the NOSPACE alarm is raised');
+  }
+  if (last.error) return chore(wait(`no room could be won: ${last.error}`, 'mend that; it is tried again'));
+  return chore(
+    wait(
+      `the NOSPACE alarm stays: even compacted and defragmented, ${fullnessOf(full)}`,
+      'delete keys, which etcd still allows; their space is then reclaimed by itself',
+      'or restart each daemon with a larger --quota-backend-bytes',
+    ),
+  );
+}
+
+function isWorthAnotherRound(last: LastRound, revision: bigint | undefined, nowMs: number): boolean {
+  const restMs = Math.max(SHORTEST_REST_MS, (last.endedMs - last.startedMs) * REST_PER_WORK);
+  return (last.error !== undefined || revision !== last.compactedTo) && Math.abs(nowMs - last.endedMs) >= restMs;
+}

@@ -1,0 +1,45 @@
+import { listOf } from '../phrases.js';
+import { quorumOf } from '../quorum.js';
+import type { Job } from '../report.js';
+import type { Roster, RosterMember } from '../roster.js';
+import type { Finding } from './state.js';
+
+export interface Answer {
+  member: RosterMember;
+  job: Job;
+}
+
+/** From 3.5 etcd compares hashes as it starts, and exits if any peer's differs, whichever of them is wrong. */
+export function refusesToStart({ healthy, report }: RosterMember): boolean {
+  return !healthy && Boolean(report?.process.lastError?.includes('found data inconsistency with peers'));
+}
+
+/** What the members' hashes at one revision prove. They compare only at an equal compacted revision. */
+export function judge(roster: Roster, answers: Answer[]): Pick<Finding, 'result' | 'members' | 'reason'> {
+  const done = answers.filter(({ job }) => job.state === 'done');
+  const contradicts = (a: Answer, b: Answer): boolean =>
+    a.job.result.hash !== undefined &&
+    (b.job.result.stuckAt !== undefined || (isComparable(a, b) && a.job.result.hash !== b.job.result.hash));
+  const campOf = (a: Answer): Answer[] => done.filter((b) => isComparable(a, b) && !contradicts(a, b));
+  const majority = done.map(campOf).find((camp) => camp.length >= quorumOf(roster.voters.length)) ?? [];
+  const named = (members: RosterMember[]): Finding['members'] => members.map(({ name, id }) => ({ name, id }));
+
+  const outside = done.filter((b) => majority.some((a) => contradicts(a, b))).map(({ member }) => member);
+  const differing = outside.length > 0 ? outside : roster.voters.filter(refusesToStart);
+  if (majority.length > 0 && differing.length > 0) return { result: 'differ', members: named(differing) };
+  if (done.some((a) => done.some((b) => contradicts(a, b))))
+    return { result: 'split', members: named(done.map(({ member }) => member)) };
+  if (majority.length > 0 && majority.length === answers.length) return { result: 'agree', members: [] };
+  return { result: 'inconclusive', members: [], reason: obstacleOf(roster, answers) };
+}
+
+function isComparable({ job: a }: Answer, { job: b }: Answer): boolean {
+  return a.result.compacted !== undefined && a.result.compacted === b.result.compacted;
+}
+
+function obstacleOf(roster: Roster, answers: Answer[]): string {
+  const failed = answers.find(({ job }) => job.state === 'failed');
+  if (failed) return `${failed.member.name}: ${failed.job.message}`;
+  if (answers.length < quorumOf(roster.voters.length)) return 'too few voters answered';
+  return `they have compacted to different revisions: ${listOf(answers.map(({ member, job }) => `${member.name} to ${job.result.compacted}`))}`;
+}

@@ -1,0 +1,18 @@
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const certsRenew = defineCommand({
+  name: 'certs renew',
+  summary: "Reissue the daemons' and etcd's certificates now",
+  details:
+    'Daemons do this by themselves half way through a lifetime. They read the CAs again; only if those have changed does etcd restart, one member at a time.',
+  options: CHANGE_OPTIONS,
+  examples: ['certs renew --yes'],
+  run: (context, options) =>
+    runChange(context, options, {
+      async request(daemon, dryRun) {
+        const plan = await daemon.admin('renewCertificates', { dryRun });
+        return dryRun ? plan : { ...plan, summary: `done: ${plan.summary}` };
+      },
+    }),
+});

@@ -1,0 +1,34 @@
+import { proposeFinish, proposeRenewal, proposeRotation } from '../cluster/upkeep/certificate-requests.js';
+import { proposeDefrag } from '../cluster/upkeep/defrag-request.js';
+import { AdminServiceService as ADMIN } from '../generated/etcdmanager/v1/admin.js';
+import { DaemonServiceService as DAEMON } from '../generated/etcdmanager/v1/daemon.js';
+import { DEFAULT_CA_VALIDITY_MS } from '../pki/init.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { FrontDesk } from './front-desk.js';
+
+/** Once a CA has expired, no daemon starts. */
+const SHORTEST_CA_VALIDITY_MS = 86_400_000;
+
+/** The calls for defragmentation and certificates. */
+export function serveUpkeep(desk: FrontDesk): void {
+  const refuseInsecure = (): void => {
+    if (!desk.base.options.insecure) return;
+    throw new ManagerError('refused', 'with --insecure, the new CA keys would cross the network in the clear', {
+      hint: 'change the files on each host by hand, and run `etcd-manager-ctl certs renew` after each stage',
+    });
+  };
+  desk.serveChange(ADMIN.defragment, (request) => (cluster) => proposeDefrag(cluster, request));
+  desk.serveChange(ADMIN.renewCertificates, () => proposeRenewal);
+  desk.serveChange(ADMIN.rotateCa, ({ names, finish, force, ...request }) => {
+    refuseInsecure();
+    if (finish) return (cluster) => proposeFinish(cluster, { force });
+    const validityMs = request.validityMs || DEFAULT_CA_VALIDITY_MS;
+    if (!Number.isFinite(validityMs) || validityMs < SHORTEST_CA_VALIDITY_MS)
+      throw new ManagerError('usage', 'a new CA must last for at least a day', { hint: 'give --validity 10y' });
+    return (cluster) => proposeRotation(cluster, { names, validityMs });
+  });
+  desk.server.unary(DAEMON.fetchAuthority, 'daemon', async ({ name, fingerprint }) => {
+    refuseInsecure();
+    return { pem: await desk.host().upkeep.exportAuthority(name, fingerprint) };
+  });
+}
