@@ -14,7 +14,11 @@ import { peerCredentials, servedCertificate } from './harness/fresh-connection.j
 import { PORTS } from './harness/host.js';
 import { Writer } from './harness/writer.js';
 
-const refused = (attempt: Promise<unknown>) => attempt.then(() => false, () => true);
+const refused = (attempt: Promise<unknown>) =>
+  attempt.then(
+    () => false,
+    () => true,
+  );
 
 /** Like etcd's own client, it takes a write that one member cannot serve to the next. It fails if none can. */
 class FailoverClient {
@@ -61,7 +65,9 @@ describe('rotating every CA', function () {
   async function bundles(): Promise<string[][]> {
     const read = async (dir: string, name: string) =>
       (await readCertificates(path.join(dir, `${name}.crt`))).map(({ fingerprint256 }) => fingerprint256);
-    const all = await Promise.all(pkiDirs.map((dir) => Promise.all(AUTHORITY_NAMES.map((name) => read(dir, name)))));
+    const all = await Promise.all(
+      pkiDirs.map((dir) => Promise.all(AUTHORITY_NAMES.map((name) => read(dir, name)))),
+    );
     for (const other of all) expect(other).to.deep.equal(all[0]);
     return all[0];
   }
@@ -103,9 +109,17 @@ describe('rotating every CA', function () {
   });
 
   it('finishes under another leader, and shuts out all that is old', async () => {
-    const issued = await cluster.ctl('certs', 'issue', '--role=etcd-client', '--name=new', `--out-dir=${cluster.dir}`);
+    const issued = await cluster.ctl(
+      'certs',
+      'issue',
+      '--role=etcd-client',
+      '--name=new',
+      `--out-dir=${cluster.dir}`,
+    );
     expect(issued.code, issued.stderr).to.equal(0);
-    const [ca, cert, key] = ['new-ca.crt', 'new.crt', 'new.key'].map((file) => readFileSync(path.join(cluster.dir, file)));
+    const [ca, cert, key] = ['new-ca.crt', 'new.crt', 'new.key'].map((file) =>
+      readFileSync(path.join(cluster.dir, file)),
+    );
     writeFileSync(watched, cert);
     client.use((cluster.etcdCredentials = { ca, cert, key }));
     cluster.adminCredentials = await operatorCredentials(cluster.pkiDir);
@@ -113,7 +127,10 @@ describe('rotating every CA', function () {
     await leader.stop('SIGUSR2');
     await cluster.leader();
     leader.start();
-    await cluster.until('the hold', ({ waitingFor, health }) => health === 'healthy' && waitingFor.includes('waits for its clients'));
+    await cluster.until(
+      'the hold',
+      ({ waitingFor, health }) => health === 'healthy' && waitingFor.includes('waits for its clients'),
+    );
 
     const ran = await cluster.ctl('certs', 'rotate-ca', '--finish', '--yes');
     expect(ran.code, ran.stderr).to.equal(0);

@@ -31,14 +31,24 @@ async function findsAndReplaces(cluster: TestCluster): Promise<TestHost> {
   await alter(host);
   host.start();
 
-  await cluster.until('the replacement', ({ lastOutcome }) => lastOutcome?.kind === 'replace' && lastOutcome.result === 'done');
-  await cluster.until('agreement', ({ hashCheck, health }) => hashCheck?.result === 'agree' && health === 'healthy');
+  await cluster.until(
+    'the replacement',
+    ({ lastOutcome }) => lastOutcome?.kind === 'replace' && lastOutcome.result === 'done',
+  );
+  await cluster.until(
+    'agreement',
+    ({ hashCheck, health }) => hashCheck?.result === 'agree' && health === 'healthy',
+  );
   await writer.verify();
   const after = await ids();
   expect(cluster.hosts.filter((_each, index) => after[index] !== before[index])).to.deep.equal([host]);
   expect(await host.client().raw.get('/precious').string()).to.equal(RIGHT);
-  expect(readFileSync(databaseIn(path.join(host.dataDir, 'data-trashcan')), 'latin1').includes(WRONG)).to.equal(true);
-  expect((await cluster.ctl('history')).stdout.replace(/\s+/g, ' ')).to.include(`the data on ${host.name} differs from the majority's`);
+  expect(
+    readFileSync(databaseIn(path.join(host.dataDir, 'data-trashcan')), 'latin1').includes(WRONG),
+  ).to.equal(true);
+  expect((await cluster.ctl('history')).stdout.replace(/\s+/g, ' ')).to.include(
+    `the data on ${host.name} differs from the majority's`,
+  );
   return host;
 }
 
@@ -48,7 +58,9 @@ describe('a member whose database was altered while it was stopped', function ()
   const create = useClusters();
 
   it('is found by the scheduled comparison and replaced, where etcd serves the wrong data', async () => {
-    await findsAndReplaces(await (await create({ version: '3.4.23', flags: ['--hash-check-interval=3s'] })).start());
+    await findsAndReplaces(
+      await (await create({ version: '3.4.23', flags: ['--hash-check-interval=3s'] })).start(),
+    );
   });
 
   it('is replaced without waiting for the schedule, where etcd refuses to start', async () => {

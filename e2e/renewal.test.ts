@@ -17,7 +17,8 @@ describe('certificates that last for seconds', function () {
     const running = pids();
     const writer = cluster.writer({ everyMs: 200 });
     const serials = new Map<string, Set<string>>();
-    const note = (place: string, { serialNumber }) => serials.set(place, (serials.get(place) ?? new Set<string>()).add(serialNumber));
+    const note = (place: string, { serialNumber }) =>
+      serials.set(place, (serials.get(place) ?? new Set<string>()).add(serialNumber));
 
     for (const endMs = Date.now() + 5 * LIFETIME_MS; Date.now() < endMs; await delay(2000)) {
       for (const [index, host] of cluster.hosts.entries()) {

@@ -32,7 +32,8 @@ async function history(cluster: TestCluster): Promise<string[]> {
   return record.history.map(({ text }) => text);
 }
 
-const defragmented = (lines: string[]) => lines.flatMap((line) => /^(\S+) is defragmented/.exec(line)?.[1] ?? []);
+const defragmented = (lines: string[]) =>
+  lines.flatMap((line) => /^(\S+) is defragmented/.exec(line)?.[1] ?? []);
 
 describe('a cluster with a quota of 16 MiB', function () {
   this.timeout(300_000);
@@ -96,7 +97,9 @@ describe('a cluster with a quota of 16 MiB', function () {
     const running = pids();
     const before = (await history(cluster)).length;
     await fill(cluster, () => '/churn', 0.82 * QUOTA);
-    const warned = await cluster.until('a warning', ({ warnings }) => /% of its 16.8 MB quota/.test(warnings.join()));
+    const warned = await cluster.until('a warning', ({ warnings }) =>
+      /% of its 16.8 MB quota/.test(warnings.join()),
+    );
     expect(warned.summary).not.to.include('NOSPACE');
     expect(warned.members[0]).to.include({ quotaBytes: QUOTA });
     expect(warned.members[0].diskFreeBytes).to.be.within(1, warned.members[0].diskSizeBytes);
@@ -115,7 +118,9 @@ describe('a cluster with a quota of 16 MiB', function () {
   it('keeps the alarm and its backups while live keys fill the quota, and clears it once they go', async () => {
     const client = cluster.hosts[0].client();
     await fill(cluster, (serial) => `/live/${serial}`);
-    const full = await cluster.until('no room', ({ waitingFor }) => waitingFor.includes('the NOSPACE alarm stays'));
+    const full = await cluster.until('no room', ({ waitingFor }) =>
+      waitingFor.includes('the NOSPACE alarm stays'),
+    );
     expect(full.health).to.equal('degraded');
     expect(full.advice.join()).to.match(/delete keys.*--quota-backend-bytes/);
     await cluster.until('another backup', ({ backups }) => backups?.newest > (full.backups?.newest ?? ''));
@@ -136,7 +141,10 @@ describe('a lone member on etcd 3.3, whose status shows neither alarms nor unuse
     const cluster = await (await create({ hosts: 1, version: '3.3.15', flags: FLAGS })).start();
     const writer = cluster.writer({ everyMs: 100 });
     await fill(cluster, () => '/churn');
-    await cluster.until('a small database', ({ members: [{ healthy, dbSizeBytes }] }) => healthy && dbSizeBytes < QUOTA / 4);
+    await cluster.until(
+      'a small database',
+      ({ members: [{ healthy, dbSizeBytes }] }) => healthy && dbSizeBytes < QUOTA / 4,
+    );
     await writer.verify();
   });
 });

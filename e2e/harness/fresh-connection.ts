@@ -7,7 +7,16 @@ import type { TestHost } from './host.js';
 
 /** Asks for etcd's version over a new mutual TLS connection, and returns the certificate that it served. */
 export function servedCertificate(host: TestHost, port: number, { ca, cert, key }: Credentials) {
-  const options = { ca, cert, key, host: host.address, port, servername: host.name, path: '/version', agent: false };
+  const options = {
+    ca,
+    cert,
+    key,
+    host: host.address,
+    port,
+    servername: host.name,
+    path: '/version',
+    agent: false,
+  };
   return new Promise<ReturnType<TLSSocket['getPeerCertificate']>>((resolve, reject) => {
     https
       .get(options, (response) => {

@@ -1,6 +1,7 @@
 import type { DaemonView } from './observation.js';
 import type { Report } from './report.js';
 import { bareVersion } from './spec.js';
+import { isDefragmenting } from './upkeep/state.js';
 
 /** A few words on what a daemon's member is doing, to follow its name and a colon. */
 export function conditionOf(
@@ -13,6 +14,7 @@ export function conditionOf(
   if (disk.holds === 'nothing') return 'blank disk';
   if (token !== undefined && disk.token !== token) return "holds another cluster's data";
   if (disk.cloned) return 'its volume is a copy of another, so etcd is not started';
+  if (!probe.serving && isDefragmenting(report)) return 'defragmenting';
   if (probe.serving) return disk.quarantined ? 'serving, with clients shut out' : 'serving';
   if (process.removed) return 'removed from the cluster';
   if (probe.status) return probe.status.isLearner ? 'catching up' : 'running without quorum';

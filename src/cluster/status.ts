@@ -13,6 +13,7 @@ import { pendingChores } from './rolling/chores.js';
 import { runningChange, summariseChange } from './rolling/progress.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
+import { upkeepOperation } from './upkeep/progress.js';
 import { hashCheckStatus, memberUpkeepStatus } from './upkeep/status.js';
 import { wait, type Verdict } from './verdict.js';
 
@@ -140,7 +141,7 @@ function operationStatus(cluster: Observation, record: ClusterRecord): Operation
   const change = runningChange(record);
   const operation = change ?? record.operation;
   const summary = change ? summariseChange(change) : record.operation && summarise(record.operation);
-  if (!operation || !summary) return undefined;
+  if (!operation || !summary) return upkeepOperation(record);
   const jobs = reportsOf(cluster).flatMap((report) =>
     report.jobs.filter(({ id, state }) => id.startsWith(operation.id) && state === 'running'),
   );

@@ -10,9 +10,12 @@ import { backupVerify } from './commands/backup-verify.js';
 import { cancel } from './commands/cancel.js';
 import { certsInit } from './commands/certs-init.js';
 import { certsIssue } from './commands/certs-issue.js';
+import { certsRenew } from './commands/certs-renew.js';
+import { certsRotateCa } from './commands/certs-rotate-ca.js';
 import { certsShow } from './commands/certs-show.js';
 import { completion } from './commands/completion.js';
 import { configureCluster } from './commands/configure-cluster.js';
+import { defrag } from './commands/defrag.js';
 import { deleteCommand } from './commands/delete-command.js';
 import { doctor } from './commands/doctor.js';
 import { get } from './commands/get.js';
@@ -45,6 +48,7 @@ export const COMMANDS: CtlCommand[] = [
   upgrade,
   resize,
   memberReplace,
+  defrag,
   pause,
   resume,
   cancel,
@@ -54,6 +58,8 @@ export const COMMANDS: CtlCommand[] = [
   certsInit,
   certsShow,
   certsIssue,
+  certsRenew,
+  certsRotateCa,
   // kOps' commands
   get,
   configureCluster,
@@ -66,7 +72,7 @@ export const COMMANDS: CtlCommand[] = [
 
 /** The first words that several commands share. */
 export const GROUP_SUMMARIES: Record<string, string> = {
-  certs: 'Create, inspect and issue certificates',
+  certs: 'Create, inspect, issue and replace certificates',
   backup: 'Take, check, copy and look inside backups',
   member: 'Replace a member, or declare it lost',
   import: 'Move in from another etcd cluster',

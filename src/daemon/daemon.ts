@@ -21,6 +21,7 @@ import type { DaemonOptions } from './options.js';
 import { openPlatform } from './platform.js';
 import { serveRestoreService } from './restore-service.js';
 import { notifySystemd } from './systemd.js';
+import { serveUpkeep } from './upkeep-service.js';
 
 export interface Daemon {
   stop(how: 'with-etcd' | 'leave-etcd'): Promise<void>;
@@ -128,6 +129,7 @@ function openDesk(base: Foundations): FrontDesk {
   serveAdminService(desk);
   serveBackupService(desk);
   serveRestoreService(desk);
+  serveUpkeep(desk);
   serveDaemonService(server, () => {
     const { self, node, mesh, neighbours, duty } = desk.host();
     return {

@@ -13,9 +13,13 @@ const SHORTEST_CA_VALIDITY_MS = 86_400_000;
 export function serveUpkeep(desk: FrontDesk): void {
   const refuseInsecure = (): void => {
     if (!desk.base.options.insecure) return;
-    throw new ManagerError('refused', 'with --insecure, the new CA keys would cross the network in the clear', {
-      hint: 'change the files on each host by hand, and run `etcd-manager-ctl certs renew` after each stage',
-    });
+    throw new ManagerError(
+      'refused',
+      'with --insecure, the new CA keys would cross the network in the clear',
+      {
+        hint: 'change the files on each host by hand, and run `etcd-manager-ctl certs renew` after each stage',
+      },
+    );
   };
   desk.serveChange(ADMIN.defragment, (request) => (cluster) => proposeDefrag(cluster, request));
   desk.serveChange(ADMIN.renewCertificates, () => proposeRenewal);
@@ -24,7 +28,9 @@ export function serveUpkeep(desk: FrontDesk): void {
     if (finish) return (cluster) => proposeFinish(cluster, { force });
     const validityMs = request.validityMs || DEFAULT_CA_VALIDITY_MS;
     if (!Number.isFinite(validityMs) || validityMs < SHORTEST_CA_VALIDITY_MS)
-      throw new ManagerError('usage', 'a new CA must last for at least a day', { hint: 'give --validity 10y' });
+      throw new ManagerError('usage', 'a new CA must last for at least a day', {
+        hint: 'give --validity 10y',
+      });
     return (cluster) => proposeRotation(cluster, { names, validityMs });
   });
   desk.server.unary(DAEMON.fetchAuthority, 'daemon', async ({ name, fingerprint }) => {

@@ -64,7 +64,6 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       await tenant.handOver();
       return tenant.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
     case 'defragment':
-    case 'compact':
     case 'hash':
     case 'disarm':
     case 'renew-certificates':

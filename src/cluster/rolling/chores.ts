@@ -1,5 +1,9 @@
 import type { Observation } from '../observation.js';
 import { clusterOf, type Cluster, type Roster } from '../roster.js';
+import { recoverSpace } from '../upkeep/alarm.js';
+import { defragment } from '../upkeep/defragment.js';
+import { compareHashes, replaceDivergedMember } from '../upkeep/divergence.js';
+import { rotateAuthorities } from '../upkeep/rotation.js';
 import { pass, type Verdict } from '../verdict.js';
 import type { Chore, ChoreRule, PendingChore } from './chore.js';
 import { replaceMember } from './replace.js';
@@ -8,7 +12,17 @@ import { rollOutSettings } from './settings.js';
 import { changeVersion } from './upgrade.js';
 
 /** Where several could take a step, the earliest does. */
-const CHORE_RULES: ChoreRule[] = [replaceMember, resizeCluster, changeVersion, rollOutSettings];
+const CHORE_RULES: ChoreRule[] = [
+  replaceMember,
+  replaceDivergedMember,
+  defragment,
+  recoverSpace,
+  resizeCluster,
+  changeVersion,
+  rotateAuthorities,
+  rollOutSettings,
+  compareHashes,
+];
 
 function choresOf(cluster: Cluster, roster: Roster): Chore[] {
   return CHORE_RULES.flatMap((rule) => rule(cluster, roster) ?? []).filter(

@@ -7,6 +7,7 @@ import { cancelReplacement } from '../rolling/replace.js';
 import { cancelResize } from '../rolling/resize.js';
 import { cancelUpgrade } from '../rolling/upgrade-request.js';
 import { clusterOf } from '../roster.js';
+import { cancelUpkeep } from '../upkeep/progress.js';
 import type { Proposal } from '../verdict.js';
 
 export function proposeCancel(observation: Observation): Proposal {
@@ -17,6 +18,8 @@ export function proposeCancel(observation: Observation): Proposal {
   if (change?.kind === 'resize' && record) return cancelResize(clusterOf(observation, record), change);
   if (change?.kind === 'upgrade' && record) return cancelUpgrade(clusterOf(observation, record), change);
   const operation = record?.operation;
+  const upkeep = record && !operation && cancelUpkeep(clusterOf(observation, record));
+  if (upkeep) return upkeep;
   if (!operation) return { summary: 'no operation is running', steps: [], warnings: [] };
   throw new ManagerError('refused', `${summarise(operation).description} cannot be cancelled`, {
     hint: '`etcd-manager-ctl pause` holds it',

@@ -14,7 +14,11 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Chore | undefine
   const { alarms = [], revision } = roster.witness.probe.status ?? {};
   const noSpace = alarms.filter(({ type }) => type === 'NOSPACE');
   if (noSpace.length === 0 || !usageOf(roster.witness)) return undefined;
-  const chore = (verdict: Verdict): Chore => ({ kind: 'alarm', description: 'clear the NOSPACE alarm', verdict });
+  const chore = (verdict: Verdict): Chore => ({
+    kind: 'alarm',
+    description: 'clear the NOSPACE alarm',
+    verdict,
+  });
   // Disarming either alarm lifts the restrictions of both.
   if (noSpace.length < alarms.length)
     return chore(wait('a CORRUPT alarm stands too', 'find its cause, and then run `etcdctl alarm disarm`'));
@@ -23,7 +27,8 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Chore | undefine
   const full = usagesOf(roster).find((usage) => !hasRoom(usage));
   if (!full) {
     // A raised quota counts once etcd runs with it.
-    if (roster.voters.some(({ report }) => report?.process.settingsStale || isDefragmenting(report))) return undefined;
+    if (roster.voters.some(({ report }) => report?.process.settingsStale || isDefragmenting(report)))
+      return undefined;
     const action = tell(roster.witness.name, { kind: 'disarm', alarms: noSpace });
     const space = { epoch: cluster.record.epoch, round };
     return chore(act({ ...action, record: { space } }, 'clearing the NOSPACE alarm: there is room again'));
@@ -45,5 +50,7 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Chore | undefine
 
 function isWorthAnotherRound(last: LastRound, revision: bigint | undefined, nowMs: number): boolean {
   const restMs = Math.max(SHORTEST_REST_MS, (last.endedMs - last.startedMs) * REST_PER_WORK);
-  return (last.error !== undefined || revision !== last.compactedTo) && Math.abs(nowMs - last.endedMs) >= restMs;
+  return (
+    (last.error !== undefined || revision !== last.compactedTo) && Math.abs(nowMs - last.endedMs) >= restMs
+  );
 }

@@ -14,11 +14,16 @@ const FINISH = 'run `etcd-manager-ctl certs rotate-ca --finish`';
 export function proposeRenewal(cluster: Observation): Proposal {
   const issuers = reportsOf(cluster).filter(({ host }) => host.authorities?.length);
   if (issuers.length === 0) throw refusal('the daemons run without TLS', 'there is no certificate to renew');
-  if (!cluster.record) throw refusal('there is no cluster yet', 'a daemon issues new certificates whenever it starts');
+  if (!cluster.record)
+    throw refusal('there is no cluster yet', 'a daemon issues new certificates whenever it starts');
   return {
     summary: `renew the certificates of ${listOf(issuers)}`,
-    steps: issuers.map(({ name }) => `${name} reads the CAs again and reissues its certificates, with no restart`),
-    warnings: silentOf(cluster).map((name) => `${name} does not answer; it renews its own when its daemon starts`),
+    steps: issuers.map(
+      ({ name }) => `${name} reads the CAs again and reissues its certificates, with no restart`,
+    ),
+    warnings: silentOf(cluster).map(
+      (name) => `${name} does not answer; it renews its own when its daemon starts`,
+    ),
     action: {
       orders: issuers.map(({ name }) => ({ to: name, order: { kind: 'renew-certificates' } })),
       together: true,
@@ -26,20 +31,36 @@ export function proposeRenewal(cluster: Observation): Proposal {
   };
 }
 
-export function proposeRotation(observation: Observation, wanted: { names: string[]; validityMs: number }): Proposal {
+export function proposeRotation(
+  observation: Observation,
+  wanted: { names: string[]; validityMs: number },
+): Proposal {
   const { cluster, roster } = readyForChange(observation);
   const { rotation: running } = cluster.record;
   if (running?.stage === 'hold')
-    throw refusal('a CA rotation waits for its clients', `${FINISH} once they are ready, or \`etcd-manager-ctl cancel\``);
+    throw refusal(
+      'a CA rotation waits for its clients',
+      `${FINISH} once they are ready, or \`etcd-manager-ctl cancel\``,
+    );
   if (running) throw refusal('a CA rotation is under way', '`etcd-manager-ctl status --watch` follows it');
   const maker = roster.witness;
   const inUse = (maker.host.authorities ?? []).map(({ name }) => name);
   const unused = wanted.names.filter((name) => !inUse.includes(name));
-  if (unused.length > 0) throw refusal(`the daemons do not use ${listOf(unused)}`, `they use ${listOf(inUse)}`);
+  if (unused.length > 0)
+    throw refusal(`the daemons do not use ${listOf(unused)}`, `they use ${listOf(inUse)}`);
   const names = inUse.filter((name) => wanted.names.length === 0 || wanted.names.includes(name));
   const { freshToken: id, nowMs: startedMs } = cluster;
   const { validityMs } = wanted;
-  const rotation: Rotation = { id, startedMs, rotationId: id, stage: 'make', names, validityMs, maker: maker.name, successors: [] };
+  const rotation: Rotation = {
+    id,
+    startedMs,
+    rotationId: id,
+    stage: 'make',
+    names,
+    validityMs,
+    maker: maker.name,
+    successors: [],
+  };
   return {
     summary: `start replacing ${listOf(names)}`,
     steps: [
@@ -69,10 +90,16 @@ export function proposeFinish(observation: Observation, { force }: { force: bool
     throw refusal('the CA rotation is still at work', '`etcd-manager-ctl status --watch` follows it');
   const unready = bringTo('trust', cluster, roster, rotation);
   if (unready && unready.kind !== 'pass')
-    throw refusal(`not every member is known to trust the new CAs: ${unready.reason}`, 'ask again when that is over');
+    throw refusal(
+      `not every member is known to trust the new CAs: ${unready.reason}`,
+      'ask again when that is over',
+    );
   const old = oldClientsOf(cluster);
   if (old.length > 0 && !force)
-    throw refusal(`${listOf(old)} would stop working`, 'replace each with `etcd-manager-ctl certs issue`, or add --force');
+    throw refusal(
+      `${listOf(old)} would stop working`,
+      'replace each with `etcd-manager-ctl certs issue`, or add --force',
+    );
   const { freshToken: id, nowMs: startedMs } = cluster;
   return {
     summary: `finish replacing ${listOf(rotation.names)}`,
@@ -84,7 +111,9 @@ export function proposeFinish(observation: Observation, { force }: { force: bool
     warnings: [
       'a client that still has an old certificate, or trusts only an old CA, is shut out; this cannot be cancelled',
       ...outagesOf(roster, rotation.names),
-      ...silentOf(cluster).map((name) => `${name} does not answer, and will need the new CAs' files copied to it`),
+      ...silentOf(cluster).map(
+        (name) => `${name} does not answer, and will need the new CAs' files copied to it`,
+      ),
     ],
     action: { record: { rotation: { ...rotation, id, startedMs, stage: 'reissue' } } },
     operationId: id,
@@ -111,7 +140,9 @@ function concernsEtcd(names: string[]): boolean {
 }
 
 function restartsOf(roster: Roster, names: string[], purpose: string): string[] {
-  return concernsEtcd(names) ? [`restart etcd on ${listOf(roster.voters)}, one at a time, to ${purpose}`] : [];
+  return concernsEtcd(names)
+    ? [`restart etcd on ${listOf(roster.voters)}, one at a time, to ${purpose}`]
+    : [];
 }
 
 function outagesOf(roster: Roster, names: string[]): string[] {

@@ -12,7 +12,10 @@ import { spaceStateOf, type DefragRound } from './state.js';
 export function proposeDefrag(observation: Observation, { compact }: { compact: boolean }): Proposal {
   const { cluster, roster } = readyForChange(observation);
   if (spaceStateOf(cluster.record).round)
-    throw refusal('the members are being defragmented already', '`etcd-manager-ctl status --watch` follows it');
+    throw refusal(
+      'the members are being defragmented already',
+      '`etcd-manager-ctl status --watch` follows it',
+    );
   const compactTo = compact ? roster.witness.probe.status?.revision : undefined;
   const round = newRound(cluster, roster.voters, { cause: 'operator', compactTo });
   const first = turnOf(cluster, roster, round, roster.voters);

@@ -47,7 +47,8 @@ function beginRoutineRound(cluster: Cluster, roster: Roster): Chore | undefined 
 function isWorthIt(usage: Usage | undefined, restedMs: number): boolean {
   if (!usage?.thresholdBytes) return false;
   const waste = wasteOf(usage);
-  if (isNearQuota(usage) && waste >= usage.quotaBytes * SHARE_NEAR_QUOTA) return restedMs >= REST_NEAR_QUOTA_MS;
+  if (isNearQuota(usage) && waste >= usage.quotaBytes * SHARE_NEAR_QUOTA)
+    return restedMs >= REST_NEAR_QUOTA_MS;
   return restedMs >= REST_MS && waste >= Math.max(usage.thresholdBytes, usage.sizeBytes / 2);
 }
 
@@ -66,7 +67,9 @@ export function beginRound(
     kind: 'defrag',
     description,
     verdict:
-      first.kind === 'wait' ? first : act({ record: keeping(cluster, round) }, `going to ${description}: ${why}`),
+      first.kind === 'wait'
+        ? first
+        : act({ record: keeping(cluster, round) }, `going to ${description}: ${why}`),
   };
 }
 
@@ -104,7 +107,11 @@ function nextStep(cluster: Cluster, roster: Roster, round: DefragRound, due: Ros
     const job = jobOf(member, round);
     if (job?.state === 'running') return wait(`${member.name} is defragmenting`);
     if (job?.state === 'failed')
-      return end('failed', `${member.name} was not defragmented: ${job.message}`, ...(job.hint ? [job.hint] : []));
+      return end(
+        'failed',
+        `${member.name} was not defragmented: ${job.message}`,
+        ...(job.hint ? [job.hint] : []),
+      );
     if (!job) continue;
     const won = Number(job.result.wonBytes);
     const rest = { due: round.due.filter((name) => name !== member.name), wonBytes: round.wonBytes + won };
@@ -136,7 +143,9 @@ function holdForJournal(cluster: Cluster, { compactTo, startedMs }: DefragRound)
   const journal = archiveOf(cluster)?.journal;
   if (compactTo === undefined || !journal || Math.abs(cluster.nowMs - startedMs) > JOURNAL_PATIENCE_MS)
     return undefined;
-  const isStored = journal.restorable ? journal.restorable.to.revision >= compactTo : journal.lagRevisions === 0n;
+  const isStored = journal.restorable
+    ? journal.restorable.to.revision >= compactTo
+    : journal.lagRevisions === 0n;
   return isStored ? undefined : wait(`the journal must store revision ${compactTo} before it is compacted`);
 }
 

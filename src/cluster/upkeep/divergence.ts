@@ -100,7 +100,8 @@ function continueComparison(cluster: Cluster, roster: Roster, running: Compariso
 
   const before = hashStateOf(cluster.record).last;
   const found = judge(roster, answers);
-  const shapeOf = (finding: typeof found): string => [finding.result, ...finding.members.map(({ id }) => id)].join();
+  const shapeOf = (finding: typeof found): string =>
+    [finding.result, ...finding.members.map(({ id }) => id)].join();
   const times = before && shapeOf(before) === shapeOf(found) ? before.times + 1 : 1;
   const last = { ...found, atMs: cluster.nowMs, revision: running.revision, times };
   const wasWrong = Boolean(before?.members.length);
@@ -121,7 +122,11 @@ function describe({ result, members, revision, reason }: Finding): string {
   }
 }
 
-function orderHashes(members: RosterMember[], comparison: Comparison, record: Required<Action>['record']): Verdict {
+function orderHashes(
+  members: RosterMember[],
+  comparison: Comparison,
+  record: Required<Action>['record'],
+): Verdict {
   const order = { kind: 'hash', jobId: jobIdOf(comparison), revision: comparison.revision } as const;
   const orders = members.map(({ name }) => ({ to: name, order }));
   return act({ record, orders, together: true, quiet: true }, "comparing the members' data");

@@ -22,7 +22,8 @@ export function judge(roster: Roster, answers: Answer[]): Pick<Finding, 'result'
     (b.job.result.stuckAt !== undefined || (isComparable(a, b) && a.job.result.hash !== b.job.result.hash));
   const campOf = (a: Answer): Answer[] => done.filter((b) => isComparable(a, b) && !contradicts(a, b));
   const majority = done.map(campOf).find((camp) => camp.length >= quorumOf(roster.voters.length)) ?? [];
-  const named = (members: RosterMember[]): Finding['members'] => members.map(({ name, id }) => ({ name, id }));
+  const named = (members: RosterMember[]): Finding['members'] =>
+    members.map(({ name, id }) => ({ name, id }));
 
   const outside = done.filter((b) => majority.some((a) => contradicts(a, b))).map(({ member }) => member);
   const differing = outside.length > 0 ? outside : roster.voters.filter(refusesToStart);

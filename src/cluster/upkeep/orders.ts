@@ -19,7 +19,12 @@ export type RotationStep = z.infer<typeof rotationStepSchema>;
 
 export const upkeepOrderSchemas = [
   /** Starts a job, provided that the other voters serve. */
-  z.object({ kind: z.literal('defragment'), jobId: z.string(), others: z.array(z.string()), compactTo: bigintText.optional() }),
+  z.object({
+    kind: z.literal('defragment'),
+    jobId: z.string(),
+    others: z.array(z.string()),
+    compactTo: bigintText.optional(),
+  }),
   /** Starts a job, whose result has `hash` and `compacted`, or else the revision that it is `stuckAt`. */
   z.object({ kind: z.literal('hash'), jobId: z.string(), revision: bigintText }),
   z.object({ kind: z.literal('disarm'), alarms: z.array(etcdAlarmSchema) }),

@@ -1,11 +1,11 @@
-import type { OperationSummary } from '../operation.js';
-import { listOf } from '../phrases.js';
+import { listOf, timeOf } from '../phrases.js';
 import type { ClusterRecord } from '../record.js';
 import type { Cluster } from '../roster.js';
+import type { OperationStatus } from '../status-shape.js';
 import type { Proposal } from '../verdict.js';
 import { cancelRotation } from './certificate-requests.js';
 import { cancelDefrag } from './defrag-request.js';
-import { spaceStateOf } from './state.js';
+import { spaceStateOf, type DefragRound, type Rotation } from './state.js';
 
 const PHASES = {
   make: 'preparing',
@@ -16,30 +16,38 @@ const PHASES = {
 };
 
 /** What the status shows as running where nothing else does. A rotation that holds for its clients is not. */
-export function runningUpkeep(
-  record: ClusterRecord,
-): ({ id: string; kind: string; startedMs: number } & OperationSummary) | undefined {
+export function upkeepOperation(record: ClusterRecord): OperationStatus | undefined {
   const { rotation } = record;
   const { round } = spaceStateOf(record);
   if (rotation && rotation.stage !== 'hold') {
-    const { id, startedMs, stage, names } = rotation;
-    const description = `replacing ${listOf(names)}`;
-    const cancellable = stage === 'make' || stage === 'trust';
-    return { id, kind: 'rotate-ca', startedMs, phase: PHASES[stage], description, cancellable };
+    return {
+      ...commonTo(rotation),
+      kind: 'rotate-ca',
+      phase: PHASES[rotation.stage],
+      description: `replacing ${listOf(rotation.names)}`,
+      cancellable: rotation.stage === 'make' || rotation.stage === 'trust',
+    };
   }
   return (
     round && {
-      id: round.id,
+      ...commonTo(round),
       kind: 'defrag',
-      startedMs: round.startedMs,
       phase: round.cause === 'operator' && !round.backup ? 'backing-up' : 'defragmenting',
-      description: round.cause === 'alarm' ? 'winning room to clear the NOSPACE alarm' : 'defragmenting the members',
+      description:
+        round.cause === 'alarm' ? 'winning room to clear the NOSPACE alarm' : 'defragmenting the members',
       cancellable: round.cause !== 'alarm',
     }
   );
 }
 
-/** Cancels what `runningUpkeep` shows, or else a rotation that holds. */
+function commonTo({
+  id,
+  startedMs,
+}: DefragRound | Rotation): Pick<OperationStatus, 'id' | 'started' | 'doneBytes' | 'totalBytes'> {
+  return { id, started: timeOf(startedMs), doneBytes: 0, totalBytes: 0 };
+}
+
+/** Cancels what `upkeepOperation` shows, or else a rotation that holds. */
 export function cancelUpkeep(cluster: Cluster): Proposal | undefined {
   const { rotation } = cluster.record;
   const { round } = spaceStateOf(cluster.record);

@@ -39,8 +39,20 @@ export function rotateAuthorities(cluster: Cluster, roster: Roster): Chore | und
 
 function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict {
   const names = listOf(rotation.names);
-  const conclude = (next: Rotation | undefined, result: Outcome['result'], message: string, advice: string[]): Verdict => {
-    const lastOutcome = { id: rotation.id, kind: 'rotate-ca', result, message, advice, finishedMs: cluster.nowMs };
+  const conclude = (
+    next: Rotation | undefined,
+    result: Outcome['result'],
+    message: string,
+    advice: string[],
+  ): Verdict => {
+    const lastOutcome = {
+      id: rotation.id,
+      kind: 'rotate-ca',
+      result,
+      message,
+      advice,
+      finishedMs: cluster.nowMs,
+    };
     return act({ record: { rotation: next, lastOutcome } }, message);
   };
   switch (rotation.stage) {
@@ -49,7 +61,12 @@ function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict
     case 'trust':
       return (
         bringTo('trust', cluster, roster, rotation) ??
-        conclude({ ...rotation, stage: 'hold' }, 'done', `every member trusts the new ${names} beside the old`, adviceForClients(cluster))
+        conclude(
+          { ...rotation, stage: 'hold' },
+          'done',
+          `every member trusts the new ${names} beside the old`,
+          adviceForClients(cluster),
+        )
       );
     case 'hold':
       return (
@@ -64,12 +81,20 @@ function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict
     case 'drop':
       return (
         bringTo('drop', cluster, roster, rotation) ??
-        conclude(undefined, 'done', `the old ${names} ${rotation.names.length > 1 ? 'are' : 'is'} no longer trusted`, [
-          `copy the CAs' files from a member's --pki-dir to ${listOf([...silentOf(cluster), 'wherever new hosts get them'])}`,
-        ])
+        conclude(
+          undefined,
+          'done',
+          `the old ${names} ${rotation.names.length > 1 ? 'are' : 'is'} no longer trusted`,
+          [
+            `copy the CAs' files from a member's --pki-dir to ${listOf([...silentOf(cluster), 'wherever new hosts get them'])}`,
+          ],
+        )
       );
     case 'abandon':
-      return abandon(cluster, roster, rotation) ?? conclude(undefined, 'cancelled', 'the CA rotation was cancelled', []);
+      return (
+        abandon(cluster, roster, rotation) ??
+        conclude(undefined, 'cancelled', 'the CA rotation was cancelled', [])
+      );
   }
 }
 
@@ -78,20 +103,35 @@ function makeSuccessors(cluster: Cluster, rotation: Rotation): Verdict {
   if (!rotation.backup) {
     const { name, verdict } = backupBefore(cluster, { id: rotationId, step: 'CA rotation' });
     if (!name) return verdict;
-    return act({ record: { rotation: { ...rotation, backup: name } } }, `the backup before the CA rotation is ${name}`);
+    return act(
+      { record: { rotation: { ...rotation, backup: name } } },
+      `the backup before the CA rotation is ${name}`,
+    );
   }
   const report = reportOf(cluster, maker);
-  if (!report) return wait(`${maker} must make the new CAs, and does not answer`, 'start it, or run `etcd-manager-ctl cancel`');
+  if (!report)
+    return wait(
+      `${maker} must make the new CAs, and does not answer`,
+      'start it, or run `etcd-manager-ctl cancel`',
+    );
   const successors = (report.host.authorities ?? []).flatMap(({ name, next }) =>
     next?.rotationId === rotationId ? { name, fingerprint: next.fingerprint } : [],
   );
   if (successors.length < names.length)
     return order([report], rotation, { step: 'make', names, validityMs }, 'make the new CAs');
-  return act({ record: { rotation: { ...rotation, stage: 'trust', successors } } }, `${maker} has made the new CAs`);
+  return act(
+    { record: { rotation: { ...rotation, stage: 'trust', successors } } },
+    `${maker} has made the new CAs`,
+  );
 }
 
 /** Undefined once every daemon that answers has taken the step, and every voter's etcd runs with it. */
-export function bringTo(step: Step, cluster: Cluster, roster: Roster, rotation: Rotation): Verdict | undefined {
+export function bringTo(
+  step: Step,
+  cluster: Cluster,
+  roster: Roster,
+  rotation: Rotation,
+): Verdict | undefined {
   const { successors } = rotation;
   const behind = reportsOf(cluster).filter((report) => !hasTaken(step, report, successors));
   if (behind.length === 0) return settleVoters(cluster, roster);
@@ -99,7 +139,10 @@ export function bringTo(step: Step, cluster: Cluster, roster: Roster, rotation: 
     successors.every((successor) => holds(factsOf(report, successor), successor)),
   );
   if (!holder)
-    return wait('no daemon that answers has the new CAs', `start ${rotation.maker}, or run \`etcd-manager-ctl cancel\``);
+    return wait(
+      'no daemon that answers has the new CAs',
+      `start ${rotation.maker}, or run \`etcd-manager-ctl cancel\``,
+    );
   return order(behind, rotation, { step, successors, from: holder.name }, DOING[step]);
 }
 
@@ -121,7 +164,10 @@ function settleVoters(cluster: Cluster, roster: Roster): Verdict | undefined {
 }
 
 function order(reports: Report[], { rotationId }: Rotation, change: RotationStep, doing: string): Verdict {
-  const orders = reports.map(({ name }) => ({ to: name, order: { kind: 'rotate-ca', rotationId, change } as const }));
+  const orders = reports.map(({ name }) => ({
+    to: name,
+    order: { kind: 'rotate-ca', rotationId, change } as const,
+  }));
   return act({ orders, together: true }, `having ${listOf(reports)} ${doing}`);
 }
 

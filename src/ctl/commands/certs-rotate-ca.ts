@@ -24,9 +24,13 @@ export const certsRotateCa = defineCommand({
   run(context, options) {
     const { ca, validity: validityMs = 0, finish, force } = options;
     if (finish ? ca.length > 0 || validityMs > 0 : force) {
-      throw new ManagerError('usage', '--ca and --validity start a rotation, and --force goes with --finish', {
-        hint: 'see etcd-manager-ctl certs rotate-ca --help',
-      });
+      throw new ManagerError(
+        'usage',
+        '--ca and --validity start a rotation, and --force goes with --finish',
+        {
+          hint: 'see etcd-manager-ctl certs rotate-ca --help',
+        },
+      );
     }
     const names = ca.map((name) => `etcd-${name}-ca`);
     return runChange(context, options, {

@@ -56,6 +56,10 @@ export class SimulatedClient implements MemberClient {
     );
   }
 
+  async alarms(options?: CallOptions): Promise<EtcdStatus['alarms']> {
+    return this.#ask(options, (process) => process.applied.alarms);
+  }
+
   async members(options?: CallOptions): Promise<EtcdMember[]> {
     return this.#ask(options, (process) => process.applied.members);
   }
