@@ -29,7 +29,7 @@ export class Ledger {
     const { head } = process.data;
     if (process.launch.quarantined || !raft.serves(process) || head.alarms.length > 0) return;
     this.#read(process);
-    this.newest = raft.commit(process.leader, { index: head.index + count, revision: head.revision + count });
+    this.newest = raft.write(process, count);
     this.highestRevision = Math.max(this.highestRevision, this.newest.revision);
     this.writes += 1;
   }

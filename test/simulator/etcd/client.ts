@@ -17,7 +17,7 @@ const NO_ANSWER = new ManagerError('unavailable', 'etcd: no answer in time');
 const NO_LEADER = etcdSays('unavailable', 'no leader');
 const LEARNER = etcdSays('refused', 'rpc not supported for learner');
 
-/** The calls of `EtcdClient`. etcd-contract.test.ts holds the two to the same behaviour. */
+/** The calls of `EtcdClient`. contract.test.ts holds the two to the same behaviour. */
 export class SimulatedClient implements MemberClient {
   constructor(
     private readonly raft: Raft,

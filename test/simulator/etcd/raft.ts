@@ -2,7 +2,9 @@ import { quorumOf } from '../../../src/cluster/quorum.js';
 import type { Chance } from '../chance.js';
 import type { Scheduler } from '../scheduler.js';
 import { nextEntry, votersOf, withMember, type Entry } from './data.js';
+import { QUOTA_BYTES, sizesOf } from './database.js';
 import type { EtcdProcess, Site } from './process.js';
+import { etcdSays } from './reconfiguration.js';
 
 const TICK_MS = 150;
 const ELECTION_MS = 1000;
@@ -82,6 +84,17 @@ export class Raft {
     const followers = this.processes.filter((process) => this.follows(process, leader));
     for (const { data } of followers) data.head = entry;
     if (change?.members || entry.downgradeTo !== entry.parent.downgradeTo) this.stir();
+    return entry;
+  }
+
+  /** That many puts through this member, and the entry that acknowledges them. */
+  write(process: EtcdProcess, count: number): Entry {
+    const { index, revision, alarms } = process.data.head;
+    if (!this.serves(process)) throw etcdSays('unavailable', 'no leader');
+    if (alarms.length > 0) throw etcdSays('refused', 'mvcc: database space exceeded');
+    const entry = this.commit(process.leader, { index: index + count, revision: revision + count });
+    if (sizesOf(process).dbSizeBytes > QUOTA_BYTES)
+      this.commit(process.leader, { alarms: [{ memberId: process.data.memberId, type: 'NOSPACE' }] });
     return entry;
   }
 
