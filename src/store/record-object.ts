@@ -5,12 +5,21 @@ import type { ObjectStore } from './object-store.js';
 
 export const RECORD_KEY = 'control/etcd-manager-record.json';
 
+/** Most reads find the record unchanged, and checking its history again would be most of a leader's work. */
+const lastRead = new WeakMap<ObjectStore, { body: Buffer; record: ClusterRecord }>();
+
 /** Undefined only if the store says that there is no record. */
 export async function readRecord(
   store: ObjectStore,
 ): Promise<{ record: ClusterRecord; version: string } | undefined> {
   const object = await store.get(RECORD_KEY);
-  return object && { record: parseRecord(object.body.toString(), RECORD_KEY), version: object.version };
+  if (!object) return undefined;
+  const last = lastRead.get(store);
+  const record = last?.body.equals(object.body)
+    ? last.record
+    : parseRecord(object.body.toString(), RECORD_KEY);
+  lastRead.set(store, { body: object.body, record });
+  return { record, version: object.version };
 }
 
 /** Replaces the given version, or creates the record if there is none. Fails with `conflict` if another writer came first. */

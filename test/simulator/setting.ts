@@ -13,6 +13,8 @@ export interface Setting {
   /** A spare may be missing from these, as one that was added later is. */
   expectedNames: string[];
   graceMs: number;
+  /** The longest that a read of the store takes. */
+  storeMs: number;
   /** Messages go through JSON and their schemas. */
   encodes: boolean;
 }
@@ -26,6 +28,7 @@ export function chooseSetting(chance: Chance): Setting {
     names,
     expectedNames: chance.odds(0.7) ? names : names.slice(0, memberCount),
     graceMs: spares > 0 && chance.odds(0.5) ? 3000 : LONG_GRACE_MS,
+    storeMs: chance.odds(0.15) ? 20 : 200,
     encodes: chance.odds(0.02),
   };
 }

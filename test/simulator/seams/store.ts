@@ -18,7 +18,7 @@ export function storeOf(world: World, host: Host, life: Life): ObjectStore {
 
   function read<T>(work: () => T | Promise<T>): Promise<T> {
     const fault = host.storeFault;
-    if (!fault) return life.later(chance.between(2, 20), work);
+    if (!fault) return life.later(chance.between(2, world.setting.storeMs), work);
     if (fault !== 'flaky') return fail(fault === 'hangs' ? CALL_LIMIT_MS : 30);
     if (chance.odds(0.05)) return fail(30);
     // A slow reply is out of date when it comes.
