@@ -8,8 +8,9 @@ import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { claiming, collect, failure, numbered, putMany } from '../test/backup/workbench.js';
 import { ETCD_BIN_DIR } from '../test/parts/programs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
-import { ctlJson, Keyspace } from './harness/keyspace.js';
+import { Keyspace } from './harness/keyspace.js';
 import { CTL, run } from './harness/programs.js';
+import { ctlJson } from './harness/restoring.js';
 
 describe('the backup commands', function () {
   this.timeout(300_000);
@@ -78,6 +79,29 @@ describe('the backup commands', function () {
     expect((await remotely('backup', 'diff', backup.name, 'live')).stdout).to.equal(
       'removed  /shop/binary\nremoved  /shop/leased\nadded    /shop/new\nchanged  /shop/settings\n',
     );
+  });
+
+  it('brings a prefix back after a plan and a backup, and says what it overwrote', async () => {
+    const restore = (...more) => remotely('restore', `--to-revision=${deleted - 1n}`, ...more);
+    const before = await keys.values('/shop/');
+    expect((await restore('--prefix=', '--yes')).stderr).to.include('--prefix is empty');
+    const unasked = await restore('--prefix=/shop/');
+    expect(unasked.code).to.equal(2);
+    expect(unasked.stderr)
+      .to.include('create 2 keys and overwrite 1')
+      .and.include('1 that only the cluster has');
+    expect(await keys.values('/shop/')).to.deep.equal(before);
+
+    const { code, stdout, stderr } = await restore('--prefix=/shop/', '--yes');
+    expect(code, stderr).to.equal(0);
+    expect(stdout).to.include('Overwritten\n  /shop/settings\n');
+    expect(await keys.values('/shop/')).to.include({ '/shop/settings': 'v2', '/shop/new': 'v1' });
+    expect((await keys.entries('/shop/leased'))[0].lease).to.equal(BigInt(lease));
+    const [, safetyBackup] = /Backup (\S+) holds/.exec(stdout);
+    const undone = await ctlJson(cluster, 'restore', safetyBackup, '--prefix=/shop/s', '--yes');
+    expect(undone.outcome).to.deep.include({ created: 0, overwrittenKeys: ['/shop/settings'] });
+    expect(await keys.values('/shop/s')).to.deep.equal({ '/shop/settings': 'v3' });
+    expect((await cluster.status()).epoch).to.equal(1);
   });
 
   it('downloads a snapshot and uploads it again', async () => {

@@ -1,4 +1,3 @@
-import { expect } from 'chai';
 import { endOfPrefix, keyEntries } from '../../src/backup/keys.js';
 import { collect } from '../../test/backup/workbench.js';
 import type { TestCluster } from './cluster.js';
@@ -45,11 +44,4 @@ export class Keyspace {
       ({ journal }) => journal?.restorableToRevision >= revision,
     );
   }
-}
-
-/** Runs the ctl with `-o json`, and gives the document of a run that succeeded. */
-export async function ctlJson(cluster: TestCluster, ...args: string[]) {
-  const { code, stdout, stderr } = await cluster.ctl(...args, '-o', 'json');
-  expect(code, `${args.join(' ')}: ${stdout}${stderr}`).to.equal(0);
-  return JSON.parse(stdout);
 }

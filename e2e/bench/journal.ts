@@ -1,0 +1,180 @@
+// What the journal loses, costs and takes to replay. BENCH_REVISIONS=100000 chooses the length of the replay.
+import { randomBytes } from 'node:crypto';
+import { statSync } from 'node:fs';
+import { mkdir, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { listEntries } from '../../src/backup/journal/entries.js';
+import { snapshotOfMoment } from '../../src/backup/journal/replay.js';
+import { resolveMoment } from '../../src/backup/journal/resolve.js';
+import { putSealed, sealSegment } from '../../src/backup/journal/segment.js';
+import { takeBackup } from '../../src/backup/take-backup.js';
+import { FileStore } from '../../src/store/file-store.js';
+import { startPlainEtcd, testBinaries } from '../../test/parts/plain-etcd.js';
+import { DEFAULT_ETCD as version } from '../../test/parts/programs.js';
+import { TestCluster } from '../harness/cluster.js';
+import { Keyspace } from '../harness/keyspace.js';
+import { backUp, ctlJson } from '../harness/restoring.js';
+import { until } from '../harness/until.js';
+import { cpuSeconds, residentMb } from './shared/process-usage.js';
+import { runCount, sample, secondsOf } from './shared/statistics.js';
+import { printResults } from './shared/table.js';
+
+const REVISIONS = Number(process.env.BENCH_REVISIONS ?? 100_000);
+const PER_SEGMENT = 2000;
+/** The default of `--journal-interval`. */
+const INTERVAL_SECONDS = 5;
+const WRITES_A_SECOND = 2000;
+const CLIENTS = 128;
+const VALUES = Array.from({ length: 1000 }, () => Buffer.from(randomBytes(128).toString('hex')));
+const lineage = { clusterUid: 'bench', epoch: 1, token: 'bench' };
+
+async function withCluster<T>(work: (cluster: TestCluster) => Promise<T>): Promise<T> {
+  const cluster = await TestCluster.create();
+  try {
+    await cluster.start();
+    await cluster.until('the first backup', ({ journal }) => journal?.restorableFrom);
+    return await work(cluster);
+  } finally {
+    if (process.env.SHOW_LOGS) console.error(cluster.logs());
+    await cluster.close();
+  }
+}
+
+/** Destroys every host at the worst moment, just before a segment is due, and restores onto new ones. */
+async function secondsLost(cluster: TestCluster): Promise<number> {
+  const writer = cluster.writer({ everyMs: 5 });
+  const [segment] = await until('a segment', async () => {
+    const entries = await listEntries(cluster.store, undefined);
+    return entries.length > 0 && entries;
+  });
+  await delay(segment.timeMs + INTERVAL_SECONDS * 1000 - Date.now() - 20);
+  await Promise.all([...cluster.hosts.map((host) => host.wipe()), writer.stop()]);
+  for (const host of cluster.hosts) host.start();
+  await cluster.leader();
+  await ctlJson(cluster, 'restore', 'latest', '--yes');
+  const lost = new Set(await writer.lostOn(cluster.hosts[0].client()));
+  const times = writer.acknowledged.filter(({ key }) => lost.has(key)).map(({ atMs }) => atMs);
+  return times.length > 0 ? (times.at(-1) - times[0]) / 1000 : 0;
+}
+
+/** Puts of 256 bytes at the given rate, or as fast as etcd takes them. */
+async function load({ hosts }: TestCluster, seconds: number, rate = Infinity) {
+  const acknowledgedMs = new Map<bigint, number>();
+  const startMs = Date.now();
+  const etcdCpu = () => hosts.reduce((sum, host) => sum + cpuSeconds(host.etcdPid()), 0);
+  const cpuBefore = etcdCpu();
+  let sent = 0;
+  const client = async (index: number) => {
+    const { kv } = hosts[index % hosts.length].client().raw;
+    while (Date.now() - startMs < seconds * 1000) {
+      const serial = sent++;
+      const earlyMs = startMs + (serial * 1000) / rate - Date.now();
+      if (earlyMs > 0) await delay(earlyMs);
+      const key = Buffer.from(`/load/${serial % 10_000}`);
+      const { header } = await kv.put({ key, value: VALUES[serial % VALUES.length] });
+      acknowledgedMs.set(BigInt(header.revision), Date.now());
+    }
+  };
+  await Promise.all(Array.from({ length: CLIENTS }, (_, index) => client(index)));
+  const writes = acknowledgedMs.size;
+  return { acknowledgedMs, rate: (writes * 1000) / (Date.now() - startMs), cpu: (etcdCpu() - cpuBefore) / writes };
+}
+
+/** For each segment, how long its first write waited to be stored. It asks for a little more than the target rate. */
+async function keepingUp(cluster: TestCluster) {
+  const { acknowledgedMs, rate } = await load(cluster, 4 * INTERVAL_SECONDS, WRITES_A_SECOND * 1.02);
+  await new Keyspace(cluster).untilJournalled([...acknowledgedMs.keys()].reduce((a, b) => (a > b ? a : b)));
+  const lags = (await listEntries(cluster.store, undefined)).map(
+    ({ key, first }) => (statSync(path.join(cluster.storeDir, key)).mtimeMs - acknowledgedMs.get(first)) / 1000,
+  );
+  return { rate, lags, peaks: cluster.hosts.map(({ daemon }) => residentMb(daemon.pid, 'peak')) };
+}
+
+/** etcd keeps running while its daemons come back with the journal on or off. */
+async function flatOut(cluster: TestCluster, intervalSeconds: number) {
+  await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
+  for (const host of cluster.hosts) host.flags = [`--journal-interval=${intervalSeconds}s`];
+  await cluster.start();
+  const keys = new Keyspace(cluster);
+  await (intervalSeconds ? keys.untilJournalled(await keys.client.linearizableRevision()) : backUp(cluster));
+  return load(cluster, INTERVAL_SECONDS + 1);
+}
+
+/** The order alternates, since the database grows as it goes. */
+async function cost(cluster: TestCluster, run: number) {
+  const first = await flatOut(cluster, run % 2 ? 0 : INTERVAL_SECONDS);
+  const second = await flatOut(cluster, run % 2 ? INTERVAL_SECONDS : 0);
+  return run % 2 ? { off: first, on: second } : { on: first, off: second };
+}
+
+/** Puts of 1 kB over 10,000 keys. One in ten has a lease, and one revision in twenty deletes an earlier key. */
+function change(n: number) {
+  const isDelete = n % 20 === 19;
+  const key = Buffer.from(`/registry/pods/default/pod-${(isDelete ? n - 7 : n) % 10_000}`);
+  const lease = n % 10 === 0 ? BigInt(1 + Math.floor(n / 1000)) : 0n;
+  const value = isDelete ? undefined : Buffer.from(randomBytes(512).toString('hex'));
+  return {
+    revision: BigInt(n + 2),
+    receivedMs: Date.now(),
+    events: [{ key, value, lease, ttlSeconds: 3600 }],
+  };
+}
+
+/** From a backup and its journal to a snapshot, as a restore to a moment does it. */
+async function replaySeconds(): Promise<number[]> {
+  const root = await mkdtemp(path.join(tmpdir(), 'journal-replay-'));
+  try {
+    await mkdir(path.join(root, 'store'));
+    const store = new FileStore(path.join(root, 'store'));
+    const { client, stop } = await startPlainEtcd();
+    const spec = { memberCount: 1, etcdVersion: version };
+    await takeBackup({ client, store, lineage, spec, etcdVersion: version, reason: { kind: 'periodic' } }).finally(stop);
+    for (let done = 0; done < REVISIONS; done += PER_SEGMENT) {
+      const changes = Array.from({ length: Math.min(PER_SEGMENT, REVISIONS - done) }, (_, n) => change(done + n));
+      await putSealed(store, await sealSegment(lineage, changes));
+    }
+    const replay = async () => {
+      const { revision } = await snapshotOfMoment({
+        store,
+        plan: await resolveMoment(store, { kind: 'latest' }),
+        file: path.join(root, 'moment.db'),
+        workDir: path.join(root, 'work'),
+        binaries: testBinaries,
+        tuning: { variables: {} },
+        version,
+      });
+      if (revision !== BigInt(REVISIONS + 1)) throw new Error(`the replay ended at revision ${revision}`);
+    };
+    return await sample(() => secondsOf(replay), runCount(2));
+  } finally {
+    await rm(root, { recursive: true, force: true });
+  }
+}
+
+const lost = await sample(() => withCluster(secondsLost), runCount(2));
+const { steady, costs } = await withCluster(async (cluster) => ({
+  steady: await keepingUp(cluster),
+  costs: await sample((run) => cost(cluster, run), runCount(3)),
+}));
+const percent = (of: (run: (typeof costs)[0]) => number) => costs.map((run) => 100 * of(run));
+printResults(
+  [
+    { what: 'Writes lost with every host', samples: lost, unit: 's', target: INTERVAL_SECONDS + 1 },
+    { what: 'Steady writes a second', samples: [steady.rate], target: WRITES_A_SECOND, higherIsBetter: true },
+    { what: 'At that rate, from a write to the store', samples: steady.lags, unit: 's', target: INTERVAL_SECONDS + 1 },
+    { what: "At that rate, each daemon's peak memory", samples: steady.peaks, unit: 'MB' },
+    { what: 'Most writes a second, journal off', samples: costs.map(({ off }) => off.rate), higherIsBetter: true },
+    { what: 'Most writes a second, journal on', samples: costs.map(({ on }) => on.rate), higherIsBetter: true },
+    { what: 'Throughput that the journal costs', samples: percent(({ on, off }) => 1 - on.rate / off.rate), unit: '%', target: 10 },
+    { what: "etcd's added CPU for each write", samples: percent(({ on, off }) => on.cpu / off.cpu - 1), unit: '%' },
+    {
+      what: `Replay of ${REVISIONS} revisions`,
+      samples: await replaySeconds(),
+      unit: 's',
+      target: REVISIONS === 100_000 ? 30 : undefined,
+    },
+  ],
+  `etcd ${version}, three hosts and their clients on loopback with TLS, a file store`,
+);

@@ -1,0 +1,157 @@
+import { once } from 'node:events';
+import { expect } from 'chai';
+import { listBackupNames } from '../../src/backup/catalog.js';
+import { keyEntries } from '../../src/backup/keys.js';
+import { LeaseKeeper } from '../../src/backup/lease-keeper.js';
+import { backupKey } from '../../src/backup/names.js';
+import { CREATED_MARKER_KEY, hasCreatedMarker, SPEC_KEY } from '../../src/store/control-files.js';
+import { backupObjects, collect } from '../../test/backup/workbench.js';
+import { useClusters, type ClusterOptions, type TestCluster } from './cluster.js';
+import { Keyspace } from './keyspace.js';
+import { backUp, ctlJson } from './restoring.js';
+import { until } from './until.js';
+
+/** A kind of store, and how to make it refuse things. */
+export interface StoreBed {
+  options(): Promise<ClusterOptions>;
+  /** Before any daemon starts. */
+  prepare?(cluster: TestCluster): void;
+  denyUploads(cluster: TestCluster, denied: boolean): void;
+  /** Makes the objects of this backup impossible to delete. */
+  lock(cluster: TestCluster, name: string): void;
+}
+
+const ANCIENT = '2001-01-01T00:00:00Z-000000';
+
+/** What every kind of store must carry a cluster through. Call it inside a `describe`. */
+export function backupStory(bed: StoreBed): void {
+  const create = useClusters({ per: 'suite' });
+  let cluster: TestCluster;
+  let keys: Keyspace;
+  let backup: string;
+  const nextBackup = async () => {
+    const known = await listBackupNames(cluster.store);
+    await cluster.until('another backup', ({ backups }) => backups?.newest > (known.at(-1) ?? ''));
+  };
+
+  it('goes on taking backups while the spec and the marker are missing', async () => {
+    cluster = await create({ ...(await bed.options()), flags: ['--backup-interval=2s', '--journal-interval=500ms'] });
+    bed.prepare?.(cluster);
+    await cluster.start();
+    keys = new Keyspace(cluster);
+    await keys.put('/kept');
+    const { clusterId } = await keys.client.status();
+    const spec = await cluster.store.get(SPEC_KEY);
+    await cluster.store.delete([SPEC_KEY, CREATED_MARKER_KEY], { hideIfKept: true });
+    await cluster.until('the loss', ({ summary }) => summary.includes(`${SPEC_KEY} is missing`));
+    await nextBackup();
+    await cluster.store.put(SPEC_KEY, spec.body);
+    await cluster.untilHealthy();
+    await nextBackup();
+    expect(await hasCreatedMarker(cluster.store)).to.be.true;
+    expect(await keys.client.status()).to.include({ clusterId });
+    expect(await keys.values()).to.deep.equal({ '/kept': '/kept' });
+  });
+
+  it('fails while uploads are denied, and remembers that when the leader and the duty change', async () => {
+    for (const [key, body] of Object.entries(backupObjects(ANCIENT))) await cluster.store.put(key, body);
+    bed.lock(cluster, ANCIENT);
+    bed.denyUploads(cluster, true);
+    await cluster.until('a failure', ({ backups }) => backups?.failures > 0);
+    const names = await listBackupNames(cluster.store);
+    const denied = await cluster.ctl('backup', 'create');
+    expect(denied).to.include({ code: 1, stdout: '' });
+    expect(denied.stderr).to.match(/denied/i);
+    const before = await cluster.until('three failures', ({ backups }) => backups?.failures >= 3);
+    expect(before.health).to.equal('degraded');
+    expect(before.backups.newest).to.equal(names.at(-1));
+
+    // The daemon that fails must have told the others, since it is gone before they ask.
+    const { archivist, failures, newest, newestTime } = before.backups;
+    await cluster.until('one more', ({ backups }) => backups?.failures > failures);
+    await cluster.host(archivist).stop('SIGKILL');
+    const after = await cluster.until(
+      'the duty to pass on',
+      ({ backups }) => backups && backups.archivist !== archivist,
+      { everyMs: 100 },
+    );
+    expect(after.backups).to.include({ newest, newestTime });
+    expect(after.backups.failures).to.be.at.least(failures);
+    expect(after.health).to.equal('degraded');
+    expect([after.summary, ...after.warnings].join()).to.match(/the last \d+ backups failed/);
+    expect(await listBackupNames(cluster.store)).to.deep.equal(names).and.include(ANCIENT);
+  });
+
+  it('names what pruning cannot remove, and keeps the newest backup and the control files', async () => {
+    bed.denyUploads(cluster, false);
+    // A daemon prunes after its first backup, and then once an hour.
+    await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
+    await cluster.start();
+    const { backups } = await cluster.until('the warning', ({ warnings }) =>
+      warnings.some((text) => text.includes(`could not be removed: ${backupKey(ANCIENT, 'meta')}`)),
+    );
+    expect(backups.failures).to.equal(0);
+    expect(await listBackupNames(cluster.store)).to.include.members([ANCIENT, backups.newest]);
+    expect(await hasCreatedMarker(cluster.store)).to.be.true;
+  });
+
+  it('refuses a mistyped name, and a backup with one byte flipped before any member stops', async () => {
+    const pids = cluster.hosts.map((host) => host.etcdPid());
+    const mistyped = await cluster.ctl('restore', '2026-03-01T10:15:00Z-000042', '--yes');
+    expect(mistyped.stderr).to.include('there is no backup 2026-03-01T10:15:00Z-000042');
+    expect(mistyped.code).to.equal(1);
+
+    const name = await backUp(cluster);
+    const { body } = await cluster.store.get(backupKey(name, 'data'));
+    body[body.length >> 1] ^= 0x10;
+    await cluster.store.put(backupKey(name, 'data'), body);
+    const { code, stdout } = await cluster.ctl('restore', name, '--yes', '-o', 'json');
+    const { message, advice } = JSON.parse(stdout).outcome;
+    expect(code).to.equal(1);
+    expect(message).to.include(`backup ${name} is damaged`);
+    expect(advice.join()).to.match(/no member was stopped.*the newest good backup is 20/);
+    expect(advice.join()).not.to.include(name);
+    expect(cluster.hosts.map((host) => host.etcdPid())).to.deep.equal(pids);
+  });
+
+  it('restores a live cluster with its leases, and tells old watches that they are compacted', async () => {
+    const leased = '/registry/masterleases/10.0.0.1';
+    const lease = await keys.grant(15);
+    const keeper = new LeaseKeeper(keys.client, [BigInt(lease)]);
+    await keys.put(leased, 'endpoint', lease);
+    backup = await backUp(cluster).finally(() => keeper.stop());
+    const last = await keys.put('/lost');
+
+    const { plan, outcome } = await ctlJson(cluster, 'restore', backup, '--yes');
+    expect(plan.warnings.join()).to.match(/every write after \S+ is lost/);
+    expect(outcome.advice.join()).to.include('restart every kube-apiserver');
+    const revision = BigInt(/started at revision (\d+)/.exec(outcome.message)[1]);
+    expect(revision - last >= 10n ** 9n, `${revision} is far above ${last}`).to.be.true;
+    for (const host of cluster.hosts) {
+      const entries = await until('a read', () => collect(keyEntries({ client: host.client(), revision })));
+      expect(entries.map(({ key, lease }) => `${key} ${lease}`)).to.deep.equal(['/kept 0', `${leased} ${lease}`]);
+    }
+    const watch = await keys.client.raw.watchClient.watch();
+    watch.on('error', () => {}).write({ create_request: { key: Buffer.from('/lost'), start_revision: String(last) } });
+    let reply;
+    while (!reply?.canceled) [reply] = await once(watch, 'data');
+    watch.cancel();
+    expect(reply.compact_revision).to.equal(String(revision));
+
+    const { setAside } = await ctlJson(cluster, 'backup', 'list');
+    expect(setAside.map(({ members }) => members)).to.deep.equal([cluster.hosts.map(({ name }) => name)]);
+    expect(outcome.advice.join()).to.include(`restore ${setAside[0].name}`);
+    await until('the lease to run out', async () => (await keys.entries(leased)).length === 0, { everyMs: 500 });
+  });
+
+  it('restores the last journalled write when every host is new', async () => {
+    await keys.untilJournalled(await keys.put('/last'));
+    await Promise.all(cluster.hosts.map((host) => host.wipe()));
+    for (const host of cluster.hosts) host.start();
+    await cluster.until('the choice', ({ leader, advice }) => leader && advice.join().includes('restore'));
+    await ctlJson(cluster, 'restore', 'latest', '--yes');
+    expect((await cluster.untilHealthy()).epoch).to.equal(3);
+    for (const host of cluster.hosts)
+      expect(Object.keys(await keys.values('', host.client()))).to.deep.equal(['/kept', '/last']);
+  });
+}
