@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { expect } from 'chai';
 import { readRecord } from '../src/store/record-object.js';
 import { needs } from '../test/parts/needs.js';
@@ -12,12 +12,11 @@ const VALUE = randomBytes(MIB / 4);
 const FLAGS = ['--quota-backend-bytes=16MiB', '--defrag-threshold=2MiB', '--journal-interval=1s'];
 
 /** Writes until the database has the size or, with none given, until etcd says that it is full. */
-async function fill(cluster: TestCluster, keyOf: (serial: number) => string, sizeBytes = Infinity) {
+async function fill(cluster: TestCluster, keyOf: () => string, sizeBytes = Infinity) {
   const client = cluster.hosts[0].client();
-  let serial = 0;
   const grown = async () => {
     try {
-      await client.raw.kv.put({ key: Buffer.from(keyOf(serial++)), value: VALUE });
+      await client.raw.kv.put({ key: Buffer.from(keyOf()), value: VALUE });
     } catch (error) {
       if (sizeBytes === Infinity && /space exceeded/.test(error.message)) return true;
       throw error;
@@ -117,10 +116,12 @@ describe('a cluster with a quota of 16 MiB', function () {
 
   it('keeps the alarm and its backups while live keys fill the quota, and clears it once they go', async () => {
     const client = cluster.hosts[0].client();
-    await fill(cluster, (serial) => `/live/${serial}`);
-    const full = await cluster.until('no room', ({ waitingFor }) =>
-      waitingFor.includes('the NOSPACE alarm stays'),
-    );
+    // The first alarm may leave enough slack for it to be cleared once more.
+    const full = await cluster.until('no room', async ({ waitingFor, operation }) => {
+      if (waitingFor.includes('the NOSPACE alarm stays')) return true;
+      if (!operation) await fill(cluster, () => `/live/${randomUUID()}`);
+      return false;
+    });
     expect(full.health).to.equal('degraded');
     expect(full.advice.join()).to.match(/delete keys.*--quota-backend-bytes/);
     await cluster.until('another backup', ({ backups }) => backups?.newest > (full.backups?.newest ?? ''));

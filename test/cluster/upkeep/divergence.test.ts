@@ -1,0 +1,115 @@
+import { expect } from 'chai';
+import { plan } from '../../../src/cluster/planner.js';
+import { statusOf } from '../../../src/cluster/status.js';
+import { pass } from '../../../src/cluster/verdict.js';
+import { actionOf, NOW_MS, ordersOf, threeVoters, voters, waitOf, type Story } from '../story.js';
+
+const HOUR_MS = 3_600_000;
+const REFUSAL = 'etcd-c found data inconsistency with peers';
+const hash = (value: string, compacted = '100') => ({ hash: value, compacted });
+const [X, Y, Z] = [hash('1'), hash('2'), hash('3')];
+
+function checked(story = threeVoters(), intervalMs = HOUR_MS): Story {
+  return story
+    .recorded({ history: [{ atMs: NOW_MS, leader: 'etcd-a', text: 'formed', attempts: 1 }] })
+    .where('etcd-a', ({ host }) => (host.hashIntervalMs = intervalMs));
+}
+
+/** One comparison, in which the members answer in the order of their names. A text is a failure. */
+function compare(due: Story, ...answers): Story {
+  const verdict = plan(due);
+  expect(ordersOf(verdict)).to.have.length(answers.length);
+  const answered = due.after(verdict).with(({ daemons }) => {
+    for (const [index, answer] of answers.entries()) {
+      const ended = typeof answer === 'string' ? { state: 'failed', message: answer, result: {} } : { state: 'done', result: answer };
+      daemons[index].report.jobs = [{ id: 'fresh/hash', ...ended } as never];
+    }
+  });
+  return answered.after(plan(answered)).with(({ daemons }) => daemons.forEach(({ report }) => report?.jobs.splice(0)));
+}
+
+const statusIn = (story: Story) => statusOf(story, plan(story), 'etcd-a');
+const replaced = (story: Story) => actionOf(plan(story)).record.replacement?.name;
+
+describe("comparing the members' hashes", () => {
+  const due = (story?: Story) => checked(story).later(HOUR_MS);
+
+  it('happens on a schedule, and leaves no trace but the status while they agree', () => {
+    expect(plan(checked().later(HOUR_MS - 1))).to.equal(pass);
+    expect(actionOf(plan(due())).quiet).to.equal(true);
+    const story = compare(due(), X, X, X);
+    expect(statusIn(story).hashCheck).to.include({ result: 'agree', revision: 5000n });
+    expect(plan(story.later(HOUR_MS - 1))).to.equal(pass);
+    expect(ordersOf(plan(story.later(HOUR_MS)))).to.have.length(3);
+  });
+
+  it('is off with an interval of 0, and among mixed versions', () => {
+    expect(plan(checked(threeVoters(), 0).later(HOUR_MS))).to.equal(pass);
+    expect(plan(due().where('etcd-b', ({ probe }) => (probe.status.version = '3.5.17')))).to.equal(pass);
+  });
+
+  it('uses a revision that a majority has reached', () => {
+    for (const revision of [3n, 9000n]) {
+      const story = due().where('etcd-a', ({ probe }) => (probe.status.revision = revision));
+      expect(actionOf(plan(story)).record.hashes.running.revision).to.equal(5000n);
+    }
+  });
+
+  it('asks again a daemon that has forgotten the job', () => {
+    const story = due().after(plan(due())).where('etcd-a', ({ jobs }) => jobs.push({ id: 'fresh/hash', state: 'running' } as never));
+    expect(ordersOf(plan(story))).to.deep.equal(['hash → etcd-b', 'hash → etcd-c']);
+  });
+
+  it('names the member that differs at once, and replaces it after a second comparison', () => {
+    const once = compare(due(), X, Y, X);
+    expect(statusIn(once).health).to.equal('degraded');
+    expect(statusIn(once).summary).to.include("the data on etcd-b differs from the majority's");
+    expect(replaced(once)).to.equal(undefined);
+    expect(actionOf(plan(compare(once, X, Y, X))).record.replacement).to.include({ name: 'etcd-b', suspect: true });
+    expect(plan(compare(once, X, X, X))).to.equal(pass);
+    expect(replaced(compare(once, Y, X, X))).to.equal(undefined);
+  });
+
+  it('counts a member that has lost revisions as differing', () => {
+    const stuck = { stuckAt: '4000' };
+    expect(replaced(compare(compare(due(), stuck, X, X), stuck, X, X))).to.equal('etcd-a');
+  });
+
+  it('replaces nobody without a majority that agrees', () => {
+    for (const [story, answers] of [
+      [due(), [X, Y, Z]],
+      [due(voters(2)), [X, Y]],
+      [due(voters(5)), [X, X, Y, Y, Z]],
+    ] as const) {
+      const twice = compare(compare(story, ...answers).later(60_000), ...answers);
+      expect(waitOf(plan(twice))).to.include('no majority shows which is right');
+      expect(statusIn(twice).health).to.equal('degraded');
+    }
+  });
+
+  it('takes neither another compaction nor an error for a difference, and says so if it lasts', () => {
+    const once = compare(due(), X, X, hash('2', '200'));
+    expect(statusIn(once)).to.deep.include({ health: 'healthy', warnings: [] });
+    const thrice = compare(compare(once, X, X, 'timed out'), X, X, 'timed out');
+    expect(plan(thrice)).to.equal(pass);
+    expect(statusIn(thrice).warnings).to.deep.equal(["the members' data could not be compared: etcd-c: timed out"]);
+  });
+
+  it("replaces a member that etcd's own check keeps from starting, if the others agree", () => {
+    const story = checked().failing('etcd-c', REFUSAL);
+    expect(replaced(compare(compare(story, X, X), X, X))).to.equal('etcd-c');
+  });
+
+  it('spares a member that cannot start because another is wrong', () => {
+    const three = compare(checked().failing('etcd-c', REFUSAL), X, Y);
+    expect(plan(compare(three.later(60_000), X, Y)).kind).to.equal('wait');
+    const five = checked(voters(5)).failing('etcd-e', REFUSAL);
+    expect(compare(five, X, X, X, Y).record.hashes.last.members.map(({ name }) => name)).to.deep.equal(['etcd-d']);
+  });
+
+  it('forgets its finding at a restore', () => {
+    const story = compare(compare(due(), X, Y, X), X, Y, X).recorded({ epoch: 2 });
+    expect(plan(story)).to.equal(pass);
+    expect(statusIn(story).health).to.equal('healthy');
+  });
+});
