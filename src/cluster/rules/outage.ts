@@ -5,6 +5,7 @@ import { listOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { voterNames } from '../record.js';
 import type { Cluster, Roster } from '../roster.js';
+import { isDefragmenting } from '../upkeep/state.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 import { proofOfLoss } from './repair.js';
 
@@ -19,6 +20,8 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
   const mayHoldData = voters.filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
   if (isMajority(voters, mayHoldData)) {
     if (cluster.record.operation?.kind === 'form') return wait(`etcd is starting; ${conditions}`);
+    const paused = voters.find((name) => isDefragmenting(reportOf(cluster, name)));
+    if (paused && voters.length <= 2) return wait(`${paused} is defragmenting; clients are served again after it`);
     // Two members find each other as long as one of them is where it was.
     if (voters.length > 1 && mayHoldData.every((name) => reportOf(cluster, name)?.moved)) {
       return wait(

@@ -56,7 +56,7 @@ function memberRow(member: MemberStatus, { colours }: Style, nowMs: number): str
 }
 
 function facts(status: ClusterStatus, nowMs: number): [string, string | undefined][] {
-  const { spec, store, operation, lastOutcome } = status;
+  const { spec, store, operation, lastOutcome, hashCheck } = status;
   return [
     ['Leader', status.leader || (status.answeredBy && `none; this is the view of ${status.answeredBy}`)],
     [
@@ -68,6 +68,7 @@ function facts(status: ClusterStatus, nowMs: number): [string, string | undefine
     ['Store', store && (store.error ? `${store.url}: ${store.error}` : store.url)],
     ...(status.backups ? backupFacts(status.backups, nowMs) : []),
     ...(status.journal ? journalFacts(status.journal) : []),
+    ['Hashes', hashCheck && `${hashCheck.result} at revision ${hashCheck.revision}${ago(hashCheck.time, nowMs)}`],
     ['Paused', status.paused ? 'automatic repair is held until etcd-manager-ctl resume' : undefined],
     ['Running', operation && operationText(operation, nowMs)],
     [

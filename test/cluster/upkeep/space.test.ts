@@ -161,7 +161,10 @@ describe('a NOSPACE alarm', () => {
   });
 
   it('is worth the outage of a lone member', () => {
-    expect(plan(step(full(voters(1)))).reason).to.include('clients are not served');
+    const story = step(full(voters(1)));
+    expect(plan(story).reason).to.include('clients are not served');
+    const silent = job(story, 'etcd-a', 'running').where('etcd-a', (report) => (report.probe = { serving: false }));
+    expect(waitOf(plan(silent))).to.equal('etcd-a is defragmenting; clients are served again after it');
   });
 
   it('gives the journal half a minute to store what will be compacted', () => {
