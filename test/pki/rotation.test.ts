@@ -54,7 +54,9 @@ describe("a CA's files through a rotation", function () {
     const other = otherHost();
     const before = await stateOf(other);
     const fresh = await made();
-    const error = await filesIn(other).advance('trust', fresh, () => filesIn(pki.dir).export(before.signer)).catch((e) => e);
+    const error = await filesIn(other)
+      .advance('trust', fresh, () => filesIn(pki.dir).export(before.signer))
+      .catch((e) => e);
     expect(error.message).to.include("not the rotation's");
     expect(await stateOf(other)).to.deep.equal(before);
   });
@@ -62,7 +64,12 @@ describe("a CA's files through a rotation", function () {
   it('sign clients with the successor only while it is trusted, and are as before once it is abandoned', async () => {
     const original = readFileSync(pki.file(`${CLIENTS_CA}.crt`), 'utf8');
     const issuer = async () => {
-      const request = { pkiDir: pki.dir, role: 'etcd-client', commonName: 'app', validityMs: DAY_MS } as const;
+      const request = {
+        pkiDir: pki.dir,
+        role: 'etcd-client',
+        commonName: 'app',
+        validityMs: DAY_MS,
+      } as const;
       return new X509Certificate((await issueClientCertificate(request)).cert).issuer;
     };
     const fresh = await made();

@@ -21,7 +21,8 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
   if (isMajority(voters, mayHoldData)) {
     if (cluster.record.operation?.kind === 'form') return wait(`etcd is starting; ${conditions}`);
     const paused = voters.find((name) => isDefragmenting(reportOf(cluster, name)));
-    if (paused && voters.length <= 2) return wait(`${paused} is defragmenting; clients are served again after it`);
+    if (paused && voters.length <= 2)
+      return wait(`${paused} is defragmenting; clients are served again after it`);
     // Two members find each other as long as one of them is where it was.
     if (voters.length > 1 && mayHoldData.every((name) => reportOf(cluster, name)?.moved)) {
       return wait(

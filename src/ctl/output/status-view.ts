@@ -68,7 +68,10 @@ function facts(status: ClusterStatus, nowMs: number): [string, string | undefine
     ['Store', store && (store.error ? `${store.url}: ${store.error}` : store.url)],
     ...(status.backups ? backupFacts(status.backups, nowMs) : []),
     ...(status.journal ? journalFacts(status.journal) : []),
-    ['Hashes', hashCheck && `${hashCheck.result} at revision ${hashCheck.revision}${ago(hashCheck.time, nowMs)}`],
+    [
+      'Hashes',
+      hashCheck && `${hashCheck.result} at revision ${hashCheck.revision}${ago(hashCheck.time, nowMs)}`,
+    ],
     ['Paused', status.paused ? 'automatic repair is held until etcd-manager-ctl resume' : undefined],
     ['Running', operation && operationText(operation, nowMs)],
     [

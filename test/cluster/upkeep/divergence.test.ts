@@ -21,11 +21,16 @@ function compare(due: Story, ...answers): Story {
   expect(ordersOf(verdict)).to.have.length(answers.length);
   const answered = due.after(verdict).with(({ daemons }) => {
     for (const [index, answer] of answers.entries()) {
-      const ended = typeof answer === 'string' ? { state: 'failed', message: answer, result: {} } : { state: 'done', result: answer };
+      const ended =
+        typeof answer === 'string'
+          ? { state: 'failed', message: answer, result: {} }
+          : { state: 'done', result: answer };
       daemons[index].report.jobs = [{ id: 'fresh/hash', ...ended } as never];
     }
   });
-  return answered.after(plan(answered)).with(({ daemons }) => daemons.forEach(({ report }) => report?.jobs.splice(0)));
+  return answered
+    .after(plan(answered))
+    .with(({ daemons }) => daemons.forEach(({ report }) => report?.jobs.splice(0)));
 }
 
 const statusIn = (story: Story) => statusOf(story, plan(story), 'etcd-a');
@@ -56,7 +61,9 @@ describe("comparing the members' hashes", () => {
   });
 
   it('asks again a daemon that has forgotten the job', () => {
-    const story = due().after(plan(due())).where('etcd-a', ({ jobs }) => jobs.push({ id: 'fresh/hash', state: 'running' } as never));
+    const story = due()
+      .after(plan(due()))
+      .where('etcd-a', ({ jobs }) => jobs.push({ id: 'fresh/hash', state: 'running' } as never));
     expect(ordersOf(plan(story))).to.deep.equal(['hash → etcd-b', 'hash → etcd-c']);
   });
 
@@ -65,7 +72,10 @@ describe("comparing the members' hashes", () => {
     expect(statusIn(once).health).to.equal('degraded');
     expect(statusIn(once).summary).to.include("the data on etcd-b differs from the majority's");
     expect(replaced(once)).to.equal(undefined);
-    expect(actionOf(plan(compare(once, X, Y, X))).record.replacement).to.include({ name: 'etcd-b', suspect: true });
+    expect(actionOf(plan(compare(once, X, Y, X))).record.replacement).to.include({
+      name: 'etcd-b',
+      suspect: true,
+    });
     expect(plan(compare(once, X, X, X))).to.equal(pass);
     expect(replaced(compare(once, Y, X, X))).to.equal(undefined);
   });
@@ -92,7 +102,9 @@ describe("comparing the members' hashes", () => {
     expect(statusIn(once)).to.deep.include({ health: 'healthy', warnings: [] });
     const thrice = compare(compare(once, X, X, 'timed out'), X, X, 'timed out');
     expect(plan(thrice)).to.equal(pass);
-    expect(statusIn(thrice).warnings).to.deep.equal(["the members' data could not be compared: etcd-c: timed out"]);
+    expect(statusIn(thrice).warnings).to.deep.equal([
+      "the members' data could not be compared: etcd-c: timed out",
+    ]);
   });
 
   it("replaces a member that etcd's own check keeps from starting, if the others agree", () => {
@@ -104,7 +116,9 @@ describe("comparing the members' hashes", () => {
     const three = compare(checked().failing('etcd-c', REFUSAL), X, Y);
     expect(plan(compare(three.later(60_000), X, Y)).kind).to.equal('wait');
     const five = checked(voters(5)).failing('etcd-e', REFUSAL);
-    expect(compare(five, X, X, X, Y).record.hashes.last.members.map(({ name }) => name)).to.deep.equal(['etcd-d']);
+    expect(compare(five, X, X, X, Y).record.hashes.last.members.map(({ name }) => name)).to.deep.equal([
+      'etcd-d',
+    ]);
   });
 
   it('forgets its finding at a restore', () => {

@@ -2,7 +2,11 @@ import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
 import { proposeCancel } from '../../../src/cluster/rules/cancel.js';
 import { statusOf } from '../../../src/cluster/status.js';
-import { proposeFinish, proposeRenewal, proposeRotation } from '../../../src/cluster/upkeep/certificate-requests.js';
+import {
+  proposeFinish,
+  proposeRenewal,
+  proposeRotation,
+} from '../../../src/cluster/upkeep/certificate-requests.js';
 import { act, pass, type Proposal } from '../../../src/cluster/verdict.js';
 import { actionOf, ordersOf, threeVoters, waitOf, type Story } from '../story.js';
 
@@ -20,12 +24,14 @@ function withFiles(story: Story, name: string, step: keyof typeof FILES): Story 
   return story.where(name, ({ host, process }) => {
     const before = host.authorities?.[0].trusted.join();
     host.authorities = [{ name: NAME, oldClients: [], ...FILES[step] }];
-    process.settingsStale ||= process.phase === 'running' && Boolean(before) && before !== FILES[step].trusted.join();
+    process.settingsStale ||=
+      process.phase === 'running' && Boolean(before) && before !== FILES[step].trusted.join();
   });
 }
 
 const start = (story: Story, proposal: Proposal) => story.after(act(proposal.action, ''));
-const secured = (story = threeVoters()) => story.daemons.reduce((each, { name }) => withFiles(each, name, 'abandon'), story);
+const secured = (story = threeVoters()) =>
+  story.daemons.reduce((each, { name }) => withFiles(each, name, 'abandon'), story);
 
 function begun(story = secured()): Story {
   const asked = start(story, proposeRotation(story, { names: [], validityMs: 1e10 }));
@@ -37,12 +43,17 @@ function begun(story = secured()): Story {
 function play(from: Story, stopAfter = '') {
   const steps: string[] = [];
   let story = from;
-  for (let verdict = plan(story); verdict.kind === 'act' && steps.at(-1) !== stopAfter; verdict = plan(story)) {
+  for (
+    let verdict = plan(story);
+    verdict.kind === 'act' && steps.at(-1) !== stopAfter;
+    verdict = plan(story)
+  ) {
     story = story.after(verdict);
     for (const { to, order } of actionOf(verdict).orders ?? []) {
       if (order.kind === 'rotate-ca') story = withFiles(story, to, order.change.step);
       if (order.kind === 'restart') story = story.where(to, ({ process }) => (process.settingsStale = false));
-      if (order.kind === 'move-leader') story = story.with((each) => (each.etcdLeader = `etcd-${'_abc'[Number(order.to)]}`));
+      if (order.kind === 'move-leader')
+        story = story.with((each) => (each.etcdLeader = `etcd-${'_abc'[Number(order.to)]}`));
       else steps.push(`${order.kind === 'rotate-ca' ? order.change.step : order.kind} ${to.at(-1)}`);
     }
   }
@@ -63,7 +74,9 @@ describe('a CA rotation', () => {
 
   it('reissues everywhere before it drops anywhere', () => {
     const { story, steps } = play(finishing());
-    expect(steps).to.equal('reissue a, reissue b, reissue c, drop a, drop b, drop c, restart a, restart c, restart b');
+    expect(steps).to.equal(
+      'reissue a, reissue b, reissue c, drop a, drop b, drop c, restart a, restart c, restart b',
+    );
     expect(plan(story)).to.equal(pass);
   });
 
@@ -109,14 +122,19 @@ describe('a CA rotation', () => {
     expect(() => begun(held())).to.throw('waits for its clients');
     expect(() => finishing(secured())).to.throw('no CA rotation has been started');
     expect(() => finishing(play(begun(), 'restart b').story)).to.throw('still at work');
-    expect(() => proposeRotation(secured(), { names: ['etcd-clients-ca'], validityMs: 1 })).to.throw('do not use');
+    expect(() => proposeRotation(secured(), { names: ['etcd-clients-ca'], validityMs: 1 })).to.throw(
+      'do not use',
+    );
   });
 });
 
 describe('a renewal on request', () => {
   it('goes ahead while a member is down, since it restarts nothing', () => {
     const { action, warnings } = proposeRenewal(secured().down('etcd-c'));
-    expect(ordersOf(act(action, ''))).to.deep.equal(['renew-certificates → etcd-a', 'renew-certificates → etcd-b']);
+    expect(ordersOf(act(action, ''))).to.deep.equal([
+      'renew-certificates → etcd-a',
+      'renew-certificates → etcd-b',
+    ]);
     expect(warnings.join()).to.include('etcd-c does not answer');
   });
 

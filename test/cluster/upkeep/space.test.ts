@@ -22,14 +22,18 @@ function sized(story: Story, { size, inUse = size, freeDisk = 10_000, threshold 
 }
 
 function everyStatus(story: Story, change: object) {
-  return story.with(({ daemons }) => daemons.forEach(({ report }) => Object.assign(report?.probe.status ?? {}, change)));
+  return story.with(({ daemons }) =>
+    daemons.forEach(({ report }) => Object.assign(report?.probe.status ?? {}, change)),
+  );
 }
 
 const step = (story: Story) => story.after(plan(story));
 const statusIn = (story: Story) => statusOf(story, plan(story), 'etcd-a');
 const job = (story: Story, name: string, state: 'running' | 'done' | 'failed', message = '') =>
   story.where(name, (report) => {
-    report.jobs = [{ id: 'fresh/defrag', state, doneBytes: 0, totalBytes: 0, message, result: { wonBytes: '5000000' } }];
+    report.jobs = [
+      { id: 'fresh/defrag', state, doneBytes: 0, totalBytes: 0, message, result: { wonBytes: '5000000' } },
+    ];
   });
 
 /** Obeys the leader until its round is over, each member ending with this size. */
@@ -53,7 +57,12 @@ describe('routine defragmentation', () => {
 
   it('takes one member at a time, and the etcd leader last once it has handed over', () => {
     const { story, orders } = playRound(step(wasteful()), 100);
-    expect(orders).to.deep.equal(['defragment → etcd-b', 'defragment → etcd-c', 'move-leader → etcd-a', 'defragment → etcd-a']);
+    expect(orders).to.deep.equal([
+      'defragment → etcd-b',
+      'defragment → etcd-c',
+      'move-leader → etcd-a',
+      'defragment → etcd-a',
+    ]);
     expect(plan(story)).to.equal(pass);
     expect(story.record.lastOutcome).to.equal(undefined);
   });
@@ -67,7 +76,9 @@ describe('routine defragmentation', () => {
   }
 
   it('settles for less near the quota', () => {
-    expect(actionOf(plan(sized(threeVoters(), { size: 850, inUse: 700 }))).record.space.round.due).to.have.length(3);
+    expect(
+      actionOf(plan(sized(threeVoters(), { size: 850, inUse: 700 }))).record.space.round.due,
+    ).to.have.length(3);
   });
 
   it('is never worth an outage', () => {
@@ -102,7 +113,9 @@ describe('routine defragmentation', () => {
 
   it('needs disk for a second copy', () => {
     const story = sized(wasteful(), { size: 400, inUse: 100, freeDisk: 120 }, 'etcd-c');
-    expect(waitOf(plan(story))).to.include('defragmenting etcd-c needs 164 MB of disk, and it has 120 MB free');
+    expect(waitOf(plan(story))).to.include(
+      'defragmenting etcd-c needs 164 MB of disk, and it has 120 MB free',
+    );
   });
 
   it('ends at a failure, shows it, and rests', () => {
@@ -163,7 +176,10 @@ describe('a NOSPACE alarm', () => {
   it('is worth the outage of a lone member', () => {
     const story = step(full(voters(1)));
     expect(plan(story).reason).to.include('clients are not served');
-    const silent = job(story, 'etcd-a', 'running').where('etcd-a', (report) => (report.probe = { serving: false }));
+    const silent = job(story, 'etcd-a', 'running').where(
+      'etcd-a',
+      (report) => (report.probe = { serving: false }),
+    );
     expect(waitOf(plan(silent))).to.equal('etcd-a is defragmenting; clients are served again after it');
   });
 
@@ -172,7 +188,12 @@ describe('a NOSPACE alarm', () => {
     const storedTo = (revision: bigint) =>
       step(full()).where('etcd-a', ({ host }) => {
         host.backups = { updatedMs: NOW_MS } as never;
-        host.journal = { intervalMs: 5000, restorable: { from: point(1n), to: point(revision) }, gaps: [], lagRevisions: 0n };
+        host.journal = {
+          intervalMs: 5000,
+          restorable: { from: point(1n), to: point(revision) },
+          gaps: [],
+          lagRevisions: 0n,
+        };
       });
     expect(waitOf(plan(storedTo(4999n)))).to.include('the journal must store revision 5000');
     expect(ordersOf(plan(storedTo(4999n).later(31_000)))).to.deep.equal(['defragment → etcd-b']);
@@ -188,7 +209,9 @@ describe('a NOSPACE alarm', () => {
   });
 
   it('is cleared by a larger quota once etcd runs with it', () => {
-    const raised = full().with(({ daemons }) => daemons.forEach(({ report }) => (report.host.space.quotaBytes *= 2)));
+    const raised = full().with(({ daemons }) =>
+      daemons.forEach(({ report }) => (report.host.space.quotaBytes *= 2)),
+    );
     const stale = raised.where('etcd-c', ({ process }) => (process.settingsStale = true));
     expect(ordersOf(plan(stale))).to.deep.equal(['restart → etcd-c']);
     expect(ordersOf(plan(raised))).to.deep.equal(['disarm → etcd-a']);
