@@ -30,8 +30,8 @@ export class StrictEc2 {
   pageSize: number | undefined;
   /** What a new attachment's state is until the test changes it. */
   attachesAs: 'attaching' | 'attached' = 'attached';
-  onVolumeAttached = async (_volume: Volume) => {};
-  onInterfaceAttached = async (_networkInterface: NetworkInterface) => {};
+  onVolumeAttached: (volume: Volume) => Promise<unknown> = async () => {};
+  onInterfaceAttached: (attached: NetworkInterface) => Promise<unknown> = async () => {};
 
   async answer(form: URLSearchParams): Promise<Reply> {
     const unpaged = new URLSearchParams([...form].filter(([key]) => !/^(NextToken|MaxResults)$/.test(key)));
