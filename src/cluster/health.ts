@@ -4,6 +4,7 @@ import { countOf, listOf } from './phrases.js';
 import { voterNames } from './record.js';
 import { describeRestore } from './restore/operation.js';
 import { commandNotices } from './restore/queued.js';
+import { faultWarnings } from './rolling/versions.js';
 import type { Roster } from './roster.js';
 import { specProblem, type ClusterSpec } from './spec.js';
 import { upkeepWarnings } from './upkeep/status.js';
@@ -102,6 +103,7 @@ function noticesOf(cluster: Observation, spec: ClusterSpec | undefined): string[
   const texts = [...new Set(ofHosts.map(({ text }) => text))];
   return [
     ...texts.map((text) => `${listOf(ofHosts.filter((notice) => notice.text === text))}: ${text}`),
+    ...(cluster.record?.upgrade ? faultWarnings(cluster.record.upgrade.to) : []),
     ...(spec && spec.memberCount % 2 === 0
       ? [`${spec.memberCount} members survive no more failures than ${spec.memberCount - 1}`]
       : []),

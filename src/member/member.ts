@@ -242,7 +242,8 @@ export class Member {
   async #probe(): Promise<Probe> {
     const { etcd } = this.options;
     const probe = await probeEtcd(etcd);
-    if (probe.serving && this.#record?.upgrade) probe.versions = await clusterVersionsOf(etcd);
+    if (probe.serving && this.#record?.upgrade)
+      probe.versions = await clusterVersionsOf(etcd, probe, this.lastProbe);
     this.#lastProbe = { probe, atMs: this.options.clock.monotonicMs() };
     this.#noteChange();
     return probe;

@@ -1,5 +1,5 @@
 import type { Job, Probe } from '../cluster/report.js';
-import { compareVersions } from '../cluster/rolling/versions.js';
+import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/rolling/versions.js';
 import { minorOf } from '../cluster/spec.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 import type { LocalEtcd } from './local-etcd.js';
@@ -9,7 +9,14 @@ const CHANGE = { timeoutMs: 5000 };
 /** How etcd refuses what has been done already. */
 const REPEATED = /downgrade job in progress|no inflight downgrade job/;
 
-export async function clusterVersionsOf(etcd: LocalEtcd): Promise<Probe['versions']> {
+/** Once the cluster version is this member's own, only a downgrade can change it while the member runs. */
+export async function clusterVersionsOf(
+  etcd: LocalEtcd,
+  { status }: Probe,
+  { versions: last }: Probe,
+): Promise<Probe['versions']> {
+  const own = minorOf(status?.version ?? '');
+  if (last && minorOf(last.cluster) === own && own < FIRST_WITH_DOWNGRADE_API) return last;
   return etcd
     .client()
     ?.versions(ASK)

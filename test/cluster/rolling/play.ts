@@ -4,7 +4,17 @@ import { plan } from '../../../src/cluster/planner.js';
 import type { Report } from '../../../src/cluster/report.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import { act, type Action, type Proposal } from '../../../src/cluster/verdict.js';
-import type { Story } from '../story.js';
+import { NOW_MS, type Story } from '../story.js';
+
+const BACKUPS = {
+  updatedMs: NOW_MS,
+  sinceMs: NOW_MS,
+  intervalMs: 900_000,
+  drillIntervalMs: 0,
+  failures: 0,
+  pruneErrors: [],
+  pruneErrorCount: 0,
+};
 
 const nameOf = (id: bigint) => `etcd-${String.fromCharCode(96 + Number(id))}`;
 const reports = (story: Story) => story.daemons.flatMap(({ report }) => report ?? []);
@@ -24,7 +34,7 @@ export function withJob(story: Story, name: string, job: Partial<Report['jobs'][
 
 /** Gives etcd-a the backup duty, and the cluster the version of its members. */
 export function ready(story: Story): Story {
-  const withDuty = story.where('etcd-a', ({ host }) => (host.backups = { failures: 0 }));
+  const withDuty = story.where('etcd-a', ({ host }) => (host.backups = BACKUPS));
   return clusterAt(withDuty, minorOf(story.version));
 }
 

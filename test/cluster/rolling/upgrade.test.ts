@@ -101,9 +101,10 @@ describe('an upgrade', () => {
     expect(versionsOf(play(clusterAt(story.binaries(INSTALLED), 4)).story)).to.equal('3.5.16 3.5.16 3.5.16');
   });
 
-  it('lets no host be stopped beside it', () => {
+  it('shows in the status with its warning, and lets no host be stopped beside it', () => {
     const story = after('etcd-b');
-    const { members, operation } = statusOf(story, plan(story), 'etcd-a');
+    const { members, operation, warnings } = statusOf(story, plan(story), 'etcd-a');
+    expect(warnings.join()).to.include('3.5.16 has known faults');
     expect(operation).to.include({ kind: 'upgrade', phase: 'rolling', cancellable: true });
     for (const { cannotStopReason } of members)
       expect(cannotStopReason).to.include('may stop another member');
