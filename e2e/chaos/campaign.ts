@@ -1,0 +1,188 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
+import { Serial } from '../../src/runtime/serial.js';
+import type { TestHost } from '../harness/host.js';
+import { until } from '../harness/until.js';
+import { startCommand } from './command.js';
+import { FAULTS } from './faults.js';
+import { judgeFlatness, usageOf, type Usage } from './flatness.js';
+import { OPERATIONS, votersOf, type Request } from './operations.js';
+import { pick, type PlannedFault, type Round } from './schedule.js';
+import { Traffic } from './traffic.js';
+import type { World } from './world.js';
+
+const RECOVERY = { timeoutMs: 150_000, everyMs: 400 };
+const FEWEST_WRITES_PER_FAULT = 15;
+const FEWEST_WRITES_UNDER_EACH_FAULT = 3;
+
+/** Plays rounds against one cluster, and throws at the first thing that must not happen. */
+export class Campaign {
+  readonly #turns = new Serial();
+  readonly #usage: Usage[] = [];
+  readonly #recoveriesMs: number[] = [];
+  readonly #tally = new Map<string, number>();
+  #traffic: Traffic;
+  #status: ClusterStatus;
+  #faults = 0;
+  #writesUnderFaults = 0;
+
+  constructor(
+    private readonly world: World,
+    private readonly say: (line: string) => void,
+  ) {}
+
+  async open(): Promise<void> {
+    const { cluster, ledger } = this.world;
+    for (const host of cluster.hosts) host.start();
+    this.#traffic = new Traffic(cluster.hosts, ledger);
+    await this.#settle();
+    await this.#traffic.audit(this.#voters());
+  }
+
+  async play({ operation, faults }: Round): Promise<void> {
+    const { cluster, ledger, elder } = this.world;
+    await this.#traffic.nextRound(this.#voters()[0]);
+    const request =
+      operation && (await OPERATIONS[operation.kind](this.world, this.#status, operation.chance));
+    const ask = () => {
+      const host = pick(cluster.hosts, (operation.chance * 100) % 1);
+      this.say(`  ask ${host.name}: ${request.args.join(' ')}`);
+      return startCommand(host, request.args);
+    };
+    ledger.allow(request?.rebirth);
+    let command = request && ask();
+    await command?.underWay;
+
+    const writes = ledger.acknowledged;
+    await this.#inflict(faults, request);
+    this.#writesUnderFaults += ledger.acknowledged - writes;
+    const healedMs = performance.now();
+
+    for (let attempts = 1; command; attempts += 1) {
+      await until(
+        'the command to end',
+        () => this.#checkSafety() && command.code !== undefined,
+        RECOVERY,
+      ).catch(async (error) => {
+        await this.#settle(5000);
+        throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
+      });
+      this.say(
+        `  exit ${command.code}: ${command.output.trim().split(/\n\n/).at(-1).replace(/\s+/g, ' ').slice(-300)}`,
+      );
+      if (![0, 1, 4].includes(command.code)) throw new Error(`the command broke: ${command.output}`);
+      if (command.code === 0 || !request.vital || attempts === 10) break;
+      await delay(2000);
+      const { operation: running, epoch } = await cluster.status();
+      if (running || epoch > this.#status.epoch) break;
+      command = ask();
+    }
+    await this.#settle();
+    this.#recoveriesMs.push(performance.now() - healedMs);
+    if (command?.code === 0) await cluster.until(`the effect of ${request.args.join(' ')}`, request.holds);
+    if (command) this.#count(`${operation.kind} ${command.code === 0 ? 'done' : 'broken off'}`);
+    await this.#traffic.audit(this.#voters());
+    this.#checkSafety();
+    this.#usage.push(await until("the elder's usage", () => usageOf(elder)));
+    const { spec, epoch, leader } = this.#status;
+    this.say(
+      `  healthy after ${seconds(this.#recoveriesMs.at(-1))}: ${spec.memberCount} on ${spec.etcdVersion}, epoch ${epoch}, led by ${leader}; ${this.#usage.at(-1)['memory (MB)'].toFixed(0)} MB`,
+    );
+  }
+
+  async close(): Promise<void> {
+    const { ledger, elder } = this.world;
+    await this.#traffic.stop();
+    const recoveries = this.#recoveriesMs.toSorted((a, b) => a - b);
+    const flatness = judgeFlatness(this.#usage);
+    for (const line of [
+      [...this.#tally]
+        .map(([what, count]) => `${what} ${count}`)
+        .sort()
+        .join(', '),
+      `${ledger.acknowledged} writes acknowledged, ${this.#writesUnderFaults} of them under faults; ${ledger.forgiven} given up by request; ${ledger.rebirths} new epochs`,
+      `healthy again after ${seconds(recoveries[recoveries.length >> 1])} at the median, ${seconds(recoveries.at(-1))} at worst`,
+      ...flatness.lines.map((line) => `${elder.name}: ${line}`),
+    ])
+      this.say(line);
+    ledger.violations.push(...flatness.violations);
+    if (
+      ledger.acknowledged < FEWEST_WRITES_PER_FAULT * this.#faults ||
+      this.#writesUnderFaults < FEWEST_WRITES_UNDER_EACH_FAULT * this.#faults
+    )
+      ledger.violations.push('there was too little traffic to prove anything');
+    this.#checkSafety();
+  }
+
+  async #inflict(faults: PlannedFault[], request: Request | undefined): Promise<void> {
+    let mayDestroy = this.#voters().length >= 3 && !request?.fragile;
+    await Promise.all(
+      faults.map(async (planned) => {
+        const kind = FAULTS[planned.kind].destroys && !mayDestroy ? 'power-off' : planned.kind;
+        mayDestroy &&= !FAULTS[kind].destroys;
+        const host = this.#targetOf(planned);
+        await delay(planned.startMs);
+        const heal = await this.#turns.run(async () => {
+          this.#checkSafety();
+          this.say(`  ${kind} ${host.name} for ${seconds(planned.holdMs)}`);
+          return FAULTS[kind].inject(host, this.world, planned.chance);
+        });
+        this.#faults += 1;
+        this.#count(kind);
+        await delay(planned.holdMs);
+        await this.#turns.run(async () => heal());
+      }),
+    );
+  }
+
+  #targetOf({ kind, role, chance }: PlannedFault): TestHost {
+    const { cluster, elder } = this.world;
+    const { leader, members } = this.#status;
+    const named = { leader, 'etcd-leader': members.find(({ etcdLeader }) => etcdLeader)?.name }[role];
+    const choices = [
+      cluster.hosts.filter(({ name }) => name === named),
+      role === 'any' ? [] : this.#voters(),
+      cluster.hosts,
+    ].map((hosts) => hosts.filter((host) => host !== elder || !FAULTS[kind].endsDaemon));
+    return pick(
+      choices.find((hosts) => hosts.length > 0),
+      chance,
+    );
+  }
+
+  /** Healthy with nothing left to do, twice in a row, since a request that was held up may still arrive. */
+  async #settle(timeoutMs = RECOVERY.timeoutMs): Promise<void> {
+    let inARow = 0;
+    const isSettled = (status: ClusterStatus) =>
+      status.health === 'healthy' &&
+      !status.waitingFor &&
+      !status.operation &&
+      status.members.every(({ endpoint }) => endpoint) &&
+      votersOf(status).length === status.spec.memberCount;
+    const check = (status: ClusterStatus) =>
+      (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || this.#harm();
+    this.#status = await this.world.cluster.until('health', check, { ...RECOVERY, timeoutMs });
+    this.#checkSafety();
+  }
+
+  #harm(): string | undefined {
+    const { cluster, ended, ledger } = this.world;
+    const crashed = cluster.hosts.find((host) => !host.isUp && !ended.has(host));
+    return crashed ? `${crashed.name}'s daemon ended by itself` : ledger.violations.slice(0, 5).join('\n');
+  }
+
+  #checkSafety(): true {
+    if (this.#harm()) throw new Error(this.#harm());
+    return true;
+  }
+
+  #voters(): TestHost[] {
+    return votersOf(this.#status).map(({ name }) => this.world.cluster.host(name));
+  }
+
+  #count(what: string): void {
+    this.#tally.set(what, (this.#tally.get(what) ?? 0) + 1);
+  }
+}
+
+const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;

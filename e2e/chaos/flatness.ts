@@ -1,0 +1,59 @@
+import { lstatSync, readdirSync } from 'node:fs';
+import path from 'node:path';
+import { residentMb } from '../bench/shared/process-usage.js';
+import type { TestHost } from '../harness/host.js';
+
+/** How far each may rise from the second quarter of the run to the last, by their medians. The first is warm-up. */
+const MOST_GROWTH = {
+  'memory (MB)': 12,
+  'file descriptors': 8,
+  "the daemon's files (MB)": 1,
+  // One more file of etcd's log.
+  "etcd's data (MB)": 70,
+  'data set aside (copies)': 1,
+};
+/** etcd's output rotates at 16 MiB and keeps one old file, so it rises by design. */
+const MOST_LOG_MB = 36;
+const FEWEST_SAMPLES = 24;
+
+export type Usage = Record<keyof typeof MOST_GROWTH | 'logMb', number>;
+
+/** It throws if a file goes while it looks. */
+export function usageOf({ daemon, dataDir }: TestHost): Usage {
+  const files = readdirSync(dataDir, { recursive: true, encoding: 'utf8' });
+  const mb = (pattern: RegExp) =>
+    files
+      .filter((file) => pattern.test(file))
+      .reduce((sum, file) => sum + (lstatSync(path.join(dataDir, file)).blocks * 512) / 1e6, 0);
+  return {
+    'memory (MB)': residentMb(daemon.pid),
+    'file descriptors': readdirSync(`/proc/${daemon.pid}/fd`).length,
+    "the daemon's files (MB)": mb(/^(?!data\/|data-trashcan\/|etcd-manager\/etcd\.log)/),
+    "etcd's data (MB)": mb(/^data\//),
+    'data set aside (copies)': files.filter((file) => /^data-trashcan\/[^/]+$/.test(file)).length,
+    logMb: mb(/^etcd-manager\/etcd\.log/),
+  };
+}
+
+export function judgeFlatness(samples: Usage[]): { lines: string[]; violations: string[] } {
+  if (samples.length < FEWEST_SAMPLES)
+    return { lines: [`not judged: that takes ${FEWEST_SAMPLES} rounds`], violations: [] };
+  const medianOf = (name: string, quarter: number) => {
+    const part = samples.slice((samples.length * quarter) / 4, (samples.length * (quarter + 1)) / 4);
+    return part.map((sample) => sample[name]).sort((a, b) => a - b)[part.length >> 1];
+  };
+  const findings = Object.entries(MOST_GROWTH).map(([name, most]) => {
+    const medians = [0, 1, 2, 3].map((quarter) => medianOf(name, quarter));
+    const line = `${name}, by quarter: ${medians.map((each) => +each.toFixed(1)).join(', ')}; may rise ${most}`;
+    return { line, holds: medians[3] - medians[1] <= most };
+  });
+  const logMb = Math.max(...samples.map((sample) => sample.logMb));
+  findings.push({
+    line: `etcd's output (MB): ${logMb.toFixed(1)}; at most ${MOST_LOG_MB}`,
+    holds: logMb <= MOST_LOG_MB,
+  });
+  return {
+    lines: findings.map(({ line }) => line),
+    violations: findings.filter(({ holds }) => !holds).map(({ line }) => `not flat: ${line}`),
+  };
+}

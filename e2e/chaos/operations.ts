@@ -1,0 +1,109 @@
+import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
+import { etcdVersion } from '../../test/parts/programs.js';
+import { until } from '../harness/until.js';
+import { FAULTS } from './faults.js';
+import type { Rebirth } from './ledger.js';
+import { pick } from './schedule.js';
+import type { World } from './world.js';
+
+export interface Request {
+  /** For etcd-manager-ctl. */
+  args: string[];
+  rebirth?: Rebirth;
+  /** It leaves the cluster, for a time, with no member to spare. */
+  fragile?: boolean;
+  /** The cluster stays down without it, so it is asked for until it works. */
+  vital?: boolean;
+  /** What must hold afterwards if the command says that it worked. */
+  holds: (after: ClusterStatus) => boolean;
+}
+
+export const VERSIONS = [...new Set(['3.4.23', '3.5.16', etcdVersion('3.5')])];
+
+export const votersOf = ({ members }: ClusterStatus) => members.filter(({ role }) => role === 'voter');
+
+type Prepare = (world: World, before: ClusterStatus, chance: number) => Promise<Request> | Request;
+
+const isLater = (before: ClusterStatus) => (after: ClusterStatus) => after.epoch > before.epoch;
+
+/** Each is prepared on a healthy cluster. */
+export const OPERATIONS: Record<string, Prepare> = {
+  backup: (_world, before) => ({
+    args: ['backup', 'create'],
+    holds: (after) => after.backups?.newest > (before.backups?.newest ?? ''),
+  }),
+
+  upgrade(_world, { spec }, chance) {
+    const version = pick(
+      VERSIONS.filter((each) => each !== spec.etcdVersion),
+      chance,
+    );
+    return {
+      args: ['upgrade', version, '--yes'],
+      // Going back a minor version copies the data into a new cluster.
+      rebirth: version.slice(0, 3) < spec.etcdVersion.slice(0, 3) ? {} : undefined,
+      holds: (after) => votersOf(after).every((voter) => voter.etcdVersion === version),
+    };
+  },
+
+  resize({ cluster }, { spec }, chance) {
+    const sizes = [1, 3, 3, 5].filter((size) => size !== spec.memberCount && size <= cluster.hosts.length);
+    const size = pick(sizes, chance);
+    return {
+      args: ['resize', String(size), '--yes'],
+      fragile: size === 1,
+      holds: (after) => votersOf(after).length === size,
+    };
+  },
+
+  replace: (_world, before, chance) => ({
+    args: ['member', 'replace', pick(votersOf(before), chance).name, '--yes'],
+    fragile: before.spec.memberCount < 5,
+    holds: (after) => votersOf(after).length === before.spec.memberCount,
+  }),
+
+  defrag: () => ({ args: ['defrag', '--yes'], holds: (after) => after.lastOutcome?.result === 'done' }),
+
+  async restore({ cluster }, before) {
+    const { code, stdout, stderr } = await cluster.ctl('backup', 'create', '-o', 'json');
+    if (code !== 0) throw new Error(`a healthy cluster took no backup: ${stderr}`);
+    return {
+      args: ['restore', JSON.parse(stdout).name, '--yes'],
+      rebirth: { keepsUpTo: before.revision },
+      holds: isLater(before),
+    };
+  },
+
+  async rewind({ cluster }, before) {
+    await cluster.until('the journal', ({ journal }) => journal?.restorableToRevision >= before.revision);
+    const { journal } = await cluster.status();
+    const revision =
+      journal?.restorableFromRevision > before.revision ? journal.restorableFromRevision : before.revision;
+    return {
+      args: ['restore', `--to-revision=${revision}`, '--yes'],
+      rebirth: { keepsUpTo: revision, exactly: true },
+      holds: isLater(before),
+    };
+  },
+
+  /** All voters but one lose their disks. */
+  async recover(world, before, chance) {
+    const voters = votersOf(before).map(({ name }) => world.cluster.host(name));
+    if (voters.length === 1) return OPERATIONS.resize(world, before, chance);
+    const survivor = voters.includes(world.elder) ? world.elder : pick(voters, chance);
+    const others = voters.filter((host) => host !== survivor);
+    const heals = await Promise.all(
+      others.map(async (host) => FAULTS['wipe-disk'].inject(host, world, chance)),
+    );
+    const { revision } = await until("the survivor's revision", () => survivor.client().status());
+    for (const heal of heals) heal();
+    await world.cluster.until('the loss to show', ({ waitingFor }) => waitingFor.includes('quorum is lost'));
+    return {
+      args: ['recover', '--yes'],
+      rebirth: { keepsUpTo: revision },
+      fragile: true,
+      vital: true,
+      holds: isLater(before),
+    };
+  },
+};

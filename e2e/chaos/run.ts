@@ -1,0 +1,92 @@
+// A long run of faults against real daemons. docs/testing.md has the options and what must hold.
+import { spawnSync } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { cpSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { onPath, partPath } from '../../test/parts/programs.js';
+import { Campaign } from './campaign.js';
+import { FAULTS } from './faults.js';
+import { OPERATIONS, VERSIONS } from './operations.js';
+import { scheduleOf } from './schedule.js';
+import { buildWorld } from './world.js';
+
+const wholeNumber = (least: number, most: number) => (text: string) => {
+  if (/^\d+$/.test(text) && +text >= least && +text <= most) return +text;
+  throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+};
+
+const someOf = (table: object) => (text: string) => {
+  const names = text === 'none' && table === OPERATIONS ? [] : text.split(',');
+  if (names.every((name) => Object.hasOwn(table, name))) return names;
+  throw new InvalidArgumentError(`Choose from ${Object.keys(table).join(', ')}.`);
+};
+
+const options = new Command('npm run chaos --')
+  .option('--faults <count>', 'how many faults', wholeNumber(1, 1e6), 300)
+  .option('--seed <number>', 'fixes the schedule', wholeNumber(0, 2 ** 32), randomInt(2 ** 31))
+  .option('--hosts <count>', 'three of them vote at first', wholeNumber(3, 7), 5)
+  .option('--kinds <list>', 'the kinds of fault', someOf(FAULTS), Object.keys(FAULTS))
+  .option('--operations <list>', 'the operations, or "none"', someOf(OPERATIONS), Object.keys(OPERATIONS))
+  .parse()
+  .opts();
+
+/** Runs this script again in namespaces of its own, so that no process, mount or link outlives it. */
+function isolate(): number {
+  const programs = [partPath('minio', 'minio'), onPath('nft') ?? 'nft'];
+  programs.push(...VERSIONS.map((version) => partPath(`etcd ${version}`, 'etcd')));
+  if (process.getuid() !== 0 || !programs.every(existsSync)) {
+    console.error(
+      'error: this needs root, nftables, MinIO and etcd 3.4 and 3.5\nhint:  run "npm run parts" as root',
+    );
+    return 2;
+  }
+  const dir = mkdtempSync(path.join(tmpdir(), 'chaos-'));
+  const namespaces = ['--mount', '--net', '--pid', '--kill-child', '--mount-proc'];
+  // The shell is process 1, and reaps the etcds that outlive their daemons.
+  const reaper = ['bash', '-c', '"$@"; exit', 'chaos'];
+  const self = [process.execPath, ...process.execArgv, ...process.argv.slice(1), `--seed=${options.seed}`];
+  const { status } = spawnSync(
+    'setpriv',
+    ['--pdeathsig=KILL', 'unshare', ...namespaces, ...reaper, ...self],
+    {
+      stdio: 'inherit',
+      env: { ...process.env, TMPDIR: dir, CHAOS_ISOLATED: 'true' },
+    },
+  );
+  if (status === 0) rmSync(dir, { recursive: true });
+  return status ?? 1;
+}
+
+async function run(): Promise<number> {
+  const { seed, faults, kinds: faultKinds, operations: operationKinds, hosts } = options;
+  const say = (line: string) => console.log(`${new Date().toISOString().slice(11, 23)} ${line}`);
+  const rounds = scheduleOf({ seed, faults, faultKinds, operationKinds });
+  say(`seed ${seed}: ${faults} faults in ${rounds.length} rounds`);
+  const world = await buildWorld({ hosts, version: VERSIONS[0] });
+  const campaign = new Campaign(world, say);
+  try {
+    await campaign.open();
+    for (const [index, round] of rounds.entries()) {
+      say(`round ${index + 1}`);
+      await campaign.play(round);
+    }
+    await campaign.close();
+    say(`passed ${faults} faults with seed ${seed}`);
+    return 0;
+  } catch (error) {
+    const { dir, hosts } = world.cluster;
+    say(`FAILED with seed ${seed}: ${error.message}${error.cause ? `\n${error.cause.message}` : ''}`);
+    if (process.env.CI) console.log(world.cluster.logs());
+    say(`the logs and the daemons' files are in ${dir}`);
+    for (const { dataDir } of hosts.filter(({ dataDir }) => existsSync(`${dataDir}/etcd-manager`)))
+      cpSync(`${dataDir}/etcd-manager`, `${dataDir}-files`, {
+        recursive: true,
+        filter: (file) => !file.endsWith('/work'),
+      });
+    return 1;
+  }
+}
+
+process.exit(process.env.CHAOS_ISOLATED ? await run() : isolate());
