@@ -39,7 +39,9 @@ export class Campaign {
     await this.#traffic.audit(this.#voters());
   }
 
-  async play({ operation, faults }: Round): Promise<void> {
+  async play({ operation: planned, faults }: Round): Promise<void> {
+    // A lone voter has little to show, so it grows again at once.
+    const operation = this.#voters().length > 1 ? planned : { kind: 'resize', chance: faults[0].chance };
     const { cluster, ledger, elder } = this.world;
     await this.#traffic.nextRound(this.#voters()[0]);
     const request =
@@ -68,7 +70,12 @@ export class Campaign {
         throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
       });
       this.say(
-        `  exit ${command.code}: ${command.output.trim().split(/\n\n/).at(-1).replace(/\s+/g, ' ').slice(-300)}`,
+        `  exit ${command.code}: ${command.output
+          .trim()
+          .split(/\n(?=done|failed|error|cancelled)/)
+          .at(-1)
+          .replace(/\s+/g, ' ')
+          .slice(-400)}`,
       );
       if (![0, 1, 4].includes(command.code)) throw new Error(`the command broke: ${command.output}`);
       if (command.code === 0 || !request.vital || attempts === 10) break;

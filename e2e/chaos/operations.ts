@@ -18,13 +18,18 @@ export interface Request {
   holds: (after: ClusterStatus) => boolean;
 }
 
-export const VERSIONS = [...new Set(['3.4.23', '3.5.16', etcdVersion('3.5')])];
+export const VERSIONS = ['3.4.23', '3.5.16', etcdVersion('3.5')];
 
 export const votersOf = ({ members }: ClusterStatus) => members.filter(({ role }) => role === 'voter');
 
 type Prepare = (world: World, before: ClusterStatus, chance: number) => Promise<Request> | Request;
 
 const isLater = (before: ClusterStatus) => (after: ClusterStatus) => after.epoch > before.epoch;
+
+const moveTo = (version: string): Request => ({
+  args: ['upgrade', version, '--yes'],
+  holds: (after) => votersOf(after).every((voter) => voter.etcdVersion === version),
+});
 
 /** Each is prepared on a healthy cluster. */
 export const OPERATIONS: Record<string, Prepare> = {
@@ -34,17 +39,15 @@ export const OPERATIONS: Record<string, Prepare> = {
   }),
 
   upgrade(_world, { spec }, chance) {
-    const version = pick(
-      VERSIONS.filter((each) => each !== spec.etcdVersion),
-      chance,
-    );
-    return {
-      args: ['upgrade', version, '--yes'],
-      // Going back a minor version copies the data into a new cluster.
-      rebirth: version.slice(0, 3) < spec.etcdVersion.slice(0, 3) ? {} : undefined,
-      holds: (after) => votersOf(after).every((voter) => voter.etcdVersion === version),
-    };
+    const others = VERSIONS.slice(1).filter((each) => each !== spec.etcdVersion);
+    return moveTo(pick(others, chance));
   },
+
+  /** Going back a minor version copies the data into a new cluster. */
+  downgrade: (world, before, chance) =>
+    before.spec.etcdVersion === VERSIONS[0]
+      ? OPERATIONS.upgrade(world, before, chance)
+      : { ...moveTo(VERSIONS[0]), rebirth: {} },
 
   resize({ cluster }, { spec }, chance) {
     const sizes = [1, 3, 3, 5].filter((size) => size !== spec.memberCount && size <= cluster.hosts.length);
@@ -89,7 +92,6 @@ export const OPERATIONS: Record<string, Prepare> = {
   /** All voters but one lose their disks. */
   async recover(world, before, chance) {
     const voters = votersOf(before).map(({ name }) => world.cluster.host(name));
-    if (voters.length === 1) return OPERATIONS.resize(world, before, chance);
     const survivor = voters.includes(world.elder) ? world.elder : pick(voters, chance);
     const others = voters.filter((host) => host !== survivor);
     const heals = await Promise.all(

@@ -52,7 +52,12 @@ function isolate(): number {
     ['--pdeathsig=KILL', 'unshare', ...namespaces, ...reaper, ...self],
     {
       stdio: 'inherit',
-      env: { ...process.env, TMPDIR: dir, CHAOS_ISOLATED: 'true' },
+      env: {
+        ...process.env,
+        TMPDIR: dir,
+        CHAOS_ISOLATED: 'true',
+        AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+      },
     },
   );
   if (status === 0) rmSync(dir, { recursive: true });
