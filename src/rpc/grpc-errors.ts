@@ -14,6 +14,10 @@ const STATUS_OF: Record<ErrorCode, status> = {
   failed: status.UNKNOWN,
 };
 
+/** grpc-js's own words for a connection that ended under a call, some of them with the code INTERNAL. */
+const BROKEN_CONNECTION =
+  /^(Connection dropped|Stream refused|Received RST_STREAM|Write (error|failed)|(read|write) E[A-Z]+$)/;
+
 /** The status that a handler's error travels as, with its hint in a trailer. */
 export function toStatus(error: unknown): StatusObject {
   const metadata = new Metadata();
@@ -26,6 +30,8 @@ export function fromStatus(cause: ServiceError, endpoint: string): ManagerError 
   if (cause.code === status.DEADLINE_EXCEEDED || cause.code === status.CANCELLED) {
     return new ManagerError('unavailable', `${endpoint} did not answer in time`, { cause });
   }
+  if (BROKEN_CONNECTION.test(cause.details))
+    return new ManagerError('unavailable', `the connection to ${endpoint} broke`, { cause });
   const transportFault =
     /^No connection established\. Last error: (?:Error: )?(.*?)\.?(?: Resolution note:.*)?$/s.exec(
       cause.details,
