@@ -11,7 +11,7 @@ import { pick, type PlannedFault, type Round } from './schedule.js';
 import { Traffic } from './traffic.js';
 import type { World } from './world.js';
 
-const RECOVERY = { timeoutMs: 150_000, everyMs: 400 };
+const RECOVERY = { timeoutMs: 150_000, everyMs: 700 };
 const FEWEST_WRITES_PER_FAULT = 15;
 const FEWEST_WRITES_UNDER_EACH_FAULT = 3;
 
@@ -53,7 +53,8 @@ export class Campaign {
     };
     ledger.allow(request?.rebirth);
     let command = request && ask();
-    await command?.underWay;
+    // Most faults fall into the work, and some into the request for it.
+    await (faults[0].startMs % 5 === 0 ? command?.planned() : command?.underWay());
 
     const writes = ledger.acknowledged;
     await this.#inflict(faults, request);
