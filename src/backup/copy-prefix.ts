@@ -33,9 +33,19 @@ export async function copyPrefix(
   from: KeyView,
   to: EtcdClient,
   prefix: string | Buffer,
-  { dryRun, onOverwrite, signal }: CopyPrefixOptions = {},
+  options: CopyPrefixOptions = {},
 ): Promise<PrefixCopy> {
   checkPrefix(prefix);
+  return copyKeys(from, to, prefix, options);
+}
+
+/** The same, where an empty prefix means every key. */
+export async function copyKeys(
+  from: KeyView,
+  to: EtcdClient,
+  prefix: string | Buffer,
+  { dryRun, onOverwrite, signal }: CopyPrefixOptions = {},
+): Promise<PrefixCopy> {
   const counts: PrefixCopy = { created: 0, overwritten: 0, unchanged: 0, liveOnly: 0 };
   let batch: KeyEntry[] = [];
   let batchBytes = 0;

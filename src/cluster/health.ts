@@ -74,8 +74,8 @@ function memberConcerns(roster: Roster | undefined, spec: ClusterSpec | undefine
   ];
 }
 
-function controlConcerns({ store, leader, record }: Observation): string[] {
-  const concerns = leader ? [] : ['the daemons have no leader, so nothing is repaired'];
+function controlConcerns({ store, leader, outside, record }: Observation): string[] {
+  const concerns = leader || outside ? [] : ['the daemons have no leader, so nothing is repaired'];
   if (store.record.is === 'unknown') return [...concerns, `the store is unreachable: ${store.record.reason}`];
   if (!record) return concerns;
   if (store.record.is === 'yes' && store.record.value.record.clusterUid !== record.clusterUid)

@@ -1,4 +1,5 @@
 import type { Known } from './known.js';
+import type { OutsideLeadership } from './outside.js';
 import type { ClusterRecord } from './record.js';
 import type { Report } from './report.js';
 import type { ClusterSpec } from './spec.js';
@@ -44,6 +45,7 @@ export interface Observation {
   nowMs: number;
   /** The elected daemon, as far as the observer knows. */
   leader: { name: string; term: number } | undefined;
+  outside?: OutsideLeadership | undefined;
   /** The electorate while there is no record. */
   expectedNames: string[];
   deadMemberGraceMs: number;

@@ -7,6 +7,7 @@ import { handleSetback } from './rolling/setback.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './rules/adoption.js';
 import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
+import { awaitOutside, resumeAfterHandover } from './rules/handover.js';
 import { beginJoin, continueJoin, explainShortage } from './rules/join.js';
 import { explainLostQuorum, explainMissingVoter } from './rules/outage.js';
 import {
@@ -30,7 +31,7 @@ import { pass, type Verdict } from './verdict.js';
 
 type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
 
-const STORE_RULES: Rule<[Observation]>[] = [awaitStore, refuseForeignRecord];
+const STORE_RULES: Rule<[Observation]>[] = [awaitOutside, awaitStore, refuseForeignRecord];
 
 const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [
   adoptCluster,
@@ -41,6 +42,7 @@ const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [
 
 const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   rewriteRecord,
+  resumeAfterHandover,
   claimTerm,
   keepMarker,
   continueRestore,

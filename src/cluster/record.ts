@@ -50,6 +50,8 @@ export const recordSchema = z.object({
   /** Restores in the store's queue that have run, and those that are older than the data and never will. */
   spentCommands: z.array(z.string()).optional(),
   ignoredCommands: z.array(z.string()).optional(),
+  /** The last handover from another manager that this record takes into account. */
+  handoverMs: z.number().optional(),
   lastOutcome: outcomeSchema.optional(),
   failedJoins: z.array(
     z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),

@@ -4,6 +4,7 @@ import { certificateExpirySchema } from './certificate-expiry.js';
 import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-facts.js';
 import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
+import { handoverSchema } from './outside.js';
 import { positionSchema } from './record.js';
 import { upkeepFactFields } from './upkeep/facts.js';
 
@@ -69,6 +70,7 @@ export const hostFactsSchema = z.object({
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
   journal: journalFactsSchema.optional(),
+  handover: handoverSchema.optional(),
   ...upkeepFactFields,
 });
 export type HostFacts = z.infer<typeof hostFactsSchema>;

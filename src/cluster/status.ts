@@ -28,7 +28,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
   return {
     clusterName: cluster.clusterName,
     ...assess(cluster, roster, spec),
-    leader: cluster.leader?.name ?? '',
+    leader: (cluster.outside ? cluster.outside.leader : cluster.leader?.name) ?? '',
     waitingFor: shown.kind === 'pass' ? '' : shown.reason,
     advice: shown.kind === 'wait' ? shown.advice : [],
     spec,

@@ -4,6 +4,7 @@ import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Observation } from '../cluster/observation.js';
 import { backupsInUse } from '../cluster/restore/rules.js';
 import type { Report } from '../cluster/report.js';
+import type { Outside } from '../cluster/outside.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { sleep } from '../runtime/clock.js';
@@ -17,6 +18,7 @@ export interface DutyParts {
   workDir: string;
   etcd: SupervisedEtcd;
   node: () => ClusterNode;
+  outside: Outside;
   share: (facts: BackupFacts) => void;
 }
 
@@ -106,7 +108,7 @@ export class BackupDutyHolder {
   #isChosen(): boolean {
     const { election, member } = this.parts.node();
     const nowMs = this.parts.base.clock.monotonicMs();
-    const leader = election.leader();
+    const leader = this.parts.outside.hold() ?? election.leader();
     if (leader) {
       this.#appointedMs = leader.archivist === this.parts.name ? nowMs : -Infinity;
       return leader.archivist === this.parts.name;

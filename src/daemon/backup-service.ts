@@ -143,6 +143,7 @@ function workshopOf(desk: FrontDesk): Workshop {
 }
 
 function refuseDuringReplacement(desk: FrontDesk): void {
+  desk.requireOwnRule();
   const kind = desk.host().node.member.record?.operation?.kind;
   if (!kind || !REPLACING_OPERATIONS.includes(kind)) return;
   throw new ManagerError('refused', `the ${kind} of the whole cluster is under way`, {

@@ -1,4 +1,5 @@
 import type { Observation } from '../cluster/observation.js';
+import type { Outside } from '../cluster/outside.js';
 import type { Peer, Peers } from '../cluster/peer.js';
 import { plan } from '../cluster/planner.js';
 import { voterNames, type ClusterRecord } from '../cluster/record.js';
@@ -25,6 +26,7 @@ export interface NodeOptions extends MemberOptions {
   deadMemberGraceMs: number;
   fixedSpec?: ClusterSpec | undefined;
   store: ObjectStore;
+  outside?: Outside | undefined;
   /** The leader's observations, as it makes them. */
   onPass?: ((cluster: Observation, verdict: Verdict) => void) | undefined;
 }
@@ -61,7 +63,8 @@ export class ClusterNode {
     const election = new Election({
       ...options,
       peers,
-      electorate: () => this.electorate(),
+      // With no electorate, this daemon neither stands nor holds a lease.
+      electorate: () => (options.outside?.hold() ? [] : this.electorate()),
       onChange: () => this.#electionChanged(),
     });
     const shared = { ...options, peers, election, storeReader: new StoreReader(options) };
@@ -79,7 +82,8 @@ export class ClusterNode {
     this.#search = new Wakeup(clock);
     this.#changes = new ChangeLog(options.log, clock);
     this.self = {
-      lease: (request) => Promise.resolve(election.answer(request)),
+      lease: (request) =>
+        Promise.resolve(options.outside?.hold() ? { granted: false, term: 0 } : election.answer(request)),
       report(fence) {
         election.observeTerm(fence?.term ?? 0);
         return member.report(fence);
@@ -92,7 +96,12 @@ export class ClusterNode {
   }
 
   electorate(): string[] {
-    return this.member.record ? voterNames(this.member.record) : this.options.expectedNames;
+    const { record, lastProbe } = this.member;
+    // Another manager may have removed most of the recorded voters. The record's swap still picks one leader.
+    const isOutdated = (this.options.outside?.handover()?.atMs ?? 0) > (record?.handoverMs ?? 0);
+    if (isOutdated && lastProbe.serving && lastProbe.members)
+      return lastProbe.members.filter(({ name, isLearner }) => name && !isLearner).map(({ name }) => name);
+    return record ? voterNames(record) : this.options.expectedNames;
   }
 
   hasForeignStore(): boolean {
@@ -133,6 +142,12 @@ export class ClusterNode {
     this.#search.wake();
   }
 
+  /** An outside leadership has begun, ended or changed. */
+  outsideChanged(): void {
+    this.peersChanged();
+    this.#memberChanged();
+  }
+
   /** The leader's slow tick covers a nudge that is lost. */
   nudgeLeader(): void {
     const leader = this.election.leader();
@@ -165,7 +180,7 @@ export class ClusterNode {
   /** A daemon that no leader talks to must still learn of new voters and of a higher epoch. */
   async #keepSearching(signal: AbortSignal): Promise<void> {
     for (let rounds = 1; !signal.aborted; rounds += 1) {
-      if (this.election.leader()) rounds = 0;
+      if (this.election.leader() || this.options.outside?.hold()) rounds = 0;
       await this.#search.wait(
         rounds === 0 ? ROUTINE_SEARCH_MS : backoffMs(rounds, LEADERLESS_SEARCH, this.options.random),
       );
@@ -206,7 +221,8 @@ export class ClusterNode {
 
   #electionChanged(): void {
     const leader = this.election.leader();
-    if (leader?.name !== this.options.name && !this.#stopping.signal.aborted) {
+    const isQuiet = this.#stopping.signal.aborted || this.options.outside?.hold();
+    if (leader?.name !== this.options.name && !isQuiet) {
       this.#changes.note(
         'leader',
         'info',

@@ -17,6 +17,7 @@ import type { Foundations } from './foundations.js';
 import { FrontDesk } from './front-desk.js';
 import { announce } from './host-registry.js';
 import { Host } from './host.js';
+import { serveKopsServices } from './kops-services.js';
 import type { DaemonOptions } from './options.js';
 import { openPlatform } from './platform.js';
 import { serveRestoreService } from './restore-service.js';
@@ -128,6 +129,7 @@ function openDesk(base: Foundations): FrontDesk {
   serveStatusService(server, desk, clock);
   serveAdminService(desk);
   serveBackupService(desk);
+  serveKopsServices(desk);
   serveRestoreService(desk);
   serveUpkeep(desk);
   serveDaemonService(server, () => {

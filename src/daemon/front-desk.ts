@@ -19,6 +19,12 @@ const FORWARD_REQUEST_MS = 60_000;
 const ELECTION_WAIT_MS = 8000;
 const ELECTION_LOOK_MS = 250;
 
+interface ChangeOptions<Request> {
+  withoutLeader?: boolean;
+  /** Answers in place of the refusal that other requests get while another manager's daemons are present. */
+  whileHeld?: (request: Request) => Promise<Proposal>;
+}
+
 /** Where callers arrive: it answers from the first moment, and passes on to the leader what is the leader's. */
 export class FrontDesk implements StatusSource {
   #host: Host | undefined;
@@ -52,9 +58,15 @@ export class FrontDesk implements StatusSource {
 
   /** The leader's name, unless that is this daemon or there is none. */
   otherLeader(): string | undefined {
-    const { node, self } = this.host();
-    const leader = node.election.leader()?.name;
+    const { node, self, mixed } = this.host();
+    const leader = mixed.hold() ? undefined : node.election.leader()?.name;
     return leader === self.name ? undefined : leader;
+  }
+
+  /** Throws while another manager's daemons are present. */
+  requireOwnRule(): void {
+    const hold = this.host().mixed.hold();
+    if (hold) throw new ManagerError('refused', hold.reason, { hint: hold.advice.join('; ') });
   }
 
   nudgeLeader(): void {
@@ -83,10 +95,12 @@ export class FrontDesk implements StatusSource {
     prepare: (
       request: Request,
     ) => Promise<(cluster: Observation) => Proposal> | ((cluster: Observation) => Proposal),
-    { withoutLeader = false } = {},
+    { withoutLeader = false, whileHeld }: ChangeOptions<Request> = {},
   ): void {
     this.server.unary(method, 'admin', async (request) => {
-      const { node, mesh } = this.host();
+      const { node, mesh, mixed } = this.host();
+      if (whileHeld && mixed.hold()) return planOf(await whileHeld(request));
+      this.requireOwnRule();
       const { clock } = this.base;
       const attempt = async (): Promise<Plan> => {
         const leader = this.otherLeader();

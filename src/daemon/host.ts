@@ -6,6 +6,7 @@ import type { Verdict } from '../cluster/verdict.js';
 import { Binaries } from '../etcd/binaries.js';
 import { killStrayScratch } from '../etcd/scratch.js';
 import { DiskRestore } from '../member/disk-restore.js';
+import type { MixedCluster } from '../kops/mixed-cluster.js';
 import { DiskVolume } from '../member/disk-volume.js';
 import { listSetAside } from '../member/set-aside.js';
 import { SupervisedEtcd } from '../member/supervised-etcd.js';
@@ -17,6 +18,7 @@ import { BackupDutyHolder } from './backup-duty.js';
 import { ClusterNode } from './cluster-node.js';
 import type { Foundations } from './foundations.js';
 import { HostUpkeep } from './host-upkeep.js';
+import { bridgeToKops } from './kops-bridge.js';
 import { Neighbours } from './neighbours.js';
 import type { DaemonOptions } from './options.js';
 
@@ -28,6 +30,7 @@ export class Host {
   readonly etcd: SupervisedEtcd;
   readonly neighbours: Neighbours;
   readonly mesh: Mesh;
+  readonly mixed: MixedCluster;
   readonly node: ClusterNode;
   readonly duty: BackupDutyHolder;
   readonly upkeep: HostUpkeep;
@@ -79,6 +82,8 @@ export class Host {
         return own && { ca: own.ca, cert: own.clientCert, key: own.key };
       },
     });
+    const { mixed, peers } = bridgeToKops(this);
+    this.mixed = mixed;
     const { workDir } = this.volume.layout;
     this.duty = new BackupDutyHolder({
       base,
@@ -87,6 +92,7 @@ export class Host {
       workDir,
       etcd: this.etcd,
       node: () => this.node,
+      outside: mixed,
       share: (facts) => this.mesh.shareBackupFacts(facts),
     });
     this.upkeep = new HostUpkeep({
@@ -109,7 +115,8 @@ export class Host {
       },
       volume: this.volume,
       etcd: this.etcd,
-      peers: this.mesh,
+      peers,
+      outside: mixed,
       work: {
         restore: new DiskRestore({
           ...base,
@@ -132,6 +139,7 @@ export class Host {
 
   async open(signal: AbortSignal): Promise<void> {
     await this.node.open();
+    await this.mixed.open();
     await Promise.all([this.neighbours.open(signal), killStrayScratch(this.volume.layout.workDir)]);
   }
 
@@ -139,6 +147,7 @@ export class Host {
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.node.run(),
+      this.mixed.run(signal),
       this.duty.run(signal),
       this.neighbours.run(() => this.node.electorate(), signal),
       this.hostVolume.maintain(signal),
@@ -159,16 +168,18 @@ export class Host {
       setAside: await listSetAside(this.volume.layout).catch(() => undefined),
       backups: this.duty.archivist.facts(),
       journal: this.duty.archivist.journalFacts(),
+      handover: this.mixed.handover(),
       ...(await this.upkeep.facts()),
     };
   }
 
   #changed(): void {
     this.duty.review();
+    const hold = this.mixed.hold();
     const leader = this.node.election.leader()?.name;
     if (leader === this.self.name) return;
     const serving = this.node.member.lastProbe.serving ? 'etcd serves' : 'etcd does not serve';
-    this.base.onState(`${serving}; ${leader ? `following ${leader}` : 'no leader'}`);
+    this.base.onState(`${serving}; ${hold?.reason ?? (leader ? `following ${leader}` : 'no leader')}`);
   }
 
   #passed(cluster: Observation, verdict: Verdict): void {

@@ -44,7 +44,7 @@ export function serveRestoreService(desk: FrontDesk): void {
     ({ names }) =>
       (cluster) =>
         proposeLoss(cluster, names),
-    IN_AN_OUTAGE,
+    { ...IN_AN_OUTAGE, whileHeld: (request) => desk.host().mixed.giveUp(request) },
   );
 }
 

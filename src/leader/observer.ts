@@ -1,5 +1,6 @@
 import type { DaemonView, Observation } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
+import type { Outside } from '../cluster/outside.js';
 import type { Peers } from '../cluster/peer.js';
 import { isAhead, voterNames, type ClusterRecord } from '../cluster/record.js';
 import { rosterOf } from '../cluster/roster.js';
@@ -24,6 +25,7 @@ export interface ObserverOptions {
   storeReader: StoreReader;
   copy: RecordHolder;
   election: Election;
+  outside?: Outside | undefined;
   clock: Clock;
   random: Random;
 }
@@ -56,6 +58,7 @@ export class Observer {
       clusterName,
       nowMs: clock.wallMs(),
       leader: fence ? { name: this.options.name, term: fence.term } : election.leader(),
+      outside: this.options.outside?.hold(),
       expectedNames,
       deadMemberGraceMs,
       freshToken: random.token(),

@@ -1,7 +1,7 @@
-import type { Membership } from '../cluster/membership.js';
+import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
 import { isAhead, positionOf, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
-import { diskIdOf, tokenOf, type HostFacts, type Probe, type Report } from '../cluster/report.js';
+import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import { ChangeLog } from '../runtime/log.js';
@@ -62,6 +62,14 @@ export class Member {
 
   get membership(): Membership | undefined {
     return this.#tenant.membership;
+  }
+
+  get disk(): Disk {
+    return this.#tenant.disk;
+  }
+
+  get urls(): MemberUrls {
+    return this.#tenant.urls;
   }
 
   /** At most a few seconds old. */
@@ -162,6 +170,19 @@ export class Member {
       });
     } finally {
       this.#orders -= 1;
+      this.#wakeup.wake();
+    }
+  }
+
+  /** For an outside leader's order, which has no fence: the caller has checked it. */
+  async lend(order: (tenant: Tenant) => Promise<void>): Promise<void> {
+    try {
+      await this.#turns.run(async () => {
+        if (this.#phase !== 'running') throw changed(`${this.options.name}'s daemon is starting or stopping`);
+        await this.#tenant.inspect();
+        await order(this.#tenant);
+      });
+    } finally {
       this.#wakeup.wake();
     }
   }

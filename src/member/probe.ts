@@ -5,7 +5,7 @@ import type { LocalEtcd } from './local-etcd.js';
 const CALL = { timeoutMs: 800 };
 
 /** Asks the local etcd how it is. Only a linearizable read shows that it has a quorum. */
-export async function probeEtcd(etcd: LocalEtcd): Promise<Probe> {
+export async function probeEtcd(etcd: Pick<LocalEtcd, 'client' | 'state'>): Promise<Probe> {
   const client = etcd.client();
   const probe: Probe = { serving: false };
   if (!client || etcd.state().phase !== 'running') return probe;

@@ -121,7 +121,7 @@ export class AwsCluster {
 }
 
 /** Lets the machines reach a server on our loopback. */
-async function relay(bed: AwsBed, { hostname, port }: URL): Promise<string> {
+export async function relay(bed: AwsBed, { hostname, port }: URL): Promise<string> {
   const server = createServer((inner) => {
     const outer = connect(Number(port), hostname);
     inner.pipe(outer).pipe(inner);

@@ -8,6 +8,7 @@ import { awaitCommands, commandIds } from '../restore/command-ids.js';
 import { rosterOf } from '../roster.js';
 import { specProblem } from '../spec.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
+import { handoverMsOf, isGivenUp, isHandedBack } from './handover.js';
 
 /**
  * Members hold data that no record describes, because another manager made or restored it. The
@@ -18,7 +19,7 @@ export function adoptCluster(cluster: Observation): Verdict {
   const holders = reportsOf(cluster).filter((report) => report.disk.holds === 'member');
   const tokens = [...new Set(holders.map((report) => tokenOf(report.disk) ?? ''))];
   const unrecorded = tokens.filter((token) => !record?.retiredTokens.includes(token));
-  if (unrecorded.length === 0 || (record && tokens.includes(record.token))) return pass;
+  if (unrecorded.length === 0) return pass;
 
   const names = record ? voterNames(record) : cluster.expectedNames;
   const serving = unrecorded.flatMap((token) => {
@@ -26,6 +27,9 @@ export function adoptCluster(cluster: Observation): Verdict {
     return roster ? [{ token, roster }] : [];
   });
   const [found] = serving;
+  // A member that slept through the other manager's restore still holds the record's token.
+  const isSuperseded = found && isHandedBack(cluster) && record && !rosterOf(cluster, record.token);
+  if (record && tokens.includes(record.token) && !isSuperseded) return pass;
   if (serving.length > 1) {
     return wait(
       `${listOf(holders)} serve ${serving.length} different clusters`,
@@ -43,7 +47,9 @@ export function adoptCluster(cluster: Observation): Verdict {
   // With a record, a silent voter may still hold its token, and this data be a stranger's.
   const needed = [...new Set([...roster.voters.map((voter) => voter.name), ...(record ? names : [])])];
   const answered = reportsOf(cluster).filter((report) => diskIdOf(report.disk));
-  const silent = needed.filter((name) => !answered.some((report) => report.name === name));
+  const silent = needed.filter(
+    (name) => !answered.some((report) => report.name === name) && !isGivenUp(cluster, name),
+  );
   const outvoted =
     record !== undefined && silent.every((name) => !roster.voters.some((voter) => voter.name === name));
   const sharesSeats = roster.voters.some((voter) => names.includes(voter.name));
@@ -75,6 +81,7 @@ export function adoptCluster(cluster: Observation): Verdict {
     retiredTokens: record?.retiredTokens ?? [],
     highestRevision: record?.highestRevision ?? 0n,
     operation: undefined,
+    handoverMs: handoverMsOf(cluster) || undefined,
     // Go daemons leave commands unread for months.
     ignoredCommands: commandIds(cluster),
     voters: roster.voters.map(({ name, report }) => ({

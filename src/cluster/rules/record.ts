@@ -6,6 +6,7 @@ import { isAhead, voterNames, type ClusterRecord } from '../record.js';
 import { diskIdOf, tokenOf, type Report } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
+import { isHandedBack } from './handover.js';
 
 /** The record arbitrates between leaders, so without the store nothing may change. */
 export function awaitStore({ store }: Observation): Verdict {
@@ -34,6 +35,9 @@ export function refuseForeignRecord(cluster: Observation): Verdict {
   return wait(
     `the store ${cluster.store.url} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
     'correct --backup-store or --cluster-name; each cluster needs a prefix of its own',
+    ...(isHandedBack(cluster)
+      ? ['or, if another manager rebuilt this cluster on new volumes, delete the record from the store']
+      : []),
   );
 }
 

@@ -1,0 +1,68 @@
+import { reportsOf, type Observation } from '../observation.js';
+import { summarise } from '../operation.js';
+import { listOf } from '../phrases.js';
+import { diskIdOf } from '../report.js';
+import { awaitCommands, commandIdOf, commandIds, queuedRestores } from '../restore/command-ids.js';
+import type { Cluster } from '../roster.js';
+import { act, pass, wait, type Verdict } from '../verdict.js';
+import { proposeCancel } from './cancel.js';
+
+/** The other manager could not finish a change of ours, and may lead at any moment. */
+export function awaitOutside({ outside }: Observation): Verdict {
+  return outside ? wait(outside.reason, ...outside.advice) : pass;
+}
+
+/** 0 in a cluster that no other manager has had. */
+export function handoverMsOf(cluster: Observation): number {
+  const reported = reportsOf(cluster).map(({ host }) => host.handover?.atMs ?? 0);
+  return Math.max(cluster.record?.handoverMs ?? 0, ...reported);
+}
+
+/** Another manager has had the cluster since the record last described it. */
+export function isHandedBack(cluster: Observation): boolean {
+  return handoverMsOf(cluster) > (cluster.record?.handoverMs ?? 0);
+}
+
+export function isGivenUp(cluster: Observation, name: string): boolean {
+  return reportsOf(cluster).some(({ host }) => host.handover?.gone.includes(name));
+}
+
+/** The other manager may have had the cluster for months, and added or removed any number of members. */
+export function resumeAfterHandover(cluster: Cluster): Verdict {
+  const { record, roster } = cluster;
+  if (!isHandedBack(cluster)) return pass;
+  const handoverMs = handoverMsOf(cluster);
+  const { operation } = record;
+  if (operation && operation.startedMs < handoverMs && summarise(operation).cancellable) {
+    const { action } = proposeCancel(cluster);
+    const what = summarise(operation).description;
+    if (action) return act(action, `cancelled ${what}: it was asked for before another manager took over`);
+  }
+  if (operation) return pass;
+  const unlisted = awaitCommands(cluster);
+  if (unlisted.kind !== 'pass') return unlisted;
+  if (!roster) return ignoreEarlierCommands(cluster, handoverMs);
+  const voters = roster.voters.map(({ name, report }) => ({
+    name,
+    diskId:
+      (report && diskIdOf(report.disk)) ?? record.voters.find((seat) => seat.name === name)?.diskId ?? '',
+  }));
+  return act(
+    { record: { voters, handoverMs, ignoredCommands: commandIds(cluster) } },
+    `taking the cluster of ${listOf(voters)} back as it is`,
+  );
+}
+
+/** Without a quorum the handover stays open, and a restore that is queued from now on must still run. */
+function ignoreEarlierCommands(cluster: Cluster, handoverMs: number): Verdict {
+  const { ignoredCommands = [] } = cluster.record;
+  const earlier = queuedRestores(cluster)
+    .filter(({ timestampNs }) => Number(timestampNs / 1_000_000n) < handoverMs)
+    .map(commandIdOf)
+    .filter((id) => !ignoredCommands.includes(id));
+  if (earlier.length === 0) return pass;
+  return act(
+    { record: { ignoredCommands: [...ignoredCommands, ...earlier] } },
+    'ignoring the restores that were queued under another manager',
+  );
+}

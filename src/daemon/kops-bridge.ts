@@ -1,0 +1,63 @@
+import type { Peers } from '../cluster/peer.js';
+import { reportOfGoDaemon } from '../kops/go-report.js';
+import type { Link } from '../kops/link.js';
+import { MixedCluster } from '../kops/mixed-cluster.js';
+import { isUnimplemented } from '../rpc/grpc-errors.js';
+import type { Host } from './host.js';
+
+export interface KopsBridge {
+  mixed: MixedCluster;
+  /** The mesh, as the node should see it: it notices Go daemons, and reports on their behalf. */
+  peers: Peers;
+}
+
+/** The host's node is not made yet, and is used only later. */
+export function bridgeToKops(host: Host): KopsBridge {
+  const { base, self, mesh } = host;
+  const { options, platform, certificates, clock } = base;
+  const link: Link = {
+    self,
+    book: host.neighbours.book,
+    heard: (address) => mesh.heard(address),
+    call: (...call) => mesh.call(...call),
+  };
+  const mixed = new MixedCluster({
+    ...base,
+    ...options,
+    link,
+    layout: host.volume.layout,
+    binaries: host.binaries,
+    expectedNames: platform.expectedNames(host.hostVolume),
+    member: () => host.node.member,
+    client: () => host.etcd.client(),
+    onChange: () => host.node.outsideChanged(),
+  });
+
+  /** The calls that our daemons make anyway show up a Go daemon, so none is made to look for one. */
+  async function noticing<T>(name: string, call: Promise<T>): Promise<T> {
+    try {
+      return await call;
+    } catch (error) {
+      if (isUnimplemented(error) && mixed.census.kindOf(name) !== 'go') await mixed.rollCall.ping(name);
+      throw error;
+    }
+  }
+
+  const peers: Peers = {
+    names: () => mesh.names(),
+    get(name) {
+      const peer = mesh.get(name);
+      return {
+        ...peer,
+        lease: (request) => noticing(name, peer.lease(request)),
+        fetchRecord: (have) => noticing(name, peer.fetchRecord(have)),
+        // An observation with a fence is one that our leader will act on, and only our daemons obey it.
+        report: (fence) =>
+          !fence && mixed.census.kindOf(name) === 'go'
+            ? reportOfGoDaemon(name, { link, clock, etcdCredentials: () => certificates.etcdClient() })
+            : noticing(name, peer.report(fence)),
+      };
+    },
+  };
+  return { mixed, peers };
+}

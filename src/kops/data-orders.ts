@@ -1,0 +1,71 @@
+import { takeBackup } from '../backup/take-backup.js';
+import type { Membership } from '../cluster/membership.js';
+import type { ClusterRecord } from '../cluster/record.js';
+import type { Binaries } from '../etcd/binaries.js';
+import type { EtcdClient } from '../etcd/client.js';
+import type { EtcdTuning } from '../etcd/launch.js';
+import type { DoBackupRequest, DoBackupResponse, DoRestoreRequest } from '../generated/kops/manager.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { Log } from '../runtime/log.js';
+import type { ObjectStore } from '../store/object-store.js';
+
+export interface DataOrdersOptions {
+  /** Used whichever store an order names: every daemon of a cluster is given the same. */
+  store: ObjectStore;
+  binaries: Binaries;
+  tuning: EtcdTuning;
+  workDir: string;
+  client: () => EtcdClient | undefined;
+  member: () => { membership: Membership | undefined; record: ClusterRecord | undefined };
+  log: Log;
+}
+
+/** The two orders of a Go leader that move a whole database. */
+export class DataOrders {
+  constructor(private readonly options: DataOrdersOptions) {}
+
+  async backUp({ info }: DoBackupRequest): Promise<DoBackupResponse> {
+    const { store, member, log } = this.options;
+    const { client, membership } = this.#running();
+    const { token, etcdVersion, nodes } = membership;
+    const { record } = member();
+    const { name } = await takeBackup({
+      store,
+      client,
+      etcdVersion,
+      reason: { kind: 'periodic' },
+      lineage:
+        record?.token === token ? { clusterUid: record.clusterUid, epoch: record.epoch, token } : undefined,
+      spec: info?.clusterSpec ?? { memberCount: nodes.length, etcdVersion },
+    });
+    log.debug(`stored backup ${name} on the Go leader's order`);
+    return { name };
+  }
+
+  /** A Go leader restores by having the keys copied into a new, empty cluster. Leases come along here. */
+  async restore({ backupName: name }: DoRestoreRequest): Promise<void> {
+    const { client, membership } = this.#running();
+    if (!membership.quarantined)
+      throw new ManagerError('refused', 'a backup is not copied into a cluster that clients are using');
+    const [{ openBackup }, { copyKeys }] = await Promise.all([
+      import('../backup/open-snapshot.js'),
+      import('../backup/copy-prefix.js'),
+    ]);
+    const source = await openBackup({ ...this.options, name });
+    try {
+      const { created, overwritten, unchanged } = await copyKeys(source, client, '');
+      this.options.log.info(
+        `copied the ${created + overwritten + unchanged} keys of backup ${name} on the Go leader's order`,
+      );
+    } finally {
+      await source.close();
+    }
+  }
+
+  #running(): { client: EtcdClient; membership: Membership } {
+    const client = this.options.client();
+    const { membership } = this.options.member();
+    if (!client || !membership) throw new ManagerError('refused', 'etcd does not run here');
+    return { client, membership };
+  }
+}

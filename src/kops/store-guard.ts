@@ -1,0 +1,108 @@
+import { describeBackup, listBackupNames } from '../backup/catalog.js';
+import type { QueuedRestore } from '../cluster/observation.js';
+import { timeOf } from '../cluster/phrases.js';
+import type { Clock } from '../runtime/clock.js';
+import { explain, hasCode, ManagerError } from '../runtime/errors.js';
+import type { Log } from '../runtime/log.js';
+import { sharedRun } from '../runtime/shared-run.js';
+import { listCommands } from '../store/commands.js';
+import { CREATED_MARKER_KEY, hasCreatedMarker, writeCreatedMarker } from '../store/control-files.js';
+import type { ObjectStore } from '../store/object-store.js';
+
+export interface StoreGuardOptions {
+  store: ObjectStore;
+  clock: Clock;
+  log: Log;
+  /** What this volume shows: a member that clients use, a trace of one, or nothing. */
+  stake: () => 'open-member' | 'trace' | 'none';
+  /** A restore queued before this moment was not asked of these daemons. */
+  staleBeforeMs: () => number;
+}
+
+/** Something in the store that would make a Go leader discard data. */
+export interface Objection {
+  reason: string;
+  advice: string[];
+}
+
+const STORE_LIMIT_MS = 4000;
+/** Longer than a Go leader takes from reading the marker to acting on it. */
+const MARKER_DOUBT_MS = 30_000;
+
+/**
+ * A Go leader empties every member when the marker is missing, runs any restore that it finds however
+ * old, and looks for the backup only afterwards. Refusing its StopEtcd would save this member alone,
+ * so the store is checked earlier, when it asks to lead: it does nothing until all have accepted.
+ */
+export class StoreGuard {
+  /** As of the last check that the store answered. */
+  objection: Objection | undefined;
+  queued: QueuedRestore[] = [];
+  #markerMissedMs = -Infinity;
+
+  /** Throws if the store does not answer, or the marker cannot be put back. */
+  readonly check = sharedRun(async () => {
+    const call = { signal: AbortSignal.timeout(STORE_LIMIT_MS) };
+    await this.#keepMarker(call);
+    const { commands } = await listCommands(this.options.store, call);
+    const objections = await Promise.all(commands.map((command) => this.#objectionTo(command, call)));
+    this.queued = commands;
+    this.objection = objections.find(Boolean);
+  });
+
+  constructor(private readonly options: StoreGuardOptions) {}
+
+  /** Throws unless a Go leader can do no harm with the store as it is. */
+  async allowLeader(): Promise<void> {
+    await this.check();
+    if (this.objection) throw new ManagerError('refused', this.objection.reason);
+  }
+
+  /** Throws unless an operator's restore is the only thing that an order to discard data can follow from. */
+  async allowDiscard(): Promise<void> {
+    await this.allowLeader();
+    if (this.options.clock.monotonicMs() - this.#markerMissedMs < MARKER_DOUBT_MS)
+      throw new ManagerError('refused', `a missing ${CREATED_MARKER_KEY} is no reason to discard data`);
+    if (this.queued.length === 0)
+      throw new ManagerError('refused', 'no restore is queued, so there is no reason to discard data');
+  }
+
+  async #keepMarker(call: { signal: AbortSignal }): Promise<void> {
+    const { store, clock, log, stake } = this.options;
+    if (await hasCreatedMarker(store, call)) return;
+    if (stake() === 'none' && (await listBackupNames(store, call)).length === 0) return;
+    this.#markerMissedMs = clock.monotonicMs();
+    await writeCreatedMarker(store, clock.wallMs(), call).catch((cause: unknown) => {
+      const reason = `${CREATED_MARKER_KEY} is missing and cannot be written: ${explain(cause)}`;
+      this.objection = { reason, advice: ['let this host write to the store'] };
+      throw new ManagerError('refused', reason, { cause });
+    });
+    log.warn(`wrote ${CREATED_MARKER_KEY} again: without it a Go leader discards every member's data`);
+  }
+
+  async #objectionTo(
+    { backup, timestampNs }: QueuedRestore,
+    call: { signal: AbortSignal },
+  ): Promise<Objection | undefined> {
+    const { store, stake, staleBeforeMs } = this.options;
+    // A restore that has already shut clients out is best finished.
+    if (stake() !== 'open-member') return undefined;
+    const queuedMs = Number(timestampNs / 1_000_000n);
+    const remove = `run \`etcd-manager-ctl delete-command ${backup}\``;
+    if (queuedMs < staleBeforeMs()) {
+      return {
+        reason: `the restore of ${backup} has lain queued since ${timeOf(queuedMs)}, before the swap`,
+        advice: [`${remove}, and queue it again if it is still wanted`],
+      };
+    }
+    const isThere = await describeBackup(store, backup, call).then(
+      ({ sizeBytes }) => Boolean(sizeBytes),
+      (error: unknown) => {
+        if (hasCode(error, 'not-found', 'damaged', 'usage')) return false;
+        throw error;
+      },
+    );
+    if (isThere) return undefined;
+    return { reason: `a restore is queued of ${backup}, which is not a usable backup`, advice: [remove] };
+  }
+}
