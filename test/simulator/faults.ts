@@ -1,6 +1,7 @@
 import { PROMISE_MS } from '../../src/election/timing.js';
 import { CREATED_MARKER_KEY, SPEC_KEY } from '../../src/store/control-files.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';
+import { BYTES_PER_REVISION, QUOTA_BYTES } from './etcd/database.js';
 import type { Host } from './host.js';
 import type { Cut } from './seams/network.js';
 import { Disk } from './seams/volume.js';
@@ -96,6 +97,14 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     etcd.stuckAt = etcd.applied;
     for (const other of world.raft.processes) world.ledger.write(other, 2000);
     mend(() => (etcd.stuckAt = undefined));
+  },
+  'clients fill the database'({ world, host: { etcd } }) {
+    if (etcd) world.ledger.write(etcd, QUOTA_BYTES / BYTES_PER_REVISION);
+  },
+  'its data silently diverges'({ world: { setting, hosts }, host: { etcd } }) {
+    const isFirst = !hosts.some(({ disk }) => disk.data?.damage);
+    if (setting.hashIntervalMs && isFirst && etcd?.answers && etcd.applied.members.length > 2)
+      etcd.data.damage = 1;
   },
   'a partition cuts it off'(strike) {
     const { world, host } = strike;

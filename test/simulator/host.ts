@@ -3,11 +3,13 @@ import type { HostFacts } from '../../src/cluster/report.js';
 import { ClusterNode } from '../../src/daemon/cluster-node.js';
 import { silentLog, type Log } from '../../src/runtime/log.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
+import { QUOTA_BYTES } from './etcd/database.js';
 import type { EtcdProcess } from './etcd/process.js';
 import { SimulatedWork } from './seams/data-work.js';
 import { Life, type HostClock } from './seams/life.js';
 import { SimulatedLocalEtcd } from './seams/local-etcd.js';
 import { storeOf, type StoreFault } from './seams/store.js';
+import { FIRST_AUTHORITY } from './seams/upkeep-work.js';
 import { Disk, SimulatedVolume } from './seams/volume.js';
 import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
@@ -37,6 +39,7 @@ export class Host {
   settings = 0;
   /** Their binaries answer `--version`, and exit when started as a member. */
   failingVersions: string[] = [];
+  authority = FIRST_AUTHORITY;
   diskFails = false;
   storeFault: StoreFault | undefined;
   readonly undiscovered = new Set<string>();
@@ -135,6 +138,9 @@ export class Host {
       etcdVersions: VERSIONS,
       certificates: [],
       warnings: [],
+      space: { quotaBytes: QUOTA_BYTES, defragThresholdBytes: 5e6 },
+      hashIntervalMs: this.world.setting.hashIntervalMs,
+      authorities: [this.authority],
       setAside: this.diskFails
         ? []
         : this.disk.trash.map(({ token }) => ({ token, atMs: 0, sizeBytes: 1e6 })),

@@ -4,6 +4,7 @@ import type { ClusterRecord } from '../../src/cluster/record.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
 import { minorOf, type ClusterSpec } from '../../src/cluster/spec.js';
+import { proposeFinish } from '../../src/cluster/upkeep/certificate-requests.js';
 import type { Proposal } from '../../src/cluster/verdict.js';
 import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
@@ -101,19 +102,24 @@ export class Operator {
     this.goBack((cluster, lost) => proposeRecover(cluster, { lost }));
   }
 
+  finishRotation(): void {
+    this.ask((cluster) => proposeFinish(cluster, { force: false }));
+  }
+
   /** Once the faults are over: does what only an operator can. */
   attend(): void {
     const { world } = this;
     const { bucket, scheduler, leadership } = world;
     if (!bucket.objects.has(SPEC_KEY)) this.configure({});
     if (scheduler.nowMs - this.actedMs < PATIENCE_MS) return;
-    const { operation, failedUpgrade } = this.record ?? {};
+    const { operation, failedUpgrade, rotation } = this.record ?? {};
     const isRestoring = operation?.kind === 'restore' && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
     if (isLost && !this.#triedInVain) return this.#rescue();
     this.#triedInVain = false;
-    if (this.#replaceDestroyedHosts()) return;
+    if (this.#replaceDestroyedHosts() || this.#copyAuthority() || this.#deleteDivergedData()) return;
     if (isLost) this.#rescue();
+    else if (rotation?.stage === 'hold') this.finishRotation();
     else if (failedUpgrade) this.ask((cluster) => proposeUpgrade(cluster, this.spec.etcdVersion));
   }
 
@@ -142,6 +148,37 @@ export class Operator {
       host.start();
     }
     return destroyed.length > 0;
+  }
+
+  /** A host that was away for a rotation needs the new CA's files. */
+  #copyAuthority(): boolean {
+    const { hosts, lastPass } = this.world;
+    const authority = lastPass?.cluster.daemons.flatMap(({ name, report }) =>
+      report?.disk.holds === 'member' ? hosts.find((host) => host.name === name).authority : [],
+    )[0];
+    if (!authority || this.record?.rotation) return false;
+    const behind = hosts.filter((host) => host.authority.trusted.join() !== authority.trusted.join());
+    for (const host of behind) {
+      this.#note(`copies the CA's files to ${host.name}`);
+      host.authority = authority;
+      host.powerOff();
+      host.start();
+      this.world.upset();
+    }
+    return behind.length > 0;
+  }
+
+  /** Where no majority shows who is right, the manager leaves the choice to them. */
+  #deleteDivergedData(): boolean {
+    const { hosts, scheduler, seen } = this.world;
+    const host = hosts.find(({ disk }) => disk.data?.damage);
+    if (!host || scheduler.nowMs - this.actedMs < 10 * PATIENCE_MS) return false;
+    this.#note(`deletes the diverged data of ${host.name}`);
+    seen.add('diverged data deleted by hand');
+    host.killEtcd('its files are gone');
+    host.disk.data = undefined;
+    this.world.upset();
+    return true;
   }
 
   #note(text: string): void {

@@ -3,7 +3,8 @@ import { proposeReplacement } from '../../src/cluster/rolling/replace.js';
 import { proposeResize } from '../../src/cluster/rolling/resize.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
 import { proposeCancel } from '../../src/cluster/rules/cancel.js';
-import { minorOf } from '../../src/cluster/spec.js';
+import { proposeRenewal, proposeRotation } from '../../src/cluster/upkeep/certificate-requests.js';
+import { proposeDefrag } from '../../src/cluster/upkeep/defrag-request.js';
 import { writePause } from '../../src/store/control-files.js';
 import type { Strike } from './faults.js';
 import { VERSIONS } from './setting.js';
@@ -13,11 +14,8 @@ import type { World } from './world.js';
 function otherVersion({ chance, operator }: World): string {
   const at = VERSIONS.indexOf(operator.spec.etcdVersion);
   const reach = chance.odds(0.85) ? 2 : VERSIONS.length;
-  const floor = Math.min(5, Math.max(minorOf(operator.spec.etcdVersion), operator.record?.upgrade ? 5 : 0));
-  const choices = VERSIONS.filter(
-    (version, index) => index !== at && Math.abs(index - at) <= reach && minorOf(version) >= floor,
-  );
-  return chance.pick(choices) ?? operator.spec.etcdVersion;
+  const choices = VERSIONS.filter((_version, index) => index !== at && Math.abs(index - at) <= reach);
+  return chance.pick(choices);
 }
 
 /** What an operator may do at any time. Each is told in the trace by its name. */
@@ -50,6 +48,15 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
       operator.goBack((cluster, lost) => proposeRestore(cluster, { source: { setAside: token }, lost }));
   },
   'asks to recover': ({ world }) => world.operator.recover(),
+  'has the members defragmented'({ world: { operator, chance } }) {
+    const compact = chance.odds(0.5);
+    operator.ask((cluster) => proposeDefrag(cluster, { compact }));
+  },
+  'has the certificates renewed': ({ world }) => world.operator.ask(proposeRenewal),
+  'starts to rotate the CAs, or finishes'({ world: { operator } }) {
+    if (operator.record?.rotation) operator.finishRotation();
+    else operator.ask((cluster) => proposeRotation(cluster, { names: [], validityMs: 1e11 }));
+  },
   cancels: ({ world }) => world.operator.ask(proposeCancel),
   "changes etcd's settings on every host"({ world }) {
     world.upset();

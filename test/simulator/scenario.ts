@@ -27,6 +27,7 @@ class Scenario {
   constructor(private readonly world: World) {
     // A few kinds of fault, met several times, go deeper than all kinds met once.
     this.#faults = world.chance.shuffled(Object.keys(FAULTS)).slice(0, world.chance.between(2, 6));
+    if (world.setting.hashIntervalMs) this.#faults.push('its data silently diverges');
   }
 
   async play(): Promise<void> {

@@ -13,6 +13,7 @@ export interface Setting {
   /** A spare may be missing from these, as one that was added later is. */
   expectedNames: string[];
   graceMs: number;
+  hashIntervalMs: number;
   /** The longest that a read of the store takes. */
   storeMs: number;
   /** Messages go through JSON and their schemas. */
@@ -28,6 +29,7 @@ export function chooseSetting(chance: Chance): Setting {
     names,
     expectedNames: chance.odds(0.7) ? names : names.slice(0, memberCount),
     graceMs: spares > 0 && chance.odds(0.5) ? 3000 : LONG_GRACE_MS,
+    hashIntervalMs: chance.odds(0.15) ? 6000 : 0,
     storeMs: chance.odds(0.15) ? 20 : 200,
     encodes: chance.odds(0.02),
   };

@@ -30,6 +30,7 @@ export function unsettled(world: World): string | undefined {
   const { minor, downgradeTo, alarms } = serving[0].data.head;
   if (minor !== serving[0].minor || downgradeTo) return `etcd's cluster version is 3.${minor}`;
   if (alarms.length > 0) return 'an alarm stands';
+  if (serving.length > 2 && serving.some(({ data }) => data.damage)) return 'a member has diverged';
   if (voterNames(record).join() !== names.join()) return `the record's voters are ${voterNames(record)}`;
   for (const { name, disk, etcd, settings, urls, destroyed } of world.hosts) {
     if (destroyed) continue;
@@ -38,6 +39,7 @@ export function unsettled(world: World): string | undefined {
     if (!etcd?.running) continue;
     if (etcd.launch.version !== bareVersion(spec.etcdVersion)) return `${name} runs ${etcd.launch.version}`;
     if (etcd.launch.settings !== settings) return `${name} runs with old settings`;
+    if (etcd.launch.trusted.length > 1) return `${name} trusts two CAs`;
     if (!etcd.knowsAddressOf(etcd)) return `etcd does not list ${name} at ${urls.peer[0]}`;
   }
   return undefined;

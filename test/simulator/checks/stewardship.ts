@@ -50,6 +50,16 @@ export class Stewardship {
       this.world.fail('upgrade path', `${name} starts ${version} while a member is on ${old ?? before}`);
   }
 
+  authorityChanged({ name, etcd }: Host): void {
+    const { raft } = this.world;
+    if (!etcd?.running || !etcd.lists(etcd.data.memberId) || this.#removed.has(etcd.data.memberId)) return;
+    const voters = votersOf(etcd.data.head).flatMap(({ id }) =>
+      this.#removed.has(id) ? [] : (raft.processOf(id) ?? []),
+    );
+    const wary = voters.find((voter) => raft.serves(voter) && !voter.trusts(etcd));
+    if (wary) this.world.fail('rule 5', `${name} shows a certificate that ${wary.site.name} does not trust`);
+  }
+
   defragmenting({ site, data }: EtcdProcess): void {
     const down = this.#notServing(data.head, data.memberId);
     const { upsetMs } = this.world;

@@ -80,18 +80,24 @@ export async function simulatedBed(version: string): Promise<Bed> {
   const life = new Life(scheduler, { rate: 1, wallOffsetMs: 0 });
   let count = 0;
   const newMember = (): BedMember => {
-    const site = { name: `member-${count++}` };
+    const site = { name: `member-${count++}`, authority: { signer: 'ca' } };
     const peerUrl = `http://${site.name}`;
     let listening = peerUrl;
     let data: EtcdData | undefined;
     let process: EtcdProcess | undefined;
     let exit: string | undefined;
     return {
-      ...site,
+      name: site.name,
       peerUrl,
       client: new SimulatedClient(raft, boot, life, () => process),
       async start({ cluster = [], state = 'existing', version: wanted = version } = {}) {
-        const launch = { version: wanted, peerUrl: listening, quarantined: false, settings: 0 };
+        const launch = {
+          version: wanted,
+          peerUrl: listening,
+          quarantined: false,
+          trusted: ['ca'],
+          settings: 0,
+        };
         exit = undefined;
         try {
           data ??= boot.makeData(site, launch, { token: 'token', state, nodes: cluster });

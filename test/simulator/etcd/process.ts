@@ -4,12 +4,16 @@ import type { EtcdData, Entry } from './data.js';
 /** Where an etcd runs. */
 export interface Site {
   name: string;
+  /** etcd reads its certificate at every handshake. */
+  authority: { signer: string };
 }
 
 export interface Launch {
   version: string;
   peerUrl: string;
   quarantined: boolean;
+  /** The CAs that it read as it started. */
+  trusted: string[];
   /** Stands for all its other settings. */
   settings: number;
 }
@@ -65,6 +69,10 @@ export class EtcdProcess {
 
   lists(memberId: bigint): boolean {
     return this.data.head.members.some(({ id }) => id === memberId);
+  }
+
+  trusts({ site }: EtcdProcess): boolean {
+    return this.launch.trusted.includes(site.authority.signer);
   }
 
   knowsAddressOf({ data, launch }: EtcdProcess): boolean {

@@ -54,6 +54,7 @@ export class Raft {
   linked(a: EtcdProcess, b: EtcdProcess): boolean {
     if (a === b) return a.awake;
     if (!a.awake || !b.awake || a.data.clusterId !== b.data.clusterId) return false;
+    if (!a.trusts(b) || !b.trusts(a)) return false;
     return this.options.carries(a.site, b.site) && (a.knowsAddressOf(b) || b.knowsAddressOf(a));
   }
 

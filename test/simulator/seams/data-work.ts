@@ -9,6 +9,7 @@ import type { Host } from '../host.js';
 import type { World } from '../world.js';
 import type { Life } from './life.js';
 import { SimulatedRestore } from './restore-work.js';
+import { SimulatedUpkeep } from './upkeep-work.js';
 
 /** A snapshot is an entry of the log. The store holds only the object that makes a backup count. */
 export interface Backup {
@@ -21,6 +22,7 @@ const ABORTED = new ManagerError('unavailable', 'it was cancelled');
 
 export class SimulatedWork implements DataWork {
   readonly restore: SimulatedRestore;
+  readonly upkeep: SimulatedUpkeep;
 
   constructor(
     private readonly world: World,
@@ -29,6 +31,7 @@ export class SimulatedWork implements DataWork {
     private readonly store: ObjectStore,
   ) {
     this.restore = new SimulatedRestore(world, host, life, store, this);
+    this.upkeep = new SimulatedUpkeep(world, host, life);
   }
 
   async backUp(_step?: string, controls?: JobControls): Promise<string> {

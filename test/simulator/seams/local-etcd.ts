@@ -45,6 +45,7 @@ export class SimulatedLocalEtcd implements LocalEtcd {
         version: bareVersion(membership.etcdVersion),
         peerUrl: host.urls.peer[0],
         quarantined: membership.quarantined,
+        trusted: host.authority.trusted,
         settings: host.settings,
       };
       if (isNew) this.#state = STOPPED;
@@ -83,6 +84,13 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     return this.life.later(20, () => bareVersion(version));
   }
 
+  /** The host's CA files have changed. */
+  checkSettings(): void {
+    this.#launch &&= { ...this.#launch, trusted: this.host.authority.trusted };
+    if (this.#launch && this.#state.phase === 'running')
+      this.#update({ ...this.#state, settingsStale: this.#isStale() });
+  }
+
   client(): SimulatedClient | undefined {
     return this.#launch && this.#client;
   }
@@ -109,8 +117,11 @@ export class SimulatedLocalEtcd implements LocalEtcd {
         process.running && this.#update({ ...this.#state, failures: 0, lastError: undefined });
       this.#cancelTimer = this.life.after(STABLE_AFTER_MS, forget);
     }
-    const settingsStale = Object.entries(this.#launch).some(([key, value]) => process.launch[key] !== value);
-    this.#update({ ...this.#state, phase: 'running', settingsStale });
+    this.#update({ ...this.#state, phase: 'running', settingsStale: this.#isStale() });
+  }
+
+  #isStale(): boolean {
+    return JSON.stringify(this.#launch) !== JSON.stringify(this.host.etcd.launch);
   }
 
   #spawn(): EtcdProcess {
