@@ -19,6 +19,7 @@ const PATIENCE_MS = 4000;
 /** The person at the terminal. */
 export class Operator {
   actedMs = 0;
+  healedMs = 0;
   /** How many times they have asked for a restore or a recovery. */
   timesGoneBack = 0;
   hasGivenUp = false;
@@ -172,7 +173,7 @@ export class Operator {
   #deleteDivergedData(): boolean {
     const { hosts, scheduler, seen } = this.world;
     const host = hosts.find(({ disk }) => disk.data?.damage);
-    if (!host || scheduler.nowMs - this.actedMs < 10 * PATIENCE_MS) return false;
+    if (!host || scheduler.nowMs - this.healedMs < 6 * PATIENCE_MS) return false;
     this.#note(`deletes the diverged data of ${host.name}`);
     seen.add('diverged data deleted by hand');
     host.killEtcd('its files are gone');

@@ -43,7 +43,15 @@ class Scenario {
     visit();
     await scheduler.sleep(chance.odds(0.2) ? chance.between(300, 1200) : chance.between(3000, 7000));
     if (chance.odds(0.8)) REQUESTS['takes a backup'](this.#aim(''));
-    for (let rounds = chance.pick([1, 1, 2]); rounds > 0; rounds -= 1) await this.#round();
+    await this.#act(chance.odds(0.2) ? 2 : 1);
+    // What has been restored, rotated or upgraded once must also bear what comes next.
+    if (!world.operator.hasGivenUp && chance.odds(world.operator.record?.epoch > 1 ? 0.4 : 0.05))
+      await this.#act(1);
+    world.seen.add(world.operator.hasGivenUp ? 'end: no data and no backup are left' : 'end: converged');
+  }
+
+  async #act(rounds: number): Promise<void> {
+    for (let round = 0; round < rounds; round += 1) await this.#round();
     this.#heal();
     await this.#converge();
   }
@@ -52,20 +60,26 @@ class Scenario {
   async #round(): Promise<void> {
     const { world } = this;
     const { chance, scheduler } = world;
-    if (chance.odds(0.7)) this.#request(chance.pick(Object.keys(REQUESTS)));
+    const canUndo = world.operator.record?.epoch > 1 && chance.odds(0.4);
+    if (canUndo) this.#request('restores data that was set aside');
+    else if (chance.odds(0.7)) this.#request(chance.pick(Object.keys(REQUESTS)));
     else this.#strike(chance.odds(0.5) ? 'the disk is replaced by a blank one' : chance.pick(this.#faults));
     for (let faults = chance.between(1, 4); faults > 0; faults -= 1) {
-      const name = chance.pick(this.#faults);
-      if (chance.odds(0.5)) {
-        const spring = (host: Host, what: string) => {
-          world.trace(host.name, `is about to be ${what}`);
-          this.#strike(name, chance.odds(0.7) ? host : undefined);
-        };
-        world.traps.push({ effectsLeft: chance.spread(1, 60) - 1, spring });
-      } else this.#strike(name);
+      if (chance.odds(0.5)) this.#setTrap();
+      else this.#strike(chance.pick(this.#faults));
       await scheduler.sleep(chance.spread(100, 5000));
       if (chance.odds(0.08)) this.#request('cancels');
     }
+  }
+
+  /** It will strike between two effects, mostly on the host that is at work. */
+  #setTrap(): void {
+    const { world } = this;
+    const spring = (host: Host, what: string) => {
+      world.trace(host.name, `is about to be ${what}`);
+      this.#strike(world.chance.pick(this.#faults), world.chance.odds(0.7) ? host : undefined);
+    };
+    world.traps.push({ effectsLeft: world.chance.spread(1, 80) - 1, spring });
   }
 
   #strike(name: string, host?: Host): void {
@@ -116,25 +130,29 @@ class Scenario {
     const { world } = this;
     world.trace('HEALED', 'no more faults');
     world.traps = [];
-    world.operator.actedMs = world.scheduler.nowMs;
+    world.operator.actedMs = world.operator.healedMs = world.scheduler.nowMs;
     for (const mend of [...this.#unmended]) mend();
   }
 
   async #converge(): Promise<void> {
     const { world } = this;
-    const { scheduler } = world;
-    const healedMs = scheduler.nowMs;
+    const { scheduler, operator, chance } = world;
+    let aftershocks = chance.pick([0, 1, 2]);
     for (;;) {
-      world.operator.attend();
+      const { actedMs } = operator;
+      operator.attend();
+      if (operator.hasGivenUp) return;
+      // Otherwise a recovery, which only a healed cluster is seen to need, would never meet a fault.
+      if (operator.actedMs !== actedMs) for (; aftershocks > 0; aftershocks -= 1) this.#setTrap();
       await scheduler.sleep(POLL_MS);
-      const problem = unsettled(world);
+      const problem = this.#unmended.size > 0 ? 'a fault lasts' : unsettled(world);
       if (!problem) break;
-      if (world.operator.hasGivenUp) return void world.seen.add('end: no data and no backup are left');
-      if (scheduler.nowMs - healedMs > CONVERGENCE_LIMIT_MS) return world.fail('convergence', problem);
+      if (scheduler.nowMs - operator.healedMs > CONVERGENCE_LIMIT_MS)
+        return world.fail('convergence', problem);
     }
+    world.traps = [];
     world.ledger.visit();
-    world.trace('END', `converged, with all ${world.ledger.writes} acknowledged writes accounted for`);
-    world.seen.add('end: converged');
+    world.trace('SETTLED', `with all ${world.ledger.writes} acknowledged writes accounted for`);
   }
 }
 

@@ -3,6 +3,8 @@ import type { Order } from '../order.js';
 import { countOf, listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import { etcdLeaderOf, unfitBesides, type Cluster, type Roster, type RosterMember } from '../roster.js';
+import { hashStateOf } from '../upkeep/state.js';
+import { suspectsOf } from '../upkeep/status.js';
 import { act, pass, tell, wait, type Action, type Verdict } from '../verdict.js';
 
 /** Work that takes each of some voters out of service for a moment. */
@@ -25,11 +27,13 @@ export function takeTurn(cluster: Cluster, roster: Roster, round: Round): Verdic
   if (held) return held;
   if (!member.report || member.report.busy) return wait(conditionsOf(cluster.daemons, [member.name]));
   const others = roster.voters.filter(({ id }) => id !== member.id).map(({ name }) => name);
+  const order = round.order(member, others);
   const outage = outageOf(roster);
   return (
+    (order.kind === 'restart' && member.healthy ? holdForDivergence(cluster, roster) : undefined) ??
     handOver(roster, member, round.due) ??
     act(
-      { ...tell(member.name, round.order(member, others)), record: round.record?.(member) ?? {} },
+      { ...tell(member.name, order), record: round.record?.(member) ?? {} },
       `${round.doing(member.name)}${outage ? `; ${outage}` : ''}`,
     )
   );
@@ -58,6 +62,15 @@ export function holdForOthers(cluster: Cluster, roster: Roster, member: RosterMe
   if (shaky.length > 0) return wait(`etcd on ${listOf(shaky)} exited a moment ago, and must first stay up`);
   const working = roster.voters.filter(({ report }) => report?.jobs.some(({ state }) => state === 'running'));
   return working.length > 0 ? wait(`${listOf(working)} must first finish what it is doing`) : undefined;
+}
+
+/** From 3.5 even a sound member refuses to start beside one whose data differs. */
+function holdForDivergence({ record }: Cluster, roster: Roster): Verdict | undefined {
+  const suspects = suspectsOf(hashStateOf(record).last, roster);
+  // Among mixed versions no comparison is made, so only finishing the roll can settle it.
+  const versions = new Set(roster.voters.map(({ report }) => report?.probe.status?.version));
+  if (suspects.length === 0 || versions.size > 1) return undefined;
+  return wait(`no member is restarted while the data on ${listOf(suspects)} differs`);
 }
 
 /** An outage is no longer unavoidable once the missing voters have joined. */

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { pass } from '../../../src/cluster/verdict.js';
-import { actionOf, NOW_MS, ordersOf, threeVoters, voters, waitOf, type Story } from '../story.js';
+import { actionOf, idOf, NOW_MS, ordersOf, threeVoters, voters, waitOf, type Story } from '../story.js';
 
 const HOUR_MS = 3_600_000;
 const REFUSAL = 'etcd-c found data inconsistency with peers';
@@ -119,6 +119,36 @@ describe("comparing the members' hashes", () => {
     expect(compare(five, X, X, X, Y).record.hashes.last.members.map(({ name }) => name)).to.deep.equal([
       'etcd-d',
     ]);
+  });
+
+  it('restarts no member while one is suspected, since that one would keep it from starting again', () => {
+    const stale = (story: Story) => story.where('etcd-c', ({ process }) => (process.settingsStale = true));
+    const comparing = (story: Story) =>
+      story
+        .after(plan(story))
+        .with(({ daemons }) =>
+          daemons.forEach(({ report }) =>
+            report.jobs.push({ id: 'fresh/hash', state: 'done', result: X } as never),
+          ),
+        );
+    const split = stale(compare(due(), X, Y, Z));
+    expect(
+      statusIn(split)
+        .pending.map(({ reason }) => reason)
+        .join(),
+    ).to.include('no member is restarted');
+    const cleared = comparing(compare(due(), X, Y, X));
+    expect(ordersOf(plan(stale(cleared.after(plan(cleared)))))).to.deep.equal(['restart → etcd-c']);
+  });
+
+  it('does not wait for a sound member that only the diverged one keeps from starting', () => {
+    const replacing = (story: Story, ...answers) => {
+      const found = compare(compare(due(story), ...answers), ...answers);
+      return found.after(plan(found)).failing('etcd-c', REFUSAL);
+    };
+    const five = plan(replacing(voters(5), X, Y, X, X, X));
+    expect(actionOf(five).orders[0].order).to.include({ kind: 'remove-member', id: idOf('etcd-b') });
+    expect(waitOf(plan(replacing(threeVoters(), X, Y, X)))).to.include('stop the daemon on etcd-b');
   });
 
   it('forgets its finding at a restore', () => {

@@ -10,7 +10,7 @@ import type { World } from '../world.js';
 export function unsettled(world: World): string | undefined {
   const { raft, lastPass, bucket } = world;
   const record = world.leadership.stored;
-  if (!lastPass) return 'no daemon has led';
+  if (!lastPass || lastPass.atMs < world.upsetMs) return 'no daemon has led since the last fault';
   if (lastPass.verdict.kind !== 'pass') return `the last leader said: ${lastPass.verdict.reason}`;
   if (lastPass.host.daemon?.node.election.leadingTerm() === undefined) return 'no daemon leads';
   if (!record || !bucket.objects.has(CREATED_MARKER_KEY)) return 'the store lacks the record or the marker';

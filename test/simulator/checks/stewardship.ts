@@ -41,6 +41,7 @@ export class Stewardship {
     this.#versions.set(data.memberId, version);
     if (minor > data.head.minor + 1)
       this.world.fail('upgrade path', `${name} starts ${version} in a cluster of 3.${data.head.minor}`);
+    this.#highestMinor = Math.max(this.#highestMinor, data.head.minor);
     if (minor <= minorOf(before) || !floor || minor <= this.#highestMinor) return;
     this.#highestMinor = minor;
     const old = data.head.members
@@ -110,6 +111,7 @@ export class Stewardship {
       world.fail('rule 2', `${gone.name} is replaced for divergence, though its data is sound`);
     if (!replacement && !resize && world.setting.graceMs === LONG_GRACE_MS)
       world.fail('rule 2', `${gone.name} is removed, though it has its data`);
+    if (host.disk.data.damage) return;
     const isReachable = world.setting.graceMs === LONG_GRACE_MS && !host.daemon?.life.paused;
     if (
       isInformed &&
