@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { Command, InvalidArgumentError } from 'commander';
+import { mutate } from './mutate.js';
 import { runSeeds } from './pool.js';
 import type { Tally } from './worker.js';
 
@@ -16,8 +17,11 @@ const options = new Command('npm run simulate --')
   .option('--from <seed>', 'the first of them', count, 1)
   .option('--seed <seed>', 'replay this one seed and print its trace', count)
   .option('--jobs <count>', 'processes side by side', count, availableParallelism())
+  .option('--mutate [text]', 'break each rule, or those that match the text, and see a seed catch it')
   .parse()
   .opts();
+
+const range = { first: options.from, count: options.seeds, jobs: options.jobs };
 
 let shownMs = performance.now();
 function showProgress({ seeds, failures }: Tally): boolean {
@@ -42,11 +46,14 @@ function showFailures({ failures }: Tally): void {
   if (failures.length > 0) console.log(`replay with: npm run simulate -- --seed ${failures[0].seed}`);
 }
 
-const tally = options.seed
-  ? await runSeeds({ first: options.seed, count: 1, jobs: 1, trace: true })
-  : await runSeeds({ first: options.from, count: options.seeds, jobs: options.jobs, isEnough: showProgress });
-if (options.seed) console.log(tally.trace.join('\n'));
-else {
+async function replay(seed: number): Promise<boolean> {
+  const { trace, failures } = await runSeeds({ first: seed, count: 1, jobs: 1, trace: true });
+  console.log(trace.join('\n'));
+  return failures.length === 0;
+}
+
+async function explore(): Promise<boolean> {
+  const tally = await runSeeds({ ...range, isEnough: showProgress });
   for (const what of Object.keys(tally.seen).sort())
     console.log(`${String(tally.seen[what]).padStart(8)}  ${what}`);
   showFailures(tally);
@@ -54,5 +61,10 @@ else {
   const cost = (tally.cpuMs / tally.seeds).toFixed(1);
   console.log(`${hours} simulated hours, ${tally.writes} acknowledged writes, ${cost} ms of CPU a seed`);
   console.log(`${tally.seeds - tally.failures.length} seeds passed, ${tally.failures.length} failed`);
+  return tally.failures.length === 0;
 }
-process.exitCode = tally.failures.length > 0 ? 1 : 0;
+
+const passed = options.mutate
+  ? await mutate(options.mutate === true ? '' : options.mutate, range)
+  : await (options.seed ? replay(options.seed) : explore());
+process.exitCode = passed ? 0 : 1;

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { MUTATIONS, pluginOf, sourcesOf } from './mutations.js';
 import { runSeeds } from './pool.js';
 
 describe('the simulator', function () {
@@ -12,6 +13,16 @@ describe('the simulator', function () {
     expect(told).to.eql([]);
     expect(seen['end: converged']).to.be.above(700);
     expect(writes).to.be.above(10_000);
+  });
+
+  it('has mutations that still fit the source', () => {
+    for (const mutation of MUTATIONS) expect(sourcesOf(mutation).size).to.be.above(0);
+  });
+
+  it('catches a broken rule', async () => {
+    const plugin = pluginOf(MUTATIONS.find(({ title }) => title === 'a joiner votes at once'));
+    const { failures } = await runSeeds({ first: 1, count: 50, jobs: 1, plugin });
+    expect(failures.map(({ check }) => check)).to.include('rule 5');
   });
 
   it('replays a seed exactly, whatever ran before it', async () => {

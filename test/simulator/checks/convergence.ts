@@ -1,9 +1,8 @@
 import { valueOf } from '../../../src/cluster/known.js';
-import { quorumOf } from '../../../src/cluster/quorum.js';
 import { voterNames } from '../../../src/cluster/record.js';
 import { bareVersion } from '../../../src/cluster/spec.js';
 import { CREATED_MARKER_KEY } from '../../../src/store/control-files.js';
-import { votersOf } from '../etcd/data.js';
+import { majorityOf, votersOf } from '../etcd/data.js';
 import type { World } from '../world.js';
 
 /** What keeps the cluster from being as the spec asks, with nothing left to do. Undefined if nothing does. */
@@ -58,5 +57,5 @@ export function isQuorumLost(world: World): boolean {
     return host ? { hasMoved: host.urls.peer[0] !== peerUrls[0] } : [];
   });
   if (present.length > 1 && present.every(({ hasMoved }) => hasMoved)) return true;
-  return present.length < quorumOf(voters.length);
+  return present.length < majorityOf(voters.length);
 }

@@ -1,8 +1,8 @@
 import { isBehind, type Fence, type FencedOrder } from '../../../src/cluster/order.js';
-import { isMajority } from '../../../src/cluster/quorum.js';
 import { voterNames, type ClusterRecord } from '../../../src/cluster/record.js';
 import { PROMISE_MS } from '../../../src/election/timing.js';
 import { RECORD_KEY } from '../../../src/store/record-object.js';
+import { majorityOf } from '../etcd/data.js';
 import type { Daemon, Host } from '../host.js';
 import type { World } from '../world.js';
 
@@ -53,10 +53,10 @@ export class Leadership {
   passed(host: Host): void {
     const { world } = this;
     if (world.scheduler.nowMs < this.leasesUnsureUntilMs) return;
-    const { node } = host.daemon;
+    const seatsOf = ({ node: { member } }: Daemon) => String(member.record && voterNames(member.record));
     for (const { name, daemon } of world.hosts) {
       if (name === host.name || daemon?.node.election.leadingTerm() === undefined) continue;
-      if (daemon.life.missedMs === 0 && daemon.node.electorate().join() === node.electorate().join())
+      if (daemon.life.missedMs === 0 && seatsOf(daemon) === seatsOf(host.daemon))
         world.fail('rule 4', `${host.name} and ${name} both hold the lease`);
     }
   }
@@ -99,8 +99,9 @@ export class Leadership {
   }
 
   #checkBacking({ fence, order }: FencedOrder): void {
-    const isKept = (record: ClusterRecord) =>
-      isMajority(voterNames(record), this.#keptBy.get(record.nonce) ?? []);
+    const isKept = ({ voters, nonce }: ClusterRecord) =>
+      voters.filter(({ name }) => this.#keptBy.get(nonce)?.includes(name)).length >=
+      majorityOf(voters.length);
     if (!this.#lastOfTerm.get(fence.term)?.some(isKept))
       this.world.fail('rule 4', `${order.kind} was ordered before a majority held term ${fence.term}`);
   }

@@ -1,8 +1,6 @@
-import { quorumOf } from '../../../src/cluster/quorum.js';
 import { compareVersions } from '../../../src/cluster/rolling/versions.js';
-import { MAX_LAG } from '../../../src/cluster/roster.js';
 import { minorOf } from '../../../src/cluster/spec.js';
-import { votersOf, type Entry } from '../etcd/data.js';
+import { majorityOf, votersOf, type Entry } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
 import type { Daemon, Host } from '../host.js';
 import { LONG_GRACE_MS } from '../setting.js';
@@ -10,6 +8,7 @@ import type { World } from '../world.js';
 
 /** Rule 1's two seconds, on a slow clock, and a moment to read the volume. */
 const START_LIMIT_MS = 2400;
+const CAUGHT_UP_ENTRIES = 1000;
 
 /** Safety rules 1, 2 and 5: what the manager may do to members and their data, judged by what is really so. */
 export class Stewardship {
@@ -95,13 +94,13 @@ export class Stewardship {
       const learner = world.raft.processOf(added.id);
       if (!leader.lists(added.id))
         return world.fail('rule 5', 'a joiner is added as a voter, not as a learner');
-      if (isInformed && !(head.index - learner?.applied.index <= Number(MAX_LAG)))
+      if (isInformed && !(head.index - learner?.applied.index <= CAUGHT_UP_ENTRIES))
         world.fail('rule 5', `${added.name} becomes a voter before it has caught up`);
     }
     if (!gone) return;
     const down = this.#notServing(head, gone.id);
     const isAlive = world.raft.serves(world.raft.processOf(gone.id));
-    if (isInformed && after.length - down.length < quorumOf(after.length))
+    if (isInformed && after.length - down.length < majorityOf(after.length))
       world.fail('rule 5', `removing ${gone.name} leaves no quorum`);
     const host = world.hosts.find(({ disk }) => disk.data?.memberId === gone.id && !disk.cloned);
     const { operation, replacement, resize } = (via.site as Host).disk.record ?? {};

@@ -56,6 +56,11 @@ export function holds(entry: Entry | undefined, earlier: Entry): boolean {
   return entry === earlier;
 }
 
+/** The simulator does its own arithmetic, so that a slip in the product's cannot hide itself. */
+export function majorityOf(voters: number): number {
+  return (voters >> 1) + 1;
+}
+
 export function votersOf(entry: Entry): EtcdMember[] {
   return entry.members.filter((member) => !member.isLearner);
 }

@@ -1,7 +1,6 @@
-import { quorumOf } from '../../../src/cluster/quorum.js';
 import type { Chance } from '../chance.js';
 import type { Scheduler } from '../scheduler.js';
-import { nextEntry, votersOf, withMember, type Entry } from './data.js';
+import { majorityOf, nextEntry, votersOf, withMember, type Entry } from './data.js';
 import { QUOTA_BYTES, sizesOf } from './database.js';
 import type { EtcdProcess, Site } from './process.js';
 import { etcdSays } from './reconfiguration.js';
@@ -116,7 +115,7 @@ export class Raft {
       for (const process of this.processes)
         if (process.data.memberId === id && this.follows(process, leader)) present += 1;
     }
-    return present >= quorumOf(voters);
+    return present >= majorityOf(voters);
   }
 
   #tick(): void {
@@ -185,7 +184,7 @@ export class Raft {
         other.data.head.index <= data.head.index &&
         !(other.leader && nowMs - other.heardMs < ELECTION_MS),
     );
-    if (backers.length >= quorumOf(voters.length)) this.#crown(process, backers);
+    if (backers.length >= majorityOf(voters.length)) this.#crown(process, backers);
   }
 
   #crown(leader: EtcdProcess, backers: EtcdProcess[]): void {

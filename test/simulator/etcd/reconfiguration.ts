@@ -1,7 +1,6 @@
 import semver from 'semver';
-import { quorumOf } from '../../../src/cluster/quorum.js';
 import { ManagerError, type ErrorCode } from '../../../src/runtime/errors.js';
-import { votersOf, withMember, type Entry } from './data.js';
+import { majorityOf, votersOf, withMember, type Entry } from './data.js';
 import type { EtcdProcess } from './process.js';
 
 /**
@@ -35,10 +34,10 @@ export function addition(id: bigint, peerUrls: string[], isLearner: boolean): Re
       if (exists(via.applied)) return;
       const voters = votersOf(via.applied);
       const started = voters.filter(({ name }) => name).length;
-      if (!isLearner && voters.length > 1 && started < quorumOf(voters.length + 1))
+      if (!isLearner && voters.length > 1 && started < majorityOf(voters.length + 1))
         throw etcdSays('refused', NOT_STARTED);
       const isLenient = runs(via, '~3.5.30 || >=3.6.11');
-      const needed = isLenient ? Math.min(voters.length, quorumOf(voters.length + 1)) : voters.length;
+      const needed = isLenient ? Math.min(voters.length, majorityOf(voters.length + 1)) : voters.length;
       if (steadyVoters(via, nowMs) < needed) throw etcdSays('unavailable', 'unhealthy cluster');
     },
     apply(head) {
@@ -56,9 +55,9 @@ export function removal(id: bigint): Reconfiguration {
       const voters = votersOf(via.applied);
       const staying = voters.filter((voter) => voter.id !== id);
       if (staying.length === voters.length) return;
-      if (staying.filter(({ name }) => name).length < quorumOf(staying.length))
+      if (staying.filter(({ name }) => name).length < majorityOf(staying.length))
         throw etcdSays('refused', NOT_STARTED);
-      if (via.linkedSinceMs(id) < Infinity && steadyVoters(via, nowMs) - 1 < quorumOf(staying.length))
+      if (via.linkedSinceMs(id) < Infinity && steadyVoters(via, nowMs) - 1 < majorityOf(staying.length))
         throw etcdSays('unavailable', 'unhealthy cluster');
     },
     apply(head) {

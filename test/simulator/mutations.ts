@@ -1,0 +1,198 @@
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import type { Plugin } from 'esbuild';
+
+/** A file under src/, a piece of text that it holds once, and what takes its place. */
+type Edit = [file: string, from: string, to: string];
+
+export interface Mutation {
+  breaks: string;
+  title: string;
+  /** Several, where the product guards a rule more than once. */
+  edits: Edit[];
+}
+
+const mutation = (breaks: string, title: string, ...edits: Edit[]): Mutation => ({ breaks, title, edits });
+
+const NO_SECOND_LOOK: Edit = ['member/interruption.ts', 'unfit.length > 0', 'false'];
+const NO_HOLD: Edit = [
+  'cluster/rolling/turn.ts',
+  'const unfit = unfitBesides(roster, member.name);',
+  'const unfit = [];',
+];
+const BLANK = "if (report?.disk.holds === 'nothing')";
+
+export const MUTATIONS: Mutation[] = [
+  mutation('rule 1', 'etcd waits for a store that hangs', [
+    'daemon/cluster-node.ts',
+    'START_SEARCH_MS = 2000',
+    'START_SEARCH_MS = 20_000',
+  ]),
+  mutation('rule 2', 'a silent voter counts as blank', [
+    'cluster/rules/repair.ts',
+    BLANK,
+    "if ((report?.disk.holds ?? 'nothing') === 'nothing')",
+  ]),
+  mutation('rule 2', 'an unreadable disk counts as blank', [
+    'cluster/rules/repair.ts',
+    BLANK,
+    "if (report && report.disk.holds !== 'member')",
+  ]),
+  mutation('rule 2', 'etcd starts on a copy of its volume', [
+    'member/tenant.ts',
+    'this.#content.cloned ? undefined : ',
+    '',
+  ]),
+  mutation('rule 2', 'a founder that was wiped starts empty again', [
+    'cluster/rules/formation.ts',
+    ' && disk.diskId === diskId',
+    '',
+  ]),
+  mutation('rule 3', 'blank disks are proof enough, whatever the store holds', [
+    'cluster/planner.ts',
+    '  respectEarlierCluster,\n  begin',
+    '  begin',
+  ]),
+  mutation('rule 3', 'a daemon that does not answer counts as blank', [
+    'cluster/rules/formation.ts',
+    '!isPristine(cluster, name)',
+    'reportOf(cluster, name) && !isPristine(cluster, name)',
+  ]),
+  mutation('rule 4', 'a voter grants a lease while its promise lives', [
+    'election/ballot.ts',
+    'const isFree = !promise ||',
+    'const isFree = true ||',
+  ]),
+  mutation('rule 4', 'discovery gives the quorum size', [
+    'daemon/cluster-node.ts',
+    'electorate: () => this.electorate()',
+    'electorate: () => [name, ...peers.names()]',
+  ]),
+  mutation('rule 4', 'the record is written without a condition', [
+    'store/record-object.ts',
+    '{ condition })',
+    '{})',
+  ]),
+  mutation('rule 4', 'orders go out before a majority has the record', [
+    'leader/actor.ts',
+    'isMajority(voterNames(record), kept)',
+    'true',
+  ]),
+  mutation('rule 4', 'an order that comes late is obeyed', [
+    'member/member.ts',
+    "throw changed('it came too late');",
+    ';',
+  ]),
+  mutation('rule 5', 'a voter is stopped while another is down', NO_HOLD, NO_SECOND_LOOK),
+  mutation('rule 5', 'a living voter is removed while another is down', [
+    'cluster/rolling/dismiss.ts',
+    'return holdForOthers(cluster, roster, member)',
+    'return undefined',
+  ]),
+  mutation('rule 5', 'a joiner votes at once', [
+    'cluster/rules/join.ts',
+    'const learner = minorOf(etcdVersion) >= 4',
+    'const learner = false',
+  ]),
+  mutation('rule 5', 'a learner is promoted before it has caught up', [
+    'cluster/rules/join.ts',
+    'lag > MAX_LAG',
+    'false',
+  ]),
+  mutation('rule 5', 'certificates are reissued before etcd trusts the new CA', [
+    'cluster/upkeep/rotation.ts',
+    'if (behind.length === 0) return settleVoters(cluster, roster)',
+    'if (behind.length === 0) return undefined',
+  ]),
+  mutation(
+    'rule 6',
+    'the leader recovers from a lost quorum by itself',
+    [
+      'cluster/rules/outage.ts',
+      'const RECOVER =',
+      "import { proposeRecover } from '../restore/request.js';\nconst RECOVER =",
+    ],
+    [
+      'cluster/rules/outage.ts',
+      'const hasSurvivor =',
+      "try { return { kind: 'act', reason: '', action: proposeRecover(cluster, { lost: [] }).action }; } catch {}\nconst hasSurvivor =",
+    ],
+  ),
+  mutation(
+    'rule 6',
+    'a queued restore runs again',
+    ['cluster/restore/queued.ts', '[...ignoredCommands, ...spentCommands]', 'ignoredCommands'],
+    ['cluster/restore/ending.ts', 'store: spentCommandEffects(cluster)', 'store: []'],
+  ),
+  mutation('rule 7', 'a restore stops the old cluster before it commits', [
+    'member/restore-steps.ts',
+    'operation?.sealed === true && operation.oldToken',
+    'operation?.oldToken',
+  ]),
+  mutation('rule 7', 'a copy is taken while clients still write', [
+    'cluster/restore/source.ts',
+    "const sealed = source.kind === 'members'",
+    'const sealed = false',
+  ]),
+  mutation('rule 7', 'the stalest survivor is the source', [
+    'cluster/restore/source.ts',
+    'b.index - a.index',
+    'a.index - b.index',
+  ]),
+  mutation('rule 8', 'a new epoch opens while old voters could form a quorum', [
+    'cluster/restore/old-voters.ts',
+    '? unaccounted : []',
+    '? [] : []',
+  ]),
+  mutation('rule 8', 'a daemon that meets a higher epoch keeps its data', [
+    'member/record-copy.ts',
+    'return wasCurrent || record.retiredTokens.includes(token)',
+    'return false',
+  ]),
+  mutation('rule 9', 'a restored cluster starts just above the old', [
+    'cluster/restore/operation.ts',
+    'REVISION_JUMP = 1_000_000_000n',
+    'REVISION_JUMP = 0n',
+  ]),
+  mutation('rule 9', 'only the backups say how far revisions have gone', [
+    'cluster/restore/staging.ts',
+    'const revisions = reportsOf',
+    'return prepared.highestRevision;\nconst revisions = reportsOf',
+  ]),
+  mutation('upgrade path', 'a minor version is left from any patch', [
+    'cluster/rolling/versions.ts',
+    'OLDEST_TO_LEAVE[minor] ?? ',
+    '',
+  ]),
+  mutation('convergence', 'a member that moved is not followed', [
+    'cluster/planner.ts',
+    '[] = [\n  followMovedMember,',
+    '[] = [',
+  ]),
+];
+
+const pathOf = (file: string) => fileURLToPath(new URL(`../../src/${file}`, import.meta.url));
+
+/** The changed sources by their paths. Throws if an edit no longer fits. */
+export function sourcesOf({ title, edits }: Mutation): Map<string, string> {
+  const sources = new Map<string, string>();
+  for (const [file, from, to] of edits) {
+    const parts = (sources.get(pathOf(file)) ?? readFileSync(pathOf(file), 'utf8')).split(from);
+    if (parts.length !== 2)
+      throw new Error(`the mutation "${title}" needs src/${file} to hold ${JSON.stringify(from)} once`);
+    sources.set(pathOf(file), parts.join(to));
+  }
+  return sources;
+}
+
+/** Only the bundle is changed, never a file. */
+export function pluginOf(mutated: Mutation): Plugin {
+  const sources = sourcesOf(mutated);
+  return {
+    name: 'mutation',
+    setup: (build) =>
+      build.onLoad({ filter: /\.ts$/ }, ({ path }) =>
+        sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined,
+      ),
+  };
+}
