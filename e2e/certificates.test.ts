@@ -89,7 +89,7 @@ for (const series of ['3.4', '3.5']) {
     });
 
     it('are issued anew where they expired while the hosts were off', async () => {
-      const writer = cluster.writer();
+      const writer = cluster.writer({ everyMs: 150 });
       await writer.progress();
       await Promise.all(cluster.hosts.map((host) => host.powerOff()));
       const files = (await Promise.all(cluster.hosts.map(expireCertificates))).flat();

@@ -8,7 +8,7 @@ import { until } from './harness/until.js';
 
 /** The host must come back as a new member of the same cluster, with every acknowledged write. */
 async function expectReplaced(cluster: TestCluster, host: TestHost, damage: () => unknown) {
-  const writer = cluster.writer();
+  const writer = cluster.writer({ everyMs: 150 });
   await writer.progress();
   const before = await host.client().status();
   await damage();
@@ -47,14 +47,12 @@ const DAMAGE = {
   },
 };
 
+/** kubernetes.test.ts gives each member a blank disk on 3.5. */
 const STORIES: Record<string, [keyof typeof WHO, keyof typeof DAMAGE][]> = {
   '3.3': [['leader', 'comes back with a blank disk']],
   '3.4': [
     ['follower', 'comes back with a blank disk'],
     ['leader', "has etcd's data deleted under its daemon"],
-  ],
-  '3.5': [
-    ['leader', 'comes back with a blank disk'],
     ['follower', 'has its whole volume emptied under its daemon'],
   ],
 };

@@ -7,7 +7,7 @@ import { until } from './harness/until.js';
 const PREFIX = '/registry/configmaps/default/';
 
 describe('kube-apiserver on a cluster of three', function () {
-  needs('kubernetes');
+  needs('kubernetes', 'etcd 3.5');
   this.timeout(400_000);
   const create = useClusters();
 
@@ -24,12 +24,18 @@ describe('kube-apiserver on a cluster of three', function () {
         return created.push(name);
       });
 
+    const writer = cluster.writer({ everyMs: 150 });
     await createOne();
     for (const host of cluster.hosts) {
+      const { clusterId, memberId } = await host.client().status();
       await host.wipe();
       await createOne();
       await cluster.start();
+      expect(await until('its etcd', () => host.client().status()))
+        .to.include({ clusterId })
+        .and.not.include({ memberId });
     }
+    await writer.verify();
     expect(await until('a list', () => api.configMaps())).to.include.members(created);
     // kube-apiserver may have answered from its cache.
     for (const host of cluster.hosts) {

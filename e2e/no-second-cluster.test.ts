@@ -7,6 +7,7 @@ import { FileStore } from '../src/store/file-store.js';
 import { readRecord } from '../src/store/record-object.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import { untilShown } from './harness/shown.js';
 import { until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
@@ -37,16 +38,14 @@ for (const series of ['3.4', '3.5']) {
 
     it('when a bucket rule deletes its control files, and only the spec is put back', async () => {
       cluster = await (await create({ version: etcdVersion(series) })).start();
-      writer = cluster.writer();
+      writer = cluster.writer({ everyMs: 150 });
       ({ clusterId } = await cluster.hosts[0].client().status());
       const spec = await readSpec(cluster.store);
       const { record } = await readRecord(cluster.store);
       const control = path.join(cluster.storeDir, 'control');
       for (const name of readdirSync(control)) rmSync(path.join(control, name), { force: true });
 
-      const { code, stdout } = await cluster.shown();
-      expect(code).to.equal(3);
-      expect(stdout).to.include('control/etcd-cluster-spec is missing');
+      await untilShown(cluster, 3, 'control/etcd-cluster-spec is missing');
       await writeSpec(cluster.store, spec);
       await cluster.untilHealthy();
       expect(await hasCreatedMarker(cluster.store)).to.equal(true);
@@ -67,10 +66,8 @@ for (const series of ['3.4', '3.5']) {
         for (const host of cluster.hosts) host.flags = [`--backup-store=${other.url}`];
         for (const host of cluster.hosts) host.start();
 
-        await cluster.until('a refusal', (status) => status.leader && status.health === 'degraded');
-        expect((await cluster.shown()).stdout)
-          .to.include('the record of another cluster')
-          .and.include('no backups are taken');
+        await writer.progress();
+        await untilShown(cluster, 3, 'the record of another cluster', 'no backups are taken');
         await expectSameCluster();
         expect((await other.get('control/etcd-manager-record.json')).body.toString()).to.equal(theirs);
         expect(readdirSync(path.join(cluster.dir, 'other-store'))).to.eql(['control']);
@@ -112,9 +109,7 @@ for (const series of ['3.4', '3.5']) {
       survivor.start();
       await until('its etcd', () => survivor.etcdPid());
       await cluster.until('the survivor to answer', ({ members }) => members[2].etcdVersion);
-      const { code, stdout } = await cluster.shown();
-      expect(code).to.equal(4);
-      expect(stdout).to.match(/quorum is lost.*etcd-manager-ctl recover/);
+      await untilShown(cluster, 4, 'quorum is lost', 'etcd-manager-ctl recover');
       expect([a.etcdPid(), b.etcdPid()]).to.eql([undefined, undefined]);
       expect(readdirSync(data)).to.eql([(await readRecord(cluster.store)).record.token]);
       expect(readdirSync(survivor.dataDir)).not.to.include('data-trashcan');

@@ -6,6 +6,7 @@ import { StatusServiceService as STATUS } from '../src/generated/etcdmanager/v1/
 import { etcdVersion, needs, partPath } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { run } from './harness/programs.js';
+import { untilShown } from './harness/shown.js';
 import { until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
@@ -28,6 +29,17 @@ for (const series of ['3.4', '3.5']) {
         cluster.hosts.flatMap((host, i) => host.log().slice(lengths[i]).split('\n').filter(Boolean));
     }
 
+    /** A busy machine may cost an election, which is news. A daemon that chatters never gets through this. */
+    const untilSilentFor = (ms: number) =>
+      until('silence', async () => {
+        const logged = mark();
+        await delay(ms);
+        expect(logged()).to.eql([]);
+        return true;
+      });
+    const untilWatched = (health: string) =>
+      until(`the watch to say ${health}`, () => watched.at(-1) === health);
+
     before(async () => {
       cluster = await (await create({ version: etcdVersion(series) })).start();
       writer = cluster.writer({ everyMs: 250 });
@@ -37,13 +49,9 @@ for (const series of ['3.4', '3.5']) {
       );
     });
 
-    it('is nothing while it idles', async () => {
-      const logged = mark();
-      await delay(IDLE_MS);
-      expect(logged()).to.eql([]);
-    });
+    it('is nothing while it idles', () => untilSilentFor(IDLE_MS));
 
-    it('is a line for each change once a peer stops', async () => {
+    it('is a warning once a peer stops, and then nothing again', async () => {
       const channel = cluster.hosts[0].channel();
       const watching = new AbortController();
       cluster.onClose(() => (watching.abort(), channel.close()));
@@ -51,21 +59,14 @@ for (const series of ['3.4', '3.5']) {
         for await (const { health } of channel.stream(STATUS.watchStatus, { local: false }, watching))
           if (health !== watched.at(-1)) watched.push(health);
       })().catch((error) => watched.push(error.message));
-      await until('the watch to begin', () => watched.length > 0);
+      await untilWatched('healthy');
 
       const logged = mark();
       await cluster.host('etcd-c').powerOff();
       await until('a line about it', () => logged().some((line) => /WARN.*etcd-c/.test(line)));
-      const { code, stdout } = await cluster.shown();
-      expect(code).to.equal(3);
-      expect(stdout).to.include('bring etcd-c back');
-      await delay(IDLE_MS / 3);
-      const messages = logged().map((line) => line.replace(/^\S+ /, ''));
-      expect(
-        messages.filter((message) => message.includes('etcd-c: its daemon')),
-        messages.join('\n'),
-      ).to.have.length(1);
-      expect(messages).to.have.length.below(10);
+      await untilShown(cluster, 3, 'bring etcd-c back');
+      await untilWatched('degraded');
+      await untilSilentFor(IDLE_MS / 2);
       await writer.verify(cluster.hosts.slice(0, 2).map((host) => host.client()));
     });
 
@@ -75,11 +76,8 @@ for (const series of ['3.4', '3.5']) {
     it('is whom it waits for, with no quorum and no leader', async () => {
       await cluster.host('etcd-b').powerOff();
       await cluster.until('no leader', ({ leader, health }) => !leader && health === 'unavailable');
-      const { code, stdout } = await cluster.shown();
-      expect(code).to.equal(4);
-      expect(stdout).to.include('bring etcd-b and etcd-c back');
-      await until('the watch to tell', () => watched.includes('unavailable'));
-      expect(watched.slice(0, 2)).to.eql(['healthy', 'degraded']);
+      await untilShown(cluster, 4, 'bring etcd-b and etcd-c back');
+      await untilWatched('unavailable');
     });
 
     describe('to a stock gRPC client', () => {

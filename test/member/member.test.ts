@@ -9,7 +9,7 @@ import { systemClock as clock } from '../../src/runtime/clock.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { systemRandom as random } from '../../src/runtime/random.js';
 import { blankReport } from '../cluster/story-reports.js';
-import { threeVoters, TOKEN, VERSION } from '../cluster/story.js';
+import { threeVoters, TOKEN, urlsOf, VERSION } from '../cluster/story.js';
 import { MEMBERSHIP, useDisks, volumeOn, writeLog } from './scratch-volume.js';
 
 const RECORD = threeVoters().record;
@@ -68,6 +68,16 @@ describe('a member', () => {
     await member.keep(RECORD);
   });
   afterEach(() => stopDaemon());
+
+  it('reports a move for as long as its volume has other URLs for it', async () => {
+    await (
+      await observe(1, 1)
+    )();
+    expect((await member.report()).moved).to.equal(false);
+    await volume.update({ ...MEMBERSHIP, nodes: [{ name: 'etcd-a', urls: urlsOf('old-host') }] });
+    await startDaemon();
+    expect((await member.report()).moved).to.equal(true);
+  });
 
   describe('obeys', () => {
     it('an order that follows from the last observation, and only once', async () => {
