@@ -103,9 +103,9 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
 
   const running = run().finally(onVolumeKnown);
   return {
-    failed: new Promise((_resolve, reject) =>
-      running.catch((error: Error) => signal.aborted || reject(error)),
-    ),
+    failed: new Promise((_resolve, reject) => {
+      running.catch((error: Error) => signal.aborted || reject(error));
+    }),
     async stop(how) {
       log.info(how === 'with-etcd' ? 'stopping' : 'stopping, and leaving etcd to the next daemon');
       // An etcd that an earlier daemon left running can be found only through its volume.
