@@ -55,6 +55,7 @@ function outageOf(cluster: Observation, roster: Roster | undefined): string {
   if (roster) return 'clients are shut out';
   const operation = cluster.record?.operation;
   if (operation?.kind === 'form') return 'the cluster is forming';
+  if (cluster.record?.import) return 'clients are shut out';
   if (operation?.kind === 'restore') return `no member serves; ${describeRestore(operation)}`;
   if (cluster.record) return `no quorum among ${listOf(voterNames(cluster.record))}`;
   return reportsOf(cluster).some(({ disk }) => disk.holds === 'member')

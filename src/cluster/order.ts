@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { bigintText } from '../runtime/json.js';
+import { importStepSchema } from './import/state.js';
 import { membershipSchema } from './membership.js';
 import { restoreStepSchema } from './restore/operation.js';
 import { upkeepOrderSchemas } from './upkeep/orders.js';
@@ -15,6 +16,10 @@ export const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('enter-staged'), membership: membershipSchema }),
   /** Starts a job for the restore in the record, which must have this token. */
   z.object({ kind: z.literal('restore-step'), step: restoreStepSchema, token: z.string() }),
+  /** Starts a job for the import in the record. */
+  z.object({ kind: z.literal('import-step'), step: importStepSchema }),
+  /** Restart a quarantined etcd on its client URLs. */
+  z.object({ kind: z.literal('admit-clients') }),
   /** Stop etcd and set its data aside. */
   z.object({ kind: z.literal('leave') }),
   z.object({ kind: z.literal('add-member'), memberIds, peerUrls: z.array(z.string()), learner: z.boolean() }),

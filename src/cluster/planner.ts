@@ -1,4 +1,5 @@
 import { ManagerError } from '../runtime/errors.js';
+import { admitClients, continueImport, explainImport } from './import/rules.js';
 import type { Observation } from './observation.js';
 import { deleteSpentCommands, runQueuedRestore } from './restore/queued.js';
 import { continueRestore, forgetLoss } from './restore/rules.js';
@@ -50,6 +51,7 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   noteSpec,
   forgetLoss,
   runQueuedRestore,
+  continueImport,
   honourPause,
   handleSetback,
   continueOperation,
@@ -64,6 +66,8 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   alignSeats,
   releaseRemovedMember,
   beginJoin,
+  explainImport,
+  admitClients,
   doChore,
   explainMissingVoter,
   explainShortage,

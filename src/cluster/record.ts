@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { bigintText, parseVersioned } from '../runtime/json.js';
+import { importSchema } from './import/state.js';
 import { tokenSchema } from './membership.js';
 import { outcomeSchema } from './operation-fields.js';
 import { operationSchema } from './operation.js';
@@ -44,6 +45,7 @@ export const recordSchema = z.object({
   highestRevision: bigintText,
   paused: z.boolean(),
   operation: operationSchema.optional(),
+  import: importSchema.optional(),
   ...changeFields,
   /** Voters that an operator has declared gone for good. */
   lost: z.array(z.string()).optional(),

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { backupFactsSchema } from './backup-facts.js';
 import { certificateExpirySchema } from './certificate-expiry.js';
 import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-facts.js';
+import { importOfferSchema } from './import/state.js';
 import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
 import { handoverSchema } from './outside.js';
@@ -67,6 +68,8 @@ export const hostFactsSchema = z.object({
   warnings: z.array(z.string()),
   /** Members' data in the volume's trash, newest first. */
   setAside: z.array(z.object({ token: z.string(), atMs: z.number(), sizeBytes: z.number() })).optional(),
+  /** Only from a daemon with `--import-from`. */
+  importOffer: importOfferSchema.optional(),
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
   journal: journalFactsSchema.optional(),

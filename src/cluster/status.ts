@@ -1,9 +1,11 @@
 import { archiveOf, backupStatus, journalStatus } from './archive.js';
 import { conditionOf } from './condition.js';
 import { assess } from './health.js';
+import { shownIdOf } from './import/state.js';
+import { summariseImport } from './import/status.js';
 import { valueOf } from './known.js';
 import { reportsOf, type DaemonView, type Observation } from './observation.js';
-import { summarise } from './operation.js';
+import { summarise, type OperationSummary } from './operation.js';
 import { listOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
 import { voterNames, type ClusterRecord } from './record.js';
@@ -137,18 +139,33 @@ function whyNotStop({ record }: Observation, roster: Roster | undefined, name: s
   return change && isUp ? `${summariseChange(change).description} may stop another member at any moment` : '';
 }
 
-function operationStatus(cluster: Observation, record: ClusterRecord): OperationStatus | undefined {
+/** What the operator asked for, rather than the join or the restore that is a step of it. */
+function shownOperation(
+  cluster: Observation,
+  record: ClusterRecord,
+): { id: string; kind: string; startedMs: number; summary: OperationSummary } | undefined {
+  const { import: importing, operation } = record;
+  if (importing && importing.phase !== 'abandoned') {
+    const summary = summariseImport(cluster, importing);
+    return { id: shownIdOf(importing), kind: 'import', startedMs: importing.startedMs, summary };
+  }
   const change = runningChange(record);
-  const operation = change ?? record.operation;
-  const summary = change ? summariseChange(change) : record.operation && summarise(record.operation);
-  if (!operation || !summary) return upkeepOperation(record);
+  if (change) return { ...change, summary: summariseChange(change) };
+  const kind = operation?.kind === 'restore' ? operation.purpose : operation?.kind;
+  return operation && kind && { ...operation, kind, summary: summarise(operation) };
+}
+
+function operationStatus(cluster: Observation, record: ClusterRecord): OperationStatus | undefined {
+  const operation = shownOperation(cluster, record);
+  if (!operation) return upkeepOperation(record);
+  const { id, kind, startedMs, summary } = operation;
   const jobs = reportsOf(cluster).flatMap((report) =>
-    report.jobs.filter(({ id, state }) => id.startsWith(operation.id) && state === 'running'),
+    report.jobs.filter((job) => job.id.startsWith(id) && job.state === 'running'),
   );
   return {
-    id: operation.id,
-    kind: operation.kind === 'restore' ? operation.purpose : operation.kind,
-    started: timeOf(operation.startedMs),
+    id,
+    kind,
+    started: timeOf(startedMs),
     ...summary,
     doneBytes: jobs.reduce((sum, job) => sum + job.doneBytes, 0),
     totalBytes: jobs.reduce((sum, job) => sum + job.totalBytes, 0),

@@ -6,7 +6,9 @@ import type { ClusterSpec } from './spec.js';
 export type StoreEffect =
   | { kind: 'write-marker' }
   | { kind: 'write-spec'; spec: ClusterSpec }
-  | { kind: 'delete-command'; key: string };
+  | { kind: 'delete-command'; key: string }
+  | { kind: 'write-credentials'; key: string; credentials: { ca: string; cert: string; key: string } }
+  | { kind: 'delete-credentials'; key: string };
 
 /**
  * One step. The leader first writes the record, with its term and the reason, and copies it to a

@@ -20,6 +20,7 @@ import { deleteCommand } from './commands/delete-command.js';
 import { doctor } from './commands/doctor.js';
 import { get } from './commands/get.js';
 import { history } from './commands/history.js';
+import { importAbort, importCutover, importStart } from './commands/import.js';
 import { listBackups } from './commands/list-backups.js';
 import { listCommands } from './commands/list-commands.js';
 import { memberReplace } from './commands/member-replace.js';
@@ -55,6 +56,9 @@ export const COMMANDS: CtlCommand[] = [
   restore,
   recover,
   memberLost,
+  importStart,
+  importCutover,
+  importAbort,
   certsInit,
   certsShow,
   certsIssue,

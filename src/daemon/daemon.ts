@@ -17,6 +17,7 @@ import type { Foundations } from './foundations.js';
 import { FrontDesk } from './front-desk.js';
 import { announce } from './host-registry.js';
 import { Host } from './host.js';
+import { serveImportService } from './import-service.js';
 import { serveKopsServices } from './kops-services.js';
 import type { DaemonOptions } from './options.js';
 import { openPlatform } from './platform.js';
@@ -131,6 +132,7 @@ function openDesk(base: Foundations): FrontDesk {
   serveBackupService(desk);
   serveKopsServices(desk);
   serveRestoreService(desk);
+  serveImportService(desk);
   serveUpkeep(desk);
   serveDaemonService(server, () => {
     const { self, node, mesh, neighbours, duty } = desk.host();

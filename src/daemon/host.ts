@@ -17,6 +17,7 @@ import type { HostVolume } from '../volumes/provider.js';
 import { BackupDutyHolder } from './backup-duty.js';
 import { ClusterNode } from './cluster-node.js';
 import type { Foundations } from './foundations.js';
+import { HostImport } from './host-import.js';
 import { HostUpkeep } from './host-upkeep.js';
 import { bridgeToKops } from './kops-bridge.js';
 import { Neighbours } from './neighbours.js';
@@ -34,6 +35,7 @@ export class Host {
   readonly node: ClusterNode;
   readonly duty: BackupDutyHolder;
   readonly upkeep: HostUpkeep;
+  readonly import: HostImport;
   /** What this daemon last saw as the leader, which it may no longer be. */
   lastPass: { status: Status; atMs: number } | undefined;
 
@@ -102,6 +104,12 @@ export class Host {
       mesh: this.mesh,
       archivist: this.duty.archivist,
     });
+    this.import = new HostImport({
+      base,
+      etcd: this.etcd,
+      record: () => this.node.member.record,
+      onChange: () => this.node.nudgeLeader(),
+    });
     this.node = new ClusterNode({
       ...base,
       name,
@@ -125,7 +133,9 @@ export class Host {
           binaries: this.binaries,
           tuning: options.tuning,
           spec: () => this.node.member.record?.spec,
+          saveLegacySnapshot: (file, controls) => this.import.saveSnapshot(file, controls),
         }),
+        import: this.import,
         upkeep: this.upkeep,
         backUp: async (step, { signal, progress }) =>
           (await this.duty.archivist.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress }))
@@ -149,6 +159,7 @@ export class Host {
       this.node.run(),
       this.mixed.run(signal),
       this.duty.run(signal),
+      this.import.run(signal),
       this.neighbours.run(() => this.node.electorate(), signal),
       this.hostVolume.maintain(signal),
       this.base.platform.publishName(this.hostVolume, this.self.host, signal),
@@ -166,6 +177,7 @@ export class Host {
       warnings: [...platform.warnings(), ...this.neighbours.warnings()],
       // A volume that cannot be read shows in the report's disk.
       setAside: await listSetAside(this.volume.layout).catch(() => undefined),
+      importOffer: this.import.offer,
       backups: this.duty.archivist.facts(),
       journal: this.duty.archivist.journalFacts(),
       handover: this.mixed.handover(),

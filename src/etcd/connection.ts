@@ -15,7 +15,12 @@ export interface EtcdEndpoint {
   url: string;
   /** Used for `https` only. `serverName` is the name to expect in etcd's certificate, if not the URL's host. */
   tls?:
-    | { ca: Buffer; cert?: Buffer | undefined; key?: Buffer | undefined; serverName?: string | undefined }
+    | {
+        ca?: Buffer | undefined;
+        cert?: Buffer | undefined;
+        key?: Buffer | undefined;
+        serverName?: string | undefined;
+      }
     | undefined;
 }
 

@@ -12,6 +12,7 @@ import { explain, ManagerError } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
 import { deleteCommand } from '../store/commands.js';
 import { writeCreatedMarker, writeSpec } from '../store/control-files.js';
+import { deleteCredentials, writeCredentials } from '../store/import-credentials.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { swapRecord } from '../store/record-object.js';
 import { nextRecord } from './next-record.js';
@@ -119,6 +120,10 @@ export class Actor {
         return writeCreatedMarker(store, clock.wallMs());
       case 'write-spec':
         return writeSpec(store, effect.spec);
+      case 'write-credentials':
+        return writeCredentials(store, effect.key, effect.credentials);
+      case 'delete-credentials':
+        return deleteCredentials(store, effect.key);
       case 'delete-command':
         return deleteCommand(store, effect.key);
     }

@@ -38,6 +38,7 @@ export interface DiskRestoreOptions {
   store: ObjectStore;
   binaries: Binaries;
   tuning: EtcdTuning;
+  saveLegacySnapshot: (file: string, controls: JobControls) => Promise<SnapshotFacts>;
   /** For the description of a backup that a restore makes. */
   spec: () => ClusterSpec | undefined;
 }
@@ -68,7 +69,10 @@ export class DiskRestore implements RestoreWork {
         const file = path.join(directory, 'snapshot.db');
         const fetch = { name: prepared?.backup ?? '', file, signal, onProgress: progress };
         const { revision } = (await fetchBackup({ ...this.options, ...fetch })).snapshot;
-        const targetRevision = restoredRevision(revision > floorRevision ? revision : floorRevision);
+        const isLegacy = operation.source.kind === 'legacy';
+        const targetRevision = isLegacy
+          ? undefined
+          : restoredRevision(revision > floorRevision ? revision : floorRevision);
         const peers = members.map((member) => ({ name: member.name, peerUrls: member.urls.peer }));
         await stageDataDir({
           binaries,
@@ -79,6 +83,8 @@ export class DiskRestore implements RestoreWork {
           peers,
           token,
           targetRevision,
+          // Only an import's own freeze gets this far.
+          allowCorruptAlarm: isLegacy,
           signal,
         });
       });
@@ -145,6 +151,10 @@ export class DiskRestore implements RestoreWork {
       onReplay,
       version: etcdVersion,
     };
+    if (source.kind === 'legacy') {
+      progress({ message: "saving the source's snapshot" });
+      return this.options.saveLegacySnapshot(file, { signal, progress });
+    }
     if (source.kind === 'stored') {
       progress({ message: `fetching backup ${source.plan.base}` });
       return snapshotOfMoment({ ...options, plan: source.plan });

@@ -9,6 +9,7 @@ import type { Random } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import type { DataWork } from './data-work.js';
+import { tidyImports } from './import-steps.js';
 import { Jobs } from './jobs.js';
 import { carryOut, changed } from './orders.js';
 import { probeEtcd } from './probe.js';
@@ -205,7 +206,7 @@ export class Member {
         throw new ManagerError('unavailable', `${this.options.name}'s daemon is stopping`);
       if (supersedes(record, source, this.#holding())) {
         await this.#retireBy(record);
-        if (restoreIn(this.#record) ?? restoreIn(record)) this.#wakeup.wake();
+        if ([this.#record, record].some((each) => restoreIn(each) ?? each?.import)) this.#wakeup.wake();
         this.#record = record;
       }
       await this.#keepCopy();
@@ -242,13 +243,9 @@ export class Member {
         await this.#tenant.settle();
         await this.#tenant.noteListedUrls(this.lastProbe);
         await this.#keepCopy();
-        if (this.#tenant.disk.holds !== 'unknown')
-          await tidyRestores({
-            tenant: this.#tenant,
-            jobs: this.#jobs,
-            work: this.options.work,
-            record: this.#record,
-          });
+        const parts = { ...this.options, tenant: this.#tenant, jobs: this.#jobs, record: this.#record };
+        await tidyImports(parts);
+        if (this.#tenant.disk.holds !== 'unknown') await tidyRestores(parts);
       });
       this.#changes.clear('upkeep');
     } catch (error) {

@@ -3,6 +3,7 @@ import type { Peers } from '../cluster/peer.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { DataWork } from './data-work.js';
+import { startImportStep } from './import-steps.js';
 import { confirmOthersServe } from './interruption.js';
 import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
@@ -39,6 +40,13 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'restore-step':
       return startRestoreStep(order, context);
+    case 'import-step':
+      return startImportStep(order.step, context);
+    case 'admit-clients':
+      if (record?.import && record.import.phase !== 'opening') throw changed('the import has not ended');
+      if (!tenant.membership?.quarantined) return;
+      await tenant.restart({ quarantined: false });
+      return etcd.untilListening(LISTEN_WAIT_MS);
     case 'leave':
       if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');
       return tenant.setAside('it is no longer a member');

@@ -1,7 +1,10 @@
+import { readFile } from 'node:fs/promises';
 import type { ProcessState } from '../cluster/etcd-facts.js';
 import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { EtcdClient } from '../etcd/client.js';
+import type { EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdLaunch } from '../etcd/launch.js';
+import { listenUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import { urlHost } from '../network/discovery.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
@@ -106,6 +109,21 @@ export class SupervisedEtcd implements LocalEtcd {
     const credentials = url.startsWith('https:') ? certificates.etcdClient() : undefined;
     this.#client = new EtcdClient({ url, tls: credentials && { ...credentials, serverName: name } });
     return this.#client;
+  }
+
+  /** Its peer port, as another member would call it. */
+  async peerEndpoint(): Promise<EtcdEndpoint> {
+    const { name, listenAddress } = this.options;
+    const [url] = listenUrls(this.#launch?.peerUrls ?? [], LOOPBACK_FOR[listenAddress] ?? listenAddress);
+    if (url === undefined) throw new ManagerError('unavailable', 'its etcd is not running');
+    const files = this.#launch?.tls?.peer;
+    if (!files) return { url };
+    const [ca, cert, key] = await Promise.all([
+      readFile(files.caFile),
+      readFile(files.certFile),
+      readFile(files.keyFile),
+    ]);
+    return { url, tls: { ca, cert, key, serverName: name } };
   }
 
   /** Safety rule 11, and the guard against restarting on a directory that was emptied under us. */

@@ -2,6 +2,7 @@ import prettyBytes from 'pretty-bytes';
 import * as z from 'zod';
 import { etcdAlarmSchema } from '../../cluster/etcd-facts.js';
 import type { EtcdStatus } from '../../cluster/etcd-facts.js';
+import { countOf } from '../../cluster/phrases.js';
 import { minorOf } from '../../cluster/spec.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { httpGet } from '../../etcd/connection.js';
@@ -67,6 +68,10 @@ export async function inspectSource(options: InspectOptions): Promise<SourceRepo
   }
 }
 
+export function describeSource({ version, sizeBytes, keyCount, revision }: SourceReport): string {
+  return `etcd ${version}, ${prettyBytes(sizeBytes)}, ${countOf(keyCount, 'key')}, revision ${revision}`;
+}
+
 async function statusOf(
   source: Source,
   signal?: AbortSignal,
@@ -93,7 +98,7 @@ async function statusOf(
 function explainRefusal(cause: unknown): never {
   if (/user name is empty|permission denied|user name not found/.test(messageOf(cause))) {
     throw new ManagerError('denied', `the source has auth enabled and refuses us: ${messageOf(cause)}`, {
-      hint: 'use a client certificate whose common name is a user with the root role, or run `etcdctl auth disable` there',
+      hint: 'run `etcdctl auth disable` there; this cluster admits clients by certificate',
     });
   }
   if (!hasCode(cause, 'unavailable')) throw cause;
@@ -123,7 +128,10 @@ async function hasV2Data(endpoint: EtcdEndpoint): Promise<SourceReport['v2Data']
   }
 }
 
-function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: InspectOptions['target']): void {
+function refuseUnfit(
+  { version, sizeBytes, alarms, auth }: SourceReport,
+  target: InspectOptions['target'],
+): void {
   const refuse = (message: string, hint: string): never => {
     throw new ManagerError('refused', message, { hint });
   };
@@ -132,6 +140,12 @@ function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: Inspe
     refuse("the source's CORRUPT alarm stands", 'replace the member that it names, and disarm it');
   }
   if (!target) return;
+  // Its users would come with its data, and the daemons are none of them.
+  if (auth)
+    refuse(
+      'the source has auth enabled',
+      'run `etcdctl auth disable` there; this cluster admits clients by certificate',
+    );
   const problem = restoreProblem(version, target.etcdVersion);
   if (problem) refuse(problem, `upgrade this cluster to etcd 3.${minorOf(version)} first`);
   const quotaBytes = quotaBytesOf(target.tuning);
@@ -151,6 +165,6 @@ function warningsOf({ v2Data, auth, alarms }: SourceReport): string[] {
       : `the source's ${alarm.type} alarm stands; it is not copied`,
   );
   if (v2Data === 'yes') warnings.push('the source holds v2 data, which is not copied');
-  if (auth) warnings.push('the source has auth enabled, and its users and roles come with its data');
+  if (auth) warnings.push('the source has auth enabled');
   return [...new Set(warnings)];
 }

@@ -8,12 +8,6 @@ import { refuseCorruptAlarm } from '../stage.js';
 import { isFreeze } from './freeze.js';
 import type { Source } from './source.js';
 
-/** A target that follows without its peer URL needs these: one revision is one Txn, and a range delete can touch every key. */
-export const FOLLOWING_VARIABLES = {
-  ETCD_MAX_TXN_OPS: String(100_000_000),
-  ETCD_MAX_REQUEST_BYTES: String(256 * 2 ** 20),
-};
-
 /** Saves a checked snapshot of the source. Stage it with no new revision, and with `allowCorruptAlarm` for a freeze. */
 export async function saveSourceSnapshot(
   source: Source,

@@ -1,4 +1,5 @@
 import { ManagerError } from '../../runtime/errors.js';
+import { describeImport, isGivenUp } from '../import/state.js';
 import { valueOf } from '../known.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
 import { byName, listOf } from '../phrases.js';
@@ -14,7 +15,7 @@ import { commandIds } from './command-ids.js';
 
 type Seat = ClusterRecord['voters'][number];
 
-export interface Wish extends Pick<RestoreOperation, 'purpose' | 'source' | 'label'> {
+export interface Wish extends Pick<RestoreOperation, 'purpose' | 'source' | 'label' | 'quarantined'> {
   lost: string[];
   id?: string;
   /** Default: the spec's. */
@@ -33,6 +34,12 @@ export interface Beginning {
 /** The step that starts a restore, in place of any other operation. It creates the record if there is none. */
 export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const { record, freshToken } = cluster;
+  const importing = wish.purpose === 'import' ? undefined : record?.import;
+  if (importing && !isGivenUp(importing)) {
+    throw new ManagerError('conflict', `${describeImport(importing)} is under way`, {
+      hint: 'run `etcd-manager-ctl import abort` first',
+    });
+  }
   const spec = specFor(cluster, wish);
   const oldToken = oldTokenOf(cluster);
   const oldVoters = oldVotersOf(cluster, oldToken);
@@ -51,6 +58,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     source: wish.source,
     label: wish.label,
     etcdVersion: wish.etcdVersion ?? spec.etcdVersion,
+    quarantined: wish.quarantined,
     phase: 'gathering',
     oldToken,
     oldVoters,
@@ -64,6 +72,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const change = {
     operation,
     lost,
+    ...(importing && { import: { ...importing, phase: 'abandoned' as const, copyToken: record?.token } }),
     voters: electorateFor(cluster, record?.voters ?? oldVoters),
     // A restore that was queued earlier must not undo this one afterwards.
     ignoredCommands: [...new Set([...(record?.ignoredCommands ?? []), ...unspent])],

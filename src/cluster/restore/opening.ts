@@ -72,7 +72,13 @@ function enter(cluster: Cluster, operation: RestoreOperation, names: string[]): 
   const ready = done.filter(({ job }) => stagedSchema.parse(job.result).hash === staged?.hash);
   if (ready.length > 0) {
     const nodes = members.map(({ name, urls }) => ({ name, urls }));
-    const membership = { token, etcdVersion, nodes, founding: false, quarantined: false };
+    const membership = {
+      token,
+      etcdVersion,
+      nodes,
+      founding: false,
+      quarantined: operation.quarantined ?? false,
+    };
     const orders = ready.map(({ name }) => ({
       to: name,
       order: { kind: 'enter-staged', membership } as const,

@@ -11,6 +11,8 @@ const sourceSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('set-aside'), token: tokenSchema }),
   /** The members' present data. The freshest is taken, unless one is named. */
   z.object({ kind: z.literal('members'), from: z.string().optional() }),
+  /** The source of the record's import, with its revisions unchanged. */
+  z.object({ kind: z.literal('legacy') }),
 ]);
 export type RestoreSource = z.infer<typeof sourceSchema>;
 
@@ -32,15 +34,17 @@ export type Staged = z.infer<typeof stagedSchema>;
 export const logEndSchema = z.object({ term: bigintText, index: bigintText });
 export type LogEnd = z.infer<typeof logEndSchema>;
 
-/** The one data path: restore, recover and offline downgrade differ only in their source. */
+/** The one data path: restore, recover, import and offline downgrade differ only in their source. */
 export const restoreSchema = z.object({
   kind: z.literal('restore'),
   ...operationFields,
-  purpose: z.enum(['restore', 'recover', 'downgrade']),
+  purpose: z.enum(['restore', 'recover', 'downgrade', 'import']),
   source: sourceSchema,
   /** The source in words. */
   label: z.string(),
   etcdVersion: z.string(),
+  /** The new members start with clients shut out. */
+  quarantined: z.boolean().optional(),
   /** The commit lies between `staging` and `retiring`. */
   phase: z.enum(['gathering', 'reading', 'preparing', 'staging', 'retiring', 'opening']),
   /** When it began to wait for something that it can also do without. */
@@ -99,6 +103,7 @@ export function tokenOfSetAside(name: string): string | undefined {
 }
 
 export function describeRestore({ purpose, label, etcdVersion }: RestoreOperation): string {
+  if (purpose === 'import') return `taking ${label}`;
   if (purpose === 'restore') return `restoring ${label}`;
   return purpose === 'recover' ? `recovering from ${label}` : `copying ${label} to etcd ${etcdVersion}`;
 }

@@ -1,5 +1,6 @@
 import { explain, ManagerError } from '../../runtime/errors.js';
 import { conditionsOf } from '../condition.js';
+import { isGivenUp } from '../import/state.js';
 import { valueOf } from '../known.js';
 import { reportOf, type Observation, type QueuedRestore } from '../observation.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
@@ -24,6 +25,7 @@ export function runQueuedRestore(cluster: Observation): Verdict {
   const { record, expectedNames } = cluster;
   const command = dueCommand(cluster);
   if (!command) return record ? pass : awaitCommands(cluster);
+  if (record?.import && !isGivenUp(record.import)) return pass;
   const { backup, spec } = command;
   // Go daemons leave commands unread for months, so without a record one may be far older than the members' data.
   const unproven = record

@@ -7,7 +7,7 @@ import type { Cluster } from '../roster.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import { fail } from './ending.js';
 import { awaitOldVoters, holdersOf } from './old-voters.js';
-import { logEndSchema, preparedSchema, type RestoreOperation } from './operation.js';
+import { logEndSchema, preparedSchema, type RestoreOperation, type RestoreSource } from './operation.js';
 import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
 
 /** The daemons that the new epoch would start with: those that answer, old voters first. The rest join later. */
@@ -25,9 +25,13 @@ export function chooseMembers(
     .sort(byName);
 }
 
-/** The hosts that answer with a copy of a source that is not in the store. */
+function isOnVolumes(source: RestoreSource): source is RestoreSource & { kind: 'members' | 'set-aside' } {
+  return source.kind === 'members' || source.kind === 'set-aside';
+}
+
+/** The hosts that answer with a copy of the source. */
 export function copiesOf(cluster: Observation, { source, oldToken }: RestoreOperation): string[] {
-  if (source.kind === 'stored') return [];
+  if (!isOnVolumes(source)) return [];
   const reports =
     source.kind === 'members'
       ? holdersOf(cluster, oldToken)
@@ -49,9 +53,9 @@ export function gather(cluster: Cluster, operation: RestoreOperation): Verdict {
     return wait(`no host that answers has etcd ${etcdVersion}`, installAdvice(etcdVersion));
   const prepared = lateCopies(cluster, operation).length > 0 ? undefined : operation.prepared;
   const members = chosen.map(({ name, disk, urls }) => ({ name, diskId: diskIdOf(disk) ?? '', urls }));
-  const phase = prepared ? 'staging' : source.kind === 'stored' ? 'preparing' : 'reading';
-  const origin = source.kind === 'stored' ? members[0]?.name : operation.origin;
-  const sealed = source.kind === 'members';
+  const phase = prepared ? 'staging' : isOnVolumes(source) ? 'reading' : 'preparing';
+  const origin = isOnVolumes(source) ? operation.origin : members[0]?.name;
+  const sealed = source.kind === 'members' || source.kind === 'legacy';
   return act(
     advance(operation, {
       phase,
@@ -83,7 +87,8 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   const names = oldVoters.map(({ name }) => name);
   // Only a majority is sure to include a member with every acknowledged write.
   if (
-    purpose === 'downgrade' &&
+    source.kind === 'members' &&
+    purpose !== 'recover' &&
     !isMajority(
       names,
       done.map(({ name }) => name),
@@ -129,7 +134,7 @@ export function prepare(cluster: Cluster, operation: RestoreOperation): Verdict 
   }
   if (silent.length > 0) return awaitOrRegather(cluster, operation, silent);
   if (running[0]) return wait(`${origin} is ${running[0].job.message || 'preparing the snapshot'}`);
-  if (source.kind !== 'stored' && !copiesOf(cluster, operation).includes(origin))
+  if (isOnVolumes(source) && !copiesOf(cluster, operation).includes(origin))
     return regather(operation, `${origin} no longer has the data`);
   return act(orderStep(operation, 'prepare', [origin]), `preparing the snapshot on ${origin}`);
 }

@@ -53,7 +53,10 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
       `the data staged on ${listOf(done)} differs`,
       'check their disks, and try again',
     );
-  if (staged.revision < highestRevision(cluster, prepared) + REVISION_JUMP)
+  if (
+    operation.source.kind !== 'legacy' &&
+    staged.revision < highestRevision(cluster, prepared) + REVISION_JUMP
+  )
     return regather(operation, 'the old cluster has written past the room that was left for it');
   return safety ?? awaitOldVoters(cluster, operation) ?? commit(cluster, operation, prepared, staged);
 }
@@ -68,7 +71,7 @@ function highestRevision(cluster: Cluster, prepared: Prepared): bigint {
 
 /** A backup is often impossible just when a restore is needed. The data that is set aside then stands in. */
 function saveOldData(cluster: Cluster, operation: RestoreOperation): Verdict | undefined {
-  if (operation.safetyBackup !== undefined || operation.sealed) return undefined;
+  if (operation.safetyBackup !== undefined || operation.sealed || cluster.record.import) return undefined;
   const { name, error, verdict } = backupBefore(cluster, { id: operation.id, step: 'restore' });
   if (name || error) {
     const reason = name
@@ -100,7 +103,7 @@ function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepare
           ...new Set([...record.retiredTokens, ...prepared.tokens, record.token, oldToken, ...held]),
         ],
         voters: members.map(({ name, diskId }) => ({ name, diskId })),
-        highestRevision: staged.revision,
+        highestRevision: staged.revision > record.highestRevision ? staged.revision : record.highestRevision,
       },
       store: cluster.store.spec.is === 'no' ? [{ kind: 'write-spec', spec: cluster.spec }] : [],
     },

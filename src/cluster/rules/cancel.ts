@@ -1,4 +1,5 @@
 import { ManagerError } from '../../runtime/errors.js';
+import { proposeAbort } from '../import/request.js';
 import type { Observation } from '../observation.js';
 import { summarise } from '../operation.js';
 import { proposeCancelRestore } from '../restore/request.js';
@@ -12,6 +13,7 @@ import type { Proposal } from '../verdict.js';
 
 export function proposeCancel(observation: Observation): Proposal {
   const { record } = observation;
+  if (record?.import && record.import.phase !== 'abandoned') return proposeAbort(observation);
   if (record?.operation?.kind === 'restore') return proposeCancelRestore(observation, record.operation);
   const change = record && runningChange(record);
   if (change?.kind === 'replace' && record) return cancelReplacement(clusterOf(observation, record), change);

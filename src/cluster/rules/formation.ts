@@ -1,4 +1,5 @@
 import { conditionsOf, hasBinary, installAdvice } from '../condition.js';
+import { importInstead } from '../import/birth.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
 import type { FormOperation } from '../operation.js';
 import { countOf, listOf } from '../phrases.js';
@@ -86,9 +87,12 @@ export function beginFormation(cluster: Observation): Verdict {
       founders,
     },
   });
-  return act(
-    { record },
-    `forming a new cluster of ${listOf(founders)}: every disk is blank and the store shows no earlier one`,
+  return (
+    importInstead(cluster, reportsOf(cluster), record) ??
+    act(
+      { record },
+      `forming a new cluster of ${listOf(founders)}: every disk is blank and the store shows no earlier one`,
+    )
   );
 }
 

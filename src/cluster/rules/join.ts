@@ -163,7 +163,13 @@ function enter(
     name,
     urls: { client: [], quarantine: [], ...reportOf(cluster, name)?.urls, peer: peerUrls },
   }));
-  const membership = { token: cluster.record.token, etcdVersion, nodes, founding: false, quarantined: false };
+  const membership = {
+    token: cluster.record.token,
+    etcdVersion,
+    nodes,
+    founding: false,
+    quarantined: cluster.record.import !== undefined,
+  };
   return act(
     tell(joiner.name, { kind: 'enter', membership }),
     `starting etcd ${etcdVersion} on ${joiner.name}`,

@@ -1,0 +1,90 @@
+import type { Cutover } from '../../cluster/import/state.js';
+import { sleep, systemClock as clock } from '../../runtime/clock.js';
+import { explain, hasCode } from '../../runtime/errors.js';
+import { isCompacted } from '../journal/same-keys.js';
+import { finishFollowing } from './cut-over.js';
+import { Follower, type FollowOptions } from './follower.js';
+import { freezeSource } from './freeze.js';
+import { verifyAt, verifyBulk, type Verified } from './verify.js';
+
+const LOOK_MS = 50;
+/** Often enough that the cut-over has little left to compare, and that no compaction comes in between. */
+const VERIFY_EVERY_MS = 30_000;
+
+export interface ShadowOptions extends FollowOptions {
+  /** The cut-over that the record asks for now. */
+  cutover: () => Cutover | undefined;
+  /** False once the target's client has been replaced. */
+  isCurrent: () => boolean;
+  onState: (state: Record<string, string>) => void;
+  signal: AbortSignal;
+}
+
+/** Follows, verifies and tries one cut-over. It returns when a new follower is needed, and fails with `conflict` for a new copy. */
+export async function shadowSource(options: ShadowOptions): Promise<void> {
+  const follower = await Follower.start(options, options.signal);
+  const ending = new AbortController();
+  const signal = AbortSignal.any([options.signal, ending.signal]);
+  let verified: Verified | undefined;
+  let cutover: Cutover | undefined;
+  let ended: Record<string, string> = {};
+
+  async function work(): Promise<void> {
+    verified = await verifyBulk(follower, signal);
+    for (let dueMs = clock.monotonicMs() + VERIFY_EVERY_MS; !(cutover = options.cutover());) {
+      await sleep(clock, LOOK_MS, signal);
+      signal.throwIfAborted();
+      if (clock.monotonicMs() < dueMs) continue;
+      verified = await verifyAt(options, await follower.caughtUp(signal), verified, signal).catch(
+        (error: unknown) => {
+          if (isCompacted(error) || hasCode(error, 'unavailable')) return verified;
+          throw error;
+        },
+      );
+      dueMs = clock.monotonicMs() + VERIFY_EVERY_MS;
+    }
+    ended = { cutover: cutover.id, ...(await cutOver(follower, cutover, verified, signal)) };
+  }
+
+  async function watch(): Promise<void> {
+    while (!signal.aborted && options.isCurrent() && (!cutover || cutover.id === options.cutover()?.id)) {
+      const { lagRevisions, lastError = '' } = follower.progress();
+      options.onState({
+        lag: String(lagRevisions),
+        verified: String(verified?.revision ?? ''),
+        error: lastError,
+        ...ended,
+      });
+      await sleep(clock, LOOK_MS, signal);
+    }
+  }
+
+  const working = work();
+  try {
+    // After a cut-over the leases stay alive until the leader has acted on its result.
+    const watching = watch();
+    await Promise.race([watching, working.then(() => watching)]);
+  } finally {
+    ending.abort();
+    await Promise.allSettled([working, follower.stop()]);
+  }
+}
+
+async function cutOver(
+  follower: Follower,
+  { freeze, quietMs, deadlineMs = Infinity }: Cutover,
+  verified: Verified | undefined,
+  signal: AbortSignal,
+): Promise<Record<string, string>> {
+  // A daemon that was paused must not freeze a source that the leader has since let go.
+  if (clock.wallMs() > deadlineMs) return { refused: 'its deadline has passed' };
+  try {
+    if (freeze) await freezeSource(follower.options.source, signal);
+    return {
+      lastRevision: String((await finishFollowing(follower, { verified, quietMs, signal })).revision),
+    };
+  } catch (error) {
+    if (!hasCode(error, 'refused')) throw error;
+    return { refused: explain(error) };
+  }
+}

@@ -1,0 +1,189 @@
+import { formatDuration } from '../../runtime/duration.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { hasBinary, installAdvice } from '../condition.js';
+import { reportsOf, type Observation } from '../observation.js';
+import { summarise } from '../operation.js';
+import { countOf, listOf } from '../phrases.js';
+import { giveUp } from '../restore/ending.js';
+import { isCommitted, setAsideName } from '../restore/operation.js';
+import { runningChange, summariseChange } from '../rolling/progress.js';
+import { clusterOf } from '../roster.js';
+import { minorOf } from '../spec.js';
+import type { Proposal } from '../verdict.js';
+import { verifiedFollower } from './following.js';
+import { describeImport, isGivenUp, isPastReturn, type Import, type Legacy } from './state.js';
+import { keep } from './steps.js';
+
+export interface ImportRequest {
+  legacy: Legacy;
+  /** Its version, size and key count in words. */
+  description: string;
+  warnings: string[];
+  prefix: string;
+  replace: boolean;
+  /** Of this cluster. Undefined if it cannot say. */
+  keyCount: number | undefined;
+}
+
+export function proposeImport(observation: Observation, request: ImportRequest): Proposal {
+  const { legacy, prefix, replace, keyCount } = request;
+  const { record, freshToken: id, nowMs: startedMs } = observation;
+  if (!record) {
+    throw new ManagerError('refused', 'there is no cluster to import into yet', {
+      hint: '`etcd-manager-ctl status` says what it waits for; with --import-from, daemons form theirs from the source',
+    });
+  }
+  const { roster, spec } = clusterOf(observation, record);
+  const change = runningChange(record);
+  const running =
+    record.import && !isGivenUp(record.import)
+      ? describeImport(record.import)
+      : (change ? summariseChange(change) : record.operation && summarise(record.operation))?.description;
+  if (running)
+    throw new ManagerError('conflict', `${running} is under way`, {
+      hint: 'wait for it, or run `etcd-manager-ctl cancel`',
+    });
+  if (roster?.witness.probe.status?.clusterId === legacy.clusterId)
+    throw new ManagerError('usage', 'the source is this very cluster', {
+      hint: "give the legacy cluster's URLs to --from",
+    });
+  if (keyCount !== 0 && !replace) {
+    const holds =
+      keyCount === undefined ? 'cannot say whether it holds keys' : `holds ${countOf(keyCount, 'key')}`;
+    throw new ManagerError('refused', `this cluster ${holds}`, {
+      hint: 'add --replace to have its data set aside',
+    });
+  }
+  const lacking = reportsOf(observation).filter((report) => !hasBinary(report, spec.etcdVersion));
+  if (lacking.length > 0)
+    throw new ManagerError('refused', `etcd ${spec.etcdVersion} is missing on ${listOf(lacking)}`, {
+      hint: installAdvice(spec.etcdVersion),
+    });
+
+  const earlier = record.import;
+  const raise = earlier
+    ? earlier.raise
+    : (roster?.witness.probe.status?.revision ?? record.highestRevision) > 1n;
+  const originalToken = earlier ? earlier.originalToken : record.token;
+  const phase = keyCount && !earlier ? 'saving' : 'loading';
+  const state: Import = { id, startedMs, legacy, unattended: false, prefix, phase, originalToken, raise };
+  return {
+    summary: `${describeImport(state).replace('importing', 'import')}: ${request.description}`,
+    steps: [
+      ...(phase === 'saving' ? ['back this cluster up'] : []),
+      "shut this cluster's clients out, and load the source's snapshot on every member",
+      'follow the source, compare the copy with it, and wait for `import cutover`',
+    ],
+    warnings: [
+      ...request.warnings,
+      ...(keyCount === 0 ? [] : [`this cluster's data is set aside, as ${setAsideName(record.token)}`]),
+      ...(raise
+        ? [
+            'this cluster has served before, so the cut-over copies the data once more to raise its revision, which lengthens the pause',
+          ]
+        : []),
+    ],
+    action: { record: { import: state } },
+    operationId: id,
+  };
+}
+
+function runningImport({ record }: Observation): Import {
+  if (record?.import && record.import.phase !== 'abandoned') return record.import;
+  throw new ManagerError('refused', 'no import is running', {
+    hint: '`etcd-manager-ctl import start` begins one',
+  });
+}
+
+export function proposeCutover(
+  cluster: Observation,
+  { freeze, quietMs, limitMs }: { freeze: boolean; quietMs: number; limitMs: number },
+): Proposal {
+  const state = runningImport(cluster);
+  if (isPastReturn(state) || state.cutover?.deadlineMs !== undefined)
+    throw new ManagerError('conflict', 'a cut-over is under way', {
+      hint: '`etcd-manager-ctl status --watch` follows it',
+    });
+  if (state.phase !== 'following' || state.frozenBy || !verifiedFollower(cluster, state)) {
+    throw new ManagerError('refused', 'the copy is not ready for a cut-over', {
+      hint: '`etcd-manager-ctl status` says what it waits for',
+    });
+  }
+  if (freeze && minorOf(state.legacy.version) < 3) {
+    throw new ManagerError(
+      'refused',
+      `the source runs etcd ${state.legacy.version}, and only 3.3 or later can be frozen`,
+      {
+        hint: "stop the source's clients instead, and cut over without --freeze",
+      },
+    );
+  }
+  const id = cluster.freshToken;
+  const cutover = { id, freeze, quietMs: freeze ? 0 : quietMs, deadlineMs: cluster.nowMs + limitMs };
+  return {
+    summary: `cut over from ${state.legacy.urls.join(',')}`,
+    steps: [
+      freeze
+        ? 'make the source refuse writes'
+        : `wait until the source has had no write for ${formatDuration(quietMs)}`,
+      `copy its last writes and compare, or give up after ${formatDuration(limitMs)}`,
+      ...(state.prefix ? ['drop the keys outside the prefix'] : []),
+      ...(state.raise ? ["raise the revision above this cluster's earlier one"] : []),
+      'let clients in; from here on there is no way back',
+    ],
+    warnings: [
+      freeze
+        ? "the freeze is etcd's CORRUPT alarm: the source's /health fails while it stands, and it stays after the cut-over"
+        : 'a client that writes to the source after the cut-over is not noticed, and its write does not come here',
+    ],
+    action: keep(state, { cutover, frozenBy: freeze ? id : undefined }),
+    operationId: id,
+  };
+}
+
+export function proposeAbort(cluster: Observation): Proposal {
+  const state = runningImport(cluster);
+  if (isPastReturn(state))
+    throw new ManagerError('refused', 'the import has passed its point of no return', {
+      hint: 'let it finish',
+    });
+  if (state.phase === 'aborting') {
+    return {
+      summary: state.frozenBy
+        ? "go on with the abort, and leave the source's freeze as it is"
+        : 'the import is being aborted',
+      steps: ['wait for the abort to end'],
+      warnings: state.frozenBy
+        ? ['the source may stay frozen; `etcdctl alarm disarm` there undoes that']
+        : [],
+      action: keep(state, { frozenBy: undefined }),
+      operationId: state.id,
+    };
+  }
+  const operation = cluster.record?.operation;
+  const isStaging = operation?.kind === 'restore' && !isCommitted(operation);
+  const undo = isStaging
+    ? giveUp(cluster, operation, { result: 'cancelled', message: 'the import was aborted' })
+    : {};
+  const isUntouched = cluster.record?.token === state.originalToken;
+  const next = keep(state, {
+    phase: 'aborting',
+    cutover: undefined,
+    restoreFrom: undefined,
+    setback: undefined,
+  });
+  return {
+    summary: `stop ${describeImport(state)}`,
+    steps: [
+      ...(state.frozenBy ? ["undo the source's freeze"] : []),
+      isUntouched
+        ? 'let clients in again'
+        : state.originalToken
+          ? "bring back this cluster's earlier data"
+          : 'keep clients shut out, since there is no earlier data',
+    ],
+    warnings: [],
+    action: { record: { ...undo.record, ...next.record } },
+    operationId: state.id,
+  };
+}

@@ -1,0 +1,94 @@
+import * as z from 'zod';
+import { bigintText } from '../../runtime/json.js';
+import { operationFields } from '../operation-fields.js';
+
+export const legacySchema = z.object({
+  urls: z.array(z.string()),
+  clusterId: bigintText,
+  version: z.string(),
+  /** The store's object with its TLS files. */
+  credentialsKey: z.string().optional(),
+});
+export type Legacy = z.infer<typeof legacySchema>;
+
+const cutoverSchema = z.object({
+  id: z.string(),
+  freeze: z.boolean(),
+  quietMs: z.number(),
+  /** Absent for the one that `--import-from` makes by itself. */
+  deadlineMs: z.number().optional(),
+});
+export type Cutover = z.infer<typeof cutoverSchema>;
+
+/** An import stands in the record beside the operation. Each time that it replaces data, it runs a restore. */
+export const importSchema = z.object({
+  ...operationFields,
+  legacy: legacySchema,
+  /** Begun by `--import-from`, whose flags then say how to reach the source. */
+  unattended: z.boolean(),
+  prefix: z.string(),
+  phase: z.enum([
+    'saving',
+    'loading',
+    'following',
+    'trimming',
+    'raising',
+    'opening',
+    'aborting',
+    'abandoned',
+  ]),
+  /** The data that an abort brings back. */
+  originalToken: z.string().optional(),
+  /** The target has served, so the copy's revision must end above its own. */
+  raise: z.boolean(),
+  /** The record's token when this phase's restore began. It has worked once the token is another. */
+  restoreFrom: z.string().optional(),
+  /** Of the copy that clients are kept from. */
+  copyToken: z.string().optional(),
+  setback: z.object({ reason: z.string(), atMs: z.number() }).optional(),
+  follower: z.string().optional(),
+  cutover: cutoverSchema.optional(),
+  /** The cut-over that may have frozen the source. It is noted before the freeze. */
+  frozenBy: z.string().optional(),
+  lastRevision: bigintText.optional(),
+});
+export type Import = z.infer<typeof importSchema>;
+
+/** What a daemon with `--import-from` has found out, while there is no cluster. */
+export const importOfferSchema = z.object({
+  legacy: legacySchema.optional(),
+  problem: z.string().optional(),
+});
+export type ImportOffer = z.infer<typeof importOfferSchema>;
+
+export const importStepSchema = z.enum(['follow', 'trim', 'thaw']);
+export type ImportStep = z.infer<typeof importStepSchema>;
+
+/** The id of the step's job; undefined where the import has no use for one. */
+export function importJobId(state: Import, step: ImportStep, name: string): string | undefined {
+  const { id, phase, follower, copyToken, frozenBy, cutover } = state;
+  const isDue = {
+    follow: phase === 'following' && follower === name,
+    trim: phase === 'trimming',
+    thaw: frozenBy !== undefined && frozenBy !== cutover?.id,
+  }[step];
+  return isDue ? `${id}/import/${step}/${step === 'thaw' ? frozenBy : copyToken}` : undefined;
+}
+
+export function isPastReturn({ phase }: Import): boolean {
+  return phase === 'trimming' || phase === 'raising' || phase === 'opening';
+}
+
+/** Whether a restore or another import may take its place. */
+export function isGivenUp({ phase, frozenBy }: Import): boolean {
+  return (phase === 'abandoned' || phase === 'aborting') && frozenBy === undefined;
+}
+
+/** The id under which operators follow it. */
+export function shownIdOf({ id, cutover }: Import): string {
+  return cutover?.id ?? id;
+}
+
+export function describeImport({ legacy, prefix }: Import): string {
+  return `importing ${prefix ? `the keys under ${JSON.stringify(prefix)} from ` : ''}${legacy.urls.join(',')}`;
+}

@@ -1,0 +1,67 @@
+import { reportOf, reportsOf, type Observation } from '../observation.js';
+import type { Outcome } from '../operation-fields.js';
+import type { Job, Report } from '../report.js';
+import { act, tell, wait, type Action, type Verdict } from '../verdict.js';
+import { importJobId, shownIdOf, type Import, type ImportStep } from './state.js';
+
+const RETRY_AFTER_MS = 5000;
+
+export function keep(state: Import, change: Partial<Import>): Action {
+  return { record: { import: { ...state, ...change } } };
+}
+
+export function outcomeOf(
+  cluster: Observation,
+  state: Import,
+  outcome: Pick<Outcome, 'result' | 'message' | 'advice'>,
+): Outcome {
+  return { id: shownIdOf(state), kind: 'import', finishedMs: cluster.nowMs, ...outcome };
+}
+
+export function end(
+  cluster: Observation,
+  state: Import,
+  outcome: Pick<Outcome, 'result' | 'message' | 'advice'>,
+): Verdict {
+  const key = state.legacy.credentialsKey;
+  const record = { import: undefined, lastOutcome: outcomeOf(cluster, state, outcome) };
+  return act({ record, store: key ? [{ kind: 'delete-credentials', key }] : [] }, outcome.message);
+}
+
+/** With `--import-from`, only a daemon that has the flags can reach the source. */
+export function canReachSource({ unattended }: Import, { host }: Report): boolean {
+  return !unattended || host.importOffer !== undefined;
+}
+
+export function jobOf(cluster: Observation, state: Import, step: ImportStep, name: string): Job | undefined {
+  return reportOf(cluster, name)?.jobs.find(({ id }) => id === importJobId(state, step, name));
+}
+
+/** Starts the step on one daemon, and again a while after it failed. Undefined while it runs, and once it is done. */
+export function ensureJob(
+  cluster: Observation,
+  state: Import,
+  { step, name, doing }: { step: ImportStep; name: string; doing: string },
+): Verdict | undefined {
+  const job = jobOf(cluster, state, step, name);
+  if (job && job.state !== 'failed') return undefined;
+  const isResting =
+    job && Math.abs((reportOf(cluster, name)?.wallMs ?? 0) - (job.endedMs ?? 0)) < RETRY_AFTER_MS;
+  if (isResting) return wait(`${doing} failed on ${name}: ${job.message}`, ...(job.hint ? [job.hint] : []));
+  return act(tell(name, { kind: 'import-step', step }), `${doing} on ${name}`);
+}
+
+/** A freeze never ends by itself, so one whose cut-over is off is undone before anything else. */
+export function thaw(cluster: Observation, state: Import): Verdict | undefined {
+  const able = reportsOf(cluster).filter((report) => canReachSource(state, report));
+  const name = (able.find((report) => report.name === state.follower) ?? able[0])?.name;
+  if (name === undefined || !importJobId(state, 'thaw', name)) return undefined;
+  if (jobOf(cluster, state, 'thaw', name)?.state === 'done')
+    return act(keep(state, { frozenBy: undefined }), 'the source takes writes again');
+  const verdict = ensureJob(cluster, state, { step: 'thaw', name, doing: "undoing the source's freeze" });
+  if (verdict?.kind === 'act') return verdict;
+  return wait(
+    verdict?.kind === 'wait' ? verdict.reason : "undoing the source's freeze",
+    'if the source is gone for good, run `etcd-manager-ctl import abort` twice',
+  );
+}

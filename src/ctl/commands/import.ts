@@ -1,0 +1,101 @@
+import { etcdUrl } from '../../daemon/settings/address-kinds.js';
+import { commaList, defaulted, optional, toggle } from '../../daemon/settings/option.js';
+import { readSettingsFile } from '../../daemon/settings/settings-file.js';
+import { duration, filePath, plainText } from '../../daemon/settings/value-kinds.js';
+import type { ImportServiceService } from '../../generated/etcdmanager/v1/import.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+const FILE = filePath('FILE');
+const LONGEST_MS = 2 ** 31;
+
+async function service(): Promise<typeof ImportServiceService> {
+  return (await import('../../generated/etcdmanager/v1/import.js')).ImportServiceService;
+}
+
+export const importStart = defineCommand({
+  name: 'import start',
+  summary: 'Copy another etcd cluster, and keep following it',
+  details:
+    "The source is only read. This cluster's clients are shut out until the cut-over. It returns once the copy has caught up and matches.",
+  options: {
+    from: commaList(etcdUrl, undefined, "The source's client URLs, as the daemons reach them."),
+    'from-cacert': optional(FILE, "The source's CA."),
+    'from-cert': optional(FILE, 'A client certificate that it accepts.'),
+    'from-key': optional(FILE, "That certificate's key."),
+    prefix: optional(plainText('PREFIX'), 'Keep only the keys that begin with this.'),
+    replace: toggle('Allow a target that holds keys. They are set aside.'),
+    ...CHANGE_OPTIONS,
+  },
+  examples: [
+    'import start --from http://10.0.0.9:2379 --dry-run',
+    'import start --from https://old:2379 --from-cacert ca.crt --from-cert c.crt --from-key c.key',
+  ],
+  async run(context, options) {
+    const { from: urls, prefix = '', replace } = options;
+    if (urls.length === 0)
+      throw new ManagerError('usage', '--from is missing', {
+        hint: "give the source's client URLs, such as --from https://10.0.0.9:2379",
+      });
+    if (!options['from-cert'] !== !options['from-key'])
+      throw new ManagerError('usage', '--from-cert and --from-key go together', {
+        hint: 'give both, or neither',
+      });
+    const read = async (name: 'from-cacert' | 'from-cert' | 'from-key'): Promise<string> => {
+      const file = options[name];
+      return file ? readSettingsFile(`--${name}`, file) : '';
+    };
+    const tls = { ca: await read('from-cacert'), cert: await read('from-cert'), key: await read('from-key') };
+    const { startImport } = await service();
+    return runChange(context, options, {
+      request: (daemon, dryRun) => daemon.change(startImport, { urls, ...tls, prefix, replace, dryRun }),
+      until: ({ operation }) =>
+        operation?.phase === 'following'
+          ? 'the copy matches the source, and goes on following it'
+          : undefined,
+    });
+  },
+});
+
+export const importCutover = defineCommand({
+  name: 'import cutover',
+  summary: 'Let clients in once the source is quiet',
+  details: "Stop the source's clients first, or give --freeze.",
+  options: {
+    freeze: toggle('Make the source refuse writes first. It stays frozen afterwards.'),
+    'quiet-for': defaulted(
+      duration(100),
+      '3s',
+      'How long a source that is not frozen must have had no write.',
+    ),
+    deadline: defaulted(duration(1000), '2m', 'When to give up, and undo a freeze.'),
+    ...CHANGE_OPTIONS,
+  },
+  examples: ['import cutover', 'import cutover --freeze --yes'],
+  async run(context, options) {
+    const [quietMs, deadlineMs] = [options['quiet-for'], options.deadline].map((ms) =>
+      Math.min(Math.ceil(ms), LONGEST_MS),
+    ) as [number, number];
+    const { cutOver } = await service();
+    return runChange(context, options, {
+      request: (daemon, dryRun) =>
+        daemon.change(cutOver, { freeze: options.freeze, quietMs, deadlineMs, dryRun }),
+    });
+  },
+});
+
+export const importAbort = defineCommand({
+  name: 'import abort',
+  summary: 'Give an import up',
+  details: "It undoes a freeze of the source, and brings this cluster's earlier data back.",
+  options: CHANGE_OPTIONS,
+  examples: ['import abort'],
+  async run(context, options) {
+    const { abortImport } = await service();
+    return runChange(context, options, {
+      request: (daemon, dryRun) => daemon.change(abortImport, { dryRun }),
+      succeeds: 'cancelled',
+    });
+  },
+});

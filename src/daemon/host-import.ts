@@ -1,0 +1,152 @@
+import { readFile } from 'node:fs/promises';
+import { trimToPrefix } from '../backup/import/cut-over.js';
+import { unfreezeSource } from '../backup/import/freeze.js';
+import { describeSource, inspectSource } from '../backup/import/inspect.js';
+import { saveSourceSnapshot } from '../backup/import/load.js';
+import { shadowSource } from '../backup/import/shadow.js';
+import { Source, type SourceAddress } from '../backup/import/source.js';
+import type { SnapshotFacts } from '../backup/inspect-snapshot.js';
+import type { Import, ImportOffer } from '../cluster/import/state.js';
+import type { ClusterRecord } from '../cluster/record.js';
+import type { EtcdClient } from '../etcd/client.js';
+import type { ImportWork } from '../member/import-steps.js';
+import type { JobControls } from '../member/jobs.js';
+import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import { sleep } from '../runtime/clock.js';
+import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { readSpec } from '../store/control-files.js';
+import { readCredentials, type ImportCredentials } from '../store/import-credentials.js';
+import type { Foundations } from './foundations.js';
+
+const LOOK_AGAIN_MS = 5000;
+
+export interface HostImportParts {
+  base: Foundations;
+  etcd: SupervisedEtcd;
+  record: () => ClusterRecord | undefined;
+  onChange: () => void;
+}
+
+export function tlsOf({ ca, cert, key }: ImportCredentials): SourceAddress['tls'] {
+  const bytes = (pem: string): Buffer | undefined => (pem ? Buffer.from(pem) : undefined);
+  return { ca: bytes(ca), cert: bytes(cert), key: bytes(key) };
+}
+
+/** This daemon's part in an import, with the real source and its own etcd. */
+export class HostImport implements ImportWork {
+  /** Undefined without `--import-from`. */
+  offer: ImportOffer | undefined;
+
+  constructor(private readonly parts: HostImportParts) {
+    this.offer = parts.base.options.importFrom && {};
+  }
+
+  /** Looks at the source of `--import-from` for as long as there is no cluster, and never after. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { base, record, onChange } = this.parts;
+    while (this.offer && !record() && !signal.aborted) {
+      this.offer = await this.#inspect(signal).catch((error: unknown) => ({ problem: explain(error) }));
+      onChange();
+      await sleep(base.clock, LOOK_AGAIN_MS, signal);
+    }
+  }
+
+  async saveSnapshot(file: string, { signal, progress }: JobControls): Promise<SnapshotFacts> {
+    const state = this.parts.record()?.import;
+    if (!state) throw new ManagerError('refused', 'the import has ended');
+    const { tuning } = this.parts.base.options;
+    return this.#withSource(state, (source) =>
+      saveSourceSnapshot(source, { file, tuning, signal, onProgress: progress }),
+    );
+  }
+
+  follow(state: Import, { signal, progress }: JobControls): Promise<{ strayed: string }> {
+    const { etcd, record, onChange } = this.parts;
+    let milestones = '';
+    const onState = (result: Record<string, string>): void => {
+      progress({ result });
+      const reached = [Boolean(result.verified), result.cutover].join();
+      if (reached !== milestones) onChange();
+      milestones = reached;
+    };
+    return this.#withSource(state, async (source) => {
+      for (;;) {
+        signal.throwIfAborted();
+        const target = this.#client();
+        const watched = {
+          cutover: () => record()?.import?.cutover,
+          isCurrent: () => etcd.client() === target,
+        };
+        try {
+          await shadowSource({
+            source,
+            target,
+            peer: await etcd.peerEndpoint(),
+            prefix: state.prefix,
+            onState,
+            signal,
+            ...watched,
+          });
+        } catch (error) {
+          if (!hasCode(error, 'conflict')) throw error;
+          return { strayed: messageOf(error) };
+        }
+      }
+    });
+  }
+
+  trim({ prefix }: Import, { signal }: JobControls): Promise<void> {
+    return trimToPrefix(this.#client(), prefix, signal);
+  }
+
+  thaw(state: Import, { signal }: JobControls): Promise<void> {
+    return this.#withSource(state, (source) => unfreezeSource(source, signal));
+  }
+
+  #client(): EtcdClient {
+    const client = this.parts.etcd.client();
+    if (client) return client;
+    throw new ManagerError('unavailable', 'its etcd is not running');
+  }
+
+  async #withSource<T>({ legacy, unattended }: Import, work: (source: Source) => Promise<T>): Promise<T> {
+    const { urls, clusterId, credentialsKey } = legacy;
+    const stored = credentialsKey
+      ? tlsOf(await readCredentials(this.parts.base.store, credentialsKey))
+      : undefined;
+    const source = new Source({
+      clusterId,
+      ...(unattended ? await this.#ownAddress() : { urls, tls: stored }),
+    });
+    return work(source).finally(() => source.close());
+  }
+
+  async #ownAddress(): Promise<SourceAddress> {
+    const { importFrom } = this.parts.base.options;
+    if (!importFrom)
+      throw new ManagerError('refused', 'this daemon has no --import-from', {
+        hint: 'give it the flag again',
+      });
+    const { urls, caFile, certFile, keyFile } = importFrom;
+    const read = async (file: string | undefined): Promise<string> => (file ? readFile(file, 'utf8') : '');
+    return {
+      urls,
+      tls: tlsOf({ ca: await read(caFile), cert: await read(certFile), key: await read(keyFile) }),
+    };
+  }
+
+  async #inspect(signal: AbortSignal): Promise<ImportOffer> {
+    const { store, options, log } = this.parts.base;
+    const address = await this.#ownAddress();
+    const etcdVersion = options.staticConfig?.etcdVersion ?? (await readSpec(store))?.etcdVersion;
+    if (etcdVersion === undefined) return {};
+    const report = await inspectSource({
+      ...address,
+      target: { tuning: options.tuning, etcdVersion },
+      signal,
+    });
+    if (!this.offer?.legacy)
+      log.info([`--import-from names ${describeSource(report)}`, ...report.warnings].join('; '));
+    return { legacy: { urls: address.urls, clusterId: report.clusterId, version: report.version } };
+  }
+}

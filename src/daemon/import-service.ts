@@ -1,0 +1,59 @@
+import { describeSource, inspectSource } from '../backup/import/inspect.js';
+import { proposeAbort, proposeCutover, proposeImport } from '../cluster/import/request.js';
+import type { Observation } from '../cluster/observation.js';
+import type { Proposal } from '../cluster/verdict.js';
+import {
+  ImportServiceService as IMPORT,
+  type StartImportRequest,
+} from '../generated/etcdmanager/v1/import.js';
+import { credentialsKeyOf } from '../store/import-credentials.js';
+import type { FrontDesk } from './front-desk.js';
+import { tlsOf } from './host-import.js';
+
+/** Kubernetes' controllers renew their leases every two seconds. */
+const QUIET_MS = 3000;
+const DEADLINE_MS = 2 * 60_000;
+
+export function serveImportService(desk: FrontDesk): void {
+  desk.serveChange(IMPORT.startImport, (request) => prepareImport(desk, request));
+  desk.serveChange(
+    IMPORT.cutOver,
+    ({ freeze, quietMs, deadlineMs }) =>
+      (cluster) =>
+        proposeCutover(cluster, { freeze, quietMs: quietMs || QUIET_MS, limitMs: deadlineMs || DEADLINE_MS }),
+  );
+  desk.serveChange(IMPORT.abortImport, () => proposeAbort);
+}
+
+async function prepareImport(
+  desk: FrontDesk,
+  request: StartImportRequest,
+): Promise<(cluster: Observation) => Proposal> {
+  const { urls, ca, cert, key, prefix, replace } = request;
+  const { node, etcd } = desk.host();
+  const credentials = { ca, cert, key };
+  const etcdVersion = node.member.record?.spec.etcdVersion;
+  const target = etcdVersion === undefined ? undefined : { tuning: desk.base.options.tuning, etcdVersion };
+  const report = await inspectSource({ urls, tls: tlsOf(credentials), target });
+  const keyCount = await etcd
+    .client()
+    ?.countKeys()
+    .catch(() => undefined);
+  return (cluster) => {
+    const credentialsKey = ca || cert || key ? credentialsKeyOf(cluster.freshToken) : undefined;
+    const legacy = { urls, clusterId: report.clusterId, version: report.version, credentialsKey };
+    const { warnings } = report;
+    const proposal = proposeImport(cluster, {
+      legacy,
+      description: describeSource(report),
+      warnings,
+      prefix,
+      replace,
+      keyCount,
+    });
+    const store = credentialsKey
+      ? [{ kind: 'write-credentials', key: credentialsKey, credentials } as const]
+      : [];
+    return { ...proposal, action: { ...proposal.action, store } };
+  };
+}

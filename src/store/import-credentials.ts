@@ -1,0 +1,37 @@
+import * as z from 'zod';
+import { ManagerError } from '../runtime/errors.js';
+import { parseVersioned, toJson } from '../runtime/json.js';
+import { CONTROL_PREFIX } from './control-files.js';
+import type { ObjectStore } from './object-store.js';
+
+const FORMAT = 1;
+
+/** PEM. They are kept out of the record, which is copied to every volume and outlives the import. */
+const credentialsSchema = z.object({ ca: z.string(), cert: z.string(), key: z.string() });
+export type ImportCredentials = z.infer<typeof credentialsSchema>;
+
+export function credentialsKeyOf(id: string): string {
+  return `${CONTROL_PREFIX}etcd-manager-import-${id}.json`;
+}
+
+export async function writeCredentials(
+  store: ObjectStore,
+  key: string,
+  credentials: ImportCredentials,
+): Promise<void> {
+  await store.put(key, toJson({ format: FORMAT, ...credentials }));
+}
+
+export async function readCredentials(store: ObjectStore, key: string): Promise<ImportCredentials> {
+  const object = await store.get(key);
+  if (object) return parseVersioned(credentialsSchema, FORMAT, object.body.toString(), key);
+  throw new ManagerError('not-found', `${key}, with the source's TLS files, is missing from the store`, {
+    hint: 'abort the import and start it again',
+  });
+}
+
+export async function deleteCredentials(store: ObjectStore, key: string): Promise<void> {
+  const [failure] = await store.delete([key], { hideIfKept: true });
+  if (failure)
+    throw new ManagerError('denied', `cannot delete ${key}, which holds a private key: ${failure.reason}`);
+}
