@@ -19,7 +19,7 @@ export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade):
     );
   const down = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
   if (down.length > 0) return wait(`the copy needs every voter; ${conditionsOf(cluster.daemons, down)}`);
-  const { action, summary } = beginOfflineCopy(cluster, { etcdVersion: to, id });
+  const { action, summary } = beginOfflineCopy(cluster, { etcdVersion: cluster.spec.etcdVersion, id });
   // A copy that fails or is cancelled must not start again by itself.
   const failedUpgrade = holdOf(upgrade, 'the copy did not finish', ['`etcd-manager-ctl history` says why']);
   return act(

@@ -76,17 +76,3 @@ function obstacleOf(cluster: Cluster, roster: Roster, from: string, hops: Route[
     advice: [installAdvice(current)],
   };
 }
-
-/**
- * The minor versions that the serving voters give as the cluster's, and from 3.6 as their data's.
- * Undefined unless each has said so, which they do only while the record holds an upgrade.
- */
-export function clusterMinors(roster: Roster): number[] | undefined {
-  const minors = roster.voters
-    .filter(({ healthy }) => healthy)
-    .flatMap(({ report }) => {
-      const { cluster = '', storage = cluster } = report?.probe.versions ?? {};
-      return [minorOf(cluster), minorOf(storage)];
-    });
-  return minors.length === 0 || minors.some(Number.isNaN) ? undefined : minors;
-}

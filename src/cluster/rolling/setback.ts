@@ -7,8 +7,9 @@ import type { Cluster } from '../roster.js';
 import { minorOf } from '../spec.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
 import type { Move, Upgrade } from './change.js';
+import { clusterMinors } from './cluster-version.js';
 import { ending, keeping } from './progress.js';
-import { clusterMinors, versionOf } from './route.js';
+import { versionOf } from './route.js';
 import { directionOf } from './versions.js';
 
 const FAILED_STARTS = 3;
@@ -96,7 +97,8 @@ function retreat(
 
   if (current === move.to) {
     if (failure.stranded || !mayGoBack(cluster, move)) {
-      const mend = `mend etcd ${move.to} on ${name}, or run \`etcd-manager-ctl member replace ${name}\``;
+      const command = cluster.roster ? `member replace ${name}` : 'restore latest';
+      const mend = `mend etcd ${move.to} on ${name}, or run \`etcd-manager-ctl ${command}\``;
       const restore = upgrade.backup ? [`the backup from before the change is ${upgrade.backup}`] : [];
       return stop(`, and its data no longer suits ${move.from}`, mend, ...restore);
     }

@@ -2,18 +2,16 @@ import { conditionsOf } from '../condition.js';
 import { listOf } from '../phrases.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { bareVersion, minorOf } from '../spec.js';
-import { act, tell, wait, type Verdict } from '../verdict.js';
+import { act, wait, type Verdict } from '../verdict.js';
 import type { Move, Upgrade } from './change.js';
 import type { Chore } from './chore.js';
+import { alignClusterVersion, raiseClusterVersion } from './cluster-version.js';
 import { copyOffline } from './downgrade.js';
 import { backUpFirst, end, ending, keeping } from './progress.js';
-import { clusterMinors, routeTo, versionOf, type Route } from './route.js';
+import { routeTo, versionOf, type Route } from './route.js';
 import { failUpgrade, restarting } from './setback.js';
 import { takeTurn } from './turn.js';
-import { directionOf, faultWarnings, FIRST_WITH_DOWNGRADE_API } from './versions.js';
-
-/** etcd looks at its members' versions every 4 s. */
-const RISE_MS = 10_000;
+import { directionOf, faultWarnings } from './versions.js';
 
 /** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
 export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefined {
@@ -119,43 +117,6 @@ function checkBinaries(cluster: Cluster, upgrade: Upgrade, route: Route): Verdic
   return act({ record: keeping({ ...upgrade, checked }), quiet: true }, `etcd ${version} runs on every host`);
 }
 
-/** A member starts only on the cluster's minor version or the one after it. */
-function alignClusterVersion(
-  cluster: Cluster,
-  roster: Roster,
-  upgrade: Upgrade,
-  { version, due }: Route['hops'][number],
-): Verdict | undefined {
-  const minor = minorOf(version);
-  const now = due.map((member) => minorOf(versionOf(member) ?? version));
-  if (now.some((each) => each < minor)) return raiseClusterVersion(cluster, roster, upgrade, minor - 1);
-  if (now.every((each) => each === minor)) return undefined;
-  const minors = clusterMinors(roster);
-  if (minors?.every((each) => each <= minor)) return undefined;
-  const isEnabled = roster.witness.probe.versions?.cluster.startsWith(`3.${minor}.`);
-  const isMixed = roster.voters.some((voter) => minorOf(versionOf(voter) ?? '') === minor);
-  if (!minors || isEnabled || isMixed) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
-  return act(
-    tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
-    `telling etcd to prepare its data for 3.${minor}`,
-  );
-}
-
-/** etcd does so by itself within seconds, unless it still expects a downgrade. */
-function raiseClusterVersion(
-  { nowMs }: Cluster,
-  roster: Roster,
-  upgrade: Upgrade,
-  minor: number,
-): Verdict | undefined {
-  const minors = clusterMinors(roster);
-  if (minors?.every((each) => each >= minor)) return undefined;
-  const isOverdue = Math.abs(nowMs - (upgrade.movedMs ?? upgrade.startedMs)) >= RISE_MS;
-  if (!minors || !isOverdue || minor < FIRST_WITH_DOWNGRADE_API)
-    return wait(`etcd has yet to raise its cluster version to 3.${minor}`);
-  return act(tell(roster.witness.name, { kind: 'downgrade' }), 'telling etcd to expect no downgrade');
-}
-
 function roll(
   cluster: Cluster,
   roster: Roster,
@@ -169,10 +130,12 @@ function roll(
     to: version,
     trying: { incarnation: member.report?.incarnation ?? '', sinceMs: cluster.nowMs },
   });
+  // kOps compares a member's version with the spec's as text.
+  const etcdVersion = version === upgrade.to ? cluster.spec.etcdVersion : version;
   return takeTurn(cluster, roster, {
     due,
     doing: (name) => `restarting ${name} on etcd ${version}`,
-    order: (_member, others) => ({ kind: 'restart', others, etcdVersion: version }),
+    order: (_member, others) => ({ kind: 'restart', others, etcdVersion }),
     record: (member) =>
       keeping({
         ...upgrade,

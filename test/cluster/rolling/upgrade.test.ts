@@ -33,6 +33,7 @@ describe('an upgrade', () => {
       'etcd has yet to raise its cluster version to 3.5',
       'every member runs etcd 3.5.16',
     ]);
+    expect(versionsOf(story), "in the spec's spelling").to.equal('v3.5.16 v3.5.16 v3.5.16');
     expect(story.record.lastOutcome).to.include({ kind: 'upgrade', result: 'done' });
     expect(plan(story).kind).to.equal('pass');
   });

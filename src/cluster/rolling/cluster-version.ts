@@ -1,0 +1,60 @@
+import type { Cluster, Roster } from '../roster.js';
+import { minorOf } from '../spec.js';
+import { act, tell, wait, type Verdict } from '../verdict.js';
+import type { Upgrade } from './change.js';
+import { versionOf, type Route } from './route.js';
+import { FIRST_WITH_DOWNGRADE_API } from './versions.js';
+
+/** etcd looks at its members' versions every 4 s. */
+const RISE_MS = 10_000;
+
+/**
+ * The minor versions that the serving voters give as the cluster's, and from 3.6 as their data's.
+ * Undefined unless each has said so, which they do only while the record holds an upgrade.
+ */
+export function clusterMinors(roster: Roster): number[] | undefined {
+  const minors = roster.voters
+    .filter(({ healthy }) => healthy)
+    .flatMap(({ report }) => {
+      const { cluster = '', storage = cluster } = report?.probe.versions ?? {};
+      return [minorOf(cluster), minorOf(storage)];
+    });
+  return minors.length === 0 || minors.some(Number.isNaN) ? undefined : minors;
+}
+
+/** A member starts only on the cluster's minor version or the one after it. */
+export function alignClusterVersion(
+  cluster: Cluster,
+  roster: Roster,
+  upgrade: Upgrade,
+  { version, due }: Route['hops'][number],
+): Verdict | undefined {
+  const minor = minorOf(version);
+  const now = due.map((member) => minorOf(versionOf(member) ?? version));
+  if (now.some((each) => each < minor)) return raiseClusterVersion(cluster, roster, upgrade, minor - 1);
+  if (now.every((each) => each === minor)) return undefined;
+  const minors = clusterMinors(roster);
+  if (minors?.every((each) => each <= minor)) return undefined;
+  const isEnabled = roster.witness.probe.versions?.cluster.startsWith(`3.${minor}.`);
+  const isMixed = roster.voters.some((voter) => minorOf(versionOf(voter) ?? '') === minor);
+  if (!minors || isEnabled || isMixed) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
+  return act(
+    tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
+    `telling etcd to prepare its data for 3.${minor}`,
+  );
+}
+
+/** etcd does so by itself within seconds, unless it still expects a downgrade. */
+export function raiseClusterVersion(
+  { nowMs }: Cluster,
+  roster: Roster,
+  upgrade: Upgrade,
+  minor: number,
+): Verdict | undefined {
+  const minors = clusterMinors(roster);
+  if (minors?.every((each) => each >= minor)) return undefined;
+  const isOverdue = Math.abs(nowMs - (upgrade.movedMs ?? upgrade.startedMs)) >= RISE_MS;
+  if (!minors || !isOverdue || minor < FIRST_WITH_DOWNGRADE_API)
+    return wait(`etcd has yet to raise its cluster version to 3.${minor}`);
+  return act(tell(roster.witness.name, { kind: 'downgrade' }), 'telling etcd to expect no downgrade');
+}
