@@ -22,7 +22,6 @@ describe('twenty backups that are killed midway, and five restores', function ()
     const [host] = cluster.hosts;
     const keys = new Keyspace(cluster);
     for (const key of numbered('/bulk/', 6)) await putMany(keys.client, [key], randomBytes(1 << 20));
-    const good = await backUp(cluster);
     const uploads = () =>
       readdirSync(cluster.storeDir, { recursive: true }).filter(
         (file) => /^\.[^/]*tmp-[^/]*\//.test(file) && statSync(path.join(cluster.storeDir, file)).size > 100_000,
@@ -41,8 +40,11 @@ describe('twenty backups that are killed midway, and five restores', function ()
     // Until then, an upload may be another host's that is still running.
     host.env = { NODE_OPTIONS: SEVEN_HOURS_ON };
     host.flags = [];
-    await cluster.start();
+    host.start();
     await until('the sweep', async () => uploads().length === 0 && (await unfinished()) === 0);
+    await host.stop('SIGUSR2');
+    host.env = {};
+    const good = await backUp(await cluster.start());
 
     for (let restores = 0; restores < RESTORES; restores++) await ctlJson(cluster, 'restore', good, '--yes');
     const count = (folder) => readdirSync(path.join(host.dataDir, folder)).length;

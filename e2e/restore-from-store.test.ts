@@ -53,14 +53,15 @@ describe("new hosts with a store that kOps' etcd-manager wrote", function () {
     it('say whom a restore waits for while two of them are down, and let it be cancelled', async () => {
       const [, ...down] = cluster.hosts;
       await Promise.all(down.map((host) => host.powerOff()));
-      await cluster.until('the outage', ({ leader }) => !leader);
+      const { epoch } = await cluster.until('the outage', ({ leader }) => !leader);
       const restoring = cluster.ctl('restore', LATER, '--yes');
-      await cluster.until('the wait', ({ operation, waitingFor }) => operation && waitingFor.includes('etcd-b and etcd-c'));
+      const waits = cluster.until('the wait', ({ operation, waitingFor }) => operation && waitingFor.includes('etcd-b and etcd-c'));
+      expect(await Promise.race([waits.then(() => ''), restoring.then(({ stderr }) => `ended: ${stderr}`)])).to.equal('');
       await ctlJson(cluster, 'cancel', '--yes');
       const { code, stdout } = await restoring;
       expect(stdout).to.include('cancelled');
       expect(code).to.equal(1);
-      expect((await (await cluster.start()).status()).epoch).to.equal(1);
+      expect((await (await cluster.start()).status()).epoch).to.equal(epoch);
     });
   });
 

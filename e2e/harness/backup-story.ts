@@ -21,6 +21,7 @@ export interface StoreBed {
   lock(cluster: TestCluster, name: string): void;
 }
 
+const LEASED = '/registry/masterleases/10.0.0.1';
 const ANCIENT = '2001-01-01T00:00:00Z-000000';
 
 /** What every kind of store must carry a cluster through. Call it inside a `describe`. */
@@ -28,18 +29,75 @@ export function backupStory(bed: StoreBed): void {
   const create = useClusters({ per: 'suite' });
   let cluster: TestCluster;
   let keys: Keyspace;
-  let backup: string;
   const nextBackup = async () => {
     const known = await listBackupNames(cluster.store);
     await cluster.until('another backup', ({ backups }) => backups?.newest > (known.at(-1) ?? ''));
   };
 
-  it('goes on taking backups while the spec and the marker are missing', async () => {
-    cluster = await create({ ...(await bed.options()), flags: ['--backup-interval=2s', '--journal-interval=500ms'] });
+  it('refuses a mistyped name, and a backup with one byte flipped before any member stops', async () => {
+    cluster = await create({ ...(await bed.options()), flags: ['--journal-interval=500ms'] });
     bed.prepare?.(cluster);
-    await cluster.start();
-    keys = new Keyspace(cluster);
-    await keys.put('/kept');
+    keys = new Keyspace(await cluster.start());
+    await cluster.until('the first backup', ({ backups }) => backups?.newest);
+    await keys.put('/data/kept');
+    const pids = cluster.hosts.map((host) => host.etcdPid());
+    const mistyped = await cluster.ctl('restore', '2026-03-01T10:15:00Z-000042', '--yes');
+    expect(mistyped.stderr).to.include('there is no backup 2026-03-01T10:15:00Z-000042');
+    expect(mistyped.code).to.equal(1);
+
+    const name = await backUp(cluster);
+    const { body } = await cluster.store.get(backupKey(name, 'data'));
+    body[body.length >> 1] ^= 0x10;
+    await cluster.store.put(backupKey(name, 'data'), body);
+    const { code, stdout } = await cluster.ctl('restore', name, '--yes', '-o', 'json');
+    const { message, advice } = JSON.parse(stdout).outcome;
+    expect(code).to.equal(1);
+    expect(message).to.include(`backup ${name} is damaged`);
+    expect(advice.join()).to.match(/no member was stopped.*the newest good backup is 20/);
+    expect(advice.join()).not.to.include(name);
+    expect(cluster.hosts.map((host) => host.etcdPid())).to.deep.equal(pids);
+  });
+
+  it('restores a live cluster with its leases, and tells old watches that they are compacted', async () => {
+    const lease = await keys.grant(15);
+    const keeper = new LeaseKeeper(keys.client, [BigInt(lease)]);
+    await keys.put(LEASED, 'endpoint', lease);
+    const backup = await backUp(cluster).finally(() => keeper.stop());
+    const last = await keys.put('/data/lost');
+
+    const { plan, outcome } = await ctlJson(cluster, 'restore', backup, '--yes');
+    expect(plan.warnings.join()).to.match(/every write after \S+ is lost/);
+    expect(outcome.advice.join()).to.include('restart every kube-apiserver');
+    const revision = BigInt(/started at revision (\d+)/.exec(outcome.message)[1]);
+    expect(revision - last >= 10n ** 9n, `${revision} is far above ${last}`).to.be.true;
+    for (const host of cluster.hosts) {
+      const entries = await until('a read', () => collect(keyEntries({ client: host.client(), revision })));
+      expect(entries.map(({ key, lease }) => `${key} ${lease}`)).to.deep.equal(['/data/kept 0', `${LEASED} ${lease}`]);
+    }
+    const watch = await keys.client.raw.watchClient.watch();
+    watch.on('error', () => {}).write({ create_request: { key: Buffer.from('/data/lost'), start_revision: String(last) } });
+    let reply;
+    while (!reply?.canceled) [reply] = await once(watch, 'data');
+    watch.cancel();
+    expect(reply.compact_revision).to.equal(String(revision));
+
+    const { setAside } = await ctlJson(cluster, 'backup', 'list');
+    expect(setAside.map(({ members }) => members)).to.deep.equal([cluster.hosts.map(({ name }) => name)]);
+    expect(outcome.advice.join()).to.include(`restore ${setAside[0].name}`);
+  });
+
+  it('restores the last journalled write when every host is new', async () => {
+    await keys.untilJournalled(await keys.put('/data/last'));
+    await Promise.all(cluster.hosts.map((host) => host.wipe()));
+    for (const host of cluster.hosts) Object.assign(host, { flags: ['--backup-interval=2s'] }).start();
+    await cluster.until('the choice', ({ leader, advice }) => leader && advice.join().includes('restore'));
+    await ctlJson(cluster, 'restore', 'latest', '--yes');
+    expect((await cluster.untilHealthy()).epoch).to.equal(3);
+    for (const host of cluster.hosts)
+      expect(Object.keys(await keys.values('/data/', host.client()))).to.deep.equal(['/data/kept', '/data/last']);
+  });
+
+  it('goes on taking backups while the spec and the marker are missing', async () => {
     const { clusterId } = await keys.client.status();
     const spec = await cluster.store.get(SPEC_KEY);
     await cluster.store.delete([SPEC_KEY, CREATED_MARKER_KEY], { hideIfKept: true });
@@ -50,7 +108,7 @@ export function backupStory(bed: StoreBed): void {
     await nextBackup();
     expect(await hasCreatedMarker(cluster.store)).to.be.true;
     expect(await keys.client.status()).to.include({ clusterId });
-    expect(await keys.values()).to.deep.equal({ '/kept': '/kept' });
+    expect(Object.keys(await keys.values('/data/'))).to.deep.equal(['/data/kept', '/data/last']);
   });
 
   it('fails while uploads are denied, and remembers that when the leader and the duty change', async () => {
@@ -95,63 +153,7 @@ export function backupStory(bed: StoreBed): void {
     expect(await hasCreatedMarker(cluster.store)).to.be.true;
   });
 
-  it('refuses a mistyped name, and a backup with one byte flipped before any member stops', async () => {
-    const pids = cluster.hosts.map((host) => host.etcdPid());
-    const mistyped = await cluster.ctl('restore', '2026-03-01T10:15:00Z-000042', '--yes');
-    expect(mistyped.stderr).to.include('there is no backup 2026-03-01T10:15:00Z-000042');
-    expect(mistyped.code).to.equal(1);
-
-    const name = await backUp(cluster);
-    const { body } = await cluster.store.get(backupKey(name, 'data'));
-    body[body.length >> 1] ^= 0x10;
-    await cluster.store.put(backupKey(name, 'data'), body);
-    const { code, stdout } = await cluster.ctl('restore', name, '--yes', '-o', 'json');
-    const { message, advice } = JSON.parse(stdout).outcome;
-    expect(code).to.equal(1);
-    expect(message).to.include(`backup ${name} is damaged`);
-    expect(advice.join()).to.match(/no member was stopped.*the newest good backup is 20/);
-    expect(advice.join()).not.to.include(name);
-    expect(cluster.hosts.map((host) => host.etcdPid())).to.deep.equal(pids);
-  });
-
-  it('restores a live cluster with its leases, and tells old watches that they are compacted', async () => {
-    const leased = '/registry/masterleases/10.0.0.1';
-    const lease = await keys.grant(15);
-    const keeper = new LeaseKeeper(keys.client, [BigInt(lease)]);
-    await keys.put(leased, 'endpoint', lease);
-    backup = await backUp(cluster).finally(() => keeper.stop());
-    const last = await keys.put('/lost');
-
-    const { plan, outcome } = await ctlJson(cluster, 'restore', backup, '--yes');
-    expect(plan.warnings.join()).to.match(/every write after \S+ is lost/);
-    expect(outcome.advice.join()).to.include('restart every kube-apiserver');
-    const revision = BigInt(/started at revision (\d+)/.exec(outcome.message)[1]);
-    expect(revision - last >= 10n ** 9n, `${revision} is far above ${last}`).to.be.true;
-    for (const host of cluster.hosts) {
-      const entries = await until('a read', () => collect(keyEntries({ client: host.client(), revision })));
-      expect(entries.map(({ key, lease }) => `${key} ${lease}`)).to.deep.equal(['/kept 0', `${leased} ${lease}`]);
-    }
-    const watch = await keys.client.raw.watchClient.watch();
-    watch.on('error', () => {}).write({ create_request: { key: Buffer.from('/lost'), start_revision: String(last) } });
-    let reply;
-    while (!reply?.canceled) [reply] = await once(watch, 'data');
-    watch.cancel();
-    expect(reply.compact_revision).to.equal(String(revision));
-
-    const { setAside } = await ctlJson(cluster, 'backup', 'list');
-    expect(setAside.map(({ members }) => members)).to.deep.equal([cluster.hosts.map(({ name }) => name)]);
-    expect(outcome.advice.join()).to.include(`restore ${setAside[0].name}`);
-    await until('the lease to run out', async () => (await keys.entries(leased)).length === 0, { everyMs: 500 });
-  });
-
-  it('restores the last journalled write when every host is new', async () => {
-    await keys.untilJournalled(await keys.put('/last'));
-    await Promise.all(cluster.hosts.map((host) => host.wipe()));
-    for (const host of cluster.hosts) host.start();
-    await cluster.until('the choice', ({ leader, advice }) => leader && advice.join().includes('restore'));
-    await ctlJson(cluster, 'restore', 'latest', '--yes');
-    expect((await cluster.untilHealthy()).epoch).to.equal(3);
-    for (const host of cluster.hosts)
-      expect(Object.keys(await keys.values('', host.client()))).to.deep.equal(['/kept', '/last']);
+  it('lets the restored lease run out by itself', async () => {
+    await until('its key to go', async () => (await keys.entries(LEASED)).length === 0, { everyMs: 500 });
   });
 }
