@@ -54,7 +54,7 @@ describe("new hosts with a store that kOps' etcd-manager wrote", function () {
       const [, ...down] = cluster.hosts;
       await Promise.all(down.map((host) => host.powerOff()));
       const { epoch } = await cluster.until('the outage', ({ leader }) => !leader);
-      const restoring = cluster.ctl('restore', LATER, '--yes');
+      const restoring = cluster.ctl('restore', 'latest', '--yes');
       const waits = cluster.until('the wait', ({ operation, waitingFor }) => operation && waitingFor.includes('etcd-b and etcd-c'));
       expect(await Promise.race([waits.then(() => ''), restoring.then(({ stderr }) => `ended: ${stderr}`)])).to.equal('');
       await ctlJson(cluster, 'cancel', '--yes');
