@@ -20,6 +20,8 @@ export function loopbackAddress(): string {
 export interface PlainOptions {
   version?: string;
   size?: number;
+  /** For a lone member. Default: one of its own. */
+  address?: string;
   /** `ETCD_*` settings for every member. */
   variables?: Record<string, string>;
   /** Serves clients over mutual TLS. The certificate must name 127.0.0.1, and allow both usages. */
@@ -42,7 +44,7 @@ export class PlainMember {
     private readonly options: PlainOptions,
   ) {
     const { tls } = options;
-    const address = loopbackAddress();
+    const { address = loopbackAddress() } = options;
     this.url = `${tls ? 'https' : 'http'}://${address}:23790`;
     this.peerUrl = `http://${address}:23800`;
     this.dataDir = path.join(directory, name);
