@@ -27,7 +27,13 @@ function busyWith(cluster: TestCluster, client, prefix?: string) {
 }
 
 const isServed = (host) =>
-  host.client().linearizableRevision({ timeoutMs: 500 }).then(() => true, () => false);
+  host
+    .client()
+    .linearizableRevision({ timeoutMs: 500 })
+    .then(
+      () => true,
+      () => false,
+    );
 
 describe('importing into three members', function () {
   needs('kubernetes', 'etcd 3.3.15', 'etcd 3.4.23', 'etcd 3.5');
@@ -88,23 +94,42 @@ describe('importing into three members', function () {
     // Whatever a client can read from here on is the old data, or the whole of the new.
     const seen = new Set<string>();
     let isOver = false;
-    const reading = until('the end', async () => {
-      const count = (key: string) => ({ request_range: { key: Buffer.from(key), range_end: Buffer.from(`${key}~`), count_only: true } });
-      const success = ['/registry/', '/kept/', '/other'].map(count);
-      const { responses } = await cluster.hosts[0].client().raw.kv.txn({ success }, { deadline: Date.now() + 2000 });
-      const [old, kept, other] = responses.map(({ response_range }) => response_range.count);
-      seen.add(old === '0' ? `${kept} kept, ${other} other` : `old, ${kept} kept`);
-      return isOver;
-    }, { timeoutMs: 480_000 });
+    const reading = until(
+      'the end',
+      async () => {
+        const count = (key: string) => ({
+          request_range: { key: Buffer.from(key), range_end: Buffer.from(`${key}~`), count_only: true },
+        });
+        const success = ['/registry/', '/kept/', '/other'].map(count);
+        const { responses } = await cluster.hosts[0]
+          .client()
+          .raw.kv.txn({ success }, { deadline: Date.now() + 2000 });
+        const [old, kept, other] = responses.map(({ response_range }) => response_range.count);
+        seen.add(old === '0' ? `${kept} kept, ${other} other` : `old, ${kept} kept`);
+        return isOver;
+      },
+      { timeoutMs: 480_000 },
+    );
 
     // The ctl may lose its daemon, and the import goes on without it.
-    await until('the import to begin', async () => steps.size > 0 || void (await cluster.ctl(...start, '--replace')), { timeoutMs: 200_000 });
-    await until('the cut-over to begin', async () => {
-      await cluster.until('the copy to follow', ({ operation }) => !operation || operation.phase !== 'loading');
-      const { import: state } = await recordOf(cluster);
-      const hasBegun = !state || state.cutover;
-      return hasBegun || void (await cluster.ctl('import', 'cutover', '--freeze', '--yes'));
-    }, { timeoutMs: 200_000, everyMs: 1000 });
+    await until(
+      'the import to begin',
+      async () => steps.size > 0 || void (await cluster.ctl(...start, '--replace')),
+      { timeoutMs: 200_000 },
+    );
+    await until(
+      'the cut-over to begin',
+      async () => {
+        await cluster.until(
+          'the copy to follow',
+          ({ operation }) => !operation || operation.phase !== 'loading',
+        );
+        const { import: state } = await recordOf(cluster);
+        const hasBegun = !state || state.cutover;
+        return hasBegun || void (await cluster.ctl('import', 'cutover', '--freeze', '--yes'));
+      },
+      { timeoutMs: 200_000, everyMs: 1000 },
+    );
     await until('the import to end', async () => !(await recordOf(cluster)).import, { timeoutMs: 200_000 });
     const after = await cluster.untilHealthy();
     isOver = true;
@@ -138,7 +163,9 @@ describe('importing into one member', function () {
     expect(readdirSync(path.join(cluster.storeDir, 'control'))).not.to.include(path.basename(RECORD_KEY));
 
     legacy.members[0].start();
-    const first = await until('clients to get in', () => contents({ client: host.client() }), { timeoutMs: 200_000 });
+    const first = await until('clients to get in', () => contents({ client: host.client() }), {
+      timeoutMs: 200_000,
+    });
     expect(first).to.eql(await contents(legacy));
     await cluster.untilHealthy();
     await put(host, 'state', 'new');
@@ -149,35 +176,65 @@ describe('importing into one member', function () {
 
   it('gives a cut-over up at its deadline, thaws the source, and on abort takes its data back', async () => {
     const [host] = cluster.hosts;
-    const dead = await cluster.ctl('import', 'start', '--from', `http://${loopbackAddress()}:2379`, '--replace', '--yes');
+    const dead = await cluster.ctl(
+      'import',
+      'start',
+      '--from',
+      `http://${loopbackAddress()}:2379`,
+      '--replace',
+      '--yes',
+    );
     expect([dead.code, dead.stderr]).to.satisfy(([code, text]) => code === 1 && text.includes('unreachable'));
 
-    const file = (name: string, content: Buffer) => (writeFileSync(path.join(cluster.dir, name), content), path.join(cluster.dir, name));
+    const file = (name: string, content: Buffer) => (
+      writeFileSync(path.join(cluster.dir, name), content),
+      path.join(cluster.dir, name)
+    );
     const pki = path.join(host.dataDir, 'pki', (await recordOf(cluster)).token, 'peers');
-    const tls = { caFile: file('ca.crt', readFileSync(`${pki}/ca.crt`)), certFile: file('me.crt', readFileSync(`${pki}/me.crt`)), keyFile: file('me.key', readFileSync(`${pki}/me.key`)) };
+    const tls = {
+      caFile: file('ca.crt', readFileSync(`${pki}/ca.crt`)),
+      certFile: file('me.crt', readFileSync(`${pki}/me.crt`)),
+      keyFile: file('me.key', readFileSync(`${pki}/me.key`)),
+    };
     const legacy = await legacyBeside(cluster, { version: '3.4.23', tls, address: host.address });
     const writer = busyWith(cluster, legacy.client);
     const files = ['--from-cacert', tls.caFile, '--from-cert', tls.certFile, '--from-key', tls.keyFile];
     await ctlJson(cluster, 'import', 'start', '--from', legacy.url, ...files, '--replace', '--yes');
-    expect(JSON.stringify(await recordOf(cluster), (_key, value) => (typeof value === 'bigint' ? '' : value))).not.to.include('PRIVATE KEY');
+    expect(
+      JSON.stringify(await recordOf(cluster), (_key, value) => (typeof value === 'bigint' ? '' : value)),
+    ).not.to.include('PRIVATE KEY');
 
     const late = await cluster.ctl('import', 'cutover', '--quiet-for=1m', '--deadline=1s', '--yes');
     expect(late.stdout).to.include('the source did not go quiet');
 
     // As after a daemon that died between the freeze and the end of its cut-over.
     await host.stop('SIGKILL');
-    const source = new Source({ urls: [legacy.url], tls: { ca: readFileSync(tls.caFile), cert: readFileSync(tls.certFile), key: readFileSync(tls.keyFile) } });
+    const source = new Source({
+      urls: [legacy.url],
+      tls: { ca: readFileSync(tls.caFile), cert: readFileSync(tls.certFile), key: readFileSync(tls.keyFile) },
+    });
     await freezeSource(source).finally(() => source.close());
     const recordFile = path.join(cluster.storeDir, RECORD_KEY);
     const record = JSON.parse(readFileSync(recordFile, 'utf8'));
     const cutover = { id: 'overdue', freeze: true, quietMs: 0, deadlineMs: Date.now() };
-    writeFileSync(recordFile, JSON.stringify({ ...record, serial: record.serial + 1, nonce: 'edited', import: { ...record.import, cutover, frozenBy: cutover.id } }));
+    writeFileSync(
+      recordFile,
+      JSON.stringify({
+        ...record,
+        serial: record.serial + 1,
+        nonce: 'edited',
+        import: { ...record.import, cutover, frozenBy: cutover.id },
+      }),
+    );
     host.start();
     await writer.progress();
 
     await ctlJson(cluster, 'import', 'abort', '--yes');
     await cluster.untilHealthy();
     expect(await valuesOn([host], 'state')).to.eql(['new']);
-    await until('its key to be deleted', () => !readdirSync(path.join(cluster.storeDir, 'control')).join().includes('import'));
+    await until(
+      'its key to be deleted',
+      () => !readdirSync(path.join(cluster.storeDir, 'control')).join().includes('import'),
+    );
   });
 });

@@ -1,42 +1,25 @@
 // Backs up and restores three members, beside the same jobs by hand. BENCH_SIZES_MB=250,2500 chooses the sizes.
 import { execFile } from 'node:child_process';
-import { randomBytes, randomInt } from 'node:crypto';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { partPath } from '../../test/parts/programs.js';
 import { TestCluster } from '../harness/cluster.js';
 import { CLEAN_ENV, CTL } from '../harness/programs.js';
+import { fill } from './shared/fill.js';
 import { residentMb } from './shared/process-usage.js';
 import { median, runCount, sample, secondsOf } from './shared/statistics.js';
 import { printResults, type Row } from './shared/table.js';
 
 const SIZES_MB = (process.env.BENCH_SIZES_MB ?? '250,2500').split(',').map(Number);
 if (!SIZES_MB.every((size) => size > 0)) throw new Error('BENCH_SIZES_MB must be like 250,2500');
-const VALUE_BYTES = 8000;
-const KEYS_PER_TXN = 128;
 
 const exec = promisify(execFile);
-
-/** Text from a small vocabulary, which gzip shrinks about as much as it does Kubernetes' objects. */
-const WORDS = Array.from({ length: 400 }, () => randomBytes(randomInt(3, 9)).toString('hex'));
-const TEXT = Buffer.from(Array.from({ length: 1e6 }, () => WORDS[randomInt(WORDS.length)]).join(' '));
 
 /** With no time limit, unlike the stories' own. */
 async function ctl({ hosts, pkiDir }: TestCluster, ...args: string[]) {
   const reach = [`--endpoint=${hosts[0].endpoint}`, `--pki-dir=${pkiDir}`];
   return JSON.parse((await exec(CTL, [...reach, ...args, '-o', 'json'], { env: CLEAN_ENV })).stdout);
-}
-
-async function fill({ hosts: [host] }: TestCluster, sizeBytes: number) {
-  let serial = 0;
-  const put = () => {
-    const at = randomInt(TEXT.length - VALUE_BYTES);
-    const key = Buffer.from(`/registry/pods/default/pod-${serial++}`);
-    return { request_put: { key, value: TEXT.subarray(at, at + VALUE_BYTES) } };
-  };
-  const write = () => host.client().raw.kv.txn({ success: Array.from({ length: KEYS_PER_TXN }, put) });
-  while ((await host.client().status()).dbSizeBytes < sizeBytes) await Promise.all([write(), write(), write()]);
 }
 
 /** The members restore side by side, as they would on hosts of their own. */
@@ -57,7 +40,12 @@ async function byHand(cluster: TestCluster) {
   });
   const restoreOne = async ({ name }) => {
     await exec('sh', ['-c', 'gunzip < "$0" > "$1"', file('db.gz'), file(`${name}.db`)]);
-    await exec(partPath('etcdutl', 'etcdutl'), ['snapshot', 'restore', file(`${name}.db`), `--data-dir=${file(name)}`]);
+    await exec(partPath('etcdutl', 'etcdutl'), [
+      'snapshot',
+      'restore',
+      file(`${name}.db`),
+      `--data-dir=${file(name)}`,
+    ]);
   };
   const restore = await secondsOf(() => Promise.all(cluster.hosts.map(restoreOne)));
   rmSync(dir, { recursive: true });
@@ -67,7 +55,8 @@ async function byHand(cluster: TestCluster) {
 async function measure(cluster: TestCluster) {
   // Each epoch begins with a backup, which must not run beside what is timed.
   await cluster.until('the first backup', ({ journal }) => journal?.restorableFrom, { timeoutMs: 900_000 });
-  for (const { dataDir } of cluster.hosts) rmSync(path.join(dataDir, 'data-trashcan'), { recursive: true, force: true });
+  for (const { dataDir } of cluster.hosts)
+    rmSync(path.join(dataDir, 'data-trashcan'), { recursive: true, force: true });
   const hand = await byHand(cluster);
   let name: string;
   const backup = await secondsOf(async () => ({ name } = await ctl(cluster, 'backup', 'create')));
@@ -87,7 +76,7 @@ async function measureSize(sizeMb: number) {
   const cluster = await TestCluster.create({ flags: ['--quota-backend-bytes=8GiB'] });
   try {
     for (const host of cluster.hosts) host.flags = ['--journal-interval=0'];
-    await fill(await cluster.start(), sizeMb * 1e6);
+    await fill((await cluster.start()).hosts[0].client(), sizeMb * 1e6);
     // New daemons, with the journal on, so that their peak is not the filling's.
     await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
     for (const host of cluster.hosts) host.flags = [];
