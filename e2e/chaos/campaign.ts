@@ -12,6 +12,7 @@ import { Traffic } from './traffic.js';
 import type { World } from './world.js';
 
 const RECOVERY = { timeoutMs: 150_000, everyMs: 700 };
+const MOST_ATTEMPTS = 6;
 const FEWEST_WRITES_PER_FAULT = 15;
 const FEWEST_WRITES_UNDER_EACH_FAULT = 3;
 
@@ -61,31 +62,15 @@ export class Campaign {
     this.#writesUnderFaults += ledger.acknowledged - writes;
     const healedMs = performance.now();
 
-    for (let attempts = 1; command; attempts += 1) {
-      await until(
-        'the command to end',
-        () => this.#checkSafety() && command.code !== undefined,
-        RECOVERY,
-      ).catch(async (error) => {
-        await this.#settle(5000);
-        throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
-      });
-      this.say(
-        `  exit ${command.code}: ${command.output
-          .trim()
-          .split(/\n(?=done|failed|error|cancelled)/)
-          .at(-1)
-          .replace(/\s+/g, ' ')
-          .slice(-400)}`,
-      );
-      if (![0, 1, 4].includes(command.code)) throw new Error(`the command broke: ${command.output}`);
-      if (command.code === 0 || !request.vital || attempts === 10) break;
-      await delay(2000);
-      const { operation: running, epoch } = await cluster.status();
-      if (running || epoch > this.#status.epoch) break;
+    for (let attempts = 1; ; attempts += 1) {
+      if (command) await this.#awaitEnd(command);
+      await this.#settle({ unless: request?.isStopped });
+      if (!request?.isStopped?.(this.#status)) break;
+      if (attempts === MOST_ATTEMPTS)
+        throw new Error(`asking again does not help: ${this.#status.waitingFor}`);
+      await delay(1000 * attempts);
       command = ask();
     }
-    await this.#settle();
     this.#recoveriesMs.push(performance.now() - healedMs);
     if (command?.code === 0) await cluster.until(`the effect of ${request.args.join(' ')}`, request.holds);
     if (command) this.#count(`${operation.kind} ${command.code === 0 ? 'done' : 'broken off'}`);
@@ -120,6 +105,19 @@ export class Campaign {
     )
       ledger.violations.push('there was too little traffic to prove anything');
     this.#checkSafety();
+  }
+
+  async #awaitEnd(command: ReturnType<typeof startCommand>): Promise<void> {
+    await until('the command to end', () => this.#harm() || command.code !== undefined, RECOVERY).catch(
+      async (error) => {
+        await this.#settle({ timeoutMs: 5000 });
+        throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
+      },
+    );
+    this.#checkSafety();
+    const outcome = command.output.split(/^(?=done|failed|error|cancelled|stored)/m).at(-1);
+    this.say(`  exit ${command.code}: ${outcome.replace(/\s+/g, ' ').slice(0, 400)}`);
+    if (![0, 1, 4].includes(command.code)) throw new Error(`the command broke: ${command.output}`);
   }
 
   async #inflict(faults: PlannedFault[], request: Request | undefined): Promise<void> {
@@ -159,7 +157,10 @@ export class Campaign {
   }
 
   /** Healthy with nothing left to do, twice in a row, since a request that was held up may still arrive. */
-  async #settle(timeoutMs = RECOVERY.timeoutMs): Promise<void> {
+  async #settle({
+    timeoutMs = RECOVERY.timeoutMs,
+    unless = (_: ClusterStatus) => false,
+  } = {}): Promise<void> {
     let inARow = 0;
     const isSettled = (status: ClusterStatus) =>
       status.health === 'healthy' &&
@@ -168,7 +169,7 @@ export class Campaign {
       status.members.every(({ endpoint }) => endpoint) &&
       votersOf(status).length === status.spec.memberCount;
     const check = (status: ClusterStatus) =>
-      (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || this.#harm();
+      (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || unless(status) || this.#harm();
     this.#status = await this.world.cluster.until('health', check, { ...RECOVERY, timeoutMs });
     this.#checkSafety();
   }

@@ -110,7 +110,8 @@ describe("the chaos run's judge of flatness", () => {
 
 describe("the chaos run's schedule", () => {
   it('follows from the seed, and has just the faults that were asked for', () => {
-    const of = (seed) => scheduleOf({ seed, faults: 50, faultKinds: ['a', 'b'], operationKinds: ['c'] });
+    const of = (seed) =>
+      scheduleOf({ seed, faults: 50, longestHoldMs: 8000, faultKinds: ['a', 'b'], operationKinds: ['c'] });
     expect(of(1)).to.deep.equal(of(1)).and.not.deep.equal(of(2));
     expect(of(1).flatMap(({ faults }) => faults)).to.have.length(50);
   });

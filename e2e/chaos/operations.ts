@@ -12,8 +12,8 @@ export interface Request {
   rebirth?: Rebirth;
   /** It leaves the cluster, for a time, with no member to spare. */
   fragile?: boolean;
-  /** The cluster stays down without it, so it is asked for until it works. */
-  vital?: boolean;
+  /** Whether a fault has stopped it, and the cluster waits for the operator to ask again. */
+  isStopped?: (status: ClusterStatus) => boolean;
   /** What must hold afterwards if the command says that it worked. */
   holds: (after: ClusterStatus) => boolean;
 }
@@ -26,8 +26,17 @@ type Prepare = (world: World, before: ClusterStatus, chance: number) => Promise<
 
 const isLater = (before: ClusterStatus) => (after: ClusterStatus) => after.epoch > before.epoch;
 
-const moveTo = (version: string): Request => ({
+const hasFailedSince =
+  (before: ClusterStatus) =>
+  ({ operation, lastOutcome, waitingFor }: ClusterStatus) =>
+    !operation &&
+    waitingFor !== '' &&
+    lastOutcome?.result === 'failed' &&
+    lastOutcome.id !== before.lastOutcome?.id;
+
+const moveTo = (before: ClusterStatus, version: string): Request => ({
   args: ['upgrade', version, '--yes'],
+  isStopped: hasFailedSince(before),
   holds: (after) => votersOf(after).every((voter) => voter.etcdVersion === version),
 });
 
@@ -38,23 +47,26 @@ export const OPERATIONS: Record<string, Prepare> = {
     holds: (after) => after.backups?.newest > (before.backups?.newest ?? ''),
   }),
 
-  upgrade(_world, { spec }, chance) {
-    const others = VERSIONS.slice(1).filter((each) => each !== spec.etcdVersion);
-    return moveTo(pick(others, chance));
+  upgrade(_world, before, chance) {
+    const others = VERSIONS.slice(1).filter((each) => each !== before.spec.etcdVersion);
+    return moveTo(before, pick(others, chance));
   },
 
   /** Going back a minor version copies the data into a new cluster. */
   downgrade: (world, before, chance) =>
     before.spec.etcdVersion === VERSIONS[0]
       ? OPERATIONS.upgrade(world, before, chance)
-      : { ...moveTo(VERSIONS[0]), rebirth: {} },
+      : { ...moveTo(before, VERSIONS[0]), rebirth: {} },
 
-  resize({ cluster }, { spec }, chance) {
-    const sizes = [1, 3, 3, 5].filter((size) => size !== spec.memberCount && size <= cluster.hosts.length);
+  resize({ cluster }, before, chance) {
+    const sizes = [1, 3, 3, 5].filter(
+      (size) => size !== before.spec.memberCount && size <= cluster.hosts.length,
+    );
     const size = pick(sizes, chance);
     return {
       args: ['resize', String(size), '--yes'],
       fragile: size === 1,
+      isStopped: hasFailedSince(before),
       holds: (after) => votersOf(after).length === size,
     };
   },
@@ -104,7 +116,7 @@ export const OPERATIONS: Record<string, Prepare> = {
       args: ['recover', '--yes'],
       rebirth: { keepsUpTo: revision },
       fragile: true,
-      vital: true,
+      isStopped: ({ operation, waitingFor }) => !operation && waitingFor.includes('quorum is lost'),
       holds: isLater(before),
     };
   },

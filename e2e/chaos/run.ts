@@ -27,6 +27,7 @@ const options = new Command('npm run chaos --')
   .option('--faults <count>', 'how many faults', wholeNumber(1, 1e6), 300)
   .option('--seed <number>', 'fixes the schedule', wholeNumber(0, 2 ** 32), randomInt(2 ** 31))
   .option('--hosts <count>', 'three of them vote at first', wholeNumber(3, 7), 5)
+  .option('--longest-hold <seconds>', 'about how long a fault may last', wholeNumber(1, 3600), 8)
   .option('--kinds <list>', 'the kinds of fault', someOf(FAULTS), Object.keys(FAULTS))
   .option('--operations <list>', 'the operations, or "none"', someOf(OPERATIONS), Object.keys(OPERATIONS))
   .parse()
@@ -67,7 +68,13 @@ function isolate(): number {
 async function run(): Promise<number> {
   const { seed, faults, kinds: faultKinds, operations: operationKinds, hosts } = options;
   const say = (line: string) => console.log(`${new Date().toISOString().slice(11, 23)} ${line}`);
-  const rounds = scheduleOf({ seed, faults, faultKinds, operationKinds });
+  const rounds = scheduleOf({
+    seed,
+    faults,
+    longestHoldMs: options.longestHold * 1000,
+    faultKinds,
+    operationKinds,
+  });
   say(`seed ${seed}: ${faults} faults in ${rounds.length} rounds`);
   const world = await buildWorld({ hosts, version: VERSIONS[0] });
   const campaign = new Campaign(world, say);

@@ -19,6 +19,7 @@ export interface Round {
 export interface ScheduleOptions {
   seed: number;
   faults: number;
+  longestHoldMs: number;
   faultKinds: string[];
   operationKinds: string[];
 }
@@ -30,7 +31,13 @@ const SHARE_WITH_OPERATION = 0.6;
 export const pick = <T>(items: readonly T[], chance: number): T => items[Math.floor(chance * items.length)];
 
 /** The seed fixes the schedule. How real processes interleave with it differs from run to run. */
-export function scheduleOf({ seed, faults, faultKinds, operationKinds }: ScheduleOptions): Round[] {
+export function scheduleOf({
+  seed,
+  faults,
+  longestHoldMs,
+  faultKinds,
+  operationKinds,
+}: ScheduleOptions): Round[] {
   let draws = 0;
   const next = () => createHash('sha256').update(`${seed} ${draws++}`).digest().readUInt32BE() / 2 ** 32;
   // Dealt like cards, so that even a short run has nearly every kind.
@@ -52,7 +59,7 @@ export function scheduleOf({ seed, faults, faultKinds, operationKinds }: Schedul
         chance: next(),
         startMs: Math.round(next() * 3000),
         // Most end about when an election would; a few outlast every lease and call.
-        holdMs: Math.round(300 + next() ** 3 * 8000),
+        holdMs: Math.round(300 + next() ** 3 * longestHoldMs),
       })).slice(0, left),
     });
   }
