@@ -154,7 +154,7 @@ groups:
 
       - alert: EtcdManagerDrillFailed
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_drill_failed) == 1
-        for: 5m
+        for: 10m
         labels: { severity: warning }
         annotations:
           summary: 'The newest backup of {{ $labels.etcd_cluster }} did not restore in a drill.'

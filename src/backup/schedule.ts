@@ -13,6 +13,8 @@ const RETRY = { firstMs: 2000, maxMs: 5 * MINUTE_MS };
 const PRUNE_RETRY = { firstMs: 4 * HOUR_MS, maxMs: 24 * HOUR_MS };
 /** A cluster that has just formed has better things to do than a drill. */
 const SETTLE_MS = 10 * MINUTE_MS;
+/** An election or a short store outage fails a drill, and must not leave its warning up for long. */
+const FIRST_DRILL_RETRY_MS = 2 * MINUTE_MS;
 const SHOWN_PRUNE_ERRORS = 3;
 
 export interface ScheduleOptions {
@@ -32,6 +34,7 @@ export class Schedule {
   #startedMs = 0;
   #retryMs = 0;
   #lastDrillMs = 0;
+  #drillFailures = 0;
   #pruneFailures = 0;
   pruneDueMs = 0;
   /** Infinite while what is known of the store is current. */
@@ -90,9 +93,10 @@ export class Schedule {
     const { drillIntervalMs, sinceMs, newest, lastProven, drillError } = this.#facts;
     if (drillIntervalMs === 0 || !newest) return Infinity;
     const lastMs = Math.max(this.#lastDrillMs, lastProven?.atMs ?? 0);
+    const retryMs = Math.min(HOUR_MS, FIRST_DRILL_RETRY_MS * 2 ** Math.max(0, this.#drillFailures - 1));
     return Math.max(
       sinceMs + Math.min(SETTLE_MS, drillIntervalMs),
-      lastMs + (drillError ? Math.min(HOUR_MS, drillIntervalMs) : drillIntervalMs),
+      lastMs + (drillError ? Math.min(retryMs, drillIntervalMs) : drillIntervalMs),
     );
   }
 
@@ -135,6 +139,7 @@ export class Schedule {
 
   drilled(outcome: Pick<BackupFacts, 'lastProven' | 'drillError'>): void {
     this.#lastDrillMs = this.#nowMs();
+    this.#drillFailures = outcome.drillError ? this.#drillFailures + 1 : 0;
     this.surveyDueMs = 0;
     this.#update({ drillError: undefined, ...outcome });
   }

@@ -38,6 +38,7 @@ export class ChangeLog {
     const last = this.#topics.get(topic);
     if (!last) return;
     this.#topics.delete(topic);
-    if (message) this.log.info(last.repeats > 0 ? `${message} (after ${last.repeats} repeats)` : message);
+    const repeats = last.repeats === 1 ? '1 repeat' : `${last.repeats} repeats`;
+    if (message) this.log.info(last.repeats > 0 ? `${message} (after ${repeats})` : message);
   }
 }

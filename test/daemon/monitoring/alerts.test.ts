@@ -49,7 +49,7 @@ const STORIES = [
   ['two missed backups', 47, ['BackupOverdue'], ({ a }) => (a.backups.newest.takenMs = 0)],
   ['nobody on duty', 17, ['NoBackupDuty'], ({ a }) => (a.backups = a.journal = undefined)],
   ['a mass deletion', 1, ['KeysFell'], ({ a }) => (a.backups.keyCountFall = { from: 900, to: 9 })],
-  ['a failed drill', 7, ['DrillFailed'], ({ a }) => (a.backups.drillError = 'damaged')],
+  ['a failed drill', 12, ['DrillFailed'], ({ a }) => (a.backups.drillError = 'damaged')],
   ['no drill for days', 122, ['RestoreUnproven'], ({ a }) => (a.backups.lastProven.atMs = -3 * DAY_MS)],
   ['drills turned off', 122, [], ({ a }) => Object.assign(a.backups, { drillIntervalMs: 0, lastProven: undefined })],
   ['a journal that lags', 8, ['JournalBehind'], ({ a }) => (a.journal.behindSinceMs = 0)],
