@@ -8,7 +8,7 @@ import { listenUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import { urlHost } from '../network/discovery.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
-import { ManagerError } from '../runtime/errors.js';
+import { explain, ManagerError } from '../runtime/errors.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
 import { advertisedPeerUrls, currentUrls, storedPeerUrls } from './peer-urls.js';
@@ -28,6 +28,8 @@ const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::
 export class SupervisedEtcd implements LocalEtcd {
   readonly #supervisor: Supervisor;
   #launch: EtcdLaunch | undefined;
+  /** Why etcd got no certificates, and so never reached the supervisor. */
+  #fault: string | undefined;
   #client: EtcdClient | undefined;
   /** Kept open for one more turn, since a backup may be streaming through it. */
   #previousClient: EtcdClient | undefined;
@@ -41,12 +43,18 @@ export class SupervisedEtcd implements LocalEtcd {
   async run(membership: Membership): Promise<void> {
     const { name, volume, certificates, listenAddress, metricsUrls, tuning } = this.options;
     const urls = currentUrls(this.options.urls, membership, name);
-    const tls = await certificates.issueForEtcd({
-      dir: volume.layout.pkiDir(membership.token),
-      // The others dial the stored URLs until etcd's member list has the new ones.
-      peerUrls: [...urls.peer, ...storedPeerUrls(membership, name)],
-      clientUrls: [...urls.client, ...urls.quarantine],
-    });
+    const tls = await certificates
+      .issueForEtcd({
+        dir: volume.layout.pkiDir(membership.token),
+        // The others dial the stored URLs until etcd's member list has the new ones.
+        peerUrls: [...urls.peer, ...storedPeerUrls(membership, name)],
+        clientUrls: [...urls.client, ...urls.quarantine],
+      })
+      .catch((error: unknown) => {
+        this.#fault = explain(error);
+        throw error;
+      });
+    this.#fault = undefined;
     const peerUrls = advertisedPeerUrls(this.options.urls, membership, name);
     const before = this.#launch;
     this.#launch = {
@@ -72,6 +80,7 @@ export class SupervisedEtcd implements LocalEtcd {
 
   async stop(graceMs: number): Promise<void> {
     this.#launch = undefined;
+    this.#fault = undefined;
     // An open stream of ours would make etcd wait out the whole grace.
     this.#closeClients();
     this.options.onChange();
@@ -85,7 +94,8 @@ export class SupervisedEtcd implements LocalEtcd {
   }
 
   state(): ProcessState {
-    return this.#supervisor.state();
+    const state = this.#supervisor.state();
+    return this.#fault && state.phase === 'stopped' ? { ...state, lastError: this.#fault } : state;
   }
 
   checkSettings(): Promise<void> {

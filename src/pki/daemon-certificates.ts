@@ -8,7 +8,12 @@ import { ChangeLog, type Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
 import { authorityFacts, type HeldAuthority } from './authority-facts.js';
 import { type Authority, CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from './authority.js';
-import { type EtcdCertificateRequest, etcdTlsFiles, writeEtcdCertificates } from './etcd-certificates.js';
+import {
+  type EtcdCertificateRequest,
+  etcdTlsFiles,
+  keptEtcdCertificates,
+  writeEtcdCertificates,
+} from './etcd-certificates.js';
 import {
   authorityExpiry,
   issuedExpiry,
@@ -56,6 +61,7 @@ export class DaemonCertificates {
   readonly #members = new Map<string, { request: EtcdCertificateRequest; issued: Map<string, Issued> }>();
   readonly #keys: LeafKeys;
   readonly #changes: ChangeLog;
+  #isRenewalOwed = false;
   #current: { identity: Identity; own: OwnCertificates } | undefined;
 
   private constructor(
@@ -94,7 +100,9 @@ export class DaemonCertificates {
     request: EtcdCertificateRequest,
   ): Promise<{ peer: TlsFiles; client: TlsFiles } | undefined> {
     if (this.options.etcdInsecure) return undefined;
-    await this.#serial.run(() => this.#issueMember(request));
+    await this.#serial.run(() =>
+      this.#issueMember(request).catch((error: unknown) => this.#keepMember(request, error)),
+    );
     return etcdTlsFiles(request.dir);
   }
 
@@ -140,21 +148,21 @@ export class DaemonCertificates {
   async keepFresh(signal: AbortSignal): Promise<void> {
     const { clock, log, validityMs } = this.options;
     const checkMs = Math.max(SHORTEST_CHECK_MS, Math.min(LONGEST_CHECK_MS, validityMs / 10));
-    let failed = false;
     for (;;) {
       this.#logWarnings();
       await sleep(clock, checkMs, signal);
       if (signal.aborted) return;
       await this.rereadWatched();
       const nowMs = clock.wallMs();
-      if (!failed && this.#issued().every(([, issued]) => renewalDueMs(issued, nowMs) > nowMs)) continue;
+      if (!this.#isRenewalOwed && this.#issued().every(([, issued]) => renewalDueMs(issued, nowMs) > nowMs))
+        continue;
       try {
         await this.renew();
-        failed = false;
+        this.#isRenewalOwed = false;
         this.#changes.clear('renewal');
         log.info('renewed the certificates');
       } catch (error) {
-        failed = true;
+        this.#isRenewalOwed = true;
         this.#changes.note(
           'renewal',
           'error',
@@ -204,6 +212,20 @@ export class DaemonCertificates {
     const { identity } = this.#identified();
     const context = { peers, clients, identity, keys: this.#keys, lifetime: this.#lifetime() };
     this.#members.set(request.dir, { request, issued: await writeEtcdCertificates(request, context) });
+  }
+
+  /** Safety rule 1: a full volume must not keep a member from serving with the certificates that it has. */
+  async #keepMember(request: EtcdCertificateRequest, failure: unknown): Promise<void> {
+    const { peers, clients } = this.authorities;
+    const nowMs = this.options.clock.wallMs();
+    const issued =
+      peers &&
+      clients &&
+      (await keptEtcdCertificates(request.dir, { peers, clients }, nowMs).catch(() => undefined));
+    if (!issued) throw failure;
+    this.#members.set(request.dir, { request, issued });
+    this.#isRenewalOwed = true;
+    this.#changes.note('renewal', 'warn', `etcd keeps the certificates that it has: ${explain(failure)}`);
   }
 
   #issued(): [string, Issued][] {

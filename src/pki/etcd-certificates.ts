@@ -7,7 +7,8 @@ import type { Authority } from './authority.js';
 import { issue, type Issued, type Lifetime } from './issue.js';
 import type { LeafKeys } from './leaf-keys.js';
 import { type Identity, LOOPBACK } from './own-certificates.js';
-import { keyPem } from './pem.js';
+import { keyPem, readCertificates, readKey } from './pem.js';
+import { validityOf } from './validity.js';
 
 export interface EtcdCertificateRequest {
   /** `<base>/pki/<token>` */
@@ -71,4 +72,30 @@ export async function writeEtcdCertificates(
     await write(peer, context.peers, request.peerUrls),
     await write(client, context.clients, [...request.clientUrls, ...request.peerUrls]),
   ]);
+}
+
+/** The certificates that the volume holds, if etcd could go on with them: valid now, and of these very CAs. */
+export async function keptEtcdCertificates(
+  dir: string,
+  { peers, clients }: { peers: Authority; clients: Authority },
+  nowMs: number,
+): Promise<Map<string, Issued> | undefined> {
+  const kept = new Map<string, Issued>();
+  const { peer, client } = etcdTlsFiles(dir);
+  for (const [{ certFile, keyFile, caFile }, authority] of [
+    [peer, peers],
+    [client, clients],
+  ] as const) {
+    const [leaf] = await readCertificates(certFile);
+    const validity = validityOf(leaf);
+    const isUsable =
+      validity.notBeforeMs <= nowMs &&
+      nowMs < validity.notAfterMs &&
+      leaf.verify(authority.signer.publicKey) &&
+      leaf.checkPrivateKey(await readKey(keyFile)) &&
+      (await readIfPresent(caFile))?.equals(authority.bundle);
+    if (!isUsable) return undefined;
+    kept.set(certFile, { ...validity, pem: Buffer.from(leaf.toString()), issuedMs: validity.notBeforeMs });
+  }
+  return kept;
 }

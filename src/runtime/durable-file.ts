@@ -5,7 +5,11 @@ import { hasCode } from './errors.js';
 
 /** Replaces a file so that a crash or a power cut leaves the old content or the new, never a mix. */
 export async function writeDurably(file: string, content: string | Buffer, mode = 0o600): Promise<void> {
-  await writeFileAtomic(file, content, { mode });
+  await writeFileAtomic(file, content, { mode }).catch((error: NodeJS.ErrnoException) => {
+    // Node names no file where a call on an open one fails, as on a full disk.
+    if (!error.path) error.message += ` '${file}'`;
+    throw error;
+  });
   await syncDirectory(path.dirname(file));
 }
 

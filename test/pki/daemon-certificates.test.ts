@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import tls from 'node:tls';
 import { expect } from 'chai';
+import { keptEtcdCertificates } from '../../src/pki/etcd-certificates.js';
 import { ANY_DAEMON_NAME, roleOf, serverNameOf } from '../../src/pki/roles.js';
 import { silentLog } from '../../src/runtime/log.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
@@ -77,6 +78,18 @@ describe("a daemon's certificates", () => {
     expect(readFileSync(files.client.keyFile)).to.deep.equal(peerKey);
     expect(Date.parse(read(files.peer.certFile).validTo)).to.be.above(Date.now() + 299 * DAY_MS);
     expect(daemon.expiries().filter(({ warning }) => warning)).to.deep.equal([]);
+  });
+
+  it("lets etcd keep the volume's certificates only while they are valid, and of today's CAs", async () => {
+    const { daemon, files } = await start();
+    const kept = (nowMs, changed = {}) =>
+      keptEtcdCertificates(request().dir, { ...daemon.authorities, ...changed }, nowMs);
+    expect([...(await kept(Date.now())).keys()]).to.deep.equal([files.peer.certFile, files.client.certFile]);
+    expect(await kept(Date.now() + 101 * DAY_MS)).to.equal(undefined);
+    const { peers, clients } = daemon.authorities;
+    expect(await kept(Date.now(), { peers: { ...peers, signer: clients.signer } })).to.equal(undefined);
+    const bundle = Buffer.concat([peers.bundle, clients.bundle]);
+    expect(await kept(Date.now(), { peers: { ...peers, bundle } })).to.equal(undefined);
   });
 
   it('warns as a CA nears its end, and issues nothing that outlives it', async () => {
