@@ -71,8 +71,15 @@ groups:
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_etcd_alarm{type="CORRUPT"}) == 1
         labels: { severity: critical }
         annotations:
-          summary: 'The members of {{ $labels.etcd_cluster }} disagree about their data.'
-          runbook: docs/runbook.md#etcd-reports-corruption
+          summary: '{{ $labels.etcd_cluster }} has raised its CORRUPT alarm.'
+          runbook: docs/runbook.md#the-members-data-differs
+
+      - alert: EtcdManagerDiverged
+        expr: max by (cluster, job, etcd_cluster) (etcd_manager_cluster_hashes_differ) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: 'The members of {{ $labels.etcd_cluster }} hold different data.'
+          runbook: docs/runbook.md#the-members-data-differs
 
   - name: etcd-manager-operations
     rules:

@@ -127,7 +127,7 @@ export function continueJoin(cluster: Cluster, operation: JoinOperation): Verdic
   // A learner that votes before it has caught up can stall every write.
   if (lag > MAX_LAG) return wait(`${joiner.name} is ${lag} entries behind`);
   const unfit = unfitBesides(roster, joiner.name);
-  if (unfit.length > 0) return wait(`${joiner.name} becomes a voter once ${listOf(unfit)} is healthy again`);
+  if (unfit.length > 0) return wait(`${joiner.name} becomes a voter once ${listOf(unfit)} can vote again`);
   return act(
     tell(roster.witness.name, { kind: 'promote-member', memberIds: roster.memberIds, id: member.id }),
     `promoting ${joiner.name}, which has caught up`,

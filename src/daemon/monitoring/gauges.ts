@@ -112,6 +112,11 @@ const OF_THE_LEADER = [
   cluster('cluster_paused', 'Whether automatic repair is held.', ({ paused }) => paused),
   cluster('cluster_waiting', 'Whether the leader has work left.', ({ waitingFor }) => waitingFor !== ''),
   cluster('cluster_warnings', 'How many warnings the status shows.', ({ warnings }) => warnings.length),
+  cluster(
+    'cluster_hashes_differ',
+    "Whether the last comparison found a difference in the members' data.",
+    ({ hashCheck }) => hashCheck && ['differ', 'split'].includes(hashCheck.result),
+  ),
   cluster('store_reachable', 'Whether the leader can read the store.', ({ store }) => store?.reachable),
   cluster(
     'operation_start_timestamp_seconds',

@@ -34,6 +34,8 @@ const STORIES = [
   ['no volume', 12, ['NoVolume'], ({ all }) => (all[2].host = undefined)],
   ['a crash loop', 4, ['EtcdCrashing'], ({ a }) => (a.host.process.failures = 3)],
   ['corruption', 1, ['Corrupt'], ({ a }) => a.host.probe.status.alarms.push({ type: 'CORRUPT' })],
+  ['a member with other data', 1, ['Diverged'], ({ status }) => (status.hashCheck = { result: 'differ' })],
+  ['a comparison that failed', 1, [], ({ status }) => (status.hashCheck = { result: 'inconclusive' })],
   ['a long restore', 68, ['OperationStuck'], ({ status, minute }) =>
     (status.operation = { kind: 'restore', phase: `phase ${minute % 2}`, started: iso(0) })],
   ['an import that follows its source', 68, [], ({ status }) =>

@@ -2,6 +2,8 @@ import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { parse } from 'yaml';
+import { COMMANDS } from '../../../src/ctl/command-list.js';
+import { GLOBAL_OPTIONS } from '../../../src/ctl/global-options.js';
 import { Metrics } from '../../../src/daemon/monitoring/metrics.js';
 import { OPTIONS } from '../../../src/daemon/settings/option-table.js';
 
@@ -50,6 +52,19 @@ describe('the monitoring documents', () => {
       }
     });
   }
+
+  it('give only commands that exist, with their own options', () => {
+    const lines = [...read('docs/runbook.md').matchAll(/etcd-manager-ctl ([^`#\n]+)/g)].map(
+      ([, line]) => line,
+    );
+    expect(lines).to.have.length.above(20);
+    for (const line of lines) {
+      const command = COMMANDS.find(({ name }) => `${line} `.startsWith(`${name} `));
+      expect(command, line).to.be.an('object');
+      const named = [...line.matchAll(/ --([a-z-]+)/g)].map(([, name]) => name);
+      expect(Object.keys({ ...GLOBAL_OPTIONS, ...command.options }), line).to.include.members(named);
+    }
+  });
 
   it("name only the daemon's own options", () => {
     const named = [...read('docs/monitoring.md').matchAll(/[` ]--([a-z][a-z-]+)/g)].map(([, name]) => name);
