@@ -64,7 +64,9 @@ describe('a member whose database was altered while it was stopped', function ()
   });
 
   it('is replaced without waiting for the schedule, where etcd refuses to start', async () => {
-    const host = await findsAndReplaces(await (await create({ version: etcdVersion('3.5') })).start());
+    // etcd knows no peers to check itself against until it has written a Raft snapshot.
+    const cluster = await create({ version: etcdVersion('3.5'), env: { ETCD_SNAPSHOT_COUNT: '5' } });
+    const host = await findsAndReplaces(await cluster.start());
     expect(host.log()).to.include('found data inconsistency with peers');
   });
 });

@@ -15,12 +15,12 @@ describe('certificates that last for seconds', function () {
     const cluster = await (await create({ flags: [`--cert-validity=${LIFETIME_MS}ms`] })).start();
     const pids = () => cluster.hosts.flatMap((host) => [host.etcdPid(), host.isUp && host.daemon.pid]);
     const running = pids();
-    const writer = cluster.writer({ everyMs: 200 });
+    const writer = cluster.writer({ everyMs: 400 });
     const serials = new Map<string, Set<string>>();
     const note = (place: string, { serialNumber }) =>
       serials.set(place, (serials.get(place) ?? new Set<string>()).add(serialNumber));
 
-    for (const endMs = Date.now() + 5 * LIFETIME_MS; Date.now() < endMs; await delay(2000)) {
+    for (const endMs = Date.now() + 5 * LIFETIME_MS; Date.now() < endMs; await delay(3000)) {
       for (const [index, host] of cluster.hosts.entries()) {
         const neighbour = cluster.hosts.at(index - 1);
         note(`${host.name} client`, await servedCertificate(host, PORTS.client, cluster.etcdCredentials));

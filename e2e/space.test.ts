@@ -74,6 +74,7 @@ describe('a cluster with a quota of 16 MiB', function () {
     await cluster.until('smaller databases', ({ members }) =>
       members.slice(0, 2).every(({ healthy, dbSizeBytes }) => healthy && dbSizeBytes < 2 * MIB),
     );
+    await cluster.until('the comparison after a restart', ({ hashCheck }) => hashCheck?.result === 'agree');
     await cluster.untilHealthy();
     expect(pids().slice(0, 2)).to.deep.equal(survivors);
   });

@@ -28,7 +28,8 @@ import {
   removeDeadVoter,
   removeStrayMember,
 } from './rules/repair.js';
-import { pass, type Verdict } from './verdict.js';
+import { compareHashes } from './upkeep/divergence.js';
+import { act, pass, type Verdict } from './verdict.js';
 
 type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
 
@@ -58,6 +59,13 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   explainLostQuorum,
 ];
 
+const LAST_RULES: Rule<[Cluster, Roster]>[] = [
+  explainMissingVoter,
+  explainShortage,
+  explainChore,
+  deleteSpentCommands,
+];
+
 /** These run only with a quorum and no operation. Those that merely explain come last, so as to block nothing. */
 const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   followMovedMember,
@@ -69,10 +77,8 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   explainImport,
   admitClients,
   doChore,
-  explainMissingVoter,
-  explainShortage,
-  explainChore,
-  deleteSpentCommands,
+  compareUnseen,
+  ...LAST_RULES,
 ];
 
 /** The one place where anything is decided: the first rule that has something to say, says it. */
@@ -99,6 +105,12 @@ function first<Seen extends unknown[]>(rules: Rule<Seen>[], ...seen: Seen): Verd
     if (verdict.kind !== 'pass') return verdict;
   }
   return pass;
+}
+
+function compareUnseen(cluster: Cluster, roster: Roster): Verdict {
+  const verdict = compareHashes(cluster, roster);
+  if (verdict.kind !== 'act' || !verdict.action.quiet) return verdict;
+  return act({ ...verdict.action, behind: first(LAST_RULES, cluster, roster) }, verdict.reason);
 }
 
 /** An operation passes only where there is no quorum, so that nothing else is planned beside it. */

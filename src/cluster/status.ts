@@ -24,7 +24,8 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
   const { record, store } = cluster;
   const spec = record ? clusterOf(cluster, record).spec : valueOf(store.spec);
   const roster = servingRoster(cluster);
-  const shown = cluster.leader || verdict.kind === 'wait' ? verdict : awaitLeader(cluster);
+  const visible = (verdict.kind === 'act' && verdict.action.behind) || verdict;
+  const shown = cluster.leader || visible.kind === 'wait' ? visible : awaitLeader(cluster);
   const archive = archiveOf(cluster);
   const outcome = record?.lastOutcome;
   return {

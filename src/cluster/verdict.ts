@@ -22,6 +22,8 @@ export interface Action {
   together?: boolean;
   /** Bookkeeping, which history and the log leave out. */
   quiet?: boolean;
+  /** Routine that nobody waits for: the status shows this in its place. */
+  behind?: Verdict;
 }
 
 export type Verdict =

@@ -27,12 +27,19 @@ const FETCH_TIMEOUT_MS = 5000;
 export class HostUpkeep implements UpkeepWork {
   /** A report that shows new CAs must also show that etcd has not loaded them. */
   #settingsChecked: Promise<void> | undefined;
+  #hadData = false;
+  #process: { pid: number; restartedMs: number | undefined } | undefined;
 
   constructor(private readonly parts: UpkeepParts) {
     parts.base.certificates.onRenewed(() => void (this.#settingsChecked = parts.etcd.checkSettings()));
   }
 
-  async facts(): Promise<Pick<HostFacts, 'space' | 'hashIntervalMs' | 'authorities'>> {
+  /** Says whether the volume held a member when the daemon started. */
+  open(hadData: boolean): void {
+    this.#hadData = hadData;
+  }
+
+  async facts(): Promise<Pick<HostFacts, 'space' | 'hashIntervalMs' | 'restartedForMs' | 'authorities'>> {
     const { options, certificates } = this.parts.base;
     // During a rotation, a client certificate that has just been replaced must count at once.
     if (certificates.authorityFacts().some(({ next }) => next)) await certificates.rereadWatched();
@@ -48,6 +55,7 @@ export class HostUpkeep implements UpkeepWork {
         defragThresholdBytes: options.defragThresholdBytes,
       },
       hashIntervalMs: options.hashIntervalMs,
+      restartedForMs: this.#restartedForMs(),
       authorities,
     };
   }
@@ -84,6 +92,16 @@ export class HostUpkeep implements UpkeepWork {
   /** For another daemon, whose certificate shows that it holds the daemons' CA key already. */
   exportAuthority(name: string, fingerprint: string): Promise<string> {
     return this.#files(name).export(fingerprint);
+  }
+
+  #restartedForMs(): number | undefined {
+    const { pid } = this.parts.etcd.state();
+    if (pid === undefined) return undefined;
+    const nowMs = this.parts.base.clock.monotonicMs();
+    if (pid !== this.#process?.pid)
+      this.#process = { pid, restartedMs: this.#hadData || this.#process ? nowMs : undefined };
+    const { restartedMs } = this.#process;
+    return restartedMs === undefined ? undefined : nowMs - restartedMs;
   }
 
   #files(name: string): AuthorityRotation {

@@ -149,6 +149,7 @@ export class Host {
 
   async open(signal: AbortSignal): Promise<void> {
     await this.node.open();
+    this.upkeep.open(this.node.member.membership !== undefined);
     await this.mixed.open();
     await Promise.all([this.neighbours.open(signal), killStrayScratch(this.volume.layout.workDir)]);
   }

@@ -2,7 +2,7 @@ import type { Observation } from '../observation.js';
 import { clusterOf, type Cluster, type Roster } from '../roster.js';
 import { recoverSpace } from '../upkeep/alarm.js';
 import { defragment } from '../upkeep/defragment.js';
-import { compareHashes, replaceDivergedMember } from '../upkeep/divergence.js';
+import { replaceDivergedMember } from '../upkeep/divergence.js';
 import { rotateAuthorities } from '../upkeep/rotation.js';
 import { pass, type Verdict } from '../verdict.js';
 import type { Chore, ChoreRule, PendingChore } from './chore.js';
@@ -21,7 +21,6 @@ const CHORE_RULES: ChoreRule[] = [
   changeVersion,
   rotateAuthorities,
   rollOutSettings,
-  compareHashes,
 ];
 
 function choresOf(cluster: Cluster, roster: Roster): Chore[] {

@@ -4,7 +4,7 @@ import { quorumOf } from '../quorum.js';
 import type { Chore } from '../rolling/chore.js';
 import { beginReplacement } from '../rolling/replace.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
-import { act, wait, type Action, type Verdict } from '../verdict.js';
+import { act, pass, wait, type Action, type Verdict } from '../verdict.js';
 import { judge, refusesToStart, type Answer } from './finding.js';
 import { hashStateOf, type Finding, type HashState } from './state.js';
 import { INCONCLUSIVE_TRIES, suspectsOf } from './status.js';
@@ -13,6 +13,8 @@ import { INCONCLUSIVE_TRIES, suspectsOf } from './status.js';
 const CONFIRMATIONS = 2;
 /** How often to look again while something is wrong. */
 const RECHECK_MS = 60_000;
+/** A member that has just restarted has better things to do. */
+const SETTLE_MS = 5000;
 
 type Comparison = NonNullable<HashState['running']>;
 
@@ -42,10 +44,10 @@ export function replaceDivergedMember(cluster: Cluster, roster: Roster): Chore |
 }
 
 /** Has every serving voter hash its keys at one revision. It never waits, and says nothing while they agree. */
-export function compareHashes(cluster: Cluster, roster: Roster): Chore | undefined {
+export function compareHashes(cluster: Cluster, roster: Roster): Verdict {
   const { running } = hashStateOf(cluster.record);
   const verdict = running ? continueComparison(cluster, roster, running) : beginComparison(cluster, roster);
-  return verdict && { kind: 'hash-check', description: "compare the members' data", verdict };
+  return verdict ?? pass;
 }
 
 function beginComparison(cluster: Cluster, roster: Roster): Verdict | undefined {
@@ -68,6 +70,12 @@ function isDue(cluster: Cluster, roster: Roster): boolean {
   const intervalMs = leader?.host.hashIntervalMs;
   if (!intervalMs || record.replacement) return false;
   const { last } = hashStateOf(record);
+  // Data is most often harmed while its member is down.
+  const isNew = ({ healthy, report }: RosterMember): boolean => {
+    const upMs = report?.host.restartedForMs ?? 0;
+    return healthy && upMs >= SETTLE_MS && nowMs - upMs > (last?.atMs ?? -Infinity);
+  };
+  if (roster.voters.some(isNew)) return true;
   const sinceMs = last?.atMs ?? record.history[0]?.atMs ?? nowMs;
   return Math.abs(nowMs - sinceMs) >= Math.min(intervalMs, pauseAfter(last, roster));
 }

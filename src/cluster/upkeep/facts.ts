@@ -27,5 +27,7 @@ export const upkeepFactFields = {
   space: spaceFactsSchema.optional(),
   /** How often this daemon, as the leader, compares the members' hashes; 0 for never. */
   hashIntervalMs: z.number().optional(),
+  /** How long ago its etcd came back on data that it had before. */
+  restartedForMs: z.number().optional(),
   authorities: z.array(authorityFactsSchema).optional(),
 };

@@ -48,6 +48,21 @@ describe("comparing the members' hashes", () => {
     expect(ordersOf(plan(story.later(HOUR_MS)))).to.have.length(3);
   });
 
+  it('follows a restart, once', () => {
+    const restarted = (story: Story, forMs: number) =>
+      story.where('etcd-b', ({ host }) => (host.restartedForMs = forMs));
+    expect(plan(restarted(checked(), 1000))).to.equal(pass);
+    const story = compare(restarted(checked(), 5000), X, X, X).later(60_000);
+    expect(plan(restarted(story, 65_000))).to.equal(pass);
+    expect(ordersOf(plan(restarted(story, 5000)))).to.have.length(3);
+  });
+
+  it('is nothing to wait for, and hides nothing that is', () => {
+    expect(statusIn(due())).to.deep.include({ waitingFor: '', pending: [] });
+    expect(ordersOf(plan(due().down('etcd-c')))).to.have.length(2);
+    expect(statusIn(due().down('etcd-c')).advice.join()).to.include('bring etcd-c back');
+  });
+
   it('is off with an interval of 0, and among mixed versions', () => {
     expect(plan(checked(threeVoters(), 0).later(HOUR_MS))).to.equal(pass);
     expect(plan(due().where('etcd-b', ({ probe }) => (probe.status.version = '3.5.17')))).to.equal(pass);
