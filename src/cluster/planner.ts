@@ -8,7 +8,7 @@ import { handleSetback } from './rolling/setback.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './rules/adoption.js';
 import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
-import { awaitOutside, resumeAfterHandover } from './rules/handover.js';
+import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './rules/handover.js';
 import { beginJoin, continueJoin, explainShortage } from './rules/join.js';
 import { explainLostQuorum, explainMissingVoter } from './rules/outage.js';
 import {
@@ -75,6 +75,7 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   releaseRemovedMember,
   beginJoin,
   explainImport,
+  respectUnfinishedRestore,
   admitClients,
   doChore,
   compareUnseen,

@@ -3,7 +3,7 @@ import { summarise } from '../operation.js';
 import { listOf } from '../phrases.js';
 import { diskIdOf } from '../report.js';
 import { awaitCommands, commandIdOf, commandIds, queuedRestores } from '../restore/command-ids.js';
-import type { Cluster } from '../roster.js';
+import type { Cluster, Roster } from '../roster.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
 import { proposeCancel } from './cancel.js';
 
@@ -64,5 +64,20 @@ function ignoreEarlierCommands(cluster: Cluster, handoverMs: number): Verdict {
   return act(
     { record: { ignoredCommands: [...ignoredCommands, ...earlier] } },
     'ignoring the restores that were queued under another manager',
+  );
+}
+
+/** The other manager empties the members before it reads a backup, and removes the command only once it has. */
+export function respectUnfinishedRestore(cluster: Cluster, roster: Roster): Verdict {
+  const disks = roster.voters.flatMap(({ report }) => (report?.disk.holds === 'member' ? report.disk : []));
+  const command = queuedRestores(cluster).find((each) =>
+    cluster.record.ignoredCommands?.includes(commandIdOf(each)),
+  );
+  if (cluster.record.import || disks.some(({ quarantined }) => !quarantined)) return pass;
+  if (!command) return awaitCommands(cluster);
+  return wait(
+    `another manager did not finish restoring ${command.backup}, so the members may be empty and clients stay shut out`,
+    `run \`etcd-manager-ctl restore ${command.backup}\`, or restore another backup`,
+    `or run \`etcd-manager-ctl delete-command ${command.backup}\` to serve what they hold`,
   );
 }
