@@ -1,0 +1,47 @@
+// Runs this daemon beside kOps' real one. Usage: PEER_BIN=DIR npm run interop -- [SCENE]...
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { etcdVersion } from '../../test/parts/programs.js';
+import { MixedHosts } from './mixed-hosts.js';
+import { SCENES } from './scenes.js';
+
+function refuse(message: string): never {
+  console.error(`error: ${message}`);
+  process.exit(2);
+}
+
+const programs = path.resolve(process.env.PEER_BIN ?? '');
+if (
+  !process.env.PEER_BIN ||
+  !['etcd-manager', 'etcd-manager-ctl'].every((name) => existsSync(path.join(programs, name)))
+)
+  refuse(
+    "set PEER_BIN to a folder with kOps' etcd-manager and etcd-manager-ctl; docs/testing.md says how to build them",
+  );
+if (process.getuid() !== 0) refuse('the hosts are namespaces, so run it as root');
+if (['3.4', '3.5'].some((series) => etcdVersion(series) === series))
+  refuse('it needs etcd 3.4 and 3.5: run "npm run parts"');
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENES);
+if (chosen.some((name) => !(name in SCENES))) refuse(`the scenes are ${Object.keys(SCENES).join(', ')}`);
+
+async function play(name: string): Promise<boolean> {
+  const mixed = await MixedHosts.create(programs, etcdVersion('3.4'));
+  try {
+    for (const host of mixed.hosts) await mixed.replace(host, 'go');
+    await mixed.settle();
+    await SCENES[name](mixed, (text) => console.log(`ok      ${name}: ${text}`));
+    return true;
+  } catch (error) {
+    console.error(mixed.logs());
+    console.error(error);
+    console.log(`FAILED  ${name}: ${error.message.split('\n')[0].slice(0, 200)}`);
+    return false;
+  } finally {
+    await mixed.close();
+  }
+}
+
+// A scene mostly waits for the Go daemons' cycles, so they run side by side.
+const failed = (await Promise.all(chosen.map(play))).filter((passed) => !passed).length;
+console.log(`${chosen.length - failed} passed, ${failed} failed`);
+process.exitCode = failed > 0 ? 1 : 0;

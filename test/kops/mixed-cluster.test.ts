@@ -1,0 +1,133 @@
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { expect } from 'chai';
+import { MixedCluster } from '../../src/kops/mixed-cluster.js';
+import { Layout } from '../../src/member/layout.js';
+import { AddressBook } from '../../src/network/address-book.js';
+import { silentLog } from '../../src/runtime/log.js';
+import { systemRandom } from '../../src/runtime/random.js';
+import { queueRestore } from '../../src/store/commands.js';
+import { writeCreatedMarker } from '../../src/store/control-files.js';
+import { SteppedClock } from '../election/stepped-clock.js';
+import { MemoryStore } from '../store/memory-store.js';
+
+const NAMES = ['etcd-a', 'etcd-b', 'etcd-c'];
+const infoOf = (id: string) => ({ id, endpoints: [`10.0.0.${NAMES.indexOf(id) + 1}:3996`] });
+const failureOf = (call: Promise<unknown>) => call.then(() => 'no failure').catch(({ message }) => message);
+
+describe("etcd-b's part among kOps' daemons", () => {
+  let dir, clock, store, member, answering, mixed;
+
+  async function start() {
+    const book = new AddressBook({ ownName: 'etcd-b', clock, onChange() {} });
+    book.discovered(NAMES.map((name, index) => ({ name, host: `10.0.0.${index + 1}`, port: 3996 })));
+    const call = async (name) => answering[name] ?? Promise.reject(new Error('connection refused'));
+    const link = { self: { name: 'etcd-b', host: '10.0.0.2', port: 3996 }, book, heard() {}, call };
+    const parts = { link, clock, store, random: systemRandom, log: silentLog, onChange() {} };
+    mixed = new MixedCluster({
+      ...parts,
+      clusterName: 'etcd',
+      layout: new Layout(dir),
+      expectedNames: NAMES,
+      member: () => member,
+    });
+    await mixed.open();
+    await mixed.rollCall.pingAll();
+  }
+
+  const go = (name) => ({ info: infoOf(name) });
+  const ours = (name, census = []) => ({ info: infoOf(name), greeting: { serving: true, census } });
+  const notify = (...names) =>
+    mixed.follower.notified({ view: { leadershipToken: 'token', healthy: names.map(infoOf) } });
+
+  beforeEach(async () => {
+    dir = mkdtempSync(path.join(tmpdir(), 'mixed-'));
+    mkdirSync(new Layout(dir).ownDir);
+    [clock, store] = [new SteppedClock(), new MemoryStore()];
+    await clock.pass(1_000_000);
+    await writeCreatedMarker(store, 0);
+    const membership = { token: 'token', nodes: NAMES.map((name) => ({ name })) };
+    member = { membership, disk: { holds: 'member' }, lastProbe: { serving: true } };
+    answering = { 'etcd-a': go('etcd-a'), 'etcd-c': go('etcd-c') };
+  });
+  afterEach(async () => {
+    await mixed.census.save();
+    rmSync(dir, { recursive: true });
+  });
+
+  it('holds nothing on a volume of its own', async () => {
+    member.record = { token: 'token', retiredTokens: [], voters: [] };
+    answering = { 'etcd-a': ours('etcd-a') };
+    await start();
+    expect([mixed.hold(), mixed.handover()]).to.eql([undefined, undefined]);
+  });
+
+  it('leads once the lowest name has been silent for a minute, and goes on holding', async () => {
+    await start();
+    delete answering['etcd-a'];
+    await clock.pass(59_000);
+    await mixed.rollCall.pingAll();
+    expect(mixed.hold().leader).to.equal('etcd-a');
+    await clock.pass(2000);
+    expect(mixed.hold()).to.include({ leader: 'etcd-b', archivist: 'etcd-b' });
+    expect(mixed.hold().advice.join()).to.contain('member lost etcd-a');
+  });
+
+  it('remembers a silent Go daemon across its own restart', async () => {
+    await start();
+    await mixed.census.save();
+    member.record = { token: 'token', retiredTokens: [], voters: [] };
+    answering = { 'etcd-c': ours('etcd-c') };
+    await start();
+    expect(mixed.hold().reason).to.match(/^etcd-a still runs/);
+  });
+
+  it("takes another daemon's word that a silent host is ours", async () => {
+    answering = { 'etcd-c': ours('etcd-c') };
+    await start();
+    expect(mixed.hold().reason).to.match(/^etcd-a may still run/);
+    answering = { 'etcd-c': ours('etcd-c', [{ name: 'etcd-a', kind: 'ours', sinceMs: 5 }]) };
+    await mixed.rollCall.pingAll();
+    expect(mixed.hold()).to.equal(undefined);
+  });
+
+  it('gives up only a silent host, and holds again if that returns', async () => {
+    answering = { 'etcd-c': ours('etcd-c') };
+    await start();
+    expect(await failureOf(mixed.giveUp({ names: ['etcd-c'] }))).to.contain('not a silent host');
+    await mixed.giveUp({ names: ['etcd-a'], dryRun: true });
+    expect(mixed.hold()).to.not.equal(undefined);
+    await mixed.giveUp({ names: ['etcd-a'] });
+    expect([mixed.hold(), mixed.handover().gone]).to.eql([undefined, ['etcd-a']]);
+    mixed.rollCall.answer(go('etcd-a'), 'etcd-a');
+    expect(mixed.hold().leader).to.equal('etcd-a');
+  });
+
+  it('finishes a committed restore under its own election, while most voters are ours', async () => {
+    const operation = { kind: 'restore', purpose: 'restore', phase: 'opening', startedMs: 5000, label: '' };
+    member.record = { token: 'token', retiredTokens: [], voters: NAMES.map((name) => ({ name })), operation };
+    answering['etcd-c'] = ours('etcd-c');
+    await start();
+    expect(mixed.hold()).to.equal(undefined);
+    expect(await failureOf(notify(...NAMES))).to.contain('its own election');
+    operation.phase = 'staging';
+    expect(mixed.hold().leader).to.equal('etcd-a');
+  });
+
+  it('rejects a view that lacks a healthy peer, and says which it has', async () => {
+    await start();
+    const { accepted, view } = await notify('etcd-a', 'etcd-b');
+    expect([accepted, view.healthy]).to.eql([false, NAMES.map(infoOf)]);
+    expect((await notify(...NAMES)).accepted).to.equal(true);
+  });
+
+  it('lets no Go daemon lead while a restore of a missing backup is queued, or the store is unknown', async () => {
+    await start();
+    const spec = { memberCount: 3, etcdVersion: '3.5.16' };
+    await queueRestore(store, { backup: 'mistyped', spec, wallMs: clock.wallMs() + 1000 });
+    expect(await failureOf(notify(...NAMES))).to.contain('not a usable backup');
+    store.failure = new Error('timed out');
+    expect(await failureOf(notify(...NAMES))).to.contain('timed out');
+  });
+});
