@@ -68,11 +68,15 @@ export class MixedHosts {
     return this.#go.get(host).log();
   }
 
+  async untilServing(): Promise<void> {
+    for (const host of this.hosts)
+      await until(`${host.name} to serve`, () => host.client().linearizableRevision(), SLOWLY);
+  }
+
   /** Waits for what a rolling update relies on, and for signs that whoever leads does its job. */
   async settle(): Promise<void> {
     const { cluster, network, hosts } = this;
-    for (const host of hosts)
-      await until(`${host.name} to serve`, () => host.client().linearizableRevision(), SLOWLY);
+    await this.untilServing();
     const lines = hosts.map(({ name, address }) => `${address}\t${name}.${DNS_SUFFIX}`);
     const knowsAll = (host: TestHost) => lines.every((line) => network.hostsOf(host).includes(line));
     await until('every hosts file to have every address', () => hosts.every(knowsAll), SLOWLY);

@@ -1,6 +1,7 @@
 // Runs this daemon beside kOps' real one. Usage: PEER_BIN=DIR npm run interop -- [SCENE]...
 import { existsSync } from 'node:fs';
 import path from 'node:path';
+import { Serial } from '../../src/runtime/serial.js';
 import { etcdVersion } from '../../test/parts/programs.js';
 import { MixedHosts } from './mixed-hosts.js';
 import { SCENES } from './scenes.js';
@@ -24,10 +25,16 @@ if (['3.4', '3.5'].some((series) => etcdVersion(series) === series))
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENES);
 if (chosen.some((name) => !(name in SCENES))) refuse(`the scenes are ${Object.keys(SCENES).join(', ')}`);
 
+/** Go daemons that take over a minute to make their keys never form a cluster, so they do not compete. */
+const formations = new Serial();
+
 async function play(name: string): Promise<boolean> {
   const mixed = await MixedHosts.create(programs, etcdVersion('3.4'));
   try {
-    for (const host of mixed.hosts) await mixed.replace(host, 'go');
+    await formations.run(async () => {
+      for (const host of mixed.hosts) await mixed.replace(host, 'go');
+      await mixed.untilServing();
+    });
     await mixed.settle();
     await SCENES[name](mixed, (text) => console.log(`ok      ${name}: ${text}`));
     return true;
