@@ -1,9 +1,29 @@
 import type { Peers } from '../cluster/peer.js';
+import type { Binaries } from '../etcd/binaries.js';
 import { reportOfGoDaemon } from '../kops/go-report.js';
 import type { Link } from '../kops/link.js';
 import { MixedCluster } from '../kops/mixed-cluster.js';
+import type { DiskVolume } from '../member/disk-volume.js';
+import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import type { PeerAddress } from '../network/discovery.js';
 import { isUnimplemented } from '../rpc/grpc-errors.js';
-import type { Host } from './host.js';
+import type { Mesh } from '../rpc/mesh.js';
+import type { HostVolume } from '../volumes/provider.js';
+import type { ClusterNode } from './cluster-node.js';
+import type { Foundations } from './foundations.js';
+import type { Neighbours } from './neighbours.js';
+
+interface HostParts {
+  base: Foundations;
+  self: PeerAddress;
+  hostVolume: HostVolume;
+  volume: DiskVolume;
+  binaries: Binaries;
+  etcd: SupervisedEtcd;
+  neighbours: Neighbours;
+  mesh: Mesh;
+  node: ClusterNode;
+}
 
 export interface KopsBridge {
   mixed: MixedCluster;
@@ -12,7 +32,7 @@ export interface KopsBridge {
 }
 
 /** The host's node is not made yet, and is used only later. */
-export function bridgeToKops(host: Host): KopsBridge {
+export function bridgeToKops(host: HostParts): KopsBridge {
   const { base, self, mesh } = host;
   const { options, platform, certificates, clock } = base;
   const link: Link = {
