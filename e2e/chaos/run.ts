@@ -26,6 +26,7 @@ const someOf = (table: object) => (text: string) => {
 const options = new Command('npm run chaos --')
   .option('--faults <count>', 'how many faults', wholeNumber(1, 1e6), 300)
   .option('--seed <number>', 'fixes the schedule', wholeNumber(0, 2 ** 32), randomInt(2 ** 31))
+  .option('--minutes <count>', 'begin no round after this long', wholeNumber(1, 1e6), Infinity)
   .option('--hosts <count>', 'three of them vote at first', wholeNumber(3, 7), 5)
   .option('--longest-hold <seconds>', 'about how long a fault may last', wholeNumber(1, 3600), 8)
   .option('--kinds <list>', 'the kinds of fault', someOf(FAULTS), Object.keys(FAULTS))
@@ -80,12 +81,15 @@ async function run(): Promise<number> {
   const campaign = new Campaign(world, say);
   try {
     await campaign.open();
+    let played = 0;
     for (const [index, round] of rounds.entries()) {
+      if (performance.now() > options.minutes * 60_000) break;
       say(`round ${index + 1}`);
       await campaign.play(round);
+      played += round.faults.length;
     }
     await campaign.close();
-    say(`passed ${faults} faults with seed ${seed}`);
+    say(`passed ${played} faults with seed ${seed}${played < faults ? ', and ran out of time' : ''}`);
     return 0;
   } catch (error) {
     const { dir, hosts } = world.cluster;

@@ -203,7 +203,7 @@ export class JournalWriter {
 
   #client(): EtcdClient {
     const client = this.options.client();
-    if (!client) throw new ManagerError('unavailable', "this host's etcd is not running");
+    if (!client) throw new ManagerError('unavailable', "this host's etcd does not serve");
     return client;
   }
 }
