@@ -8,15 +8,17 @@ const MOST_GROWTH = {
   'memory (MB)': 12,
   'file descriptors': 8,
   "the daemon's files (MB)": 1,
-  // One more file of etcd's log.
-  "etcd's data (MB)": 70,
-  'data set aside (copies)': 1,
 };
-/** etcd's output rotates at 16 MiB and keeps one old file, so it rises by design. */
-const MOST_LOG_MB = 36;
+/** These come and go with the host's membership, or rise by design until they are capped. */
+const CEILINGS = {
+  // Three files of etcd's log, and a small database.
+  "etcd's data (MB)": 220,
+  "etcd's output (MB)": 36,
+  'data set aside (copies)': 3,
+};
 const FEWEST_SAMPLES = 24;
 
-export type Usage = Record<keyof typeof MOST_GROWTH | 'logMb', number>;
+export type Usage = Record<keyof typeof MOST_GROWTH | keyof typeof CEILINGS, number>;
 
 /** It throws if a file goes while it looks. */
 export function usageOf({ daemon, dataDir }: TestHost): Usage {
@@ -31,7 +33,7 @@ export function usageOf({ daemon, dataDir }: TestHost): Usage {
     "the daemon's files (MB)": mb(/^(?!data\/|data-trashcan\/|etcd-manager\/etcd\.log)/),
     "etcd's data (MB)": mb(/^data\//),
     'data set aside (copies)': files.filter((file) => /^data-trashcan\/[^/]+$/.test(file)).length,
-    logMb: mb(/^etcd-manager\/etcd\.log/),
+    "etcd's output (MB)": mb(/^etcd-manager\/etcd\.log/),
   };
 }
 
@@ -47,11 +49,13 @@ export function judgeFlatness(samples: Usage[]): { lines: string[]; violations: 
     const line = `${name}, by quarter: ${medians.map((each) => +each.toFixed(1)).join(', ')}; may rise ${most}`;
     return { line, holds: medians[3] - medians[1] <= most };
   });
-  const logMb = Math.max(...samples.map((sample) => sample.logMb));
-  findings.push({
-    line: `etcd's output (MB): ${logMb.toFixed(1)}; at most ${MOST_LOG_MB}`,
-    holds: logMb <= MOST_LOG_MB,
-  });
+  for (const [name, most] of Object.entries(CEILINGS)) {
+    const peak = Math.max(...samples.map((sample) => sample[name]));
+    findings.push({
+      line: `${name}, at its highest: ${+peak.toFixed(1)}; may be ${most}`,
+      holds: peak <= most,
+    });
+  }
   return {
     lines: findings.map(({ line }) => line),
     violations: findings.filter(({ holds }) => !holds).map(({ line }) => `not flat: ${line}`),

@@ -90,7 +90,7 @@ describe("the chaos run's judge of flatness", () => {
     "the daemon's files (MB)": 0.1,
     "etcd's data (MB)": 130,
     'data set aside (copies)': 2,
-    logMb: 3,
+    "etcd's output (MB)": 3,
   };
   const judge = (change) =>
     judgeFlatness(Array.from({ length: 100 }, (_, round) => ({ ...flat, ...change(round) })));
@@ -100,6 +100,11 @@ describe("the chaos run's judge of flatness", () => {
       'memory (MB)': round === 90 ? 300 : Math.min(90, 50 + 2 * round),
     }));
     expect(violations).to.deep.equal([]);
+  });
+
+  it('finds data that is set aside without end', () => {
+    const { violations } = judge((round) => ({ 'data set aside (copies)': Math.floor(round / 20) }));
+    expect(violations).to.deep.equal(['not flat: data set aside (copies), at its highest: 4; may be 3']);
   });
 
   it('finds a descriptor that leaks every fifth round', () => {
