@@ -26,6 +26,11 @@ function powerCycle(strike: Strike): void {
   restart(strike);
 }
 
+function wipe(strike: Strike): void {
+  powerCycle(strike);
+  strike.host.disk = new Disk(strike.world.chance.token());
+}
+
 function cut({ world: { network }, mend }: Strike, cuts: Cut[]): void {
   network.cuts = [...network.cuts, ...cuts];
   mend(() => (network.cuts = network.cuts.filter((each) => !cuts.includes(each))));
@@ -134,10 +139,7 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
       host.daemon?.node.peersChanged();
     });
   },
-  'the disk is replaced by a blank one'(strike) {
-    powerCycle(strike);
-    strike.host.disk = new Disk(strike.world.chance.token());
-  },
+  'the disk is replaced by a blank one': wipe,
   'the host is destroyed'({ world, host }) {
     host.powerOff();
     host.disk = new Disk(world.chance.token());
@@ -164,6 +166,7 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
   },
   'the disk gives errors'({ world, host, mend }) {
     host.diskFails = true;
+    host.diskFailures += 1;
     if (world.chance.odds(0.5)) host.killEtcd('input/output error');
     mend(() => (host.diskFails = false));
   },
@@ -184,6 +187,26 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     ]),
   'the record and the marker are deleted': (strike) =>
     deleteControlFiles(strike, [RECORD_KEY, CREATED_MARKER_KEY]),
+  'the record is deleted, and every disk replaced'(strike) {
+    deleteControlFiles(
+      strike,
+      strike.world.chance.odds(0.5) ? [RECORD_KEY] : [RECORD_KEY, CREATED_MARKER_KEY],
+    );
+    for (const host of strike.world.hosts) wipe({ ...strike, host });
+  },
+  'while it is down, the store is emptied and every other disk replaced'(strike) {
+    const { bucket, hosts } = strike.world;
+    deleteControlFiles(
+      strike,
+      [RECORD_KEY, ...bucket.objects.keys()].filter((key) => key !== SPEC_KEY),
+    );
+    powerCycle(strike);
+    for (const host of hosts) {
+      if (host === strike.host) continue;
+      wipe({ ...strike, host });
+      host.start();
+    }
+  },
   'the clock jumps'({ world: { chance }, host }) {
     host.clock.wallOffsetMs += chance.pick([-1, 1]) * chance.spread(1000, 30 * 86_400_000);
   },

@@ -41,6 +41,7 @@ export class Host {
   failingVersions: string[] = [];
   authority = FIRST_AUTHORITY;
   diskFails = false;
+  diskFailures = 0;
   storeFault: StoreFault | undefined;
   readonly undiscovered = new Set<string>();
   readonly clock: HostClock;

@@ -65,8 +65,8 @@ export const MUTATIONS: Mutation[] = [
   ]),
   mutation('rule 4', 'discovery gives the quorum size', [
     'daemon/cluster-node.ts',
-    'electorate: () => this.electorate()',
-    'electorate: () => [name, ...peers.names()]',
+    ': this.electorate())',
+    ': [name, ...peers.names()])',
   ]),
   mutation('rule 4', 'the record is written without a condition', [
     'store/record-object.ts',

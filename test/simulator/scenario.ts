@@ -117,11 +117,11 @@ class Scenario {
 
   /** With every trace of the cluster gone, forming a new one is right, and there is nothing left to check. */
   #endIfErased(): void {
-    const { bucket, hosts, setting, leadership, scheduler, seen } = this.world;
+    const { bucket, hosts, setting, leadership, operator, scheduler, seen } = this.world;
     if (!leadership.hasStored || bucket.objects.has(RECORD_KEY) || bucket.objects.has(CREATED_MARKER_KEY))
       return;
     const expected = hosts.filter(({ name }) => setting.expectedNames.includes(name));
-    if (expected.some(({ disk }) => disk.record || disk.data)) return;
+    if (operator.backups.length > 0 || expected.some(({ disk }) => disk.record || disk.data)) return;
     seen.add('end: every trace of the cluster was erased');
     scheduler.halt();
   }

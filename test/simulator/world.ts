@@ -51,7 +51,6 @@ export class World {
   traps: Trap[] = [];
   /** When a fault last struck etcd. The manager cannot know of one that came after it looked. */
   upsetMs = 0;
-  upsets = 0;
   lastPass: { host: Host; atMs: number; cluster: Observation; verdict: Verdict } | undefined;
   failure: Failure | undefined;
 
@@ -97,7 +96,6 @@ export class World {
 
   upset(): void {
     this.upsetMs = this.scheduler.nowMs;
-    this.upsets += 1;
     this.raft.stir();
   }
 

@@ -22,10 +22,11 @@ export class Stewardship {
     const { world } = this;
     const { disk } = host;
     const { data } = disk;
-    const { upsets } = world;
+    const { diskFailures } = host;
     if (!data || disk.cloned || host.diskFails) return;
     const check = () => {
-      const isUndisturbed = world.upsets === upsets && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
+      const isUndisturbed =
+        host.diskFailures === diskFailures && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
       if (isUndisturbed && disk.data === data && !daemon.etcd.wasRun && !world.epochs.mayStop(data.token))
         world.fail('rule 1', `${host.name} has data and has not started etcd`);
     };
