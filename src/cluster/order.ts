@@ -37,8 +37,8 @@ export const orderSchema = z.discriminatedUnion('kind', [
   }),
   /** Starts a job that fails unless this version's binary runs here. */
   z.object({ kind: z.literal('check-binary'), jobId: z.string(), version: z.string() }),
-  /** Has etcd prepare for an older minor version, such as `3.5.0`; without one, calls that off. */
-  z.object({ kind: z.literal('downgrade'), to: z.string().optional() }),
+  /** Has etcd prepare for an older minor version, such as `3.5.0`; without one, calls that off. With an id, as a job. */
+  z.object({ kind: z.literal('downgrade'), to: z.string().optional(), jobId: z.string().optional() }),
   /** For the daemon beside the etcd leader. */
   z.object({ kind: z.literal('move-leader'), to: bigintText }),
   ...upkeepOrderSchemas,

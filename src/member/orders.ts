@@ -65,7 +65,8 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'check-binary':
       return context.jobs.start(order.jobId, () => checkBinary(etcd, order.version));
     case 'downgrade':
-      return setDowngrade(etcd, order.to);
+      if (order.jobId === undefined) return setDowngrade(etcd, order.to);
+      return context.jobs.start(order.jobId, () => setDowngrade(etcd, order.to).then(() => ({})));
     case 'restart':
       if (order.onlyIfDown && (await probeEtcd(etcd)).serving) throw changed('its etcd serves again');
       await confirmOthersServe(order.others, context.peers);

@@ -27,7 +27,10 @@ let shownMs = performance.now();
 function showProgress({ seeds, failures }: Tally): boolean {
   if (performance.now() - shownMs > PROGRESS_MS) {
     shownMs = performance.now();
-    console.log(`${seeds} of ${options.seeds} seeds, ${failures.length} failed`);
+    const latest = failures.slice(-8).map(({ seed }) => ` ${seed}`);
+    console.log(
+      `${seeds} of ${options.seeds} seeds, ${failures.length} failed${latest.length > 0 ? ':' : ''}${latest.join('')}`,
+    );
   }
   return false;
 }

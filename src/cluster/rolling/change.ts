@@ -64,6 +64,8 @@ export const changeFields = {
   replacement: replacementSchema.optional(),
   resize: resizeSchema.optional(),
   upgrade: upgradeSchema.optional(),
+  /** What etcd was told to prepare for. It outlasts the change, since etcd goes on expecting it until told otherwise. */
+  expectedDowngrade: z.object({ id: z.string(), minor: z.int() }).optional(),
   /** Keeps the spec from starting the same upgrade again and again. */
   failedUpgrade: z.object({ to: z.string(), reason: z.string(), advice: z.array(z.string()) }).optional(),
 };

@@ -39,9 +39,30 @@ export function alignClusterVersion(
   const isMixed = roster.voters.some((voter) => minorOf(versionOf(voter) ?? '') === minor);
   if (!minors || isEnabled || isMixed) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
   return act(
-    tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
+    {
+      ...tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),
+      record: { expectedDowngrade: { id: upgrade.id, minor } },
+    },
     `telling etcd to prepare its data for 3.${minor}`,
   );
+}
+
+/** etcd lowers its cluster version some seconds after it is told to, so the members' word cannot show that none is coming. */
+export function endExpectedDowngrade({ record, spec }: Cluster, roster: Roster): Verdict | undefined {
+  const expected = record.expectedDowngrade;
+  if (!expected) return undefined;
+  const forget = act({ record: { expectedDowngrade: undefined }, quiet: true }, 'etcd expects no downgrade');
+  const newer = roster.voters.filter((voter) => !(minorOf(versionOf(voter) ?? '') <= expected.minor));
+  if (newer.length === 0) return forget;
+  if (minorOf(spec.etcdVersion) <= expected.minor) return undefined;
+  const jobId = `${expected.id}/call-off`;
+  const states = roster.voters.flatMap(
+    ({ report }) => report?.jobs.find(({ id }) => id === jobId)?.state ?? [],
+  );
+  if (states.includes('done')) return forget;
+  if (states.includes('running')) return wait('etcd is being told to expect no downgrade');
+  const via = newer.find(({ healthy }) => healthy);
+  return via && act(tell(via.name, { kind: 'downgrade', jobId }), 'telling etcd to expect no downgrade');
 }
 
 /** etcd does so by itself within seconds, unless it still expects a downgrade. */

@@ -5,7 +5,7 @@ import { bareVersion, minorOf } from '../spec.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { Move, Upgrade } from './change.js';
 import type { Chore } from './chore.js';
-import { alignClusterVersion, raiseClusterVersion } from './cluster-version.js';
+import { alignClusterVersion, endExpectedDowngrade, raiseClusterVersion } from './cluster-version.js';
 import { copyOffline } from './downgrade.js';
 import { backUpFirst, end, ending, keeping } from './progress.js';
 import { routeTo, versionOf, type Route } from './route.js';
@@ -19,7 +19,9 @@ export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefin
   if (operation?.kind === 'restore') return undefined;
   const to = bareVersion(cluster.spec.etcdVersion);
   const route = routeTo(cluster, roster, to);
-  const verdict = upgrade ? nextStep(cluster, roster, upgrade, route) : begin(cluster, roster, to, route);
+  const verdict =
+    endExpectedDowngrade(cluster, roster) ??
+    (upgrade ? nextStep(cluster, roster, upgrade, route) : begin(cluster, roster, to, route));
   const description = `${directionOf(route?.from ?? upgrade?.from ?? to, to)} to etcd ${to}`;
   return verdict && { kind: 'upgrade', description, verdict, operationId: upgrade?.id };
 }

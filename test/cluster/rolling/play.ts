@@ -59,7 +59,7 @@ function obey(story: Story, to: string, order: Order): Story {
     case 'move-leader':
       return story.with((next) => (next.etcdLeader = nameOf(order.to)));
     case 'downgrade':
-      return clusterAt(story, minorOf(order.to));
+      return order.jobId ? withJob(story, to, { id: order.jobId }) : clusterAt(story, minorOf(order.to));
     case 'remove-member':
       return story.unlisted(nameOf(order.id));
     case 'leave':

@@ -252,6 +252,26 @@ describe('a downgrade', () => {
   it('that is cancelled is called off in etcd too', () => {
     const { story } = play(on('3.6.5').wants({ etcdVersion: '3.5.30' }), /prepare its data/);
     const cancelled = accept(story, proposeCancel(story)).later(10_000);
-    expect(actionOf(plan(cancelled)).orders[0].order).to.deep.equal({ kind: 'downgrade' });
+    expect(actionOf(plan(cancelled)).orders[0].order).to.include({ kind: 'downgrade' });
+  });
+});
+
+describe('a downgrade that etcd has been told of', () => {
+  const told = () => play(on('3.7.1').wants({ etcdVersion: '3.6.14' }), /^telling etcd to prepare/).story;
+
+  it('is called off when it is cancelled, even before the cluster version has fallen', () => {
+    const unchanged = clusterAt(told(), 7);
+    const { story, steps } = play(accept(unchanged, proposeCancel(unchanged)));
+    expect(steps).to.deep.equal([
+      'telling etcd to expect no downgrade',
+      'the change of version was cancelled, and every member runs etcd 3.7.1',
+    ]);
+    expect(story.record.expectedDowngrade).to.equal(undefined);
+  });
+
+  it('is forgotten once every member is on the older version', () => {
+    const { story, steps } = play(told());
+    expect(steps.join()).to.not.include('expect no downgrade');
+    expect(story.record.expectedDowngrade).to.equal(undefined);
   });
 });
