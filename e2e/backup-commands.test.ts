@@ -33,6 +33,7 @@ describe('the backup commands', function () {
       await create({ flags: ['--journal-interval=200ms', '--quota-backend-bytes=32MiB'] })
     ).start();
     keys = new Keyspace(cluster);
+    await cluster.until('the first backup', ({ journal }) => journal?.restorableFrom);
     lease = await keys.grant(3600);
     await putMany(keys.client, numbered('/bulk/', 600), randomBytes(1500).toString('hex'));
     await keys.put('/shop/binary', Buffer.from([0, 0xff, 0x1b]));

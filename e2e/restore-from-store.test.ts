@@ -23,13 +23,25 @@ function rowsOf(file: string, backup: string) {
 
 /** Read at the revision that the restore began with, since a short lease may have run out by now. */
 async function expectKeysOf(backup: string, cluster: TestCluster) {
-  const { lastOutcome } = await cluster.until('the restore', ({ lastOutcome }) => lastOutcome?.result === 'done');
+  const { lastOutcome } = await cluster.until(
+    'the restore',
+    ({ lastOutcome }) => lastOutcome?.result === 'done',
+  );
   const revision = BigInt(/started at revision (\d+)/.exec(lastOutcome.message)[1]);
   for (const host of cluster.hosts) {
     const entries = await until('a read', () => collect(keyEntries({ client: host.client(), revision })));
-    const sums = entries.map(({ key, value }) => [String(key), createHash('sha256').update(value).digest('hex')]);
+    const sums = entries.map(({ key, value }) => [
+      String(key),
+      createHash('sha256').update(value).digest('hex'),
+    ]);
     expect(sums).to.have.deep.members(rowsOf('store-keys.tsv', backup)).and.not.be.empty;
-    const facts = entries.map((it) => [it.key, it.createRevision, it.modRevision, it.version, it.lease.toString(16)]);
+    const facts = entries.map((it) => [
+      it.key,
+      it.createRevision,
+      it.modRevision,
+      it.version,
+      it.lease.toString(16),
+    ]);
     expect(facts.map((row) => row.map(String))).to.have.deep.members(rowsOf('store-keymeta.tsv', backup));
   }
 }
@@ -47,7 +59,10 @@ describe("new hosts with a store that kOps' etcd-manager wrote", function () {
       cpSync(path.join(KOPS_FIXTURES, 'store'), cluster.storeDir, { recursive: true });
       await cluster.start();
       await expectKeysOf(QUEUED, cluster);
-      await until('the command to go', async () => !(await cluster.ctl('list-commands')).stdout.includes(QUEUED));
+      await until(
+        'the command to go',
+        async () => !(await cluster.ctl('list-commands')).stdout.includes(QUEUED),
+      );
     });
 
     it('say whom a restore waits for while two of them are down, and let it be cancelled', async () => {
@@ -55,8 +70,13 @@ describe("new hosts with a store that kOps' etcd-manager wrote", function () {
       await Promise.all(down.map((host) => host.powerOff()));
       const { epoch } = await cluster.until('the outage', ({ leader }) => !leader);
       const restoring = cluster.ctl('restore', 'latest', '--yes');
-      const waits = cluster.until('the wait', ({ operation, waitingFor }) => operation && waitingFor.includes('etcd-b and etcd-c'));
-      expect(await Promise.race([waits.then(() => ''), restoring.then(({ stderr }) => `ended: ${stderr}`)])).to.equal('');
+      const waits = cluster.until(
+        'the wait',
+        ({ operation, waitingFor }) => operation && waitingFor.includes('etcd-b and etcd-c'),
+      );
+      expect(
+        await Promise.race([waits.then(() => ''), restoring.then(({ stderr }) => `ended: ${stderr}`)]),
+      ).to.equal('');
       await ctlJson(cluster, 'cancel', '--yes');
       const { code, stdout } = await restoring;
       expect(stdout).to.include('cancelled');
@@ -80,7 +100,8 @@ describe("new hosts with a store that kOps' etcd-manager wrote", function () {
       const env = { ...minio.env, S3_ENDPOINT: front.endpoint };
       const cluster = await create({ hosts: 1, env, storeUrl: `s3://${await minio.bucket()}/main` });
       const theirs = new FileStore(path.join(KOPS_FIXTURES, 'store'));
-      for await (const { key } of theirs.list(LATER)) await cluster.store.put(key, (await theirs.get(key)).body);
+      for await (const { key } of theirs.list(LATER))
+        await cluster.store.put(key, (await theirs.get(key)).body);
       const { body } = await theirs.get(`${LATER}/etcd.backup.gz`);
       front.intercept = ({ url }, response) => {
         if (!url.includes('etcd.backup.gz')) return false;
@@ -90,7 +111,9 @@ describe("new hosts with a store that kOps' etcd-manager wrote", function () {
       cluster.hosts[0].start();
       await cluster.until('the choice', ({ leader, advice }) => leader && advice.join().includes('restore'));
       const stalled = await cluster.ctl('restore', 'latest', '--yes');
-      expect(stalled.stdout.replace(/\s+/g, ' ')).to.match(/failed while staging: .*(stalled|no data|no answer)/);
+      expect(stalled.stdout.replace(/\s+/g, ' ')).to.match(
+        /failed while staging: .*(stalled|no data|no answer)/,
+      );
       expect(stalled.code).to.equal(1);
       expect(cluster.hosts[0].etcdPid()).to.be.undefined;
 

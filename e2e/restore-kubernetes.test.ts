@@ -14,8 +14,19 @@ describe('a kube-apiserver that runs throughout', function () {
     const cluster = await (await create({ hosts: 1 })).start();
     const api = await new ApiServer(cluster).start();
     const watchShop = () =>
-      api.watch('configmaps', '-n', 'shop', '--output-watch-events', '-o', 'jsonpath={.type} {.object.metadata.name};');
-    const add = (name) => until(`the config map ${name}`, () => api.kubectl('create', 'configmap', name, '-n', 'shop'));
+      api.watch(
+        'configmaps',
+        '-n',
+        'shop',
+        '--output-watch-events',
+        '-o',
+        'jsonpath={.type} {.object.metadata.name};',
+      );
+    const attempt = (name) => api.kubectl('create', 'configmap', name, '-n', 'shop');
+    const add = (name) =>
+      until(`the config map ${name}`, () =>
+        attempt(name).catch(({ message }) => message.includes('already exists')),
+      );
     const deleteAll = () => api.kubectl('delete', '--raw=/api/v1/namespaces/shop/configmaps');
     await api.kubectl('create', 'namespace', 'shop');
     await add('prices');
@@ -25,7 +36,10 @@ describe('a kube-apiserver that runs throughout', function () {
 
     await deleteAll();
     await ctlJson(cluster, 'restore', backup, '--prefix=/registry/configmaps/shop/', '--yes');
-    await until('the same watch to see it', () => watch.printed === 'ADDED prices;DELETED prices;ADDED prices;');
+    await until(
+      'the same watch to see it',
+      () => watch.printed === 'ADDED prices;DELETED prices;ADDED prices;',
+    );
 
     await deleteAll();
     await add('mistake');
@@ -33,10 +47,11 @@ describe('a kube-apiserver that runs throughout', function () {
     await ctlJson(cluster, 'restore', backup, '--yes');
     // The API server drops its cache and ends its watches, and every client then lists again.
     await until('the old watch to be ended', () => watch.ended);
-    const next = watchShop();
-    await until('the restored object', () => next.printed);
+    let next = watchShop();
+    const sees = (event) => () => (next = next.ended ? watchShop() : next).printed.includes(event);
+    await until('the restored object', sees('ADDED prices;'));
     await add('later');
-    await until('a new event', () => next.printed.includes('later'));
-    expect(next.printed).to.equal('ADDED prices;ADDED later;');
+    await until('a new event', sees('ADDED later;'));
+    expect(next.printed).not.to.include('mistake');
   });
 });

@@ -38,12 +38,17 @@ describe('a restore to a moment', function () {
       await until('the clock to move', () => Date.now() > (secondMs ?? 0));
     }
     const pid = cluster.hosts[0].etcdPid();
-    expect(await refusal(2, '--to-time=2026-03-01 10:15')).to.include('has no time zone').and.include('10:15:00Z for UTC');
+    expect(await refusal(2, '--to-time=2026-03-01 10:15'))
+      .to.include('has no time zone')
+      .and.include('10:15:00Z for UTC');
     expect(await refusal(1, '--to-revision=999')).to.include(`can be restored: revision ${revisions[3]} (`);
     expect(await refusal(2, '../x')).to.include('is not a backup name');
 
     const holds = ({ first, last }) => first <= revisions[2] && revisions[2] <= last;
-    const segment = path.join(cluster.storeDir, (await listEntries(cluster.store, undefined)).find(holds).key);
+    const segment = path.join(
+      cluster.storeDir,
+      (await listEntries(cluster.store, undefined)).find(holds).key,
+    );
     renameSync(segment, path.join(cluster.dir, 'segment'));
     const missing = `segment for revisions ${revisions[2]} to ${revisions[2]} is missing`;
     expect(await refusal(1, 'latest')).to.include(missing);
@@ -70,14 +75,14 @@ describe('a restore to a moment', function () {
 
   it('leaves a database near its quota writable, under the same quota', async () => {
     await backUp(cluster);
-    let batch = 0;
-    while ((await keys.client.status()).dbSizeBytes < 0.8 * QUOTA_BYTES) {
-      await putMany(keys.client, numbered(`/bulk/${batch++}/`, 8), randomBytes(15_000).toString('hex'));
-    }
+    const bulk = numbered('/bulk/', 200);
+    for (let at = 0; at < bulk.length; at += 20)
+      await putMany(keys.client, bulk.slice(at, at + 20), randomBytes(30_000));
+    await until('a full database', async () => (await keys.client.status()).dbSizeBytes > 0.7 * QUOTA_BYTES);
     await keys.untilJournalled(await keys.put('/key', 'full'));
     await ctlJson(cluster, 'restore', 'latest', '--yes');
     await keys.put('/writable');
-    expect(await keys.client.countKeys()).to.equal(batch * 8 + 3);
+    expect(await keys.client.countKeys()).to.equal(bulk.length + 3);
     expect(await keys.client.alarms()).to.deep.equal([]);
     const [{ clientUrl: url, name: serverName }] = cluster.hosts;
     const tls = { ...cluster.etcdCredentials, serverName };

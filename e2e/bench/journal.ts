@@ -79,7 +79,11 @@ async function load({ hosts }: TestCluster, seconds: number, rate = Infinity) {
   };
   await Promise.all(Array.from({ length: CLIENTS }, (_, index) => client(index)));
   const writes = acknowledgedMs.size;
-  return { acknowledgedMs, rate: (writes * 1000) / (Date.now() - startMs), cpu: (etcdCpu() - cpuBefore) / writes };
+  return {
+    acknowledgedMs,
+    rate: (writes * 1000) / (Date.now() - startMs),
+    cpu: (etcdCpu() - cpuBefore) / writes,
+  };
 }
 
 /** For each segment, how long its first write waited to be stored. It asks for a little more than the target rate. */
@@ -87,7 +91,8 @@ async function keepingUp(cluster: TestCluster) {
   const { acknowledgedMs, rate } = await load(cluster, 4 * INTERVAL_SECONDS, WRITES_A_SECOND * 1.02);
   await new Keyspace(cluster).untilJournalled([...acknowledgedMs.keys()].reduce((a, b) => (a > b ? a : b)));
   const lags = (await listEntries(cluster.store, undefined)).map(
-    ({ key, first }) => (statSync(path.join(cluster.storeDir, key)).mtimeMs - acknowledgedMs.get(first)) / 1000,
+    ({ key, first }) =>
+      (statSync(path.join(cluster.storeDir, key)).mtimeMs - acknowledgedMs.get(first)) / 1000,
   );
   return { rate, lags, peaks: cluster.hosts.map(({ daemon }) => residentMb(daemon.pid, 'peak')) };
 }
@@ -130,9 +135,18 @@ async function replaySeconds(): Promise<number[]> {
     const store = new FileStore(path.join(root, 'store'));
     const { client, stop } = await startPlainEtcd();
     const spec = { memberCount: 1, etcdVersion: version };
-    await takeBackup({ client, store, lineage, spec, etcdVersion: version, reason: { kind: 'periodic' } }).finally(stop);
+    await takeBackup({
+      client,
+      store,
+      lineage,
+      spec,
+      etcdVersion: version,
+      reason: { kind: 'periodic' },
+    }).finally(stop);
     for (let done = 0; done < REVISIONS; done += PER_SEGMENT) {
-      const changes = Array.from({ length: Math.min(PER_SEGMENT, REVISIONS - done) }, (_, n) => change(done + n));
+      const changes = Array.from({ length: Math.min(PER_SEGMENT, REVISIONS - done) }, (_, n) =>
+        change(done + n),
+      );
       await putSealed(store, await sealSegment(lineage, changes));
     }
     const replay = async () => {
@@ -163,12 +177,34 @@ printResults(
   [
     { what: 'Writes lost with every host', samples: lost, unit: 's', target: INTERVAL_SECONDS + 1 },
     { what: 'Steady writes a second', samples: [steady.rate], target: WRITES_A_SECOND, higherIsBetter: true },
-    { what: 'At that rate, from a write to the store', samples: steady.lags, unit: 's', target: INTERVAL_SECONDS + 1 },
+    {
+      what: 'At that rate, from a write to the store',
+      samples: steady.lags,
+      unit: 's',
+      target: INTERVAL_SECONDS + 1,
+    },
     { what: "At that rate, each daemon's peak memory", samples: steady.peaks, unit: 'MB' },
-    { what: 'Most writes a second, journal off', samples: costs.map(({ off }) => off.rate), higherIsBetter: true },
-    { what: 'Most writes a second, journal on', samples: costs.map(({ on }) => on.rate), higherIsBetter: true },
-    { what: 'Throughput that the journal costs', samples: percent(({ on, off }) => 1 - on.rate / off.rate), unit: '%', target: 10 },
-    { what: "etcd's added CPU for each write", samples: percent(({ on, off }) => on.cpu / off.cpu - 1), unit: '%' },
+    {
+      what: 'Most writes a second, journal off',
+      samples: costs.map(({ off }) => off.rate),
+      higherIsBetter: true,
+    },
+    {
+      what: 'Most writes a second, journal on',
+      samples: costs.map(({ on }) => on.rate),
+      higherIsBetter: true,
+    },
+    {
+      what: 'Throughput that the journal costs',
+      samples: percent(({ on, off }) => 1 - on.rate / off.rate),
+      unit: '%',
+      target: 10,
+    },
+    {
+      what: "etcd's added CPU for each write",
+      samples: percent(({ on, off }) => on.cpu / off.cpu - 1),
+      unit: '%',
+    },
     {
       what: `Replay of ${REVISIONS} revisions`,
       samples: await replaySeconds(),

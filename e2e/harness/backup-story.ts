@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { expect } from 'chai';
 import { listBackupNames } from '../../src/backup/catalog.js';
 import { keyEntries } from '../../src/backup/keys.js';
@@ -72,12 +71,17 @@ export function backupStory(bed: StoreBed): void {
     expect(revision - last >= 10n ** 9n, `${revision} is far above ${last}`).to.be.true;
     for (const host of cluster.hosts) {
       const entries = await until('a read', () => collect(keyEntries({ client: host.client(), revision })));
-      expect(entries.map(({ key, lease }) => `${key} ${lease}`)).to.deep.equal(['/data/kept 0', `${LEASED} ${lease}`]);
+      expect(entries.map(({ key, lease }) => `${key} ${lease}`)).to.deep.equal([
+        '/data/kept 0',
+        `${LEASED} ${lease}`,
+      ]);
     }
     const watch = await keys.client.raw.watchClient.watch();
-    watch.on('error', () => {}).write({ create_request: { key: Buffer.from('/data/lost'), start_revision: String(last) } });
+    watch
+      .on('error', () => {})
+      .write({ create_request: { key: Buffer.from('/data/lost'), start_revision: String(last) } });
     let reply;
-    while (!reply?.canceled) [reply] = await once(watch, 'data');
+    for await (reply of watch) if (reply.canceled) break;
     watch.cancel();
     expect(reply.compact_revision).to.equal(String(revision));
 
@@ -94,7 +98,10 @@ export function backupStory(bed: StoreBed): void {
     await ctlJson(cluster, 'restore', 'latest', '--yes');
     expect((await cluster.untilHealthy()).epoch).to.equal(3);
     for (const host of cluster.hosts)
-      expect(Object.keys(await keys.values('/data/', host.client()))).to.deep.equal(['/data/kept', '/data/last']);
+      expect(Object.keys(await keys.values('/data/', host.client()))).to.deep.equal([
+        '/data/kept',
+        '/data/last',
+      ]);
   });
 
   it('goes on taking backups while the spec and the marker are missing', async () => {
@@ -137,7 +144,9 @@ export function backupStory(bed: StoreBed): void {
     expect(after.backups.failures).to.be.at.least(failures);
     expect(after.health).to.equal('degraded');
     expect([after.summary, ...after.warnings].join()).to.match(/the last \d+ backups failed/);
-    expect(await listBackupNames(cluster.store)).to.deep.equal(names).and.include(ANCIENT);
+    expect(await listBackupNames(cluster.store))
+      .to.deep.equal(names)
+      .and.include(ANCIENT);
   });
 
   it('names what pruning cannot remove, and keeps the newest backup and the control files', async () => {
