@@ -1,4 +1,6 @@
 import { backupKey } from '../../src/backup/names.js';
+import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/import/request.js';
+import { isGivenUp, isPastReturn, type Import } from '../../src/cluster/import/state.js';
 import type { Observation } from '../../src/cluster/observation.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
@@ -107,6 +109,17 @@ export class Operator {
     this.ask((cluster) => proposeFinish(cluster, { force: false }));
   }
 
+  startImport(): void {
+    const { legacy, chance } = this.world;
+    const request = {
+      description: '',
+      warnings: [],
+      prefix: chance.pick(['', '', '/registry']),
+      replace: true,
+    };
+    this.ask((cluster) => proposeImport(cluster, { ...request, legacy: legacy.address, keyCount: 1 }));
+  }
+
   /** Once the faults are over: does what only an operator can. */
   attend(): void {
     const { world } = this;
@@ -116,12 +129,24 @@ export class Operator {
     const { operation, failedUpgrade, rotation } = this.record ?? {};
     const isRestoring = operation?.kind === 'restore' && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
+    if (this.record?.import && this.#seeToImport(this.record.import, isLost)) return;
     if (isLost && !this.#triedInVain) return this.#rescue();
     this.#triedInVain = false;
     if (this.#replaceDestroyedHosts() || this.#copyAuthority() || this.#deleteDivergedData()) return;
     if (isLost) this.#rescue();
     else if (rotation?.stage === 'hold') this.finishRotation();
     else if (failedUpgrade) this.ask((cluster) => proposeUpgrade(cluster, this.spec.etcdVersion));
+  }
+
+  #seeToImport(state: Import, isLost: boolean): boolean {
+    if (isLost && (isGivenUp(state) || isPastReturn(state))) return false;
+    if (this.#replaceDestroyedHosts()) return true;
+    const cutover = { freeze: true, quietMs: 0, limitMs: this.world.chance.pick([1500, 120_000]) };
+    if (state.phase === 'abandoned') this.startImport();
+    else if (state.phase !== 'following' && !isLost) return false;
+    else if (isLost || this.world.chance.odds(0.15)) this.ask(proposeAbort);
+    else this.ask((cluster) => proposeCutover(cluster, cutover));
+    return true;
   }
 
   #isOpening(): boolean {

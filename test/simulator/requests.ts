@@ -57,6 +57,7 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
     if (operator.record?.rotation) operator.finishRotation();
     else operator.ask((cluster) => proposeRotation(cluster, { names: [], validityMs: 1e11 }));
   },
+  'starts an import': ({ world }) => world.operator.startImport(),
   cancels: ({ world }) => world.operator.ask(proposeCancel),
   "changes etcd's settings on every host"({ world }) {
     world.upset();

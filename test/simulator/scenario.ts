@@ -152,6 +152,8 @@ class Scenario {
     }
     world.traps = [];
     world.ledger.visit();
+    if (world.legacy.frozen && !world.legacy.retired && !world.seen.has('outcome import done'))
+      world.fail('convergence', 'the source of an import that was given up stays frozen');
     world.trace('SETTLED', `with all ${world.ledger.writes} acknowledged writes accounted for`);
   }
 }

@@ -13,6 +13,7 @@ import { Host, type Daemon } from './host.js';
 import { Operator } from './operator.js';
 import { Scheduler } from './scheduler.js';
 import type { Backup } from './seams/data-work.js';
+import { Legacy } from './seams/import-work.js';
 import { START_OF_TIME_MS } from './seams/life.js';
 import { Network } from './seams/network.js';
 import { chooseSetting, type Setting } from './setting.js';
@@ -38,6 +39,7 @@ export class World {
   readonly network = new Network(this);
   readonly bucket = new MemoryStore(() => START_OF_TIME_MS + this.scheduler.nowMs);
   readonly backups = new Map<string, Backup>();
+  readonly legacy = new Legacy();
   readonly raft: Raft;
   readonly boot: Boot;
   readonly ledger = new Ledger(this);

@@ -14,6 +14,7 @@ export function unsettled(world: World): string | undefined {
   if (lastPass.host.daemon?.node.election.leadingTerm() === undefined) return 'no daemon leads';
   if (!record || !bucket.objects.has(CREATED_MARKER_KEY)) return 'the store lacks the record or the marker';
   if (record.operation) return `the operation ${record.operation.kind} still runs`;
+  if (record.import) return `the import is ${record.import.phase}`;
   const { spec } = record;
   if (
     JSON.stringify(valueOf(lastPass.cluster.store.spec)) !== JSON.stringify(spec) ||

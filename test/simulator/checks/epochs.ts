@@ -25,7 +25,9 @@ export class Epochs {
     if (operation?.kind === 'restore' && operation.sealed) this.#sealed.add(operation.oldToken);
     if (operation?.kind === 'restore' && isCommitted(operation) && !this.#commits.has(operation.token)) {
       this.#commits.set(operation.token, { operation, knownRevision: this.#knownRevision });
-      const asked = [...this.#commits.values()].filter((commit) => commit.operation.purpose !== 'downgrade');
+      const asked = [...this.#commits.values()].filter((commit) =>
+        ['restore', 'recover'].includes(commit.operation.purpose),
+      );
       if (new Set(asked.map((commit) => commit.operation.id)).size > world.operator.timesGoneBack)
         world.fail('rule 6', 'the cluster is restored more often than the operator asked');
     }
@@ -47,7 +49,7 @@ export class Epochs {
 
   /** A member serves under another token than clients have used. True if that rightly replaces their data. */
   opens({ site, data: { token }, applied }: EtcdProcess): boolean {
-    const { ledger, backups, seen } = this.world;
+    const { ledger, backups, legacy, seen } = this.world;
     const fail = (rule: number, what: string) => this.world.fail(`rule ${rule}`, `${site.name} ${what}`);
     const order = [...this.#commits.keys()];
     if (order.indexOf(token) < order.indexOf(ledger.token))
@@ -56,7 +58,15 @@ export class Epochs {
     const { operation, knownRevision } = this.#commits.get(token);
     const { purpose, source } = operation;
     seen.add(`new epoch by ${purpose} from ${source.kind}`);
-    if (applied.revision < knownRevision + JUMP)
+    if (purpose === 'import' && source.kind !== 'set-aside') {
+      if (!legacy.frozen || applied.imported !== legacy.revision)
+        fail(
+          7,
+          `opens with revision ${applied.imported} of a source that ${legacy.frozen ? 'is further' : 'takes writes'}`,
+        );
+      legacy.retired = true;
+    }
+    if (source.kind !== 'legacy' && applied.revision < knownRevision + JUMP)
       fail(9, `opens at revision ${applied.revision}, too near ${knownRevision}`);
     if (applied.revision <= ledger.highestRevision && !this.recordWasDeleted)
       fail(9, `opens at revision ${applied.revision}, after ${ledger.highestRevision} was acknowledged`);

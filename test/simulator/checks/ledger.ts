@@ -18,7 +18,8 @@ export class Ledger {
 
   /** Reads through every member that is open to clients, and writes through one. */
   visit(): void {
-    const { raft, chance } = this.world;
+    const { raft, chance, legacy } = this.world;
+    if (!legacy.frozen && !legacy.retired) legacy.revision += 1;
     const open = raft.processes.filter((process) => !process.launch.quarantined && raft.serves(process));
     for (const process of open) this.#read(process);
     if (open.length > 0) this.write(chance.pick(open), 1);

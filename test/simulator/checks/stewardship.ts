@@ -72,7 +72,7 @@ export class Stewardship {
     const { world } = this;
     const { etcd } = host;
     if (host.daemon.stopping) return world.upset();
-    if (world.epochs.mayStop(etcd.data.token)) return world.upset();
+    if (world.epochs.mayStop(etcd.data.token) || etcd.launch.quarantined) return world.upset();
     if (!world.raft.serves(etcd)) return;
     const [order] = world.leadership.orders.get(host);
     if (!order) return world.fail('rule 5', `${host.name} stops its serving etcd with no order`);

@@ -16,6 +16,8 @@ export interface Entry {
   /** The minor that a downgrade has been enabled for. */
   downgradeTo: number | undefined;
   alarms: EtcdAlarm[];
+  /** In the copy of an import's source: the last revision of the source that it holds. */
+  imported: number | undefined;
 }
 
 /** A data directory. */
@@ -43,6 +45,7 @@ export function firstEntry(members: EtcdMember[], minor: number): Entry {
     minor,
     downgradeTo: undefined,
     alarms: [],
+    imported: undefined,
   };
 }
 

@@ -7,6 +7,7 @@ import type { ObjectStore } from '../../../src/store/object-store.js';
 import type { Entry } from '../etcd/data.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
+import { SimulatedImport } from './import-work.js';
 import type { Life } from './life.js';
 import { SimulatedRestore } from './restore-work.js';
 import { SimulatedUpkeep } from './upkeep-work.js';
@@ -23,6 +24,7 @@ const ABORTED = new ManagerError('unavailable', 'it was cancelled');
 export class SimulatedWork implements DataWork {
   readonly restore: SimulatedRestore;
   readonly upkeep: SimulatedUpkeep;
+  readonly import: SimulatedImport;
 
   constructor(
     private readonly world: World,
@@ -31,6 +33,7 @@ export class SimulatedWork implements DataWork {
     private readonly store: ObjectStore,
   ) {
     this.restore = new SimulatedRestore(world, host, life, store, this);
+    this.import = new SimulatedImport(world, host, life);
     this.upkeep = new SimulatedUpkeep(world, host, life);
   }
 

@@ -42,7 +42,10 @@ export class SimulatedRestore implements RestoreWork {
     const backup =
       source.kind === 'stored'
         ? source.plan.base
-        : await this.work.storeBackup({ entry: this.#source(operation).head }, controls);
+        : await this.work.storeBackup(
+            { entry: source.kind === 'legacy' ? this.world.legacy.snapshot() : this.#source(operation).head },
+            controls,
+          );
     const { entry } = await this.#fetch(backup);
     const stored = this.world.operator.backups.map((name) => this.world.backups.get(name));
     const lineages = stored.flatMap(({ lineage }) => lineage ?? []);
@@ -76,7 +79,7 @@ export class SimulatedRestore implements RestoreWork {
     await this.life.effect('discarding staged data', 5, () => (disk.staged = undefined));
   }
 
-  async #dataFor({ token, members, prepared, floorRevision = 0n, etcdVersion }: RestoreOperation) {
+  async #dataFor({ source, token, members, prepared, floorRevision = 0n, etcdVersion }: RestoreOperation) {
     const { entry } = await this.#fetch(prepared.backup);
     const minor = minorOf(etcdVersion);
     if (entry.minor > Math.max(5, minor))
@@ -84,7 +87,8 @@ export class SimulatedRestore implements RestoreWork {
         'refused',
         `a snapshot of 3.${entry.minor} cannot be restored into ${etcdVersion}`,
       );
-    const revision = Number(restoredRevision(BigInt(Math.max(entry.revision, Number(floorRevision)))));
+    const highest = BigInt(Math.max(entry.revision, Number(floorRevision)));
+    const revision = source.kind === 'legacy' ? entry.revision : Number(restoredRevision(highest));
     const nodes = members.map(({ name, urls }) => ({ name, peerUrl: urls.peer[0] }));
     const content = {
       parent: entry,
@@ -92,6 +96,7 @@ export class SimulatedRestore implements RestoreWork {
       revision,
       compacted: revision,
       alarms: entry.alarms,
+      imported: entry.imported,
     };
     return this.world.boot.found(
       this.host,
