@@ -1,5 +1,5 @@
 import { ManagerError } from '../../runtime/errors.js';
-import { describeImport, isGivenUp, isPastReturn } from '../import/state.js';
+import { describeImport, isGivenUp } from '../import/state.js';
 import { valueOf } from '../known.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
 import { byName, listOf } from '../phrases.js';
@@ -35,10 +35,7 @@ export interface Beginning {
 export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const { record, freshToken } = cluster;
   const importing = wish.purpose === 'import' ? undefined : record?.import;
-  // Past its return an import cannot be aborted, and without a quorum it cannot finish.
-  const isStranded = importing && record && isPastReturn(importing) && !rosterOf(cluster, record.token);
-  const goesOn = isStranded && wish.purpose === 'recover';
-  if (importing && !isGivenUp(importing) && !isStranded) {
+  if (importing && !isGivenUp(importing)) {
     throw new ManagerError('conflict', `${describeImport(importing)} is under way`, {
       hint: 'run `etcd-manager-ctl import abort` first',
     });
@@ -61,7 +58,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     source: wish.source,
     label: wish.label,
     etcdVersion: wish.etcdVersion ?? spec.etcdVersion,
-    quarantined: goesOn || wish.quarantined,
+    quarantined: wish.quarantined,
     phase: 'gathering',
     oldToken,
     oldVoters,
@@ -75,10 +72,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const change = {
     operation,
     lost,
-    ...(importing &&
-      !goesOn && {
-        import: { ...importing, phase: 'abandoned' as const, cutover: undefined, copyToken: record?.token },
-      }),
+    ...(importing && { import: { ...importing, phase: 'abandoned' as const, copyToken: record?.token } }),
     voters: electorateFor(cluster, record?.voters ?? oldVoters),
     // A restore that was queued earlier must not undo this one afterwards.
     ignoredCommands: [...new Set([...(record?.ignoredCommands ?? []), ...unspent])],
