@@ -1,6 +1,10 @@
 import { parseTarget, targetText } from '../backup/requests/target.js';
 import { countOf } from '../cluster/phrases.js';
-import { BackupServiceService as BACKUP, type PrefixRestore } from '../generated/etcdmanager/v1/backup.js';
+import {
+  BackupServiceService as BACKUP,
+  type PrefixRestore,
+  type RestorePrefixReply,
+} from '../generated/etcdmanager/v1/backup.js';
 import { askDaemon, resultOf } from './backup-access.js';
 import type { Context } from './context.js';
 import { EXIT, type ExitStatus } from './exit-status.js';
@@ -28,7 +32,7 @@ export async function restorePrefix(
   const { output, terminal } = context;
   let target = targetText(parseTarget(typed));
   const daemon = await context.daemon();
-  const ask = (dryRun: boolean, signal: AbortSignal) =>
+  const ask = (dryRun: boolean, signal: AbortSignal): AsyncIterable<RestorePrefixReply> =>
     askDaemon(
       context,
       daemon,

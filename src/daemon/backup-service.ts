@@ -1,4 +1,5 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
+import type { Archivist } from '../backup/archivist.js';
 import { BEFORE_RESTORE } from '../backup/descriptions.js';
 import { download } from '../backup/requests/download.js';
 import { infoOf, listBackups } from '../backup/requests/list.js';
@@ -6,6 +7,7 @@ import type { Workshop } from '../backup/requests/open-target.js';
 import { repliesOf, type Caller } from '../backup/requests/replies.js';
 import { verify } from '../backup/requests/verify.js';
 import { untilStalled } from '../backup/stall.js';
+import { describeRestore } from '../cluster/restore/operation.js';
 import { BackupServiceService as BACKUP, type Progress } from '../generated/etcdmanager/v1/backup.js';
 import { sleep } from '../runtime/clock.js';
 import { ManagerError } from '../runtime/errors.js';
@@ -16,8 +18,6 @@ import type { FrontDesk } from './front-desk.js';
 /** The duty passes on within a few seconds of a change of leader. */
 const DUTY_WAIT_MS = 10_000;
 const DUTY_POLL_MS = 250;
-/** These replace the very data that a prefix would be written into. */
-const REPLACING_OPERATIONS = ['restore', 'import'];
 
 type Job<Request, Reply> = (request: Request, caller: Caller<NoInfer<Reply>>) => Promise<void>;
 type WithProgress = { progress?: Progress | undefined };
@@ -25,7 +25,7 @@ type WithProgress = { progress?: Progress | undefined };
 export function serveBackupService(desk: FrontDesk): void {
   const { server, base } = desk;
   const { store } = base;
-  const archivist = () => desk.host().duty.archivist;
+  const archivist = (): Archivist => desk.host().duty.archivist;
   const serve = <Request, Reply extends WithProgress>(
     method: MethodDefinition<Request, Reply>,
     job: Job<Request, Reply>,
@@ -102,7 +102,10 @@ function serveOnDuty<Request extends { local: boolean }, Reply extends WithProgr
 ): void {
   desk.server.stream(method, 'admin', async function* (request, signal) {
     const other = request.local ? undefined : await otherArchivist(desk, waitMs, signal);
-    if (!other) return yield* repliesOf<Reply>(signal, (caller) => job(request, caller));
+    if (!other) {
+      yield* repliesOf<Reply>(signal, (caller) => job(request, caller));
+      return;
+    }
     const channel = desk.host().mesh.channelTo(other);
     yield* untilStalled((signal) => channel.stream(method, { ...request, local: true }, { signal }), {
       what: `${other}'s answer`,
@@ -142,11 +145,11 @@ function workshopOf(desk: FrontDesk): Workshop {
   };
 }
 
+/** It would replace the very data that the prefix is written into. */
 function refuseDuringReplacement(desk: FrontDesk): void {
-  desk.requireOwnRule();
-  const kind = desk.host().node.member.record?.operation?.kind;
-  if (!kind || !REPLACING_OPERATIONS.includes(kind)) return;
-  throw new ManagerError('refused', `the ${kind} of the whole cluster is under way`, {
+  const operation = desk.host().node.member.record?.operation;
+  if (operation?.kind !== 'restore') return;
+  throw new ManagerError('refused', `${describeRestore(operation)} is under way`, {
     hint: 'wait for it to end, or end it with `etcd-manager-ctl cancel`',
   });
 }

@@ -36,6 +36,8 @@ const RAW_CALL_TIMEOUT_MS = 30_000;
 
 const CHANNEL_OPTIONS: ClientOptions = {
   'grpc.max_receive_message_length': -1,
+  // With HTTP/2's usual 64 kB, a snapshot waits for a round trip after every second message.
+  'grpc-node.flow_control_window': 4 << 20,
   'grpc.initial_reconnect_backoff_ms': 50,
   'grpc.max_reconnect_backoff_ms': 250,
   'grpc.dns_min_time_between_resolutions_ms': 1000,

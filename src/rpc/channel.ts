@@ -34,6 +34,8 @@ export class DaemonChannel {
           'grpc.ssl_target_name_override': tls.serverName,
           'grpc.default_authority': tls.serverName,
         }),
+        // With HTTP/2's usual 64 kB, a download from afar would crawl.
+        'grpc-node.flow_control_window': 4 << 20,
         'grpc.initial_reconnect_backoff_ms': 100,
         'grpc.max_reconnect_backoff_ms': 1000,
         'grpc.use_local_subchannel_pool': 1,
