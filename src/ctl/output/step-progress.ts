@@ -20,9 +20,10 @@ export class StepProgress {
       if (step) this.context.output.note(step);
     }
     this.#total = totalRevisions || progress.totalBytes;
-    if (this.#total === 0) return;
+    const done = totalRevisions ? progress.doneRevisions : progress.doneBytes;
+    if (!this.#bar && done >= this.#total) return;
     this.#bar ??= new ProgressBar(this.context.terminal.stderr, totalRevisions ? revisions : undefined);
-    this.#bar.update(totalRevisions ? progress.doneRevisions : progress.doneBytes, this.#total);
+    this.#bar.update(done, this.#total);
   }
 
   /** The step ended well, though its last figures may never have been sent. */
