@@ -18,6 +18,9 @@ export interface SnapshotFacts {
   alarms: EtcdAlarm[];
 }
 
+/** What etcd records until its leader has reached every member, whatever they run. */
+const UNDECIDED_VERSION = '3.0.0';
+
 /** Reads a handful of pages, however large the snapshot is. */
 export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
   const { size } = await stat(file);
@@ -36,12 +39,13 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
       const [memberId, type] = decodeIntegers(key);
       alarms.push({ memberId, type: type === 1n ? 'NOSPACE' : 'CORRUPT' });
     }
+    const version = (await valueOf(buckets, 'cluster', 'clusterVersion'))?.toString();
     return {
       sizeBytes: size,
       revision: highest(1n, highest(lastKeyRevision, compactRevision)),
       lastKeyRevision,
       compactRevision,
-      clusterVersion: (await valueOf(buckets, 'cluster', 'clusterVersion'))?.toString(),
+      clusterVersion: version === UNDECIDED_VERSION ? undefined : version,
       alarms,
     };
   });
