@@ -6,7 +6,7 @@ import { until } from '../harness/until.js';
 import { startCommand } from './command.js';
 import { FAULTS } from './faults.js';
 import { judgeFlatness, usageOf, type Usage } from './flatness.js';
-import { OPERATIONS, votersOf, type Request } from './operations.js';
+import { operationFor, OPERATIONS, votersOf, type Request } from './operations.js';
 import { pick, type PlannedFault, type Round } from './schedule.js';
 import { Traffic } from './traffic.js';
 import type { World } from './world.js';
@@ -40,9 +40,9 @@ export class Campaign {
     await this.#traffic.audit(this.#voters());
   }
 
-  async play({ operation: planned, faults }: Round): Promise<void> {
-    // A lone voter has little to show, so it grows again at once.
-    const operation = this.#voters().length > 1 ? planned : { kind: 'resize', chance: faults[0].chance };
+  async play(round: Round): Promise<void> {
+    const { faults } = round;
+    const operation = operationFor(round, this.#status);
     const { cluster, ledger, elder } = this.world;
     await this.#traffic.nextRound(this.#voters()[0]);
     const request =

@@ -3,7 +3,7 @@ import { etcdVersion } from '../../test/parts/programs.js';
 import { until } from '../harness/until.js';
 import { FAULTS } from './faults.js';
 import type { Rebirth } from './ledger.js';
-import { pick } from './schedule.js';
+import { pick, type Round } from './schedule.js';
 import type { World } from './world.js';
 
 export interface Request {
@@ -40,6 +40,13 @@ const moveTo = (before: ClusterStatus, version: string): Request => ({
   holds: (after) => votersOf(after).every((voter) => voter.etcdVersion === version),
 });
 
+/** A lone voter has little to show, so it grows again at once; and the oldest version can only go up. */
+export function operationFor({ operation, faults }: Round, status: ClusterStatus): Round['operation'] {
+  if (votersOf(status).length === 1) return { kind: 'resize', chance: faults[0].chance };
+  const isOldest = status.spec.etcdVersion === VERSIONS[0];
+  return operation?.kind === 'downgrade' && isOldest ? { ...operation, kind: 'upgrade' } : operation;
+}
+
 /** Each is prepared on a healthy cluster. */
 export const OPERATIONS: Record<string, Prepare> = {
   backup: (_world, before) => ({
@@ -53,10 +60,7 @@ export const OPERATIONS: Record<string, Prepare> = {
   },
 
   /** Going back a minor version copies the data into a new cluster. */
-  downgrade: (world, before, chance) =>
-    before.spec.etcdVersion === VERSIONS[0]
-      ? OPERATIONS.upgrade(world, before, chance)
-      : { ...moveTo(before, VERSIONS[0]), rebirth: {} },
+  downgrade: (_world, before) => ({ ...moveTo(before, VERSIONS[0]), rebirth: {} }),
 
   resize({ cluster }, before, chance) {
     const sizes = [1, 3, 3, 5].filter(
