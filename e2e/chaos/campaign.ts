@@ -11,7 +11,7 @@ import { pick, type PlannedFault, type Round } from './schedule.js';
 import { Traffic } from './traffic.js';
 import type { World } from './world.js';
 
-const RECOVERY = { timeoutMs: 150_000, everyMs: 700 };
+const POLL_MS = 700;
 const MOST_ATTEMPTS = 6;
 const FEWEST_WRITES_PER_FAULT = 15;
 const FEWEST_WRITES_UNDER_EACH_FAULT = 3;
@@ -29,6 +29,7 @@ export class Campaign {
 
   constructor(
     private readonly world: World,
+    private readonly patienceMs: number,
     private readonly say: (line: string) => void,
   ) {}
 
@@ -108,12 +109,12 @@ export class Campaign {
   }
 
   async #awaitEnd(command: ReturnType<typeof startCommand>): Promise<void> {
-    await until('the command to end', () => this.#harm() || command.code !== undefined, RECOVERY).catch(
-      async (error) => {
-        await this.#settle({ timeoutMs: 5000 });
-        throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
-      },
-    );
+    await until('the command to end', () => this.#harm() || command.code !== undefined, {
+      timeoutMs: this.patienceMs,
+    }).catch(async (error) => {
+      await this.#settle({ timeoutMs: 5000 });
+      throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
+    });
     this.#checkSafety();
     const outcome = command.output.split(/^(?=done|failed|error|cancelled|stored)/m).at(-1);
     this.say(`  exit ${command.code}: ${outcome.replace(/\s+/g, ' ').slice(0, 400)}`);
@@ -158,9 +159,9 @@ export class Campaign {
 
   /** Healthy with nothing left to do, twice in a row, since a request that was held up may still arrive. */
   async #settle({
-    timeoutMs = RECOVERY.timeoutMs,
-    unless = (_: ClusterStatus) => false,
-  } = {}): Promise<void> {
+    timeoutMs = this.patienceMs,
+    unless,
+  }: { timeoutMs?: number; unless?: Request['isStopped'] } = {}): Promise<void> {
     let inARow = 0;
     const isSettled = (status: ClusterStatus) =>
       status.health === 'healthy' &&
@@ -169,8 +170,8 @@ export class Campaign {
       status.members.every(({ endpoint }) => endpoint) &&
       votersOf(status).length === status.spec.memberCount;
     const check = (status: ClusterStatus) =>
-      (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || unless(status) || this.#harm();
-    this.#status = await this.world.cluster.until('health', check, { ...RECOVERY, timeoutMs });
+      (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || unless?.(status) || this.#harm();
+    this.#status = await this.world.cluster.until('health', check, { timeoutMs, everyMs: POLL_MS });
     this.#checkSafety();
   }
 

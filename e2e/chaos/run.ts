@@ -29,6 +29,7 @@ const options = new Command('npm run chaos --')
   .option('--minutes <count>', 'begin no round after this long', wholeNumber(1, 1e6), Infinity)
   .option('--hosts <count>', 'three of them vote at first', wholeNumber(3, 7), 5)
   .option('--longest-hold <seconds>', 'about how long a fault may last', wholeNumber(1, 3600), 8)
+  .option('--patience <seconds>', 'how long health may take to return', wholeNumber(1, 3600), 150)
   .option('--kinds <list>', 'the kinds of fault', someOf(FAULTS), Object.keys(FAULTS))
   .option('--operations <list>', 'the operations, or "none"', someOf(OPERATIONS), Object.keys(OPERATIONS))
   .parse()
@@ -78,7 +79,7 @@ async function run(): Promise<number> {
   });
   say(`seed ${seed}: ${faults} faults in ${rounds.length} rounds`);
   const world = await buildWorld({ hosts, version: VERSIONS[0] });
-  const campaign = new Campaign(world, say);
+  const campaign = new Campaign(world, options.patience * 1000, say);
   try {
     await campaign.open();
     let played = 0;

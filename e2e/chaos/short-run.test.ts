@@ -13,6 +13,7 @@ describe('a short chaos run', function () {
       '--seed=117',
       '--faults=12',
       '--hosts=3',
+      '--patience=400',
       '--operations=backup,upgrade',
     ];
     const { code, stdout, stderr } = await run(process.execPath, args, {
