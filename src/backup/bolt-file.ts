@@ -40,6 +40,13 @@ export function parseBoltHeader(head: Buffer): BoltHeader | undefined {
 export interface BoltEntry {
   key: Buffer;
   value: Buffer;
+  /** Where the value lies in the file. */
+  valueAt: number;
+}
+
+interface Page {
+  bytes: Buffer;
+  at: number;
 }
 
 /** A bucket's entries in key order, read a page at a time. A missing bucket has none. */
@@ -55,12 +62,16 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
     // Commits write the two headers in turn. A snapshot's second is its first, renumbered.
     const header = second && second.transaction > first.transaction ? second : first;
     return await read(async function* (bucket, order) {
-      const pages = (id: number): Promise<Buffer> => readPage(handle, header, id);
-      for await (const { key, value } of walk(pages, await pages(header.rootPage), false, 0)) {
+      const pages = async (id: number): Promise<Page> => ({
+        bytes: await readPage(handle, header, id),
+        at: id * header.pageBytes,
+      });
+      for await (const { key, value, valueAt } of walk(pages, await pages(header.rootPage), false, 0)) {
         if (key.toString() !== bucket) continue;
         // A small bucket has no root of its own: its one page follows its header.
         const rootPage = Number(value.readBigUInt64LE(0));
-        const root = rootPage === 0 ? value.subarray(BUCKET_HEADER_BYTES) : await pages(rootPage);
+        const inline = { bytes: value.subarray(BUCKET_HEADER_BYTES), at: valueAt + BUCKET_HEADER_BYTES };
+        const root = rootPage === 0 ? inline : await pages(rootPage);
         yield* walk(pages, root, order === 'descending', 0);
       }
     });
@@ -73,8 +84,8 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
 }
 
 async function* walk(
-  pages: (id: number) => Promise<Buffer>,
-  page: Buffer,
+  pages: (id: number) => Promise<Page>,
+  { bytes: page, at: pageAt }: Page,
   descending: boolean,
   depth: number,
 ): AsyncGenerator<BoltEntry> {
@@ -89,7 +100,7 @@ async function* walk(
       const keyAt = at + page.readUInt32LE(at + 4);
       const valueAt = keyAt + page.readUInt32LE(at + 8);
       const value = page.subarray(valueAt, valueAt + page.readUInt32LE(at + 12));
-      yield { key: page.subarray(keyAt, valueAt), value };
+      yield { key: page.subarray(keyAt, valueAt), value, valueAt: pageAt + valueAt };
     }
   }
 }

@@ -92,14 +92,14 @@ export class DiskRestore implements RestoreWork {
     return hashDataDir(targetDir, { binaries, signal });
   }
 
-  async tidy(stagedToken: string | undefined): Promise<void> {
+  async tidy(stagedToken: string | undefined, neededToken?: string): Promise<void> {
     const { layout } = this.options;
     for (const entry of await entriesOf(layout.stagedRoot)) {
       // A running job's temporary directory is here too.
       if (entry === stagedToken || (stagedToken !== undefined && entry.startsWith('.'))) continue;
       await rm(path.join(layout.stagedRoot, entry), { recursive: true, force: true });
     }
-    if (stagedToken === undefined) await capSetAside(layout);
+    if (stagedToken === undefined) await capSetAside(layout, neededToken);
   }
 
   async #isPlainBackup(

@@ -48,5 +48,5 @@ function asResult(values: Record<string, string | number | bigint | string[]>): 
 export async function tidyRestores({ jobs, work, record }: RestoreParts): Promise<void> {
   const token = restoreIn(record)?.token;
   await jobs.discard((id) => id.includes('/restore/') && !id.includes(`/restore/${token}/`));
-  await work.restore.tidy(token);
+  await work.restore.tidy(token, record?.import?.originalToken);
 }

@@ -10,6 +10,6 @@ export interface RestoreWork {
   prepare(operation: RestoreOperation, lineage: Lineage, controls: JobControls): Promise<Prepared>;
   /** Puts the prepared backup where `enterStaged` finds it. If it is there already, it is only checked. */
   stage(operation: RestoreOperation, controls: JobControls): Promise<Staged>;
-  /** Removes what is staged for any other token; with none, also set-aside data beyond the cap. */
-  tidy(stagedToken: string | undefined): Promise<void>;
+  /** Removes what is staged for any other token; with none, also set-aside data beyond the cap that is not needed. */
+  tidy(stagedToken: string | undefined, neededToken?: string): Promise<void>;
 }

@@ -30,12 +30,16 @@ export async function listSetAside({ trashRoot }: Layout): Promise<SetAsideData[
   return found.sort((a, b) => b.atMs - a.atMs);
 }
 
-/** Older copies of one epoch go first, so that joins that keep failing cannot push out what a restore kept. */
-export async function capSetAside(layout: Layout): Promise<void> {
+/**
+ * Older copies of one epoch go first, so that joins that keep failing cannot push out what a restore kept. The data
+ * that an import's abort would bring back stays, however often the source is loaded again.
+ */
+export async function capSetAside(layout: Layout, neededToken?: string): Promise<void> {
   const all = await listSetAside(layout);
   const isRepeat = (data: SetAsideData): number =>
     Number(all.find(({ token }) => token === data.token) !== data);
-  for (const { directory } of all.toSorted((a, b) => isRepeat(a) - isRepeat(b)).slice(MOST_KEPT)) {
+  const rank = (data: SetAsideData): number => isRepeat(data) || -Number(data.token === neededToken);
+  for (const { directory } of all.toSorted((a, b) => rank(a) - rank(b)).slice(MOST_KEPT)) {
     await rm(directory, { recursive: true, force: true });
   }
 }

@@ -2,6 +2,7 @@ import { minorOf } from '../../cluster/spec.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { callEtcd } from '../../etcd/stubs.js';
 import { ManagerError } from '../../runtime/errors.js';
+import { diverged } from '../journal/guarded-txn.js';
 import { grantedTtl } from '../journal/lease-ttls.js';
 import { isCompacted } from '../journal/same-keys.js';
 import { endOfPrefix } from '../keys.js';
@@ -45,7 +46,10 @@ export async function finishFollowing(follower: Follower, options: CutOverOption
       },
     );
   }
-  return { ...verified, revision: appliedRevision };
+  // A lease that ran out here adds a revision, which no replay runs into while the source is still.
+  const revision = await follower.options.target.linearizableRevision({ signal });
+  if (revision !== appliedRevision) throw diverged(appliedRevision, `it is at revision ${revision} instead`);
+  return { ...verified, revision };
 }
 
 /**

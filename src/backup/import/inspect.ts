@@ -57,6 +57,8 @@ export async function inspectSource(options: InspectOptions): Promise<SourceRepo
           hasAuth(client, signal),
           hasV2Data({ url: client.url, tls }),
         ]);
+        // A snapshot and an alarm need the root role, as this call does.
+        if (auth) await callEtcd(client, 'Auth.RoleList', {}, { signal });
         return { revision, sizeBytes: dbSizeBytes, keyCount, alarms, auth, v2Data };
       }, signal)
       .catch(explainRefusal);
@@ -98,7 +100,7 @@ async function statusOf(
 function explainRefusal(cause: unknown): never {
   if (/user name is empty|permission denied|user name not found/.test(messageOf(cause))) {
     throw new ManagerError('denied', `the source has auth enabled and refuses us: ${messageOf(cause)}`, {
-      hint: 'run `etcdctl auth disable` there; this cluster admits clients by certificate',
+      hint: 'give a client certificate whose common name is a user with the root role, or run `etcdctl auth disable` there',
     });
   }
   if (!hasCode(cause, 'unavailable')) throw cause;
@@ -128,10 +130,7 @@ async function hasV2Data(endpoint: EtcdEndpoint): Promise<SourceReport['v2Data']
   }
 }
 
-function refuseUnfit(
-  { version, sizeBytes, alarms, auth }: SourceReport,
-  target: InspectOptions['target'],
-): void {
+function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: InspectOptions['target']): void {
   const refuse = (message: string, hint: string): never => {
     throw new ManagerError('refused', message, { hint });
   };
@@ -140,12 +139,6 @@ function refuseUnfit(
     refuse("the source's CORRUPT alarm stands", 'replace the member that it names, and disarm it');
   }
   if (!target) return;
-  // Its users would come with its data, and the daemons are none of them.
-  if (auth)
-    refuse(
-      'the source has auth enabled',
-      'run `etcdctl auth disable` there; this cluster admits clients by certificate',
-    );
   const problem = restoreProblem(version, target.etcdVersion);
   if (problem) refuse(problem, `upgrade this cluster to etcd 3.${minorOf(version)} first`);
   const quotaBytes = quotaBytesOf(target.tuning);
@@ -165,6 +158,9 @@ function warningsOf({ v2Data, auth, alarms }: SourceReport): string[] {
       : `the source's ${alarm.type} alarm stands; it is not copied`,
   );
   if (v2Data === 'yes') warnings.push('the source holds v2 data, which is not copied');
-  if (auth) warnings.push('the source has auth enabled');
+  if (auth)
+    warnings.push(
+      "the source has auth enabled, and the copy will not: any client with a certificate from this cluster's CA may read and write every key",
+    );
   return [...new Set(warnings)];
 }

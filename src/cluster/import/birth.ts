@@ -28,7 +28,8 @@ export function importInstead(
         )
       : wait('looking at the cluster that --import-from names');
   }
-  const state = { id: cluster.freshToken, startedMs: cluster.nowMs, legacy, prefix: '', raise: false };
+  const { freshToken: id, nowMs: startedMs } = cluster;
+  const state = { id, startedMs, legacy, prefix: '', etcdVersion: record.spec.etcdVersion, raise: false };
   return act(
     { record: { ...record, operation: undefined, import: { ...state, unattended: true, phase: 'loading' } } },
     `importing ${legacy.urls.join(',')}, etcd ${legacy.version}: every disk is blank and the store shows no earlier cluster`,

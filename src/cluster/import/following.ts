@@ -1,6 +1,11 @@
 import { formatDuration } from '../../runtime/duration.js';
+import { reportOf } from '../observation.js';
+import { countOf } from '../phrases.js';
+import { isMajority } from '../quorum.js';
+import { voterNames } from '../record.js';
 import type { Job } from '../report.js';
 import type { Cluster, Roster } from '../roster.js';
+import { proofOfLoss } from '../rules/repair.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { Import } from './state.js';
 import { canReachSource, ensureJob, jobOf, keep, outcomeOf } from './steps.js';
@@ -10,18 +15,44 @@ const UNATTENDED_QUIET_MS = 12_000;
 
 /** It needs no quorum here: the source must not stay frozen because the copy is down. */
 export function enforceDeadline(cluster: Cluster, state: Import): Verdict | undefined {
-  const { phase, cutover } = state;
-  if (phase !== 'following' || cutover?.deadlineMs === undefined || cluster.nowMs < cutover.deadlineMs)
-    return undefined;
-  const cause = cutover.freeze ? 'the copy was not ready' : 'the source did not go quiet';
+  if (state.phase !== 'following' || !isOverdue(cluster, state)) return undefined;
+  const cause = state.cutover?.freeze ? 'the copy was not ready' : 'the source did not go quiet';
   return withdraw(cluster, state, `${cause} by the deadline`);
+}
+
+export function isOverdue({ nowMs }: Cluster, { cutover }: Import): boolean {
+  return nowMs >= (cutover?.deadlineMs ?? Infinity);
+}
+
+/** No client has used the copy, so it can be thrown away. The source must not stay frozen while another is made. */
+export function loadAgain(cluster: Cluster, state: Import, cause: string): Verdict {
+  const cleared = {
+    restoreFrom: undefined,
+    follower: undefined,
+    lastRevision: undefined,
+    setback: undefined,
+  };
+  const again = { ...state, ...cleared, phase: 'loading' as const };
+  return state.cutover?.deadlineMs === undefined
+    ? act(keep(again, { cutover: undefined }), `loading the source again: ${cause}`)
+    : withdraw(cluster, again, cause);
+}
+
+/** Otherwise the operator would be told to recover or restore, which an import does not allow. */
+export function replaceLostCopy(cluster: Cluster, state: Import): Verdict | undefined {
+  const voters = voterNames(cluster.record);
+  const mayHoldData = voters.filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
+  if (cluster.roster || isMajority(voters, mayHoldData)) return undefined;
+  return loadAgain(cluster, state, 'too few members still have the copy');
 }
 
 function withdraw(cluster: Cluster, state: Import, cause: string): Verdict {
   const message = `the cut-over is off: ${cause}`;
   const advice = [
-    ...(state.frozenBy ? ['the freeze is being undone'] : ["stop the source's clients, or add --freeze"]),
-    'the copy goes on following; run `etcd-manager-ctl import cutover` again',
+    state.frozenBy ? 'the freeze is being undone' : 'the source is as it was, and its clients can go on',
+    state.phase === 'loading'
+      ? 'the source is loaded again; once the copy follows, run `etcd-manager-ctl import cutover` again'
+      : `the copy goes on following; run \`etcd-manager-ctl import cutover\` again${state.frozenBy ? '' : ", with the source's clients stopped or with --freeze"}`,
   ];
   const lastOutcome = outcomeOf(cluster, state, { result: 'failed', message, advice });
   return act({ record: { ...keep(state, { cutover: undefined }).record, lastOutcome } }, message);
@@ -39,10 +70,7 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
   if (starting || !job) return starting ?? wait('following the source');
 
   const { strayed, cutover: attempt, refused, lastRevision, verified, lag, error } = job.result;
-  if (strayed) {
-    const again = keep(state, { phase: 'loading', restoreFrom: undefined, follower: undefined });
-    return act(again, `loading the source again: ${strayed}`);
-  }
+  if (strayed) return loadAgain(cluster, state, strayed);
   const { cutover } = state;
   if (cutover && attempt === cutover.id && refused) return withdraw(cluster, state, refused);
   if (cutover && attempt === cutover.id && lastRevision) {
@@ -72,7 +100,7 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
     return act(keep(state, { cutover: own }), 'the copy has caught up and matches the source');
   }
   return wait(
-    `the copy matches the source and follows it, ${lag} revisions behind`,
+    `the copy is ready for the cut-over, ${countOf(Number(lag), 'revision')} behind the source`,
     "stop the source's clients and run `etcd-manager-ctl import cutover`, or add --freeze",
     'or run `etcd-manager-ctl import abort`',
   );

@@ -11,7 +11,7 @@ import { clusterOf } from '../roster.js';
 import { minorOf } from '../spec.js';
 import type { Proposal } from '../verdict.js';
 import { verifiedFollower } from './following.js';
-import { describeImport, isGivenUp, isPastReturn, type Import, type Legacy } from './state.js';
+import { describeImport, isPastReturn, type Import, type Legacy } from './state.js';
 import { keep } from './steps.js';
 
 export interface ImportRequest {
@@ -36,7 +36,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   const { roster, spec } = clusterOf(observation, record);
   const change = runningChange(record);
   const running =
-    record.import && !isGivenUp(record.import)
+    record.import && record.import.phase !== 'abandoned'
       ? describeImport(record.import)
       : (change ? summariseChange(change) : record.operation && summarise(record.operation))?.description;
   if (running)
@@ -60,13 +60,24 @@ export function proposeImport(observation: Observation, request: ImportRequest):
       hint: installAdvice(spec.etcdVersion),
     });
 
-  const earlier = record.import;
+  // After a restore, what the members hold is no longer an abandoned copy but data to keep.
+  const earlier = record.import?.copyToken === record.token ? record.import : undefined;
   const raise = earlier
     ? earlier.raise
     : (roster?.witness.probe.status?.revision ?? record.highestRevision) > 1n;
   const originalToken = earlier ? earlier.originalToken : record.token;
   const phase = keyCount && !earlier ? 'saving' : 'loading';
-  const state: Import = { id, startedMs, legacy, unattended: false, prefix, phase, originalToken, raise };
+  const state: Import = {
+    id,
+    startedMs,
+    legacy,
+    unattended: false,
+    prefix,
+    etcdVersion: spec.etcdVersion,
+    phase,
+    originalToken,
+    raise,
+  };
   return {
     summary: `${describeImport(state).replace('importing', 'import')}: ${request.description}`,
     steps: [
@@ -100,7 +111,7 @@ export function proposeCutover(
   { freeze, quietMs, limitMs }: { freeze: boolean; quietMs: number; limitMs: number },
 ): Proposal {
   const state = runningImport(cluster);
-  if (isPastReturn(state) || state.cutover?.deadlineMs !== undefined)
+  if (state.lastRevision !== undefined || state.cutover?.deadlineMs !== undefined)
     throw new ManagerError('conflict', 'a cut-over is under way', {
       hint: '`etcd-manager-ctl status --watch` follows it',
     });
@@ -143,20 +154,20 @@ export function proposeCutover(
 
 export function proposeAbort(cluster: Observation): Proposal {
   const state = runningImport(cluster);
-  if (isPastReturn(state))
-    throw new ManagerError('refused', 'the import has passed its point of no return', {
-      hint: 'let it finish',
+  if (isPastReturn(state, cluster.record?.token))
+    throw new ManagerError('refused', 'the import cannot be aborted: clients may have written to the copy', {
+      hint: '`etcd-manager-ctl status` says what it still waits for',
     });
   if (state.phase === 'aborting') {
+    // A command that is merely repeated must not leave the source frozen.
+    const skipsThaw = state.frozenBy !== undefined && state.thawFailed;
     return {
-      summary: state.frozenBy
+      summary: skipsThaw
         ? "go on with the abort, and leave the source's freeze as it is"
         : 'the import is being aborted',
       steps: ['wait for the abort to end'],
-      warnings: state.frozenBy
-        ? ['the source may stay frozen; `etcdctl alarm disarm` there undoes that']
-        : [],
-      action: keep(state, { frozenBy: undefined }),
+      warnings: skipsThaw ? ['the source may stay frozen; `etcdctl alarm disarm` there undoes that'] : [],
+      action: keep(state, skipsThaw ? { frozenBy: undefined } : {}),
       operationId: state.id,
     };
   }
@@ -171,6 +182,7 @@ export function proposeAbort(cluster: Observation): Proposal {
     cutover: undefined,
     restoreFrom: undefined,
     setback: undefined,
+    lastRevision: undefined,
   });
   return {
     summary: `stop ${describeImport(state)}`,

@@ -6,11 +6,13 @@ import { setAsideName } from '../restore/operation.js';
 import { unfitBesides, type Cluster, type Roster } from '../roster.js';
 import { backupBefore } from '../rules/safety-backup.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
-import { enforceDeadline, follow } from './following.js';
-import type { Import } from './state.js';
+import { enforceDeadline, follow, isOverdue, loadAgain, replaceLostCopy } from './following.js';
+import { isPastReturn, type Import } from './state.js';
 import { end, ensureJob, jobOf, keep, outcomeOf, thaw } from './steps.js';
 
 const RETRY_AFTER_MS = 10_000;
+/** After this, a member that does not come up is left to repair. */
+const OPENING_PATIENCE_MS = 30_000;
 
 /** While the copy follows, its waits are left to `explainImport`, so that repair goes on. */
 export function continueImport(cluster: Cluster): Verdict {
@@ -30,9 +32,9 @@ export function explainImport(cluster: Cluster): Verdict {
     case 'loading':
       return load(cluster, state);
     case 'following':
-      return roster ? follow(cluster, roster, state) : pass;
+      return roster ? follow(cluster, roster, state) : (replaceLostCopy(cluster, state) ?? pass);
     case 'trimming':
-      return roster ? trim(cluster, roster, state) : pass;
+      return roster ? trim(cluster, roster, state) : (replaceLostCopy(cluster, state) ?? pass);
     case 'raising':
       return raise(cluster, state);
     case 'opening':
@@ -40,13 +42,17 @@ export function explainImport(cluster: Cluster): Verdict {
     case 'aborting':
       return abort(cluster, state);
     case 'abandoned':
-      if (record.token !== state.copyToken)
+      if (record.token !== state.copyToken || record.token === state.originalToken)
         return act({ record: { import: undefined }, quiet: true }, 'the import is over');
-      return wait(
-        'the import was given up, and clients are shut out of what it left',
-        'run `etcd-manager-ctl import start --replace` or `etcd-manager-ctl restore`',
-      );
+      return wait('the import was given up, and clients are shut out of what it left', ...waysOn(state));
   }
+}
+
+function waysOn({ originalToken }: Import): string[] {
+  const again = 'run `etcd-manager-ctl import start --from URLS --replace`';
+  return originalToken === undefined
+    ? [again]
+    : [`run \`etcd-manager-ctl restore ${setAsideName(originalToken)}\` for the earlier data`, `or ${again}`];
 }
 
 function save(cluster: Cluster, state: Import): Verdict {
@@ -81,6 +87,7 @@ function restoring(
   const { action } = beginRestore(cluster, {
     ...wish,
     purpose: 'import',
+    etcdVersion: state.etcdVersion,
     id: `${state.id}-${freshToken}`,
     lost: [],
   });
@@ -121,10 +128,13 @@ function trim(cluster: Cluster, { witness }: Roster, state: Import): Verdict {
 
 /** Safety rule 9. Following needs the source's own numbers, so the revision can only be raised at the end. */
 function raise(cluster: Cluster, state: Import): Verdict {
-  const { verdict, done } = restoring(cluster, state, {
+  const lost = isPastReturn(state, cluster.record.token) ? undefined : replaceLostCopy(cluster, state);
+  if (lost) return lost;
+  const { verdict, done, failure } = restoring(cluster, state, {
     source: { kind: 'members' },
     label: 'the copy, to raise its revision',
   });
+  if (failure && isOverdue(cluster, state)) return loadAgain(cluster, state, failure);
   return done
     ? act(keep(state, { phase: 'opening', restoreFrom: undefined }), 'the revision is raised')
     : verdict;
@@ -151,12 +161,12 @@ function open(cluster: Cluster, state: Import): Verdict {
     probe.status?.leaderId !== 0n &&
     !process.failures;
   const starting = reportsOf(cluster).filter(isStarting);
-  if (
-    starting.length > 0 &&
-    cluster.daemons.every(({ missedForMs }) => missedForMs < RETRY_AFTER_MS) &&
-    !cluster.record.operation
-  )
-    return wait(`etcd is starting on ${listOf(starting)}`);
+  if (starting.length > 0 && !cluster.record.operation) {
+    const reason = `etcd is starting on ${listOf(starting)}`;
+    if (state.openedMs === undefined)
+      return act({ ...keep(state, { openedMs: cluster.nowMs }), quiet: true }, reason);
+    if (Math.abs(cluster.nowMs - state.openedMs) < OPENING_PATIENCE_MS) return wait(reason);
+  }
   const frozen = state.frozenBy
     ? 'the source stays frozen, so that a forgotten client cannot write to it; `etcdctl alarm disarm` there undoes that'
     : 'shut the source down: what is written to it from now on does not come here';
@@ -170,13 +180,19 @@ function open(cluster: Cluster, state: Import): Verdict {
 function abort(cluster: Cluster, state: Import): Verdict {
   const { originalToken } = state;
   const { token } = cluster.record;
+  const frozen = state.thawFailed
+    ? ['the source may still be frozen; `etcdctl alarm disarm` there undoes that']
+    : [];
   const cancelled = (message: string): Verdict =>
-    end(cluster, state, { result: 'cancelled', message, advice: [] });
+    end(cluster, state, { result: 'cancelled', message, advice: frozen });
   if (token === originalToken) return cancelled('the import was aborted before it changed anything');
   const abandon = (reason: string): Verdict => {
     const message = `the import was aborted, and clients stay shut out: ${reason}`;
-    const advice = ['run `etcd-manager-ctl import start --replace` or `etcd-manager-ctl restore`'];
-    const lastOutcome = outcomeOf(cluster, state, { result: 'cancelled', message, advice });
+    const lastOutcome = outcomeOf(cluster, state, {
+      result: 'cancelled',
+      message,
+      advice: [...waysOn(state), ...frozen],
+    });
     const key = state.legacy.credentialsKey;
     const { record } = keep(state, { phase: 'abandoned', copyToken: token });
     return act(

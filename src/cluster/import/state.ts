@@ -27,6 +27,8 @@ export const importSchema = z.object({
   /** Begun by `--import-from`, whose flags then say how to reach the source. */
   unattended: z.boolean(),
   prefix: z.string(),
+  /** Of this cluster when it began. A change of the spec waits for the import's end. */
+  etcdVersion: z.string(),
   phase: z.enum([
     'saving',
     'loading',
@@ -50,7 +52,11 @@ export const importSchema = z.object({
   cutover: cutoverSchema.optional(),
   /** The cut-over that may have frozen the source. It is noted before the freeze. */
   frozenBy: z.string().optional(),
+  /** Only after this may an operator go on without undoing the freeze. */
+  thawFailed: z.boolean().optional(),
   lastRevision: bigintText.optional(),
+  /** When it began to wait for the opened members. */
+  openedMs: z.number().optional(),
 });
 export type Import = z.infer<typeof importSchema>;
 
@@ -75,11 +81,12 @@ export function importJobId(state: Import, step: ImportStep, name: string): stri
   return isDue ? `${id}/import/${step}/${step === 'thaw' ? frozenBy : copyToken}` : undefined;
 }
 
-export function isPastReturn({ phase }: Import): boolean {
-  return phase === 'trimming' || phase === 'raising' || phase === 'opening';
+/** Whether a client may have written to the copy. A raised copy opens as soon as the record has its token. */
+export function isPastReturn({ phase, copyToken }: Import, token: string | undefined): boolean {
+  return phase === 'opening' || (phase === 'raising' && token !== copyToken);
 }
 
-/** Whether a restore or another import may take its place. */
+/** Whether a restore may take its place. */
 export function isGivenUp({ phase, frozenBy }: Import): boolean {
   return (phase === 'abandoned' || phase === 'aborting') && frozenBy === undefined;
 }

@@ -14,6 +14,6 @@ export function summariseImport(cluster: Observation, state: Import): OperationS
   return {
     phase: phase === 'following' ? whileFollowing : phase,
     description: describeImport(state),
-    cancellable: !isPastReturn(state),
+    cancellable: !isPastReturn(state, cluster.record?.token),
   };
 }

@@ -53,15 +53,30 @@ export function ensureJob(
 
 /** A freeze never ends by itself, so one whose cut-over is off is undone before anything else. */
 export function thaw(cluster: Observation, state: Import): Verdict | undefined {
-  const able = reportsOf(cluster).filter((report) => canReachSource(state, report));
-  const name = (able.find((report) => report.name === state.follower) ?? able[0])?.name;
-  if (name === undefined || !importJobId(state, 'thaw', name)) return undefined;
-  if (jobOf(cluster, state, 'thaw', name)?.state === 'done')
-    return act(keep(state, { frozenBy: undefined }), 'the source takes writes again');
-  const verdict = ensureJob(cluster, state, { step: 'thaw', name, doing: "undoing the source's freeze" });
+  if (!importJobId(state, 'thaw', '')) return undefined;
+  const doing = "undoing the source's freeze";
+  const tries = reportsOf(cluster)
+    .filter((report) => canReachSource(state, report))
+    .map(({ name }) => ({ name, job: jobOf(cluster, state, 'thaw', name) }));
+  if (tries.some(({ job }) => job?.state === 'done'))
+    return act(keep(state, { frozenBy: undefined, thawFailed: undefined }), 'the source takes writes again');
+  // The follower first, as its freeze may still be on the way. Each failure passes the turn to another host.
+  const [next] = tries.sort(
+    (a, b) =>
+      (a.job?.endedMs ?? 0) - (b.job?.endedMs ?? 0) ||
+      Number(b.name === state.follower) - Number(a.name === state.follower),
+  );
+  if (!state.thawFailed && (!next || tries.some(({ job }) => job?.state === 'failed')))
+    return act(keep(state, { thawFailed: true }), `${doing} has failed; trying again`);
+  const verdict = next
+    ? ensureJob(cluster, state, { step: 'thaw', name: next.name, doing })
+    : wait('the source is frozen, and no daemon that answers has --import-from');
   if (verdict?.kind === 'act') return verdict;
+  const times = state.phase === 'aborting' ? 'again' : 'twice';
   return wait(
-    verdict?.kind === 'wait' ? verdict.reason : "undoing the source's freeze",
-    'if the source is gone for good, run `etcd-manager-ctl import abort` twice',
+    verdict?.kind === 'wait' ? verdict.reason : doing,
+    ...(state.thawFailed
+      ? [`if the source is gone for good, run \`etcd-manager-ctl import abort\` ${times}`]
+      : []),
   );
 }

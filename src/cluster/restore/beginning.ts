@@ -1,5 +1,5 @@
 import { ManagerError } from '../../runtime/errors.js';
-import { describeImport, isGivenUp } from '../import/state.js';
+import { yieldToRestore } from '../import/yielding.js';
 import { valueOf } from '../known.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
 import { byName, listOf } from '../phrases.js';
@@ -34,12 +34,7 @@ export interface Beginning {
 /** The step that starts a restore, in place of any other operation. It creates the record if there is none. */
 export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const { record, freshToken } = cluster;
-  const importing = wish.purpose === 'import' ? undefined : record?.import;
-  if (importing && !isGivenUp(importing)) {
-    throw new ManagerError('conflict', `${describeImport(importing)} is under way`, {
-      hint: 'run `etcd-manager-ctl import abort` first',
-    });
-  }
+  const yielded = wish.purpose === 'import' ? {} : yieldToRestore(record);
   const spec = specFor(cluster, wish);
   const oldToken = oldTokenOf(cluster);
   const oldVoters = oldVotersOf(cluster, oldToken);
@@ -72,7 +67,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const change = {
     operation,
     lost,
-    ...(importing && { import: { ...importing, phase: 'abandoned' as const, copyToken: record?.token } }),
+    ...yielded.record,
     voters: electorateFor(cluster, record?.voters ?? oldVoters),
     // A restore that was queued earlier must not undo this one afterwards.
     ignoredCommands: [...new Set([...(record?.ignoredCommands ?? []), ...unspent])],
@@ -81,7 +76,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const content = record
     ? change
     : firstRecord({ clusterName, clusterUid: freshToken, token: oldToken, spec, ...change });
-  return { operation, spec, lost, action: { record: content } };
+  return { operation, spec, lost, action: { ...yielded, record: content } };
 }
 
 function specFor(cluster: Observation, { fallbackSpec }: Wish): ClusterSpec {

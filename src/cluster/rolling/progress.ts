@@ -1,4 +1,5 @@
 import { ManagerError } from '../../runtime/errors.js';
+import { describeImport } from '../import/state.js';
 import type { Observation } from '../observation.js';
 import type { Outcome } from '../operation-fields.js';
 import { summarise, type OperationSummary } from '../operation.js';
@@ -82,6 +83,12 @@ export function backUpFirst(cluster: Cluster, change: Change, step: string): Ver
 /** For an operator's request, which is refused unless the leader could start on it. */
 export function readyForChange(observation: Observation): { cluster: Cluster; roster: Roster } {
   const cluster = observation.record && clusterOf(observation, observation.record);
+  const importing = cluster?.record.import;
+  if (importing)
+    throw refusal(
+      `the cluster is busy ${describeImport(importing)}`,
+      '`etcd-manager-ctl status` says how to end that',
+    );
   const operation = cluster?.record.operation;
   if (operation && operation.kind !== 'join')
     throw refusal(`the cluster is busy ${summarise(operation).description}`, 'ask again when that has ended');

@@ -183,6 +183,16 @@ describe('importing a legacy cluster', () => {
     await failure((await follow()).caughtUp(), 'conflict', /fell behind/);
   });
 
+  it('does not cut over to a copy in which a lease has ended, though the source is still', async () => {
+    const { client, source } = await legacy({});
+    const lease = await putLeased(client, '/leased', 900);
+    const { target, follow } = await copyOf(source);
+    const follower = await follow();
+    const verified = await verifyBulk(follower);
+    await target.raw.leaseClient.leaseRevoke({ ID: lease });
+    await failure(finishFollowing(follower, { verified, quietMs: 0 }), 'conflict', /strayed/);
+  });
+
   it('refuses a source that is unreachable, too large or mixed, and leaves its alarms alone', async () => {
     const [{ client, urls, source }, other] = await Promise.all([legacy({}), legacy({})]);
     await failure(inspectSource({ urls: [`http://${loopbackAddress()}:2379`] }), 'refused', /unreachable/);
@@ -201,7 +211,7 @@ describe('importing a legacy cluster', () => {
     expect(await copy.target.alarms()).to.be.empty;
   });
 
-  it("reports auth through the source's own TLS files", async () => {
+  it('copies a source with auth through its own TLS files, and switches auth off in the copy', async () => {
     const [keyFile, certFile] = [bench.file('key.pem'), bench.file('cert.pem')];
     const address = ['-subj', '/CN=root', '-addext', 'subjectAltName=IP:127.0.0.1'];
     const files = ['-keyout', keyFile, '-out', certFile];
@@ -212,9 +222,22 @@ describe('importing a legacy cluster', () => {
     const [cert, key] = [readFileSync(certFile), readFileSync(keyFile)];
     const tls = { ca: cert, cert, key, serverName: '127.0.0.1' };
     await failure(inspectSource({ urls }), 'refused', /unreachable.*certificate/s);
+    await client.raw.put('before').value('1');
     await client.raw.auth.userAdd({ name: 'root', password: 'test' });
     await client.raw.auth.userGrantRole({ user: 'root', role: 'root' });
     await client.raw.auth.authEnable();
-    expect(await inspectSource({ urls, tls })).to.include({ auth: true, v2Data: 'unknown' });
+    const report = await inspectSource({ urls, tls, target: { ...bench.tools, etcdVersion: '3.5.16' } });
+    expect(report).to.include({ auth: true, v2Data: 'unknown' });
+    expect(report.warnings.join()).to.include('the copy will not');
+
+    const source = new Source({ urls, tls });
+    bench.later(() => source.close());
+    const { target, follow } = await copyOf(source);
+    const follower = await follow();
+    await client.raw.put('after').value('2');
+    await freezeSource(source);
+    await finishFollowing(follower, { quietMs: 0 });
+    expect((await contents({ client: target })).map(({ key }) => String(key))).to.eql(['after', 'before']);
+    expect(await inspectSource({ urls, tls })).to.include({ auth: true });
   });
 });
