@@ -139,7 +139,7 @@ export class Operator {
   }
 
   #seeToImport(state: Import, isLost: boolean): boolean {
-    if (isLost && (isGivenUp(state) || isPastReturn(state))) return false;
+    if (isLost && (isGivenUp(state) || isPastReturn(state, this.record.token))) return false;
     if (this.#replaceDestroyedHosts()) return true;
     const cutover = { freeze: true, quietMs: 0, limitMs: this.world.chance.pick([1500, 120_000]) };
     if (state.phase === 'abandoned') this.startImport();

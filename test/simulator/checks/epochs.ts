@@ -58,7 +58,7 @@ export class Epochs {
     const { operation, knownRevision } = this.#commits.get(token);
     const { purpose, source } = operation;
     seen.add(`new epoch by ${purpose} from ${source.kind}`);
-    if (operation.quarantined || (purpose === 'import' && source.kind !== 'set-aside')) {
+    if (purpose === 'import' && source.kind !== 'set-aside') {
       if (!legacy.frozen || applied.imported !== legacy.revision)
         fail(
           7,
