@@ -28,7 +28,7 @@ import {
   removeDeadVoter,
   removeStrayMember,
 } from './rules/repair.js';
-import { compareHashes } from './upkeep/divergence.js';
+import { compareHashes, compareSuspects } from './upkeep/divergence.js';
 import { act, pass, type Verdict } from './verdict.js';
 
 type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
@@ -77,6 +77,7 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   explainImport,
   respectUnfinishedRestore,
   admitClients,
+  compareSuspects,
   doChore,
   compareUnseen,
   ...LAST_RULES,

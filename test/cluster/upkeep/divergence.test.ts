@@ -2,7 +2,17 @@ import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { pass } from '../../../src/cluster/verdict.js';
-import { actionOf, idOf, NOW_MS, ordersOf, threeVoters, voters, waitOf, type Story } from '../story.js';
+import {
+  actionOf,
+  idOf,
+  NOW_MS,
+  ordersOf,
+  threeVoters,
+  VERSION,
+  voters,
+  waitOf,
+  type Story,
+} from '../story.js';
 
 const HOUR_MS = 3_600_000;
 const REFUSAL = 'etcd-c found data inconsistency with peers';
@@ -154,6 +164,22 @@ describe("comparing the members' hashes", () => {
     ).to.include('no member is restarted');
     const cleared = comparing(compare(due(), X, Y, X));
     expect(ordersOf(plan(stale(cleared.after(plan(cleared)))))).to.deep.equal(['restart → etcd-c']);
+  });
+
+  it('compares again while an upgrade waits for the outcome', () => {
+    const upgrade = {
+      kind: 'upgrade',
+      id: 'up',
+      startedMs: NOW_MS,
+      from: VERSION,
+      to: '3.5.99',
+      backup: 'b',
+    };
+    const story = compare(due(), X, Y, X)
+      .binaries([VERSION, '3.5.99'])
+      .wants({ etcdVersion: '3.5.99' })
+      .recorded({ upgrade: { ...upgrade, checked: ['3.5.99'], moves: [] } } as never);
+    expect(ordersOf(plan(story))).to.deep.equal(['hash → etcd-a', 'hash → etcd-b', 'hash → etcd-c']);
   });
 
   it('does not wait for a sound member that only the diverged one keeps from starting', () => {

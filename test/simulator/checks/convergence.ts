@@ -39,7 +39,8 @@ export function unsettled(world: World): string | undefined {
     if (!etcd?.running) continue;
     if (etcd.launch.version !== bareVersion(spec.etcdVersion)) return `${name} runs ${etcd.launch.version}`;
     if (etcd.launch.settings !== settings) return `${name} runs with old settings`;
-    if (etcd.launch.trusted.length > 1) return `${name} trusts two CAs`;
+    // A rotation is forgotten with the last copy of the record.
+    if (etcd.launch.trusted.length > 1 && !world.epochs.recordWasDeleted) return `${name} trusts two CAs`;
     if (!etcd.knowsAddressOf(etcd)) return `etcd does not list ${name} at ${urls.peer[0]}`;
   }
   return undefined;
