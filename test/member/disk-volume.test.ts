@@ -1,4 +1,4 @@
-import fs, { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import fs, { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import path from 'node:path';
 import { expect } from 'chai';
@@ -78,6 +78,26 @@ describe("a member's volume", () => {
       }
     });
 
+    it('of entering with staged data is blank with that data still staged, or a member that has it', async () => {
+      const staged = async () => {
+        const volume = volumeOn(newDisk());
+        await volume.read();
+        const wal = path.join(volume.layout.stagedDir(TOKEN), 'member/wal');
+        mkdirSync(wal, { recursive: true });
+        writeFileSync(path.join(wal, '0.wal'), 'restored');
+        return volume;
+      };
+      const outcomes = [];
+      const enter = (volume: DiskVolume) => volume.enterStaged(MEMBERSHIP);
+      for await (const { volume, found, isSameDisk, done } of crashing(staged, enter)) {
+        expect([isSameDisk, keptLogs(volume)]).to.eql([true, ['restored']]);
+        expect(readdirSync(volume.layout.stagedRoot)).to.eql(found.membership ? [] : [TOKEN]);
+        expect(await volume.mayStart(TOKEN)).to.equal(found.membership !== undefined);
+        outcomes.push(done ? 'done' : found.membership ? 'between' : 'blank');
+      }
+      expect(outcomes.join()).to.match(/^(blank,)+(between,)+done$/);
+    });
+
     it('of setting aside has all its data, either in use or in the trash', async () => {
       const outcomes = [];
       for await (const { volume, found, isSameDisk } of crashing(withData, (it) => it.setAside())) {
@@ -98,6 +118,12 @@ describe("a member's volume", () => {
       for await (const { found, isSameDisk } of crashing(emptied, (it) => it.read()))
         expect([found.membership, isSameDisk]).to.eql([undefined, false]);
     });
+  });
+
+  it('stays blank when told to enter with staged data that is not there', async () => {
+    const volume = volumeOn(newDisk());
+    expect((await faultOf(volume.enterStaged(MEMBERSHIP))).code).to.equal('not-found');
+    expect((await volume.read()).membership).to.equal(undefined);
   });
 
   it('founds a cluster only until etcd has written', async () => {
