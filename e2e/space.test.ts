@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { readRecord } from '../src/store/record-object.js';
 import { needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
-import { until } from './harness/until.js';
+import { PATIENCE_MS, until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
 const MIB = 1024 * 1024;
@@ -117,12 +117,13 @@ describe('a cluster with a quota of 16 MiB', function () {
 
   it('keeps the alarm and its backups while live keys fill the quota, and clears it once they go', async () => {
     const client = cluster.hosts[0].client();
-    // The first alarm may leave enough slack for it to be cleared once more.
-    const full = await cluster.until('no room', async ({ waitingFor, operation }) => {
+    const isFull = async ({ waitingFor, operation }) => {
       if (waitingFor.includes('the NOSPACE alarm stays')) return true;
       if (!operation) await fill(cluster, () => `/live/${randomUUID()}`);
       return false;
-    });
+    };
+    // The first few rounds may each win enough slack for the alarm to be cleared once more.
+    const full = await cluster.until('no room', isFull, { timeoutMs: 3 * PATIENCE_MS });
     expect(full.health).to.equal('degraded');
     expect(full.advice.join()).to.match(/delete keys.*--quota-backend-bytes/);
     await cluster.until('another backup', ({ backups }) => backups?.newest > (full.backups?.newest ?? ''));

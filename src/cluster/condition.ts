@@ -29,7 +29,13 @@ export function conditionsOf(
   token?: string,
 ): string {
   return names
-    .map((name) => `${name}: ${conditionOf(daemons.find((daemon) => daemon.name === name) ?? {}, token)}`)
+    .map((name) => {
+      const daemon: Pick<DaemonView, 'report'> = daemons.find((each) => each.name === name) ?? {};
+      const condition = conditionOf(daemon, token);
+      // `serving` alone would not explain why it is waited for.
+      const isBusy = condition === 'serving' && daemon.report?.busy;
+      return `${name}: ${isBusy ? 'still carrying out an order' : condition}`;
+    })
     .join('; ');
 }
 

@@ -135,9 +135,16 @@ function whyNotStop({ record }: Observation, roster: Roster | undefined, name: s
     return `with ${count === 1 ? 'one voter' : 'two voters'}, stopping one is an outage`;
   const unfit = unfitBesides(roster, name);
   if (unfit.length > 0) return `${listOf(unfit)} must first be healthy and caught up`;
-  const change = record && !record.paused && runningChange(record);
+  const work = record && !record.paused && stoppingWork(record, roster);
   const isUp = roster.voters.some((voter) => voter.name === name && voter.healthy);
-  return change && isUp ? `${summariseChange(change).description} may stop another member at any moment` : '';
+  return work && isUp ? `${work} may stop another member at any moment` : '';
+}
+
+function stoppingWork(record: ClusterRecord, roster: Roster): string | undefined {
+  const change = runningChange(record);
+  if (change) return summariseChange(change).description;
+  const isStale = roster.voters.some(({ report }) => report?.process.settingsStale);
+  return upkeepOperation(record)?.description ?? (isStale ? 'rolling out changed settings' : undefined);
 }
 
 /** What the operator asked for, rather than the join or the restore that is a step of it. */

@@ -5,6 +5,7 @@ import { minorOf } from '../spec.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { Upgrade } from './change.js';
 import { failUpgrade, holdOf } from './setback.js';
+import { holdForAgreement } from './turn.js';
 
 /** Hands the change over to a copy of the data, under the same id, so that its outcome is the copy's. */
 export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
@@ -19,6 +20,8 @@ export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade):
     );
   const down = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
   if (down.length > 0) return wait(`the copy needs every voter; ${conditionsOf(cluster.daemons, down)}`);
+  const held = holdForAgreement(cluster, roster, 'the copy');
+  if (held) return held;
   const { action, summary } = beginOfflineCopy(cluster, { etcdVersion: cluster.spec.etcdVersion, id });
   // A copy that fails or is cancelled must not start again by itself.
   const failedUpgrade = holdOf(upgrade, 'the copy did not finish', ['`etcd-manager-ctl history` says why']);

@@ -6,6 +6,8 @@ import { quorumOf } from '../quorum.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { explainShortage, runningVersion, sparesOf } from '../rules/join.js';
 import { explainMissingVoter } from '../rules/outage.js';
+import { hashStateOf } from '../upkeep/state.js';
+import { suspectsOf } from '../upkeep/status.js';
 import { act, wait, type Action, type Proposal, type Verdict } from '../verdict.js';
 import type { Replacement } from './change.js';
 import type { Chore } from './chore.js';
@@ -48,6 +50,8 @@ function nextStep(cluster: Cluster, roster: Roster, replacement: Replacement): V
   const member = roster.voters.find(({ id }) => id === replacement.memberId);
   if (member) {
     if (roster.voters.length === 1) return giveUp('it is now the only voter');
+    const needed = replacement.suspect ? undefined : whyNeeded(cluster, roster, member);
+    if (needed) return giveUp(needed);
     const backup = replacement.suspect ? undefined : backUpFirst(cluster, replacement, 'replacement');
     return backup ?? dismiss(cluster, roster, [member], reason);
   }
@@ -71,6 +75,15 @@ function nextStep(cluster: Cluster, roster: Roster, replacement: Replacement): V
   return end(cluster, replacement, { result: 'failed', message, advice: shortage.advice });
 }
 
+/** Its successor could copy the wrong data, which would then have the majority. */
+function whyNeeded({ record }: Cluster, roster: Roster, member: RosterMember): string | undefined {
+  const { last } = hashStateOf(record);
+  const suspects = suspectsOf(last, roster);
+  if (last?.result !== 'differ' || suspects.length === 0 || suspects.includes(member) || !member.healthy)
+    return undefined;
+  return `the data on ${listOf(suspects)} differs from the majority's, which needs ${member.name}`;
+}
+
 export function proposeReplacement(observation: Observation, name: string): Proposal {
   const { cluster, roster } = readyForChange(observation);
   const member = roster.voters.find((voter) => voter.name === name);
@@ -83,6 +96,8 @@ export function proposeReplacement(observation: Observation, name: string): Prop
   const left = roster.voters.length - 1;
   if (left === 0)
     throw refusal(`${name} has the only copy of the data`, 'run `etcd-manager-ctl resize 3` first');
+  const needed = whyNeeded(cluster, roster, member);
+  if (needed) throw refusal(needed, 'ask again once the members agree');
   const held = holdDismissal(cluster, roster, member);
   const isOtherDown = roster.voters.some(({ id, healthy }) => id !== member.id && !healthy);
   if (held?.kind === 'wait' && isOtherDown)

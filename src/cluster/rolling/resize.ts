@@ -21,6 +21,7 @@ import {
   refuseSecond,
   settingSpec,
 } from './progress.js';
+import { holdForAgreement } from './turn.js';
 
 const SIZES = [1, 3, 5, 7];
 /** A voter that is only restarting must not be chosen to leave for that reason. */
@@ -54,6 +55,7 @@ function nextStep(cluster: Cluster, roster: Roster, resize: Resize): Verdict {
     const isKnown = cluster.daemons.some(({ name }) => name === first.name);
     const mayReturn = !first.healthy && isKnown && first.missedForMs < BLIP_MS;
     return (
+      holdForAgreement(cluster, roster, 'shrinking') ??
       backUpFirst(cluster, resize, 'resize') ??
       (mayReturn
         ? wait(conditionsOf(cluster.daemons, [first.name]))

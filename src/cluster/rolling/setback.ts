@@ -53,8 +53,10 @@ export function handleSetback(cluster: Cluster): Verdict {
   return last && isOutage ? restarting(cluster, last) : pass;
 }
 
-export function restarting({ daemons }: Cluster, { name, to }: Move): Verdict {
-  return wait(`${name} is restarting on etcd ${to}; ${conditionsOf(daemons, [name])}`);
+export function restarting(cluster: Cluster, { name, to }: Move): Verdict {
+  const report = reportOf(cluster, name);
+  const trouble = !report || report.process.failures > 0 ? `; ${conditionsOf(cluster.daemons, [name])}` : '';
+  return wait(`${name} is restarting on etcd ${to}${trouble}`);
 }
 
 function errorOf({ roster, nowMs }: Cluster, { trying }: Move, { process }: Report): string | undefined {

@@ -73,6 +73,16 @@ function holdForDivergence({ record }: Cluster, roster: Roster): Verdict | undef
   return wait(`no member is restarted while the data on ${listOf(suspects)} differs`);
 }
 
+/** For a step that leaves fewer copies of the data, which could then all be wrong ones. */
+export function holdForAgreement({ record }: Cluster, roster: Roster, step: string): Verdict | undefined {
+  const suspects = suspectsOf(hashStateOf(record).last, roster);
+  if (suspects.length === 0) return undefined;
+  return wait(
+    `${step} could keep the wrong data, since that on ${listOf(suspects)} differs`,
+    'run `etcd-manager-ctl member replace` for each member that is wrong',
+  );
+}
+
 /** An outage is no longer unavoidable once the missing voters have joined. */
 function holdForOutage({ spec }: Cluster, roster: Roster): Verdict | undefined {
   const { length } = roster.voters;

@@ -53,9 +53,11 @@ export function compareHashes(cluster: Cluster, roster: Roster): Verdict {
 /** A chore may be waiting for a suspicion to be settled, so that comparison cannot wait for the chore. */
 export function compareSuspects(cluster: Cluster, roster: Roster): Verdict {
   const { last } = hashStateOf(cluster.record);
+  if (suspectsOf(last, roster).length === 0)
+    return roster.voters.some(refusesToStart) ? compareHashes(cluster, roster) : pass;
   // One that has been confirmed has a chore of its own.
   const isOpen = last?.result === 'split' || (last?.times ?? 0) < CONFIRMATIONS;
-  return isOpen && suspectsOf(last, roster).length > 0 ? compareHashes(cluster, roster) : pass;
+  return isOpen ? compareHashes(cluster, roster) : pass;
 }
 
 function beginComparison(cluster: Cluster, roster: Roster): Verdict | undefined {

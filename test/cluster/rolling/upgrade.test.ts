@@ -96,6 +96,13 @@ describe('an upgrade', () => {
     );
   });
 
+  it('does not give "serving" as the reason for a wait', () => {
+    const busy = (story: Story) => story.where('etcd-b', (report) => (report.busy = true));
+    expect(waitOf(plan(busy(after('etcd-b'))))).to.equal('etcd-b is restarting on etcd 3.5.16');
+    const { story } = play(after('etcd-b'), /^etcd-b serves/);
+    expect(waitOf(plan(busy(story)))).to.include('etcd-b: still carrying out an order');
+  });
+
   it('leaves room for repair, and goes on after it', () => {
     const { story, steps } = play(after('etcd-b').wiped('etcd-c').binaries(INSTALLED), /etcd-c is a voter/);
     expect(steps).to.include('starting etcd 3.4.23 on etcd-c');

@@ -1,7 +1,9 @@
 import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
+import { proposeReplacement } from '../../../src/cluster/rolling/replace.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { pass } from '../../../src/cluster/verdict.js';
+import { accept, play, ready } from '../rolling/play.js';
 import {
   actionOf,
   idOf,
@@ -190,6 +192,29 @@ describe("comparing the members' hashes", () => {
     const five = plan(replacing(voters(5), X, Y, X, X, X));
     expect(actionOf(five).orders[0].order).to.include({ kind: 'remove-member', id: idOf('etcd-b') });
     expect(waitOf(plan(replacing(threeVoters(), X, Y, X)))).to.include('stop the daemon on etcd-b');
+  });
+
+  it('looks into a member that refuses to start, although a change waits for that member', () => {
+    const rotation = { id: 'r', startedMs: NOW_MS, stage: 'trust', names: [], successors: [] } as never;
+    const story = checked().recorded({ rotation }).failing('etcd-c', REFUSAL);
+    expect(replaced(compare(compare(story, X, X), X, X))).to.equal('etcd-c');
+  });
+
+  it('keeps every copy of the data until the members agree', () => {
+    const split = ready(compare(due(), X, Y, Z)).binaries([VERSION, '3.4.23']);
+    for (const change of [{ memberCount: 1 }, { etcdVersion: '3.4.23' }]) {
+      const { story } = play(split.wants(change), /removing|shut out/);
+      expect(waitOf(plan(story))).to.include('could keep the wrong data');
+    }
+  });
+
+  it('keeps the members of the majority while another differs', () => {
+    const found = compare(due(), X, Y, X);
+    expect(() => proposeReplacement(found, 'etcd-c')).to.throw('the data on etcd-b differs');
+    expect(proposeReplacement(found, 'etcd-b').summary).to.equal('replace etcd-b');
+    const asked = accept(due(), proposeReplacement(due(), 'etcd-c'));
+    const { record } = actionOf(plan(asked.recorded({ hashes: found.record.hashes })));
+    expect(record.lastOutcome.message).to.include('etcd-c is not replaced');
   });
 
   it('forgets its finding at a restore', () => {

@@ -2,8 +2,10 @@ import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
 import { proposeCancel } from '../../../src/cluster/rules/cancel.js';
 import { statusOf } from '../../../src/cluster/status.js';
+import { proposeRenewal } from '../../../src/cluster/upkeep/certificate-requests.js';
 import { proposeDefrag } from '../../../src/cluster/upkeep/defrag-request.js';
 import { act, pass } from '../../../src/cluster/verdict.js';
+import { play, ready } from '../rolling/play.js';
 import { actionOf, idOf, NOW_MS, ordersOf, threeVoters, voters, waitOf, type Story } from '../story.js';
 
 const MB = 1e6;
@@ -147,6 +149,41 @@ describe('defrag on request', () => {
   });
 });
 
+describe('one of three down, with a renewal, an upgrade and a defragmentation all due', () => {
+  const due = () =>
+    ready(sized(threeVoters({ version: '3.5.16' }), { size: 400, inUse: 100 }))
+      .binaries(['3.5.16', '3.5.30'])
+      .with(({ daemons }) =>
+        daemons.forEach(({ report }) => (report.host.authorities = [{ name: 'etcd-peers-ca' } as never])),
+      )
+      .wants({ etcdVersion: '3.5.30' });
+
+  it('renews, stops neither survivor, and lists what waits and why', () => {
+    const story = due().down('etcd-c');
+    expect(ordersOf(act(proposeRenewal(story).action, ''))).to.deep.equal([
+      'renew-certificates → etcd-a',
+      'renew-certificates → etcd-b',
+    ]);
+    const { story: held, steps } = play(story);
+    expect(steps.join()).not.to.match(/restarting|defragmenting|leadership/);
+    const { pending } = statusIn(held);
+    expect(pending.map(({ kind }) => kind)).to.deep.equal(['defrag', 'upgrade']);
+    for (const { reason } of pending) expect(reason).to.include('etcd-c');
+  });
+});
+
+describe('stopping a host', () => {
+  it('is not allowed beside a defragmentation, a CA rotation or changed settings', () => {
+    const rotation = { id: 'r', startedMs: NOW_MS, stage: 'make', names: ['etcd-peers-ca'] } as never;
+    for (const story of [
+      step(sized(threeVoters(), { size: 400, inUse: 100 })),
+      threeVoters().recorded({ rotation }),
+      threeVoters().where('etcd-b', ({ process }) => (process.settingsStale = true)),
+    ])
+      expect(statusIn(story).members[2].cannotStopReason).to.include('may stop another member');
+  });
+});
+
 describe('warnings about space', () => {
   const warnings = (usage) => statusIn(sized(threeVoters(), usage)).warnings.join('\n');
 
@@ -220,6 +257,16 @@ describe('a NOSPACE alarm', () => {
   it('is left alone beside a CORRUPT alarm, which would be lifted with it', () => {
     const alarms = [NOSPACE, { memberId: 1n, type: 'CORRUPT' }];
     expect(waitOf(plan(everyStatus(sized(threeVoters(), { size: 10 }), { alarms })))).to.include('CORRUPT');
+  });
+
+  it("ends an operator's round that is stuck, and no other", () => {
+    const asked = full().after(act(proposeDefrag(full(), { compact: false }).action, ''));
+    expect(waitOf(plan(asked))).to.include('needs a backup first');
+    const ended = step(asked.later(31_000));
+    expect(ended.record.lastOutcome).to.include({ id: 'fresh', result: 'cancelled' });
+    expect(step(ended).record.space.round.cause).to.equal('alarm');
+    const working = job(asked, 'etcd-b', 'running').later(31_000);
+    expect(waitOf(plan(working))).to.equal('etcd-b is defragmenting');
   });
 
   it('costs no quorum', () => {
