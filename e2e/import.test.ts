@@ -89,7 +89,7 @@ describe('importing into three members', function () {
       steps.add(step);
       void leader.stop('SIGKILL').then(() => leader.start());
     };
-    const looking = setInterval(look, 3);
+    const looking = setInterval(look, 10);
     cluster.onClose(() => clearInterval(looking));
     // Whatever a client can read from here on is the old data, or the whole of the new.
     const seen = new Set<string>();
@@ -122,7 +122,7 @@ describe('importing into three members', function () {
       async () => {
         await cluster.until(
           'the copy to follow',
-          ({ operation }) => !operation || operation.phase !== 'loading',
+          ({ operation }) => !operation || !['saving', 'loading', 'catching-up'].includes(operation.phase),
         );
         const { import: state } = await recordOf(cluster);
         const hasBegun = !state || state.cutover;

@@ -22,7 +22,7 @@ export async function clientTls(
   }
   if (!cert || !key || !cacert) {
     throw new ManagerError('usage', '--cert, --key and --cacert go together', {
-      hint: 'etcd-manager-ctl certs issue writes all three',
+      hint: 'they are for reaching the daemons, not an etcd; etcd-manager-ctl certs issue writes all three',
     });
   }
   const [chain, privateKey, authorities] = await Promise.all([

@@ -124,6 +124,15 @@ describe('an import', () => {
       expect(stateOf(loading)).to.include({ raise: true, originalToken: TOKEN });
     });
 
+    it('is not shown as done when its snapshot is loaded', () => {
+      const lastOutcome = { id: 'x', kind: 'import', result: 'done', message: '', advice: [], finishedMs: 0 };
+      const loaded = following({ phase: 'loading', restoreFrom: 'original' }).recorded({
+        lastOutcome,
+      } as never);
+      expect(stateOf(step(loaded))).to.include({ phase: 'following' });
+      expect(step(loaded).record.lastOutcome).to.equal(undefined);
+    });
+
     it('ends with nothing changed if its first load fails', () => {
       const story = accept(threeVoters(), proposeImport(threeVoters(), { ...REQUEST, keyCount: 0 }));
       const { record, store } = actionOf(plan(restoreFails(step(story))));

@@ -86,7 +86,7 @@ async function statusOf(
     .sort((a, b) => a.version.localeCompare(b.version, 'en', { numeric: true }));
   if (!status) {
     throw new ManagerError('refused', `the source is unreachable: ${silent.join('; ')}`, {
-      hint: 'check its URLs, its TLS files and the firewall; a member that was started without quorum answers nothing',
+      hint: 'check its URLs (http or https), its TLS files and the firewall; a member that was started without quorum answers nothing',
     });
   }
   if (others.some(({ clusterId }) => clusterId !== status.clusterId)) {

@@ -86,7 +86,11 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
       'mend that, or run `etcd-manager-ctl import abort`',
     );
   if (!verified)
-    return wait(`the copy is ${lag ?? 'some'} revisions behind, and is then compared with the source`);
+    return wait(
+      lag === '0'
+        ? 'comparing the copy with the source'
+        : `the copy is catching up, ${lag ?? 'some'} revisions behind`,
+    );
   if (cutover?.freeze) return wait('freezing the source and copying its last writes');
   if (cutover) {
     return wait(

@@ -100,7 +100,11 @@ function load(cluster: Cluster, state: Import): Verdict {
   const { verdict, done, failure } = restoring(cluster, state, wish);
   if (done) {
     const next = keep(state, { phase: 'following', restoreFrom: undefined, copyToken: cluster.record.token });
-    return act(next, "the members hold the source's snapshot, with clients shut out");
+    // The status would show the restore's own outcome as that of the import.
+    return act(
+      { record: { ...next.record, lastOutcome: undefined } },
+      "the members hold the source's snapshot, with clients shut out",
+    );
   }
   const isUntouched = cluster.record.token === state.originalToken;
   return failure && isUntouched

@@ -1,13 +1,21 @@
 import { etcdUrl } from '../../daemon/settings/address-kinds.js';
 import { commaList, defaulted, optional, toggle } from '../../daemon/settings/option.js';
 import { readSettingsFile } from '../../daemon/settings/settings-file.js';
-import { duration, filePath, plainText } from '../../daemon/settings/value-kinds.js';
+import { duration, filePath, invalid, plainText } from '../../daemon/settings/value-kinds.js';
 import type { ImportServiceService } from '../../generated/etcdmanager/v1/import.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 
 const FILE = filePath('FILE');
+/** As a member's own URL, but with no placeholder for its host. */
+const SOURCE_URL: typeof etcdUrl = {
+  ...etcdUrl,
+  parse(text) {
+    if (/^https?:\/\/[^/]+:\d+\/?$/i.test(text) && !text.includes('__')) return etcdUrl.parse(text);
+    throw invalid('is not a URL with a scheme, a host and a port', 'write it as in https://10.0.0.9:2379');
+  },
+};
 const LONGEST_MS = 2 ** 31;
 
 async function service(): Promise<typeof ImportServiceService> {
@@ -20,7 +28,7 @@ export const importStart = defineCommand({
   details:
     "The source is only read. This cluster's clients are shut out until the cut-over. It returns once the copy has caught up and matches.",
   options: {
-    from: commaList(etcdUrl, undefined, "The source's client URLs, as the daemons reach them."),
+    from: commaList(SOURCE_URL, undefined, "The source's client URLs, as the daemons reach them."),
     'from-cacert': optional(FILE, "The source's CA."),
     'from-cert': optional(FILE, 'A client certificate that it accepts.'),
     'from-key': optional(FILE, "That certificate's key."),

@@ -33,7 +33,15 @@ export const restore = defineCommand({
     const { 'to-time': time, 'to-revision': revision, lost, prefix, yes, 'dry-run': dryRun } = options;
     if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
       throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
-        hint: 'etcd-manager-ctl backup list shows the names',
+        hint:
+          time !== undefined && name !== undefined
+            ? 'put a time with spaces in quotes, as in --to-time "10m ago"'
+            : 'etcd-manager-ctl backup list shows the names',
+      });
+    }
+    if (name !== undefined && prefix === undefined && /\sago\s*$/i.test(name)) {
+      throw new ManagerError('usage', `${JSON.stringify(name)} is a time, not a backup's name`, {
+        hint: 'put --to-time before it',
       });
     }
     const [{ formatTime, parseRevision, parseTime }, { RestoreServiceService }] = await Promise.all([

@@ -75,9 +75,12 @@ export function didYouMean(typed: string, names: readonly string[], prefix = '')
   if (names.length === 0 || typed.length > LONGEST_SHOWN) return undefined;
   const wanted = typed.toLowerCase();
   const nearest = closest(wanted, names);
+  const edits = distance(wanted, nearest);
+  // `time` is two edits from `name`, and far more likely to mean `to-time`.
+  const byWord = edits > 1 ? names.find((known) => known.split('-').includes(wanted)) : undefined;
   const name =
-    distance(wanted, nearest) <= Math.max(2, nearest.length / 3)
-      ? nearest
+    edits <= Math.max(2, nearest.length / 3)
+      ? (byWord ?? nearest)
       : names.find((known) => wanted.length >= 3 && known.includes(wanted));
   return name && `did you mean ${prefix}${name}?`;
 }
