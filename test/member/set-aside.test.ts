@@ -44,6 +44,12 @@ describe('data that is set aside', () => {
     expect(await keptOf(trashOf('old', 'now', 'now.1', 'now.2', 'now.3'))).to.eql(['now.2', 'now.3', 'old']);
   });
 
+  it('from before an import outlasts any number of loads', async () => {
+    const layout = trashOf('original', 'a', 'b', 'c');
+    await capSetAside(layout, 'original');
+    expect(readdirSync(layout.trashRoot).sort()).to.eql(['b', 'c', 'original']);
+  });
+
   it('is all that the cap removes', async () => {
     const layout = trashOf('mine.keep', 'a', 'b', 'c', 'd');
     writeFileSync(path.join(layout.trashRoot, 'notes'), '');

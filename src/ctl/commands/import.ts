@@ -38,7 +38,7 @@ export const importStart = defineCommand({
   },
   examples: [
     'import start --from http://10.0.0.9:2379 --dry-run',
-    'import start --from https://old:2379 --from-cacert ca.crt --from-cert c.crt --from-key c.key',
+    'import start --from https://old:2379 --from-cacert ca.crt',
   ],
   async run(context, options) {
     const { from: urls, prefix = '', replace } = options;

@@ -26,7 +26,7 @@ export const restore = defineCommand({
   examples: [
     'restore 2026-03-01T10:15:00Z-000042',
     'restore --to-time "10m ago" --dry-run',
-    'restore --to-revision 48212 --prefix /registry/configmaps/shop/',
+    'restore --to-revision 48212 --prefix /registry/pods/shop/',
     'restore latest --lost etcd-b,etcd-c',
   ],
   async run(context, options, [name]) {
