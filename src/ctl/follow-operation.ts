@@ -15,12 +15,12 @@ export async function followOperation(
   const daemon = await context.daemon();
   const bar = new ProgressBar(context.terminal.stderr);
   const said = new Map<string, string>();
-  const say = (topic: string, text: string): void => {
+  const say = (topic: string, text: string, label = ''): void => {
     // A figure that moves is not news.
     const shape = text.replace(/\b\d+(\.\d+)?/g, '#');
     if (text && said.get(topic) !== shape) {
       bar.stop();
-      context.output.note(text);
+      context.output.note(text, label);
     }
     said.set(topic, shape);
   };
@@ -42,10 +42,12 @@ export async function followOperation(
         if (message)
           return { id, kind: operation.kind, result: 'done', message, advice: status.advice, finished: '' };
         say('phase', `${operation.phase}: ${operation.description}`);
-        say('wait', status.waitingFor && `  waiting: ${status.waitingFor}`);
+        // Without advice, it is a step that ends by itself.
+        say('wait', status.waitingFor, status.advice.length > 0 ? '  waiting: ' : '  - ');
+        say('advice', status.advice.join('; '), '  you can: ');
         bar.update(operation.doneBytes, operation.totalBytes);
       } else if (pending) {
-        say('wait', `  waiting: ${pending.reason}`);
+        say('wait', pending.reason, '  waiting: ');
       } else if (performance.now() - seenMs > (options.unseenLimitMs ?? UNSEEN_LIMIT_MS)) {
         throw new ManagerError(
           'failed',

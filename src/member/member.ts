@@ -205,7 +205,11 @@ export class Member {
       if (this.#phase === 'stopped')
         throw new ManagerError('unavailable', `${this.options.name}'s daemon is stopping`);
       if (supersedes(record, source, this.#holding())) {
-        await this.#retireBy(record);
+        await this.#retireBy(record).catch((error: unknown) => {
+          // Under the earlier version, the next look would start etcd on the old data again.
+          if (record.retiredTokens.includes(this.membership?.token ?? '')) this.#record = record;
+          throw error;
+        });
         if ([this.#record, record].some((each) => restoreIn(each) ?? each?.import)) this.#wakeup.wake();
         this.#record = record;
       }

@@ -49,6 +49,16 @@ describe('a command that changes the cluster', () => {
     expect(daemon.requests).to.deep.equal([{ dryRun: true }, { dryRun: false }]);
   });
 
+  it('tells a step from a wait, and says what can be done about a wait', async () => {
+    daemon.set({ ...running(), waitingFor: 'staging the data' });
+    const command = startCtl(`cancel --yes ${daemon.flags}`);
+    await command.printed('  - staging the data');
+    daemon.set({ ...running(), waitingFor: 'etcd-b is silent', advice: ['start it', 'or cancel'] });
+    await command.printed('  waiting: etcd-b is silent\n  you can: start it; or cancel');
+    daemon.set(ended('cancelled'));
+    expect(await command.result).to.include({ exit: 0 });
+  });
+
   it('does not ask when there is nothing to do', async () => {
     daemon.plan = { summary: 'no operation is running' };
     expect(await ctl(`cancel ${daemon.flags}`)).to.include({ exit: 0, stdout: 'no operation is running\n' });

@@ -1,4 +1,5 @@
 import { mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
 import type { Order } from '../../src/cluster/order.js';
 import { positionOf, type ClusterRecord } from '../../src/cluster/record.js';
@@ -135,6 +136,23 @@ describe('a member', () => {
       mkdirSync(volume.layout.recordFile);
       expect(await outcomeOf(member.keep(version({ serial: 11 })))).to.include('EISDIR');
       expect((await member.report()).record).to.eql(positionOf(RECORD));
+    });
+
+    it('and never serves retired data again, even if its volume cannot set it aside', async () => {
+      const setAside = volume.setAside;
+      volume.setAside = () => Promise.reject(new Error('no space left on device'));
+      const next = version({ epoch: 2, token: 'next', retiredTokens: [TOKEN] });
+      expect(await outcomeOf(member.keep(next))).to.include('no space');
+      const look = async () => {
+        member.wake();
+        await setImmediate();
+        await member.lend(async () => {});
+      };
+      await look();
+      expect([member.record, etcdRuns]).to.eql([next, false]);
+      volume.setAside = setAside;
+      while (member.membership) await look();
+      expect(readdirSync(volume.layout.trashRoot)).to.eql([TOKEN]);
     });
 
     for (const source of ['store', 'leader', 'peer'] as const) {

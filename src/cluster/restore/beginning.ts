@@ -9,7 +9,7 @@ import { diskIdOf, tokenOf } from '../report.js';
 import { clusterOf, rosterOf } from '../roster.js';
 import { specProblem, type ClusterSpec } from '../spec.js';
 import type { Action } from '../verdict.js';
-import { rivalQuorum, survivorsOf } from './old-voters.js';
+import { rivalQuorum, showsLife, survivorsOf } from './old-voters.js';
 import { describeRestore, isCommitted, type RestoreOperation } from './operation.js';
 import { commandIds } from './command-ids.js';
 
@@ -41,7 +41,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const running = record?.operation?.kind === 'restore' ? record.operation : undefined;
   checkLost(cluster, wish.lost, [...oldVoters, ...(running?.oldVoters ?? [])]);
   const lost = [...new Set([...(record?.lost ?? []), ...wish.lost])].filter(
-    (name) => !reportOf(cluster, name),
+    (name) => !showsLife(cluster, name),
   );
   if (running) refuseToReplace(cluster, running, lost);
 
@@ -136,7 +136,9 @@ export function checkLost(cluster: Observation, names: string[], voters: Seat[])
       hint: `the voters are ${listOf([...new Set(voters.map(({ name }) => name))])}`,
     });
   }
-  const alive = names.find((name) => reportOf(cluster, name)?.disk.holds === 'member');
+  const alive = names.find(
+    (name) => showsLife(cluster, name) && reportOf(cluster, name)?.disk.holds !== 'nothing',
+  );
   if (alive !== undefined) {
     throw new ManagerError('refused', `${alive} is not lost: its daemon answers, with data`, {
       hint: 'leave it out',

@@ -6,6 +6,12 @@ import { tokenOf, type Report } from '../report.js';
 import { wait, type Verdict } from '../verdict.js';
 import { isCommitted, type RestoreOperation } from './operation.js';
 
+/** Whether the host is plainly not lost. A daemon whose volume is broken answers, and may still be. */
+export function showsLife(cluster: Observation, name: string): boolean {
+  const report = reportOf(cluster, name);
+  return report !== undefined && (report.disk.holds !== 'unknown' || report.process.phase === 'running');
+}
+
 /**
  * Safety rule 8: the old voters that are unaccounted for, if they could form a quorum by themselves.
  * One that answers is accounted for; after the commit, only once its old data is set aside.
@@ -14,7 +20,7 @@ export function rivalQuorum(cluster: Observation, operation: RestoreOperation, l
   const names = operation.oldVoters.map(({ name }) => name);
   const unaccounted = names.filter((name) => {
     const disk = reportOf(cluster, name)?.disk;
-    if (!disk || disk.holds === 'unknown') return !lost.includes(name);
+    if (!disk || disk.holds === 'unknown') return !lost.includes(name) || showsLife(cluster, name);
     return isCommitted(operation) && tokenOf(disk) === operation.oldToken;
   });
   // Seats trail etcd's own list: one may be left over from a change of size, or wait for a blank disk to rejoin.
@@ -37,10 +43,26 @@ function hadNoData(cluster: Observation, { survivors }: RestoreOperation): (name
 export function awaitOldVoters(cluster: Observation, operation: RestoreOperation): Verdict | undefined {
   const rivals = rivalQuorum(cluster, operation, cluster.record?.lost ?? []);
   if (rivals.length === 0) return undefined;
+  // Every restore passes through this, so it is no cause for alarm.
+  if (rivals.every((name) => reportOf(cluster, name)?.disk.holds === 'member'))
+    return wait(`${listOf(rivals)} must set the old data aside; if that lasts, the daemon's log says why`);
+  return awaitHosts(cluster, operation, rivals, 'could still serve the old data');
+}
+
+/** A wait that only the hosts' return or an operator ends. */
+export function awaitHosts(
+  cluster: Observation,
+  operation: RestoreOperation,
+  names: string[],
+  why: string,
+): Verdict {
+  const silent = names.filter((name) => !reportOf(cluster, name));
+  const broken = names.filter((name) => !silent.includes(name));
   return wait(
-    `${listOf(rivals)} could still serve the old data; ${conditionsOf(cluster.daemons, rivals)}`,
-    `start the daemon on ${listOf(rivals)}`,
-    `or destroy a host that is gone for good, and run \`etcd-manager-ctl member lost ${rivals[0]}\``,
+    `${listOf(names)} ${why}; ${conditionsOf(cluster.daemons, names)}`,
+    ...(silent.length > 0 ? [`start the daemon on ${listOf(silent)}`] : []),
+    ...(broken.length > 0 ? [`mend the volume of ${listOf(broken)}; the daemon's log says what fails`] : []),
+    `or destroy a host that is gone for good, and run \`etcd-manager-ctl member lost ${names[0]}\``,
     ...(isCommitted(operation) ? [] : ['or run `etcd-manager-ctl cancel`']),
   );
 }

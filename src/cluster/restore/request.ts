@@ -1,11 +1,12 @@
 import { ManagerError } from '../../runtime/errors.js';
 import type { MomentPlan } from '../moment-plan.js';
-import type { Observation } from '../observation.js';
+import { reportsOf, type Observation } from '../observation.js';
 import { countOf, listOf, timeOf } from '../phrases.js';
 import { rosterOf } from '../roster.js';
 import type { ClusterSpec } from '../spec.js';
 import type { Proposal } from '../verdict.js';
 import { beginRestore, checkLost } from './beginning.js';
+import { awaitCommands } from './command-ids.js';
 import { giveUp } from './ending.js';
 import { destroyAdvice, holdersOf } from './old-voters.js';
 import { describeRestore, isCommitted, setAsideName, type RestoreOperation } from './operation.js';
@@ -26,6 +27,7 @@ export interface RestoreRequest {
 }
 
 export function proposeRestore(cluster: Observation, { source, lost }: RestoreRequest): Proposal {
+  requireCommands(cluster);
   const begun =
     'plan' in source
       ? beginRestore(cluster, {
@@ -60,10 +62,32 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
   });
 }
 
-function lossOf(cluster: Observation, { oldToken }: RestoreOperation, plan?: MomentPlan): string[] {
+/** A restore that is queued and unseen would run after this one, and undo it. */
+function requireCommands(cluster: Observation): void {
+  const unlisted = awaitCommands(cluster);
+  if (unlisted.kind === 'wait')
+    throw new ManagerError('unavailable', unlisted.reason, {
+      hint: 'mend the access to the store, and ask again',
+    });
+}
+
+/** A member that was replaced set its data aside under the same name, perhaps long before the rest. */
+function describeCopies(cluster: Observation, token: string): string {
+  const copies = reportsOf(cluster).flatMap(({ name, host }) => {
+    const copy = host.setAside?.find((each) => each.token === token);
+    return copy ? [{ name, atMs: copy.atMs }] : [];
+  });
+  const lastMs = Math.max(0, ...copies.map(({ atMs }) => atMs));
+  return `the data on ${listOf(copies)} was last written at ${timeOf(lastMs)}`;
+}
+
+function lossOf(cluster: Observation, { oldToken, source }: RestoreOperation, plan?: MomentPlan): string[] {
   const holders = holdersOf(cluster, oldToken);
   const kept = holders.length > 0 ? `; the present data is kept as ${setAsideName(oldToken)}` : '';
-  if (!plan) return [`every write since that data was set aside is lost${kept}`];
+  if (!plan) {
+    const age = source.kind === 'set-aside' ? `${describeCopies(cluster, source.token)}, and ` : '';
+    return [`${age}every write since then is lost${kept}`];
+  }
   const newest = holders
     .map(({ probe }) => probe.status?.revision ?? 0n)
     .reduce((a, b) => (a > b ? a : b), 0n);
@@ -80,6 +104,7 @@ export interface RecoverRequest {
 }
 
 export function proposeRecover(cluster: Observation, { lost, from, latest }: RecoverRequest): Proposal {
+  requireCommands(cluster);
   const label = from ? 'the data of the chosen survivor' : 'the data of the freshest survivor';
   const begun = beginRestore(cluster, { purpose: 'recover', source: { kind: 'members', from }, label, lost });
   const { oldToken } = begun.operation;

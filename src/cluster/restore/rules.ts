@@ -1,11 +1,10 @@
-import { reportOf } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import type { ClusterRecord } from '../record.js';
 import { rosterOf, type Cluster } from '../roster.js';
 import { act, pass, type Verdict } from '../verdict.js';
 import { giveUp } from './ending.js';
-import { survivorsOf } from './old-voters.js';
+import { showsLife, survivorsOf } from './old-voters.js';
 import { open, retire } from './opening.js';
 import { isCommitted, type RestoreOperation } from './operation.js';
 import { gather, prepare, readLogs } from './source.js';
@@ -47,7 +46,7 @@ function hasQuorumReturned(cluster: Cluster, operation: RestoreOperation): boole
 /** A declaration must not outlive its error: a later restore would not wait for a host that is there. */
 export function forgetLoss(cluster: Cluster): Verdict {
   const { lost = [] } = cluster.record;
-  const back = lost.filter((name) => reportOf(cluster, name));
+  const back = lost.filter((name) => showsLife(cluster, name));
   if (back.length === 0) return pass;
   return act(
     { record: { lost: lost.filter((name) => !back.includes(name)) } },

@@ -1,12 +1,12 @@
 import { hasBinary, installAdvice } from '../condition.js';
-import { reportsOf, type Observation } from '../observation.js';
+import { reportOf, reportsOf, type Observation } from '../observation.js';
 import { byName, listOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { diskIdOf, tokenOf, type Report } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import { fail } from './ending.js';
-import { awaitOldVoters, holdersOf } from './old-voters.js';
+import { awaitHosts, awaitOldVoters, holdersOf } from './old-voters.js';
 import { logEndSchema, preparedSchema, type RestoreOperation, type RestoreSource } from './operation.js';
 import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
 
@@ -83,6 +83,8 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   if (running.length > 0) return wait(`reading how far the data on ${listOf(running)} goes`);
   if (silent.length > 0) return awaitOrRegather(cluster, operation, silent);
   if (awaitOldVoters(cluster, operation)) return regather(operation, 'too few of the old voters answer');
+  const missing = missingSurvivors(cluster, operation);
+  if (missing.length > 0) return awaitHosts(cluster, operation, missing, 'may have the freshest data');
 
   const names = oldVoters.map(({ name }) => name);
   // Only a majority is sure to include a member with every acknowledged write.
@@ -100,13 +102,26 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
     .filter(({ name }) => (named ?? name) === name)
     .map(({ name, job }) => ({ name, ...logEndSchema.parse(job.result) }))
     .sort((a, b) => Number(b.term - a.term || b.index - a.index));
+  const causes = failed.map(({ name, job }) => `${name}: ${job.message}`).join('; ');
   if (!freshest) {
-    const causes = failed.map(({ name, job }) => `${name}: ${job.message}`).join('; ');
     return fail(cluster, operation, causes || `${named ?? 'every host with the data'} has stopped answering`);
   }
   return act(
     advance(operation, { phase: 'preparing', compared, origin: freshest.name }),
-    `taking the data of ${freshest.name}, whose log ends at entry ${freshest.index} of term ${freshest.term}`,
+    `taking the data of ${freshest.name}, whose log ends at entry ${freshest.index} of term ${freshest.term}${causes && `; passing over ${causes}`}`,
+  );
+}
+
+/** A recover's plan promises the freshest of the survivors, so one that has gone silent since is not left out. */
+function missingSurvivors(
+  cluster: Cluster,
+  { purpose, source, survivors, compared }: RestoreOperation,
+): string[] {
+  if (purpose !== 'recover' || source.kind !== 'members') return [];
+  return (source.from ? [source.from] : [...new Set([...survivors, ...compared])]).filter(
+    (name) =>
+      (reportOf(cluster, name)?.disk.holds ?? 'unknown') === 'unknown' &&
+      !cluster.record.lost?.includes(name),
   );
 }
 

@@ -33,8 +33,7 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
     return fail(cluster, operation, `${failed[0].name}: ${failed[0].job.message}`, failed[0].job.hint);
   if (unstarted.length > 0) {
     // Members work out the new revision from this, so it is fixed before the first of them starts.
-    const isFirst = unstarted.length === names.length && operation.floorRevision === undefined;
-    const floorRevision = isFirst ? highestRevision(cluster, prepared) : operation.floorRevision;
+    const floorRevision = operation.floorRevision ?? highestRevision(cluster, prepared);
     return act(
       { ...advance(operation, { floorRevision }), ...orderStep(operation, 'stage', unstarted) },
       `staging the data on ${listOf(unstarted)}`,
