@@ -1,4 +1,5 @@
-import type { DaemonView, Observation } from '../cluster/observation.js';
+import { valueOf } from '../cluster/known.js';
+import type { DaemonView, Observation, StoreView } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
 import type { Outside } from '../cluster/outside.js';
 import type { Peers } from '../cluster/peer.js';
@@ -42,18 +43,24 @@ export class Observer {
     const { clusterName, expectedNames, deadMemberGraceMs, storeReader, copy, election, clock, random } =
       this.options;
     if (fence && fence.term !== this.#missedInTerm) this.#missedSinceMs.clear();
-    const [store, asked] = await Promise.all([
+    const [firstRead, asked] = await Promise.all([
       storeReader.read(),
       Promise.all(this.#names().map((name) => this.#ask(name, fence))),
     ]);
-    // A copy that cannot be written shows in this daemon's own log and report; the version is known all the same.
-    if (store.record.is === 'yes') await copy.learn(store.record.value.record, 'store').catch(() => {});
+    await this.#learnFrom(firstRead);
     await this.#catchUp(asked);
     const daemons = await Promise.all(
       this.#names().map(
         async (name) => asked.find((daemon) => daemon.name === name) ?? this.#ask(name, fence),
       ),
     );
+    // A leader may have written since the read, which is no fault of the store's.
+    const isOvertaken =
+      !fence &&
+      firstRead.record.is !== 'unknown' &&
+      copy.record &&
+      isAhead(copy.record, valueOf(firstRead.record)?.record);
+    const store = isOvertaken ? await this.#learnFrom(await storeReader.read()) : firstRead;
     const observation = {
       clusterName,
       nowMs: clock.wallMs(),
@@ -68,6 +75,13 @@ export class Observer {
     };
     if (fence) this.#countMisses(observation, fence.term);
     return observation;
+  }
+
+  async #learnFrom(store: StoreView): Promise<StoreView> {
+    // A copy that cannot be written shows in this daemon's own log and report; the version is known all the same.
+    if (store.record.is === 'yes')
+      await this.options.copy.learn(store.record.value.record, 'store').catch(() => {});
+    return store;
   }
 
   #names(): string[] {
