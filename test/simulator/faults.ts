@@ -133,6 +133,8 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     const { world, host, mend } = strike;
     host.killDaemon();
     for (const { name } of world.hosts) if (world.chance.odds(0.7)) host.undiscovered.add(name);
+    // Otherwise the others' calls soon fill the list.
+    if (world.chance.odds(0.5)) cut(strike, between([host], world, true));
     host.start();
     mend(() => {
       host.undiscovered.clear();

@@ -75,11 +75,16 @@ class Scenario {
   /** It will strike between two effects, mostly on the host that is at work. */
   #setTrap(): void {
     const { world } = this;
+    const { chance } = world;
+    // A leader that stalls between checking its lease and sending an order is the very case that fences are for.
+    const stallsOrder = chance.odds(0.1);
     const spring = (host: Host, what: string) => {
       world.trace(host.name, `is about to be ${what}`);
-      this.#strike(world.chance.pick(this.#faults), world.chance.odds(0.7) ? host : undefined);
+      if (stallsOrder) this.#strike('the daemon is paused', host);
+      else this.#strike(chance.pick(this.#faults), chance.odds(0.7) ? host : undefined);
     };
-    world.traps.push({ effectsLeft: world.chance.spread(1, 80) - 1, spring });
+    const effectsLeft = chance.spread(1, stallsOrder ? 6 : 80) - 1;
+    world.traps.push({ effectsLeft, only: stallsOrder ? 'sending' : '', spring });
   }
 
   #strike(name: string, host?: Host): void {

@@ -27,6 +27,8 @@ export interface Failure {
 /** Strikes just before one of the effects to come. */
 export interface Trap {
   effectsLeft: number;
+  /** Only effects that start with this count. */
+  only: string;
   spring(host: Host, what: string): void;
 }
 
@@ -103,7 +105,7 @@ export class World {
 
   beforeEffect(host: Host, what: string): void {
     for (const trap of this.traps) {
-      if ((trap.effectsLeft -= 1) >= 0) continue;
+      if (!what.startsWith(trap.only) || (trap.effectsLeft -= 1) >= 0) continue;
       this.traps = this.traps.filter((other) => other !== trap);
       return trap.spring(host, what);
     }
