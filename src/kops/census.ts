@@ -67,6 +67,11 @@ export class Census {
     return Math.max(0, ...ended.map(({ sinceMs }) => sinceMs));
   }
 
+  /** When a host last changed its kind of daemon, in either direction. 0 if never. */
+  lastSwapMs(): number {
+    return Math.max(0, ...this.entries().map(({ sinceMs }) => sinceMs));
+  }
+
   /** A Go daemon has had this volume, so what was known before may be months old. */
   takeOver(others: string[]): void {
     const { ownName } = this.options;
@@ -100,8 +105,7 @@ export class Census {
 
   #set(name: string, kind: Kind): void {
     // Even by a clock that is behind, it must be later than all that is known.
-    const earlierMs = Math.max(0, ...this.entries().map(({ sinceMs }) => sinceMs));
-    const sinceMs = Math.max(Math.floor(this.options.clock.wallMs()), earlierMs + 1);
+    const sinceMs = Math.max(Math.floor(this.options.clock.wallMs()), this.lastSwapMs() + 1);
     this.#entries.set(name, { name, kind, sinceMs });
   }
 

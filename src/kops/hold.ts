@@ -2,6 +2,7 @@ import { listOf } from '../cluster/phrases.js';
 import type { Objection } from './store-guard.js';
 
 export interface HoldFacts {
+  leader: string;
   /** Known to run kOps' daemon. */
   go: string[];
   /** Not heard from since this volume was taken over. */
@@ -13,7 +14,7 @@ export interface HoldFacts {
 
 /** Why nothing is changed while Go daemons are, or may be, present, and what the operator can do. */
 export function explainHold(facts: HoldFacts): Objection {
-  const { go, unseen, answering, queuedBackups, objection } = facts;
+  const { leader, go, unseen, answering, queuedBackups, objection } = facts;
   const causes = [
     ...(go.length > 0 ? [`${listOf(go)} still ${go.length === 1 ? 'runs' : 'run'} kOps' etcd-manager`] : []),
     ...(unseen.length > 0 ? [`${listOf(unseen)} may still run kOps' etcd-manager`] : []),
@@ -36,5 +37,8 @@ export function explainHold(facts: HoldFacts): Objection {
   const queued = queuedBackups.map(
     (backup) => `the queued restore of ${backup} runs only if a Go daemon takes the lead and reads it`,
   );
-  return { reason: held, advice: [...advice, ...queued] };
+  const exception = go.includes(leader)
+    ? `, except those that ${leader} makes by kOps' rules while it leads`
+    : '';
+  return { reason: held + exception, advice: [...advice, ...queued] };
 }

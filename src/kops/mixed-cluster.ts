@@ -66,7 +66,7 @@ export class MixedCluster implements Outside {
     this.#guard = new StoreGuard({
       ...options,
       stake: () => this.#stake(),
-      staleBeforeMs: () => Math.max(census.handoverMs(), member().record?.handoverMs ?? 0),
+      staleBeforeMs: () => Math.max(census.lastSwapMs(), member().record?.handoverMs ?? 0),
     });
     this.follower = new Follower({
       ...options,
@@ -120,10 +120,12 @@ export class MixedCluster implements Outside {
   hold(): OutsideLeadership | undefined {
     if (this.#suspects().length === 0 || this.#isFinishing()) return undefined;
     const { objection, queued } = this.#guard;
+    const leader = this.rollCall.healthy()[0] ?? '';
     return {
-      leader: this.rollCall.healthy()[0] ?? '',
+      leader,
       archivist: this.rollCall.servingOurs()[0] ?? '',
       ...explainHold({
+        leader,
         go: this.census.named('go'),
         unseen: this.census.named('unseen'),
         answering: this.rollCall.answering(),
@@ -185,7 +187,7 @@ export class MixedCluster implements Outside {
     await this.rollCall.pingAll();
     this.#forgetStrangers();
     if (this.hold()) {
-      await this.#guard.check().catch(() => {});
+      await this.#guard.check();
       const isStandIn = this.#guard.objection !== undefined && this.hold()?.archivist === name;
       if (this.hold()?.leader === name) await this.#caretaker.lead();
       else if (isStandIn) await this.#caretaker.spreadAddresses();

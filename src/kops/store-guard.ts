@@ -7,6 +7,7 @@ import type { Log } from '../runtime/log.js';
 import { sharedRun } from '../runtime/shared-run.js';
 import { listCommands } from '../store/commands.js';
 import { CREATED_MARKER_KEY, hasCreatedMarker, writeCreatedMarker } from '../store/control-files.js';
+import { locationOf } from '../store/keys.js';
 import type { ObjectStore } from '../store/object-store.js';
 
 export interface StoreGuardOptions {
@@ -35,19 +36,21 @@ const MARKER_DOUBT_MS = 30_000;
  * so the store is checked earlier, when it asks to lead: it does nothing until all have accepted.
  */
 export class StoreGuard {
-  /** As of the last check that the store answered. */
+  /** As of the last check. */
   objection: Objection | undefined;
   queued: QueuedRestore[] = [];
   #markerMissedMs = -Infinity;
 
-  /** Throws if the store does not answer, or the marker cannot be put back. */
   readonly check = sharedRun(async () => {
     const call = { signal: AbortSignal.timeout(STORE_LIMIT_MS) };
-    await this.#keepMarker(call);
-    const { commands } = await listCommands(this.options.store, call);
-    const objections = await Promise.all(commands.map((command) => this.#objectionTo(command, call)));
-    this.queued = commands;
-    this.objection = objections.find(Boolean);
+    try {
+      this.objection = (await this.#keepMarker(call)) ?? (await this.#checkCommands(call));
+    } catch (error) {
+      this.objection = {
+        reason: `the store cannot be checked (${explain(error)})`,
+        advice: [`let this host read ${this.options.store.url}`],
+      };
+    }
   });
 
   constructor(private readonly options: StoreGuardOptions) {}
@@ -67,17 +70,35 @@ export class StoreGuard {
       throw new ManagerError('refused', 'no restore is queued, so there is no reason to discard data');
   }
 
-  async #keepMarker(call: { signal: AbortSignal }): Promise<void> {
+  async #keepMarker(call: { signal: AbortSignal }): Promise<Objection | undefined> {
     const { store, clock, log, stake } = this.options;
-    if (await hasCreatedMarker(store, call)) return;
-    if (stake() === 'none' && (await listBackupNames(store, call)).length === 0) return;
+    if (await hasCreatedMarker(store, call)) return undefined;
+    if (stake() === 'none' && (await listBackupNames(store, call)).length === 0) return undefined;
     this.#markerMissedMs = clock.monotonicMs();
-    await writeCreatedMarker(store, clock.wallMs(), call).catch((cause: unknown) => {
-      const reason = `${CREATED_MARKER_KEY} is missing and cannot be written: ${explain(cause)}`;
-      this.objection = { reason, advice: ['let this host write to the store'] };
-      throw new ManagerError('refused', reason, { cause });
-    });
+    try {
+      await writeCreatedMarker(store, clock.wallMs(), call);
+    } catch (error) {
+      const reason = `${CREATED_MARKER_KEY} is missing and cannot be written: ${explain(error)}`;
+      return { reason, advice: ['let this host write to the store'] };
+    }
     log.warn(`wrote ${CREATED_MARKER_KEY} again: without it a Go leader discards every member's data`);
+    return undefined;
+  }
+
+  async #checkCommands(call: { signal: AbortSignal }): Promise<Objection | undefined> {
+    const { store } = this.options;
+    const { commands, unreadable } = await listCommands(store, call);
+    this.queued = commands;
+    // A Go leader runs some that we cannot read, such as one whose backup's name ends in a slash.
+    const [unknown] = unreadable;
+    if (unknown) {
+      return {
+        reason: `a queued command cannot be read (${unknown.reason})`,
+        advice: [`delete ${locationOf(store, unknown.key)}, and queue the restore again if it is wanted`],
+      };
+    }
+    const objections = await Promise.all(commands.map((command) => this.#objectionTo(command, call)));
+    return objections.find(Boolean);
   }
 
   async #objectionTo(
@@ -85,8 +106,8 @@ export class StoreGuard {
     call: { signal: AbortSignal },
   ): Promise<Objection | undefined> {
     const { store, stake, staleBeforeMs } = this.options;
-    // A restore that has already shut clients out is best finished.
-    if (stake() !== 'open-member') return undefined;
+    // A restore that has already shut clients out is best finished. A new disk shows no sign of one.
+    if (stake() === 'trace') return undefined;
     const queuedMs = Number(timestampNs / 1_000_000n);
     const remove = `run \`etcd-manager-ctl delete-command ${backup}\``;
     if (queuedMs < staleBeforeMs()) {

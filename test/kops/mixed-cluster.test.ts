@@ -129,5 +129,48 @@ describe("etcd-b's part among kOps' daemons", () => {
     expect(await failureOf(notify(...NAMES))).to.contain('not a usable backup');
     store.failure = new Error('timed out');
     expect(await failureOf(notify(...NAMES))).to.contain('timed out');
+    expect(mixed.hold().reason).to.match(
+      /^the store cannot be checked .*timed out.* no Go daemon is allowed/,
+    );
+  });
+
+  it('lets no Go daemon lead while a command is queued that only it can read', async () => {
+    await start();
+    const key = 'control/2026-03-01T10:15:00Z-000000/_command.json';
+    const clusterSpec = { memberCount: 3, etcdVersion: '3.5.16' };
+    const restoreBackup = { clusterSpec, backup: '2026-03-01T10:00:00Z-000001/' };
+    await store.put(key, JSON.stringify({ timestamp: '1', restoreBackup }));
+    expect(await failureOf(notify(...NAMES))).to.contain('a queued command cannot be read');
+    expect(mixed.hold().advice[0]).to.contain(key);
+    await store.delete([key]);
+    expect((await notify(...NAMES)).accepted).to.equal(true);
+  });
+
+  it('objects to a restore from before the swap on a new disk too, but not once that has begun', async () => {
+    member = { disk: { holds: 'nothing', pristine: true }, lastProbe: { serving: false } };
+    await queueRestore(store, { backup: 'old', spec: { memberCount: 3, etcdVersion: '3.5.16' }, wallMs: 1 });
+    await start();
+    expect(await failureOf(notify(...NAMES))).to.contain('has lain queued');
+    member.disk.pristine = false;
+    expect((await notify(...NAMES)).accepted).to.equal(true);
+  });
+
+  it('objects to a restore that was queued under our daemons, when a Go daemon comes', async () => {
+    member.record = { token: 'token', retiredTokens: [], voters: [] };
+    answering = { 'etcd-c': ours('etcd-c') };
+    await start();
+    const spec = { memberCount: 3, etcdVersion: '3.5.16' };
+    await queueRestore(store, { backup: 'old', spec, wallMs: clock.wallMs() });
+    await clock.pass(1000);
+    mixed.rollCall.answer(go('etcd-a'), 'etcd-a');
+    expect(await failureOf(notify(...NAMES))).to.contain('has lain queued');
+  });
+
+  it('does not claim to hold what a Go leader does', async () => {
+    await start();
+    expect(mixed.hold().reason).to.contain('are held, except those that etcd-a makes');
+    delete answering['etcd-a'];
+    await clock.pass(61_000);
+    expect(mixed.hold().reason).to.match(/are held$/);
   });
 });
