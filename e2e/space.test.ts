@@ -12,11 +12,11 @@ const VALUE = randomBytes(MIB / 4);
 const FLAGS = ['--quota-backend-bytes=16MiB', '--defrag-threshold=2MiB', '--journal-interval=1s'];
 
 /** Writes until the database has the size or, with none given, until etcd says that it is full. */
-async function fill(cluster: TestCluster, keyOf: () => string, sizeBytes = Infinity) {
+async function fill(cluster: TestCluster, keyOf: () => string, sizeBytes = Infinity, value = VALUE) {
   const client = cluster.hosts[0].client();
   const grown = async () => {
     try {
-      await client.raw.kv.put({ key: Buffer.from(keyOf()), value: VALUE });
+      await client.raw.kv.put({ key: Buffer.from(keyOf()), value });
     } catch (error) {
       if (sizeBytes === Infinity && /space exceeded/.test(error.message)) return true;
       throw error;
@@ -117,12 +117,13 @@ describe('a cluster with a quota of 16 MiB', function () {
 
   it('keeps the alarm and its backups while live keys fill the quota, and clears it once they go', async () => {
     const client = cluster.hosts[0].client();
+    // Large values leave so much slack that round after round would win enough to clear the alarm.
+    const small = VALUE.subarray(0, MIB / 16);
     const isFull = async ({ waitingFor, operation }) => {
       if (waitingFor.includes('the NOSPACE alarm stays')) return true;
-      if (!operation) await fill(cluster, () => `/live/${randomUUID()}`);
+      if (!operation) await fill(cluster, () => `/live/${randomUUID()}`, Infinity, small);
       return false;
     };
-    // The first few rounds may each win enough slack for the alarm to be cleared once more.
     const full = await cluster.until('no room', isFull, { timeoutMs: 3 * PATIENCE_MS });
     expect(full.health).to.equal('degraded');
     expect(full.advice.join()).to.match(/delete keys.*--quota-backend-bytes/);
