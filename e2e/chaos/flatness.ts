@@ -3,7 +3,10 @@ import path from 'node:path';
 import { residentMb } from '../bench/shared/process-usage.js';
 import type { TestHost } from '../harness/host.js';
 
-/** How far each may rise from the second quarter of the run to the last, by their medians. The first is warm-up. */
+/**
+ * How far the last quarter's median may be above the higher of the first two quarters'. The first is
+ * warm-up, and a daemon holds more connections in a quarter in which it leads.
+ */
 const MOST_GROWTH = {
   'memory (MB)': 12,
   'file descriptors': 8,
@@ -47,7 +50,7 @@ export function judgeFlatness(samples: Usage[]): { lines: string[]; violations: 
   const findings = Object.entries(MOST_GROWTH).map(([name, most]) => {
     const medians = [0, 1, 2, 3].map((quarter) => medianOf(name, quarter));
     const line = `${name}, by quarter: ${medians.map((each) => +each.toFixed(1)).join(', ')}; may rise ${most}`;
-    return { line, holds: medians[3] - medians[1] <= most };
+    return { line, holds: medians[3] - Math.max(medians[0], medians[1]) <= most };
   });
   for (const [name, most] of Object.entries(CEILINGS)) {
     const peak = Math.max(...samples.map((sample) => sample[name]));
