@@ -1,8 +1,9 @@
-import { explain } from '../runtime/errors.js';
+import { explain, hasCode } from '../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../store/object-store.js';
 import {
   backupsNewestFirst,
   describeFolder,
+  isGood,
   isLatestCandidate,
   listBackupFolders,
   objectOf,
@@ -86,15 +87,12 @@ async function newestGoodName(
 
 async function expiredFolders(
   backups: BackupFolder[],
-  { store, policy, nowMs, signal }: PruneOptions,
+  options: PruneOptions,
   errors: string[],
 ): Promise<BackupFolder[]> {
-  const namesOf = (folders: BackupFolder[]): string[] => folders.map(({ name }) => name);
-  const damaged = new Set(
-    namesOf(backups.filter((folder) => objectOf(folder, 'failed') || !objectOf(folder, 'data'))),
-  );
-  const names = new Set(expiredBackups({ names: namesOf(backups), damaged, policy, nowMs }));
-  const newestProven = backups.findLast((folder) => objectOf(folder, 'passed') && !damaged.has(folder.name));
+  const { store, nowMs, signal } = options;
+  const names = await expiredNames(backups, options);
+  const newestProven = backups.findLast((folder) => objectOf(folder, 'passed') && looksSound(folder));
   const expired: BackupFolder[] = [];
   for (const folder of backups) {
     if (!names.has(folder.name) || folder === newestProven) continue;
@@ -110,6 +108,36 @@ async function expiredFolders(
     }
   }
   return expired;
+}
+
+/** A listing shows neither an upload nor data of the wrong size, so each backup that displaces another is read. */
+async function expiredNames(
+  backups: BackupFolder[],
+  { store, policy, nowMs, signal }: PruneOptions,
+): Promise<Set<string>> {
+  const names = backups.map(({ name }) => name);
+  const unfit = new Set(backups.filter((folder) => !looksSound(folder)).map(({ name }) => name));
+  const fit = new Set<string>();
+  for (;;) {
+    const expired = new Set(expiredBackups({ names, unfit, policy, nowMs }));
+    const displacing = backups
+      .filter(({ name }) => !unfit.has(name))
+      .filter(
+        ({ name }, at, rest) => !fit.has(name) && !expired.has(name) && expired.has(rest[at + 1]?.name ?? ''),
+      );
+    if (displacing.length === 0) return expired;
+    for (const folder of displacing) {
+      const backup = await describeFolder(store, folder, { signal }).catch((error: unknown) => {
+        if (!hasCode(error, 'damaged', 'not-found')) throw error;
+      });
+      const isFit = backup && isGood(backup) && backup.sidecar?.reason.kind !== 'uploaded';
+      (isFit ? fit : unfit).add(folder.name);
+    }
+  }
+}
+
+function looksSound(folder: BackupFolder): boolean {
+  return !objectOf(folder, 'failed') && objectOf(folder, 'data') !== undefined;
 }
 
 function isAbandoned(folder: BackupFolder, nowMs: number): boolean {

@@ -15,18 +15,17 @@ export interface RetentionPolicy {
 
 export interface RetentionInput {
   names: string[];
-  /** Those that a drill found damaged, or whose data is gone. */
-  damaged?: ReadonlySet<string>;
+  /** Those that cannot stand for their hour or day, such as damaged ones. */
+  unfit?: ReadonlySet<string>;
   policy: RetentionPolicy;
   nowMs: number;
 }
 
 /**
  * kOps' rule: keep all of the last hour, then the oldest of each UTC hour, then the oldest of each UTC
- * day, and any name that holds no time. Returns the rest, oldest first. A damaged backup never stands
- * for its hour or day in place of a sound one.
+ * day, and any name that holds no time. Returns the rest, oldest first. An unfit backup displaces no other.
  */
-export function expiredBackups({ names, damaged, policy, nowMs }: RetentionInput): string[] {
+export function expiredBackups({ names, unfit, policy, nowMs }: RetentionInput): string[] {
   const taken = new Set<string>();
   return names.toSorted().filter((name) => {
     const timeMs = backupTimeMs(name);
@@ -36,7 +35,7 @@ export function expiredBackups({ names, damaged, policy, nowMs }: RetentionInput
     if (spanMs === undefined) return true;
     const slot = `${spanMs}/${Math.floor(timeMs / spanMs)}`;
     if (taken.has(slot)) return true;
-    if (!damaged?.has(name)) taken.add(slot);
+    if (!unfit?.has(name)) taken.add(slot);
     return false;
   });
 }

@@ -27,7 +27,7 @@ describe("kOps' retention rule", () => {
 
   it('does not let a damaged backup stand for its hour', () => {
     const names = [ago(3 * HOUR), ago(2.5 * HOUR), ago(2.25 * HOUR)];
-    expect(expiredBackups({ names, damaged: new Set([names[0]]), policy, nowMs })).to.deep.equal([names[2]]);
+    expect(expiredBackups({ names, unfit: new Set([names[0]]), policy, nowMs })).to.deep.equal([names[2]]);
   });
 
   it('leaves a backup for every day within the limit, however often it runs', () => {
@@ -90,6 +90,18 @@ describe('pruning', () => {
       bad,
     ]);
     expect(existsSync(bench.file('store', backupKey(plain, 'data')))).to.be.false;
+  });
+
+  it('lets no upload, cut backup or unreadable one stand for its day', async () => {
+    const [uploaded, cut, unreadable, sound, later] = [5, 4, 3, 2, 1].map((hours) =>
+      ago(10 * DAY + hours * HOUR),
+    );
+    put(
+      backupObjects(uploaded, { kind: 'uploaded' }),
+      ...[cut, unreadable, sound, later, ago(1000)].map((name) => backupObjects(name, periodic)),
+      { [backupKey(cut, 'data')]: 'da', [backupKey(unreadable, 'meta')]: '{' },
+    );
+    expect(await prune({ policy })).to.deep.include({ removed: [later], errors: [] });
   });
 
   it('removes nothing on the word of an unknown', async () => {
