@@ -59,7 +59,12 @@ function planLatest(
       revision: sidecar?.revision ?? 0n,
       timeMs: takenMs,
       exact: false,
-      notes: [],
+      notes:
+        sidecar?.reason.kind === 'uploaded'
+          ? [
+              `the latest is the upload ${name}, whose data may be far older than its name, or another cluster's`,
+            ]
+          : [],
     };
   }
   if (!history || !span) {

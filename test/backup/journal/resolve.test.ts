@@ -2,7 +2,8 @@ import { rmSync } from 'node:fs';
 import { expect } from 'chai';
 import { journalAfter, storedEpochs } from '../../../src/backup/journal/reach.js';
 import { resolveMoment } from '../../../src/backup/journal/resolve.js';
-import { failure, lineage, workbench } from '../workbench.js';
+import { newBackupName } from '../../../src/backup/names.js';
+import { backupObjects, failure, lineage, plant, workbench } from '../workbench.js';
 import { planter, timeOf } from './planted.js';
 
 describe('resolving a moment', () => {
@@ -21,6 +22,14 @@ describe('resolving a moment', () => {
       await segment(31, 35),
       await segment(36, 40),
     ];
+  });
+
+  it('warns when the latest is an upload', async () => {
+    const name = newBackupName(timeOf(41) + 60_000, { fraction: () => 0 });
+    plant(bench.file('store'), backupObjects(name, { kind: 'uploaded' }));
+    const { base, notes } = await latest();
+    expect(base).to.equal(name);
+    expect(notes.join()).to.include('may be far older than its name');
   });
 
   it('starts from the nearest backup, and takes the last revision received by a time', async () => {
