@@ -33,6 +33,7 @@ export const backupUpload = defineCommand({
     const bar = new ProgressBar(context.terminal.stderr);
     async function* parts(): AsyncGenerator<UploadBackupRequest> {
       const { size } = await stat(file);
+      if (size === 0) yield { data: Buffer.alloc(0), fileName: file };
       const content = createReadStream(file, { highWaterMark: PART_BYTES });
       for await (const data of content as AsyncIterable<Buffer>) {
         yield { data, fileName: file };
