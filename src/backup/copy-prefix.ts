@@ -1,7 +1,7 @@
 import type { EtcdClient } from '../etcd/client.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 import { compare } from './keys.js';
-import type { KeyEntry, KeyView } from './keys.js';
+import type { KeyChange, KeyEntry, KeyView } from './keys.js';
 
 /** Within etcd's defaults of 128 operations and 1.5 MiB a request. A larger key goes alone. */
 const OPERATIONS_PER_TXN = 128;
@@ -19,12 +19,18 @@ export interface PrefixCopy {
   unchanged: number;
   /** Only in the live cluster, and left there. */
   liveOnly: number;
+  /** Written to the live cluster after `keepAfter`, and left as they are. */
+  newer: number;
 }
+
+type Write = Extract<KeyChange, { after: KeyEntry }>;
 
 export interface CopyPrefixOptions {
   /** Counts, and writes nothing. */
   dryRun?: boolean | undefined;
-  onOverwrite?: ((key: Buffer) => unknown) | undefined;
+  /** The live revision that a backup holds. A later value is in no backup, so it is never overwritten. */
+  keepAfter?: bigint | undefined;
+  onWrite?: ((key: Buffer, how: 'created' | 'overwritten') => unknown) | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -44,38 +50,48 @@ export async function copyKeys(
   from: KeyView,
   to: EtcdClient,
   prefix: string | Buffer,
-  { dryRun, onOverwrite, signal }: CopyPrefixOptions = {},
+  { dryRun, keepAfter, onWrite, signal }: CopyPrefixOptions = {},
 ): Promise<PrefixCopy> {
-  const counts: PrefixCopy = { created: 0, overwritten: 0, unchanged: 0, liveOnly: 0 };
-  let batch: KeyEntry[] = [];
+  const counts: PrefixCopy = { created: 0, overwritten: 0, unchanged: 0, liveOnly: 0, newer: 0 };
+  const batch: Write[] = [];
   let batchBytes = 0;
-  let written = 0;
-  const flush = async (): Promise<void> => {
-    try {
-      if (!dryRun && batch.length > 0) await putAll(batch, from.client, to);
-    } catch (cause) {
-      throw new ManagerError('failed', `the copy stopped after ${written} keys: ${messageOf(cause)}`, {
-        hint: 'those keys stay, and running it again copies the rest',
-        cause,
-      });
-    }
-    written += batch.length;
-    batch = [];
-    batchBytes = 0;
-  };
-  for await (const change of compare({ client: to }, from, { prefix, signal })) {
-    if (change.kind === 'removed') counts.liveOnly++;
-    else if (change.kind === 'same') counts.unchanged++;
+  const write = async (writes: Write[]): Promise<void> => {
+    const entries = writes.map(({ after }) => after);
+    if (dryRun || writes.length === 0 || (await putAll(entries, from.client, to, keepAfter))) {
+      for (const { kind, key } of writes) {
+        const how = kind === 'added' ? 'created' : 'overwritten';
+        counts[how]++;
+        onWrite?.(key, how);
+      }
+    } else if (writes.length === 1) counts.newer++;
     else {
-      const bytes = change.key.length + change.after.value.length;
-      if (batch.length === OPERATIONS_PER_TXN || batchBytes + bytes > BYTES_PER_TXN) await flush();
-      batch.push(change.after);
-      batchBytes += bytes;
-      counts[change.kind === 'added' ? 'created' : 'overwritten']++;
-      if (change.kind === 'changed') onOverwrite?.(change.key);
+      await write(writes.slice(0, writes.length >> 1));
+      await write(writes.slice(writes.length >> 1));
     }
+  };
+  try {
+    for await (const change of compare({ client: to }, from, { prefix, signal })) {
+      if (change.kind === 'removed') counts.liveOnly++;
+      else if (change.kind === 'same') counts.unchanged++;
+      else {
+        const bytes = change.key.length + change.after.value.length;
+        if (batch.length === OPERATIONS_PER_TXN || batchBytes + bytes > BYTES_PER_TXN) {
+          await write(batch.splice(0));
+          batchBytes = 0;
+        }
+        batch.push(change);
+        batchBytes += bytes;
+      }
+    }
+    await write(batch);
+  } catch (cause) {
+    if (dryRun || signal?.aborted) throw cause;
+    const written = counts.created + counts.overwritten;
+    throw new ManagerError('failed', `the copy stopped after ${written} keys: ${messageOf(cause)}`, {
+      hint: 'those keys stay, and running it again copies the rest',
+      cause,
+    });
   }
-  await flush();
   return counts;
 }
 
@@ -86,7 +102,20 @@ export function checkPrefix(prefix: string | Buffer): void {
   });
 }
 
-async function putAll(entries: KeyEntry[], from: EtcdClient, to: EtcdClient): Promise<void> {
+/** False, with nothing written, if one of the keys is newer than `keepAfter` or etcd wants fewer at once. */
+async function putAll(
+  entries: KeyEntry[],
+  from: EtcdClient,
+  to: EtcdClient,
+  keepAfter: bigint | undefined,
+): Promise<boolean> {
+  const guards =
+    keepAfter === undefined
+      ? []
+      : entries.map(
+          ({ key }) =>
+            ({ key, target: 'Mod', result: 'Less', mod_revision: String(keepAfter + 1n) }) as const,
+        );
   const success = entries.map(({ key, value, lease }) => ({
     request_put: { key, value, lease: String(lease) },
   }));
@@ -94,15 +123,11 @@ async function putAll(entries: KeyEntry[], from: EtcdClient, to: EtcdClient): Pr
   for (let attempt = 1; ; attempt++) {
     await Promise.all(leases.map((lease) => grantIfMissing(String(lease), from, to)));
     try {
-      await to.raw.kv.txn({ success });
-      return;
+      return (await to.raw.kv.txn({ compare: guards, success })).succeeded;
     } catch (error) {
       const text = messageOf(error);
-      if (entries.length > 1 && /too many operations|too large|larger than max/.test(text)) {
-        // The operator has set lower limits than etcd's own.
-        await putAll(entries.slice(0, entries.length >> 1), from, to);
-        return putAll(entries.slice(entries.length >> 1), from, to);
-      }
+      // The operator has set lower limits than etcd's own.
+      if (entries.length > 1 && /too many operations|too large|larger than max/.test(text)) return false;
       // A lease that the live cluster still had can run out just before the write.
       if (!/lease/i.test(text) || attempt === LEASE_ATTEMPTS) throw error;
     }

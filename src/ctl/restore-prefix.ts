@@ -22,7 +22,11 @@ export interface PrefixRequest {
   dryRun: boolean;
 }
 
-type Shown = Omit<PrefixRestore, 'overwrittenKeys'> & { prefix: string; overwrittenKeys: string[] };
+type Shown = Omit<PrefixRestore, 'createdKeys' | 'overwrittenKeys'> & {
+  prefix: string;
+  createdKeys: string[];
+  overwrittenKeys: string[];
+};
 
 /** Shows the plan, asks, and puts a target's keys under a prefix back into the running cluster. */
 export async function restorePrefix(
@@ -43,6 +47,7 @@ export async function restorePrefix(
   const shown = (restore: PrefixRestore): Shown => ({
     prefix,
     ...restore,
+    createdKeys: restore.createdKeys.map(String),
     overwrittenKeys: restore.overwrittenKeys.map(String),
   });
   const announce = (plan: Shown): unknown =>
@@ -80,6 +85,7 @@ export async function restorePrefix(
       style,
     );
   });
+  if (plan && isIdle(plan)) for (const note of plan.from?.notes ?? []) output.note(note, 'warning: ');
   return EXIT.done;
 }
 
@@ -100,25 +106,31 @@ function planLines(plan: Shown, style: Style): string[] {
       ...paragraph(`Plan: put the keys under ${prefix} back from ${from?.description}`, style),
       ...list(steps, style),
     ],
-    keyLines('These lose their present values', plan),
+    keyLines('These come back', created, plan.createdKeys),
+    keyLines('These lose their present values', overwritten, plan.overwrittenKeys),
     notes.length > 0 ? ['Warnings', ...list(notes, style, '!')] : [],
   );
 }
 
 function outcomeLines(outcome: Shown, style: Style): string[] {
-  const { prefix, from, created, overwritten, safetyBackup } = outcome;
+  const { prefix, from, created, overwritten, newer, safetyBackup } = outcome;
   const done = `done: created ${countOf(created, 'key')} and overwrote ${overwritten} under ${prefix}, from ${from?.description}`;
   return sections(
     paragraph(done, style),
-    keyLines('Overwritten', outcome),
+    keyLines('Overwritten', overwritten, outcome.overwrittenKeys),
+    newer > 0
+      ? paragraph(
+          `Left alone: ${countOf(newer, 'key')} that clients wrote during the restore. Run it again to overwrite those too.`,
+          style,
+        )
+      : [],
     paragraph(`Backup ${safetyBackup} holds the keys as they were before.`, style),
   );
 }
 
-function keyLines(heading: string, { overwritten, overwrittenKeys }: Shown): string[] {
-  if (overwritten === 0) return [];
-  const keys = overwrittenKeys.slice(0, SHOWN_KEYS);
-  const more =
-    overwritten > keys.length ? [`and ${overwritten - keys.length} more, which backup diff lists`] : [];
+function keyLines(heading: string, count: number, named: string[]): string[] {
+  if (count === 0) return [];
+  const keys = named.slice(0, SHOWN_KEYS);
+  const more = count > keys.length ? [`and ${count - keys.length} more, which backup diff lists`] : [];
   return [heading, ...[...keys, ...more].map((line) => `  ${line}`)];
 }

@@ -81,9 +81,9 @@ export function serveBackupService(desk: FrontDesk): void {
           ...workshopOf(desk),
           log: base.log,
           async backUp(options) {
-            const { name } = await archivist().backUpNow(BEFORE_RESTORE, options);
+            const { name, sidecar } = await archivist().backUpNow(BEFORE_RESTORE, options);
             refuseDuringReplacement(desk);
-            return name;
+            return { name, revision: sidecar.revision };
           },
         },
         request,

@@ -69,7 +69,7 @@ describe('looking inside backups', () => {
     await putMany(live, ['/ns/changed', '/ns/new'], 'later');
     await putMany(live, ['/ns/same']);
 
-    const counts = { created: 304, overwritten: 1, unchanged: 1, liveOnly: 1 };
+    const counts = { created: 304, overwritten: 1, unchanged: 1, liveOnly: 1, newer: 0 };
     expect(await copyPrefix(opened, live, '/ns/', { dryRun: true })).to.deep.equal(counts);
     expect(await live.linearizableRevision()).to.equal(3n);
     expect(await copyPrefix(opened, live, '/ns/')).to.deep.equal(counts);
@@ -78,6 +78,27 @@ describe('looking inside backups', () => {
     expect((await live.raw.leaseClient.leaseTimeToLive({ ID: '9' })).grantedTTL).to.equal('900');
     expect(await copyPrefix(opened, live, '/ns/')).to.include({ created: 0, overwritten: 0 });
     await failure(copyPrefix(opened, live, ''), 'usage', /prefix is empty/);
+  });
+
+  it('never overwrites what was written after the safety backup, even between its read and its write', async () => {
+    const names = numbered('/ns/', 200);
+    await putMany(client, names, 'old');
+    const opened = await backUpAndOpen();
+    await putMany(client, names, 'wrong');
+    await client.raw.delete().key(names[100]);
+    const keepAfter = await client.linearizableRevision();
+    await putMany(client, [names[3]], 'fresh');
+    let racing;
+    const { kv } = client.raw;
+    const txn = (request) => (racing ??= putMany(client, [names[100]], 'fresh')).then(() => kv.txn(request));
+    const live = { raw: { kv: { range: (request) => kv.range(request), txn } } };
+    const counts = await copyPrefix(opened, live, '/ns/', { keepAfter });
+    expect(counts).to.include({ created: 0, overwritten: 198, newer: 2 });
+    const left = await collect(diff(opened, { client }));
+    expect(left.map(({ key, after }) => `${key} ${after.value}`)).to.deep.equal([
+      `${names[3]} fresh`,
+      `${names[100]} fresh`,
+    ]);
   });
 
   describe('the drill', () => {

@@ -6,7 +6,7 @@ import type {
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
 import type { JobOptions } from '../archivist.js';
-import { checkPrefix, copyPrefix } from '../copy-prefix.js';
+import { checkPrefix, copyPrefix, type CopyPrefixOptions } from '../copy-prefix.js';
 import { findTarget, liveClient, withTarget, type OpenTarget, type Workshop } from './open-target.js';
 import type { Caller } from './replies.js';
 import { parseTarget } from './target.js';
@@ -14,8 +14,8 @@ import { parseTarget } from './target.js';
 const NAMED_KEYS = 1000;
 
 export interface PrefixWorkshop extends Workshop {
-  /** Takes the safety backup, and gives its name. */
-  backUp(options: JobOptions): Promise<string>;
+  /** Takes the safety backup, and gives its name and a revision that it holds. */
+  backUp(options: JobOptions): Promise<{ name: string; revision: bigint }>;
   log: Log;
 }
 
@@ -32,14 +32,20 @@ export async function restorePrefix(
     });
   }
   const { signal } = caller;
-  const copy = async (from: OpenTarget, options: { dryRun: boolean }): Promise<PrefixRestore> => {
-    const overwrittenKeys: Buffer[] = [];
+  const copy = async (from: OpenTarget, options: CopyPrefixOptions): Promise<PrefixRestore> => {
+    const named = { created: [] as Buffer[], overwritten: [] as Buffer[] };
     const counts = await copyPrefix(from, liveClient(workshop), prefix, {
       ...options,
       signal,
-      onOverwrite: (key) => overwrittenKeys.length < NAMED_KEYS && overwrittenKeys.push(Buffer.from(key)),
+      onWrite: (key, how) => named[how].length < NAMED_KEYS && named[how].push(Buffer.from(key)),
     });
-    return { from: from.resolved, ...counts, overwrittenKeys, safetyBackup: '' };
+    return {
+      from: from.resolved,
+      ...counts,
+      createdKeys: named.created,
+      overwrittenKeys: named.overwritten,
+      safetyBackup: '',
+    };
   };
   await withTarget(await findTarget(workshop, target, caller), async (from) => {
     caller.step('comparing keys');
@@ -53,14 +59,23 @@ export async function restorePrefix(
     await caller.send({ plan });
     if (dryRun || plan.created + plan.overwritten === 0) return;
 
-    const safetyBackup = await workshop
+    const { name: safetyBackup, revision } = await workshop
       .backUp({ onProgress: caller.step('taking a backup first'), signal })
       .catch((cause: unknown) => {
         const message = `no key was written, as the backup before the restore failed: ${messageOf(cause)}`;
         throw new ManagerError('failed', message, { hint: 'mend the store, and try again', cause });
       });
     caller.step('writing keys');
-    const outcome = { ...(await copy(from, { dryRun: false })), safetyBackup };
+    const copied = await copy(from, { keepAfter: revision }).catch((cause: unknown) => {
+      const before = `backup ${safetyBackup} holds the keys as they were before`;
+      // The caller may have left.
+      workshop.log.error(`restoring ${what} failed: ${messageOf(cause)}; ${before}`);
+      throw new ManagerError('failed', messageOf(cause), {
+        hint: `run it again to write the rest; ${before}`,
+        cause,
+      });
+    });
+    const outcome = { ...copied, safetyBackup };
     workshop.log.info(
       `restored ${what}: ${outcome.created} keys created, ${outcome.overwritten} overwritten`,
     );
