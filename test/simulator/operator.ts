@@ -12,6 +12,7 @@ import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
 import { SPEC_KEY, writeSpec } from '../../src/store/control-files.js';
 import { isQuorumLost } from './checks/convergence.js';
+import type { Host } from './host.js';
 import { START_OF_TIME_MS } from './seams/life.js';
 import type { World } from './world.js';
 
@@ -22,6 +23,8 @@ const PATIENCE_MS = 4000;
 export class Operator {
   actedMs = 0;
   healedMs = 0;
+  /** The host that they are logged in to, where that matters. */
+  seat: Host | undefined;
   /** How many times they have asked for a restore or a recovery. */
   timesGoneBack = 0;
   hasGivenUp = false;
@@ -55,7 +58,8 @@ export class Operator {
   /** Puts a request to any daemon, which passes it on as the front desk does. It may be refused, or get no answer. */
   ask(decide: (cluster: Observation) => Proposal, { withoutLeader = false } = {}): void {
     const { world } = this;
-    const asked = world.chance.pick(world.hosts.filter(({ daemon }) => daemon?.answers))?.daemon;
+    const asked = (this.seat ?? world.chance.pick(world.hosts.filter(({ daemon }) => daemon?.answers)))
+      ?.daemon;
     const leader = asked?.node.election.leader()?.name;
     const daemon = leader ? world.hosts.find(({ name }) => name === leader).daemon : asked;
     this.actedMs = world.scheduler.nowMs;

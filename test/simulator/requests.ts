@@ -40,6 +40,28 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
   'has a member replaced': ({ world, host }) =>
     world.operator.ask((cluster) => proposeReplacement(cluster, host.name)),
   'restores a backup': ({ world: { operator, chance } }) => operator.restore(chance.pick(operator.backups)),
+  'restores on the one host that still reaches the store, and nobody else'({ world, host }) {
+    const { network, operator, scheduler } = world;
+    const others = world.hosts.filter((other) => other !== host);
+    const both = { ports: 'both', onlyDialling: false } as const;
+    const cuts = others.flatMap((other) => [
+      { from: host, to: other, ...both },
+      { from: other, to: host, ...both },
+    ]);
+    network.cuts = [...network.cuts, ...cuts];
+    for (const other of others) other.storeFault = 'refuses';
+    world.upset();
+    scheduler.after(3000, () => {
+      operator.seat = host;
+      operator.restore(operator.backups.at(-1));
+      operator.seat = undefined;
+    });
+    scheduler.after(18_000, () => {
+      network.cuts = network.cuts.filter((cut) => !cuts.includes(cut));
+      for (const other of others) other.storeFault = undefined;
+      world.upset();
+    });
+  },
   'queues a restore in the store': ({ world: { operator, chance } }) =>
     operator.queueRestore(chance.pick(operator.backups)),
   'restores data that was set aside'({ world: { operator }, host }) {
