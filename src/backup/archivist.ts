@@ -1,4 +1,5 @@
 import prettyBytes from 'pretty-bytes';
+import { countOf } from '../cluster/phrases.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
@@ -139,7 +140,7 @@ export class Archivist {
         tellJournal?.(backup);
         this.#schedule.backedUp(backup, isLatestCandidate(backup));
         this.#changes.clear('backup', 'backups work again');
-        const contents = `${backup.sidecar.keyCount} keys, ${prettyBytes(backup.sizeBytes)}`;
+        const contents = `${countOf(backup.sidecar.keyCount, 'key')}, ${prettyBytes(backup.sizeBytes)}`;
         log[reason.kind === 'periodic' ? 'debug' : 'info'](
           `stored backup ${backup.name} (${describeReason(reason)}): ${contents}`,
         );
@@ -193,7 +194,7 @@ export class Archivist {
         const drillError = proof.unrecorded && `its result could not be stored: ${proof.unrecorded}`;
         this.#schedule.drilled({ lastProven: { name: proof.name, atMs: proof.atMs }, drillError });
         log.info(
-          `a drill restored backup ${proof.name}: ${proof.keyCount} keys at revision ${proof.revision}`,
+          `a drill restored backup ${proof.name}: ${countOf(proof.keyCount, 'key')} at revision ${proof.revision}`,
         );
         return proof;
       } catch (error) {

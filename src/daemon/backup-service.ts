@@ -145,8 +145,9 @@ function workshopOf(desk: FrontDesk): Workshop {
   };
 }
 
-/** It would replace the very data that the prefix is written into. */
+/** A restore, ours or another manager's, would replace the very data that the prefix is written into. */
 function refuseDuringReplacement(desk: FrontDesk): void {
+  desk.requireOwnRule();
   const operation = desk.host().node.member.record?.operation;
   if (operation?.kind !== 'restore') return;
   throw new ManagerError('refused', `${describeRestore(operation)} is under way`, {

@@ -1,3 +1,4 @@
+import { countOf } from '../../cluster/phrases.js';
 import { defineCommand } from '../command.js';
 import { paragraph } from '../output/layout.js';
 import { SCRATCH_OPTIONS } from '../scratch-options.js';
@@ -34,7 +35,7 @@ export const backupVerify = defineCommand({
       read: (replies) => resultOf(replies, 'proof'),
     });
     context.output.report(proof, ({ name, keyCount, revision, replayedToRevision: replayed }, style) => [
-      ...paragraph(`backup ${name} restores: ${keyCount} keys at revision ${revision}`, style),
+      ...paragraph(`backup ${name} restores: ${countOf(keyCount, 'key')} at revision ${revision}`, style),
       ...(replayed
         ? paragraph(`with the journal, it matches the cluster at revision ${replayed}`, style)
         : []),

@@ -20,7 +20,7 @@ export const certsIssue = defineCommand({
       'admin, viewer or etcd-client.',
     ),
     name: optional(safeName, 'Who will hold it. Default: the role.'),
-    'out-dir': defaulted(filePath('DIR'), '.', 'Where the files go.'),
+    'out-dir': defaulted(filePath('DIR'), './', 'Where the files go.'),
     validity: defaulted(duration(1000), '1y', 'How long it lasts.'),
   },
   examples: [

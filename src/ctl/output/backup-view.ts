@@ -1,4 +1,5 @@
 import prettyBytes from 'pretty-bytes';
+import { countOf } from '../../cluster/phrases.js';
 import type { BackupInfo, BackupList, KeyEvent } from '../../generated/etcdmanager/v1/backup.js';
 import type { MemberStatus, SetAsideData } from '../../generated/etcdmanager/v1/status.js';
 import { list, sections, table } from './layout.js';
@@ -23,7 +24,7 @@ export function setAsideOf(members: MemberStatus[]): SetAside[] {
 }
 
 export function storedLine({ name, keyCount, revision, sizeBytes }: BackupInfo): string {
-  const keys = keyCount === undefined ? '' : `${keyCount} keys, `;
+  const keys = keyCount === undefined ? '' : `${countOf(keyCount, 'key')}, `;
   return `stored backup ${name}: ${keys}revision ${revision}, ${prettyBytes(sizeBytes)}`;
 }
 
