@@ -66,6 +66,8 @@ describe("giving a cluster back to kOps' daemons, and taking it again", function
     await doubles.untilQuiet(a);
     const before = [await memberIdsOf(a), setAsideOn(a)];
     expect(before[0]).to.have.length(1);
+    // The double kills etcd, which forgets the last removal unless an entry has followed it.
+    await a.client().alarms();
     for (const host of [b, c]) await doubles.stop(host);
     await doubles.toOurs(a);
     await cluster.untilHealthy();

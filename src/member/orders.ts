@@ -53,7 +53,7 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'add-member':
       return void (await (await confirmedClient(etcd, order)).addMember(order, CHANGE));
     case 'remove-member':
-      return (await confirmedClient(etcd, order)).removeMember(order.id, CHANGE);
+      return removeMember(await confirmedClient(etcd, order), order.id);
     case 'promote-member':
       return (await confirmedClient(etcd, order)).promoteMember(order.id, CHANGE);
     case 'update-member':
@@ -81,6 +81,15 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'move-leader':
       return etcd.client()?.moveLeader(order.to, CHANGE);
   }
+}
+
+/**
+ * etcd puts a commit on disk only with the next entry, and listing alarms makes one. Without it, a lone
+ * survivor that is killed would go on waiting for the vote of the member that it removed.
+ */
+async function removeMember(client: MemberClient, id: bigint): Promise<void> {
+  await client.removeMember(id, CHANGE);
+  await client.alarms(CHANGE).catch(() => {});
 }
 
 /** The client of an etcd that has a quorum, and the members that the leader planned for. */

@@ -73,15 +73,18 @@ describe('moments as people type them', () => {
   });
 
   it('fails on any other text only as wrong usage', () => {
-    const property = fc.property(fc.string({ unit: fc.constantFrom(...'0129-:Tz +.m', 'ago', '2026-') }), (text) => {
-      let moment;
-      try {
-        moment = parseMoment(text, now);
-      } catch (error) {
-        return error.code === 'usage';
-      }
-      return moment.kind !== 'time' || Number.isSafeInteger(moment.timeMs);
-    });
+    const property = fc.property(
+      fc.string({ unit: fc.constantFrom(...'0129-:Tz +.m', 'ago', '2026-') }),
+      (text) => {
+        let moment;
+        try {
+          moment = parseMoment(text, now);
+        } catch (error) {
+          return error.code === 'usage';
+        }
+        return moment.kind !== 'time' || Number.isSafeInteger(moment.timeMs);
+      },
+    );
     fc.assert(property, { seed: 3, numRuns: 1000 });
   });
 

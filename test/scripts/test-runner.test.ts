@@ -35,7 +35,7 @@ describe('the test runner', () => {
       mixed: `it('good', () => {}); it('bad', () => { throw new Error('no'); });`,
       broken: `import './missing.js';`,
       exits: `it('leaves', () => process.exit(0));`,
-      rejects: `it('drops a promise', (done) => { Promise.reject(new Error('lost')); setTimeout(done, 50); });`,
+      rejects: `it('drops a promise', (done) => { Promise.reject(new Error('lost')); });`,
     });
     expect(run).to.include({ status: 1, lastLine: '1 passed, 4 failed' });
   });

@@ -21,12 +21,19 @@ export function planter(bench, lineage = first) {
   const put = async (sealed) => (await putSealed(bench.store, sealed), sealed);
   return {
     segment: async (from, to) => put(await sealSegment(lineage, changesOf(from, to))),
-    gap: (from, to) => put(sealGap(lineage, { first: BigInt(from), last: BigInt(to), timeMs: timeOf(to) }, 'compacted')),
+    gap: (from, to) =>
+      put(sealGap(lineage, { first: BigInt(from), last: BigInt(to), timeMs: timeOf(to) }, 'compacted')),
     backup(revision, more = {}) {
       const { takenMs = timeOf(revision) } = more;
       const name = newBackupName(takenMs, systemRandom);
       const sums = { sizeBytes: 4, sha256: '', snapshotBytes: 4, snapshotSha256: '' };
-      const known = { takenMs, etcdVersion: spec.etcdVersion, reason: { kind: 'periodic' }, lineage, revision };
+      const known = {
+        takenMs,
+        etcdVersion: spec.etcdVersion,
+        reason: { kind: 'periodic' },
+        lineage,
+        revision,
+      };
       plant(bench.file('store'), {
         [backupKey(name, 'data')]: 'data',
         [backupKey(name, 'meta')]: encodeMeta({ ...known, spec }),

@@ -13,7 +13,8 @@ import { changesOf, planter, timeOf } from './planted.js';
 describe('journal segments', () => {
   const bench = workbench();
   const { segment } = planter(bench);
-  const reader = (first, last) => readJournal(bench.store, lineage, { first: BigInt(first), last: BigInt(last) });
+  const reader = (first, last) =>
+    readJournal(bench.store, lineage, { first: BigInt(first), last: BigInt(last) });
   const read = async (first, last) => (await collect(reader(first, last))).flat();
   const list = () => listEntries(bench.store, lineage);
   const extents = (entries) => entries.map(({ first, last }) => `${first}-${last}`);
@@ -31,20 +32,27 @@ describe('journal segments', () => {
       receivedMs: fc.maxSafeNat(),
       events: fc.array(event, { minLength: 1 }),
     });
-    const property = fc.asyncProperty(fc.array(change), fc.integer({ min: 1, max: 99 }), async (changes, size) => {
-      const all = encodeRecords(changes);
-      async function* chunks() {
-        for (let at = 0; at < all.length; at += size) yield all.subarray(at, at + size);
-      }
-      expect((await collect(decodeRecords(chunks()))).flat()).to.deep.equal(changes);
-    });
+    const property = fc.asyncProperty(
+      fc.array(change),
+      fc.integer({ min: 1, max: 99 }),
+      async (changes, size) => {
+        const all = encodeRecords(changes);
+        async function* chunks() {
+          for (let at = 0; at < all.length; at += size) yield all.subarray(at, at + size);
+        }
+        expect((await collect(decodeRecords(chunks()))).flat()).to.deep.equal(changes);
+      },
+    );
     await fc.assert(property, { seed: 1, numRuns: 50 });
   });
 
   it('names a segment with any byte changed or cut off', async () => {
     const { key, body } = await segment(2, 4);
     for (let at = 0; at < body.length; at += 5) {
-      for (const spoilt of [body.map((byte, index) => (index === at ? byte ^ 1 : byte)), body.subarray(0, at)]) {
+      for (const spoilt of [
+        body.map((byte, index) => (index === at ? byte ^ 1 : byte)),
+        body.subarray(0, at),
+      ]) {
         writeFileSync(bench.file('store', key), spoilt);
         await failure(read(2, 2), 'damaged', new RegExp(key));
       }
@@ -70,12 +78,23 @@ describe('journal segments', () => {
   });
 
   it("merges two writers' overlapping segments under a reader", async () => {
-    for (const [first, last] of [[2, 4], [2, 3], [4, 8], [5, 6], [7, 10], [20, 21], [22, 23], [301, 302], [303, 304]]) {
+    for (const [first, last] of [
+      [2, 4],
+      [2, 3],
+      [4, 8],
+      [5, 6],
+      [7, 10],
+      [20, 21],
+      [22, 23],
+      [301, 302],
+      [303, 304],
+    ]) {
       await segment(first, last);
     }
     const reading = reader(2, 10);
     const { value: begun } = await reading.next();
-    for (const parts of planMerges(await list(), timeOf(310))) await mergeSegments(bench.store, lineage, parts);
+    for (const parts of planMerges(await list(), timeOf(310)))
+      await mergeSegments(bench.store, lineage, parts);
     expect(extents(await list())).to.deep.equal(['2-10', '20-23', '301-302', '303-304']);
     expect([...begun, ...(await collect(reading)).flat()]).to.deep.equal(changesOf(2, 10));
     expect(planMerges(await list(), timeOf(310))).to.be.empty;
@@ -83,7 +102,12 @@ describe('journal segments', () => {
 
   it('keeps the window, the backup it starts from, and what a restore is using', async () => {
     for (const first of [11, 21, 31, 41]) await segment(first, first + 9);
-    const bases = [10, 25, 45].map((n) => ({ name: `b${n}`, revision: BigInt(n), timeMs: timeOf(n), lineage }));
+    const bases = [10, 25, 45].map((n) => ({
+      name: `b${n}`,
+      revision: BigInt(n),
+      timeMs: timeOf(n),
+      lineage,
+    }));
     const entries = await list();
     const plan = (since, { inUse = [], current = lineage, more = [] } = {}) => {
       const window = { current, sinceMs: timeOf(since), inUse: new Set(inUse) };

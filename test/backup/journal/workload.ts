@@ -7,8 +7,18 @@ const step = fc.oneof(
   { weight: 3, arbitrary: fc.record({ kind: fc.constant('delete'), key }) },
   { weight: 2, arbitrary: fc.record({ kind: fc.constant('blink'), key, value }) },
   { weight: 1, arbitrary: fc.record({ kind: fc.constant('range'), key, end: key }) },
-  { weight: 3, arbitrary: fc.record({ kind: fc.constant('txn'), keys: fc.uniqueArray(key, { selector: String }), value }) },
-  { weight: 3, arbitrary: fc.record({ kind: fc.constant('lease'), key, value, ttl: fc.constantFrom(1, 2, 600) }) },
+  {
+    weight: 3,
+    arbitrary: fc.record({
+      kind: fc.constant('txn'),
+      keys: fc.uniqueArray(key, { selector: String }),
+      value,
+    }),
+  },
+  {
+    weight: 3,
+    arbitrary: fc.record({ kind: fc.constant('lease'), key, value, ttl: fc.constantFrom(1, 2, 600) }),
+  },
   { weight: 1, arbitrary: fc.record({ kind: fc.constantFrom('revoke', 'compact') }) },
 );
 
@@ -22,7 +32,9 @@ export async function runWorkload(client, { seed, steps, compact = async () => {
     if (kind === 'range') await kv.deleteRange({ key, range_end: end });
     if (kind === 'compact') await compact();
     if (kind === 'txn') {
-      const success = keys.map((key, n) => (n % 3 ? { request_put: { key, value } } : { request_delete_range: { key } }));
+      const success = keys.map((key, n) =>
+        n % 3 ? { request_put: { key, value } } : { request_delete_range: { key } },
+      );
       await kv.txn({ success });
     }
     if (kind === 'lease') {
