@@ -30,6 +30,8 @@ export interface StageOptions {
   token: string;
   /** The cluster starts at exactly this revision, with all before it compacted. Without it, history is kept. */
   targetRevision?: bigint | undefined;
+  /** Its checksum has just been verified, so etcdutl need not read it through once more. */
+  isVerified?: boolean | undefined;
   /** For a source that an import froze with this alarm, or one that is only looked at. */
   allowCorruptAlarm?: boolean | undefined;
   signal?: AbortSignal | undefined;
@@ -57,6 +59,7 @@ export async function stageDataDir(options: StageOptions): Promise<{ revision: b
     await runRestoreTool(options, 'restore', options.snapshotFile, [
       `--data-dir=${staged}`,
       `--name=${name}`,
+      `--skip-hash-check=${options.isVerified ?? false}`,
       `--initial-cluster=${cluster.join(',')}`,
       `--initial-cluster-token=${token}`,
       `--initial-advertise-peer-urls=${self.peerUrls.join(',')}`,

@@ -21,6 +21,8 @@ export interface EtcdLaunch {
   token: string;
   initialCluster: { name: string; peerUrls: string[] }[];
   initialState: 'new' | 'existing';
+  /** Every member starts at this moment, on data that is known to agree. */
+  inUnison?: boolean | undefined;
   peerUrls: string[];
   /** The quarantine URLs while clients are shut out. */
   clientUrls: string[];

@@ -35,7 +35,8 @@ export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSet
     ...(tls && { ...tlsVariables('ETCD_PEER_', tls.peer), ...tlsVariables('ETCD_', tls.client) }),
   };
   // Before 3.5 the check asks the peers' client ports, which quarantine moves and peer certificates cannot open.
-  if (minor >= 5) env.ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK = 'true';
+  // Members that start at once cannot answer each other yet, and would wait seven seconds for each.
+  if (minor >= 5 && !launch.inUnison) env.ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK = 'true';
   if (launch.metricsUrls.length > 0) env.ETCD_LISTEN_METRICS_URLS = launch.metricsUrls.join(',');
   if (tuning.quotaBytes !== undefined) env.ETCD_QUOTA_BACKEND_BYTES = String(tuning.quotaBytes);
   if (tuning.compactionRetentionMs) {

@@ -217,7 +217,8 @@ export class Supervisor {
     const pauseMs = failures <= 1 ? 0 : Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** (failures - 2));
     this.#cancelTimer = this.options.clock.after(pauseMs, () => {
       void this.#serial.run(async () => {
-        if (this.#launch && this.#state.phase === 'failing') await this.#start(this.#launch);
+        if (this.#launch && this.#state.phase === 'failing')
+          await this.#start({ ...this.#launch, inUnison: false });
       });
     });
     this.#update({ phase: 'failing', pid: undefined, failures, lastError: reason, settingsStale: false });
@@ -232,7 +233,8 @@ export class Supervisor {
   async #settingsOf(launch: EtcdLaunch): Promise<{ version: string; settings: EtcdSettings; hash: string }> {
     const version = await this.options.binaries.actualVersion(launch.version);
     const settings = etcdSettings(launch, version);
-    return { version, settings, hash: await settingsHash(settings, version) };
+    const lasting = etcdSettings({ ...launch, inUnison: false }, version);
+    return { version, settings, hash: await settingsHash(lasting, version) };
   }
 
   /** The volume may be gone, and that must not keep the exit from being handled. */

@@ -83,6 +83,7 @@ export class DiskRestore implements RestoreWork {
           peers,
           token,
           targetRevision,
+          isVerified: true,
           // Only an import's own freeze gets this far.
           allowCorruptAlarm: isLegacy,
           signal,

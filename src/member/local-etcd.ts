@@ -25,7 +25,7 @@ export type MemberClient = Pick<
 /** This host's etcd, as a seam that the simulator replaces. */
 export interface LocalEtcd {
   /** Starts or adopts it, and keeps it running. One that already runs on this data is not restarted. */
-  run(membership: Membership): Promise<void>;
+  run(membership: Membership, how?: { inUnison?: boolean }): Promise<void>;
   /** SIGTERM, and SIGKILL after the grace. It also stops an etcd that an earlier daemon left. */
   stop(graceMs: number): Promise<void>;
   /** Leaves it running for the next daemon. */

@@ -45,7 +45,7 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'admit-clients':
       if (record?.import && record.import.phase !== 'opening') throw changed('the import has not ended');
       if (!tenant.membership?.quarantined) return;
-      await tenant.restart({ quarantined: false });
+      await tenant.restart({ quarantined: false }, { inUnison: record?.import !== undefined });
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'leave':
       if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');

@@ -40,7 +40,7 @@ export class SupervisedEtcd implements LocalEtcd {
     options.certificates.onRenewed(() => this.#replaceClient());
   }
 
-  async run(membership: Membership): Promise<void> {
+  async run(membership: Membership, { inUnison = false } = {}): Promise<void> {
     const { name, volume, certificates, listenAddress, metricsUrls, tuning } = this.options;
     const urls = currentUrls(this.options.urls, membership, name);
     const tls = await certificates
@@ -66,6 +66,7 @@ export class SupervisedEtcd implements LocalEtcd {
         name: node.name,
         peerUrls: node.name === name ? peerUrls : node.urls.peer,
       })),
+      inUnison,
       initialState: membership.founding ? 'new' : 'existing',
       peerUrls,
       clientUrls: membership.quarantined ? urls.quarantine : urls.client,

@@ -74,7 +74,7 @@ export class Tenant {
   }
 
   /** Safety rule 1: what the volume holds is all that it takes to run etcd. */
-  async settle(): Promise<void> {
+  async settle(how: { inUnison?: boolean } = {}): Promise<void> {
     await this.inspect();
     if (!this.#content) return;
     const membership = this.#content.cloned ? undefined : this.membership;
@@ -82,20 +82,23 @@ export class Tenant {
       return this.#running === null ? undefined : this.stop();
     const wanted = toJson([membership.token, membership.etcdVersion, membership.quarantined]);
     if (this.#running === wanted) return;
-    await this.options.etcd.run(membership);
+    await this.options.etcd.run(membership, how);
     this.#running = wanted;
   }
 
   async enter(membership: Membership, { staged }: { staged: boolean }): Promise<void> {
     await this.options.volume[staged ? 'enterStaged' : 'enter'](membership);
-    await this.settle();
+    await this.settle({ inUnison: staged });
   }
 
   /** Restarts etcd with the settings, which are on the volume first so that a crash cannot lose them. */
-  async restart(change: Partial<Pick<Membership, 'etcdVersion' | 'quarantined'>>): Promise<void> {
+  async restart(
+    change: Partial<Pick<Membership, 'etcdVersion' | 'quarantined'>>,
+    how: { inUnison?: boolean } = {},
+  ): Promise<void> {
     if (this.membership) await this.options.volume.update({ ...this.membership, ...change });
     await this.stop();
-    await this.settle();
+    await this.settle(how);
   }
 
   async setAside(reason: string): Promise<void> {

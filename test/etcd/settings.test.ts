@@ -11,6 +11,9 @@ describe("etcd's settings", () => {
     expect(envOf('3.4.23')).to.include({ ETCD_PRE_VOTE: 'true', ETCD_STRICT_RECONFIG_CHECK: 'true' });
     expect(envOf('3.4.23')).to.not.have.property('ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK');
     expect(envOf('3.5.16')).to.include({ ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK: 'true' });
+    expect(envOf('3.5.16', {}, { inUnison: true })).to.not.have.property(
+      'ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK',
+    );
     for (const version of ['3.6.12', '3.7.0-rc.0']) {
       expect(envOf(version).ETCD_FEATURE_GATES).to.equal('InitialCorruptCheck=true');
       expect(Object.keys(envOf(version)).join()).to.not.match(/EXPERIMENTAL|ENABLE_V2/);
