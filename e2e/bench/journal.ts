@@ -30,8 +30,8 @@ const CLIENTS = 128;
 const VALUES = Array.from({ length: 1000 }, () => Buffer.from(randomBytes(128).toString('hex')));
 const lineage = { clusterUid: 'bench', epoch: 1, token: 'bench' };
 
-async function withCluster<T>(work: (cluster: TestCluster) => Promise<T>): Promise<T> {
-  const cluster = await TestCluster.create();
+async function withCluster<T>(work: (cluster: TestCluster) => Promise<T>, hosts = 3): Promise<T> {
+  const cluster = await TestCluster.create({ hosts });
   try {
     await cluster.start();
     await cluster.until('the first backup', ({ journal }) => journal?.restorableFrom);
@@ -104,7 +104,9 @@ async function flatOut(cluster: TestCluster, intervalSeconds: number) {
   await cluster.start();
   const keys = new Keyspace(cluster);
   await (intervalSeconds ? keys.untilJournalled(await keys.client.linearizableRevision()) : backUp(cluster));
-  return load(cluster, INTERVAL_SECONDS + 1);
+  // A daemon that has just started is still loading and compiling.
+  await load(cluster, 3);
+  return load(cluster, 2 * INTERVAL_SECONDS);
 }
 
 /** The order alternates, since the database grows as it goes. */
@@ -168,22 +170,26 @@ async function replaySeconds(): Promise<number[]> {
 }
 
 const lost = await sample(() => withCluster(secondsLost), runCount(2));
-const { steady, costs } = await withCluster(async (cluster) => ({
-  steady: await keepingUp(cluster),
-  costs: await sample((run) => cost(cluster, run), runCount(3)),
-}));
+// Three members and their clients on two cores do not reach the rate, even with the journal off.
+const steady = await withCluster(keepingUp, 1);
+const costs = await withCluster((cluster) => sample((run) => cost(cluster, run), runCount(4)));
 const percent = (of: (run: (typeof costs)[0]) => number) => costs.map((run) => 100 * of(run));
 printResults(
   [
     { what: 'Writes lost with every host', samples: lost, unit: 's', target: INTERVAL_SECONDS + 1 },
-    { what: 'Steady writes a second', samples: [steady.rate], target: WRITES_A_SECOND, higherIsBetter: true },
+    {
+      what: 'Steady writes a second, one member',
+      samples: [steady.rate],
+      target: WRITES_A_SECOND,
+      higherIsBetter: true,
+    },
     {
       what: 'At that rate, from a write to the store',
       samples: steady.lags,
       unit: 's',
       target: INTERVAL_SECONDS + 1,
     },
-    { what: "At that rate, each daemon's peak memory", samples: steady.peaks, unit: 'MB' },
+    { what: "At that rate, the daemon's peak memory", samples: steady.peaks, unit: 'MB' },
     {
       what: 'Most writes a second, journal off',
       samples: costs.map(({ off }) => off.rate),
