@@ -2,6 +2,7 @@
 // half the time of the plain modules and idles in less than half the memory.
 import { execFileSync } from 'node:child_process';
 import { cp, readFile, rm, writeFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
@@ -25,6 +26,20 @@ const vendorProtos = {
         return { contents: (await readFile(file.path, 'utf8')).replaceAll('__dirname', moved) };
       });
     }
+  },
+};
+
+/** Leaves out what only slows each start. */
+const leanLibraries = {
+  name: 'lean-libraries',
+  setup(bundler) {
+    // Only the certificate encoder is used, and it requires what it needs.
+    bundler.onLoad({ filter: /node_modules\/node-forge\/lib\/index\.js$/ }, () => ({
+      contents: "module.exports = require('./forge'); require('./x509');",
+    }));
+    // Wrapping measures text as tables do. Its own, newer copy loads ICU's segmenter on import.
+    const stringWidth = createRequire(path.join(root, 'node_modules/cli-table3/')).resolve('string-width');
+    bundler.onResolve({ filter: /^string-width$/ }, () => ({ path: stringWidth }));
   },
 };
 
@@ -57,7 +72,7 @@ const { metafile } = await build({
   mainFields: ['module', 'main'],
   // write-file-atomic hashes it into its temporary names, and an ES module has none.
   define: { __filename: 'import.meta.url' },
-  plugins: [vendorProtos],
+  plugins: [vendorProtos, leanLibraries],
   banner: {
     js: [
       "import { createRequire as __createRequire } from 'node:module';",
