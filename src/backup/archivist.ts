@@ -140,7 +140,7 @@ export class Archivist {
         tellJournal?.(backup);
         this.#schedule.backedUp(backup, isLatestCandidate(backup));
         this.#changes.clear('backup', 'backups work again');
-        const contents = `${countOf(backup.sidecar.keyCount, 'key')}, ${prettyBytes(backup.sizeBytes)}`;
+        const contents = `${countOf(backup.sidecar.keyCount ?? 0, 'key')}, ${prettyBytes(backup.sizeBytes)}`;
         log[reason.kind === 'periodic' ? 'debug' : 'info'](
           `stored backup ${backup.name} (${describeReason(reason)}): ${contents}`,
         );
