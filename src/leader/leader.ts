@@ -23,8 +23,8 @@ export interface LeaderOptions {
   onPass: (cluster: Observation, verdict: Verdict) => void;
 }
 
-/** The safety net. Exits, peers and commands wake the leader at once. */
-const IDLE_MS = 5000;
+/** The safety net, and how soon a command in the store is noticed. Exits, peers and requests wake the leader at once. */
+const IDLE_MS = 8000;
 const SOONEST_MS = 50;
 /** Looking again takes this share of the time that a wait has lasted, so short waits end promptly and long ones are cheap. */
 const PATIENCE = 0.1;

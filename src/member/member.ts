@@ -27,7 +27,7 @@ export interface MemberOptions extends TenantOptions {
   onChange: () => void;
 }
 
-const IDLE_LOOK_MS = 6000;
+const IDLE_LOOK_MS = 9000;
 const FIRST_LOOK_MS = 50;
 const UNSETTLED_LOOK_MS = 1000;
 
