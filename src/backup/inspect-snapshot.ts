@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import type { EtcdAlarm } from '../cluster/etcd-facts.js';
+import { maxRevision } from '../cluster/revision.js';
 import { readBoltFile } from './bolt-file.js';
 import type { BoltBuckets } from './bolt-file.js';
 import { decodeIntegers } from './integer-fields.js';
@@ -30,7 +31,7 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
       lastKeyRevision = key.readBigInt64BE(0);
       break;
     }
-    const compactRevision = highest(
+    const compactRevision = maxRevision(
       (await valueOf(buckets, 'meta', 'finishedCompactRev'))?.readBigInt64BE(0) ?? 0n,
       (await valueOf(buckets, 'meta', 'scheduledCompactRev'))?.readBigInt64BE(0) ?? 0n,
     );
@@ -42,7 +43,7 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
     const version = (await valueOf(buckets, 'cluster', 'clusterVersion'))?.toString();
     return {
       sizeBytes: size,
-      revision: highest(1n, highest(lastKeyRevision, compactRevision)),
+      revision: maxRevision(1n, lastKeyRevision, compactRevision),
       lastKeyRevision,
       compactRevision,
       clusterVersion: version === UNDECIDED_VERSION ? undefined : version,
@@ -66,8 +67,4 @@ export function leasesOfSnapshot(file: string): Promise<Map<bigint, number>> {
 async function valueOf(buckets: BoltBuckets, bucket: string, name: string): Promise<Buffer | undefined> {
   for await (const { key, value } of buckets(bucket)) if (key.toString() === name) return value;
   return undefined;
-}
-
-function highest(a: bigint, b: bigint): bigint {
-  return a > b ? a : b;
 }

@@ -1,5 +1,6 @@
 import { reportsOf, type Observation } from '../cluster/observation.js';
 import { RECORD_FORMAT, withEntry, type ClusterRecord, type RecordContent } from '../cluster/record.js';
+import { maxRevision } from '../cluster/revision.js';
 import type { Action } from '../cluster/verdict.js';
 
 /** The version that announces an action. Without a record so far, the action holds a whole one. */
@@ -19,7 +20,7 @@ export function nextRecord(
     term,
     leader,
     nonce,
-    highestRevision: revisions.reduce((a, b) => (a > b ? a : b), content.highestRevision),
+    highestRevision: maxRevision(content.highestRevision, ...revisions),
     history: action.quiet ? history : withEntry(history, { atMs: cluster.nowMs, leader, text: reason }),
   };
 }

@@ -21,6 +21,7 @@ import {
   type RestoreOperation,
   type Staged,
 } from '../cluster/restore/operation.js';
+import { maxRevision } from '../cluster/revision.js';
 import { minorOf, type ClusterSpec } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdTuning } from '../etcd/launch.js';
@@ -70,9 +71,7 @@ export class DiskRestore implements RestoreWork {
         const fetch = { name: prepared?.backup ?? '', file, signal, onProgress: progress };
         const { revision } = (await fetchBackup({ ...this.options, ...fetch })).snapshot;
         const isLegacy = operation.source.kind === 'legacy';
-        const targetRevision = isLegacy
-          ? undefined
-          : restoredRevision(revision > floorRevision ? revision : floorRevision);
+        const targetRevision = isLegacy ? undefined : restoredRevision(maxRevision(revision, floorRevision));
         const peers = members.map((member) => ({ name: member.name, peerUrls: member.urls.peer }));
         await stageDataDir({
           binaries,

@@ -24,6 +24,3 @@ export function weightBytes({ events }: Change): number {
     events.length * EVENT_OVERHEAD_BYTES
   );
 }
-
-export const maxRevision = (...revisions: bigint[]): bigint =>
-  revisions.reduce((a, b) => (a > b ? a : b), 0n);

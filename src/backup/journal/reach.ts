@@ -1,8 +1,8 @@
 import type { Point } from '../../cluster/journal-facts.js';
 import type { Lineage } from '../../cluster/lineage.js';
+import { maxRevision } from '../../cluster/revision.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
 import { BackupIndex } from './bases.js';
-import { maxRevision } from './change.js';
 import { spansOf } from './coverage.js';
 import { furthest, listEntries } from './entries.js';
 

@@ -1,4 +1,5 @@
 import { formatTime, parseTime } from '../../cluster/moment.js';
+import { maxRevision } from '../../cluster/revision.js';
 import type {
   GetKeyLogReply,
   GetKeyLogRequest,
@@ -80,7 +81,7 @@ async function* readable(
 }
 
 function lastOf(entries: History['entries']): bigint {
-  return entries.reduce((highest, { last }) => (last > highest ? last : highest), 0n);
+  return entries.reduce((highest, { last }) => maxRevision(highest, last), 0n);
 }
 
 function lengthOf({ entries }: History): number {

@@ -2,6 +2,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import type { MomentPlan } from '../moment-plan.js';
 import { reportsOf, type Observation } from '../observation.js';
 import { countOf, listOf, timeOf } from '../phrases.js';
+import { maxRevision } from '../revision.js';
 import { rosterOf } from '../roster.js';
 import type { ClusterSpec } from '../spec.js';
 import type { Proposal } from '../verdict.js';
@@ -88,9 +89,7 @@ function lossOf(cluster: Observation, { oldToken, source }: RestoreOperation, pl
     const age = source.kind === 'set-aside' ? `${describeCopies(cluster, source.token)}, and ` : '';
     return [`${age}every write since then is lost${kept}`];
   }
-  const newest = holders
-    .map(({ probe }) => probe.status?.revision ?? 0n)
-    .reduce((a, b) => (a > b ? a : b), 0n);
+  const newest = maxRevision(...holders.map(({ probe }) => probe.status?.revision ?? 0n));
   const isComparable = plan.lineage?.token === oldToken && newest >= plan.revision;
   const count = isComparable ? ` (${countOf(newest - plan.revision, 'revision')} so far)` : '';
   return [`every write after ${timeOf(plan.timeMs)} is lost${count}${kept}`];

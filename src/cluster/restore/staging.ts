@@ -1,6 +1,7 @@
 import { reportOf, reportsOf } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { diskIdOf, tokenOf } from '../report.js';
+import { maxRevision } from '../revision.js';
 import type { Cluster } from '../roster.js';
 import { backupBefore } from '../rules/safety-backup.js';
 import { act, wait, type Verdict } from '../verdict.js';
@@ -62,10 +63,7 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
 
 function highestRevision(cluster: Cluster, prepared: Prepared): bigint {
   const revisions = reportsOf(cluster).map(({ probe }) => probe.status?.revision ?? 0n);
-  return [prepared.highestRevision, ...revisions].reduce(
-    (a, b) => (a > b ? a : b),
-    cluster.record.highestRevision,
-  );
+  return maxRevision(cluster.record.highestRevision, prepared.highestRevision, ...revisions);
 }
 
 /** A backup is often impossible just when a restore is needed. The data that is set aside then stands in. */
@@ -102,7 +100,7 @@ function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepare
           ...new Set([...record.retiredTokens, ...prepared.tokens, record.token, oldToken, ...held]),
         ],
         voters: members.map(({ name, diskId }) => ({ name, diskId })),
-        highestRevision: staged.revision > record.highestRevision ? staged.revision : record.highestRevision,
+        highestRevision: maxRevision(staged.revision, record.highestRevision),
       },
       store: cluster.store.spec.is === 'no' ? [{ kind: 'write-spec', spec: cluster.spec }] : [],
     },
