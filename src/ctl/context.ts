@@ -2,6 +2,7 @@ import type { Announcement } from '../daemon/host-registry.js';
 import { parseEnvFile } from '../daemon/settings/env-file.js';
 import { readSettingsFile } from '../daemon/settings/settings-file.js';
 import { endpointOf } from '../network/discovery.js';
+import type { ChannelTls } from '../rpc/channel.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
 import type { DaemonClient } from './daemon-client.js';
@@ -42,10 +43,17 @@ export class Context {
   }
 
   /** Where a daemon should be, if anything says so. */
-  async endpoint(): Promise<string | undefined> {
-    const { endpoint } = this.options;
-    if (!endpoint) return (await this.host())?.endpoint;
-    return endpointOf({ host: endpoint.host, port: endpoint.port ?? DEFAULT_GRPC_PORT });
+  async endpoints(): Promise<string[]> {
+    if (this.#remote)
+      return this.options.endpoint.map(({ host, port }) =>
+        endpointOf({ host, port: port ?? DEFAULT_GRPC_PORT }),
+      );
+    const host = await this.host();
+    return host ? [host.endpoint] : [];
+  }
+
+  get #remote(): boolean {
+    return this.options.endpoint.length > 0;
   }
 
   /** Fails with `unavailable` if no daemon is known. Whether it answers shows at the first call. */
@@ -55,15 +63,13 @@ export class Context {
 
   /** The store's URL, if it is known without asking a daemon. `--endpoint` may be another cluster's than this host's. */
   async knownStoreUrl(): Promise<string | undefined> {
-    return (
-      this.options['backup-store'] ?? (this.options.endpoint ? undefined : (await this.host())?.backupStore)
-    );
+    return this.options['backup-store'] ?? (this.#remote ? undefined : (await this.host())?.backupStore);
   }
 
   async storeUrl(fallback?: string): Promise<string> {
     const url =
       (await this.knownStoreUrl()) ??
-      (this.options.endpoint ? (await (await this.daemon()).status()).store?.url : fallback);
+      (this.#remote ? (await (await this.daemon()).status()).store?.url : fallback);
     if (url) return url;
     throw new ManagerError('usage', 'no daemon is on this host, and no store was named', {
       hint: 'give --backup-store URL, or --endpoint HOST:PORT with --pki-dir DIR',
@@ -84,7 +90,7 @@ export class Context {
     ask: (daemon: DaemonClient) => Promise<T>,
     use: (store: ObjectStore) => Promise<T>,
   ): Promise<T> {
-    if (await this.endpoint()) {
+    if ((await this.endpoints()).length > 0) {
       try {
         return await ask(await this.daemon());
       } catch (error) {
@@ -106,41 +112,35 @@ export class Context {
   async #findHost(): Promise<Announcement | undefined> {
     const { chooseAnnouncement, readAnnouncements, usualRuntimeDirs } =
       await import('../daemon/host-registry.js');
-    const {
-      'runtime-dir': runtimeDir,
-      'backup-store': url,
-      'cluster-name': clusterName,
-      endpoint,
-    } = this.options;
+    const { 'runtime-dir': runtimeDir, 'backup-store': url, 'cluster-name': clusterName } = this.options;
     const all = await readAnnouncements(runtimeDir ? [runtimeDir] : usualRuntimeDirs(this.terminal.env));
     const candidates = all.filter(({ backupStore }) => !url || sameStore(backupStore, url));
-    return candidates.length === 0 && (url || endpoint)
+    return candidates.length === 0 && (url || this.#remote)
       ? undefined
       : chooseAnnouncement(candidates, clusterName);
   }
 
   async #connect(): Promise<DaemonClient> {
-    const endpoint = await this.endpoint();
+    const [endpoint, ...others] = await this.endpoints();
     if (!endpoint) {
       const which = this.options['backup-store'] ? 'no daemon with this store' : 'no daemon';
       throw new ManagerError('unavailable', `${which} is known on this host`, {
         hint: "give --endpoint HOST:PORT with --pki-dir DIR, or run this on a member's host as the daemon's user",
       });
     }
-    return this.connect(endpoint);
+    const [{ DaemonClient }, tls] = await Promise.all([import('./daemon-client.js'), this.#tls()]);
+    return DaemonClient.firstToAnswer([endpoint, ...others], tls);
   }
 
   /** Reaches any daemon of the cluster with the same credentials. The caller closes it. */
   async connect(endpoint: string): Promise<DaemonClient> {
-    const [{ DaemonClient }, { clientTls }] = await Promise.all([
-      import('./daemon-client.js'),
-      import('./client-tls.js'),
-    ]);
-    const insecure = this.options.insecure || (!this.options.endpoint && (await this.host())?.insecure);
-    return new DaemonClient(
-      endpoint,
-      insecure ? undefined : await clientTls(this.options, () => this.pkiDir()),
-    );
+    const [{ DaemonClient }, tls] = await Promise.all([import('./daemon-client.js'), this.#tls()]);
+    return new DaemonClient(endpoint, tls);
+  }
+
+  async #tls(): Promise<ChannelTls | undefined> {
+    if (this.options.insecure || (!this.#remote && (await this.host())?.insecure)) return undefined;
+    return (await import('./client-tls.js')).clientTls(this.options, () => this.pkiDir());
   }
 }
 

@@ -11,6 +11,7 @@ import { hasCode, ManagerError } from '../runtime/errors.js';
 
 const READ_TIMEOUT_MS = 10_000;
 const CHANGE_TIMEOUT_MS = 120_000;
+const CONNECT_TIMEOUT_MS = 3000;
 const RECONNECT_MS = 250;
 
 type Admin = typeof AdminServiceService;
@@ -24,6 +25,26 @@ export class DaemonClient {
 
   constructor(endpoint: string, tls: ChannelTls | undefined) {
     this.channel = new DaemonChannel({ endpoint, tls });
+  }
+
+  /** If none answers it gives the first, whose calls then say why. */
+  static async firstToAnswer(
+    [endpoint, ...others]: [string, ...string[]],
+    tls: ChannelTls | undefined,
+  ): Promise<DaemonClient> {
+    const first = new DaemonClient(endpoint, tls);
+    if (others.length === 0) return first;
+    const all = [first, ...others.map((other) => new DaemonClient(other, tls))];
+    const chosen = await Promise.any(
+      all.map(async (client) => {
+        await client.channel.settled(CONNECT_TIMEOUT_MS);
+        if (client.channel.state !== 'connected')
+          throw new Error(`${client.channel.endpoint} does not answer`);
+        return client;
+      }),
+    ).catch(() => first);
+    for (const client of all) if (client !== chosen) client.close();
+    return chosen;
   }
 
   status({ local = false } = {}): Promise<ClusterStatus> {

@@ -1,11 +1,11 @@
 import { hostAndPort, safeName } from '../daemon/settings/address-kinds.js';
-import { defaulted, optional, toggle, type ValuesOf } from '../daemon/settings/option.js';
+import { commaList, defaulted, optional, toggle, type ValuesOf } from '../daemon/settings/option.js';
 import { filePath, oneOf, plainText } from '../daemon/settings/value-kinds.js';
 
 /** Every command takes these. On a member's host the daemon's own settings stand in for them. */
 export const GLOBAL_OPTIONS = {
   'backup-store': optional(plainText('URL'), 'The store; works while the cluster is down.'),
-  endpoint: optional(hostAndPort, 'Any daemon. The port defaults to 8000.'),
+  endpoint: commaList(hostAndPort, undefined, 'Any daemon, or several to try. The port defaults to 8000.'),
   'pki-dir': optional(filePath('DIR'), 'Holds the CAs.'),
   cert: optional(filePath('FILE'), 'A client certificate, in place of --pki-dir.'),
   key: optional(filePath('FILE'), "That certificate's key."),

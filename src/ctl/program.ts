@@ -68,6 +68,7 @@ function buildTree(commands: CtlCommand[]): Command {
         'Options may stand before or after the command, and the default command is get.',
     )
     .helpCommand(false)
+    .helpOption('-h, --help', 'Show this help.')
     .configureHelp({
       helpWidth: 80,
       showGlobalOptions: true,

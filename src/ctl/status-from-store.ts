@@ -10,7 +10,7 @@ import type { Context } from './context.js';
 export async function statusFromStore(context: Context, fault: ManagerError): Promise<ClusterStatus> {
   const status = ClusterStatus.fromPartial({
     health: 'unavailable',
-    summary: `${(await context.endpoint()) ? `no daemon answers (${fault.message})` : fault.message}. etcd itself may still be serving`,
+    summary: `${(await context.endpoints()).length > 0 ? `no daemon answers (${fault.message})` : fault.message}. etcd itself may still be serving`,
     advice: [
       fault.hint ??
         'check that the daemon runs and that the certificates are its own, or ask another with --endpoint',

@@ -62,6 +62,18 @@ describe('status, history and pause', () => {
     expect(json).to.include({ health: 'degraded', revision: '1152921504606846976', operation: null });
   });
 
+  it('takes whichever of several endpoints answers, and names the first if none does', async () => {
+    const gone = new ScriptedDaemon();
+    await gone.start();
+    await gone.stop();
+    const command = `status --insecure --endpoint 127.0.0.1:${gone.port},127.0.0.1:${daemon.port}`;
+    expect((await ctl(command)).stdout).to.match(/^etcd is healthy/);
+    await daemon.stop();
+    const { exit, stdout } = await ctl(command);
+    expect(exit).to.equal(4);
+    expect(stdout).to.include(`127.0.0.1:${gone.port}`);
+  });
+
   it('uses colour only on a terminal without NO_COLOR', async () => {
     const shown = async (options) => (await ctl(`status ${daemon.flags}`, options)).stdout;
     expect(await shown({ tty: true })).to.include('\x1b[32mhealthy');

@@ -11,10 +11,11 @@ import { checkBinaries, checkCertificates, checkStore } from './setup-checks.js'
 
 /** Makes every check that it can. It attaches, formats and mounts nothing. */
 export async function examine(context: Context): Promise<Finding[]> {
-  const endpoint = await context.endpoint();
+  const endpoints = await context.endpoints();
+  const [endpoint] = endpoints;
   const announced = await context.host();
   // With --endpoint, this host's daemon may be another cluster's.
-  const host = announced?.endpoint === endpoint ? announced : undefined;
+  const host = announced && endpoints.includes(announced.endpoint) ? announced : undefined;
   if (!endpoint && !context.options['backup-store']) {
     throw new ManagerError('usage', 'no daemon has run on this host since it booted', {
       hint: 'start it and read its log, or give --endpoint HOST:PORT or --backup-store URL',

@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, fstatSync, mkdirSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, fstatSync, mkdirSync, openSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { findEtcds, type FoundEtcd, terminate } from '../../etcd/processes.js';
 import { sleep, systemClock } from '../../runtime/clock.js';
@@ -8,6 +8,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import type { DevMember } from './layout.js';
 
 const RESTART_MS = 1000;
+const DOWN_POLL_MS = 250;
 const STOP_LIMIT_MS = 20_000;
 const LEFTOVER_GRACE_MS = 2000;
 
@@ -20,7 +21,7 @@ export interface DaemonLaunch {
 
 /**
  * Runs one daemon until the signal aborts, and starts it again when it is killed, as systemd would.
- * Rejects if the daemon gives up by itself. Either way its etcd is stopped too.
+ * Rejects if the daemon gives up by itself. Either way its etcd is stopped too, as it is while the host is down.
  */
 export async function keepDaemon(
   member: DevMember,
@@ -29,8 +30,14 @@ export async function keepDaemon(
 ): Promise<void> {
   try {
     while (!signal.aborted) {
+      if (existsSync(member.downFile)) {
+        await stopEtcds(member);
+        say(`${member.name} is down until ${member.downFile} is deleted`);
+        while (existsSync(member.downFile) && !signal.aborted) await sleep(systemClock, DOWN_POLL_MS, signal);
+        continue;
+      }
       const { code, logged } = await runOnce(member, launch, signal);
-      if (signal.aborted) return;
+      if (signal.aborted || existsSync(member.downFile)) continue;
       if (code) {
         const [, message, hint] = /^error: (.*)(?:\nhint: +(.*))?/m.exec(logged()) ?? [];
         throw new ManagerError('failed', `${member.name} stopped: ${message ?? `exit status ${code}`}`, {
@@ -41,8 +48,12 @@ export async function keepDaemon(
       await sleep(systemClock, RESTART_MS, signal);
     }
   } finally {
-    for (const etcd of await etcdsIn(member.dir)) await terminate(etcd, LEFTOVER_GRACE_MS, systemClock);
+    await stopEtcds(member);
   }
+}
+
+async function stopEtcds({ dir }: DevMember): Promise<void> {
+  for (const etcd of await etcdsIn(dir)) await terminate(etcd, LEFTOVER_GRACE_MS, systemClock);
 }
 
 async function runOnce(
@@ -63,11 +74,14 @@ async function runOnce(
     cancelKill = systemClock.after(STOP_LIMIT_MS, () => child.kill('SIGKILL'));
   };
   signal.addEventListener('abort', stop);
+  // A host that fails gives no warning.
+  const downPoll = setInterval(() => existsSync(member.downFile) && child.kill('SIGKILL'), DOWN_POLL_MS);
   try {
     const [code] = (await once(child, 'exit')) as [number | null];
     return { code, logged: () => readFileSync(member.logFile).subarray(logStart).toString() };
   } finally {
     signal.removeEventListener('abort', stop);
+    clearInterval(downPoll);
     cancelKill();
   }
 }

@@ -18,6 +18,7 @@ export const DEV_OPTIONS = {
     wholeNumber(1024, 65_000, 'PORT'),
     'The first port; each member takes ten. Default: 23790, or the next that are free.',
   ),
+  config: optional(filePath('FILE'), 'More options for every daemon, in YAML.'),
 };
 
 export type DevOptions = ValuesOf<typeof DEV_OPTIONS>;
@@ -26,7 +27,8 @@ export function devHelp(): string {
   return `Usage: etcd-manager dev [options]
 
 Runs a cluster of real daemons and real etcd, with TLS, on 127.0.0.1. Ctrl-C
-stops it all, and the next run carries on with the same data.
+stops it all, and the next run carries on with the same data. A member's
+host is down for as long as a file such as DIR/etcd-b.down exists.
 
 ${describeOptions({ Options: DEV_OPTIONS })}
 

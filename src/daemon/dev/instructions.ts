@@ -9,8 +9,9 @@ function shellWord(text: string): string {
 
 /** Commands to paste. They name the programs by their full paths, since neither need be on PATH. */
 export function instructions(cluster: DevCluster, etcd: InstalledEtcd, ctlProgram: string): string {
-  const { cacert, cert, key, runtime } = pathsOf(cluster);
-  const urls = membersOf(cluster).map(({ ports }) => `https://${HOST}:${ports.client}`);
+  const { cacert, cert, key, runtime, store } = pathsOf(cluster);
+  const members = membersOf(cluster);
+  const urls = members.map(({ ports }) => `https://${HOST}:${ports.client}`);
   const beside = path.join(etcd.folder, 'etcdctl');
   return `
 The cluster is ready. In another terminal:
@@ -25,9 +26,20 @@ ${existsSync(beside) ? `export PATH=${shellWord(etcd.folder)}:"$PATH"\n` : ''}et
 etcdctl get greeting
 
 ctl() { ${shellWord(ctlProgram)} \\
+  --endpoint ${members.map(({ ports }) => `${HOST}:${ports.grpc}`).join(',')} \\
+  --backup-store ${shellWord(store)} \\
   --runtime-dir ${shellWord(runtime)} "$@"; }
 ctl status
 ctl history
 
 `;
+}
+
+/** What else there is to try. */
+export function suggestions(cluster: DevCluster): string[] {
+  const members = membersOf(cluster);
+  return [
+    `/metrics, /healthz and /readyz are at ${members.map(({ ports }) => `${HOST}:${ports.metrics}`).join(', ')}`,
+    `to take a host down, create ${members.at(-1)?.downFile}; delete the file to bring it back`,
+  ];
 }

@@ -15,7 +15,9 @@ export interface DevMember {
   name: string;
   dir: string;
   logFile: string;
-  ports: { client: number; peer: number; quarantine: number; grpc: number };
+  /** While this exists, the member's daemon and its etcd stay stopped. */
+  downFile: string;
+  ports: { client: number; peer: number; quarantine: number; grpc: number; metrics: number };
 }
 
 export function membersOf({ dir, members, basePort }: DevCluster): DevMember[] {
@@ -26,7 +28,8 @@ export function membersOf({ dir, members, basePort }: DevCluster): DevMember[] {
       name,
       dir: path.join(dir, name),
       logFile: path.join(dir, `${name}.log`),
-      ports: { client: first, peer: first + 1, quarantine: first + 2, grpc: first + 3 },
+      downFile: path.join(dir, `${name}.down`),
+      ports: { client: first, peer: first + 1, quarantine: first + 2, grpc: first + 3, metrics: first + 4 },
     };
   });
 }
@@ -49,7 +52,7 @@ export function pathsOf({
 export function daemonArguments(
   cluster: DevCluster,
   { name, dir, ports }: DevMember,
-  etcdBinDir: string | undefined,
+  { etcdBinDir, config }: { etcdBinDir: string | undefined; config: string | undefined },
 ): string[] {
   const { pki, store, runtime } = pathsOf(cluster);
   const flags = {
@@ -68,8 +71,11 @@ export function daemonArguments(
     'pki-dir': pki,
     'backup-store': store,
     'runtime-dir': runtime,
+    'etcd-manager-metrics-port': ports.metrics,
+    'metrics-address': HOST,
     'hosts-file': path.join(cluster.dir, 'hosts'),
     'etcd-bin-dir': etcdBinDir ?? '',
+    ...(config && { config }),
   };
   return Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
 }

@@ -98,7 +98,7 @@ async function resume(
   for (const { dir, ports } of membersOf(cluster)) {
     // An etcd that outlived the last run holds its own ports, and its daemon adopts it.
     const adoptable = await etcdsIn(dir);
-    const taken = await firstTaken(adoptable.length > 0 ? [ports.grpc] : Object.values(ports));
+    const taken = await firstTaken(adoptable.length > 0 ? [ports.grpc, ports.metrics] : Object.values(ports));
     if (!taken) continue;
     throw new ManagerError(
       'refused',

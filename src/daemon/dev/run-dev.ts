@@ -9,7 +9,7 @@ import { readCommandLine, readValues } from '../settings/option.js';
 import { hanging } from '../terminal-text.js';
 import { keepDaemon } from './daemons.js';
 import { DEV_OPTIONS, devHelp } from './dev-options.js';
-import { instructions } from './instructions.js';
+import { instructions, suggestions } from './instructions.js';
 import { daemonArguments, type DevCluster, HOST, membersOf, pathsOf } from './layout.js';
 import { prepare } from './prepare.js';
 
@@ -42,7 +42,8 @@ export async function runDev(
     stopping.abort();
   });
 
-  const { cluster, etcd } = await prepare(readValues(DEV_OPTIONS, commandLine.given), env);
+  const options = readValues(DEV_OPTIONS, commandLine.given);
+  const { cluster, etcd } = await prepare(options, env);
   const members = membersOf(cluster);
   say(`starting ${members.map(({ name }) => name).join(', ')} with etcd ${etcd.version}`);
   say(`the data and the logs are in ${cluster.dir}; Ctrl-C stops everything`);
@@ -64,12 +65,17 @@ export async function runDev(
       ready = true;
       said = text;
       stdout.write(instructions(cluster, etcd, path.join(path.dirname(program), 'etcd-manager-ctl.js')));
+      suggestions(cluster).forEach(say);
     }
   };
   const daemons = members.map((member) =>
     keepDaemon(
       member,
-      { program, env, args: daemonArguments(cluster, member, etcd.binDir) },
+      {
+        program,
+        env,
+        args: daemonArguments(cluster, member, { etcdBinDir: etcd.binDir, config: options.config }),
+      },
       { signal, say },
     ),
   );
