@@ -63,5 +63,5 @@ export function reportOf(cluster: Observation, name: string): Report | undefined
 }
 
 export function reportsOf(cluster: Observation): Report[] {
-  return cluster.daemons.flatMap((daemon) => daemon.report ?? []);
+  return cluster.daemons.map(({ report }) => report).filter((report) => report !== undefined);
 }

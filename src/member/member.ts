@@ -3,7 +3,6 @@ import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
 import { isAhead, positionOf, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
 import { explain, ManagerError } from '../runtime/errors.js';
-import { toJson } from '../runtime/json.js';
 import { ChangeLog } from '../runtime/log.js';
 import type { Random } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
@@ -128,7 +127,7 @@ export class Member {
       throw new ManagerError('conflict', `${name} has answered a later leader`);
     this.#fence = fence ?? this.#fence;
     const wasBusy = this.#orders > 0;
-    const disk = toJson(this.#tenant.disk);
+    const disk = JSON.stringify(this.#tenant.disk);
     const [probe, host] = await Promise.all([this.#probe(), hostFacts()]);
     return {
       name,
@@ -139,7 +138,11 @@ export class Member {
       disk: this.#tenant.disk,
       process: etcd.state(),
       probe,
-      busy: wasBusy || this.#orders > 0 || this.#phase !== 'running' || disk !== toJson(this.#tenant.disk),
+      busy:
+        wasBusy ||
+        this.#orders > 0 ||
+        this.#phase !== 'running' ||
+        disk !== JSON.stringify(this.#tenant.disk),
       jobs: this.#jobs.list(),
       record: this.#kept?.position,
       host,
@@ -273,12 +276,12 @@ export class Member {
 
   #noteChange(): void {
     const { serving, status } = this.lastProbe;
-    const seen = toJson([
+    const seen = JSON.stringify([
       this.#tenant.disk,
       this.options.etcd.state(),
       serving,
       status?.isLearner,
-      status?.leaderId,
+      status?.leaderId.toString(),
     ]);
     if (seen === this.#lastSeen) return;
     this.#lastSeen = seen;

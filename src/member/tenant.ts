@@ -3,7 +3,6 @@ import type { Peers } from '../cluster/peer.js';
 import type { Disk, Probe } from '../cluster/report.js';
 import type { Clock } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
-import { toJson } from '../runtime/json.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import type { LocalEtcd } from './local-etcd.js';
 import { currentUrls, storedPeerUrls, withUrls } from './peer-urls.js';
@@ -80,7 +79,7 @@ export class Tenant {
     const membership = this.#content.cloned ? undefined : this.membership;
     if (!membership || this.isSealed(membership.token))
       return this.#running === null ? undefined : this.stop();
-    const wanted = toJson([membership.token, membership.etcdVersion, membership.quarantined]);
+    const wanted = JSON.stringify([membership.token, membership.etcdVersion, membership.quarantined]);
     if (this.#running === wanted) return;
     await this.options.etcd.run(membership, how);
     this.#running = wanted;
