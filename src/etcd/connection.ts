@@ -9,6 +9,7 @@ import { Channel, credentials, type ChannelCredentials, type ClientOptions } fro
 import { noop } from 'cockatiel';
 import { Etcd3 } from 'etcd3';
 import { ManagerError } from '../runtime/errors.js';
+import { HangingUp } from '../runtime/grpc-handshake.js';
 
 export interface EtcdEndpoint {
   /** `http://host:port`, `https://host:port` or `unix:///path`. */
@@ -60,7 +61,8 @@ export function connect(endpoint: EtcdEndpoint): Etcd3 {
     grpcOptions['grpc.ssl_target_name_override'] = servername;
   }
   // The library's own credentials take no identity check.
-  grpcOptions.channelFactoryOverride = (target, _theirs, options) => new Channel(target, security, options);
+  grpcOptions.channelFactoryOverride = (target, _theirs, options) =>
+    new Channel(target, new HangingUp(security), options);
   return new Etcd3({
     hosts: grpcTarget(url),
     grpcOptions,

@@ -8,6 +8,7 @@ import {
   type ServiceError,
 } from '@grpc/grpc-js';
 import { ManagerError } from '../runtime/errors.js';
+import { HangingUp } from '../runtime/grpc-handshake.js';
 import { fromStatus } from './grpc-errors.js';
 
 export interface ChannelTls {
@@ -28,7 +29,7 @@ export class DaemonChannel {
     this.endpoint = endpoint;
     this.#client = new Client(
       `dns:${endpoint}`,
-      tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure(),
+      new HangingUp(tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure()),
       {
         ...(tls && {
           'grpc.ssl_target_name_override': tls.serverName,
