@@ -36,8 +36,6 @@ import type { Credentials } from './pem.js';
 import { serverNameOf } from './roles.js';
 import { readSuccessor } from './successor.js';
 
-export { ANY_DAEMON_NAME, serverNameOf } from './roles.js';
-
 export interface CertificateOptions {
   pkiDir: string;
   validityMs: number;
@@ -58,10 +56,10 @@ const SHORTEST_CHECK_MS = 100;
 export class DaemonCertificates {
   readonly #serial = new Serial();
   readonly #listeners = new Set<() => void>();
-  readonly #members = new Map<string, { request: EtcdCertificateRequest; issued: Map<string, Issued> }>();
   readonly #keys: LeafKeys;
   readonly #changes: ChangeLog;
   #isRenewalOwed = false;
+  #member: { request: EtcdCertificateRequest; issued: Map<string, Issued> } | undefined;
   #current: { identity: Identity; own: OwnCertificates } | undefined;
 
   private constructor(
@@ -95,7 +93,7 @@ export class DaemonCertificates {
     return this.options.etcdInsecure ? undefined : this.#identified().own.etcdClient;
   }
 
-  /** Always issues anew. The directory's certificates are then renewed for as long as it exists. */
+  /** Always issues anew. These certificates are then renewed, until their directory goes or another is named. */
   async issueForEtcd(
     request: EtcdCertificateRequest,
   ): Promise<{ peer: TlsFiles; client: TlsFiles } | undefined> {
@@ -134,10 +132,8 @@ export class DaemonCertificates {
       const note = (error: unknown): void => void failures.push(error);
       this.authorities = (await loadAuthorities(this.options).catch(note)) ?? this.authorities;
       await this.rereadWatched();
-      for (const { request } of [...this.#members.values()]) {
-        if (await isGone(request.dir)) this.#members.delete(request.dir);
-        else await this.#issueMember(request).catch(note);
-      }
+      if (this.#member && (await isGone(this.#member.request.dir))) this.#member = undefined;
+      if (this.#member) await this.#issueMember(this.#member.request).catch(note);
       if (this.#current) await this.#issueOwn(this.#current.identity).catch(note);
       if (failures.length > 0) throw failures[0];
       this.applied = await withSuccessors(this.options, this.authorities);
@@ -211,7 +207,7 @@ export class DaemonCertificates {
     if (!peers || !clients) return;
     const { identity } = this.#identified();
     const context = { peers, clients, identity, keys: this.#keys, lifetime: this.#lifetime() };
-    this.#members.set(request.dir, { request, issued: await writeEtcdCertificates(request, context) });
+    this.#member = { request, issued: await writeEtcdCertificates(request, context) };
   }
 
   /** Safety rule 1: a full volume must not keep a member from serving with the certificates that it has. */
@@ -223,13 +219,13 @@ export class DaemonCertificates {
       clients &&
       (await keptEtcdCertificates(request.dir, { peers, clients }, nowMs).catch(() => undefined));
     if (!issued) throw failure;
-    this.#members.set(request.dir, { request, issued });
+    this.#member = { request, issued };
     this.#isRenewalOwed = true;
     this.#changes.note('renewal', 'warn', `etcd keeps the certificates that it has: ${explain(failure)}`);
   }
 
   #issued(): [string, Issued][] {
-    return [this.#current?.own, ...this.#members.values()].flatMap((set) => [...(set?.issued ?? [])]);
+    return [this.#current?.own, this.#member].flatMap((set) => [...(set?.issued ?? [])]);
   }
 
   #lifetime(): Lifetime {

@@ -103,15 +103,23 @@ describe("a daemon's certificates", () => {
     await fails(daemon.issueForEtcd(request()), 'refused', 'expired on');
   });
 
-  it('picks up a changed bundle on renewal, and lets go of a directory that was removed', async () => {
+  it('picks up a changed bundle on renewal', async () => {
     const { daemon, files } = await start();
-    await daemon.issueForEtcd(request('old'));
-    rmSync(request('old').dir, { recursive: true });
     appendFileSync(pki.file('etcd-peers-ca.crt'), readFileSync(pki.file('etcd-clients-ca.crt')));
     await daemon.renew();
     expect(readFileSync(files.peer.caFile)).to.deep.equal(readFileSync(pki.file('etcd-peers-ca.crt')));
-    expect(existsSync(request('old').dir)).to.equal(false);
-    expect(daemon.expiries().filter(({ path }) => path.includes('/old/'))).to.deep.equal([]);
+  });
+
+  it("lets go of an earlier epoch's certificates, and of a directory that was removed", async () => {
+    const { daemon } = await start();
+    const reported = (token) => daemon.expiries().filter(({ path }) => path.includes(`/${token}/`));
+    await daemon.issueForEtcd(request('restored'));
+    expect(reported('token')).to.deep.equal([]);
+    expect(reported('restored')).to.have.length(2);
+    rmSync(request('restored').dir, { recursive: true });
+    await daemon.renew();
+    expect(existsSync(request('restored').dir)).to.equal(false);
+    expect(reported('restored')).to.deep.equal([]);
   });
 
   it('renews by itself at half time, goes on while a CA file is broken, and says so once', async () => {
