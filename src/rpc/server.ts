@@ -34,11 +34,7 @@ export class RpcServer {
     handle: (request: Request, role: Role | undefined) => Promise<NoInfer<Reply>>,
   ): void {
     const handler = (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>): void => {
-      const answer = async (): Promise<Reply> => handle(call.request, this.#authorise(call, access));
-      answer().then(
-        (value) => reply(null, value),
-        (error: unknown) => reply(toStatus(error)),
-      );
+      void answer(reply, () => handle(call.request, this.#authorise(call, access)));
     };
     this.grpc.register(method.path, handler, method.responseSerialize, method.requestDeserialize, 'unary');
   }
@@ -80,14 +76,10 @@ export class RpcServer {
     const handler = (call: ServerReadableStream<Request, Reply>, reply: sendUnaryData<Reply>): void => {
       const gone = new AbortController();
       call.on('cancelled', () => gone.abort());
-      const answer = async (): Promise<Reply> => {
+      void answer(reply, () => {
         this.#authorise(call, access);
         return handle(call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>, gone.signal);
-      };
-      answer().then(
-        (value) => reply(null, value),
-        (error: unknown) => reply(toStatus(error)),
-      );
+      });
     };
     this.grpc.register(
       method.path,
@@ -119,5 +111,13 @@ export class RpcServer {
 
   #authorise(call: Parameters<typeof authorise>[0], access: Access): Role | undefined {
     return authorise(call, access, this.credentials._isSecure());
+  }
+}
+
+async function answer<Reply>(reply: sendUnaryData<Reply>, work: () => Promise<Reply>): Promise<void> {
+  try {
+    reply(null, await work());
+  } catch (error) {
+    reply(toStatus(error));
   }
 }
