@@ -9,6 +9,7 @@ import type {
 } from 'etcd3';
 import * as z from 'zod';
 import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../cluster/etcd-facts.js';
+import { withDeadline } from '../runtime/deadline.js';
 import { hasCode, messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { Calls, DEFAULT_TIMEOUT_MS, etcdError, type CallOptions, type SnapshotOptions } from './calls.js';
@@ -165,17 +166,14 @@ export class EtcdClient {
     cluster: string;
     storage?: string | undefined;
   }> {
-    const deadline = AbortSignal.timeout(timeoutMs);
     try {
-      const page = await httpGet(
-        this.endpoint,
-        '/version',
-        signal ? AbortSignal.any([signal, deadline]) : deadline,
+      const page = await withDeadline(timeoutMs, signal, (bounded) =>
+        httpGet(this.endpoint, '/version', bounded),
       );
       const { etcdcluster: cluster, storage } = parseJson(versionPage, page, 'its /version page');
       return { cluster, storage };
     } catch (error) {
-      throw etcdError(this.endpoint.url, deadline.aborted ? deadline.reason : error);
+      throw etcdError(this.endpoint.url, error);
     }
   }
 
