@@ -41,7 +41,11 @@ export function assess(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
   );
   if (!roster || !isOpen)
-    return { health: 'unavailable', summary: outageOf(cluster, roster), warnings: [...concerns, ...notices] };
+    return {
+      health: 'unavailable',
+      summary: whyUnavailable(cluster, roster),
+      warnings: [...concerns, ...notices],
+    };
   const [worst, ...others] = concerns;
   if (worst) return { health: 'degraded', summary: worst, warnings: [...others, ...notices] };
   return {
@@ -51,7 +55,7 @@ export function assess(
   };
 }
 
-function outageOf(cluster: Observation, roster: Roster | undefined): string {
+function whyUnavailable(cluster: Observation, roster: Roster | undefined): string {
   if (roster) return 'clients are shut out';
   const operation = cluster.record?.operation;
   if (operation?.kind === 'form') return 'the cluster is forming';

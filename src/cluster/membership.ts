@@ -10,8 +10,7 @@ export const memberUrlsSchema = z.object({
 });
 export type MemberUrls = z.infer<typeof memberUrlsSchema>;
 
-export const nodeSchema = z.object({ name: z.string(), urls: memberUrlsSchema });
-export type Node = z.infer<typeof nodeSchema>;
+const nodeSchema = z.object({ name: z.string(), urls: memberUrlsSchema });
 
 /** What a volume needs to know to start its etcd: the content of kOps' `state` file. */
 export const membershipSchema = z.object({

@@ -1,6 +1,6 @@
 import type { Known } from './known.js';
 import type { OutsideLeadership } from './outside.js';
-import type { ClusterRecord } from './record.js';
+import { voterNames, type ClusterRecord } from './record.js';
 import type { Report } from './report.js';
 import type { ClusterSpec } from './spec.js';
 
@@ -64,4 +64,9 @@ export function reportOf(cluster: Observation, name: string): Report | undefined
 
 export function reportsOf(cluster: Observation): Report[] {
   return cluster.daemons.map(({ report }) => report).filter((report) => report !== undefined);
+}
+
+/** Whose majority elects the leader. */
+export function electorateOf({ record, expectedNames }: Observation): string[] {
+  return record ? voterNames(record) : expectedNames;
 }

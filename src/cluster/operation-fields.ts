@@ -13,3 +13,14 @@ export const outcomeSchema = z.object({
   finishedMs: z.number(),
 });
 export type Outcome = z.infer<typeof outcomeSchema>;
+
+/** What a rule says as it ends the work. */
+export type Ending = Pick<Outcome, 'result' | 'message'> & { advice?: string[] };
+
+export function outcomeOf(
+  { nowMs }: { nowMs: number },
+  { id, kind }: Pick<Outcome, 'id' | 'kind'>,
+  { result, message, advice = [] }: Ending,
+): Outcome {
+  return { id, kind, result, message, advice, finishedMs: nowMs };
+}

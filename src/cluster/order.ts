@@ -9,7 +9,7 @@ import { upkeepOrderSchemas } from './upkeep/orders.js';
 const memberIds = z.array(bigintText);
 
 /** One step for one daemon. Repeating an order is harmless. */
-export const orderSchema = z.discriminatedUnion('kind', [
+const orderSchema = z.discriminatedUnion('kind', [
   /** Become a member, on a blank disk, and start etcd. */
   z.object({ kind: z.literal('enter'), membership: membershipSchema }),
   /** The same, on the data that a restore has staged for this token. */
@@ -49,7 +49,7 @@ export type Order = z.infer<typeof orderSchema>;
  * Numbers a leader's observations. A daemon obeys only orders that follow from the last observation
  * it answered, so an order that arrives late, or from a deposed leader, can surprise nobody.
  */
-export const fenceSchema = z.object({ term: z.int(), step: z.int() });
+const fenceSchema = z.object({ term: z.int(), step: z.int() });
 export type Fence = z.infer<typeof fenceSchema>;
 
 export function isBehind(a: Fence, b: Fence): boolean {

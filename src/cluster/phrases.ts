@@ -1,3 +1,7 @@
+export function namesOf(items: readonly { name: string }[]): string[] {
+  return items.map(({ name }) => name);
+}
+
 /** `a`, `a and b`, `a, b and c`. */
 export function listOf(items: readonly (string | { name: string })[]): string {
   const names = items.map((item) => (typeof item === 'string' ? item : item.name));

@@ -9,7 +9,7 @@ import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './rules/adoption.js';
 import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
 import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './rules/handover.js';
-import { beginJoin, continueJoin, explainShortage } from './rules/join.js';
+import { beginJoin, continueJoin } from './rules/join.js';
 import { explainLostQuorum, explainMissingVoter } from './rules/outage.js';
 import {
   awaitStore,
@@ -28,6 +28,7 @@ import {
   removeDeadVoter,
   removeStrayMember,
 } from './rules/repair.js';
+import { explainShortage } from './rules/spares.js';
 import { compareHashes, compareSuspects } from './upkeep/divergence.js';
 import { act, pass, type Verdict } from './verdict.js';
 

@@ -1,9 +1,11 @@
 import * as z from 'zod';
 import { bigintText, parseVersioned } from '../runtime/json.js';
-import { importSchema } from './import/state.js';
+import { importSchema, type Import } from './import/state.js';
 import { tokenSchema } from './membership.js';
 import { outcomeSchema } from './operation-fields.js';
 import { operationSchema } from './operation.js';
+import { namesOf } from './phrases.js';
+import type { RestoreOperation } from './restore/operation.js';
 import { changeFields } from './rolling/change.js';
 import { clusterSpecSchema } from './spec.js';
 import { upkeepRecordFields } from './upkeep/state.js';
@@ -28,7 +30,7 @@ const historyEntrySchema = z.object({
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 
 /** What is true of the cluster beyond etcd's own membership. It changes only by compare-and-swap. */
-export const recordSchema = z.object({
+const recordSchema = z.object({
   format: z.literal(RECORD_FORMAT),
   ...positionSchema.shape,
   /** Tells a writer whose reply was lost that this version is its own. */
@@ -92,7 +94,16 @@ export function isAhead(a: RecordPosition, b: RecordPosition | undefined): boole
 }
 
 export function voterNames(record: Pick<ClusterRecord, 'voters'>): string[] {
-  return record.voters.map((voter) => voter.name);
+  return namesOf(record.voters);
+}
+
+export function restoreIn(record: ClusterRecord | undefined): RestoreOperation | undefined {
+  return record?.operation?.kind === 'restore' ? record.operation : undefined;
+}
+
+/** One that was abandoned stands in the record only to keep clients out of what it left. */
+export function importIn(record: ClusterRecord | undefined): Import | undefined {
+  return record?.import?.phase === 'abandoned' ? undefined : record?.import;
 }
 
 const HISTORY_LENGTH = 200;

@@ -9,7 +9,7 @@ import { handoverSchema } from './outside.js';
 import { positionSchema } from './record.js';
 import { upkeepFactFields } from './upkeep/facts.js';
 
-export const diskSchema = z.discriminatedUnion('holds', [
+const diskSchema = z.discriminatedUnion('holds', [
   z.object({
     holds: z.literal('nothing'),
     diskId: z.string(),
@@ -29,7 +29,7 @@ export const diskSchema = z.discriminatedUnion('holds', [
 ]);
 export type Disk = z.infer<typeof diskSchema>;
 
-export const probeSchema = z.object({
+const probeSchema = z.object({
   /** Absent if etcd did not answer. */
   status: etcdStatusSchema.optional(),
   /** A linearizable read worked, so it is part of a quorum and `members` is current. */
@@ -43,7 +43,7 @@ export const probeSchema = z.object({
 export type Probe = z.infer<typeof probeSchema>;
 
 /** Long work that an order started. It is forgotten if the daemon restarts, and the leader orders it again. */
-export const jobSchema = z.object({
+const jobSchema = z.object({
   id: z.string(),
   state: z.enum(['running', 'done', 'failed']),
   doneBytes: z.number(),
@@ -58,7 +58,7 @@ export const jobSchema = z.object({
 export type Job = z.infer<typeof jobSchema>;
 
 /** What a daemon knows of its host that takes no part in etcd's membership. */
-export const hostFactsSchema = z.object({
+const hostFactsSchema = z.object({
   endpoint: z.string(),
   zone: z.string().optional(),
   daemonVersion: z.string(),
@@ -98,6 +98,11 @@ export const reportSchema = z.object({
   host: hostFactsSchema,
 });
 export type Report = z.infer<typeof reportSchema>;
+
+/** Whether a job ended too lately to be tried again. Both times are by its own host's clock. */
+export function isResting({ wallMs }: Report, { endedMs = 0 }: Job, restMs: number): boolean {
+  return Math.abs(wallMs - endedMs) < restMs;
+}
 
 export function diskIdOf(disk: Disk): string | undefined {
   return disk.holds === 'unknown' ? undefined : disk.diskId;

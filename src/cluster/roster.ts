@@ -2,7 +2,7 @@ import type { EtcdMember } from './etcd-facts.js';
 import { valueOf } from './known.js';
 import { sameUrls } from './membership.js';
 import { reportsOf, type DaemonView, type Observation } from './observation.js';
-import { byName } from './phrases.js';
+import { byName, namesOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import type { ClusterRecord } from './record.js';
 import { tokenOf, type Report } from './report.js';
@@ -79,6 +79,10 @@ export function lagOf(roster: Roster, member: RosterMember): bigint | undefined 
   const newest = roster.witness.probe.status;
   if (!own || !newest || own.memberId !== member.id) return undefined;
   return newest.appliedIndex > own.appliedIndex ? newest.appliedIndex - own.appliedIndex : 0n;
+}
+
+export function unhealthyVoters(roster: Roster): string[] {
+  return namesOf(roster.voters.filter(({ healthy }) => !healthy));
 }
 
 /** The voters, other than the one named, that are not both healthy and caught up. */

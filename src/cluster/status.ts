@@ -4,11 +4,11 @@ import { assess } from './health.js';
 import { shownIdOf } from './import/state.js';
 import { summariseImport } from './import/status.js';
 import { valueOf } from './known.js';
-import { reportsOf, type DaemonView, type Observation } from './observation.js';
+import { electorateOf, reportsOf, type DaemonView, type Observation } from './observation.js';
 import { summarise, type OperationSummary } from './operation.js';
-import { listOf, timeOf } from './phrases.js';
+import { listOf, namesOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
-import { voterNames, type ClusterRecord } from './record.js';
+import { importIn, type ClusterRecord } from './record.js';
 import { tokenOf } from './report.js';
 import { setAsideName } from './restore/operation.js';
 import { pendingChores } from './rolling/chores.js';
@@ -69,8 +69,8 @@ function servingRoster(cluster: Observation): Roster | undefined {
 }
 
 function awaitLeader(cluster: Observation): Verdict {
-  const electorate = cluster.record ? voterNames(cluster.record) : cluster.expectedNames;
-  const answering = reportsOf(cluster).map(({ name }) => name);
+  const electorate = electorateOf(cluster);
+  const answering = namesOf(reportsOf(cluster));
   if (isMajority(electorate, answering)) return wait('the daemons are electing a leader');
   const gone = electorate.filter((name) => !answering.includes(name));
   const silent = listOf(gone);
@@ -152,8 +152,9 @@ function shownOperation(
   cluster: Observation,
   record: ClusterRecord,
 ): { id: string; kind: string; startedMs: number; summary: OperationSummary } | undefined {
-  const { import: importing, operation } = record;
-  if (importing && importing.phase !== 'abandoned') {
+  const { operation } = record;
+  const importing = importIn(record);
+  if (importing) {
     const summary = summariseImport(cluster, importing);
     return { id: shownIdOf(importing), kind: 'import', startedMs: importing.startedMs, summary };
   }

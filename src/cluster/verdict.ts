@@ -20,6 +20,8 @@ export interface Action {
   orders?: { to: string; order: Order }[];
   /** Send the orders side by side rather than one after another. */
   together?: boolean;
+  /** It hands the seats back to voters that may not answer, so the record need not reach most of them. */
+  withoutMajority?: boolean;
   /** Bookkeeping, which history and the log leave out. */
   quiet?: boolean;
   /** Routine that nobody waits for: the status shows this in its place. */
@@ -57,4 +59,9 @@ export interface Proposal {
   action?: Action | undefined;
   /** What to follow in the status, if the work outlasts the action. */
   operationId?: string | undefined;
+}
+
+/** What a request is answered with when nothing is started. A dry run leaves nothing to follow. */
+export function unstarted(proposal: Proposal, { dryRun }: { dryRun: boolean }): Proposal {
+  return dryRun ? { ...proposal, operationId: undefined } : proposal;
 }

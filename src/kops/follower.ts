@@ -1,4 +1,4 @@
-import { membershipSchema, type MemberUrls } from '../cluster/membership.js';
+import { membershipSchema } from '../cluster/membership.js';
 import {
   Phase,
   type CommonRequestHeader,
@@ -12,9 +12,9 @@ import {
   type UpdateEndpointsRequest,
 } from '../generated/kops/manager.js';
 import type { LeaderNotificationRequest, LeaderNotificationResponse } from '../generated/kops/peers.js';
-import { EtcdState, type EtcdNode } from '../generated/kops/state.js';
+import { EtcdState } from '../generated/kops/state.js';
 import type { Member } from '../member/member.js';
-import { encodeState } from '../member/state-file.js';
+import { encodeState, urlsOf } from '../member/state-file.js';
 import type { Clock } from '../runtime/clock.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
@@ -40,10 +40,6 @@ export interface FollowerOptions {
 }
 
 const RESERVATION_MS = 60_000;
-
-export function urlsOf(node: EtcdNode): MemberUrls {
-  return { peer: node.peerUrls, client: node.clientUrls, quarantine: node.quarantinedClientUrls };
-}
 
 /** This daemon as the leader of kOps' daemons sees it. */
 export class Follower {
@@ -137,7 +133,7 @@ export class Follower {
         await requireEtcd(etcdVersion);
         const clients = quarantined ? 'shut out' : 'let in';
         log.info(`restarting etcd as ${etcdVersion} with clients ${clients}, on the Go leader's order`);
-        await tenant.handOver();
+        await tenant.passLeadership();
         await tenant.restart({ etcdVersion, quarantined });
       }),
     );

@@ -2,11 +2,11 @@ import type { Report } from '../cluster/report.js';
 import { EtcdClient } from '../etcd/client.js';
 import { EtcdManagerServiceService as MANAGER } from '../generated/kops/manager.js';
 import { probeEtcd } from '../member/probe.js';
+import { urlsOf } from '../member/state-file.js';
 import { endpointOf, urlHost } from '../network/discovery.js';
 import type { Credentials } from '../pki/pem.js';
 import type { Clock } from '../runtime/clock.js';
 import { ManagerError } from '../runtime/errors.js';
-import { urlsOf } from './follower.js';
 import { CALL_MS, type Link } from './link.js';
 
 export interface GoReportOptions {

@@ -106,8 +106,8 @@ export class MixedCluster implements Outside {
   async run(signal: AbortSignal): Promise<void> {
     signal.addEventListener('abort', () => this.#wakeup.wake());
     while (!signal.aborted) {
-      if (this.#suspects().length > 0) await this.#cycle();
-      await this.#wakeup.wait(this.#suspects().length > 0 ? CYCLE_MS : DORMANT_MS);
+      if (this.#mayRunGo().length > 0) await this.#cycle();
+      await this.#wakeup.wait(this.#mayRunGo().length > 0 ? CYCLE_MS : DORMANT_MS);
     }
   }
 
@@ -118,7 +118,7 @@ export class MixedCluster implements Outside {
 
   /** Undefined while our own election is in force. */
   hold(): OutsideLeadership | undefined {
-    if (this.#suspects().length === 0 || this.#isFinishing()) return undefined;
+    if (this.#mayRunGo().length === 0 || this.#isFinishing()) return undefined;
     const { objection, queued } = this.#guard;
     const leader = this.rollCall.healthy()[0] ?? '';
     return {
@@ -143,7 +143,7 @@ export class MixedCluster implements Outside {
   /** On an operator's word. If a host does come back with a Go daemon, the hold begins again. */
   async giveUp({ names, dryRun }: { names: string[]; dryRun: boolean }): Promise<Proposal> {
     await this.rollCall.pingAll();
-    const awaited = this.#suspects().filter((name) => !this.rollCall.answering().includes(name));
+    const awaited = this.#mayRunGo().filter((name) => !this.rollCall.answering().includes(name));
     const other = names.find((name) => !awaited.includes(name));
     if (other !== undefined) {
       throw new ManagerError(
@@ -167,7 +167,7 @@ export class MixedCluster implements Outside {
     };
   }
 
-  #suspects(): string[] {
+  #mayRunGo(): string[] {
     return this.census.named('go', 'unseen');
   }
 
@@ -178,7 +178,11 @@ export class MixedCluster implements Outside {
     const voters = voterNames(record);
     const isCurrent = record.operation.startedMs > this.census.handoverMs();
     return (
-      isCurrent && isMajority(voters, new Set(voters.filter((name) => !this.#suspects().includes(name))))
+      isCurrent &&
+      isMajority(
+        voters,
+        voters.filter((name) => !this.#mayRunGo().includes(name)),
+      )
     );
   }
 
@@ -201,7 +205,7 @@ export class MixedCluster implements Outside {
     const { serving, members = [] } = member().lastProbe;
     if (!serving || members.some(({ name }) => name === '')) return;
     const hasListened = clock.monotonicMs() - this.#startedMs > HEALTHY_FOR_MS;
-    for (const name of this.#suspects()) {
+    for (const name of this.#mayRunGo()) {
       if (members.some((listed) => listed.name === name) || this.rollCall.healthy().includes(name)) continue;
       if (hasListened || this.census.kindOf(name) === 'unseen') this.census.note(name, 'gone');
     }

@@ -2,6 +2,7 @@ import { valueOf } from '../cluster/known.js';
 import { reportOf, reportsOf, type Observation } from '../cluster/observation.js';
 import type { Fence, Order } from '../cluster/order.js';
 import type { Peers } from '../cluster/peer.js';
+import { namesOf } from '../cluster/phrases.js';
 import { isMajority } from '../cluster/quorum.js';
 import { isAhead, voterNames, type ClusterRecord } from '../cluster/record.js';
 import { diskIdOf, tokenOf } from '../cluster/report.js';
@@ -16,12 +17,10 @@ import { deleteCredentials, writeCredentials } from '../store/import-credentials
 import type { ObjectStore } from '../store/object-store.js';
 import { swapRecord } from '../store/record-object.js';
 import { nextRecord } from './next-record.js';
-import type { StoreReader } from './store-reader.js';
 
 export interface ActorOptions {
   name: string;
   store: ObjectStore;
-  storeReader: StoreReader;
   peers: Peers;
   election: Election;
   clock: Clock;
@@ -36,12 +35,18 @@ interface Written {
 
 /** Carries out what the planner decided, and decides nothing itself. */
 export class Actor {
+  #storeChecked: Promise<void> | undefined;
+
   constructor(private readonly options: ActorOptions) {}
 
+  /** A version is acted on only once a majority of its voters has it. */
   async perform(cluster: Observation, fence: Fence, action: Action, reason: string): Promise<void> {
-    await this.options.storeReader.checkConditionalWrites();
     this.#checkLease(fence);
-    await this.commit(cluster, fence.term, action, reason);
+    const { record, kept, errors } = await this.write(cluster, fence.term, action, reason);
+    if (!action.withoutMajority && !isMajority(voterNames(record), kept)) {
+      const causes = ['the record is not yet on a majority of the voters', ...errors];
+      throw new ManagerError('unavailable', causes.join('; '));
+    }
     for (const effect of action.store ?? []) {
       this.#checkLease(fence);
       await this.#apply(effect);
@@ -54,29 +59,11 @@ export class Actor {
 
   /** Writes the next version, which fails if anyone else has written, and copies it to the daemons that answer. */
   async write(cluster: Observation, term: number, action: Action, reason: string): Promise<Written> {
-    const { name: leader, store, storeReader, random } = this.options;
-    await storeReader.checkConditionalWrites();
+    const { name: leader, store, random } = this.options;
+    await this.#checkConditionalWrites();
     const record = nextRecord(cluster, action, { leader, term, nonce: random.token(), reason });
     await swapRecord(store, record, valueOf(cluster.store.record)?.version);
-    return {
-      record,
-      ...(await this.#copy(
-        record,
-        reportsOf(cluster).map(({ name }) => name),
-      )),
-    };
-  }
-
-  /** A version is acted on only once a majority of its voters has it. */
-  async commit(cluster: Observation, term: number, action: Action, reason: string): Promise<void> {
-    const { record, kept, errors } = await this.write(cluster, term, action, reason);
-    if (isMajority(voterNames(record), kept)) return;
-    // A restore that is given up hands the seats back to voters that may not answer.
-    if (cluster.record?.operation?.kind === 'restore' && !record.operation && !action.orders) return;
-    throw new ManagerError(
-      'unavailable',
-      ['the record is not yet on a majority of the voters', ...errors].join('; '),
-    );
+    return { record, ...(await this.#copy(record, namesOf(reportsOf(cluster)))) };
   }
 
   /** Brings daemons that missed a version up to date, and says whether there were any. */
@@ -86,14 +73,17 @@ export class Actor {
     const behind = reportsOf(cluster).filter(
       (report) => report.record?.clusterUid !== record.clusterUid || isAhead(record, report.record),
     );
-    return (
-      (
-        await this.#copy(
-          record,
-          behind.map(({ name }) => name),
-        )
-      ).kept.length > 0
-    );
+    const { kept } = await this.#copy(record, namesOf(behind));
+    return kept.length > 0;
+  }
+
+  /** A store that ignores conditions would let two leaders act, so none writes the record before this has passed. */
+  #checkConditionalWrites(): Promise<void> {
+    this.#storeChecked ??= this.options.store.checkConditionalWrites().catch((error: unknown) => {
+      this.#storeChecked = undefined;
+      throw error;
+    });
+    return this.#storeChecked;
   }
 
   async #copy(record: ClusterRecord, names: string[]): Promise<{ kept: string[]; errors: string[] }> {

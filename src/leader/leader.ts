@@ -2,7 +2,7 @@ import type { Observation } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
 import { plan, refuseWithoutStore } from '../cluster/planner.js';
 import { rosterOf } from '../cluster/roster.js';
-import type { Proposal, Verdict } from '../cluster/verdict.js';
+import { unstarted, type Proposal, type Verdict } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
@@ -75,8 +75,7 @@ export class Leader {
       if (!seen)
         throw new ManagerError('unavailable', `${name} does not lead`, { hint: 'try again', cause: UNTRIED });
       const proposal = decide(seen.cluster);
-      if (dryRun || !proposal.action)
-        return { ...proposal, operationId: dryRun ? undefined : proposal.operationId };
+      if (dryRun || !proposal.action) return unstarted(proposal, { dryRun });
       refuseWithoutStore(seen.cluster);
       const reason = `an operator asked: ${proposal.summary}`;
       await actor.perform(seen.cluster, seen.fence, proposal.action, reason).finally(() => this.wake());

@@ -22,8 +22,6 @@ const LIST_LIMIT_MS = 20_000;
 
 /** Turns the store's control files into answers of yes, no or unknown. */
 export class StoreReader {
-  #probe: Promise<void> | undefined;
-
   constructor(private readonly options: StoreReaderOptions) {}
 
   async read(): Promise<StoreView> {
@@ -38,15 +36,6 @@ export class StoreReader {
     const newestBackup =
       record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
     return { url: store.url, record, spec, marker, paused, commands, newestBackup };
-  }
-
-  /** A store that ignores conditions would let two leaders act, so none writes the record before this has passed. */
-  checkConditionalWrites(): Promise<void> {
-    this.#probe ??= this.options.store.checkConditionalWrites().catch((error: unknown) => {
-      this.#probe = undefined;
-      throw error;
-    });
-    return this.#probe;
   }
 
   async #newestBackup(): Promise<string | undefined> {

@@ -1,8 +1,8 @@
-import { reportsOf, type Observation } from '../cluster/observation.js';
+import { electorateOf, reportsOf, type Observation } from '../cluster/observation.js';
+import { namesOf } from '../cluster/phrases.js';
 import { refuseWithoutStore } from '../cluster/planner.js';
 import { isMajority } from '../cluster/quorum.js';
-import { voterNames } from '../cluster/record.js';
-import type { Proposal } from '../cluster/verdict.js';
+import { unstarted, type Proposal } from '../cluster/verdict.js';
 import type { LeaderOptions } from './leader.js';
 
 /**
@@ -16,13 +16,11 @@ export async function proposeWithoutLeader(
   { dryRun }: { dryRun: boolean },
 ): Promise<Proposal | undefined> {
   const cluster = await observer.observe();
-  const { record, expectedNames, leader } = cluster;
-  const answering = reportsOf(cluster).map(({ name }) => name);
-  if (leader || isMajority(record ? voterNames(record) : expectedNames, answering)) return undefined;
+  const { record, leader } = cluster;
+  if (leader || isMajority(electorateOf(cluster), namesOf(reportsOf(cluster)))) return undefined;
   refuseWithoutStore(cluster);
   const proposal = decide(cluster);
-  if (dryRun || !proposal.action)
-    return { ...proposal, operationId: dryRun ? undefined : proposal.operationId };
+  if (dryRun || !proposal.action) return unstarted(proposal, { dryRun });
   const reason = `an operator asked, with no majority of the daemons: ${proposal.summary}`;
   await actor.write(cluster, (record?.term ?? 0) + 1, proposal.action, reason);
   log.info(reason);

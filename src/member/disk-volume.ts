@@ -2,6 +2,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
 import type { Membership } from '../cluster/membership.js';
+import { namesOf } from '../cluster/phrases.js';
 import { parseRecord, RECORD_FORMAT, type ClusterRecord } from '../cluster/record.js';
 import type { Clock } from '../runtime/clock.js';
 import {
@@ -156,7 +157,7 @@ export class DiskVolume implements MemberVolume {
       'refused',
       `${stateFile} is of a cluster that has no member called ${this.host.name}`,
       {
-        hint: `its members are ${membership.nodes.map(({ name }) => name).join(', ')}; correct this daemon's name`,
+        hint: `its members are ${namesOf(membership.nodes).join(', ')}; correct this daemon's name`,
       },
     );
   }

@@ -1,8 +1,8 @@
 import { importJobId, importStepSchema, type Import, type ImportStep } from '../cluster/import/state.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { Job } from '../cluster/report.js';
-import { ManagerError } from '../runtime/errors.js';
 import type { JobControls, Jobs } from './jobs.js';
+import { changed } from './void-order.js';
 
 /** An import's work with the source and this host's etcd, as a seam that the simulator replaces. */
 export interface ImportWork {
@@ -26,7 +26,7 @@ export async function startImportStep(step: ImportStep, parts: ImportParts): Pro
   const { name, jobs, work, record } = parts;
   const state = record?.import;
   const id = state && importJobId(state, step, name);
-  if (!id) throw new ManagerError('refused', 'the order no longer applies: the import has moved on');
+  if (!id) throw changed('the import has moved on');
   await tidyImports(parts);
   jobs.start(
     id,

@@ -1,6 +1,6 @@
 import type { Peers } from '../cluster/peer.js';
 import { listOf } from '../cluster/phrases.js';
-import { ManagerError } from '../runtime/errors.js';
+import { changed } from './void-order.js';
 
 /** Safety rule 5, at the receiver: another voter may have failed since the leader looked. */
 export async function confirmOthersServe(others: string[], peers: Peers): Promise<void> {
@@ -9,6 +9,5 @@ export async function confirmOthersServe(others: string[], peers: Peers): Promis
     const answer = reports[index];
     return answer?.status !== 'fulfilled' || !answer.value.probe.serving || answer.value.busy;
   });
-  if (unfit.length > 0)
-    throw new ManagerError('refused', `the order no longer applies: ${listOf(unfit)} stopped serving`);
+  if (unfit.length > 0) throw changed(`${listOf(unfit)} stopped serving`);
 }

@@ -1,6 +1,12 @@
 import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
-import { isAhead, positionOf, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
+import {
+  isAhead,
+  positionOf,
+  restoreIn,
+  type ClusterRecord,
+  type RecordPosition,
+} from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
@@ -10,12 +16,13 @@ import { Wakeup } from '../runtime/wakeup.js';
 import type { DataWork } from './data-work.js';
 import { tidyImports } from './import-steps.js';
 import { Jobs } from './jobs.js';
-import { carryOut, changed } from './orders.js';
+import { carryOut } from './orders.js';
 import { probeEtcd } from './probe.js';
 import { retires, supersedes, type Holding, type RecordSource } from './record-copy.js';
-import { isSealed, restoreIn, tidyRestores } from './restore-steps.js';
+import { isSealed, tidyRestores } from './restore-steps.js';
 import { Tenant, type TenantOptions } from './tenant.js';
 import { clusterVersionsOf } from './versions.js';
+import { changed } from './void-order.js';
 
 export interface MemberOptions extends TenantOptions {
   clusterName: string;
@@ -116,7 +123,7 @@ export class Member {
     await this.#jobs.discard(() => true);
     await this.#turns.run(async () => {
       if (how === 'leave-etcd') return this.options.etcd.release();
-      await this.#tenant.handOver();
+      await this.#tenant.passLeadership();
       await this.#tenant.stop();
     });
   }

@@ -1,7 +1,6 @@
 import type { Order } from '../cluster/order.js';
 import type { Peers } from '../cluster/peer.js';
 import type { ClusterRecord } from '../cluster/record.js';
-import { ManagerError } from '../runtime/errors.js';
 import type { DataWork } from './data-work.js';
 import { startImportStep } from './import-steps.js';
 import { confirmOthersServe } from './interruption.js';
@@ -12,6 +11,7 @@ import { startRestoreStep } from './restore-steps.js';
 import type { Tenant } from './tenant.js';
 import { checkBinary, setDowngrade } from './versions.js';
 import { carryOutUpkeep } from './upkeep-orders.js';
+import { changed } from './void-order.js';
 
 /** What carrying out an order may use. */
 export interface OrderContext {
@@ -70,7 +70,7 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'restart':
       if (order.onlyIfDown && (await probeEtcd(etcd)).serving) throw changed('its etcd serves again');
       await confirmOthersServe(order.others, context.peers);
-      await tenant.handOver();
+      await tenant.passLeadership();
       return tenant.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
     case 'defragment':
     case 'hash':
@@ -104,8 +104,4 @@ async function confirmedClient(
     throw changed("etcd's members have changed");
   }
   return client;
-}
-
-export function changed(how: string): ManagerError {
-  return new ManagerError('refused', `the order no longer applies: ${how}`);
 }

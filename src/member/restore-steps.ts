@@ -1,20 +1,16 @@
-import type { ClusterRecord } from '../cluster/record.js';
-import { jobIdOf, type RestoreOperation, type RestoreStep } from '../cluster/restore/operation.js';
+import { restoreIn, type ClusterRecord } from '../cluster/record.js';
+import { jobIdOf, type RestoreStep } from '../cluster/restore/operation.js';
 import type { Job } from '../cluster/report.js';
-import { ManagerError } from '../runtime/errors.js';
 import type { Jobs } from './jobs.js';
 import type { RestoreWork } from './restore-work.js';
 import type { Tenant } from './tenant.js';
+import { changed } from './void-order.js';
 
 export interface RestoreParts {
   tenant: Tenant;
   jobs: Jobs;
   work: { restore: RestoreWork };
   record: ClusterRecord | undefined;
-}
-
-export function restoreIn(record: ClusterRecord | undefined): RestoreOperation | undefined {
-  return record?.operation?.kind === 'restore' ? record.operation : undefined;
 }
 
 /** Safety rule 7. The seal stands in the record, so it outlasts a crash and ends with the operation. */
@@ -30,7 +26,7 @@ export async function startRestoreStep(
 ): Promise<void> {
   const operation = restoreIn(record);
   if (!record || operation?.token !== token || tenant.membership?.token === token)
-    throw new ManagerError('refused', 'the order no longer applies: the restore has moved on');
+    throw changed('the restore has moved on');
   if (operation.sealed) await tenant.settle();
   const lineage = { clusterUid: record.clusterUid, epoch: record.epoch, token: operation.oldToken };
   jobs.start(jobIdOf(operation, step), async (controls) => {

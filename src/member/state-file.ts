@@ -1,6 +1,10 @@
-import { membershipSchema, type Membership } from '../cluster/membership.js';
-import { EtcdState } from '../generated/kops/state.js';
+import { membershipSchema, type Membership, type MemberUrls } from '../cluster/membership.js';
+import { EtcdState, type EtcdNode } from '../generated/kops/state.js';
 import { ManagerError } from '../runtime/errors.js';
+
+export function urlsOf(node: EtcdNode): MemberUrls {
+  return { peer: node.peerUrls, client: node.clientUrls, quarantine: node.quarantinedClientUrls };
+}
 
 /** kOps' `state` file. Zero bytes are a valid state: not a member. */
 export function decodeState(bytes: Buffer, file: string): Membership | undefined {
@@ -12,10 +16,7 @@ export function decodeState(bytes: Buffer, file: string): Membership | undefined
       etcdVersion,
       founding: newCluster,
       quarantined,
-      nodes: cluster.nodes.map((node) => ({
-        name: node.name,
-        urls: { peer: node.peerUrls, client: node.clientUrls, quarantine: node.quarantinedClientUrls },
-      })),
+      nodes: cluster.nodes.map((node) => ({ name: node.name, urls: urlsOf(node) })),
     });
   } catch (cause) {
     throw new ManagerError('damaged', `${file} is not a readable state file`, {

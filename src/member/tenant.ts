@@ -22,7 +22,7 @@ export interface TenantOptions {
 
 /** 3.5 drains its clients' watches for 8 s, while they would be better off moving to another member. */
 const STOP_GRACE_MS = 1000;
-const HAND_OVER = { timeoutMs: 2000 };
+const MOVE_LEADER = { timeoutMs: 2000 };
 
 /** Keeps the local etcd in line with what the volume holds. Its callers take turns. */
 export class Tenant {
@@ -114,7 +114,7 @@ export class Tenant {
   }
 
   /** If this is the etcd leader, passes that on, so that stopping it costs no election. */
-  async handOver(): Promise<void> {
+  async passLeadership(): Promise<void> {
     const { etcd, peers, name, log } = this.options;
     const { status, members = [], serving } = await probeEtcd(etcd);
     if (!serving || status?.leaderId !== status?.memberId) return;
@@ -125,7 +125,7 @@ export class Tenant {
           (await peers.get(member.name).report()).probe.serving ? member : Promise.reject(new Error()),
         ),
       );
-      await etcd.client()?.moveLeader(heir.id, HAND_OVER);
+      await etcd.client()?.moveLeader(heir.id, MOVE_LEADER);
     } catch (error) {
       log.debug(`no member took over as the etcd leader: ${explain(error)}`);
     }

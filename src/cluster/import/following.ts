@@ -1,14 +1,13 @@
 import { formatDuration } from '../../runtime/duration.js';
-import { reportOf } from '../observation.js';
 import { countOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { voterNames } from '../record.js';
 import type { Job } from '../report.js';
 import type { Cluster, Roster } from '../roster.js';
-import { proofOfLoss } from '../rules/repair.js';
+import { possibleHolders } from '../rules/repair.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { Import } from './state.js';
-import { canReachSource, ensureJob, jobOf, keep, outcomeOf } from './steps.js';
+import { canReachSource, ensureJob, jobOf, keep, importOutcome } from './steps.js';
 
 /** Longer than the ten seconds at which even an idle kube-apiserver writes. */
 const UNATTENDED_QUIET_MS = 12_000;
@@ -41,7 +40,7 @@ export function loadAgain(cluster: Cluster, state: Import, cause: string): Verdi
 /** Otherwise the operator would be told to recover or restore, which an import does not allow. */
 export function replaceLostCopy(cluster: Cluster, state: Import): Verdict | undefined {
   const voters = voterNames(cluster.record);
-  const mayHoldData = voters.filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
+  const mayHoldData = possibleHolders(cluster);
   if (cluster.roster || isMajority(voters, mayHoldData)) return undefined;
   return loadAgain(cluster, state, 'too few members still have the copy');
 }
@@ -54,7 +53,7 @@ function withdraw(cluster: Cluster, state: Import, cause: string): Verdict {
       ? 'the source is loaded again; once the copy follows, run `etcd-manager-ctl import cutover` again'
       : `the copy goes on following; run \`etcd-manager-ctl import cutover\` again${state.frozenBy ? '' : ", with the source's clients stopped or with --freeze"}`,
   ];
-  const lastOutcome = outcomeOf(cluster, state, { result: 'failed', message, advice });
+  const lastOutcome = importOutcome(cluster, state, { result: 'failed', message, advice });
   return act({ record: { ...keep(state, { cutover: undefined }).record, lastOutcome } }, message);
 }
 

@@ -4,6 +4,7 @@ import { hasBinary, installAdvice } from '../condition.js';
 import { reportsOf, type Observation } from '../observation.js';
 import { summarise } from '../operation.js';
 import { countOf, listOf } from '../phrases.js';
+import { importIn, restoreIn } from '../record.js';
 import { giveUp } from '../restore/ending.js';
 import { isCommitted, setAsideName } from '../restore/operation.js';
 import { runningChange, summariseChange } from '../rolling/progress.js';
@@ -35,10 +36,10 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   }
   const { roster, spec } = clusterOf(observation, record);
   const change = runningChange(record);
-  const running =
-    record.import && record.import.phase !== 'abandoned'
-      ? describeImport(record.import)
-      : (change ? summariseChange(change) : record.operation && summarise(record.operation))?.description;
+  const importing = importIn(record);
+  const running = importing
+    ? describeImport(importing)
+    : (change ? summariseChange(change) : record.operation && summarise(record.operation))?.description;
   if (running)
     throw new ManagerError('conflict', `${running} is under way`, {
       hint: 'wait for it, or run `etcd-manager-ctl cancel`',
@@ -100,7 +101,8 @@ export function proposeImport(observation: Observation, request: ImportRequest):
 }
 
 function runningImport({ record }: Observation): Import {
-  if (record?.import && record.import.phase !== 'abandoned') return record.import;
+  const state = importIn(record);
+  if (state) return state;
   throw new ManagerError('refused', 'no import is running', {
     hint: '`etcd-manager-ctl import start` begins one',
   });
@@ -171,11 +173,11 @@ export function proposeAbort(cluster: Observation): Proposal {
       operationId: state.id,
     };
   }
-  const operation = cluster.record?.operation;
-  const isStaging = operation?.kind === 'restore' && !isCommitted(operation);
-  const undo = isStaging
-    ? giveUp(cluster, operation, { result: 'cancelled', message: 'the import was aborted' })
-    : {};
+  const operation = restoreIn(cluster.record);
+  const undo =
+    operation && !isCommitted(operation)
+      ? giveUp(cluster, operation, { result: 'cancelled', message: 'the import was aborted' })
+      : {};
   const isUntouched = cluster.record?.token === state.originalToken;
   const next = keep(state, {
     phase: 'aborting',
@@ -195,7 +197,7 @@ export function proposeAbort(cluster: Observation): Proposal {
           : 'keep clients shut out, since there is no earlier data',
     ],
     warnings: [],
-    action: { record: { ...undo.record, ...next.record } },
+    action: { ...undo, record: { ...undo.record, ...next.record } },
     operationId: state.id,
   };
 }

@@ -8,7 +8,7 @@ import { backupBefore } from '../rules/safety-backup.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
 import { enforceDeadline, follow, isOverdue, loadAgain, replaceLostCopy } from './following.js';
 import { isPastReturn, type Import } from './state.js';
-import { end, ensureJob, jobOf, keep, outcomeOf, thaw } from './steps.js';
+import { end, ensureJob, forgetCredentials, importOutcome, jobOf, keep, thaw } from './steps.js';
 
 const RETRY_AFTER_MS = 10_000;
 /** After this, a member that does not come up is left to repair. */
@@ -61,7 +61,6 @@ function save(cluster: Cluster, state: Import): Verdict {
     return end(cluster, state, {
       result: 'failed',
       message: `the backup before the import failed: ${error}`,
-      advice: [],
     });
   return name || !cluster.roster
     ? act(keep(state, { phase: 'loading' }), "loading the source's snapshot")
@@ -192,17 +191,13 @@ function abort(cluster: Cluster, state: Import): Verdict {
   if (token === originalToken) return cancelled('the import was aborted before it changed anything');
   const abandon = (reason: string): Verdict => {
     const message = `the import was aborted, and clients stay shut out: ${reason}`;
-    const lastOutcome = outcomeOf(cluster, state, {
+    const lastOutcome = importOutcome(cluster, state, {
       result: 'cancelled',
       message,
       advice: [...waysOn(state), ...frozen],
     });
-    const key = state.legacy.credentialsKey;
     const { record } = keep(state, { phase: 'abandoned', copyToken: token });
-    return act(
-      { record: { ...record, lastOutcome }, store: key ? [{ kind: 'delete-credentials', key }] : [] },
-      message,
-    );
+    return act({ record: { ...record, lastOutcome }, store: forgetCredentials(state) }, message);
   };
   if (originalToken === undefined) return abandon('there is no earlier data to go back to');
   const wish = {

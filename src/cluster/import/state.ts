@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { bigintText } from '../../runtime/json.js';
 import { operationFields } from '../operation-fields.js';
 
-export const legacySchema = z.object({
+const legacySchema = z.object({
   urls: z.array(z.string()),
   clusterId: bigintText,
   version: z.string(),

@@ -1,7 +1,7 @@
 import { reportOf, reportsOf, type Observation } from '../observation.js';
-import type { Outcome } from '../operation-fields.js';
-import type { Job, Report } from '../report.js';
-import { act, tell, wait, type Action, type Verdict } from '../verdict.js';
+import { outcomeOf, type Ending, type Outcome } from '../operation-fields.js';
+import { isResting, type Job, type Report } from '../report.js';
+import { act, tell, wait, type Action, type StoreEffect, type Verdict } from '../verdict.js';
 import { importJobId, shownIdOf, type Import, type ImportStep } from './state.js';
 
 const RETRY_AFTER_MS = 5000;
@@ -10,22 +10,17 @@ export function keep(state: Import, change: Partial<Import>): Action {
   return { record: { import: { ...state, ...change } } };
 }
 
-export function outcomeOf(
-  cluster: Observation,
-  state: Import,
-  outcome: Pick<Outcome, 'result' | 'message' | 'advice'>,
-): Outcome {
-  return { id: shownIdOf(state), kind: 'import', finishedMs: cluster.nowMs, ...outcome };
+export function importOutcome(cluster: Observation, state: Import, outcome: Ending): Outcome {
+  return outcomeOf(cluster, { id: shownIdOf(state), kind: 'import' }, outcome);
 }
 
-export function end(
-  cluster: Observation,
-  state: Import,
-  outcome: Pick<Outcome, 'result' | 'message' | 'advice'>,
-): Verdict {
-  const key = state.legacy.credentialsKey;
-  const record = { import: undefined, lastOutcome: outcomeOf(cluster, state, outcome) };
-  return act({ record, store: key ? [{ kind: 'delete-credentials', key }] : [] }, outcome.message);
+export function forgetCredentials({ legacy: { credentialsKey: key } }: Import): StoreEffect[] {
+  return key ? [{ kind: 'delete-credentials', key }] : [];
+}
+
+export function end(cluster: Observation, state: Import, outcome: Ending): Verdict {
+  const record = { import: undefined, lastOutcome: importOutcome(cluster, state, outcome) };
+  return act({ record, store: forgetCredentials(state) }, outcome.message);
 }
 
 /** With `--import-from`, only a daemon that has the flags can reach the source. */
@@ -45,9 +40,9 @@ export function ensureJob(
 ): Verdict | undefined {
   const job = jobOf(cluster, state, step, name);
   if (job && job.state !== 'failed') return undefined;
-  const isResting =
-    job && Math.abs((reportOf(cluster, name)?.wallMs ?? 0) - (job.endedMs ?? 0)) < RETRY_AFTER_MS;
-  if (isResting) return wait(`${doing} failed on ${name}: ${job.message}`, ...(job.hint ? [job.hint] : []));
+  const report = reportOf(cluster, name);
+  if (report && job && isResting(report, job, RETRY_AFTER_MS))
+    return wait(`${doing} failed on ${name}: ${job.message}`, ...(job.hint ? [job.hint] : []));
   return act(tell(name, { kind: 'import-step', step }), `${doing} on ${name}`);
 }
 

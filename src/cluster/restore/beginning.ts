@@ -1,10 +1,10 @@
 import { ManagerError } from '../../runtime/errors.js';
 import { yieldToRestore } from '../import/yielding.js';
 import { valueOf } from '../known.js';
-import { reportOf, reportsOf, type Observation } from '../observation.js';
-import { byName, listOf } from '../phrases.js';
+import { electorateOf, reportOf, reportsOf, type Observation } from '../observation.js';
+import { byName, listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
-import { firstRecord, voterNames, type ClusterRecord } from '../record.js';
+import { firstRecord, restoreIn, type ClusterRecord } from '../record.js';
 import { diskIdOf, tokenOf } from '../report.js';
 import { clusterOf, rosterOf } from '../roster.js';
 import { specProblem, type ClusterSpec } from '../spec.js';
@@ -38,7 +38,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const spec = specFor(cluster, wish);
   const oldToken = oldTokenOf(cluster);
   const oldVoters = oldVotersOf(cluster, oldToken);
-  const running = record?.operation?.kind === 'restore' ? record.operation : undefined;
+  const running = restoreIn(record);
   checkLost(cluster, wish.lost, [...oldVoters, ...(running?.oldVoters ?? [])]);
   const lost = [...new Set([...(record?.lost ?? []), ...wish.lost])].filter(
     (name) => !showsLife(cluster, name),
@@ -92,8 +92,8 @@ function specFor(cluster: Observation, { fallbackSpec }: Wish): ClusterSpec {
 
 /** The record's token, unless the members hold data that another manager gave them. */
 function oldTokenOf(cluster: Observation): string {
-  const { record, expectedNames } = cluster;
-  const names = record ? voterNames(record) : expectedNames;
+  const { record } = cluster;
+  const names = electorateOf(cluster);
   const held = reportsOf(cluster)
     .filter(({ name }) => names.includes(name))
     .flatMap(({ disk }) => tokenOf(disk) ?? [])
@@ -124,8 +124,8 @@ function seatOf(cluster: Observation, name: string): Seat {
 
 /** Without a majority nobody could lead the restore, so the daemons that answer become the electorate. */
 function electorateFor(cluster: Observation, seats: Seat[]): Seat[] {
-  const answering = reportsOf(cluster).map(({ name }) => name);
-  const names = seats.map(({ name }) => name);
+  const answering = namesOf(reportsOf(cluster));
+  const names = namesOf(seats);
   return isMajority(names, answering) ? seats : answering.map((name) => seatOf(cluster, name));
 }
 
@@ -133,7 +133,7 @@ export function checkLost(cluster: Observation, names: string[], voters: Seat[])
   const stranger = names.find((name) => !voters.some((voter) => voter.name === name));
   if (stranger !== undefined) {
     throw new ManagerError('usage', `${JSON.stringify(stranger)} is not a voter of this cluster`, {
-      hint: `the voters are ${listOf([...new Set(voters.map(({ name }) => name))])}`,
+      hint: `the voters are ${listOf([...new Set(namesOf(voters))])}`,
     });
   }
   const alive = names.find(

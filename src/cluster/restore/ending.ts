@@ -1,17 +1,13 @@
 import type { Observation } from '../observation.js';
-import type { Outcome } from '../operation-fields.js';
+import { outcomeOf, type Ending } from '../operation-fields.js';
 import { listOf } from '../phrases.js';
 import { act, type Action, type Verdict } from '../verdict.js';
 import { destroyAdvice } from './old-voters.js';
 import { describeRestore, setAsideName, type RestoreOperation } from './operation.js';
 import { spentCommandEffects } from './command-ids.js';
 
-function end(
-  cluster: Observation,
-  { id, purpose }: RestoreOperation,
-  outcome: Pick<Outcome, 'result' | 'message' | 'advice'>,
-): Action {
-  const lastOutcome = { id, kind: purpose, finishedMs: cluster.nowMs, ...outcome };
+function end(cluster: Observation, { id, purpose }: RestoreOperation, outcome: Ending): Action {
+  const lastOutcome = outcomeOf(cluster, { id, kind: purpose }, outcome);
   return { record: { operation: undefined, lastOutcome }, store: spentCommandEffects(cluster) };
 }
 
@@ -24,7 +20,7 @@ export function giveUp(
   const { result, message, hint } = outcome;
   const advice = [operation.sealed ? 'the members start again on their own data' : 'no member was stopped'];
   const action = end(cluster, operation, { result, message, advice: hint ? [...advice, hint] : advice });
-  return { ...action, record: { ...action.record, voters: operation.oldVoters } };
+  return { ...action, record: { ...action.record, voters: operation.oldVoters }, withoutMajority: true };
 }
 
 export function fail(

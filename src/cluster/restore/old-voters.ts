@@ -1,6 +1,6 @@
 import { conditionsOf } from '../condition.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import { tokenOf, type Report } from '../report.js';
 import { wait, type Verdict } from '../verdict.js';
@@ -17,7 +17,7 @@ export function showsLife(cluster: Observation, name: string): boolean {
  * One that answers is accounted for; after the commit, only once its old data is set aside.
  */
 export function rivalQuorum(cluster: Observation, operation: RestoreOperation, lost: string[]): string[] {
-  const names = operation.oldVoters.map(({ name }) => name);
+  const names = namesOf(operation.oldVoters);
   const unaccounted = names.filter((name) => {
     const disk = reportOf(cluster, name)?.disk;
     if (!disk || disk.holds === 'unknown') return !lost.includes(name) || showsLife(cluster, name);

@@ -1,7 +1,7 @@
 import { conditionsOf } from '../condition.js';
 import { reportOf } from '../observation.js';
-import { listOf } from '../phrases.js';
-import { diskIdOf, tokenOf } from '../report.js';
+import { listOf, namesOf } from '../phrases.js';
+import { diskIdOf, isResting, tokenOf } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { explainLostQuorum } from '../rules/outage.js';
 import { act, tell, wait, type Verdict } from '../verdict.js';
@@ -33,11 +33,7 @@ export function open(cluster: Cluster, operation: RestoreOperation): Verdict {
     const disk = reportOf(cluster, name)?.disk;
     return disk?.holds === 'nothing' && disk.diskId === diskId;
   });
-  const entering = enter(
-    cluster,
-    operation,
-    blank.map(({ name }) => name),
-  );
+  const entering = enter(cluster, operation, namesOf(blank));
   if (entering?.kind === 'act') return entering;
   const started = members.filter(({ name }) => {
     const disk = reportOf(cluster, name)?.disk;
@@ -85,10 +81,7 @@ function enter(cluster: Cluster, operation: RestoreOperation, names: string[]): 
     }));
     return act({ orders, together: true }, `starting etcd ${etcdVersion} on ${listOf(ready)}`);
   }
-  const rested = failed.filter(
-    ({ name, job }) =>
-      Math.abs((reportOf(cluster, name)?.wallMs ?? 0) - (job.endedMs ?? 0)) >= RETRY_AFTER_MS,
-  );
+  const rested = failed.filter(({ report, job }) => !isResting(report, job, RETRY_AFTER_MS));
   const again = [...unstarted, ...rested.map(({ name }) => name)];
   if (again.length > 0)
     return act(orderStep(operation, 'stage', again), `checking the staged data on ${listOf(again)}`);

@@ -2,6 +2,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import type { MomentPlan } from '../moment-plan.js';
 import { reportsOf, type Observation } from '../observation.js';
 import { countOf, listOf, timeOf } from '../phrases.js';
+import { restoreIn } from '../record.js';
 import { maxRevision } from '../revision.js';
 import { rosterOf } from '../roster.js';
 import type { ClusterSpec } from '../spec.js';
@@ -172,7 +173,7 @@ export function proposeLoss(cluster: Observation, names: string[]): Proposal {
       hint: `give --lost ${names.join(',')} to restore or recover`,
     });
   }
-  const old = record.operation?.kind === 'restore' ? record.operation.oldVoters : [];
+  const old = restoreIn(record)?.oldVoters ?? [];
   checkLost(cluster, names, [...record.voters, ...old]);
   return {
     summary: `declare ${listOf(names)} gone for good`,

@@ -1,4 +1,4 @@
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import type { ClusterRecord } from '../record.js';
 import { rosterOf, type Cluster } from '../roster.js';
@@ -37,7 +37,7 @@ export function continueRestore(cluster: Cluster): Verdict {
 /** Sealed members cannot show a quorum by serving, so it is enough that the data for one has come back. */
 function hasQuorumReturned(cluster: Cluster, operation: RestoreOperation): boolean {
   const survivors = survivorsOf(cluster, operation);
-  const voters = operation.oldVoters.map(({ name }) => name);
+  const voters = namesOf(operation.oldVoters);
   if (isMajority(voters, survivors) && survivors.some((name) => !operation.survivors.includes(name)))
     return true;
   return rosterOf(cluster, operation.oldToken) !== undefined;

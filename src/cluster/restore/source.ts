@@ -1,6 +1,6 @@
 import { hasBinary, installAdvice } from '../condition.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
-import { byName, listOf } from '../phrases.js';
+import { byName, listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { diskIdOf, tokenOf, type Report } from '../report.js';
 import type { Cluster } from '../roster.js';
@@ -36,7 +36,7 @@ export function copiesOf(cluster: Observation, { source, oldToken }: RestoreOper
     source.kind === 'members'
       ? holdersOf(cluster, oldToken)
       : reportsOf(cluster).filter(({ host }) => host.setAside?.some(({ token }) => token === source.token));
-  return reports.map(({ name }) => name);
+  return namesOf(reports);
 }
 
 /** A copy that has appeared since the choice may be the freshest. */
@@ -86,16 +86,9 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   const missing = missingSurvivors(cluster, operation);
   if (missing.length > 0) return awaitHosts(cluster, operation, missing, 'may have the freshest data');
 
-  const names = oldVoters.map(({ name }) => name);
+  const names = namesOf(oldVoters);
   // Only a majority is sure to include a member with every acknowledged write.
-  if (
-    source.kind === 'members' &&
-    purpose !== 'recover' &&
-    !isMajority(
-      names,
-      done.map(({ name }) => name),
-    )
-  )
+  if (source.kind === 'members' && purpose !== 'recover' && !isMajority(names, namesOf(done)))
     return fail(cluster, operation, 'too few members could read their logs');
   const named = source.kind === 'members' ? source.from : undefined;
   const [freshest] = done

@@ -1,5 +1,5 @@
 import { reportOf, reportsOf } from '../observation.js';
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import { diskIdOf, tokenOf } from '../report.js';
 import { maxRevision } from '../revision.js';
 import type { Cluster } from '../roster.js';
@@ -28,7 +28,7 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
   const late = lateCopies(cluster, operation);
   if (late.length > 0) return regather(operation, `${listOf(late)} may have fresher data`);
 
-  const names = members.map(({ name }) => name);
+  const names = namesOf(members);
   const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, 'stage', names);
   if (failed[0])
     return fail(cluster, operation, `${failed[0].name}: ${failed[0].job.message}`, failed[0].job.hint);

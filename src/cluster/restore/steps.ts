@@ -1,18 +1,24 @@
 import { conditionsOf } from '../condition.js';
 import { reportOf, type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
-import type { Job } from '../report.js';
+import type { Job, Report } from '../report.js';
 import { act, wait, type Action, type Verdict } from '../verdict.js';
 import { jobIdOf, type RestoreOperation, type RestoreStep } from './operation.js';
 
 /** Long enough for a daemon to restart. */
 const PATIENCE_MS = 15_000;
 
+interface Attempt {
+  name: string;
+  report: Report;
+  job: Job;
+}
+
 /** How far some hosts are with one step of a restore. */
 export interface StepProgress {
-  done: { name: string; job: Job }[];
-  failed: { name: string; job: Job }[];
-  running: { name: string; job: Job }[];
+  done: Attempt[];
+  failed: Attempt[];
+  running: Attempt[];
   unstarted: string[];
   silent: string[];
 }
@@ -30,7 +36,7 @@ export function progressOf(
     // A daemon that is stopping aborts its jobs, which says nothing about the data.
     if (!report || report.disk.holds === 'unknown' || (report.busy && job?.state === 'failed'))
       progress.silent.push(name);
-    else if (job) progress[job.state].push({ name, job });
+    else if (job) progress[job.state].push({ name, report, job });
     else progress.unstarted.push(name);
   }
   return progress;

@@ -1,12 +1,16 @@
 import { conditionsOf } from '../condition.js';
 import { listOf } from '../phrases.js';
-import { quorumRemainsWithout, type Cluster, type Roster, type RosterMember } from '../roster.js';
+import {
+  quorumRemainsWithout,
+  unhealthyVoters,
+  type Cluster,
+  type Roster,
+  type RosterMember,
+} from '../roster.js';
 import { removeMember } from '../rules/repair.js';
-import { refusesToStart } from '../upkeep/finding.js';
-import { hashStateOf } from '../upkeep/state.js';
-import { suspectsOf } from '../upkeep/status.js';
+import { refusesToStart, suspectsOf } from '../upkeep/finding.js';
 import { wait, type Verdict } from '../verdict.js';
-import { handOver, holdForOthers } from './turn.js';
+import { passLeadership, holdForOthers } from './turn.js';
 
 /** Safety rule 5: a dead voter leaves if a healthy quorum remains, and a living one if all the rest are fit. */
 export function holdDismissal(cluster: Cluster, roster: Roster, member: RosterMember): Verdict | undefined {
@@ -19,14 +23,14 @@ export function holdDismissal(cluster: Cluster, roster: Roster, member: RosterMe
       `stop the daemon on ${member.name} until it has been removed; clients are not served until ${listOf(refusing)} has started`,
     );
   }
-  const down = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
+  const down = unhealthyVoters(roster);
   return wait(`removing ${member.name} needs a healthy quorum; ${conditionsOf(cluster.daemons, down)}`);
 }
 
 /** The voters that are down only because this suspect runs. Waiting for them before it leaves would never end. */
 function keptOutBy({ record }: Cluster, roster: Roster, member: RosterMember): RosterMember[] {
   const down = roster.voters.filter(({ healthy }) => !healthy);
-  const isSuspect = suspectsOf(hashStateOf(record).last, roster).includes(member);
+  const isSuspect = suspectsOf(record, roster).includes(member);
   return member.healthy && isSuspect && down.every(refusesToStart) ? down : [];
 }
 
@@ -40,7 +44,7 @@ export function dismiss(
   const [member] = leavers;
   return (
     holdDismissal(cluster, roster, member) ??
-    (member.healthy ? handOver(roster, member, leavers) : undefined) ??
+    (member.healthy ? passLeadership(roster, member, leavers) : undefined) ??
     removeMember(roster, member, reason)
   );
 }

@@ -1,10 +1,10 @@
 import { conditionsOf } from '../condition.js';
 import { beginOfflineCopy } from '../restore/offline-copy.js';
-import type { Cluster, Roster } from '../roster.js';
+import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
 import { minorOf } from '../spec.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { Upgrade } from './change.js';
-import { failUpgrade, holdOf } from './setback.js';
+import { failUpgrade, failedUpgradeOf } from './setback.js';
 import { holdForAgreement } from './turn.js';
 
 /** Hands the change over to a copy of the data, under the same id, so that its outcome is the copy's. */
@@ -18,13 +18,15 @@ export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade):
       `no member is left on 3.${minorOf(to)}, so going back takes an outage`,
       [],
     );
-  const down = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
+  const down = unhealthyVoters(roster);
   if (down.length > 0) return wait(`the copy needs every voter; ${conditionsOf(cluster.daemons, down)}`);
   const held = holdForAgreement(cluster, roster, 'the copy');
   if (held) return held;
   const { action, summary } = beginOfflineCopy(cluster, { etcdVersion: cluster.spec.etcdVersion, id });
   // A copy that fails or is cancelled must not start again by itself.
-  const failedUpgrade = holdOf(upgrade, 'the copy did not finish', ['`etcd-manager-ctl history` says why']);
+  const failedUpgrade = failedUpgradeOf(upgrade, 'the copy did not finish', [
+    '`etcd-manager-ctl history` says why',
+  ]);
   return act(
     { ...action, record: { ...action?.record, upgrade: undefined, failedUpgrade } },
     `etcd cannot roll back to 3.${minorOf(to)}, so clients are shut out to ${summary}`,

@@ -1,12 +1,10 @@
-import { ManagerError } from '../../runtime/errors.js';
-import { describeImport } from '../import/state.js';
 import type { Observation } from '../observation.js';
-import type { Outcome } from '../operation-fields.js';
-import { summarise, type OperationSummary } from '../operation.js';
+import { outcomeOf, type Ending } from '../operation-fields.js';
+import type { OperationSummary } from '../operation.js';
 import { countOf } from '../phrases.js';
 import type { ClusterRecord, RecordContent } from '../record.js';
-import { clusterOf, type Cluster, type Roster } from '../roster.js';
-import { backupBefore } from '../rules/safety-backup.js';
+import type { Cluster } from '../roster.js';
+import { backUpAndNote } from '../rules/safety-backup.js';
 import type { ClusterSpec } from '../spec.js';
 import { act, type Action, type Verdict } from '../verdict.js';
 import type { Change } from './change.js';
@@ -55,15 +53,11 @@ export function keeping(change: Change): Partial<RecordContent> {
 }
 
 /** Takes the change out of the record, and leaves its outcome for whoever follows it. */
-export function ending(
-  { nowMs }: Observation,
-  { id, kind }: Change,
-  { result, message, advice = [] }: Pick<Outcome, 'result' | 'message'> & { advice?: string[] },
-): Partial<RecordContent> {
-  return { [FIELDS[kind]]: undefined, lastOutcome: { id, kind, result, message, advice, finishedMs: nowMs } };
+export function ending(cluster: Observation, change: Change, outcome: Ending): Partial<RecordContent> {
+  return { [FIELDS[change.kind]]: undefined, lastOutcome: outcomeOf(cluster, change, outcome) };
 }
 
-export function end(...[cluster, change, outcome]: Parameters<typeof ending>): Verdict {
+export function end(cluster: Observation, change: Change, outcome: Ending): Verdict {
   return act({ record: ending(cluster, change, outcome) }, outcome.message);
 }
 
@@ -75,38 +69,5 @@ export function settingSpec(spec: ClusterSpec, record: Partial<RecordContent>): 
 /** The next step towards the change's backup; undefined once the record names it. */
 export function backUpFirst(cluster: Cluster, change: Change, step: string): Verdict | undefined {
   if (change.backup) return undefined;
-  const { name, verdict } = backupBefore(cluster, { id: change.id, step });
-  if (!name) return verdict;
-  return act({ record: keeping({ ...change, backup: name }) }, `the backup before the ${step} is ${name}`);
-}
-
-/** For an operator's request, which is refused unless the leader could start on it. */
-export function readyForChange(observation: Observation): { cluster: Cluster; roster: Roster } {
-  const cluster = observation.record && clusterOf(observation, observation.record);
-  const importing = cluster?.record.import;
-  if (importing)
-    throw refusal(
-      `the cluster is busy ${describeImport(importing)}`,
-      '`etcd-manager-ctl status` says how to end that',
-    );
-  const operation = cluster?.record.operation;
-  if (operation && operation.kind !== 'join')
-    throw refusal(`the cluster is busy ${summarise(operation).description}`, 'ask again when that has ended');
-  if (!cluster?.roster) throw refusal('the cluster has no quorum', '`etcd-manager-ctl status` says why');
-  if (cluster.store.paused.is === 'yes')
-    throw refusal('changes are paused', 'run `etcd-manager-ctl resume` first');
-  return { cluster, roster: cluster.roster };
-}
-
-/** One change of each kind runs at a time. */
-export function refuseSecond(running: Change | undefined): void {
-  if (!running) return;
-  throw refusal(
-    `${summariseChange(running).description} is under way`,
-    'let it finish, or run `etcd-manager-ctl cancel`',
-  );
-}
-
-export function refusal(message: string, hint: string | undefined): ManagerError {
-  return new ManagerError('refused', `nothing was changed: ${message}`, { hint });
+  return backUpAndNote(cluster, { id: change.id, step }, (backup) => keeping({ ...change, backup }));
 }

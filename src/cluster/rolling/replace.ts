@@ -4,15 +4,16 @@ import type { Observation } from '../observation.js';
 import { countOf, listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
-import { explainShortage, runningVersion, sparesOf } from '../rules/join.js';
 import { explainMissingVoter } from '../rules/outage.js';
+import { explainShortage, runningVersion, sparesOf } from '../rules/spares.js';
+import { suspectsOf } from '../upkeep/finding.js';
 import { hashStateOf } from '../upkeep/state.js';
-import { suspectsOf } from '../upkeep/status.js';
 import { act, wait, type Action, type Proposal, type Verdict } from '../verdict.js';
 import type { Replacement } from './change.js';
 import type { Chore } from './chore.js';
 import { dismiss, holdDismissal } from './dismiss.js';
-import { backUpFirst, end, ending, keeping, readyForChange, refusal, refuseSecond } from './progress.js';
+import { backUpFirst, end, ending, keeping } from './progress.js';
+import { readyForChange, refusal, refuseSecond } from './refusals.js';
 
 /** How long the place of a removed member may stay empty with nobody to take it. */
 const VACANCY_MS = 2 * 60_000;
@@ -78,7 +79,7 @@ function nextStep(cluster: Cluster, roster: Roster, replacement: Replacement): V
 /** Its successor could copy the wrong data, which would then have the majority. */
 function whyNeeded({ record }: Cluster, roster: Roster, member: RosterMember): string | undefined {
   const { last } = hashStateOf(record);
-  const suspects = suspectsOf(last, roster);
+  const suspects = suspectsOf(record, roster);
   if (last?.result !== 'differ' || suspects.length === 0 || suspects.includes(member) || !member.healthy)
     return undefined;
   return `the data on ${listOf(suspects)} differs from the majority's, which needs ${member.name}`;

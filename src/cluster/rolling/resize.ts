@@ -4,23 +4,15 @@ import type { Observation } from '../observation.js';
 import { byName, countOf, listOf } from '../phrases.js';
 import type { Report } from '../report.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
-import { explainShortage, runningVersion, sparesOf } from '../rules/join.js';
 import { explainMissingVoter } from '../rules/outage.js';
+import { explainShortage, runningVersion, sparesOf } from '../rules/spares.js';
 import { minorOf } from '../spec.js';
 import { act, wait, type Proposal, type Verdict } from '../verdict.js';
 import type { Resize } from './change.js';
 import type { Chore } from './chore.js';
 import { dismiss } from './dismiss.js';
-import {
-  backUpFirst,
-  end,
-  ending,
-  keeping,
-  readyForChange,
-  refusal,
-  refuseSecond,
-  settingSpec,
-} from './progress.js';
+import { backUpFirst, end, ending, keeping, settingSpec } from './progress.js';
+import { readyForChange, refusal, refuseSecond } from './refusals.js';
 import { holdForAgreement } from './turn.js';
 
 const SIZES = [1, 3, 5, 7];

@@ -127,7 +127,7 @@ function mayGoBack({ roster }: Cluster, { from, to }: Move): boolean {
 }
 
 export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, mend: string[]): Verdict {
-  const failedUpgrade = holdOf(upgrade, cause, mend);
+  const failedUpgrade = failedUpgradeOf(upgrade, cause, mend);
   const { reason: message, advice } = failedUpgrade;
   return act(
     { record: { ...ending(cluster, upgrade, { result: 'failed', message, advice }), failedUpgrade } },
@@ -136,7 +136,7 @@ export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, m
 }
 
 /** It stands until the operator asks again or the spec changes. */
-export function holdOf(
+export function failedUpgradeOf(
   { from, to }: Upgrade,
   cause: string,
   mend: string[],

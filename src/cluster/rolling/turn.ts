@@ -3,8 +3,7 @@ import type { Order } from '../order.js';
 import { countOf, listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import { etcdLeaderOf, unfitBesides, type Cluster, type Roster, type RosterMember } from '../roster.js';
-import { hashStateOf } from '../upkeep/state.js';
-import { suspectsOf } from '../upkeep/status.js';
+import { suspectsOf } from '../upkeep/finding.js';
 import { act, pass, tell, wait, type Action, type Verdict } from '../verdict.js';
 
 /** Work that takes each of some voters out of service for a moment. */
@@ -19,7 +18,7 @@ export interface Round {
   record?(member: RosterMember): Action['record'];
 }
 
-/** Safety rule 5: one voter at a time, while all the rest are fit, and the etcd leader last, once it has handed over. */
+/** Safety rule 5: one voter at a time, while all the rest are fit, and the etcd leader last, once another leads. */
 export function takeTurn(cluster: Cluster, roster: Roster, round: Round): Verdict {
   const [member] = inTurnOrder(roster, round.due);
   if (!member) return pass;
@@ -31,7 +30,7 @@ export function takeTurn(cluster: Cluster, roster: Roster, round: Round): Verdic
   const outage = outageOf(roster);
   return (
     (order.kind === 'restart' && member.healthy ? holdForDivergence(cluster, roster) : undefined) ??
-    handOver(roster, member, round.due) ??
+    passLeadership(roster, member, round.due) ??
     act(
       { ...tell(member.name, order), record: round.record?.(member) ?? {} },
       `${round.doing(member.name)}${outage ? `; ${outage}` : ''}`,
@@ -66,7 +65,7 @@ export function holdForOthers(cluster: Cluster, roster: Roster, member: RosterMe
 
 /** From 3.5 even a sound member refuses to start beside one whose data differs. */
 function holdForDivergence({ record }: Cluster, roster: Roster): Verdict | undefined {
-  const suspects = suspectsOf(hashStateOf(record).last, roster);
+  const suspects = suspectsOf(record, roster);
   // Among mixed versions no comparison is made, so only finishing the roll can settle it.
   const versions = new Set(roster.voters.map(({ report }) => report?.probe.status?.version));
   if (suspects.length === 0 || versions.size > 1) return undefined;
@@ -75,7 +74,7 @@ function holdForDivergence({ record }: Cluster, roster: Roster): Verdict | undef
 
 /** For a step that leaves fewer copies of the data, which could then all be wrong ones. */
 export function holdForAgreement({ record }: Cluster, roster: Roster, step: string): Verdict | undefined {
-  const suspects = suspectsOf(hashStateOf(record).last, roster);
+  const suspects = suspectsOf(record, roster);
   if (suspects.length === 0) return undefined;
   return wait(
     `${step} could keep the wrong data, since that on ${listOf(suspects)} differs`,
@@ -91,7 +90,11 @@ function holdForOutage({ spec }: Cluster, roster: Roster): Verdict | undefined {
 }
 
 /** Stopping the etcd leader would cost an election. The heir is, if possible, one that will not be next. */
-export function handOver(roster: Roster, member: RosterMember, due: RosterMember[]): Verdict | undefined {
+export function passLeadership(
+  roster: Roster,
+  member: RosterMember,
+  due: RosterMember[],
+): Verdict | undefined {
   if (etcdLeaderOf(roster)?.id !== member.id) return undefined;
   const heirs = roster.voters.filter(({ id, healthy }) => healthy && id !== member.id);
   const heir = heirs.find((each) => !due.includes(each)) ?? heirs[0];

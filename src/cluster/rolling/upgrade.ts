@@ -1,6 +1,6 @@
 import { conditionsOf } from '../condition.js';
 import { listOf } from '../phrases.js';
-import type { Cluster, Roster, RosterMember } from '../roster.js';
+import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../roster.js';
 import { bareVersion, minorOf } from '../spec.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { Move, Upgrade } from './change.js';
@@ -148,7 +148,7 @@ function roll(
 
 function finish(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
   const { to } = upgrade;
-  const unsure = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
+  const unsure = unhealthyVoters(roster);
   if (unsure.length > 0) return wait(conditionsOf(cluster.daemons, unsure));
   const message = `every member runs etcd ${to}`;
   return (

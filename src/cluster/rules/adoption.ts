@@ -1,14 +1,14 @@
 import { conditionsOf } from '../condition.js';
 import { valueOf } from '../known.js';
-import { reportsOf, type Observation } from '../observation.js';
+import { electorateOf, reportsOf, type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
-import { firstRecord, voterNames } from '../record.js';
+import { firstRecord } from '../record.js';
 import { diskIdOf, tokenOf } from '../report.js';
 import { awaitCommands, commandIds } from '../restore/command-ids.js';
 import { rosterOf } from '../roster.js';
 import { specProblem } from '../spec.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
-import { handoverMsOf, isGivenUp, isHandedBack } from './handover.js';
+import { handoverMsOf, isDeclaredGone, isHandedBack } from './handover.js';
 
 /**
  * Members hold data that no record describes, because another manager made or restored it. The
@@ -21,7 +21,7 @@ export function adoptCluster(cluster: Observation): Verdict {
   const unrecorded = tokens.filter((token) => !record?.retiredTokens.includes(token));
   if (unrecorded.length === 0) return pass;
 
-  const names = record ? voterNames(record) : cluster.expectedNames;
+  const names = electorateOf(cluster);
   const serving = unrecorded.flatMap((token) => {
     const roster = rosterOf(cluster, token);
     return roster ? [{ token, roster }] : [];
@@ -48,7 +48,7 @@ export function adoptCluster(cluster: Observation): Verdict {
   const needed = [...new Set([...roster.voters.map((voter) => voter.name), ...(record ? names : [])])];
   const answered = reportsOf(cluster).filter((report) => diskIdOf(report.disk));
   const silent = needed.filter(
-    (name) => !answered.some((report) => report.name === name) && !isGivenUp(cluster, name),
+    (name) => !answered.some((report) => report.name === name) && !isDeclaredGone(cluster, name),
   );
   const outvoted =
     record !== undefined && silent.every((name) => !roster.voters.some((voter) => voter.name === name));

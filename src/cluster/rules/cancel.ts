@@ -2,6 +2,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import { proposeAbort } from '../import/request.js';
 import type { Observation } from '../observation.js';
 import { summarise } from '../operation.js';
+import { importIn } from '../record.js';
 import { proposeCancelRestore } from '../restore/request.js';
 import { runningChange } from '../rolling/progress.js';
 import { cancelReplacement } from '../rolling/replace.js';
@@ -11,18 +12,20 @@ import { clusterOf } from '../roster.js';
 import { cancelUpkeep } from '../upkeep/progress.js';
 import type { Proposal } from '../verdict.js';
 
+const NOTHING: Proposal = { summary: 'no operation is running', steps: [], warnings: [] };
+
 export function proposeCancel(observation: Observation): Proposal {
   const { record } = observation;
-  if (record?.import && record.import.phase !== 'abandoned') return proposeAbort(observation);
-  if (record?.operation?.kind === 'restore') return proposeCancelRestore(observation, record.operation);
-  const change = record && runningChange(record);
-  if (change?.kind === 'replace' && record) return cancelReplacement(clusterOf(observation, record), change);
-  if (change?.kind === 'resize' && record) return cancelResize(clusterOf(observation, record), change);
-  if (change?.kind === 'upgrade' && record) return cancelUpgrade(clusterOf(observation, record), change);
-  const operation = record?.operation;
-  const upkeep = record && !operation && cancelUpkeep(clusterOf(observation, record));
-  if (upkeep) return upkeep;
-  if (!operation) return { summary: 'no operation is running', steps: [], warnings: [] };
+  if (!record) return NOTHING;
+  if (importIn(record)) return proposeAbort(observation);
+  const { operation } = record;
+  if (operation?.kind === 'restore') return proposeCancelRestore(observation, operation);
+  const cluster = clusterOf(observation, record);
+  const change = runningChange(record);
+  if (change?.kind === 'replace') return cancelReplacement(cluster, change);
+  if (change?.kind === 'resize') return cancelResize(cluster, change);
+  if (change?.kind === 'upgrade') return cancelUpgrade(cluster, change);
+  if (!operation) return cancelUpkeep(cluster) ?? NOTHING;
   throw new ManagerError('refused', `${summarise(operation).description} cannot be cancelled`, {
     hint: '`etcd-manager-ctl pause` holds it',
   });

@@ -2,7 +2,7 @@ import { conditionsOf, hasBinary, installAdvice } from '../condition.js';
 import { importInstead } from '../import/birth.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
 import type { FormOperation } from '../operation.js';
-import { countOf, listOf } from '../phrases.js';
+import { countOf, listOf, namesOf } from '../phrases.js';
 import { firstRecord } from '../record.js';
 import { diskIdOf } from '../report.js';
 import type { Cluster } from '../roster.js';
@@ -42,7 +42,7 @@ export function beginFormation(cluster: Observation): Verdict {
   if (problem) return wait(`the spec cannot be used: ${problem}`, configure);
   if (store.paused.is === 'yes') return wait('formation is paused', 'run `etcd-manager-ctl resume`');
 
-  const answering = reportsOf(cluster).map((report) => report.name);
+  const answering = namesOf(reportsOf(cluster));
   const unproven = [...new Set([...expectedNames, ...answering])].filter(
     (name) => !isPristine(cluster, name),
   );

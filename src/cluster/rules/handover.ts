@@ -23,7 +23,7 @@ export function isHandedBack(cluster: Observation): boolean {
   return handoverMsOf(cluster) > (cluster.record?.handoverMs ?? 0);
 }
 
-export function isGivenUp(cluster: Observation, name: string): boolean {
+export function isDeclaredGone(cluster: Observation, name: string): boolean {
   return reportsOf(cluster).some(({ host }) => host.handover?.gone.includes(name));
 }
 

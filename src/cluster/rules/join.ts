@@ -1,10 +1,9 @@
 import { formatDuration } from '../../runtime/duration.js';
-import { conditionOf, conditionsOf, hasBinary, installAdvice } from '../condition.js';
+import { conditionOf, conditionsOf } from '../condition.js';
 import { reportOf, reportsOf } from '../observation.js';
 import type { JoinOperation } from '../operation.js';
 import { byName, countOf, listOf } from '../phrases.js';
-import { voterNames } from '../record.js';
-import { diskIdOf, type Report } from '../report.js';
+import { diskIdOf } from '../report.js';
 import {
   lagOf,
   MAX_LAG,
@@ -16,46 +15,12 @@ import {
 } from '../roster.js';
 import { minorOf } from '../spec.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
+import { runningVersion, sparesOf } from './spares.js';
 
 const FAILED_STARTS = 4;
 const JOIN_DEADLINE_MS = 2 * 60_000;
 /** The deadline grows with the database, which must arrive at no less than this. */
 const SLOWEST_BYTES_PER_MS = 2000;
-const RETRY_AFTER_MS = 5 * 60_000;
-
-/** The oldest version among the voters, which is never older than the cluster allows. */
-export function runningVersion({ spec }: Cluster, roster: Roster): string {
-  const versions = roster.voters.flatMap(({ report }) =>
-    report?.disk.holds === 'member' ? report.disk.etcdVersion : [],
-  );
-  return versions.sort((a, b) => minorOf(a) - minorOf(b))[0] ?? spec.etcdVersion;
-}
-
-function blankOutsiders(cluster: Cluster, roster: Roster): Report[] {
-  return reportsOf(cluster).filter(
-    (report) =>
-      report.disk.holds === 'nothing' && !roster.members.some((member) => member.name === report.name),
-  );
-}
-
-/** A daemon whose last join failed rests a while, unless it has been restarted since. */
-function lastFailure({ record, nowMs }: Cluster, report: Report): string | undefined {
-  const failure = record.failedJoins.find(
-    ({ name, incarnation }) => name === report.name && incarnation === report.incarnation,
-  );
-  return failure && Math.abs(nowMs - failure.atMs) < RETRY_AFTER_MS ? failure.reason : undefined;
-}
-
-/** Daemons that could join now, best first: one that has a seat, then one in the emptiest zone. */
-export function sparesOf(cluster: Cluster, roster: Roster): Report[] {
-  const version = runningVersion(cluster, roster);
-  const seatless = (report: Report): number => Number(!voterNames(cluster.record).includes(report.name));
-  const crowding = ({ host }: Report): number =>
-    roster.voters.filter((voter) => voter.report?.host.zone === host.zone).length;
-  return blankOutsiders(cluster, roster)
-    .filter((report) => hasBinary(report, version) && !lastFailure(cluster, report))
-    .sort((a, b) => seatless(a) - seatless(b) || crowding(a) - crowding(b));
-}
 
 export function beginJoin(cluster: Cluster, roster: Roster): Verdict {
   const [spare] = sparesOf(cluster, roster);
@@ -72,38 +37,6 @@ export function beginJoin(cluster: Cluster, roster: Roster): Verdict {
       },
     },
     `${spare.name} will join: the cluster has ${roster.voters.length} of ${countOf(cluster.spec.memberCount, 'voter')}`,
-  );
-}
-
-/** Says why the cluster stays smaller than the spec. */
-export function explainShortage(cluster: Cluster, roster: Roster): Verdict {
-  if (roster.voters.length >= cluster.spec.memberCount) return pass;
-  const short = `the cluster has ${roster.voters.length} of ${countOf(cluster.spec.memberCount, 'voter')}`;
-  const learner = roster.members.find((member) => member.isLearner);
-  if (learner)
-    return wait(
-      `${short}, and ${learner.name}, added by hand, holds the learner's place`,
-      'promote or remove it with etcdctl',
-    );
-  const version = runningVersion(cluster, roster);
-  for (const report of blankOutsiders(cluster, roster)) {
-    if (!hasBinary(report, version))
-      return wait(`${short}, and ${report.name} lacks etcd ${version}`, installAdvice(version));
-    const failure = lastFailure(cluster, report);
-    if (failure) {
-      return wait(
-        `${short}, and ${report.name} could not join: ${failure}`,
-        `mend that and restart its daemon; otherwise it is tried again every ${formatDuration(RETRY_AFTER_MS)}`,
-      );
-    }
-  }
-  const others = cluster.daemons
-    .map(({ name }) => name)
-    .filter((name) => !roster.members.some((member) => member.name === name));
-  const why = others.length > 0 ? `; ${conditionsOf(cluster.daemons, others, cluster.record.token)}` : '';
-  return wait(
-    `${short}, and no daemon with a blank disk answers${why}`,
-    'start a daemon on another host, or lower the member count',
   );
 }
 

@@ -4,10 +4,10 @@ import { reportOf } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { voterNames } from '../record.js';
-import type { Cluster, Roster } from '../roster.js';
+import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
 import { isDefragmenting } from '../upkeep/state.js';
 import { pass, wait, type Verdict } from '../verdict.js';
-import { proofOfLoss } from './repair.js';
+import { possibleHolders } from './repair.js';
 
 const RECOVER = '`etcd-manager-ctl recover` to rebuild the cluster from the freshest survivor';
 const RESTORE = '`etcd-manager-ctl restore latest` to go back to what the store holds';
@@ -17,7 +17,7 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
   if (cluster.roster) return pass;
   const voters = voterNames(cluster.record);
   const conditions = conditionsOf(cluster.daemons, voters, cluster.record.token);
-  const mayHoldData = voters.filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
+  const mayHoldData = possibleHolders(cluster);
   if (isMajority(voters, mayHoldData)) {
     if (cluster.record.operation?.kind === 'form') return wait(`etcd is starting; ${conditions}`);
     const paused = voters.find((name) => isDefragmenting(reportOf(cluster, name)));
@@ -53,7 +53,7 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
 }
 
 export function explainMissingVoter(cluster: Cluster, roster: Roster): Verdict {
-  const missing = roster.voters.filter((voter) => !voter.healthy).map(({ name }) => name);
+  const missing = unhealthyVoters(roster);
   if (missing.length === 0) return pass;
   return wait(
     conditionsOf(cluster.daemons, missing, cluster.record.token),

@@ -1,6 +1,6 @@
 import { valueOf } from '../known.js';
 import { reportsOf, type Observation } from '../observation.js';
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { isAhead, voterNames, type ClusterRecord } from '../record.js';
 import { diskIdOf, tokenOf, type Report } from '../report.js';
@@ -51,13 +51,7 @@ export function rewriteRecord(cluster: Cluster): Verdict {
   const compared = reports.filter((report) => !report.record || !isAhead(report.record, cluster.record));
   const withCopy = compared.filter((report) => report.record && hasSeat(cluster.record, report));
   const silent = voters.filter((name) => !compared.some((report) => report.name === name));
-  if (
-    silent.length > 0 &&
-    !isMajority(
-      voters,
-      withCopy.map((report) => report.name),
-    )
-  ) {
+  if (silent.length > 0 && !isMajority(voters, namesOf(withCopy))) {
     return wait(
       `the store ${fault}, and ${listOf(silent)} may hold a newer copy`,
       `start the daemon on ${listOf(silent)}`,

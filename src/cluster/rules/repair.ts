@@ -7,7 +7,7 @@ import { voterNames } from '../record.js';
 import { tokenOf } from '../report.js';
 import { quorumRemainsWithout, type Cluster, type Roster, type RosterMember } from '../roster.js';
 import { act, pass, tell, type Verdict } from '../verdict.js';
-import { sparesOf } from './join.js';
+import { sparesOf } from './spares.js';
 
 export function removeMember(roster: Roster, member: RosterMember, reason: string): Verdict {
   const via = roster.voters.find((voter) => voter.healthy && voter.id !== member.id) ?? roster.witness;
@@ -34,11 +34,16 @@ export function followMovedMember({ record }: Cluster, roster: Roster): Verdict 
 }
 
 /** Proof, from the voter's own daemon, that its data is gone. Silence proves nothing. */
-export function proofOfLoss({ report }: Pick<RosterMember, 'report'>): string | undefined {
+function proofOfLoss({ report }: Pick<RosterMember, 'report'>): string | undefined {
   if (report?.disk.holds === 'nothing') return 'it came back with a blank disk';
   if (report?.disk.holds === 'member' && report.disk.cloned)
     return 'its volume is a copy, which may have forgotten writes';
   return undefined;
+}
+
+/** The record's voters that are not proven to have lost their data. */
+export function possibleHolders(cluster: Cluster): string[] {
+  return voterNames(cluster.record).filter((name) => !proofOfLoss({ report: reportOf(cluster, name) }));
 }
 
 /** A wiped member must not return under its old id, and etcd adds nobody while it is listed: so it goes first. */

@@ -1,4 +1,6 @@
 import { reportsOf, type Observation } from '../observation.js';
+import type { RecordContent } from '../record.js';
+import { isResting } from '../report.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
 
 const RETRY_AFTER_MS = 15_000;
@@ -25,9 +27,7 @@ export function backupBefore(
   if (name) return { name, verdict: pass };
   const running = tries.find(({ job }) => job.state === 'running');
   if (running) return { verdict: wait(`${running.report.name} is taking a backup before the ${step}`) };
-  const failed = tries.find(
-    ({ report, job }) => Math.abs(report.wallMs - (job.endedMs ?? 0)) < RETRY_AFTER_MS,
-  );
+  const failed = tries.find(({ report, job }) => isResting(report, job, RETRY_AFTER_MS));
   if (failed) {
     const error = failed.job.message;
     return {
@@ -49,4 +49,14 @@ export function backupBefore(
       `taking a backup before the ${step}`,
     ),
   };
+}
+
+/** For work that cannot go on without the backup: the next step towards it, and in the end the one that notes it. */
+export function backUpAndNote(
+  cluster: Observation,
+  occasion: { id: string; step: string },
+  noting: (backup: string) => Partial<RecordContent>,
+): Verdict {
+  const { name, verdict } = backupBefore(cluster, occasion);
+  return name ? act({ record: noting(name) }, `the backup before the ${occasion.step} is ${name}`) : verdict;
 }

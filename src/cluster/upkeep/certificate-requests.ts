@@ -1,7 +1,7 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { reportsOf, type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
-import { readyForChange, refusal } from '../rolling/progress.js';
+import { readyForChange, refusal } from '../rolling/refusals.js';
 import { outageOf } from '../rolling/turn.js';
 import type { Roster } from '../roster.js';
 import type { Proposal } from '../verdict.js';

@@ -1,7 +1,7 @@
 import prettyBytes from 'pretty-bytes';
 import type { Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
-import { readyForChange, refusal } from '../rolling/progress.js';
+import { readyForChange, refusal } from '../rolling/refusals.js';
 import { inTurnOrder, outageOf } from '../rolling/turn.js';
 import { etcdLeaderOf, type Cluster, type Roster, type RosterMember } from '../roster.js';
 import type { Proposal } from '../verdict.js';
@@ -52,7 +52,7 @@ export function cancelDefrag(cluster: Cluster, round: DefragRound): Proposal {
     summary: 'cancel the defragmentation',
     steps: ['let a member that has begun finish, and begin on no other'],
     warnings: [],
-    action: { record: ending(cluster, round, { result: 'cancelled', message, advice: [] }) },
+    action: { record: ending(cluster, round, { result: 'cancelled', message }) },
     operationId: round.id,
   };
 }

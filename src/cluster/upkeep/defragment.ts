@@ -2,14 +2,14 @@ import prettyBytes from 'pretty-bytes';
 import { archiveOf } from '../archive.js';
 import { conditionsOf } from '../condition.js';
 import type { Observation } from '../observation.js';
-import type { Outcome } from '../operation-fields.js';
-import { listOf } from '../phrases.js';
+import { outcomeOf, type Ending, type Outcome } from '../operation-fields.js';
+import { listOf, namesOf } from '../phrases.js';
 import type { RecordContent } from '../record.js';
 import type { Job } from '../report.js';
 import type { Chore } from '../rolling/chore.js';
 import { holdForOthers, outageOf, takeTurn } from '../rolling/turn.js';
 import { lagOf, MAX_LAG, type Cluster, type Roster, type RosterMember } from '../roster.js';
-import { backupBefore } from '../rules/safety-backup.js';
+import { backUpAndNote } from '../rules/safety-backup.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import { diskShortage, isNearQuota, usageOf, wasteOf, type Usage } from './space.js';
 import { DEFRAG_JOB, spaceStateOf, type DefragRound } from './state.js';
@@ -78,7 +78,7 @@ export function newRound(
   due: RosterMember[],
   purpose: Pick<DefragRound, 'cause' | 'compactTo'>,
 ): DefragRound {
-  return { id: freshToken, startedMs: nowMs, due: due.map(({ name }) => name), wonBytes: 0, ...purpose };
+  return { id: freshToken, startedMs: nowMs, due: namesOf(due), wonBytes: 0, ...purpose };
 }
 
 export function keeping({ record }: Cluster, round: DefragRound): Partial<RecordContent> {
@@ -89,13 +89,13 @@ export function keeping({ record }: Cluster, round: DefragRound): Partial<Record
 export function ending(
   { record, nowMs }: Cluster,
   { id, cause, startedMs, compactTo }: DefragRound,
-  outcome: Pick<Outcome, 'result' | 'message' | 'advice'>,
+  outcome: Ending,
 ): Partial<RecordContent> {
   const error = outcome.result === 'failed' ? outcome.message : undefined;
   const isAwaited = cause === 'operator' || outcome.result === 'cancelled';
   return {
     space: { epoch: record.epoch, last: { cause, startedMs, endedMs: nowMs, compactedTo: compactTo, error } },
-    ...(isAwaited && { lastOutcome: { id, kind: 'defrag', ...outcome, finishedMs: nowMs } }),
+    ...(isAwaited && { lastOutcome: outcomeOf({ nowMs }, { id, kind: 'defrag' }, outcome) }),
   };
 }
 
@@ -130,11 +130,8 @@ function jobOf({ report }: RosterMember, round: DefragRound): Job | undefined {
 /** Automatic rounds rely on the periodic backups, since one taken here is kept for a week. */
 function backUpFirst(cluster: Cluster, round: DefragRound): Verdict | undefined {
   if (round.cause !== 'operator' || round.backup) return undefined;
-  const { name, verdict } = backupBefore(cluster, { id: round.id, step: 'defragmentation' });
-  if (!name) return verdict;
-  return act(
-    { record: keeping(cluster, { ...round, backup: name }) },
-    `the backup before the defragmentation is ${name}`,
+  return backUpAndNote(cluster, { id: round.id, step: 'defragmentation' }, (backup) =>
+    keeping(cluster, { ...round, backup }),
   );
 }
 

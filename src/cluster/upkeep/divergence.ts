@@ -1,13 +1,20 @@
 import { reportOf } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
+import type { ClusterRecord } from '../record.js';
 import type { Chore } from '../rolling/chore.js';
 import { beginReplacement } from '../rolling/replace.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { act, pass, wait, type Action, type Verdict } from '../verdict.js';
-import { judge, refusesToStart, type Answer } from './finding.js';
-import { hashStateOf, type Finding, type HashState } from './state.js';
-import { INCONCLUSIVE_TRIES, suspectsOf } from './status.js';
+import {
+  describeFinding,
+  INCONCLUSIVE_TRIES,
+  judge,
+  refusesToStart,
+  suspectsOf,
+  type Answer,
+} from './finding.js';
+import { hashStateOf, type HashState } from './state.js';
 
 /** No member is removed on the word of one comparison. */
 const CONFIRMATIONS = 2;
@@ -21,7 +28,7 @@ type Comparison = NonNullable<HashState['running']>;
 /** Replaces a member whose data differs from that of a majority that agrees with itself. */
 export function replaceDivergedMember(cluster: Cluster, roster: Roster): Chore | undefined {
   const { last } = hashStateOf(cluster.record);
-  const suspects = suspectsOf(last, roster);
+  const suspects = suspectsOf(cluster.record, roster);
   const [member] = suspects;
   if (!last || !member || cluster.record.replacement) return undefined;
   if (last.result === 'split') {
@@ -53,7 +60,7 @@ export function compareHashes(cluster: Cluster, roster: Roster): Verdict {
 /** A chore may be waiting for a suspicion to be settled, so that comparison cannot wait for the chore. */
 export function compareSuspects(cluster: Cluster, roster: Roster): Verdict {
   const { last } = hashStateOf(cluster.record);
-  if (suspectsOf(last, roster).length === 0)
+  if (suspectsOf(cluster.record, roster).length === 0)
     return roster.voters.some(refusesToStart) ? compareHashes(cluster, roster) : pass;
   // One that has been confirmed has a chore of its own.
   const isOpen = last?.result === 'split' || (last?.times ?? 0) < CONFIRMATIONS;
@@ -87,10 +94,11 @@ function isDue(cluster: Cluster, roster: Roster): boolean {
   };
   if (roster.voters.some(isNew)) return true;
   const sinceMs = last?.atMs ?? record.history[0]?.atMs ?? nowMs;
-  return Math.abs(nowMs - sinceMs) >= Math.min(intervalMs, pauseAfter(last, roster));
+  return Math.abs(nowMs - sinceMs) >= Math.min(intervalMs, pauseAfter(record, roster));
 }
 
-function pauseAfter(last: Finding | undefined, roster: Roster): number {
+function pauseAfter(record: ClusterRecord, roster: Roster): number {
+  const { last } = hashStateOf(record);
   const isRefusing = roster.voters.some(refusesToStart);
   switch (last?.result) {
     case undefined:
@@ -101,7 +109,7 @@ function pauseAfter(last: Finding | undefined, roster: Roster): number {
     case 'differ':
       return 0;
     case 'split':
-      return suspectsOf(last, roster).length < last.members.length ? 0 : RECHECK_MS;
+      return suspectsOf(record, roster).length < last.members.length ? 0 : RECHECK_MS;
   }
 }
 
@@ -124,20 +132,7 @@ function continueComparison(cluster: Cluster, roster: Roster, running: Compariso
   const last = { ...found, atMs: cluster.nowMs, revision: running.revision, times };
   const wasWrong = Boolean(before?.members.length);
   const quiet = times > 1 || (found.members.length === 0 && !wasWrong);
-  return act({ record: { hashes: { epoch: cluster.record.epoch, last } }, quiet }, describe(last));
-}
-
-function describe({ result, members, revision, reason }: Finding): string {
-  switch (result) {
-    case 'agree':
-      return `the members' data agrees at revision ${revision}`;
-    case 'differ':
-      return `the data on ${listOf(members)} differs from the majority's at revision ${revision}`;
-    case 'split':
-      return `the data on ${listOf(members)} differs at revision ${revision}, and no majority agrees`;
-    case 'inconclusive':
-      return `the members' data could not be compared: ${reason}`;
-  }
+  return act({ record: { hashes: { epoch: cluster.record.epoch, last } }, quiet }, describeFinding(last));
 }
 
 function orderHashes(

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-export const spaceFactsSchema = z.object({
+const spaceFactsSchema = z.object({
   /** What this daemon starts etcd with. */
   quotaBytes: z.number(),
   /** Of the file system that holds the data. Absent if it cannot be measured. */
@@ -8,10 +8,9 @@ export const spaceFactsSchema = z.object({
   /** The least that a routine defragmentation must win; 0 for never. */
   defragThresholdBytes: z.number(),
 });
-export type SpaceFacts = z.infer<typeof spaceFactsSchema>;
 
 /** One CA as the daemon last issued from it. Certificates go by their SHA-256 fingerprints. */
-export const authorityFactsSchema = z.object({
+const authorityFactsSchema = z.object({
   name: z.string(),
   trusted: z.array(z.string()),
   signer: z.string(),

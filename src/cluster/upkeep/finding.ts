@@ -1,8 +1,12 @@
 import { listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
+import type { ClusterRecord } from '../record.js';
 import type { Job } from '../report.js';
 import type { Roster, RosterMember } from '../roster.js';
-import type { Finding } from './state.js';
+import { hashStateOf, type Finding } from './state.js';
+
+/** A compaction that lands between two members' hashes spoils one comparison, but hardly this many. */
+export const INCONCLUSIVE_TRIES = 3;
 
 export interface Answer {
   member: RosterMember;
@@ -43,4 +47,23 @@ function obstacleOf(roster: Roster, answers: Answer[]): string {
   if (failed) return `${failed.member.name}: ${failed.job.message}`;
   if (answers.length < quorumOf(roster.voters.length)) return 'too few voters answered';
   return `they have compacted to different revisions: ${listOf(answers.map(({ member, job }) => `${member.name} to ${job.result.compacted}`))}`;
+}
+
+/** Those that the last comparison named and that are members still. */
+export function suspectsOf(record: ClusterRecord, roster: Roster): RosterMember[] {
+  const named = hashStateOf(record).last?.members ?? [];
+  return roster.members.filter((member) => named.some(({ id }) => id === member.id));
+}
+
+export function describeFinding({ result, members, revision, reason }: Finding): string {
+  switch (result) {
+    case 'agree':
+      return `the members' data agrees at revision ${revision}`;
+    case 'differ':
+      return `the data on ${listOf(members)} differs from the majority's at revision ${revision}`;
+    case 'split':
+      return `the data on ${listOf(members)} differs at revision ${revision}, and no majority agrees`;
+    case 'inconclusive':
+      return `the members' data could not be compared: ${reason}`;
+  }
 }

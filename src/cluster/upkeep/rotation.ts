@@ -1,12 +1,12 @@
 import { conditionsOf } from '../condition.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
-import type { Outcome } from '../operation-fields.js';
+import { outcomeOf, type Outcome } from '../operation-fields.js';
 import { listOf } from '../phrases.js';
 import type { Report } from '../report.js';
 import type { Chore } from '../rolling/chore.js';
 import { rollOutSettings } from '../rolling/settings.js';
-import type { Cluster, Roster } from '../roster.js';
-import { backupBefore } from '../rules/safety-backup.js';
+import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
+import { backUpAndNote } from '../rules/safety-backup.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import type { AuthorityFacts } from './facts.js';
 import type { RotationStep } from './orders.js';
@@ -45,14 +45,11 @@ function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict
     message: string,
     advice: string[],
   ): Verdict => {
-    const lastOutcome = {
-      id: rotation.id,
-      kind: 'rotate-ca',
-      result,
-      message,
-      advice,
-      finishedMs: cluster.nowMs,
-    };
+    const lastOutcome = outcomeOf(
+      cluster,
+      { id: rotation.id, kind: 'rotate-ca' },
+      { result, message, advice },
+    );
     return act({ record: { rotation: next, lastOutcome } }, message);
   };
   switch (rotation.stage) {
@@ -101,12 +98,8 @@ function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict
 function makeSuccessors(cluster: Cluster, rotation: Rotation): Verdict {
   const { rotationId, maker, names, validityMs } = rotation;
   if (!rotation.backup) {
-    const { name, verdict } = backupBefore(cluster, { id: rotationId, step: 'CA rotation' });
-    if (!name) return verdict;
-    return act(
-      { record: { rotation: { ...rotation, backup: name } } },
-      `the backup before the CA rotation is ${name}`,
-    );
+    const occasion = { id: rotationId, step: 'CA rotation' };
+    return backUpAndNote(cluster, occasion, (backup) => ({ rotation: { ...rotation, backup } }));
   }
   const report = reportOf(cluster, maker);
   if (!report)
@@ -158,7 +151,7 @@ function abandon(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict 
 function settleVoters(cluster: Cluster, roster: Roster): Verdict | undefined {
   const restart = rollOutSettings(cluster, roster);
   if (restart) return restart.verdict;
-  const missing = roster.voters.filter(({ healthy }) => !healthy).map(({ name }) => name);
+  const missing = unhealthyVoters(roster);
   if (missing.length === 0) return undefined;
   return wait(`the CA rotation needs every voter; ${conditionsOf(cluster.daemons, missing)}`);
 }

@@ -3,8 +3,8 @@ import type { Report } from '../report.js';
 import type { Roster } from '../roster.js';
 
 /** Shares of the quota. Status warns from the first, and an alarm is cleared only below the second. */
-export const NEAR_QUOTA = 0.8;
-export const ROOM_BELOW = 0.9;
+const NEAR_QUOTA = 0.8;
+const ROOM_BELOW = 0.9;
 /** etcd allocates its log in files of this size. */
 const LOG_FILE_BYTES = 64e6;
 const LOW_DISK = 0.1;

@@ -1,9 +1,10 @@
 import type { CertificateExpiry } from '../certificate-expiry.js';
 import type { Observation } from '../observation.js';
-import { listOf, timeOf } from '../phrases.js';
+import { namesOf, timeOf } from '../phrases.js';
 import type { ClusterRecord } from '../record.js';
 import type { Report } from '../report.js';
 import type { Roster } from '../roster.js';
+import { describeFinding, INCONCLUSIVE_TRIES, suspectsOf } from './finding.js';
 import { spaceWarnings } from './space.js';
 import { hashStateOf, spaceStateOf, type Finding } from './state.js';
 
@@ -21,9 +22,6 @@ export interface HashCheckStatus {
   result: Finding['result'];
   members: string[];
 }
-
-/** A compaction that lands between two members' hashes spoils one comparison, but hardly this many. */
-export const INCONCLUSIVE_TRIES = 3;
 
 export function memberUpkeepStatus(report: Report | undefined): MemberUpkeepStatus {
   const firstEnd = (wanted: CertificateExpiry['kind']): string => {
@@ -46,12 +44,7 @@ export function hashCheckStatus(record: ClusterRecord): HashCheckStatus | undefi
   const { last } = hashStateOf(record);
   if (!last) return undefined;
   const { atMs, revision, result, members } = last;
-  return { time: timeOf(atMs), revision, result, members: members.map(({ name }) => name) };
-}
-
-/** Those that the last comparison named and that are members still. */
-export function suspectsOf(finding: Finding | undefined, roster: Roster): Roster['members'] {
-  return roster.members.filter((member) => finding?.members.some(({ id }) => id === member.id));
+  return { time: timeOf(atMs), revision, result, members: namesOf(members) };
 }
 
 /** Concerns make the cluster degraded; notices only show. */
@@ -65,12 +58,9 @@ export function upkeepWarnings(
   const failure = spaceStateOf(record).last?.error;
   if (failure) notices.push(`the last defragmentation failed: ${failure}`);
   const { last } = hashStateOf(record);
-  const suspects = listOf(suspectsOf(last, roster));
-  if (last?.result === 'differ' && suspects)
-    concerns.push(`the data on ${suspects} differs from the majority's at revision ${last.revision}`);
-  if (last?.result === 'split' && suspects)
-    concerns.push(`the data on ${suspects} differs at revision ${last.revision}, and no majority agrees`);
+  const members = suspectsOf(record, roster);
+  if (last && members.length > 0) concerns.push(describeFinding({ ...last, members }));
   if (last?.result === 'inconclusive' && last.times >= INCONCLUSIVE_TRIES)
-    notices.push(`the members' data could not be compared: ${last.reason}`);
+    notices.push(describeFinding(last));
   return { concerns, notices };
 }
