@@ -12,6 +12,7 @@ import {
   hosts,
   operationOf,
   play,
+  recovering,
   restoreOf,
   restoring,
   without,
@@ -166,6 +167,16 @@ describe('a restore', () => {
   it('starts no member on a disk that was replaced after the others may have started', () => {
     const story = play(restoring(threeVoters()), { until: /no longer serve/ }).story.wiped('etcd-c');
     expect(ordersOf(plan(story))).to.eql(['enter-staged → etcd-a', 'enter-staged → etcd-b']);
+  });
+
+  it('names a way out when too few members can stage the data again after the commit', () => {
+    const retiring = play(restoring(threeVoters()), COMMITTED).story.wiped('etcd-b').wiped('etcd-c');
+    const gone = { state: 'failed', message: 'there is no backup', endedMs: NOW_MS } as const;
+    const { story } = play(retiring, { endings: { 'stage etcd-b': gone, 'stage etcd-c': gone } });
+    expect(waitOf(plan(story)))
+      .to.include('etcd-b cannot stage the data')
+      .and.include('etcd-manager-ctl recover');
+    expect(operationOf(recovering(story)).purpose).to.equal('recover');
   });
 
   describe('starts 10^9 above the highest revision', () => {

@@ -11,6 +11,10 @@ import { stagedSchema, type RestoreOperation } from './operation.js';
 import { advance, bePatient, orderStep, progressOf } from './steps.js';
 
 const RETRY_AFTER_MS = 5000;
+const STUCK_ADVICE = [
+  'mend that, and the restore goes on',
+  'or run `etcd-manager-ctl recover` if a member has started, and otherwise `etcd-manager-ctl restore`',
+];
 
 /** Safety rule 8: no new member starts while the old voters could still form a quorum. */
 export function retire(cluster: Cluster, operation: RestoreOperation): Verdict {
@@ -86,6 +90,9 @@ function enter(cluster: Cluster, operation: RestoreOperation, names: string[]): 
   if (again.length > 0)
     return act(orderStep(operation, 'stage', again), `checking the staged data on ${listOf(again)}`);
   if (running.length > 0) return wait(`checking the staged data on ${listOf(running)}`);
-  if (failed[0]) return wait(`${failed[0].name} cannot stage the data: ${failed[0].job.message}`);
-  return done.length > 0 ? wait(`the data staged on ${listOf(done)} differs from the others'`) : undefined;
+  // With a quorum, the restore ends without this member. Without one, only an operator can end the wait.
+  const advice = cluster.roster ? [] : STUCK_ADVICE;
+  if (failed[0]) return wait(`${failed[0].name} cannot stage the data: ${failed[0].job.message}`, ...advice);
+  if (done.length === 0) return undefined;
+  return wait(`the data staged on ${listOf(done)} differs from the others'`, ...advice);
 }
