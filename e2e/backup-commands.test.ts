@@ -118,6 +118,8 @@ describe('the backup commands', function () {
         gunzipSync(stored),
       ),
     ).to.be.true;
+    const { plan } = await ctlJson(cluster, 'restore', 'latest', '--dry-run');
+    expect(plan.summary).to.include('of epoch 1').and.not.include(name);
   });
 
   it('refuses a bad name, what is no snapshot, and what unpacks far past the quota', async () => {
@@ -206,7 +208,7 @@ describe('the backup commands', function () {
 
     await ctlJson(cluster, 'backup', 'download', backup.name, file('c.db.gz'));
     const { name } = await ctlJson(cluster, 'backup', 'upload', file('c.db.gz'));
-    expect(await ctlJson(cluster, 'backup', 'verify', ...here)).to.include({ name, keyCount: 603 });
+    expect(await ctlJson(cluster, 'backup', 'verify', name, ...here)).to.include({ name, keyCount: 603 });
     expect((await ctlJson(cluster, 'backup', 'list')).backups.at(-1)).to.include({ name, state: 'proven' });
     expect(readdirSync(file('work'))).to.deep.equal([]);
     expect((await cluster.ctl('backup', 'create')).code).to.equal(4);

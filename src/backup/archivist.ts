@@ -70,6 +70,8 @@ export class Archivist {
   // Apart, so that a backup before a risky step never waits for a drill.
   readonly #backups = new Serial();
   readonly #drills = new Serial();
+  /** For each running job, the backups that it reads. */
+  readonly #pins = new Set<string[]>();
   #duty: () => BackupDuty | undefined = () => undefined;
   /** Ends the scheduled work when the duty passes on. */
   #tenure: AbortController | undefined;
@@ -82,7 +84,10 @@ export class Archivist {
     this.#changes = new ChangeLog(options.log, options.clock);
     this.#journal = new JournalDuty({
       ...options,
-      duty: () => this.#duty(),
+      duty: () => {
+        const duty = this.#duty();
+        return duty && { ...duty, pinned: this.#inUse(duty) };
+      },
       onChange: () => this.#changed(),
     });
   }
@@ -161,13 +166,24 @@ export class Archivist {
     return this.#backups.run(task);
   }
 
+  /** Until the job ends, retention spares the backups that it pins, and the journal after them. */
+  async withPins<T>(job: (pin: (...names: string[]) => void) => Promise<T>): Promise<T> {
+    const pins: string[] = [];
+    this.#pins.add(pins);
+    try {
+      return await job((...names) => pins.push(...names));
+    } finally {
+      this.#pins.delete(pins);
+    }
+  }
+
   /** Proves the named backup, or else the newest good one. It needs no duty. */
   drillNow(name?: string, { onProgress, signal }: JobOptions = {}): Promise<Proof> {
     const { store, binaries, tuning, workDir, clock, log } = this.options;
     const replay: ReplayStep = async (opened) => this.#journal.current?.drill(opened, signal);
     return this.#drills.run(async () => {
       try {
-        this.#drilling = name ?? (await newestBackup(store, isLatestCandidate, { signal }))?.name;
+        this.#drilling = name ?? (await newestBackup(store, undefined, { signal }))?.name;
         if (this.#drilling === undefined) {
           throw new ManagerError('not-found', `${store.url} holds no good backup`, {
             hint: 'take one with `etcd-manager-ctl backup create`',
@@ -260,7 +276,7 @@ export class Archivist {
       const bases = (await this.#journal.current?.pins(signal)) ?? [];
       const duty = this.#checkDuty();
       signal.throwIfAborted();
-      return [...bases, ...(duty?.pinned ?? []), this.#drilling ?? ''];
+      return [...bases, ...this.#inUse(duty)];
     };
     const { removed, errors } = await pruneBackups({
       store,
@@ -276,6 +292,10 @@ export class Archivist {
     else this.#changes.clear('prune', 'pruning works again');
     this.#schedule.pruned(errors);
     this.options.onChange();
+  }
+
+  #inUse(duty: BackupDuty | undefined): string[] {
+    return [duty?.pinned ?? [], this.#drilling ?? [], ...this.#pins].flat();
   }
 
   #checkDuty(): BackupDuty | undefined {

@@ -100,11 +100,16 @@ export function isGood({ sizeBytes, sidecar, drill }: Backup): boolean {
   return Boolean(sizeBytes) && (!sidecar || sidecar.sizeBytes === sizeBytes) && drill?.passed !== false;
 }
 
-/** What `latest` may pick. */
+/** What `latest` may pick. An upload is dated by its arrival, and may hold old data or another cluster's. */
 export function isLatestCandidate(backup: Backup): boolean {
   const reason = backup.sidecar?.reason;
   const isBeforeRestore = reason?.kind === 'safety' && reason.step === BEFORE_RESTORE.step;
-  return isGood(backup) && !isBeforeRestore && reason?.kind !== 'restored';
+  return isGood(backup) && !isBeforeRestore && reason?.kind !== 'restored' && reason?.kind !== 'uploaded';
+}
+
+/** What `latest` falls back on in a store that holds nothing of the cluster's own. */
+export function isGoodUpload(backup: Backup): boolean {
+  return isGood(backup) && backup.sidecar?.reason.kind === 'uploaded';
 }
 
 /** Describes dated backups from the newest back, reading each only when it is asked for. */
@@ -130,14 +135,19 @@ export async function* backupsNewestFirst(
 }
 
 /**
- * The newest backup that the filter accepts; by default, what `latest` means. One whose description
- * cannot be read fails the search, since passing over it would silently pick older data.
+ * What `latest` means, among the backups that the filter accepts. One whose description cannot be
+ * read fails the search, since passing over it would silently pick older data.
  */
 export async function newestBackup(
   store: ObjectStore,
-  filter: (backup: Backup) => boolean = isLatestCandidate,
+  filter: (backup: Backup) => boolean = () => true,
   call: StoreCall = {},
 ): Promise<Backup | undefined> {
-  for await (const backup of backupsNewestFirst(store, call)) if (filter(backup)) return backup;
-  return undefined;
+  let upload: Backup | undefined;
+  for await (const backup of backupsNewestFirst(store, call)) {
+    if (!filter(backup)) continue;
+    if (isLatestCandidate(backup)) return backup;
+    if (isGoodUpload(backup)) upload ??= backup;
+  }
+  return upload;
 }

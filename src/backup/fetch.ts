@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
-import { describeBackup, isLatestCandidate, newestBackup } from './catalog.js';
+import { describeBackup, newestBackup } from './catalog.js';
 import type { Backup } from './catalog.js';
 import { gunzip } from './gzip.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
@@ -82,7 +82,7 @@ export async function readBackup<T>(
     return await use(backup, gunzip(packed, what), what);
   } catch (cause) {
     if (!hasCode(cause, 'damaged')) throw cause;
-    const hint = await newestBackup(store, (other) => other.name !== name && isLatestCandidate(other), {
+    const hint = await newestBackup(store, (other) => other.name !== name, {
       signal,
     }).then(
       (good) => (good ? `the newest good backup is ${good.name}` : 'the store holds no other good backup'),

@@ -73,14 +73,13 @@ export async function pruneBackups(options: PruneOptions): Promise<PruneResult> 
   return { removed: unlisted.map(({ name }) => name), swept, errors };
 }
 
-/** An upload may hold any old data, so it does not stand in for the cluster's own newest backup. */
 async function newestGoodName(
   store: ObjectStore,
   folders: BackupFolder[],
   call: StoreCall,
 ): Promise<string | undefined> {
   for await (const backup of backupsNewestFirst(store, { ...call, folders, onUnreadable() {} })) {
-    if (isLatestCandidate(backup) && backup.sidecar?.reason.kind !== 'uploaded') return backup.name;
+    if (isLatestCandidate(backup)) return backup.name;
   }
   return undefined;
 }

@@ -28,7 +28,7 @@ export async function surveyBackups(store: ObjectStore, call: StoreCall): Promis
   const folders = (await listBackupFolders(store, call)).filter((folder) => objectOf(folder, 'meta'));
   const recent: Backup[] = [];
   for await (const backup of backupsNewestFirst(store, { ...call, folders, onUnreadable() {} })) {
-    if (isLatestCandidate(backup) && backup.sidecar?.reason.kind !== 'uploaded') recent.push(backup);
+    if (isLatestCandidate(backup)) recent.push(backup);
     if (recent.length > BACKUPS_COMPARED) break;
   }
   const lastWith = async (file: 'passed' | 'failed', among: BackupFolder[]): Promise<Backup | undefined> => {

@@ -76,18 +76,21 @@ export function serveBackupService(desk: FrontDesk): void {
     const caller = request.dryRun ? asker : { ...asker, signal: new AbortController().signal };
     await inTurn(asker, () => {
       refuseDuringReplacement(desk);
-      return restorePrefix(
-        {
-          ...workshopOf(desk),
-          log: base.log,
-          async backUp(options) {
-            const { name, sidecar } = await archivist().backUpNow(BEFORE_RESTORE, options);
-            refuseDuringReplacement(desk);
-            return { name, revision: sidecar.revision };
+      return archivist().withPins((pin) =>
+        restorePrefix(
+          {
+            ...workshopOf(desk),
+            pin,
+            log: base.log,
+            async backUp(options) {
+              const { name, sidecar } = await archivist().backUpNow(BEFORE_RESTORE, options);
+              refuseDuringReplacement(desk);
+              return { name, revision: sidecar.revision };
+            },
           },
-        },
-        request,
-        caller,
+          request,
+          caller,
+        ),
       );
     });
   });

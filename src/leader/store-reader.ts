@@ -1,4 +1,4 @@
-import { listBackupNames } from '../backup/catalog.js';
+import { listBackupNames, newestBackup as latestBackup } from '../backup/catalog.js';
 import { no, unknown, yes, type Known } from '../cluster/known.js';
 import type { StoreView } from '../cluster/observation.js';
 import type { ClusterSpec } from '../cluster/spec.js';
@@ -38,8 +38,11 @@ export class StoreReader {
     return { url: store.url, record, spec, marker, paused, commands, newestBackup };
   }
 
+  /** Any backup shows that a cluster existed. The one to recommend is what `latest` means, if there is one. */
   async #newestBackup(): Promise<string | undefined> {
-    return (await listBackupNames(this.options.store)).at(-1);
+    const { store } = this.options;
+    const last = (await listBackupNames(store)).at(-1);
+    return last && ((await latestBackup(store).catch(() => undefined))?.name ?? last);
   }
 
   #ask<T>(question: Promise<T | undefined>, limitMs = READ_LIMIT_MS): Promise<Known<T>> {

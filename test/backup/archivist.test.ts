@@ -1,12 +1,14 @@
 import { expect } from 'chai';
-import { Archivist } from '../../src/backup/archivist.js';
 import { listBackupNames } from '../../src/backup/catalog.js';
-import { backupFactsSchema, backupsDegraded, backupWarnings } from '../../src/cluster/backup-facts.js';
+import { BEFORE_RESTORE } from '../../src/backup/descriptions.js';
+import { restorePrefix } from '../../src/backup/requests/restore-prefix.js';
+import { backupFactsSchema, backupsDegraded } from '../../src/cluster/backup-facts.js';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { toJson } from '../../src/runtime/json.js';
 import { needs } from '../parts/needs.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
-import { altered, failure, lineage, numbered, putMany, spec, until, workbench } from './workbench.js';
+import { startArchivist } from './archivist-on-clock.js';
+import { altered, failure, lineage, numbered, putMany, until, workbench } from './workbench.js';
 
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
@@ -15,47 +17,12 @@ describe('the archivist', () => {
   needs('etcdutl');
   const bench = workbench();
   let etcd;
-  let nowMs;
+  const time = { nowMs: 0 };
   before(async () => (etcd = await startPlainEtcd()));
   after(() => etcd?.stop());
-  beforeEach(() => (nowMs = Date.now()));
+  beforeEach(() => (time.nowMs = Date.now()));
 
-  /** A daemon on the shared test clock. `pass` moves that on and waits until the daemon sleeps again. */
-  function daemon(options = {}) {
-    const timers = new Set();
-    const lines = [];
-    const say = (line) => lines.push(line);
-    const archivist = new Archivist({
-      ...bench.tools,
-      intervalMs: 15 * MINUTE,
-      drillIntervalMs: 0,
-      retention: { hourlyMs: 0, dailyMs: 0 },
-      clock: {
-        wallMs: () => nowMs,
-        monotonicMs: () => nowMs,
-        after: (_ms, callback) => (timers.add(callback), () => timers.delete(callback)),
-      },
-      random: { fraction: Math.random },
-      log: { debug() {}, info: say, warn: say, error: say },
-      onChange() {},
-      ...options,
-    });
-    const stop = new AbortController();
-    const self = {
-      archivist,
-      lines,
-      duty: { client: etcd.client, lineage, spec, etcdVersion: spec.etcdVersion, pinned: [] },
-      warnings: () => backupWarnings(archivist.facts(), nowMs),
-      async pass(ms = 0) {
-        nowMs += ms;
-        archivist.wake();
-        await until(() => timers.size > 0);
-      },
-    };
-    const running = archivist.run(() => self.duty, stop.signal);
-    bench.later(() => (stop.abort(), running));
-    return self;
-  }
+  const daemon = (options = {}) => startArchivist(bench, etcd.client, time, options);
   const count = async () => (await listBackupNames(bench.store)).length;
 
   it('backs up on the interval, silently, and touches the store only then', async () => {
@@ -88,7 +55,7 @@ describe('the archivist', () => {
   });
 
   it('takes one backup, not many, after a host with a fast clock', async () => {
-    await bench.backUp(etcd.client, { clock: { wallMs: () => nowMs + 100 * HOUR } });
+    await bench.backUp(etcd.client, { clock: { wallMs: () => time.nowMs + 100 * HOUR } });
     const a = daemon();
     await a.pass();
     await a.pass(MINUTE);
@@ -118,7 +85,7 @@ describe('the archivist', () => {
     expect(late.warnings()).to.deep.equal([
       `the last 3 backups failed (access denied); the newest backup, ${newest.name}, is 2h2m old`,
     ]);
-    expect(backupsDegraded(late.archivist.facts(), nowMs)).to.be.true;
+    expect(backupsDegraded(late.archivist.facts(), time.nowMs)).to.be.true;
 
     denied = false;
     await late.pass(5 * MINUTE);
@@ -149,6 +116,32 @@ describe('the archivist', () => {
     expect(a.warnings()[0]).to.match(/old backups could not be removed: .*meta: locked/);
   });
 
+  for (const by of ['name', 'revision']) {
+    it(`spares the source of a prefix restore by ${by} for as long as that runs`, async () => {
+      await putMany(etcd.client, ['/shop/prices']);
+      const a = daemon();
+      await a.pass();
+      const { name, revision } = a.archivist.facts().newest;
+      await etcd.client.raw.delete().key('/shop/prices');
+      // Retention runs between the choice of the source and its download.
+      const download = async (key, call) => (await a.pass(2 * HOUR), bench.store.download(key, call));
+      const workshop = {
+        ...bench.tools,
+        store: altered(bench.store, { download }),
+        live: () => etcd.client,
+        log: { info() {} },
+        backUp: async () => ({ ...(await a.archivist.backUpNow(BEFORE_RESTORE)).sidecar, name: 'safety' }),
+      };
+      const request = { target: by === 'name' ? name : String(revision), prefix: Buffer.from('/shop/') };
+      const caller = { step() {}, send() {} };
+      await a.archivist.withPins((pin) => restorePrefix({ ...workshop, pin }, request, caller));
+      expect(await etcd.client.raw.delete().key('/shop/prices')).to.include({ deleted: '1' });
+      expect(await listBackupNames(bench.store)).to.include(name);
+      await a.pass(2 * HOUR);
+      expect(await listBackupNames(bench.store)).not.to.include(name);
+    });
+  }
+
   it('warns when the key count falls sharply', async () => {
     await putMany(etcd.client, numbered('/k/', 100));
     const a = daemon();
@@ -166,7 +159,7 @@ describe('the archivist', () => {
     await a.pass(MINUTE);
     await until(() => a.archivist.facts().lastProven);
     expect(a.lines).to.have.length(1);
-    expect(a.archivist.facts().lastProven).to.deep.equal({ name, atMs: nowMs });
+    expect(a.archivist.facts().lastProven).to.deep.equal({ name, atMs: time.nowMs });
     a.duty = undefined;
     await a.pass();
 

@@ -3,6 +3,9 @@ import { expect } from 'chai';
 import { describeBackup, listBackupNames, newestBackup } from '../../src/backup/catalog.js';
 import { BEFORE_RESTORE, encodeOwn, parseMeta } from '../../src/backup/descriptions.js';
 import { backupKey, backupTimeMs, newBackupName } from '../../src/backup/names.js';
+import { findBackup } from '../../src/backup/requests/list.js';
+import { StoreReader } from '../../src/leader/store-reader.js';
+import { systemClock } from '../../src/runtime/clock.js';
 import { FileStore } from '../../src/store/file-store.js';
 import { altered, backupObjects, failure, KOPS_FIXTURES, KOPS_NAMES, plant, workbench } from './workbench.js';
 
@@ -70,6 +73,18 @@ describe('the backup catalog', () => {
       { [backupKey(at(5), 'data')]: 'cut' },
     );
     expect((await newestBackup(bench.store)).name).to.equal(at(2));
+  });
+
+  it("takes an upload as the latest only where no good backup is the cluster's own", async () => {
+    const reader = new StoreReader({ store: bench.store, clock: systemClock });
+    const latest = async () => [
+      (await findBackup(bench.store, 'latest', {})).name,
+      (await reader.read()).newestBackup.value,
+    ];
+    plant(bench.file('store'), ...[2, 3].map((hour) => backupObjects(at(hour), { kind: 'uploaded' })));
+    expect(await latest()).to.deep.equal([at(3), at(3)]);
+    plant(bench.file('store'), backupObjects(at(1), { kind: 'periodic' }));
+    expect(await latest()).to.deep.equal([at(1), at(1)]);
   });
 
   it('does not pass over a backup from a newer release to pick older data', async () => {

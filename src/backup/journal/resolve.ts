@@ -4,7 +4,7 @@ import { describeMoment } from '../../cluster/moment.js';
 import type { Moment } from '../../cluster/moment.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
-import { isLatestCandidate } from '../catalog.js';
+import { isGoodUpload, isLatestCandidate } from '../catalog.js';
 import type { Backup } from '../catalog.js';
 import { BackupIndex } from './bases.js';
 import type { Covered } from './coverage.js';
@@ -33,7 +33,7 @@ export async function resolveMoment(
     const histories = historiesOf(usable, entries);
     const plan =
       moment.kind === 'latest'
-        ? planLatest(store, histories.at(-1), backups.find(isLatestCandidate))
+        ? planLatest(store, histories.at(-1), backups)
         : await planExact(store, histories, moment, call);
     return { ...plan, notes: [...plan.notes, ...notes] };
   };
@@ -44,28 +44,22 @@ export async function resolveMoment(
   });
 }
 
-function planLatest(
-  store: ObjectStore,
-  history: History | undefined,
-  newest: Backup | undefined,
-): MomentPlan {
+/** `backups` are newest first. */
+function planLatest(store: ObjectStore, history: History | undefined, backups: Backup[]): MomentPlan {
   const span = history?.spans.at(-1);
-  // kOps' backups and uploaded ones belong to no lineage, so only their time can be compared.
-  if (newest && !newest.sidecar?.lineage && (!span || newest.takenMs > span.to.timeMs)) {
-    const { name, takenMs, sidecar } = newest;
-    return {
-      base: name,
-      fallbacks: [],
-      revision: sidecar?.revision ?? 0n,
-      timeMs: takenMs,
-      exact: false,
-      notes:
-        sidecar?.reason.kind === 'uploaded'
-          ? [
-              `the latest is the upload ${name}, whose data may be far older than its name, or another cluster's`,
-            ]
-          : [],
-    };
+  const own = backups.find(isLatestCandidate);
+  const upload = backups.find(isGoodUpload);
+  const passedOver = (timeMs: number): string[] =>
+    upload && upload.takenMs > timeMs
+      ? [`the upload ${upload.name} came later, and is restored only by its name`]
+      : [];
+  // kOps' backups belong to no lineage, so only their time can be compared.
+  if (own && !own.sidecar?.lineage && (!span || own.takenMs > span.to.timeMs))
+    return planOfBackup(own, passedOver(own.takenMs));
+  if (upload && !span) {
+    return planOfBackup(upload, [
+      `the latest is the upload ${upload.name}, whose data may be far older than its name, or another cluster's`,
+    ]);
   }
   if (!history || !span) {
     throw new ManagerError('not-found', `there is no backup to restore in ${store.url}`, {
@@ -76,7 +70,19 @@ function planLatest(
   if (hole && !hole.recorded) throw missingSegment(history.lineage, hole.first, hole.last);
   const lost =
     hole && `revisions from ${hole.first} on cannot be restored: no backup follows the journal's gap`;
-  return { ...planOf(history, span, span.to), exact: false, notes: lost ? [lost] : [] };
+  const notes = [...(lost ? [lost] : []), ...passedOver(span.to.timeMs)];
+  return { ...planOf(history, span, span.to), exact: false, notes };
+}
+
+function planOfBackup({ name, takenMs, sidecar }: Backup, notes: string[]): MomentPlan {
+  return {
+    base: name,
+    fallbacks: [],
+    revision: sidecar?.revision ?? 0n,
+    timeMs: takenMs,
+    exact: false,
+    notes,
+  };
 }
 
 async function planExact(

@@ -17,6 +17,8 @@ export interface Workshop extends Pick<OpenOptions, 'binaries' | 'tuning' | 'wor
   store: ObjectStore;
   /** The running cluster, if it is in reach. */
   live(): EtcdClient | undefined;
+  /** Keeps retention away from the backups that a target is made of. */
+  pin?(...names: string[]): void;
 }
 
 export interface OpenTarget extends KeyView {
@@ -48,6 +50,7 @@ export async function findTarget(
         hint: 'name the backup that was taken before that restore; `etcd-manager-ctl backup list` shows it',
       });
     }
+    workshop.pin?.(target.name);
     const { name } = await describeBackup(store, target.name, { signal });
     return async () => {
       const onProgress = caller.step(`opening backup ${name}`);
@@ -56,6 +59,7 @@ export async function findTarget(
     };
   }
   const plan = await resolveMoment(store, target, { signal });
+  workshop.pin?.(plan.base, ...plan.fallbacks);
   return async () => {
     const opened = await openMoment({
       ...workshop,

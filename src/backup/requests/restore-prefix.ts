@@ -16,6 +16,7 @@ const NAMED_KEYS = 1000;
 export interface PrefixWorkshop extends Workshop {
   /** Takes the safety backup, and gives its name and a revision that it holds. */
   backUp(options: JobOptions): Promise<{ name: string; revision: bigint }>;
+  pin(...names: string[]): void;
   log: Log;
 }
 

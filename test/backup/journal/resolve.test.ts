@@ -24,12 +24,19 @@ describe('resolving a moment', () => {
     ];
   });
 
-  it('warns when the latest is an upload', async () => {
-    const name = newBackupName(timeOf(41) + 60_000, { fraction: () => 0 });
-    plant(bench.file('store'), backupObjects(name, { kind: 'uploaded' }));
-    const { base, notes } = await latest();
-    expect(base).to.equal(name);
-    expect(notes.join()).to.include('may be far older than its name');
+  it("takes an upload as the latest only where nothing is the cluster's own, and warns either way", async () => {
+    const [kops, upload] = [5, 200].map((n) => newBackupName(timeOf(n), { fraction: () => 0 }));
+    plant(bench.file('store'), backupObjects(kops), backupObjects(upload, { kind: 'uploaded' }));
+    const notes = [`the upload ${upload} came later, and is restored only by its name`];
+    expect(await latest()).to.deep.include({ base: late, revision: 40n, notes });
+
+    for (const folder of [early, late, 'journal']) rmSync(bench.file('store', folder), { recursive: true });
+    expect(await latest()).to.deep.include({ base: kops, notes });
+
+    rmSync(bench.file('store', kops), { recursive: true });
+    const alone = await latest();
+    expect(alone.base).to.equal(upload);
+    expect(alone.notes.join()).to.include('may be far older than its name');
   });
 
   it('starts from the nearest backup, and takes the last revision received by a time', async () => {
