@@ -1,4 +1,16 @@
+import {
+  constants,
+  PerformanceObserver,
+  type NodeGCPerformanceDetail,
+  type PerformanceEntry,
+} from 'node:perf_hooks';
 import { setFlagsFromString } from 'node:v8';
+
+type Collection = PerformanceEntry & { detail: NodeGCPerformanceDetail };
+
+/** Full collections that come this close together mean that data is streaming through. */
+const BUSY_GAP_MS = 1000;
+const CALM_AFTER_MS = 10_000;
 
 /**
  * V8 sizes its heap for throughput, which lets an idle daemon's garbage take tens of megabytes.
@@ -12,4 +24,21 @@ export function keepHeapSmall(): void {
   // Optimising a heartbeat's code costs more time and memory than it saves; busy code still gets there.
   // Later releases of Node have no such flag.
   if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=1000000');
+  loosenWhileBusy();
+}
+
+/** Buffers count towards the heap's limit, so under a tight one a backup spends a third of its time collecting. */
+function loosenWhileBusy(): void {
+  const calm = setTimeout(() => setFlagsFromString('--heap-growing-percent=0'), CALM_AFTER_MS).unref();
+  let lastMs = -Infinity;
+  new PerformanceObserver((entries) => {
+    for (const { detail, startTime } of entries.getEntries() as Collection[]) {
+      if (detail.kind !== constants.NODE_PERFORMANCE_GC_MAJOR) continue;
+      if (startTime - lastMs < BUSY_GAP_MS) {
+        setFlagsFromString('--heap-growing-percent=100');
+        calm.refresh();
+      }
+      lastMs = startTime;
+    }
+  }).observe({ type: 'gc' });
 }
