@@ -127,6 +127,6 @@ export class FrontDesk implements StatusSource {
   }
 }
 
-export function planOf({ summary, steps, warnings, operationId }: Proposal): Plan {
+function planOf({ summary, steps, warnings, operationId }: Proposal): Plan {
   return { summary, steps, warnings, operationId: operationId ?? '' };
 }

@@ -46,10 +46,7 @@ export function usualRuntimeDirs(env: Record<string, string | undefined>): strin
   return [...new Set([defaultRuntimeDir(env), defaultRuntimeDir({}), ROOT_RUNTIME_DIR])];
 }
 
-/**
- * Takes the daemon's whole options with `endpoint` added, if that is handy. The file outlives the
- * daemon, so that the ctl still finds the store when the daemon is down.
- */
+/** The file outlives the daemon, so that the ctl still finds the store when the daemon is down. */
 export async function announce(runtimeDir: string, announcement: Announcement): Promise<void> {
   await mkdir(runtimeDir, { recursive: true, mode: 0o700 });
   await checkTrusted(runtimeDir);

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { AddressBook } from '../network/address-book.js';
 import type { Discovery, PeerAddress } from '../network/discovery.js';
 import { writeHostsBlock } from '../network/hosts-file.js';
-import { sleep, type Clock } from '../runtime/clock.js';
+import { sleep, within, type Clock } from '../runtime/clock.js';
 import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
 import { explain } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
@@ -22,6 +22,7 @@ export interface NeighboursOptions {
   onChange: () => void;
 }
 
+const FIRST_DISCOVERY_MS = 500;
 const SEARCH_FIRST_MS = 2000;
 const RECHECK_MS = 5000;
 /** Another program may rewrite the hosts file, and a write of ours may have failed. */
@@ -62,7 +63,7 @@ export class Neighbours {
     } catch (error) {
       log.warn(`the last known peers are ignored: ${explain(error)}`);
     }
-    await Promise.race([this.#discover(signal), sleep(clock, 500, signal)]);
+    await within(clock, FIRST_DISCOVERY_MS, this.#discover(signal), () => {});
     await this.#publish();
   }
 

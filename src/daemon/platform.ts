@@ -27,11 +27,6 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
   const listed = listedPeers(options);
   const problems = new Problems(runtime);
   const { route53ZoneId: zoneId, dnsSuffix } = options;
-  if (zoneId && !dnsSuffix) {
-    throw new ManagerError('usage', '--route53-zone-id needs --dns-suffix', {
-      hint: 'members are published as <name>.<suffix>, so the suffix must lie in the zone',
-    });
-  }
   const { volumes, discovery } =
     options.volumeProvider === 'aws'
       ? (await import('./aws-platform.js')).awsParts(options, runtime, problems)

@@ -1,5 +1,5 @@
 import wrapAnsi from 'wrap-ansi';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { hintOf, messageOf } from '../runtime/errors.js';
 
 /** Shows control and direction characters as escapes, so that text cannot forge a line or steer a terminal. */
 export function printable(text: string): string {
@@ -16,6 +16,6 @@ export function hanging(label: string, text: string, columns: number): string {
 
 /** The `error:` and `hint:` lines. Without a terminal's width each stays one line, for logs and grep. */
 export function errorText(error: unknown, columns = Infinity): string {
-  const hint = error instanceof ManagerError ? error.hint : undefined;
+  const hint = hintOf(error);
   return `${hanging('error: ', messageOf(error), columns)}\n${hint ? `${hanging('hint:  ', hint, columns)}\n` : ''}`;
 }

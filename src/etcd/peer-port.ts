@@ -4,16 +4,14 @@ import http from 'node:http';
 import https from 'node:https';
 import { hasCode } from '../runtime/errors.js';
 import type { EtcdLaunch } from './launch.js';
-import { listenUrls } from './settings.js';
-
-const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
+import { localUrls } from './settings.js';
 
 /**
  * Whether etcd serves its peer port. An open port is not enough: etcd binds it early, and a second
  * member that starts before it is served waits out a timeout on it.
  */
 export async function peerPortAnswers(launch: EtcdLaunch, timeoutMs: number): Promise<boolean> {
-  const [url = ''] = listenUrls(launch.peerUrls, LOOPBACK_FOR[launch.listenAddress] ?? launch.listenAddress);
+  const [url = ''] = localUrls(launch.peerUrls, launch.listenAddress);
   const options = { path: '/version', agent: false, signal: AbortSignal.timeout(Math.ceil(timeoutMs)) };
   const files = launch.tls?.peer;
   try {

@@ -6,8 +6,6 @@ import { readIfPresent } from '../runtime/durable-file.js';
 import type { EtcdLaunch, EtcdTuning, TlsFiles } from './launch.js';
 import { allowedVariables, withCurrentNames } from './variables.js';
 
-export { RESERVED_VARIABLES } from './variables.js';
-
 /** etcd's arguments and its whole environment. It inherits nothing, not even `NOTIFY_SOCKET`. */
 export interface EtcdSettings {
   args: string[];
@@ -15,6 +13,7 @@ export interface EtcdSettings {
 }
 
 const DEFAULT_QUOTA_BYTES = 2 * 1024 ** 3;
+const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
 /** `actualVersion` is the binary's own, which decides the settings it knows. */
 export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSettings {
@@ -68,7 +67,12 @@ export function quotaBytesOf(tuning: EtcdTuning): number {
   return quotaBytes < 0 ? Number.MAX_SAFE_INTEGER : quotaBytes || DEFAULT_QUOTA_BYTES;
 }
 
-export function listenUrls(urls: string[], address: string): string[] {
+/** Where this host reaches its own etcd, whether or not names resolve. */
+export function localUrls(urls: string[], listenAddress: string): string[] {
+  return listenUrls(urls, LOOPBACK_FOR[listenAddress] ?? listenAddress);
+}
+
+function listenUrls(urls: string[], address: string): string[] {
   const host = isIPv6(address) ? `[${address}]` : address;
   // Not through URL, which drops a port that is the scheme's default.
   return [...new Set(urls.map((url) => url.replace(/\/\/.*:(\d+)\/?$/, `//${host}:$1`)))];

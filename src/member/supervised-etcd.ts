@@ -4,9 +4,8 @@ import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdLaunch } from '../etcd/launch.js';
-import { listenUrls } from '../etcd/settings.js';
+import { localUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
-import { urlHost } from '../network/discovery.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import type { DiskVolume } from './disk-volume.js';
@@ -21,8 +20,6 @@ export interface SupervisedEtcdOptions
   volume: DiskVolume;
   certificates: DaemonCertificates;
 }
-
-const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
 /** A real etcd process, with its certificates and a client for it. */
 export class SupervisedEtcd implements LocalEtcd {
@@ -114,9 +111,8 @@ export class SupervisedEtcd implements LocalEtcd {
   /** It dials the listener itself, so it works while names do not resolve. */
   client(): EtcdClient | undefined {
     const { name, listenAddress, certificates } = this.options;
-    const [advertised] = this.#launch?.clientUrls ?? [];
-    if (this.#client || advertised === undefined) return this.#client;
-    const url = advertised.replace(/\/\/.*:/, `//${urlHost(LOOPBACK_FOR[listenAddress] ?? listenAddress)}:`);
+    const [url] = localUrls(this.#launch?.clientUrls ?? [], listenAddress);
+    if (this.#client || url === undefined) return this.#client;
     const credentials = url.startsWith('https:') ? certificates.etcdClient() : undefined;
     this.#client = new EtcdClient({ url, tls: credentials && { ...credentials, serverName: name } });
     return this.#client;
@@ -125,7 +121,7 @@ export class SupervisedEtcd implements LocalEtcd {
   /** Its peer port, as another member would call it. */
   async peerEndpoint(): Promise<EtcdEndpoint> {
     const { name, listenAddress } = this.options;
-    const [url] = listenUrls(this.#launch?.peerUrls ?? [], LOOPBACK_FOR[listenAddress] ?? listenAddress);
+    const [url] = localUrls(this.#launch?.peerUrls ?? [], listenAddress);
     if (url === undefined) throw new ManagerError('unavailable', 'its etcd is not running');
     const files = this.#launch?.tls?.peer;
     if (!files) return { url };

@@ -1,3 +1,5 @@
+import { isIPv6, SocketAddress } from 'node:net';
+
 export interface PeerAddress {
   name: string;
   /** An IP address without brackets, or a host name. */
@@ -18,4 +20,11 @@ export function endpointOf({ host, port }: { host: string; port: number }): stri
 
 export function urlHost(host: string): string {
   return host.includes(':') ? `[${host}]` : host;
+}
+
+/** An IPv6 address has many spellings. */
+export function sameAddress(one: string, other: string): boolean {
+  const canonical = (address: string): string =>
+    isIPv6(address) ? new SocketAddress({ address, family: 'ipv6' }).address : address;
+  return canonical(one) === canonical(other);
 }

@@ -4,7 +4,7 @@ import { type FileHandle, open, readFile } from 'node:fs/promises';
 import { createServer, type Server } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { readIfPresent } from '../runtime/durable-file.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, hintOf, ManagerError, messageOf } from '../runtime/errors.js';
 import { type HostsEntry, renderBlock, withBlock } from './hosts-block.js';
 
 /** One character per byte, so that other people's lines survive whatever their encoding. */
@@ -31,7 +31,7 @@ export async function writeHostsBlock(request: {
     return await update(file, block);
   } catch (cause) {
     throw new ManagerError('failed', `cannot update ${file}: ${messageOf(cause)}`, {
-      hint: 'make it writable, or name another file with --hosts-file',
+      hint: hintOf(cause) ?? 'make it writable, or name another file with --hosts-file',
       cause,
     });
   }

@@ -1,4 +1,4 @@
-import { isIPv6, SocketAddress } from 'node:net';
+import { isIPv6 } from 'node:net';
 import {
   type Change,
   ChangeResourceRecordSetsCommand,
@@ -8,6 +8,7 @@ import {
 } from '@aws-sdk/client-route-53';
 import { withAttemptsTold } from '../runtime/aws-attempts.js';
 import { call, clientSettings } from '../volumes/aws/calls.js';
+import { sameAddress } from './discovery.js';
 
 /** Short, because a member that moves keeps its name. */
 const TTL_SECONDS = 30;
@@ -66,9 +67,5 @@ async function changesDue(
 }
 
 function holdsOnly({ ResourceRecords = [] }: ResourceRecordSet, address: string): boolean {
-  return ResourceRecords.length === 1 && canonical(ResourceRecords[0]?.Value ?? '') === canonical(address);
-}
-
-function canonical(address: string): string {
-  return isIPv6(address) ? new SocketAddress({ address, family: 'ipv6' }).address : address;
+  return ResourceRecords.length === 1 && sameAddress(ResourceRecords[0]?.Value ?? '', address);
 }

@@ -1,6 +1,5 @@
-import { readdir } from 'node:fs/promises';
 import { isIP } from 'node:net';
-import { hasCode } from '../runtime/errors.js';
+import { entriesOf } from '../runtime/durable-file.js';
 import type { Discovery, PeerAddress } from './discovery.js';
 
 export function fixedDiscovery(peers: PeerAddress[]): Discovery {
@@ -11,10 +10,7 @@ export function fixedDiscovery(peers: PeerAddress[]): Discovery {
 export function seedDiscovery(seedsDir: string, port: number): Discovery {
   return {
     async discover() {
-      const files = await readdir(seedsDir).catch((error: unknown) => {
-        if (hasCode(error, 'ENOENT')) return [];
-        throw error;
-      });
+      const files = await entriesOf(seedsDir);
       return files
         .filter((file) => isIP(file))
         .map((host) => ({ name: `ip-${host.replace(/[.:]/g, '-')}`, host, port }));

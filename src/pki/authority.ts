@@ -1,8 +1,9 @@
 import type { KeyObject, X509Certificate } from 'node:crypto';
 import path from 'node:path';
+import { timeOf } from '../cluster/phrases.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { readCertificates, readKey } from './pem.js';
-import { formatDate, validityOf, validityProblem } from './validity.js';
+import { validityOf, validityProblem } from './validity.js';
 
 /** kOps' file names, less `.crt` and `.key`. */
 export const MANAGER_CA = 'etcd-manager-ca';
@@ -42,7 +43,7 @@ export async function loadAuthority(pkiDir: string, name: AuthorityName, nowMs: 
     .sort((a, b) => validityOf(b).notAfterMs - validityOf(a).notAfterMs);
   const signer = matching.find((entry) => !validityProblem(validityOf(entry), nowMs)) ?? matching[0];
   if (!signer) {
-    const dates = certificates.map((entry) => formatDate(validityOf(entry).notAfterMs)).join(', ');
+    const dates = certificates.map((entry) => timeOf(validityOf(entry).notAfterMs)).join(', ');
     throw new ManagerError('refused', `${keyFile} matches no certificate in ${certFile} (ending ${dates})`, {
       hint: 'copy both files again from the same source',
     });
@@ -62,7 +63,7 @@ export function checkCanSign({ certFile, signer }: Authority, nowMs: number): vo
   const problem = validityProblem(validityOf(signer), nowMs);
   if (!problem) return;
   throw new ManagerError('refused', `the CA ${certFile} ${problem}`, {
-    hint: `this host's clock reads ${formatDate(nowMs)}; if that is right, replace the CA on every host`,
+    hint: `this host's clock reads ${timeOf(nowMs)}; if that is right, replace the CA on every host`,
   });
 }
 

@@ -1,4 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
+import { timeOf } from '../cluster/phrases.js';
 import { formatDuration } from '../runtime/duration.js';
 
 const DAY_MS = 86_400_000;
@@ -16,15 +17,11 @@ export function validityOf(certificate: X509Certificate): Validity {
   return { notBeforeMs: Date.parse(certificate.validFrom), notAfterMs: Date.parse(certificate.validTo) };
 }
 
-export function formatDate(wallMs: number): string {
-  return new Date(wallMs).toISOString().replace(/\.\d+Z$/, 'Z');
-}
-
 /** The end of a sentence about a certificate that is not valid now, or will not be within `warningMs`. */
 export function validityProblem(validity: Validity, nowMs: number, warningMs = 0): string | undefined {
   const { notBeforeMs, notAfterMs } = validity;
-  if (nowMs < notBeforeMs) return `is not valid until ${formatDate(notBeforeMs)}`;
-  if (nowMs >= notAfterMs) return `expired on ${formatDate(notAfterMs)}`;
+  if (nowMs < notBeforeMs) return `is not valid until ${timeOf(notBeforeMs)}`;
+  if (nowMs >= notAfterMs) return `expired on ${timeOf(notAfterMs)}`;
   if (notAfterMs - nowMs >= warningMs) return undefined;
-  return `expires on ${formatDate(notAfterMs)}, in ${formatDuration(notAfterMs - nowMs)}`;
+  return `expires on ${timeOf(notAfterMs)}, in ${formatDuration(notAfterMs - nowMs)}`;
 }

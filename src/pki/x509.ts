@@ -67,7 +67,7 @@ export function buildCertificate(
     primitive(Type.INTEGER, `\x01${randomBytes(16).toString('binary')}`),
     algorithm,
     signer?.name ?? name,
-    sequence(timeOf(validity.notBeforeMs), timeOf(validity.notAfterMs)),
+    sequence(encodeTime(validity.notBeforeMs), encodeTime(validity.notAfterMs)),
     name,
     fromDer(publicKey),
     encoders.certificateExtensionsToAsn1([...(draft.extensions as object[]), ...keyIds]),
@@ -115,7 +115,7 @@ function fieldsOf(ca: X509Certificate): { name: Asn1 | undefined; keyId: string 
   };
 }
 
-function timeOf(wallMs: number): Asn1 {
+function encodeTime(wallMs: number): Asn1 {
   const date = new Date(Math.min(wallMs, LAST_TIME_MS));
   const text = date.toISOString().replace(/[-:T]|\.\d+/g, '');
   return date.getUTCFullYear() < FIRST_GENERALIZED_YEAR

@@ -14,7 +14,10 @@ export function serverCredentials(
     // The server registers for updates only after it has added its listeners.
     process.nextTick(update);
   };
-  const unsubscribe = (listener: unknown): void => subscriptions.get(listener)?.();
+  const unsubscribe = (listener: unknown): void => {
+    subscriptions.get(listener)?.();
+    subscriptions.delete(listener);
+  };
   const provider: experimental.CertificateProvider = {
     addCaCertificateListener: (listener) => subscribe(listener, ({ ca }) => listener({ caCertificate: ca })),
     addIdentityCertificateListener: (listener) =>

@@ -1,7 +1,9 @@
-import { mkdir, open, readdir, readFile, rename } from 'node:fs/promises';
+import { mkdir, open, readdir, rename } from 'node:fs/promises';
 import path from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
-import { hasCode } from './errors.js';
+import { hasCode, ManagerError } from './errors.js';
+
+const LARGEST_FILE_BYTES = 16 * 1024 ** 2;
 
 /** Replaces a file so that a crash or a power cut leaves the old content or the new, never a mix. */
 export async function writeDurably(file: string, content: string | Buffer, mode = 0o600): Promise<void> {
@@ -30,14 +32,22 @@ export async function syncDirectory(directory: string): Promise<void> {
   }
 }
 
-/** Undefined only if there is no such file. Any other failure is not an answer, and throws. */
+/** A small file. Undefined only if there is none. Any other failure is not an answer, and throws. */
 export async function readIfPresent(file: string): Promise<Buffer | undefined> {
   try {
-    return await readFile(file);
+    const handle = await open(file, 'r');
+    try {
+      if ((await handle.stat()).size <= LARGEST_FILE_BYTES) return await handle.readFile();
+    } finally {
+      await handle.close();
+    }
   } catch (error) {
     if (hasCode(error, 'ENOENT')) return undefined;
     throw error;
   }
+  throw new ManagerError('damaged', `${file} is larger than 16 MiB`, {
+    hint: 'find out what wrote it, then replace it',
+  });
 }
 
 /** Empty only if there is no such directory. */

@@ -35,9 +35,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export function hintOf(error: unknown): string | undefined {
+  return error instanceof ManagerError ? error.hint : undefined;
+}
+
 /** The message and its hint on one line, for logs and status. */
 export function explain(error: unknown): string {
-  const hint = error instanceof ManagerError ? error.hint : undefined;
+  const hint = hintOf(error);
   return hint ? `${messageOf(error)}; ${hint}` : messageOf(error);
 }
 

@@ -1,5 +1,6 @@
-import * as z from 'zod';
+import { z } from 'zod';
 import type { QueuedCommands, QueuedRestore } from '../cluster/observation.js';
+import { timeOf } from '../cluster/phrases.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { CONTROL_PREFIX } from './control-files.js';
@@ -66,7 +67,7 @@ export async function queueRestore(
     timestamp: String(timestampNs),
     restoreBackup: { clusterSpec: specFields(spec), backup },
   });
-  const time = new Date(wallMs).toISOString().replace(/\.\d+Z$/, 'Z');
+  const time = timeOf(wallMs);
   for (let sequence = 0; ; sequence++) {
     const key = `${CONTROL_PREFIX}${time}-${String(sequence).padStart(6, '0')}${COMMAND_FILE}`;
     try {

@@ -5,7 +5,14 @@ import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { FileCalls } from './file-calls.js';
 import { FileTree, type OpenFile } from './file-tree.js';
 import { checkKey, checkSmall, folderOf, locationOf } from './keys.js';
-import type { ListedObject, ObjectStore, PutCondition, StoreCall, StoredObject } from './object-store.js';
+import {
+  changedByAnother,
+  type ListedObject,
+  type ObjectStore,
+  type PutCondition,
+  type StoreCall,
+  type StoredObject,
+} from './object-store.js';
 import { StagedFile, sweepStaged } from './staged-file.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
@@ -156,7 +163,7 @@ export class FileStore implements ObjectStore {
   async #require(tree: FileTree, key: string, condition: PutCondition): Promise<void> {
     const wanted = 'ifVersion' in condition ? condition.ifVersion : undefined;
     if ((await this.#read(tree, key))?.version === wanted) return;
-    throw new ManagerError('conflict', `${locationOf(this, key)} was changed by another writer`);
+    throw changedByAnother(locationOf(this, key));
   }
 
   async #open(tree: FileTree, key: string): Promise<OpenFile> {

@@ -1,7 +1,7 @@
 import { ManagerError } from '../runtime/errors.js';
 
 /** `get` holds an object in memory, so it refuses more than this. `download` has no limit. */
-export const MAX_SMALL_OBJECT_BYTES = 64 * 1024 * 1024;
+const MAX_SMALL_OBJECT_BYTES = 64 * 1024 * 1024;
 
 /** Begins the names of the file store's temporary and lock folders. No key may use it. */
 export const RESERVED_PREFIX = '.etcd-manager-';

@@ -1,3 +1,5 @@
+import { ManagerError } from '../runtime/errors.js';
+
 export interface StoredObject {
   body: Buffer;
   /** Opaque. Pass it to `put` to replace exactly this content. */
@@ -52,4 +54,9 @@ export interface ObjectStore {
   /** Fails with `refused` if the store ignores the conditions of `put`. */
   checkConditionalWrites(options?: StoreCall): Promise<void>;
   close(): void;
+}
+
+/** The failure of a condition of `put`. */
+export function changedByAnother(location: string, cause?: unknown): ManagerError {
+  return new ManagerError('conflict', `${location} was changed by another writer`, { cause });
 }

@@ -13,11 +13,6 @@ export interface StoreOptions {
   create?: boolean | undefined;
 }
 
-/** Throws a usage error unless the URL names a kind of store that we have. */
-export function checkStoreUrl(url: string): void {
-  parseStoreUrl(url);
-}
-
 /** Does not contact the store, so a daemon starts while the store is down. */
 export async function openStore(url: string, options: StoreOptions): Promise<ObjectStore> {
   const location = parseStoreUrl(url);

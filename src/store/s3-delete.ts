@@ -13,8 +13,6 @@ interface Version {
   latest: boolean;
 }
 
-type Signal = AbortSignal | undefined;
-
 /** Deletes every version and delete marker of the keys, and returns the keys that keep some. */
 export async function deleteAllVersions(
   bucket: S3Bucket,
@@ -56,7 +54,11 @@ export async function deleteAllVersions(
 }
 
 /** One listing covers a folder's keys, and ends at the last of them. */
-async function* versionsOf(bucket: S3Bucket, keys: Set<string>, signal: Signal): AsyncGenerator<Version> {
+async function* versionsOf(
+  bucket: S3Bucket,
+  keys: Set<string>,
+  signal?: AbortSignal,
+): AsyncGenerator<Version> {
   const sorted = [...keys].sort();
   const [first = '', last = ''] = [sorted[0], sorted.at(-1)];
   let prefix = first;
@@ -82,7 +84,11 @@ async function* versionsOf(bucket: S3Bucket, keys: Set<string>, signal: Signal):
 }
 
 /** Returns the reason for each key that failed. */
-async function remove(bucket: S3Bucket, versions: Version[], signal: Signal): Promise<Map<string, string>> {
+async function remove(
+  bucket: S3Bucket,
+  versions: Version[],
+  signal?: AbortSignal,
+): Promise<Map<string, string>> {
   const failures = new Map<string, string>();
   const action = versions.some(({ id }) => id) ? 's3:DeleteObjectVersion' : 's3:DeleteObject';
   for (let start = 0; start < versions.length; start += KEYS_PER_REQUEST) {

@@ -1,4 +1,5 @@
 import { ManagerError, messageOf } from '../runtime/errors.js';
+import { changedByAnother } from './object-store.js';
 
 /** What a request was for, in the words of its error. */
 export interface S3Purpose {
@@ -73,8 +74,4 @@ export function s3Failure(cause: unknown, { verb, location, action }: S3Purpose)
     return fail('unavailable', "check that the KMS key exists in the bucket's region and is enabled");
   }
   return fail('unavailable', 'check that this host reaches S3, and the endpoint if one is set');
-}
-
-export function changedByAnother(location: string, cause?: unknown): ManagerError {
-  return new ManagerError('conflict', `${location} was changed by another writer`, { cause });
 }

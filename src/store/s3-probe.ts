@@ -4,7 +4,7 @@ import { isS3Error } from './s3-errors.js';
 import type { S3Writer } from './s3-writer.js';
 
 /** Written once and left in place, so that daemons may probe at the same time, and in a locked bucket. */
-export const PROBE_KEY = 'control/etcd-manager-probe';
+const PROBE_KEY = 'control/etcd-manager-probe';
 
 const BODY = Buffer.from('{"format":1}');
 const WRONG_VERSION = `"${'0'.repeat(32)}"`;

@@ -7,17 +7,18 @@ import {
 } from '@aws-sdk/client-s3';
 import { ManagerError } from '../runtime/errors.js';
 import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from './keys.js';
-import type {
-  DeleteCall,
-  ListedObject,
-  ObjectStore,
-  PutCondition,
-  StoreCall,
-  StoredObject,
+import {
+  changedByAnother,
+  type DeleteCall,
+  type ListedObject,
+  type ObjectStore,
+  type PutCondition,
+  type StoreCall,
+  type StoredObject,
 } from './object-store.js';
 import { S3Bucket, type S3Request } from './s3-bucket.js';
 import { deleteAllVersions } from './s3-delete.js';
-import { changedByAnother, isS3Error, s3Failure } from './s3-errors.js';
+import { isS3Error, s3Failure } from './s3-errors.js';
 import { probeConditions } from './s3-probe.js';
 import type { S3Settings } from './s3-settings.js';
 import { S3Writer } from './s3-writer.js';

@@ -14,7 +14,7 @@ import { contentMd5, type S3Bucket, type S3Request } from './s3-bucket.js';
 import { isS3Error } from './s3-errors.js';
 
 /** S3 takes 10,000 parts, so an object can be 78 GiB. */
-export const PART_BYTES = 8 * 1024 * 1024;
+const PART_BYTES = 8 * 1024 * 1024;
 const PARTS_IN_FLIGHT = 3;
 const ABORT_WAIT_MS = 2000;
 

@@ -26,7 +26,7 @@ const UNSUPPORTED = new Map([
 export function parseStoreUrl(text: string): StoreLocation {
   const url = text.trim();
   const refuse = (problem: string, hint = FORMS): never => {
-    const shown = JSON.stringify(url.replace(/\/\/.*:.*@/, '//***@'));
+    const shown = JSON.stringify(url.replace(/^([^/]*\/\/)[^:]*:.*@/, '$1***@'));
     throw new ManagerError('usage', `the backup store ${shown} ${problem}`, { hint });
   };
   if (/\p{Cc}/u.test(url)) return refuse('holds a control character');

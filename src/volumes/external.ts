@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
 import { networkInterfaces } from 'node:os';
 import path from 'node:path';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { entriesOf } from '../runtime/durable-file.js';
+import { ManagerError } from '../runtime/errors.js';
 import { LOCAL_PACE, openDirectory } from './directory.js';
 import { keepTrying, type Runtime } from './keep-trying.js';
 import { checkMemberName } from './member-name.js';
@@ -29,10 +29,7 @@ export async function findExternalVolume(where: {
   prefix: string;
 }): Promise<{ name: string; baseDir: string }> {
   const { disksDir, prefix } = where;
-  const entries = await readdir(disksDir).catch((error: unknown) => {
-    if (hasCode(error, 'ENOENT')) return [];
-    throw error;
-  });
+  const entries = await entriesOf(disksDir);
   const [name, ...others] = entries
     .filter((entry) => entry.startsWith(prefix) && existsSync(path.join(disksDir, entry, 'mnt')))
     .sort();

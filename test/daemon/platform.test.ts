@@ -87,6 +87,5 @@ describe('a platform with no cloud', () => {
   it('refuses settings that cannot work', async () => {
     expect(await reason({})).to.equal('there is nowhere to keep data');
     expect(await reason({ volumeProvider: 'external' })).to.contain('exactly one --volume-tag');
-    expect(await reason({ dataDir: dir, route53ZoneId: 'Z1' })).to.contain('needs --dns-suffix');
   });
 });

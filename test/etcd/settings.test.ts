@@ -1,5 +1,6 @@
 import { expect } from 'chai';
-import { etcdSettings, quotaBytesOf, RESERVED_VARIABLES } from '../../src/etcd/settings.js';
+import { etcdSettings, quotaBytesOf } from '../../src/etcd/settings.js';
+import { RESERVED_VARIABLES } from '../../src/etcd/variables.js';
 import { loneLaunch } from './examples.js';
 
 const envOf = (version, variables = {}, changes = {}) =>

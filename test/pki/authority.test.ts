@@ -2,11 +2,12 @@ import { generateKeyPairSync } from 'node:crypto';
 import { copyFileSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { rootCertificates } from 'node:tls';
 import { expect } from 'chai';
+import { timeOf } from '../../src/cluster/phrases.js';
 import { loadAuthority } from '../../src/pki/authority.js';
 import { initAuthorities } from '../../src/pki/init.js';
 import { selfSign } from '../../src/pki/issue.js';
 import { keyPem } from '../../src/pki/pem.js';
-import { formatDate, validityOf } from '../../src/pki/validity.js';
+import { validityOf } from '../../src/pki/validity.js';
 import { fails } from '../store/contract.js';
 import { DAY_MS, scratchPki } from './scratch-pki.js';
 
@@ -36,10 +37,10 @@ describe('CAs', () => {
 
   it('refuses one that cannot sign, with the path and the date', async () => {
     const { notBeforeMs, notAfterMs } = validityOf((await load()).signer);
-    await fails(load(notAfterMs), 'refused', crt(), `expired on ${formatDate(notAfterMs)}`);
-    await fails(load(notBeforeMs - 1), 'refused', crt(), `not valid until ${formatDate(notBeforeMs)}`);
+    await fails(load(notAfterMs), 'refused', crt(), `expired on ${timeOf(notAfterMs)}`);
+    await fails(load(notBeforeMs - 1), 'refused', crt(), `not valid until ${timeOf(notBeforeMs)}`);
     copyFileSync(pki.file('etcd-peers-ca.key'), key());
-    await fails(load(), 'refused', key(), crt(), 'matches no certificate', formatDate(notAfterMs));
+    await fails(load(), 'refused', key(), crt(), 'matches no certificate', timeOf(notAfterMs));
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     writeFileSync(key(), keyPem(privateKey));
     await fails(load(), 'refused', key(), 'not an RSA key');

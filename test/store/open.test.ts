@@ -2,7 +2,7 @@ import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
-import { checkStoreUrl, openStore } from '../../src/store/open.js';
+import { openStore } from '../../src/store/open.js';
 import { s3Settings } from '../../src/store/s3-settings.js';
 import { parseStoreUrl } from '../../src/store/store-url.js';
 
@@ -28,7 +28,7 @@ describe('opening a store', () => {
       ['s3://bucket/../a', '".."'],
       [' ', 'is empty'],
     ]) {
-      expect(() => checkStoreUrl(url))
+      expect(() => parseStoreUrl(url))
         .to.throw(problem)
         .with.property('code', 'usage');
     }

@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
 
-export const LARGEST_SETTINGS_BYTES = 64 * 1024;
+const LARGEST_SETTINGS_BYTES = 64 * 1024;
 
 /** Reads the small text file that an option names. It may be a pipe, so its size is not asked first. */
 export async function readSettingsFile(option: string, file: string): Promise<string> {

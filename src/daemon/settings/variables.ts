@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { RESERVED_VARIABLES } from '../../etcd/settings.js';
+import { RESERVED_VARIABLES } from '../../etcd/variables.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Given, OptionTable } from './option.js';
 import { duration, parseValue } from './value-kinds.js';
