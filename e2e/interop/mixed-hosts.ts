@@ -8,12 +8,18 @@ import { PORTS, type TestHost } from '../harness/host.js';
 import { PrivateNetwork } from '../harness/private-network.js';
 import { run } from '../harness/programs.js';
 import { until } from '../harness/until.js';
-import { BACKUP_INTERVAL, DNS_SUFFIX, GoDaemon } from './go-daemon.js';
+import { DNS_SUFFIX, GoDaemon } from './go-daemon.js';
 
 export type Kind = 'go' | 'ours';
 
 /** The Go daemon makes 4096-bit keys, cycles every 10 s, and misses a peer only after 60 s. */
 export const SLOWLY = { timeoutMs: 300_000, everyMs: 500 };
+
+/** The scenes wait for backups and for new addresses, which by default take 15 minutes and one. */
+const HURRIED = {
+  ours: ['--backup-interval=15s'],
+  go: ['--backup-interval=15s', '--discovery-poll-interval=5s'],
+};
 
 /** The versions whose folder the Go daemon opens to read a backup, whichever patch took it. */
 const BACKUP_READERS = { '3.4.13': '3.4', '3.5.30': '3.5' };
@@ -26,19 +32,22 @@ export class MixedHosts {
     readonly cluster: TestCluster,
     private readonly network: PrivateNetwork,
     private readonly programs: string,
+    private readonly goTimings: string[],
   ) {}
 
-  static async create(programs: string, version: string): Promise<MixedHosts> {
+  /** With `asShipped`, both kinds keep their default timings and make their own keys. */
+  static async create(programs: string, version: string, { asShipped = false } = {}): Promise<MixedHosts> {
+    const timings = asShipped ? { ours: [], go: [] } : HURRIED;
     const network = await PrivateNetwork.start('IPv4');
-    const flags = [`--dns-suffix=.${DNS_SUFFIX}`, `--backup-interval=${BACKUP_INTERVAL}`];
-    const cluster = await TestCluster.create({ version, urlHost: '__name__', flags });
+    const flags = [`--dns-suffix=.${DNS_SUFFIX}`, ...timings.ours];
+    const cluster = await TestCluster.create({ version, urlHost: '__name__', flags, firstBoot: asShipped });
     for (const folder of ['discovery', 'opt']) mkdirSync(path.join(cluster.dir, folder));
     for (const name of new Set([...etcdVersions(), ...Object.keys(BACKUP_READERS)])) {
       const real = etcdVersions().includes(name) ? name : etcdVersion(BACKUP_READERS[name]);
       symlinkSync(`/mnt/etcd/etcd-v${real}`, path.join(cluster.dir, 'opt', `etcd-v${name}`));
     }
     for (const host of cluster.hosts) host.address = network.newAddress();
-    return new MixedHosts(cluster, network, programs);
+    return new MixedHosts(cluster, network, programs, timings.go);
   }
 
   get hosts(): TestHost[] {
@@ -47,16 +56,30 @@ export class MixedHosts {
 
   /** Ends the host's daemon and etcd, and gives its volume to a new host with a daemon of this kind. */
   async replace(host: TestHost, kind: Kind): Promise<void> {
-    const { cluster, network, programs } = this;
     await Promise.all([this.stopGo(host), host.stop()]);
+    await this.place(host);
+    this.start(host, kind);
+  }
+
+  /** Gives the volume a new host, on which nothing runs yet. */
+  async place(host: TestHost): Promise<void> {
+    const { cluster, network } = this;
     host.address = network.newAddress();
     await network.place(host);
     // These stand in for the cloud's discovery, which tells either kind where every volume is.
     cluster.peers = this.hosts.map(({ name, endpoint }) => `${name}=${endpoint}`).join();
     const entry = { id: host.name, endpoints: [{ ip: host.address, port: PORTS.grpc }] };
     writeFileSync(path.join(cluster.dir, 'discovery', host.name), JSON.stringify(entry));
+  }
+
+  start(host: TestHost, kind: Kind): void {
+    const { programs, goTimings: timings } = this;
     if (kind === 'ours') host.start();
-    else this.#go.set(host, new GoDaemon(host, { programs, etcdDir: ETCD_BIN_DIR }));
+    else this.#go.set(host, new GoDaemon(host, { programs, etcdDir: ETCD_BIN_DIR, timings }));
+  }
+
+  goDaemon(host: TestHost): GoDaemon {
+    return this.#go.get(host);
   }
 
   async stopGo(host: TestHost): Promise<void> {
@@ -65,7 +88,7 @@ export class MixedHosts {
   }
 
   goLog(host: TestHost): string {
-    return this.#go.get(host).log();
+    return this.goDaemon(host).log();
   }
 
   async untilServing(): Promise<void> {

@@ -1,25 +1,11 @@
 // Runs this daemon beside kOps' real one. Usage: PEER_BIN=DIR npm run interop -- [SCENE]...
-import { existsSync } from 'node:fs';
-import path from 'node:path';
 import { Serial } from '../../src/runtime/serial.js';
 import { etcdVersion } from '../../test/parts/programs.js';
+import { goPrograms, refuse } from './go-programs.js';
 import { MixedHosts } from './mixed-hosts.js';
 import { SCENES } from './scenes.js';
 
-function refuse(message: string): never {
-  console.error(`error: ${message}`);
-  process.exit(2);
-}
-
-const programs = path.resolve(process.env.PEER_BIN ?? '');
-if (
-  !process.env.PEER_BIN ||
-  !['etcd-manager', 'etcd-manager-ctl'].every((name) => existsSync(path.join(programs, name)))
-)
-  refuse(
-    "set PEER_BIN to a folder with kOps' etcd-manager and etcd-manager-ctl; docs/testing.md says how to build them",
-  );
-if (process.getuid() !== 0) refuse('the hosts are namespaces, so run it as root');
+const programs = goPrograms();
 if (['3.4', '3.5'].some((series) => etcdVersion(series) === series))
   refuse('it needs etcd 3.4 and 3.5: run "npm run parts"');
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENES);

@@ -14,7 +14,11 @@ export interface Row {
 
 /** Prints a Markdown table of medians and worst runs beside their targets, and what the machine was like. */
 export function printResults(rows: Row[], setting = ''): void {
-  const lines = [['', 'Runs', 'Median', 'Worst', 'Target', 'Met'], ...rows.map(cellsOf)];
+  printTable([['', 'Runs', 'Median', 'Worst', 'Target', 'Met'], ...rows.map(cellsOf)], setting);
+}
+
+/** The first line is the heading. */
+export function printTable(lines: string[][], setting: string): void {
   const widths = lines[0].map((_, column) => Math.max(...lines.map((cells) => cells[column].length)));
   const rule = widths.map((width) => '-'.repeat(width));
   for (const cells of lines.toSpliced(1, 0, rule))
@@ -23,9 +27,12 @@ export function printResults(rows: Row[], setting = ''): void {
   console.log(`\n${[setting, machine].filter(Boolean).join('; ')}`);
 }
 
+export function figure(value: number, unit: string): string {
+  return `${value >= 100 ? Math.round(value) : Number(value.toPrecision(3))} ${unit}`.trim();
+}
+
 function cellsOf({ what, samples, unit = '', target, higherIsBetter = false }: Row): string[] {
-  const show = (value: number) =>
-    `${value >= 100 ? Math.round(value) : Number(value.toPrecision(3))} ${unit}`.trim();
+  const show = (value: number) => figure(value, unit);
   const meets = (value: number) => (higherIsBetter ? value >= target : value <= target);
   const worst = (higherIsBetter ? Math.min : Math.max)(...samples);
   const met = meets(worst) ? 'yes' : meets(median(samples)) ? 'median only' : 'NO';

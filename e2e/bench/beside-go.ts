@@ -1,0 +1,182 @@
+// This daemon and then kOps' Go etcd-manager, each as shipped, on the same hosts, etcd, data and clocks.
+// Usage: PEER_BIN=DIR npm run bench -- beside-go. BENCH_RUNS sets the runs, and BENCH_SIZE_MB the database.
+import { statSync } from 'node:fs';
+import { loadavg } from 'node:os';
+import path from 'node:path';
+import { listBackupNames } from '../../src/backup/catalog.js';
+import { backupKey } from '../../src/backup/names.js';
+import { DEFAULT_ETCD } from '../../test/parts/programs.js';
+import type { TestHost } from '../harness/host.js';
+import { put } from '../harness/restoring.js';
+import { until } from '../harness/until.js';
+import { goPrograms, refuse } from '../interop/go-programs.js';
+import { MixedHosts } from '../interop/mixed-hosts.js';
+import { goDaemon, ourDaemon, type Contender } from './shared/contenders.js';
+import { fill, fillWhile } from './shared/fill.js';
+import { residentMb } from './shared/process-usage.js';
+import { median, runCount, sample, secondsOf } from './shared/statistics.js';
+import { figure, printTable } from './shared/table.js';
+
+if (!process.env.PEER_BIN) {
+  console.log("Left out: kOps' Go etcd-manager, since PEER_BIN does not name the folder of its programs.");
+  process.exit(0);
+}
+const PROGRAMS = goPrograms();
+const SIZE_MB = Number(process.env.BENCH_SIZE_MB ?? 250);
+if (!(SIZE_MB > 0)) refuse('BENCH_SIZE_MB must be a number above 0');
+const CLOSELY = { timeoutMs: 900_000, everyMs: 100 };
+const PROBE = '/probe';
+
+/** The first cluster is filled to the size, and each later one with as many keys. */
+let keyCount: number | undefined;
+
+/** A linearizable read, which no learner answers. On a new connection, so that no client's back-off is measured. */
+async function probeOn(host: TestHost): Promise<string> {
+  host.closeClient();
+  const { kvs } = await host
+    .client()
+    .raw.kv.range({ key: Buffer.from(PROBE) }, { deadline: Date.now() + 5000 });
+  return String(kvs[0]?.value ?? 'nothing');
+}
+
+const untilServing = (host: TestHost) => until(`${host.name} to serve`, () => probeOn(host), CLOSELY);
+
+async function untilThreeVoters(hosts: TestHost[]): Promise<void> {
+  for (const host of hosts) await untilServing(host);
+  const voters = async () => (await hosts[0].client().members()).filter(({ isLearner }) => !isLearner);
+  await until('three voters', async () => (await voters()).length === 3, CLOSELY);
+}
+
+async function killEtcd(side: Contender, host: TestHost): Promise<number> {
+  const pid = side.pidOf(host, 'etcd');
+  process.kill(pid, 'SIGKILL');
+  return secondsOf(async () => {
+    await until('another etcd', () => (side.pidOf(host, 'etcd') ?? pid) !== pid, { everyMs: 20 });
+    await untilServing(host);
+  });
+}
+
+async function killLeadersHost(side: Contender, hosts: TestHost[]): Promise<number> {
+  const leader = await side.leader();
+  const others = hosts.filter((host) => host !== leader);
+  const marks = others.map((host) => side.log(host).length);
+  const hasAnother = (host: TestHost, index: number) =>
+    side.succession(leader).test(side.log(host).slice(marks[index]));
+  const seconds = await secondsOf(async () => {
+    await side.powerOff(leader);
+    await until('a new leader', () => others.some(hasAnother), CLOSELY);
+  });
+  side.start(leader);
+  await untilThreeVoters(hosts);
+  return seconds;
+}
+
+async function blankDisk(side: Contender, host: TestHost): Promise<number> {
+  await side.powerOff(host);
+  await host.wipe();
+  return secondsOf(() => (side.start(host), untilThreeVoters(host.cluster.hosts)));
+}
+
+/** The Go daemon has no command for it, so the clock runs from etcd's first byte to the backup's being listed. */
+async function backUp(side: Contender, { cluster, hosts }: MixedHosts) {
+  const newest = async () => (await listBackupNames(cluster.store)).at(-1);
+  const before = await newest();
+  await side.askForBackup();
+  await until('a backup', async () => (await newest()) !== before, CLOSELY);
+  const name = await newest();
+  const beginnings = hosts
+    .flatMap((host) => side.etcdLog(host).match(/^\{.*"sending database snapshot to client".*/gm) ?? [])
+    .map((line) => Date.parse(JSON.parse(line).ts));
+  if (beginnings.length === 0) throw new Error(`etcd ${DEFAULT_ETCD} logged no snapshot`);
+  const listedMs = statSync(path.join(cluster.storeDir, backupKey(name, 'meta'))).mtimeMs;
+  return { name, seconds: (listedMs - Math.max(...beginnings)) / 1000 };
+}
+
+async function restore(side: Contender, { cluster, hosts }: MixedHosts, backup: string) {
+  await put(hosts[0], PROBE, 'later');
+  const writer = cluster.writer({ everyMs: 20 });
+  await writer.progress();
+  const startMs = performance.now();
+  const restored = async () => {
+    for (const host of hosts)
+      await until(
+        `${host.name} to hold the backup`,
+        async () => (await probeOn(host)) === 'backed up',
+        CLOSELY,
+      );
+  };
+  const [seconds] = await Promise.all([secondsOf(restored), side.askForRestore(backup)]);
+  await writer.progress();
+  await writer.stop();
+  for (const host of hosts)
+    if ((await host.client().countKeys()) < keyCount) throw new Error(`${host.name} lacks restored keys`);
+  return { seconds, lockedOut: writer.longestGapMs(startMs) / 1000 };
+}
+
+async function measure(contender: (mixed: MixedHosts) => Contender) {
+  const mixed = await MixedHosts.create(PROGRAMS, DEFAULT_ETCD, { asShipped: true });
+  const { hosts } = mixed;
+  const side = contender(mixed);
+  const loads: number[] = [];
+  const atRest = async <T>(work: () => Promise<T>) => {
+    await side.rest();
+    loads.push(loadavg()[0]);
+    return work();
+  };
+  const follower = async () => {
+    const leader = await side.leader();
+    return hosts.findLast((host) => host !== leader);
+  };
+  const memory = (which: 'now' | 'peak') =>
+    Math.max(...hosts.map((host) => residentMb(side.pidOf(host, 'etcd-manager'), which)));
+  try {
+    for (const host of hosts) await mixed.place(host);
+    const formed = await secondsOf(() => (hosts.forEach(side.start), untilThreeVoters(hosts)));
+    const idleMb = await atRest(async () => memory('now'));
+    const restarted = await killEtcd(side, await follower());
+    const elected = await atRest(() => killLeadersHost(side, hosts));
+    const healed = await atRest(async () => blankDisk(side, await follower()));
+
+    const client = hosts[0].client();
+    keyCount = await (keyCount
+      ? fillWhile(client, (count) => count < keyCount)
+      : fill(client, SIZE_MB * 1e6));
+    await put(hosts[0], PROBE, 'backed up');
+    const backup = await atRest(() => backUp(side, mixed));
+    const earlierPeakMb = memory('peak');
+    const restored = await atRest(() => restore(side, mixed, backup.name));
+    const peakMb = Math.max(earlierPeakMb, memory('peak'));
+    return { formed, restarted, elected, healed, backup, restored, idleMb, peakMb, loads };
+  } catch (error) {
+    console.error(mixed.logs());
+    throw error;
+  } finally {
+    await mixed.close();
+  }
+}
+
+const runs = runCount(1);
+const ours = await sample(() => measure(ourDaemon), runs);
+const go = await sample(() => measure(goDaemon), runs);
+
+function line(what: string, unit: string, of: (run: (typeof ours)[0]) => number): string[] {
+  const [our, their] = [ours, go].map((side) => median(side.map(of)));
+  return [what, figure(our, unit), figure(their, unit), figure(their / our, '×')];
+}
+const loadOf = (side: typeof ours) => Math.max(...side.flatMap(({ loads }) => loads)).toFixed(1);
+printTable(
+  [
+    [runs === 1 ? 'One run' : `Medians of ${runs} runs`, 'Ours', 'Go', 'Go against ours'],
+    line('Start to three healthy voters', 's', (run) => run.formed),
+    line('etcd killed, to serving again', 's', (run) => run.restarted),
+    line("Leader's host killed, to a new leader", 's', (run) => run.elected),
+    line('Blank disk, to three healthy voters', 's', (run) => run.healed),
+    line(`${SIZE_MB} MB: backup, from the first byte to the store`, 's', (run) => run.backup.seconds),
+    line(`${SIZE_MB} MB: restore, from the command to serving`, 's', (run) => run.restored.seconds),
+    line(`${SIZE_MB} MB: clients locked out`, 's', (run) => run.restored.lockedOut),
+    line('Largest daemon once formed', 'MB', (run) => run.idleMb),
+    line("Largest daemon's peak, with the filling", 'MB', (run) => run.peakMb),
+  ],
+  `etcd ${DEFAULT_ETCD}, three hosts in namespaces with TLS, a file store, ${keyCount} keys of 8 kB; ` +
+    `highest load before a step ${loadOf(ours)} for ours and ${loadOf(go)} for Go`,
+);
