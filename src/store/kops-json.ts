@@ -42,17 +42,9 @@ export function kopsMessage<Shape extends z.ZodRawShape>(
 
 /** Protobuf's JSON allows an integer in quotes or bare. */
 export const kopsInteger = z
-  .union(
-    [
-      z.number().refine(Number.isInteger),
-      z
-        .string()
-        .trim()
-        .regex(/^-?\d{1,20}$/),
-    ],
-    {
-      error: 'expected a whole number',
-    },
+  .custom<number | string>(
+    (value) => (typeof value === 'string' ? /^-?\d{1,20}$/.test(value.trim()) : Number.isInteger(value)),
+    'expected a whole number',
   )
   .transform((value) => BigInt(value));
 

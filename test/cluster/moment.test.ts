@@ -64,6 +64,7 @@ describe('moments as people type them', () => {
       '10m': /not a time/,
       '-5m ago': /not a time/,
       '1 month ago': /not a time/,
+      [`2026-02-01T10:00:00.${'0'.repeat(100)}Z`]: /not a time/,
       '99999999y ago': /before 1970/,
     };
     for (const [text, why] of Object.entries(cases)) {

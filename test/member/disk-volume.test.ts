@@ -1,4 +1,4 @@
-import fs, { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import fs, { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import path from 'node:path';
 import { expect } from 'chai';
@@ -150,6 +150,8 @@ describe("a member's volume", () => {
       writeFileSync(volume.layout.stateFile, content);
       expect((await faultOf(volume.read())).code).to.equal('damaged');
     }
+    truncateSync(volume.layout.stateFile, 2 ** 30);
+    expect((await faultOf(volume.read())).message).to.include('state is larger than 16 MiB');
     expect(readdirSync(volume.layout.dataRoot)).to.eql([TOKEN]);
   });
 

@@ -1,12 +1,13 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
 import { writeHostsBlock } from '../../src/network/hosts-file.js';
 import { needs } from '../parts/needs.js';
+import { fails } from '../store/contract.js';
 
 const begin = (name) => `# Begin host entries managed by etcd-manager[${name}] - do not edit\n`;
 const end = (name) => `# End host entries managed by etcd-manager[${name}]\n`;
@@ -48,6 +49,13 @@ describe('the hosts file', () => {
     const { mtimeNs } = statSync(file, { bigint: true });
     expect([await write('etcd', '10.0.0.1'), await write('events', '10.0.0.1')]).to.eql([false, false]);
     expect(statSync(file, { bigint: true }).mtimeNs).to.equal(mtimeNs);
+  });
+
+  it('is refused past 16 MiB, and left as it is', async () => {
+    put('');
+    truncateSync(file, 2 ** 30);
+    await fails(write('etcd', '10.0.0.1'), 'failed', 'larger than 16 MiB');
+    expect(statSync(file).size).to.equal(2 ** 30);
   });
 
   it('loses nothing after a begin marker that has no end', async () => {

@@ -47,4 +47,9 @@ describe('any duration', () => {
     );
     fc.assert(property, { seed: 4, numRuns: 1000 });
   });
+
+  it('is refused past 64 characters', () => {
+    expect(parseDurationMs('1s'.repeat(32))).to.equal(32_000);
+    expect(parseDurationMs('1s'.repeat(33))).to.equal(undefined);
+  });
 });

@@ -45,7 +45,7 @@ describe('control files', () => {
     for (const [typed, fault] of [
       ['', 'not valid JSON'],
       ['[]', 'expected object'],
-      ['{"memberCount":"three","etcdVersion":"3.4.23"}', 'memberCount'],
+      ['{"memberCount":"three","etcdVersion":"3.4.23"}', 'memberCount: expected a whole number'],
       ['{"memberCount":2.5,"etcdVersion":"3.4.23"}', 'memberCount'],
       ['{"memberCount":3,"etcdVersion":3.5}', 'in quotes'],
       ['{"memberCount":3,"member_count":5,"etcdVersion":"3.4.23"}', 'given twice'],

@@ -1,13 +1,22 @@
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, existsSync, mkdtempSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { mkdir, open, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
 import { FileCalls } from '../../src/store/file-calls.js';
 import { FileStore } from '../../src/store/file-store.js';
-import { chunksOf, fails, keepsTheContract, keysOf } from './contract.js';
+import { chunksOf, fails, keepsTheContract, keysOf, MIB } from './contract.js';
 
 describe('the file store', () => {
   let root, store;
@@ -22,6 +31,12 @@ describe('the file store', () => {
   });
 
   keepsTheContract(() => store);
+
+  it('refuses to hold an object of more than 64 MiB in memory', async () => {
+    writeFileSync(path.join(root, 'huge'), '');
+    truncateSync(path.join(root, 'huge'), 64 * MIB + 1);
+    await fails(store.get('huge'), 'damaged', 'far more than it should');
+  });
 
   const message = async (writer) => (await once(writer, 'message'))[0];
   const counter = async () => Number((await store.get('control/counter')).body);

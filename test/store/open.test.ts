@@ -27,6 +27,7 @@ describe('opening a store', () => {
       ['s3://id:secret@bucket/a', '"s3://***@bucket/a"'],
       ['s3://bucket/../a', '".."'],
       [' ', 'is empty'],
+      [`s3:${'//:'.repeat(20_000)}`, 'bucket name'],
     ]) {
       expect(() => parseStoreUrl(url))
         .to.throw(problem)

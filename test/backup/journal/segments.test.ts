@@ -1,11 +1,11 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { listEntries } from '../../../src/backup/journal/entries.js';
 import { readJournal } from '../../../src/backup/journal/read.js';
 import { decodeRecords, encodeRecords } from '../../../src/backup/journal/records.js';
-import { putSealed, wrapSegment } from '../../../src/backup/journal/segment.js';
+import { putSealed, unpackSegment, wrapSegment } from '../../../src/backup/journal/segment.js';
 import { mergeSegments, planMerges, planRetention } from '../../../src/backup/journal/upkeep.js';
 import { collect, failure, lineage, workbench } from '../workbench.js';
 import { changesOf, planter, timeOf } from './planted.js';
@@ -46,6 +46,22 @@ describe('journal segments', () => {
     await fc.assert(property, { seed: 1, numRuns: 50 });
   });
 
+  it('gives exactly the revisions of its name or calls itself damaged, whatever its records hold', async () => {
+    const sound = encodeRecords(changesOf(2, 4));
+    const edits = fc.array(fc.tuple(fc.nat(sound.length - 1), fc.nat(255)), { maxLength: 3 });
+    const entry = { key: 'a.segment', first: 2n, last: 4n };
+    const property = fc.asyncProperty(edits, fc.nat(4 * sound.length), async (bytes, length) => {
+      const records = Buffer.from(sound);
+      for (const [at, byte] of bytes) records[at] = byte;
+      const outcome = await collect(unpackSegment(entry, gzipSync(records.subarray(0, length)))).then(
+        (batches) => batches.flatMap((changes) => changes.map(({ revision }) => revision)).join(),
+        (error) => error.code,
+      );
+      expect(outcome).to.be.oneOf(['2,3,4', 'damaged']);
+    });
+    await fc.assert(property, { seed: 2, numRuns: 300 });
+  });
+
   it('names a segment with any byte changed or cut off', async () => {
     const { key, body } = await segment(2, 4);
     for (let at = 0; at < body.length; at += 5) {
@@ -69,6 +85,8 @@ describe('journal segments', () => {
     const huge = gzipSync(Buffer.alloc(100, 0xff));
     await putSealed(bench.store, await wrapSegment(lineage, { first: 7n, last: 7n, timeMs: 1 }, [huge]));
     await failure(read(7, 7), 'damaged', /a record claims 4294967295 bytes/);
+    truncateSync(file, 545 * 2 ** 20);
+    await failure(read(2, 4), 'damaged', /larger than any segment can be/);
   });
 
   it('names a missing segment rather than skip it', async () => {

@@ -124,6 +124,7 @@ describe("the daemon's options", () => {
     ['--quota-backend-bytes=8', 'is less than'],
     ['--config=/no/such/file', 'does not exist'],
     ['--env-file=/dev/zero', 'larger than 64 KiB'],
+    ['--config=/dev/zero', 'larger than 64 KiB'],
   ]) {
     it(`refuses ${args}`, async () => {
       expect(await refusal([...LEAST, ...args.split(' ')])).to.include(words);
@@ -216,6 +217,63 @@ describe("the daemon's options", () => {
           expect(await outcome(await withFile('config', yaml))).to.deep.equal(expected);
         }),
         { seed: 1, numRuns: 200 },
+      );
+    });
+
+    const saving = fc.record({
+      mark: fc.constantFrom('', '\uFEFF'),
+      newline: fc.constantFrom('\n', '\r\n', '\r'),
+      trailing: fc.constantFrom('', '  ', '\t'),
+      between: fc.constantFrom([], [''], ['# a note']),
+      ending: fc.nat(2),
+    });
+    const saved = (lines, { mark, newline, trailing, between, ending }) =>
+      mark + lines.flatMap((line) => [...between, line + trailing]).join(newline) + newline.repeat(ending);
+
+    it('reads a config file as it reads the flags, however it was saved', async () => {
+      const settings = fc.shuffledSubarray([
+        ['grpc-port', '9000'],
+        ['backup-interval', '1h30m'],
+        ['insecure', 'true'],
+        ['dns-suffix', 'internal.example.test'],
+        ['client-urls', 'https://__name__:4001,https://[::1]:4002'],
+      ]);
+      const spelling = fc.constantFrom(
+        (name) => name,
+        (name) => name.toUpperCase().replaceAll('-', '_'),
+        (name) => name.replace(/-./g, (part) => part[1].toUpperCase()),
+      );
+      const quotes = fc.constantFrom('', '"', "'");
+      await fc.assert(
+        fc.asyncProperty(settings, spelling, quotes, saving, async (pairs, spell, quote, how) => {
+          const lines = pairs.map(([name, value]) => `${spell(name)}: ${quote}${value}${quote}`);
+          const flags = pairs.map(([name, value]) => `--${name}=${value}`);
+          expect(await load(await withFile('config', saved(lines, how)))).to.deep.equal(
+            await load([...LEAST, ...flags]),
+          );
+        }),
+        { seed: 4 },
+      );
+    });
+
+    it('reads the same variables from an env file, however it was saved', async () => {
+      const variables = fc.dictionary(fc.stringMatching(/^X\w{0,8}$/), fc.string());
+      const form = fc.record({
+        start: fc.constantFrom('', '  ', 'export '),
+        equals: fc.constantFrom('=', ' = '),
+        quote: fc.constantFrom('"', "'"),
+      });
+      await fc.assert(
+        fc.asyncProperty(variables, form, saving, async (wanted, { start, equals, quote }, how) => {
+          const lines = Object.entries(wanted).map(
+            ([name, value]) =>
+              start + name + equals + (/^[\w=$/]*$/.test(value) ? value : quote + value + quote),
+          );
+          expect((await load(await withFile('env-file', saved(lines, how)))).env).to.deep.equal({
+            ...wanted,
+          });
+        }),
+        { seed: 5 },
       );
     });
 
