@@ -1,5 +1,6 @@
 import type { ClusterStatus, OperationOutcome } from '../generated/etcdmanager/v1/status.js';
 import { ManagerError } from '../runtime/errors.js';
+import { withoutFigures } from '../runtime/log.js';
 import type { Context } from './context.js';
 import { ProgressBar } from './output/progress-bar.js';
 
@@ -16,8 +17,7 @@ export async function followOperation(
   const bar = new ProgressBar(context.terminal.stderr);
   const said = new Map<string, string>();
   const say = (topic: string, text: string, label = ''): void => {
-    // A figure that moves is not news.
-    const shape = text.replace(/\b\d+(\.\d+)?/g, '#');
+    const shape = withoutFigures(text);
     if (text && said.get(topic) !== shape) {
       bar.stop();
       context.output.note(text, label);

@@ -1,12 +1,12 @@
 import { Command, Option } from 'commander';
-import { didYouMean, quote } from '../daemon/settings/go-flags.js';
 import type { OptionTable } from '../daemon/settings/option.js';
+import { didYouMean, quote } from '../daemon/settings/typed-text.js';
 import { ManagerError } from '../runtime/errors.js';
 import { GROUP_SUMMARIES } from './command-list.js';
 import type { CtlCommand } from './command.js';
 import { GLOBAL_OPTIONS, SHORT_FLAGS } from './global-options.js';
 
-export const PROGRAM = 'etcd-manager-ctl';
+const PROGRAM = 'etcd-manager-ctl';
 
 /** What the words of a command line name: a command, or a group or the whole program. */
 export interface Selection {

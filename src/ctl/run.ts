@@ -1,5 +1,5 @@
-import { didYouMean, type FlagShape, readGoFlags } from '../daemon/settings/go-flags.js';
-import { type Given, readValues } from '../daemon/settings/option.js';
+import { readValues, splitCommandLine } from '../daemon/settings/option.js';
+import { didYouMean } from '../daemon/settings/typed-text.js';
 import { errorText } from '../daemon/terminal-text.js';
 import { ManagerError } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
@@ -30,7 +30,11 @@ async function dispatch(
   terminal: Terminal,
   commands: CtlCommand[],
 ): Promise<ExitStatus | void> {
-  const { given, words } = readFlags(args, commands);
+  // A flag may come before its command, so the line is split with the flags of all commands.
+  const tables = [GLOBAL_OPTIONS, ...commands.map((command) => command.options ?? {})];
+  // kubectl's users type -ojson.
+  const spelled = args.map((arg) => (arg === '-ojson' ? '-o=json' : arg));
+  const { given, words } = splitCommandLine(tables, spelled, SHORT_FLAGS);
   if (given.has('version')) return void terminal.stdout.write(`${RELEASE}\n`);
   if (given.has('help') || words[0] === 'help') {
     return void terminal.stdout.write(select(commands, words.slice(words[0] === 'help' ? 1 : 0)).help());
@@ -62,28 +66,4 @@ async function dispatch(
   } finally {
     await context.close();
   }
-}
-
-/** A flag may come before its command, so the line is split with the flags of all commands. */
-function readFlags(args: string[], commands: CtlCommand[]): { given: Map<string, Given>; words: string[] } {
-  const shapes = new Map<string, FlagShape>([
-    ['help', 'switch'],
-    ['version', 'switch'],
-  ]);
-  for (const table of [GLOBAL_OPTIONS, ...commands.map((command) => command.options ?? {})]) {
-    for (const [name, { placeholder }] of Object.entries(table))
-      shapes.set(name, placeholder ? 'value' : 'switch');
-  }
-  for (const [letter, name] of Object.entries(SHORT_FLAGS)) shapes.set(letter, shapes.get(name) ?? 'switch');
-  // kubectl's users type -ojson.
-  const { flags, words } = readGoFlags(
-    args.map((arg) => (arg === '-ojson' ? '-o=json' : arg)),
-    shapes,
-  );
-  const given = new Map<string, Given>();
-  for (const flag of flags) {
-    const name = SHORT_FLAGS[flag.name] ?? flag.name;
-    given.set(name, { texts: [...(given.get(name)?.texts ?? []), flag.text], origin: `--${name}` });
-  }
-  return { given, words };
 }

@@ -10,6 +10,11 @@ export const silentLog: Log = { debug() {}, info() {}, warn() {}, error() {} };
 
 const REMINDER_MS = 10 * 60_000;
 
+/** A figure that moves, such as a lag or a timeout, is not a new condition. */
+export function withoutFigures(message: string): string {
+  return message.replace(/\b\d+(\.\d+)?/g, '#');
+}
+
 /** Logs a condition when it changes rather than each time a loop sees it, and sums up the repeats. */
 export class ChangeLog {
   readonly #topics = new Map<string, { shape: string; sinceMs: number; repeats: number }>();
@@ -20,8 +25,7 @@ export class ChangeLog {
   ) {}
 
   note(topic: string, level: LogLevel, message: string): void {
-    // A figure that moves, such as a lag or a timeout, is not a new condition.
-    const shape = message.replace(/\b\d+(\.\d+)?/g, '#');
+    const shape = withoutFigures(message);
     const nowMs = this.clock.monotonicMs();
     const last = this.#topics.get(topic);
     if (last?.shape === shape) {

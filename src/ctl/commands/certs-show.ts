@@ -6,7 +6,7 @@ import type { Context } from '../context.js';
 import { EXIT } from '../exit-status.js';
 import { labelled, sections } from '../output/layout.js';
 
-const timeOf = (timeMs: number | undefined): string =>
+const isoTimeOf = (timeMs: number | undefined): string =>
   timeMs === undefined ? '' : new Date(timeMs).toISOString();
 
 export const certsShow = defineCommand({
@@ -22,8 +22,8 @@ export const certsShow = defineCommand({
     const certificates = (await listCertificates(dirs)).map(
       ({ notBeforeMs, notAfterMs, problem, ...rest }) => ({
         ...rest,
-        notBefore: timeOf(notBeforeMs),
-        notAfter: timeOf(notAfterMs),
+        notBefore: isoTimeOf(notBeforeMs),
+        notAfter: isoTimeOf(notAfterMs),
         problem: problem ?? '',
       }),
     );

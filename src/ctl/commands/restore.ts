@@ -44,14 +44,15 @@ export const restore = defineCommand({
         hint: 'put --to-time before it',
       });
     }
-    const [{ formatTime, parseRevision, parseTime }, { RestoreServiceService }] = await Promise.all([
-      import('../../cluster/moment.js'),
-      import('../../generated/etcdmanager/v1/restore.js'),
-    ]);
-    const now = { nowMs: Date.now(), offsetMinutesAt: (ms: number) => -new Date(ms).getTimezoneOffset() };
+    const [{ formatTime, parseRevision, parseTime }, { localNow }, { RestoreServiceService }] =
+      await Promise.all([
+        import('../../cluster/moment.js'),
+        import('../../backup/requests/target.js'),
+        import('../../generated/etcdmanager/v1/restore.js'),
+      ]);
     const target = {
       name: name?.trim().replace(/^latest$/i, 'latest') ?? '',
-      toTime: time === undefined ? '' : formatTime(parseTime(time, now)),
+      toTime: time === undefined ? '' : formatTime(parseTime(time, localNow())),
       toRevision: revision === undefined ? 0n : parseRevision(revision),
     };
     if (prefix !== undefined) {

@@ -1,4 +1,4 @@
-import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { hintOf, messageOf } from '../../runtime/errors.js';
 
 /** Every check, in the order shown, with the fix for a failure that names none of its own. */
 const CHECKS = {
@@ -44,8 +44,11 @@ export class Findings {
       this.#found.set(check, { result: fix ? 'warning' : 'ok', detail, fix });
       return gives;
     } catch (error) {
-      const hint = error instanceof ManagerError ? error.hint : undefined;
-      this.#found.set(check, { result: 'failed', detail: messageOf(error), fix: hint ?? CHECKS[check] });
+      this.#found.set(check, {
+        result: 'failed',
+        detail: messageOf(error),
+        fix: hintOf(error) ?? CHECKS[check],
+      });
       return undefined;
     }
   }

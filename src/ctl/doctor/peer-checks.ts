@@ -6,7 +6,7 @@ import {
   type MemberStatus,
   StatusServiceService,
 } from '../../generated/etcdmanager/v1/status.js';
-import { urlHost } from '../../network/discovery.js';
+import { sameAddress } from '../../network/discovery.js';
 import { formatDuration } from '../../runtime/duration.js';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Context } from '../context.js';
@@ -126,8 +126,4 @@ export async function checkNames(
     detail: `Route 53 is out of date for ${stale.join(', ')}`,
     fix: "etcd-manager-ctl status names what stops that member's daemon; else restart it with SIGUSR2",
   };
-}
-
-function sameAddress(one: string, other: string): boolean {
-  return new URL(`http://${urlHost(one)}`).host === new URL(`http://${urlHost(other)}`).host;
 }

@@ -9,7 +9,7 @@ import { CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from '../../pki/autho
 import { authorityExpiry, readWatched, watchedExpiry } from '../../pki/expiry.js';
 import { listCertificates } from '../../pki/inventory.js';
 import { readIfPresent } from '../../runtime/durable-file.js';
-import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { hintOf, ManagerError, messageOf } from '../../runtime/errors.js';
 import { readSpec } from '../../store/control-files.js';
 import type { Context } from '../context.js';
 import type { Outcome } from './findings.js';
@@ -82,7 +82,6 @@ export async function checkBinaries(
     await binaries.restoreTool();
     return { detail: `${detail}, and etcdutl is installed` };
   } catch (error) {
-    const hint = error instanceof ManagerError ? error.hint : undefined;
-    return { detail: `restores cannot run: ${messageOf(error)}`, fix: hint ?? 'install etcdutl' };
+    return { detail: `restores cannot run: ${messageOf(error)}`, fix: hintOf(error) ?? 'install etcdutl' };
   }
 }

@@ -2,7 +2,7 @@ import prettyBytes from 'pretty-bytes';
 import { countOf } from '../../cluster/phrases.js';
 import type { BackupInfo, BackupList, KeyEvent } from '../../generated/etcdmanager/v1/backup.js';
 import type { MemberStatus, SetAsideData } from '../../generated/etcdmanager/v1/status.js';
-import { list, sections, table } from './layout.js';
+import { headed, sections, table } from './layout.js';
 import type { Style } from './output.js';
 
 type SetAside = SetAsideData & { members: string[] };
@@ -29,8 +29,6 @@ export function storedLine({ name, keyCount, revision, sizeBytes }: BackupInfo):
 }
 
 export function backupListLines({ backups, restorable, setAside = [] }: Restorable, style: Style): string[] {
-  const headed = (heading: string, items: string[]): string[] =>
-    items.length > 0 ? [style.colours.bold(heading), ...list(items, style, '-')] : [];
   return sections(
     backups.length === 0
       ? []
@@ -44,6 +42,7 @@ export function backupListLines({ backups, restorable, setAside = [] }: Restorab
       backups.flatMap(({ name, problem }) =>
         problem ? (problem.includes(name) ? problem : `${name}: ${problem}`) : [],
       ),
+      style,
     ),
     headed(
       'The journal restores any moment',
@@ -51,6 +50,7 @@ export function backupListLines({ backups, restorable, setAside = [] }: Restorab
         ({ epoch, from, to, fromRevision, toRevision }) =>
           `from ${from} to ${to} (revisions ${fromRevision} to ${toRevision}, epoch ${epoch})`,
       ),
+      style,
     ),
     headed(
       'Set aside on the members; restore takes these names too',
@@ -58,6 +58,7 @@ export function backupListLines({ backups, restorable, setAside = [] }: Restorab
         ({ name, time, sizeBytes, members }) =>
           `${name}: ${prettyBytes(sizeBytes)} as of ${time}, on ${members.join(', ')}`,
       ),
+      style,
     ),
   );
 }

@@ -65,6 +65,11 @@ export function list(items: string[], { columns }: Style, marker?: string): stri
   });
 }
 
+/** Items under a heading, or nothing if there are none. */
+export function headed(heading: string, items: string[], style: Style): string[] {
+  return items.length > 0 ? [style.colours.bold(heading), ...list(items, style, '-')] : [];
+}
+
 export function paragraph(text: string, { columns }: Style): string[] {
   return wrapAnsi(text, columns).split('\n');
 }

@@ -8,15 +8,13 @@ import type {
   OperationStatus,
 } from '../../generated/etcdmanager/v1/status.js';
 import { formatDuration } from '../../runtime/duration.js';
-import { labelled, list, paragraph, sections, table } from './layout.js';
+import { headed, labelled, paragraph, sections, table } from './layout.js';
 import type { Style } from './output.js';
 
 /** The verdict, the members, the facts, and then what is awaited and what the operator can do. */
 export function statusLines(status: ClusterStatus, style: Style, nowMs = Date.now()): string[] {
   const { green, yellow, red, bold } = style.colours;
   const paint = { healthy: green, degraded: yellow }[status.health] ?? red;
-  const headed = (heading: string, items: string[]): string[] =>
-    items.length > 0 ? [bold(heading), ...list(items, style, '-')] : [];
   return sections(
     paragraph(
       `${status.clusterName || 'the cluster'} is ${bold(paint(status.health))}: ${status.summary}`,
@@ -30,13 +28,14 @@ export function statusLines(status: ClusterStatus, style: Style, nowMs = Date.no
           style,
         ),
     labelled(facts(status, nowMs), style),
-    headed('Warnings', status.warnings),
+    headed('Warnings', status.warnings, style),
     headed(
       'Maintenance that waits',
       status.pending.map(({ description, reason }) => `${description}: ${reason}`),
+      style,
     ),
-    headed('Waiting for', status.waitingFor ? [status.waitingFor] : []),
-    headed('What you can do', status.advice),
+    headed('Waiting for', status.waitingFor ? [status.waitingFor] : [], style),
+    headed('What you can do', status.advice, style),
   );
 }
 
@@ -117,7 +116,7 @@ function operationText(
 }
 
 /** Such as ` 3m20s ago`, with its leading space. Empty if the time is unknown. */
-export function ago(time: string, nowMs: number): string {
+function ago(time: string, nowMs: number): string {
   const ageMs = nowMs - Date.parse(time);
   return Number.isNaN(ageMs) ? '' : ` ${formatDuration(Math.max(1000, ageMs))} ago`;
 }

@@ -1,8 +1,8 @@
 import { endpointOf } from '../../network/discovery.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { portOfUrl } from './address-kinds.js';
-import { didYouMean, quote } from './go-flags.js';
 import type { OptionValues } from './option-table.js';
+import { didYouMean, quote } from './typed-text.js';
 
 type Name = keyof OptionValues;
 

@@ -1,7 +1,7 @@
 import { parse } from 'yaml';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
-import { didYouMean, quote } from './go-flags.js';
 import type { Given, Option, OptionTable } from './option.js';
+import { didYouMean, quote } from './typed-text.js';
 
 /** `grpc-port`, `grpc_port` and `grpcPort` are one option. */
 const spelling = (key: string): string => key.toLowerCase().replace(/[-_\s]/g, '');

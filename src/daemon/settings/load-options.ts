@@ -6,10 +6,10 @@ import { defaultRuntimeDir } from '../host-registry.js';
 import type { DaemonOptions } from '../options.js';
 import { checkCombinations } from './combinations.js';
 import { parseEnvFile } from './env-file.js';
-import { quote } from './go-flags.js';
 import { OPTIONS, type OptionValues } from './option-table.js';
 import { type Given, readValues } from './option.js';
 import { readSettingsFile } from './settings-file.js';
+import { quote } from './typed-text.js';
 import { parseValue, wholeNumber } from './value-kinds.js';
 import { etcdVariables, optionsFromVariables } from './variables.js';
 

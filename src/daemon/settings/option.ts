@@ -1,5 +1,6 @@
 import { ManagerError } from '../../runtime/errors.js';
-import { type FlagShape, quote, readGoFlags } from './go-flags.js';
+import { type FlagShape, readGoFlags } from './go-flags.js';
+import { quote } from './typed-text.js';
 import { onOff, parseValue, type ValueKind } from './value-kinds.js';
 
 /** What was given for one option, in order, and where. */
@@ -98,18 +99,28 @@ export function repeated<T>(kind: ValueKind<T>, help: string): Option<T[]> {
 
 export type CommandLine = { wants: 'help' | 'version' } | { wants: 'run'; given: Map<string, Given> };
 
-export function readCommandLine(table: OptionTable, args: readonly string[]): CommandLine {
-  const shapes = new Map<string, FlagShape>(['h', 'help', 'version'].map((name) => [name, 'switch']));
-  for (const [name, option] of Object.entries(table))
-    shapes.set(name, option.placeholder ? 'value' : 'switch');
+/** What a command line gives for the tables' options, `help` and `version`, and its other words. */
+export function splitCommandLine(
+  tables: OptionTable[],
+  args: readonly string[],
+  shortFlags: Record<string, string> = { h: 'help' },
+): { given: Map<string, Given>; words: string[] } {
+  const shapes = new Map<string, FlagShape>(['help', 'version'].map((name) => [name, 'switch']));
+  for (const [name, { placeholder }] of tables.flatMap((table) => Object.entries(table)))
+    shapes.set(name, placeholder ? 'value' : 'switch');
+  for (const [letter, name] of Object.entries(shortFlags)) shapes.set(letter, shapes.get(name) ?? 'switch');
   const { flags, words } = readGoFlags(args, shapes);
   const given = new Map<string, Given>();
-  for (const { name, text } of flags) {
-    const entry = given.get(name) ?? { texts: [], origin: `--${name}` };
-    entry.texts.push(text);
-    given.set(name, entry);
+  for (const flag of flags) {
+    const name = shortFlags[flag.name] ?? flag.name;
+    given.set(name, { texts: [...(given.get(name)?.texts ?? []), flag.text], origin: `--${name}` });
   }
-  if (given.has('help') || given.has('h')) return { wants: 'help' };
+  return { given, words };
+}
+
+export function readCommandLine(table: OptionTable, args: readonly string[]): CommandLine {
+  const { given, words } = splitCommandLine([table], args);
+  if (given.has('help')) return { wants: 'help' };
   if (given.has('version')) return { wants: 'version' };
   // Go would read `--insecure false` as true, and drop every flag after it.
   if (words[0] !== undefined) {

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { formatDuration, parseDurationMs } from '../../runtime/duration.js';
 import { ManagerError } from '../../runtime/errors.js';
-import { didYouMean, quote } from './go-flags.js';
+import { didYouMean, quote } from './typed-text.js';
 
 /** How the text of a setting becomes a value. */
 export interface ValueKind<T> {
