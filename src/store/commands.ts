@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { QueuedCommands, QueuedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import type { ClusterSpec } from '../cluster/spec.js';
