@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { listCommands } from '../src/store/commands.js';
@@ -8,7 +8,10 @@ import { needs } from '../test/parts/needs.js';
 import { startS3Front } from '../test/store/s3-front.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { backUp, ctlJson, put, recordOf, valuesOn } from './harness/restoring.js';
+import { FILE_STORE_FAULTS } from './harness/store-bed.js';
 import { until } from './harness/until.js';
+
+const PHASES = ['gathering', 'preparing', 'staging', 'retiring', 'opening'];
 
 /** Shown each version of the record, it kills the leader and a follower once in each phase, and starts them again. */
 function killerOf(cluster: TestCluster) {
@@ -67,7 +70,7 @@ describe('a restore whose leader and a follower are killed in each phase', funct
     };
     expect((await cluster.ctl('restore-backup', name)).code).to.equal(0);
     await untilEpoch(cluster, 2);
-    expect(killer.phases).to.eql(['gathering', 'preparing', 'staging', 'retiring', 'opening']);
+    expect(killer.phases).to.eql(PHASES);
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(Array(3).fill('backed up'));
     await until('the command to go', async () => (await listCommands(cluster.store)).commands.length === 0);
     expect(await recordOf(cluster))
@@ -76,7 +79,11 @@ describe('a restore whose leader and a follower are killed in each phase', funct
   });
 
   it('undoes an earlier one with every write, from the file store', async () => {
-    const cluster = await (await create()).start();
+    const cluster = await create();
+    const phasesDir = path.join(cluster.dir, 'phases');
+    const RECORD_FILE = path.join(cluster.storeDir, RECORD_KEY);
+    for (const host of cluster.hosts) host.env = { ...FILE_STORE_FAULTS, RECORD_FILE, PHASES_DIR: phasesDir };
+    await cluster.start();
     const name = await backUp(cluster);
     const writer = cluster.writer();
     await writer.progress();
@@ -91,13 +98,17 @@ describe('a restore whose leader and a follower are killed in each phase', funct
     const { revision } = await cluster.untilHealthy();
 
     const killer = killerOf(cluster);
-    const look = () => killer.see(JSON.parse(readFileSync(path.join(cluster.storeDir, RECORD_KEY), 'utf8')));
-    const looking = setInterval(look, 3);
+    mkdirSync(phasesDir);
+    const look = () => {
+      for (const phase of readdirSync(phasesDir))
+        killer.see(JSON.parse(readFileSync(path.join(phasesDir, phase), 'utf8') || '{}'));
+    };
+    const looking = setInterval(look, 50);
     cluster.onClose(() => clearInterval(looking));
     const asking = cluster.ctl('restore', undo, '--yes');
     const after = await untilEpoch(cluster, 3);
     await Promise.all([asking, killer.settled()]);
-    expect(killer.phases).not.to.be.empty;
+    expect(killer.phases).to.eql(PHASES);
     expect(after.revision >= revision + 10n ** 9n).to.equal(true);
     for (const host of cluster.hosts) expect(await writer.lostOn(host.client())).to.eql(ofNewEpoch);
   });

@@ -10,7 +10,7 @@ describe('a kube-apiserver that runs throughout', function () {
   this.timeout(300_000);
   const create = useClusters();
 
-  it('gets deleted objects back from a prefix restore, and from a whole one', async () => {
+  it('shows deleted objects back: to a running watch after a prefix restore, and to the next one after a whole restore', async () => {
     const cluster = await (await create({ hosts: 1 })).start();
     const api = await new ApiServer(cluster).start();
     const watchShop = () =>
@@ -45,8 +45,9 @@ describe('a kube-apiserver that runs throughout', function () {
     await add('mistake');
     await until('the mistake', () => watch.printed.endsWith('ADDED mistake;'));
     await ctlJson(cluster, 'restore', backup, '--yes');
-    // The API server drops its cache and ends its watches, and every client then lists again.
+    // The API server ends every watch before it lists again, and kubectl never opens a second one.
     await until('the old watch to be ended', () => watch.ended);
+    expect(watch.printed.split('ADDED mistake;')[1]).not.to.include('prices');
     let next = watchShop();
     const sees = (event) => () => (next = next.ended ? watchShop() : next).printed.includes(event);
     await until('the restored object', sees('ADDED prices;'));

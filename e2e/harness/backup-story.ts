@@ -5,20 +5,11 @@ import { LeaseKeeper } from '../../src/backup/lease-keeper.js';
 import { backupKey } from '../../src/backup/names.js';
 import { CREATED_MARKER_KEY, hasCreatedMarker, SPEC_KEY } from '../../src/store/control-files.js';
 import { backupObjects, collect } from '../../test/backup/workbench.js';
-import { useClusters, type ClusterOptions, type TestCluster } from './cluster.js';
+import { useClusters, type TestCluster } from './cluster.js';
 import { Keyspace } from './keyspace.js';
 import { backUp, ctlJson } from './restoring.js';
+import type { StoreBed } from './store-bed.js';
 import { until } from './until.js';
-
-/** A kind of store, and how to make it refuse things. */
-export interface StoreBed {
-  options(): Promise<ClusterOptions>;
-  /** Before any daemon starts. */
-  prepare?(cluster: TestCluster): void;
-  denyUploads(cluster: TestCluster, denied: boolean): void;
-  /** Makes the objects of this backup impossible to delete. */
-  lock(cluster: TestCluster, name: string): void;
-}
 
 const LEASED = '/registry/masterleases/10.0.0.1';
 const ANCIENT = '2001-01-01T00:00:00Z-000000';
@@ -33,11 +24,30 @@ export function backupStory(bed: StoreBed): void {
     await cluster.until('another backup', ({ backups }) => backups?.newest > (known.at(-1) ?? ''));
   };
 
-  it('refuses a mistyped name, and a backup with one byte flipped before any member stops', async () => {
-    cluster = await create({ ...(await bed.options()), flags: ['--journal-interval=500ms'] });
+  it('says whom a restore waits for while two members are down, and lets it be cancelled', async () => {
+    cluster = await create({ ...(await bed.options({ locked: true })), flags: ['--journal-interval=500ms'] });
     bed.prepare?.(cluster);
     keys = new Keyspace(await cluster.start());
     await cluster.until('the first backup', ({ backups }) => backups?.newest);
+    const [, ...down] = cluster.hosts;
+    await Promise.all(down.map((host) => host.powerOff()));
+    await cluster.until('the outage', ({ leader }) => !leader);
+    const restoring = cluster.ctl('restore', 'latest', '--yes');
+    const waits = cluster.until(
+      'the wait',
+      ({ operation, waitingFor }) => operation && waitingFor.includes('etcd-b and etcd-c'),
+    );
+    expect(
+      await Promise.race([waits.then(() => ''), restoring.then(({ stderr }) => `ended: ${stderr}`)]),
+    ).to.equal('');
+    await ctlJson(cluster, 'cancel', '--yes');
+    const { code, stdout } = await restoring;
+    expect(stdout).to.include('cancelled');
+    expect(code).to.equal(1);
+    expect((await (await cluster.start()).status()).epoch).to.equal(1);
+  });
+
+  it('refuses a mistyped name, and a backup with one byte flipped before any member stops', async () => {
     await keys.put('/data/kept');
     const pids = cluster.hosts.map((host) => host.etcdPid());
     const mistyped = await cluster.ctl('restore', '2026-03-01T10:15:00Z-000042', '--yes');
@@ -144,6 +154,17 @@ export function backupStory(bed: StoreBed): void {
     expect(after.backups.failures).to.be.at.least(failures);
     expect(after.health).to.equal('degraded');
     expect([after.summary, ...after.warnings].join()).to.match(/the last \d+ backups failed/);
+    // The duty need not have lain with the leader.
+    if (before.leader && before.leader !== archivist) {
+      cluster.host(archivist).start();
+      await cluster.host(before.leader).stop('SIGKILL');
+    }
+    const led = await cluster.until(
+      'another leader',
+      ({ leader, backups }) => leader && leader !== before.leader && backups,
+    );
+    expect(led.backups).to.include({ newest, newestTime });
+    expect(led.health).to.equal('degraded');
     expect(await listBackupNames(cluster.store))
       .to.deep.equal(names)
       .and.include(ANCIENT);

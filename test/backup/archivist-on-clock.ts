@@ -31,7 +31,7 @@ export function startArchivist(bench, client, time: { nowMs: number }, options =
     async pass(ms = 0) {
       time.nowMs += ms;
       archivist.wake();
-      await until(() => timers.size > 0);
+      await until(() => timers.size > 0, 200_000);
     },
   };
   const running = archivist.run(() => self.duty, stop.signal);

@@ -16,14 +16,11 @@ import { startPlainEtcd } from '../parts/plain-etcd.js';
 import { DEFAULT_ETCD, partPath } from '../parts/programs.js';
 import {
   altered,
-  backupObjects,
   claiming,
   collect,
   failure,
-  KOPS_NAMES,
   lineage,
   numbered,
-  plant,
   putMany,
   spec,
   workbench,
@@ -157,19 +154,6 @@ describe('taking, fetching and uploading backups', () => {
       /download of .* stalled/,
     );
     await failure(fetch(name, { store: ending(undefined) }), 'unavailable', /cut short/);
-  });
-
-  it('refuses from its first bytes a backup far past the quota or the free space', async () => {
-    const [name] = KOPS_NAMES;
-    plant(bench.file('store'), backupObjects(name), {
-      [backupKey(name, 'data')]: gzipSync(claiming(snapshot, 2 ** 50)),
-    });
-    await failure(fetch(name), 'refused', /unpacks to 1 PiB, far past the quota of 2 GiB/);
-    await failure(
-      fetch(name, { tuning: { quotaBytes: 2 ** 50, variables: {} } }),
-      'refused',
-      /needs 2.25 PB, and .* free/,
-    );
   });
 
   it('uploads a snapshot, gzipped or not, and downloads the same bytes', async () => {

@@ -135,8 +135,8 @@ export async function failure(work, code, message) {
   return error;
 }
 
-export async function until(condition) {
-  for (const deadline = Date.now() + 40_000; !(await condition()); await delay(10)) {
+export async function until(condition, timeoutMs = 40_000) {
+  for (const deadline = Date.now() + timeoutMs; !(await condition()); await delay(10)) {
     if (Date.now() > deadline) throw new Error(`never came true: ${condition}`);
   }
 }

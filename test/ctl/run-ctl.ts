@@ -25,9 +25,9 @@ export function startCtl(line, { typed = undefined, tty = false, env = {}, comma
   const terminal = { stdin, stdout, stderr, env, interrupted: () => interrupt.signal };
   return {
     interrupt: () => interrupt.abort(),
-    async printed(text) {
-      while (!(seen.stdout + seen.stderr).includes(text))
-        await new Promise((resolve) => setTimeout(resolve, 5));
+    async printed(text: string | RegExp) {
+      const isIn = (all) => (typeof text === 'string' ? all.includes(text) : text.test(all));
+      while (!isIn(seen.stdout + seen.stderr)) await new Promise((resolve) => setTimeout(resolve, 5));
     },
     result: runCtl(args, terminal, commands).then(async (exit) => {
       await new Promise(setImmediate);

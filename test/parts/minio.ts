@@ -1,13 +1,14 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { randomBytes, randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import {
   CreateBucketCommand,
   PutBucketVersioningCommand,
+  PutObjectCommand,
   PutObjectLockConfigurationCommand,
   S3Client,
 } from '@aws-sdk/client-s3';
@@ -76,6 +77,19 @@ export async function startMinio({ kmsKeyId }: { kmsKeyId?: string } = {}) {
     return Bucket;
   };
 
+  /** Stores many objects with one request, as an archive that MinIO unpacks. */
+  const putAll = async (Bucket: string, folder: string, objects: Record<string, string>) => {
+    const cwd = await mkdtemp(path.join(directory, 'objects-'));
+    const files = Object.keys(objects).map((key) => path.join(folder, key));
+    for (const [at, body] of Object.values(objects).entries()) {
+      await mkdir(path.dirname(path.join(cwd, files[at])), { recursive: true });
+      await writeFile(path.join(cwd, files[at]), body);
+    }
+    const Body = execFileSync('tar', ['--create', '--file=-', ...files], { cwd, maxBuffer: 1e8 });
+    const Metadata = { 'snowball-auto-extract': 'true' };
+    await client.send(new PutObjectCommand({ Bucket, Key: 'all.tar', Body, Metadata }));
+  };
+
   /** For daemons, the ctl and `openStore`. */
   const env = {
     S3_ENDPOINT: endpoint,
@@ -83,5 +97,5 @@ export async function startMinio({ kmsKeyId }: { kmsKeyId?: string } = {}) {
     S3_SECRET_ACCESS_KEY: credentials.secretAccessKey,
     AWS_EC2_METADATA_DISABLED: 'true',
   };
-  return { endpoint, env, client, process: server, bucket, stop };
+  return { endpoint, env, client, process: server, bucket, putAll, stop };
 }

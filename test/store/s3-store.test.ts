@@ -52,9 +52,7 @@ describe('the S3 store', () => {
     const bucket = await minio.bucket({ versioned: true });
     const store = await open(bucket, minio.env);
     const keys = Array.from({ length: 1005 }, (_, index) => `journal/${String(index).padStart(4, '0')}`);
-    for (let at = 0; at < keys.length; at += 15) {
-      await Promise.all(keys.slice(at, at + 15).map((key) => store.put(key, 'x')));
-    }
+    await minio.putAll(bucket, 'etcd/main', Object.fromEntries(keys.map((key) => [key, 'x'])));
     expect(await keysOf(store)).to.deep.equal(keys);
     expect(await store.delete(keys.slice(1))).to.deep.equal([]);
     expect(await versions(bucket)).to.deep.equal(['etcd/main/journal/0000']);
