@@ -108,7 +108,7 @@ describe('a restore whose leader and a follower are killed in each phase', funct
     const asking = cluster.ctl('restore', undo, '--yes');
     const after = await untilEpoch(cluster, 3);
     await Promise.all([asking, killer.settled()]);
-    expect(killer.phases).to.eql(PHASES);
+    expect(killer.phases).to.eql(PHASES.toSpliced(1, 0, 'reading'));
     expect(after.revision >= revision + 10n ** 9n).to.equal(true);
     for (const host of cluster.hosts) expect(await writer.lostOn(host.client())).to.eql(ofNewEpoch);
   });
