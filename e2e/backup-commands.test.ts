@@ -4,6 +4,8 @@ import path from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { BackupServiceService as BACKUP } from '../src/generated/etcdmanager/v1/backup.js';
+import { ImportServiceService as IMPORT } from '../src/generated/etcdmanager/v1/import.js';
+import { RestoreServiceService as RESTORE } from '../src/generated/etcdmanager/v1/restore.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { claiming, collect, failure, numbered, putMany } from '../test/backup/workbench.js';
 import { ETCD_BIN_DIR } from '../test/parts/programs.js';
@@ -160,7 +162,7 @@ describe('the backup commands', function () {
     const channel = cluster.hosts[0].channel(await issueClientCertificate(viewer));
     cluster.onClose(() => channel.close());
     expect(Object.keys(BACKUP)).to.have.length.above(8);
-    for (const method of Object.values(BACKUP)) {
+    for (const method of [BACKUP, RESTORE, IMPORT].flatMap(Object.values)) {
       const request = method.requestDeserialize(Buffer.alloc(0));
       const called = method.responseStream
         ? collect(channel.stream(method, request))

@@ -103,7 +103,7 @@ export function loneMemberStory(bed: StoreBed): void {
         env: CLEAN_ENV,
       },
     );
-    const figures = /\[[=-]+\] [\d.]+ [kM]B of [\d.]+ MB, [\d.]+ [kM]?B\/s, \w+ left/;
+    const figures = /\[[=-]+\] [\d.]+ [kM]B of [\d.]+ MB, [\d.]+ [kM]?B\/s, \S+ left/;
     await Promise.race([restoring.printed(figures), restoring.result]);
     bed.paceDownloads(cluster, 'never');
     const { exit, stdout, stderr } = await restoring.result;

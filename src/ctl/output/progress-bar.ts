@@ -9,10 +9,10 @@ const LOGGED_EVERY_MS = 5000;
 export class ProgressBar {
   #step: { bar: SingleBar; sinceMs: number; firstBytes: number; doneBytes: number } | undefined;
 
-  /** `amountOf` is for a step that counts something other than bytes. */
+  /** `unit` is for a step that counts something other than bytes. */
   constructor(
     private readonly stream: OutputStream,
-    private readonly amountOf?: (count: number) => string,
+    private readonly unit?: string,
   ) {}
 
   update(doneBytes: number, totalBytes: number): void {
@@ -27,7 +27,7 @@ export class ProgressBar {
           movedBytes: doneBytes - firstBytes,
           elapsedMs: performance.now() - sinceMs,
         },
-        this.amountOf,
+        this.unit,
       ),
     };
     if (this.#step) {
@@ -63,9 +63,11 @@ export function progressText(
     movedBytes: number;
     elapsedMs: number;
   },
-  amountOf: (count: number) => string = prettyBytes,
+  unit?: string,
 ): string {
-  const amount = `${amountOf(step.doneBytes)} of ${amountOf(step.totalBytes)}`;
+  // A word is said once, so that the time left fits in 80 columns.
+  const amountOf = unit ? (count: number): string => count.toFixed(0) : prettyBytes;
+  const amount = `${amountOf(step.doneBytes)} of ${amountOf(step.totalBytes)}${unit ? ` ${unit}` : ''}`;
   if (step.movedBytes <= 0 || step.elapsedMs <= 0) return amount;
   const bytesPerMs = step.movedBytes / step.elapsedMs;
   const leftMs = (step.totalBytes - step.doneBytes) / bytesPerMs;

@@ -2,8 +2,6 @@ import type { Progress } from '../../generated/etcdmanager/v1/backup.js';
 import type { Context } from '../context.js';
 import { ProgressBar } from './progress-bar.js';
 
-const revisions = (count: number): string => `${Math.round(count)} revisions`;
-
 /** Names each step of a job as it begins, with a bar under those that have a measure. */
 export class StepProgress {
   #step = '';
@@ -22,7 +20,7 @@ export class StepProgress {
     this.#total = totalRevisions || progress.totalBytes;
     const done = totalRevisions ? progress.doneRevisions : progress.doneBytes;
     if (!this.#bar && done >= this.#total) return;
-    this.#bar ??= new ProgressBar(this.context.terminal.stderr, totalRevisions ? revisions : undefined);
+    this.#bar ??= new ProgressBar(this.context.terminal.stderr, totalRevisions ? 'revisions' : undefined);
     this.#bar.update(done, this.#total);
   }
 

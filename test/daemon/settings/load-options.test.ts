@@ -39,7 +39,12 @@ describe("the daemon's options", () => {
        --volume-tag=k8s.io/role/control-plane=1 -backup-interval 1h0m0s -logtostderr -network-cidr=`.split(
         /\s+/,
       ),
-      { ETCD_MANAGER_DAILY_BACKUPS_RETENTION: '90d', ETCD_QUOTA_BACKEND_BYTES: '8589934592', HOME: '/root' },
+      {
+        ETCD_MANAGER_HOURLY_BACKUPS_RETENTION: '2d',
+        ETCD_MANAGER_DAILY_BACKUPS_RETENTION: '90d',
+        ETCD_QUOTA_BACKEND_BYTES: '8589934592',
+        HOME: '/root',
+      },
     );
     expect(options).to.deep.include({
       containerized: true,
@@ -49,7 +54,9 @@ describe("the daemon's options", () => {
       peerUrls: ['https://__name__:2380'],
       volumeTags: ['k8s.io/etcd/main', 'k8s.io/role/control-plane=1'],
       backupIntervalMs: 3_600_000,
+      hourlyRetentionMs: 2 * 86_400_000,
       dailyRetentionMs: 90 * 86_400_000,
+      drillIntervalMs: 86_400_000,
       logLevel: 'info',
     });
     expect(options.tuning).to.deep.include({
