@@ -56,6 +56,13 @@ function freezeEtcd({ host: { etcd }, mend }: Strike): void {
   mend(() => (etcd.frozen = false));
 }
 
+function fallBehind({ world, host: { etcd }, mend }: Strike): void {
+  if (!etcd?.ready || etcd.stuckAt) return;
+  etcd.stuckAt = etcd.applied;
+  for (const other of world.raft.processes) world.ledger.write(other, 2000);
+  mend(() => (etcd.stuckAt = undefined));
+}
+
 function pauseDaemon({ world, host, forMs }: Strike): void {
   const life = host.daemon?.life;
   if (life) life.pausedUntilMs = Math.max(life.pausedUntilMs, world.scheduler.nowMs + forMs);
@@ -97,12 +104,7 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     life.missedMs += forMs;
     world.leadership.leasesUnsureUntilMs = world.scheduler.nowMs + forMs + PROMISE_MS;
   },
-  'etcd falls behind'({ world, host: { etcd }, mend }) {
-    if (!etcd?.ready || etcd.stuckAt) return;
-    etcd.stuckAt = etcd.applied;
-    for (const other of world.raft.processes) world.ledger.write(other, 2000);
-    mend(() => (etcd.stuckAt = undefined));
-  },
+  'etcd falls behind': fallBehind,
   'clients fill the database'({ world, host: { etcd } }) {
     if (etcd) world.ledger.write(etcd, QUOTA_BYTES / BYTES_PER_REVISION);
   },
@@ -142,6 +144,18 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     });
   },
   'the disk is replaced by a blank one': wipe,
+  'the disk is replaced, and the joiner falls behind'(strike) {
+    const { world, host } = strike;
+    wipe(strike);
+    host.onEtcdReady = () => {
+      world.upset();
+      fallBehind(strike);
+    };
+  },
+  'it stages wrong data'({ host, mend }) {
+    host.stagesWrongly = true;
+    mend(() => (host.stagesWrongly = false));
+  },
   'the host is destroyed'({ world, host }) {
     host.powerOff();
     host.disk = new Disk(world.chance.token());
@@ -197,7 +211,8 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     for (const host of strike.world.hosts) wipe({ ...strike, host });
   },
   'while it is down, the store is emptied and every other disk replaced'(strike) {
-    const { bucket, hosts } = strike.world;
+    const { bucket, hosts, archive } = strike.world;
+    archive.wasTamperedWith = true;
     deleteControlFiles(
       strike,
       [RECORD_KEY, ...bucket.objects.keys()].filter((key) => key !== SPEC_KEY),
@@ -210,10 +225,38 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     }
   },
   'the clock jumps'({ world: { chance }, host }) {
-    host.clock.wallOffsetMs += chance.pick([-1, 1]) * chance.spread(1000, 30 * 86_400_000);
+    host.wasClockWrong = true;
+    host.stepClock(chance.pick([-1, 1]) * chance.spread(1000, 30 * 86_400_000));
   },
   'it moves to a new address'(strike) {
     powerCycle(strike);
     strike.host.moveToNewAddress();
+  },
+};
+
+/** For the runs in which the daemons keep a journal. */
+export const ARCHIVE_FAULTS: typeof FAULTS = {
+  'hours or days pass'({ world }) {
+    const skippedMs = world.chance.spread(20 * 60_000, 10 * 86_400_000);
+    world.skippedMs += skippedMs;
+    for (const host of world.hosts) {
+      host.stepClock(skippedMs);
+      // It looks at the clock once a minute.
+      host.daemon?.life.after(0, () => host.daemon.duty.archivist.wake());
+    }
+  },
+  'clients compact the history'({ world: { raft, chance, scheduler }, forMs }) {
+    scheduler.after(chance.between(0, forMs), () => {
+      const process = raft.processes.find((each) => raft.serves(each) && !each.launch.quarantined);
+      if (process) raft.commit(process.leader, { compacted: process.data.head.revision });
+    });
+  },
+  'the daemon that writes the journal is killed'(strike) {
+    const host = strike.world.hosts.find(({ daemon }) => daemon?.duty.archivist.facts());
+    if (host) FAULTS['the daemon is killed']({ ...strike, host });
+  },
+  'a segment of the journal is deleted'({ world: { archive, bucket, chance } }) {
+    const segment = chance.pick(archive.segments);
+    if (bucket.objects.delete(segment?.key)) archive.wasTamperedWith = true;
   },
 };

@@ -1,12 +1,14 @@
+import type { ImportOffer } from '../../src/cluster/import/state.js';
 import type { MemberUrls } from '../../src/cluster/membership.js';
 import type { HostFacts } from '../../src/cluster/report.js';
+import { BackupDutyHolder } from '../../src/daemon/backup-duty.js';
 import { ClusterNode } from '../../src/daemon/cluster-node.js';
 import { silentLog, type Log } from '../../src/runtime/log.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
 import { QUOTA_BYTES } from './etcd/database.js';
 import type { EtcdProcess } from './etcd/process.js';
 import { SimulatedWork } from './seams/data-work.js';
-import { Life, type HostClock } from './seams/life.js';
+import { Life, START_OF_TIME_MS, type HostClock } from './seams/life.js';
 import { SimulatedLocalEtcd } from './seams/local-etcd.js';
 import { storeOf, type StoreFault } from './seams/store.js';
 import { FIRST_AUTHORITY } from './seams/upkeep-work.js';
@@ -14,12 +16,18 @@ import { Disk, SimulatedVolume } from './seams/volume.js';
 import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
 
+const HOUR_MS = 3_600_000;
+
 export interface Daemon {
   life: Life;
   node: ClusterNode;
   etcd: SimulatedLocalEtcd;
   store: ObjectStore;
   work: SimulatedWork;
+  duty: BackupDutyHolder | undefined;
+  importOffer?: ImportOffer;
+  /** Ends what runs beside the node. */
+  ending: AbortController | undefined;
   /** It has read its volume, and takes calls. */
   answers: boolean;
   stopping: boolean;
@@ -40,11 +48,16 @@ export class Host {
   /** Their binaries answer `--version`, and exit when started as a member. */
   failingVersions: string[] = [];
   authority = FIRST_AUTHORITY;
+  wasClockWrong = false;
+  stagesWrongly = false;
+  /** Is called once, when its next etcd begins to answer. */
+  onEtcdReady: (() => void) | undefined;
   diskFails = false;
   diskFailures = 0;
   storeFault: StoreFault | undefined;
   readonly undiscovered = new Set<string>();
   readonly clock: HostClock;
+  #furthestOffsetMs = 0;
   #moves = 0;
 
   constructor(
@@ -54,6 +67,22 @@ export class Host {
     this.disk = new Disk(world.chance.token());
     this.clock = { rate: 0.96 + 0.08 * world.chance.fraction(), wallOffsetMs: 0 };
     this.moveToNewAddress();
+  }
+
+  /** The latest time that its clock has shown, or would by now. */
+  get furthestWallMs(): number {
+    return START_OF_TIME_MS + this.world.scheduler.nowMs + this.#furthestOffsetMs;
+  }
+
+  stepClock(byMs: number): void {
+    this.clock.wallOffsetMs += byMs;
+    this.#furthestOffsetMs = Math.max(this.#furthestOffsetMs, this.clock.wallOffsetMs);
+  }
+
+  etcdIsReady(): void {
+    const { onEtcdReady } = this;
+    this.onEtcdReady = undefined;
+    onEtcdReady?.();
   }
 
   moveToNewAddress(): void {
@@ -72,9 +101,13 @@ export class Host {
       this.clock,
       (what) => life.dead || world.beforeEffect(this, what),
     );
-    const etcd = new SimulatedLocalEtcd(world, this, life, () => node.member.wake());
+    const etcd = new SimulatedLocalEtcd(world, this, life, () => {
+      node.member.wake();
+      duty?.review();
+    });
     const store = storeOf(world, this, life);
-    const work = new SimulatedWork(world, this, life, store);
+    const duty = world.setting.archives ? this.#dutyOf(life, store, etcd, () => node) : undefined;
+    const work = new SimulatedWork(world, this, life, store, duty?.archivist);
     const node: ClusterNode = new ClusterNode({
       name,
       clusterName: 'etcd',
@@ -90,17 +123,25 @@ export class Host {
       store,
       work,
       hostFacts: () => Promise.resolve(this.#facts(daemon)),
-      onChange() {},
-      onPass: (cluster, verdict) => life.dead || world.passed(this, cluster, verdict),
+      onChange: () => duty?.review(),
+      onPass: (cluster, verdict) => {
+        if (life.dead) return;
+        duty?.remember(cluster);
+        duty?.review();
+        if (world.setting.encodes) node.statusOf(cluster, verdict);
+        world.passed(this, cluster, verdict);
+      },
     });
-    const daemon: Daemon = { life, node, etcd, store, work, answers: false, stopping: false };
+    const ending = duty && new AbortController();
+    const daemon: Daemon = { life, node, etcd, store, work, duty, ending, answers: false, stopping: false };
+    if (world.setting.importsFrom) this.#inspectSource(daemon);
     this.daemon = daemon;
     world.daemonStarted(this, daemon);
     node
       .open()
       .then(() => {
         daemon.answers = true;
-        return node.run();
+        return Promise.all([node.run(), duty?.run(ending.signal)]);
       })
       .catch((error) => world.crashed(error));
   }
@@ -115,7 +156,10 @@ export class Host {
     const { daemon } = this;
     if (!daemon || daemon.stopping) return;
     daemon.stopping = true;
-    await daemon.life.later(0, () => daemon.node.stop(how));
+    await daemon.life.later(0, () => {
+      daemon.ending?.abort();
+      return daemon.node.stop(how);
+    });
     if (this.daemon === daemon) this.killDaemon();
   }
 
@@ -129,10 +173,45 @@ export class Host {
     this.powered = false;
   }
 
-  #facts({ node, life }: Daemon): HostFacts {
-    const hasDuty = node.election.leader()?.archivist === this.name && node.member.membership;
+  #dutyOf(life: Life, store: ObjectStore, etcd: SimulatedLocalEtcd, node: () => ClusterNode) {
+    const { chance, setting } = this.world;
+    const options = {
+      backupIntervalMs: HOUR_MS / 4,
+      drillIntervalMs: 0,
+      hourlyRetentionMs: 4 * HOUR_MS,
+      dailyRetentionMs: 72 * HOUR_MS,
+      journalIntervalMs: 1000,
+      journalRetentionMs: setting.journalRetentionMs,
+    };
+    const base = { options, store, clock: life, random: chance, log: this.#log(life) };
+    return new BackupDutyHolder({
+      base,
+      name: this.name,
+      etcd,
+      node,
+      outside: { hold() {} },
+      share() {},
+    } as never);
+  }
+
+  #inspectSource(daemon: Daemon): void {
+    daemon.importOffer = {};
+    daemon.life.after(this.world.chance.spread(50, 3000), () => {
+      if (!daemon.node.member.record) daemon.importOffer = { legacy: this.world.legacy.address };
+      daemon.node.nudgeLeader();
+    });
+  }
+
+  #backupFacts({ node, life, duty }: Daemon): HostFacts['backups'] {
+    if (duty) return duty.archivist.facts();
+    if (node.election.leader()?.archivist !== this.name || node.member.membership?.quarantined !== false)
+      return undefined;
     const nowMs = life.wallMs();
-    const duty = { intervalMs: 900_000, drillIntervalMs: 0, failures: 0, pruneErrorCount: 0 };
+    const none = { failures: 0, pruneErrors: [], pruneErrorCount: 0 };
+    return { updatedMs: nowMs, sinceMs: nowMs, intervalMs: HOUR_MS / 4, drillIntervalMs: 0, ...none };
+  }
+
+  #facts(daemon: Daemon): HostFacts {
     return {
       endpoint: this.name,
       daemonVersion: '0.0.0',
@@ -145,7 +224,9 @@ export class Host {
       setAside: this.diskFails
         ? []
         : this.disk.trash.map(({ token }) => ({ token, atMs: 0, sizeBytes: 1e6 })),
-      backups: hasDuty ? { updatedMs: nowMs, sinceMs: nowMs, pruneErrors: [], ...duty } : undefined,
+      backups: this.#backupFacts(daemon),
+      journal: daemon.duty?.archivist.journalFacts(),
+      importOffer: daemon.importOffer,
     };
   }
 

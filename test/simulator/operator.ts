@@ -1,19 +1,18 @@
-import { backupKey } from '../../src/backup/names.js';
 import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/import/request.js';
 import { isGivenUp, isPastReturn, type Import } from '../../src/cluster/import/state.js';
+import type { MomentPlan } from '../../src/cluster/moment-plan.js';
 import type { Observation } from '../../src/cluster/observation.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
-import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
 import { minorOf, type ClusterSpec } from '../../src/cluster/spec.js';
 import { proposeFinish } from '../../src/cluster/upkeep/certificate-requests.js';
-import type { Proposal } from '../../src/cluster/verdict.js';
 import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
 import { SPEC_KEY, writeSpec } from '../../src/store/control-files.js';
 import { isQuorumLost } from './checks/convergence.js';
-import type { Host } from './host.js';
-import { START_OF_TIME_MS } from './seams/life.js';
+import type { Daemon, Host } from './host.js';
+import type { Life } from './seams/life.js';
+import { prepareCall, type Decide } from './seams/restore-calls.js';
 import type { World } from './world.js';
 
 /** How long they watch a cluster that waits for them, before they do as its status says. */
@@ -30,6 +29,10 @@ export class Operator {
   hasGivenUp = false;
   #written: ClusterSpec;
   #triedInVain = false;
+  readonly #asked: Life[] = [];
+  /** The last outcome that they had seen when they stopped the source's clients. */
+  #stoppedAfter: string | undefined;
+  #lastOutcome: string | undefined;
 
   constructor(private readonly world: World) {}
 
@@ -44,8 +47,11 @@ export class Operator {
 
   /** The names of those in the store, oldest first. */
   get backups(): string[] {
-    const { backups, bucket } = this.world;
-    return [...backups.keys()].filter((name) => bucket.objects.has(backupKey(name, 'meta')));
+    return this.world.archive.backups.map(({ name }) => name);
+  }
+
+  get isAsking(): boolean {
+    return this.#asked.some(({ dead }) => !dead);
   }
 
   /** Writes the spec into the store, as kOps does. */
@@ -55,58 +61,53 @@ export class Operator {
     void writeSpec(this.world.bucket, this.#written);
   }
 
-  /** Puts a request to any daemon, which passes it on as the front desk does. It may be refused, or get no answer. */
-  ask(decide: (cluster: Observation) => Proposal, { withoutLeader = false } = {}): void {
-    const { world } = this;
-    const asked = (this.seat ?? world.chance.pick(world.hosts.filter(({ daemon }) => daemon?.answers)))
-      ?.daemon;
-    const leader = asked?.node.election.leader()?.name;
-    const daemon = leader ? world.hosts.find(({ name }) => name === leader).daemon : asked;
-    this.actedMs = world.scheduler.nowMs;
-    if (!daemon?.answers || !(leader || withoutLeader)) return world.trace('OPERATOR', 'finds no leader');
-    const { node, life } = daemon;
-    const request = { dryRun: false };
-    life
-      .later(1, () =>
-        leader ? node.leader.propose(decide, request) : node.proposeWithoutLeader(decide, request),
-      )
-      .then((proposal) => proposal && !leader && world.seen.add('request without a leader'))
-      .catch((error) => world.trace('OPERATOR', `is told: ${explain(world.expected(error))}`))
-      .finally(() => (this.actedMs = world.scheduler.nowMs));
+  /** Puts a request to any daemon. It may be refused, or get no answer. */
+  ask(decide: Decide): void {
+    this.#request(async () => decide, { withoutLeader: false });
   }
 
-  /** They declare lost only the hosts that really are. */
-  goBack(decide: (cluster: Observation, lost: string[]) => Proposal): void {
-    const { hosts, setting } = this.world;
+  /** `check` gets the plan of a restore from the store. */
+  restore(
+    target: { name: string } | { toRevision: bigint } | { toTime: string },
+    check?: (plan: MomentPlan) => void,
+    { declaresLost = true } = {},
+  ): void {
     this.timesGoneBack += 1;
-    const lostOf = ({ record }: Observation) => {
-      const old = record?.operation?.kind === 'restore' ? record.operation.oldVoters : [];
-      const voters = record ? [...record.voters, ...old].map(({ name }) => name) : setting.expectedNames;
-      return hosts
-        .filter(({ name, destroyed }) => destroyed && voters.includes(name))
-        .map(({ name }) => name);
+    const prepare = async (daemon: Daemon): Promise<Decide> => {
+      const lost = declaresLost ? this.#lostBy(daemon) : [];
+      const decide = await prepareCall(daemon, 'restore', { name: '', ...target, lost });
+      return (cluster) => {
+        const proposal = decide(cluster);
+        const { operation } = proposal.action.record;
+        if (operation.kind === 'restore' && operation.source.kind === 'stored')
+          check?.(operation.source.plan);
+        return proposal;
+      };
     };
-    this.ask((cluster) => decide(cluster, lostOf(cluster)), { withoutLeader: true });
+    this.#request(prepare, { withoutLeader: true });
   }
 
-  restore(base: string | undefined): void {
-    if (!base) return;
-    const plan = { base, fallbacks: [], revision: 0n, timeMs: START_OF_TIME_MS, exact: false, notes: [] };
-    this.goBack((cluster, lost) =>
-      proposeRestore(cluster, { source: { plan, label: `backup ${base}` }, lost }),
-    );
+  restoreLatest(): void {
+    this.restore({ name: 'latest' }, this.world.archive.expectLatest());
+  }
+
+  declareLost(): void {
+    const prepare = (daemon: Daemon) => prepareCall(daemon, 'declareLost', { names: this.#lostBy(daemon) });
+    this.#request(prepare, { withoutLeader: true });
   }
 
   queueRestore(backup: string | undefined): void {
     if (!backup) return;
-    const { bucket, scheduler } = this.world;
+    const { bucket, wallMs } = this.world;
     this.timesGoneBack += 1;
     this.#note(`${backup} is queued`);
-    void queueRestore(bucket, { backup, spec: this.spec, wallMs: START_OF_TIME_MS + scheduler.nowMs });
+    void queueRestore(bucket, { backup, spec: this.spec, wallMs });
   }
 
-  recover(): void {
-    this.goBack((cluster, lost) => proposeRecover(cluster, { lost }));
+  recover(from = ''): void {
+    this.timesGoneBack += 1;
+    const prepare = (daemon: Daemon) => prepareCall(daemon, 'recover', { from, lost: this.#lostBy(daemon) });
+    this.#request(prepare, { withoutLeader: true });
   }
 
   finishRotation(): void {
@@ -124,12 +125,24 @@ export class Operator {
     this.ask((cluster) => proposeImport(cluster, { ...request, legacy: legacy.address, keyCount: 1 }));
   }
 
+  /** They are told to let the source's clients go on once a cut-over is off. */
+  sees({ record }: Observation): void {
+    const { legacy, scheduler } = this.world;
+    const outcome = record?.lastOutcome;
+    this.#lastOutcome = outcome?.id;
+    if (legacy.clientsRun || outcome?.kind !== 'import' || outcome.result === 'done') return;
+    if (outcome.id === this.#stoppedAfter || record.import?.cutover) return;
+    this.world.trace('OPERATOR', "starts the source's clients again");
+    legacy.clientsRun = true;
+    legacy.write(scheduler.nowMs);
+  }
+
   /** Once the faults are over: does what only an operator can. */
   attend(): void {
     const { world } = this;
     const { bucket, scheduler, leadership } = world;
     if (!bucket.objects.has(SPEC_KEY)) this.configure({});
-    if (scheduler.nowMs - this.actedMs < PATIENCE_MS) return;
+    if (this.isAsking || scheduler.nowMs - this.actedMs < PATIENCE_MS) return;
     const { operation, failedUpgrade, rotation } = this.record ?? {};
     const isRestoring = operation?.kind === 'restore' && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
@@ -142,15 +155,68 @@ export class Operator {
     else if (failedUpgrade) this.ask((cluster) => proposeUpgrade(cluster, this.spec.etcdVersion));
   }
 
+  /** The daemon passes it on as the front desk does. */
+  #request(
+    prepare: (daemon: Daemon) => Promise<Decide>,
+    { withoutLeader }: { withoutLeader: boolean },
+  ): void {
+    const { world } = this;
+    const asked = (this.seat ?? world.chance.pick(world.hosts.filter(({ daemon }) => daemon?.answers)))
+      ?.daemon;
+    const leader = asked?.node.election.leader()?.name;
+    const daemon = leader ? world.hosts.find(({ name }) => name === leader).daemon : asked;
+    this.actedMs = world.scheduler.nowMs;
+    if (!daemon?.answers || !(leader || withoutLeader)) return world.trace('OPERATOR', 'finds no leader');
+    const { node, life } = daemon;
+    const request = { dryRun: false };
+    this.#asked.push(life);
+    life
+      .later(1, () => prepare(daemon))
+      .then((decide) =>
+        leader ? node.leader.propose(decide, request) : node.proposeWithoutLeader(decide, request),
+      )
+      .then((proposal) => proposal && !leader && world.seen.add('request without a leader'))
+      .catch((error) => world.trace('OPERATOR', `is told: ${explain(world.expected(error))}`))
+      .finally(() => {
+        this.#asked.splice(this.#asked.indexOf(life), 1);
+        this.actedMs = world.scheduler.nowMs;
+      });
+  }
+
+  /** They declare lost only the voters that really are. */
+  #lostBy({
+    node: {
+      member: { record },
+    },
+  }: Daemon): string[] {
+    const { hosts, setting } = this.world;
+    const old = record?.operation?.kind === 'restore' ? record.operation.oldVoters : [];
+    const voters = record ? [...record.voters, ...old].map(({ name }) => name) : setting.expectedNames;
+    return hosts.filter(({ name, destroyed }) => destroyed && voters.includes(name)).map(({ name }) => name);
+  }
+
   #seeToImport(state: Import, isLost: boolean): boolean {
     if (isLost && (isGivenUp(state) || isPastReturn(state, this.record.token))) return false;
     if (this.#replaceDestroyedHosts()) return true;
-    const cutover = { freeze: true, quietMs: 0, limitMs: this.world.chance.pick([1500, 120_000]) };
     if (state.phase === 'abandoned') this.startImport();
     else if (state.phase !== 'following' && !isLost) return false;
     else if (isLost || this.world.chance.odds(0.15)) this.ask(proposeAbort);
-    else this.ask((cluster) => proposeCutover(cluster, cutover));
+    else this.#cutOver(state);
     return true;
+  }
+
+  #cutOver({ unattended }: Import): void {
+    const { chance, legacy } = this.world;
+    const freeze = chance.odds(unattended ? 0.2 : 0.5) && legacy.clientsRun;
+    if (!freeze && legacy.clientsRun && chance.odds(0.8)) {
+      legacy.clientsRun = false;
+      this.#stoppedAfter = this.#lastOutcome;
+      this.world.trace('OPERATOR', "stops the source's clients");
+    }
+    // With --import-from the daemons cut over by themselves, once the source is quiet.
+    if (unattended && !freeze) return this.#note('waits for the cut-over');
+    const limitMs = chance.pick([1500, freeze ? 120_000 : 4000]);
+    this.ask((cluster) => proposeCutover(cluster, { freeze, quietMs: 1000, limitMs }));
   }
 
   #isOpening(): boolean {
@@ -158,16 +224,18 @@ export class Operator {
   }
 
   #rescue(): void {
-    const { hosts, backups, ledger } = this.world;
+    const { hosts, archive, ledger, chance } = this.world;
     const token = this.record?.token ?? ledger.token;
     const fits = (minor: number) => minor <= Math.max(5, minorOf(this.spec.etcdVersion));
     const survivors = hosts.flatMap(({ disk: { data } }) => (data && data.token === token ? data : []));
-    const backup = this.backups.findLast((name) => fits(backups.get(name).entry.minor));
+    const backup = archive.backups.findLast(({ etcdVersion }) => fits(minorOf(etcdVersion)));
     this.#triedInVain = true;
     this.world.trace('OPERATOR', 'sees that quorum is lost');
-    if (survivors.length > 0 && survivors.every(({ head }) => fits(head.minor))) this.recover();
-    else if (backup) this.restore(backup);
-    else this.hasGivenUp = true;
+    if (survivors.length > 0 && survivors.every(({ head }) => fits(head.minor)))
+      this.recover(chance.odds(0.15) ? chance.pick(hosts).name : '');
+    else if (!backup) this.hasGivenUp = true;
+    else if (chance.odds(0.5)) this.restoreLatest();
+    else this.restore({ name: backup.name });
   }
 
   #replaceDestroyedHosts(): boolean {

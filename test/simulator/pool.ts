@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { build, type Plugin } from 'esbuild';
+import type { Plugin } from 'esbuild';
+import { bundle } from './bundle.js';
 import type { Batch, Tally } from './worker.js';
 
 export interface PoolOptions {
@@ -20,17 +20,17 @@ export interface PoolOptions {
 
 const BATCH_SEEDS = 50;
 /** Nearly everything that a seed allocates dies young. */
-const NODE_FLAGS = ['--min-semi-space-size=32', '--max-semi-space-size=32', '--single-threaded-gc'];
+const NODE_FLAGS = ['--min-semi-space-size=8', '--max-semi-space-size=8', '--single-threaded-gc'];
 
 /** Bundles the simulator with the product, and runs the seeds in processes side by side. */
 export async function runSeeds({ first, count, jobs, trace = false, isEnough, plugin }: PoolOptions) {
   const directory = await mkdtemp(path.join(tmpdir(), 'simulator-'));
-  const bundle = path.join(directory, 'worker.cjs');
+  const file = path.join(directory, 'worker.cjs');
   const total: Tally = { seeds: 0, simulatedMs: 0, cpuMs: 0, writes: 0, seen: {}, failures: [], trace: [] };
   let next = first;
 
   async function work(): Promise<void> {
-    const child = fork(bundle, { execArgv: NODE_FLAGS });
+    const child = fork(file, { execArgv: NODE_FLAGS });
     const exited = once(child, 'exit');
     while (next < first + count && !isEnough?.(total)) {
       const batch: Batch = { first: next, count: Math.min(BATCH_SEEDS, first + count - next), trace };
@@ -45,15 +45,7 @@ export async function runSeeds({ first, count, jobs, trace = false, isEnough, pl
   }
 
   try {
-    await build({
-      entryPoints: [fileURLToPath(new URL('worker.ts', import.meta.url))],
-      outfile: bundle,
-      bundle: true,
-      platform: 'node',
-      target: 'node20',
-      logLevel: 'error',
-      plugins: plugin ? [plugin] : [],
-    });
+    await bundle(file, plugin);
     await Promise.all(Array.from({ length: Math.min(jobs, Math.ceil(count / BATCH_SEEDS)) }, work));
   } finally {
     await rm(directory, { recursive: true, force: true });

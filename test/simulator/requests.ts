@@ -1,12 +1,14 @@
-import { proposeRestore } from '../../src/cluster/restore/request.js';
+import { setAsideName } from '../../src/cluster/restore/operation.js';
 import { proposeReplacement } from '../../src/cluster/rolling/replace.js';
 import { proposeResize } from '../../src/cluster/rolling/resize.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
 import { proposeCancel } from '../../src/cluster/rules/cancel.js';
 import { proposeRenewal, proposeRotation } from '../../src/cluster/upkeep/certificate-requests.js';
 import { proposeDefrag } from '../../src/cluster/upkeep/defrag-request.js';
+import { deleteCommand, listCommands } from '../../src/store/commands.js';
 import { writePause } from '../../src/store/control-files.js';
-import type { Strike } from './faults.js';
+import type { Write } from './checks/ledger.js';
+import { FAULTS, type Strike } from './faults.js';
 import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
 
@@ -39,7 +41,26 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
   },
   'has a member replaced': ({ world, host }) =>
     world.operator.ask((cluster) => proposeReplacement(cluster, host.name)),
-  'restores a backup': ({ world: { operator, chance } }) => operator.restore(chance.pick(operator.backups)),
+  'has a member replaced, and then another fails'(strike) {
+    const { world, host } = strike;
+    const other = world.chance.pick(world.hosts);
+    REQUESTS['has a member replaced'](strike);
+    if (other === host) return;
+    world.scheduler.after(world.chance.between(200, 800), () => {
+      world.upset();
+      FAULTS[world.chance.pick(['etcd is paused', 'etcd falls behind'])]({ ...strike, host: other });
+    });
+  },
+  'restores a backup'({ world: { operator, chance } }) {
+    operator.restore({ name: chance.pick(operator.backups) ?? 'latest' });
+  },
+  'restores after most hosts are destroyed, and only then declares them lost'(strike) {
+    const { operator, scheduler, chance } = strike.world;
+    strike.world.upset();
+    FAULTS['most hosts are destroyed'](strike);
+    scheduler.after(2600, () => operator.restore({ name: 'latest' }, undefined, { declaresLost: false }));
+    scheduler.after(chance.between(4000, 7000), () => operator.declareLost());
+  },
   'restores on the one host that still reaches the store, and nobody else'({ world, host }) {
     const { network, operator, scheduler } = world;
     const others = world.hosts.filter((other) => other !== host);
@@ -53,7 +74,7 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
     world.upset();
     scheduler.after(3000, () => {
       operator.seat = host;
-      operator.restore(operator.backups.at(-1));
+      operator.restore({ name: operator.backups.at(-1) ?? 'latest' });
       operator.seat = undefined;
     });
     scheduler.after(18_000, () => {
@@ -62,12 +83,18 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
       world.upset();
     });
   },
-  'queues a restore in the store': ({ world: { operator, chance } }) =>
-    operator.queueRestore(chance.pick(operator.backups)),
+  'queues a restore in the store, and may think better of it'({
+    world: { operator, chance, scheduler, bucket },
+  }) {
+    operator.queueRestore(chance.pick(operator.backups));
+    if (chance.odds(0.8)) return;
+    scheduler.after(chance.spread(5, 2000), async () => {
+      for (const { key } of (await listCommands(bucket)).commands) await deleteCommand(bucket, key);
+    });
+  },
   'restores data that was set aside'({ world: { operator }, host }) {
     const token = host.disk.trash.at(-1)?.token;
-    if (token)
-      operator.goBack((cluster, lost) => proposeRestore(cluster, { source: { setAside: token }, lost }));
+    if (token) operator.restore({ name: setAsideName(token) });
   },
   'asks to recover': ({ world }) => world.operator.recover(),
   'has the members defragmented'({ world: { operator, chance } }) {
@@ -90,7 +117,53 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
       host.start();
     }
   },
-  'takes a backup'({ host }) {
-    host.daemon?.work.backUp().catch(() => {});
+  'takes a backup'({ world, host }) {
+    const { daemon } = world.hosts.find((each) => each.daemon?.duty?.archivist.facts()) ?? host;
+    daemon?.work.backUp().catch(() => {});
+  },
+};
+
+/** For the runs in which the daemons keep a journal. */
+export const ARCHIVE_REQUESTS: typeof REQUESTS = {
+  'restores to a revision'({ world }) {
+    const { entry, token } = world.chance.pick(world.ledger.writes.slice(-20)) ?? {};
+    if (!entry) return;
+    world.operator.restore({ toRevision: BigInt(entry.revision) }, ({ revision, exact, lineage }) => {
+      // After the loss of the record, two epochs may have used the same revision.
+      const isOurs = lineage.token === token || world.epochs.wasRecordLost;
+      if (Number(revision) !== entry.revision || !exact || !isOurs)
+        world.fail(
+          'rule 6',
+          `revision ${entry.revision} of ${token} is taken for ${revision} of ${lineage.token}`,
+        );
+    });
+  },
+  'restores to a time'({ world }) {
+    const { ledger, chance, operator, hosts } = world;
+    const timeMs = chance.pick(ledger.writes.slice(-20))?.wallMs;
+    if (!timeMs) return;
+    operator.restore({ toTime: new Date(timeMs).toISOString() }, ({ revision, lineage }) => {
+      const isLate = (write: Write) =>
+        write.token === lineage.token && write.entry.revision <= revision && write.wallMs > timeMs;
+      if (hosts.every((host) => !host.wasClockWrong) && ledger.writes.some(isLate))
+        world.fail('rule 6', `a restore to a time takes revision ${revision}, which was written later`);
+    });
+  },
+  'restores the latest moment': ({ world }) => world.operator.restoreLatest(),
+  'loses most hosts while the survivor is behind'(strike) {
+    const { world, host } = strike;
+    const { etcd } = host;
+    if (!etcd) return;
+    etcd.frozen = true;
+    world.upset();
+    world.scheduler.after(3000, () => {
+      world.upset();
+      FAULTS['most hosts are destroyed'](strike);
+      etcd.frozen = false;
+    });
+  },
+  'uploads an old snapshot'({ world: { ledger, chance }, host }) {
+    const entry = chance.pick(ledger.writes)?.entry;
+    if (entry) host.daemon?.work.storeSnapshot(entry, 'uploaded').catch(() => {});
   },
 };

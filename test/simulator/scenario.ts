@@ -1,10 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { systemRandom } from '../../src/runtime/random.js';
 import { CREATED_MARKER_KEY } from '../../src/store/control-files.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';
-import { unsettled } from './checks/convergence.js';
-import { FAULTS, type Strike } from './faults.js';
+import { unjournalled, unsettled } from './checks/convergence.js';
+import type { Write } from './checks/ledger.js';
+import { ARCHIVE_FAULTS, FAULTS, type Strike } from './faults.js';
 import type { Host } from './host.js';
-import { REQUESTS } from './requests.js';
+import { ARCHIVE_REQUESTS, REQUESTS } from './requests.js';
 import { World, type Failure } from './world.js';
 
 export interface Outcome {
@@ -28,6 +30,8 @@ class Scenario {
     // A few kinds of fault, met several times, go deeper than all kinds met once.
     this.#faults = world.chance.shuffled(Object.keys(FAULTS)).slice(0, world.chance.between(2, 6));
     if (world.setting.hashIntervalMs) this.#faults.push('its data silently diverges');
+    if (world.setting.archives)
+      this.#faults.push('hours or days pass', world.chance.pick(Object.keys(ARCHIVE_FAULTS)));
   }
 
   async play(): Promise<void> {
@@ -42,12 +46,23 @@ class Scenario {
     };
     visit();
     await scheduler.sleep(chance.odds(0.2) ? chance.between(300, 1200) : chance.between(3000, 7000));
-    if (chance.odds(0.8)) REQUESTS['takes a backup'](this.#aim(''));
+    if (setting.archives) await this.#age();
+    else if (chance.odds(0.8)) REQUESTS['takes a backup'](this.#aim(''));
     await this.#act(chance.odds(0.2) ? 2 : 1);
     // What has been restored, rotated or upgraded once must also bear what comes next.
     if (!world.operator.hasGivenUp && chance.odds(world.operator.record?.epoch > 1 ? 0.4 : 0.05))
       await this.#act(1);
     world.seen.add(world.operator.hasGivenUp ? 'end: no data and no backup are left' : 'end: converged');
+  }
+
+  /** Fills the store with a past for retention to work on. */
+  async #age(): Promise<void> {
+    const { chance, scheduler } = this.world;
+    for (let times = chance.between(0, 3); times > 0; times -= 1) {
+      if (chance.odds(0.3)) this.#request(chance.pick(['takes a backup', 'uploads an old snapshot']));
+      await scheduler.sleep(chance.between(1000, 2500));
+      this.#strike('hours or days pass');
+    }
   }
 
   async #act(rounds: number): Promise<void> {
@@ -62,6 +77,8 @@ class Scenario {
     const { chance, scheduler } = world;
     const canUndo = world.operator.record?.epoch > 1 && chance.odds(0.4);
     if (canUndo) this.#request('restores data that was set aside');
+    else if (world.setting.archives && chance.odds(0.5))
+      this.#request(chance.pick(Object.keys(ARCHIVE_REQUESTS)));
     else if (chance.odds(0.7)) this.#request(chance.pick(Object.keys(REQUESTS)));
     else this.#strike(chance.odds(0.5) ? 'the disk is replaced by a blank one' : chance.pick(this.#faults));
     for (let faults = chance.between(1, 4); faults > 0; faults -= 1) {
@@ -92,13 +109,13 @@ class Scenario {
     const strike = this.#aim(name, host);
     world.trace('FAULT', `${strike.host.name}: ${name} (${strike.forMs} ms)`);
     world.upset();
-    FAULTS[name](strike);
+    (FAULTS[name] ?? ARCHIVE_FAULTS[name])(strike);
     this.#endIfErased();
   }
 
   #request(name: string): void {
     this.world.trace('OPERATOR', name);
-    REQUESTS[name](this.#aim(name));
+    (REQUESTS[name] ?? ARCHIVE_REQUESTS[name])(this.#aim(name));
   }
 
   #aim(name: string, target?: Host): Strike {
@@ -122,11 +139,11 @@ class Scenario {
 
   /** With every trace of the cluster gone, forming a new one is right, and there is nothing left to check. */
   #endIfErased(): void {
-    const { bucket, hosts, setting, leadership, operator, scheduler, seen } = this.world;
+    const { bucket, hosts, setting, leadership, archive, scheduler, seen } = this.world;
     if (!leadership.hasStored || bucket.objects.has(RECORD_KEY) || bucket.objects.has(CREATED_MARKER_KEY))
       return;
     const expected = hosts.filter(({ name }) => setting.expectedNames.includes(name));
-    if (operator.backups.length > 0 || expected.some(({ disk }) => disk.record || disk.data)) return;
+    if (archive.backups.length > 0 || expected.some(({ disk }) => disk.record || disk.data)) return;
     seen.add('end: every trace of the cluster was erased');
     scheduler.halt();
   }
@@ -143,6 +160,7 @@ class Scenario {
     const { world } = this;
     const { scheduler, operator, chance } = world;
     let aftershocks = chance.pick([0, 1, 2]);
+    let unstored: Write | undefined;
     for (;;) {
       const { actedMs } = operator;
       operator.attend();
@@ -150,7 +168,9 @@ class Scenario {
       // Otherwise a recovery, which only a healed cluster is seen to need, would never meet a fault.
       if (operator.actedMs !== actedMs) for (; aftershocks > 0; aftershocks -= 1) this.#setTrap();
       await scheduler.sleep(POLL_MS);
-      const problem = this.#unmended.size > 0 ? 'a fault lasts' : unsettled(world);
+      let problem = this.#unmended.size > 0 ? 'a fault lasts' : unsettled(world);
+      unstored = problem ? undefined : (unstored ?? world.ledger.writes.at(-1));
+      if (!problem && this.#keepsJournal()) problem = unjournalled(world, unstored);
       if (!problem) break;
       if (scheduler.nowMs - operator.healedMs > CONVERGENCE_LIMIT_MS)
         return world.fail('convergence', problem);
@@ -159,13 +179,20 @@ class Scenario {
     world.ledger.visit();
     if (world.legacy.frozen && !world.legacy.retired && !world.seen.has('outcome import done'))
       world.fail('convergence', 'the source of an import that was given up stays frozen');
-    world.trace('SETTLED', `with all ${world.ledger.writes} acknowledged writes accounted for`);
+    if (this.#keepsJournal()) await world.archive.audit();
+    world.trace('SETTLED', `with all ${world.ledger.writes.length} acknowledged writes accounted for`);
+  }
+
+  /** What a fault deletes is noticed only at the next survey, minutes later. */
+  #keepsJournal(): boolean {
+    return this.world.setting.archives && !this.world.archive.wasTamperedWith;
   }
 }
 
 /** The same seed always gives the same run. `print` gets its trace. */
 export async function simulate(seed: number, print?: (line: string) => void): Promise<Outcome> {
   const world = new World(seed, print);
+  systemRandom.fraction = () => world.chance.fraction();
   const crashed = (error: unknown) => world.crashed(error);
   process.on('unhandledRejection', crashed);
   await world.scheduler.run(() => new Scenario(world).play()).catch(crashed);
@@ -173,5 +200,5 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
   await nextTurn();
   process.off('unhandledRejection', crashed);
   const { failure, seen, scheduler, ledger } = world;
-  return { failure, seen: [...seen], simulatedMs: scheduler.nowMs, writes: ledger.writes };
+  return { failure, seen: [...seen], simulatedMs: scheduler.nowMs, writes: ledger.writes.length };
 }

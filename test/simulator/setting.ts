@@ -18,6 +18,11 @@ export interface Setting {
   storeMs: number;
   /** Messages go through JSON and their schemas. */
   encodes: boolean;
+  /** The daemons take backups by themselves, write the journal and apply retention. */
+  archives: boolean;
+  journalRetentionMs: number;
+  /** Every daemon has `--import-from`. */
+  importsFrom: boolean;
 }
 
 export function chooseSetting(chance: Chance): Setting {
@@ -32,5 +37,8 @@ export function chooseSetting(chance: Chance): Setting {
     hashIntervalMs: chance.odds(0.15) ? 6000 : 0,
     storeMs: chance.odds(0.15) ? 20 : 200,
     encodes: chance.odds(0.02),
+    archives: chance.odds(0.12),
+    journalRetentionMs: chance.pick([2, 24]) * 3_600_000,
+    importsFrom: chance.odds(0.02),
   };
 }

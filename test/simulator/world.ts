@@ -3,6 +3,7 @@ import type { Verdict } from '../../src/cluster/verdict.js';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { Chance } from './chance.js';
+import { Archive } from './checks/archive.js';
 import { Epochs } from './checks/epochs.js';
 import { Leadership } from './checks/leadership.js';
 import { Ledger } from './checks/ledger.js';
@@ -12,7 +13,6 @@ import { Raft } from './etcd/raft.js';
 import { Host, type Daemon } from './host.js';
 import { Operator } from './operator.js';
 import { Scheduler } from './scheduler.js';
-import type { Backup } from './seams/data-work.js';
 import { Legacy } from './seams/import-work.js';
 import { START_OF_TIME_MS } from './seams/life.js';
 import { Network } from './seams/network.js';
@@ -39,12 +39,12 @@ export class World {
   readonly setting: Setting;
   readonly hosts: Host[];
   readonly network = new Network(this);
-  readonly bucket = new MemoryStore(() => START_OF_TIME_MS + this.scheduler.nowMs);
-  readonly backups = new Map<string, Backup>();
+  readonly bucket = new MemoryStore(() => this.wallMs);
   readonly legacy = new Legacy();
   readonly raft: Raft;
   readonly boot: Boot;
   readonly ledger = new Ledger(this);
+  readonly archive = new Archive(this);
   readonly epochs = new Epochs(this);
   readonly leadership = new Leadership(this);
   readonly stewardship = new Stewardship(this);
@@ -53,6 +53,8 @@ export class World {
   readonly seen = new Set<string>();
   readonly traces: boolean;
   traps: Trap[] = [];
+  /** The hours and days that have passed with nothing happening. */
+  skippedMs = 0;
   /** When a fault last struck etcd. The manager cannot know of one that came after it looked. */
   upsetMs = 0;
   lastPass: { host: Host; atMs: number; cluster: Observation; verdict: Verdict } | undefined;
@@ -71,10 +73,15 @@ export class World {
       chance: this.chance,
       carries: (a, b) => this.network.carriesEtcd(a as Host, b as Host),
       trace: (who, text) => this.trace(who, text),
+      onReady: (process) => (process.site as Host).etcdIsReady(),
       onDefragment: (process) => this.stewardship.defragmenting(process),
       onReconfigure: (leader, next, via) => via && this.stewardship.reconfiguring(leader, next, via),
     });
     this.boot = new Boot(this.raft);
+  }
+
+  get wallMs(): number {
+    return START_OF_TIME_MS + this.scheduler.nowMs + this.skippedMs;
   }
 
   trace(who: string, text: string): void {
@@ -94,8 +101,12 @@ export class World {
 
   /** Any other error than the product's own is a bug, even where a caller would swallow it. */
   expected(error: unknown): unknown {
-    if (!(error instanceof ManagerError)) this.crashed(error);
+    if (!(error instanceof ManagerError) && (error as Error)?.name !== 'AbortError') this.crashed(error);
     return error;
+  }
+
+  expecting<T>(work: Promise<T>): Promise<T> {
+    return work.catch((error) => Promise.reject(this.expected(error)));
   }
 
   upset(): void {
@@ -119,6 +130,7 @@ export class World {
   passed(host: Host, cluster: Observation, verdict: Verdict): void {
     this.lastPass = { host, atMs: this.scheduler.nowMs, cluster, verdict };
     this.leadership.passed(host);
+    this.operator.sees(cluster);
   }
 
   /** The host whose daemon leads, or else any. */

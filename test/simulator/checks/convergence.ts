@@ -4,6 +4,7 @@ import { bareVersion } from '../../../src/cluster/spec.js';
 import { CREATED_MARKER_KEY } from '../../../src/store/control-files.js';
 import { majorityOf, votersOf } from '../etcd/data.js';
 import type { World } from '../world.js';
+import type { Write } from './ledger.js';
 
 /** What keeps the cluster from being as the spec asks, with nothing left to do. Undefined if nothing does. */
 export function unsettled(world: World): string | undefined {
@@ -14,6 +15,7 @@ export function unsettled(world: World): string | undefined {
   if (lastPass.host.daemon?.node.election.leadingTerm() === undefined) return 'no daemon leads';
   if (!record || !bucket.objects.has(CREATED_MARKER_KEY)) return 'the store lacks the record or the marker';
   if (record.operation) return `the operation ${record.operation.kind} still runs`;
+  if (world.operator.isAsking) return 'a request is under way';
   if (record.import) return `the import is ${record.import.phase}`;
   const { spec } = record;
   if (
@@ -44,6 +46,15 @@ export function unsettled(world: World): string | undefined {
     if (!etcd.knowsAddressOf(etcd)) return `etcd does not list ${name} at ${urls.peer[0]}`;
   }
   return undefined;
+}
+
+/** Undefined once the store could bring the write back, or the data that has replaced it. */
+export function unjournalled({ archive, leadership }: World, write: Write | undefined): string | undefined {
+  const { token } = leadership.stored;
+  const revision = write?.token === token ? write.entry.revision : 1;
+  return archive.newestRevision(token) < revision
+    ? `the store does not reach revision ${revision}`
+    : undefined;
 }
 
 /** Whether so many voters have lost their data, or each other's addresses, that only an operator can help. */

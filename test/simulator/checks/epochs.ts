@@ -1,26 +1,43 @@
 import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { isCommitted, type RestoreOperation } from '../../../src/cluster/restore/operation.js';
-import { holds, type EtcdData } from '../etcd/data.js';
+import { entryAt, holds, type EtcdData } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
+import type { Host } from '../host.js';
 import type { World } from '../world.js';
 
 const JUMP = 1e9;
+/** A member's idle look, and the time to stop etcd. */
+const RETIRE_LIMIT_MS = 12_000;
 
 /** Safety rules 6 to 9: when data may go back, what a new epoch must hold, and that it alone serves. */
 export class Epochs {
   /** From then on, the manager may have no way to know of an earlier epoch's revisions. */
   recordWasDeleted = false;
+  /** No copy was left either, so a record was made from nothing a second time. */
+  wasRecordLost = false;
   /** By the token of the epoch that they began, in the order of their commits. */
   readonly #commits = new Map<string, { operation: RestoreOperation; knownRevision: number }>();
   readonly #sealed = new Set<string>();
   readonly #retired = new Set<string>();
   readonly #logsRead = new Map<string, EtcdData[]>();
+  /** How far the store could carry each recovery when it began. */
+  readonly #storedRevisions = new Map<string, number>();
+  readonly #spentCommands = new Set<string>();
+  #forgottenRuns = 0;
+  #clusterUid: string | undefined;
   #knownRevision = 0;
 
   constructor(private readonly world: World) {}
 
-  recordStored({ operation, retiredTokens, highestRevision }: ClusterRecord): void {
+  recordStored(record: ClusterRecord): void {
     const { world } = this;
+    const { operation, retiredTokens, highestRevision, clusterUid, spentCommands = [] } = record;
+    const isFirst = clusterUid !== (this.#clusterUid ?? clusterUid);
+    this.wasRecordLost ||= isFirst;
+    this.#clusterUid = clusterUid;
+    // Where the record and every disk are lost before its command is deleted, a queued restore rightly runs again.
+    if (isFirst && spentCommands.some((id) => this.#spentCommands.has(id))) this.#forgottenRuns += 1;
+    for (const id of spentCommands) this.#spentCommands.add(id);
     for (const token of retiredTokens) this.#retired.add(token);
     if (operation?.kind === 'restore' && operation.sealed) this.#sealed.add(operation.oldToken);
     if (operation?.kind === 'restore' && isCommitted(operation) && !this.#commits.has(operation.token)) {
@@ -28,13 +45,47 @@ export class Epochs {
       const asked = [...this.#commits.values()].filter((commit) =>
         ['restore', 'recover'].includes(commit.operation.purpose),
       );
-      if (new Set(asked.map((commit) => commit.operation.id)).size > world.operator.timesGoneBack)
+      if (
+        new Set(asked.map((commit) => commit.operation.id)).size >
+        world.operator.timesGoneBack + this.#forgottenRuns
+      )
         world.fail('rule 6', 'the cluster is restored more often than the operator asked');
     }
     this.#knownRevision = Number(highestRevision);
   }
 
-  logRead({ token }: RestoreOperation, data: EtcdData): void {
+  /** Rule 8: a daemon that knows of a higher epoch does not keep the data of a lower one. */
+  recordKept(host: Host, { retiredTokens }: ClusterRecord): void {
+    const { disk, daemon, diskFailures } = host;
+    const { data } = disk;
+    if (!data || !retiredTokens.includes(data.token) || host.diskFails) return;
+    const check = () => {
+      const isUndisturbed =
+        host.diskFailures === diskFailures && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
+      if (isUndisturbed && disk.data === data)
+        this.world.fail(
+          'rule 8',
+          `${host.name} knows of a higher epoch, and keeps its data of ${data.token}`,
+        );
+    };
+    this.world.scheduler.after(RETIRE_LIMIT_MS, check, daemon.life);
+  }
+
+  isBefore(token: string, other: string): boolean {
+    const order = [...this.#commits.keys()];
+    return order.indexOf(token) < order.indexOf(other);
+  }
+
+  logRead(host: Host, { token, source, purpose }: RestoreOperation, data: EtcdData): void {
+    const { archive } = this.world;
+    if (source.kind === 'members' && (source.from ?? host.name) !== host.name) return;
+    if (purpose === 'recover' && !this.#logsRead.has(token)) {
+      const stored = Math.max(
+        archive.reach(data.token, data.head.revision),
+        archive.newestRevision(data.token),
+      );
+      this.#storedRevisions.set(token, stored);
+    }
     this.#logsRead.set(token, [...(this.#logsRead.get(token) ?? []), data]);
   }
 
@@ -49,20 +100,19 @@ export class Epochs {
 
   /** A member serves under another token than clients have used. True if that rightly replaces their data. */
   opens({ site, data: { token }, applied }: EtcdProcess): boolean {
-    const { ledger, backups, legacy, seen } = this.world;
+    const { ledger, archive, legacy, seen } = this.world;
     const fail = (rule: number, what: string) => this.world.fail(`rule ${rule}`, `${site.name} ${what}`);
-    const order = [...this.#commits.keys()];
-    if (order.indexOf(token) < order.indexOf(ledger.token))
-      fail(8, `serves ${token} after ${ledger.token} has opened`);
+    if (this.isBefore(token, ledger.token)) fail(8, `serves ${token} after ${ledger.token} has opened`);
     if (!this.#commits.has(token)) return false;
     const { operation, knownRevision } = this.#commits.get(token);
     const { purpose, source } = operation;
     seen.add(`new epoch by ${purpose} from ${source.kind}`);
     if (purpose === 'import' && source.kind !== 'set-aside') {
-      if (!legacy.frozen || applied.imported !== legacy.revision)
+      seen.add(`import: the source ${legacy.frozen ? 'is frozen' : 'went quiet'}`);
+      if (legacy.takesWrites || applied.imported !== legacy.revision)
         fail(
           7,
-          `opens with revision ${applied.imported} of a source that ${legacy.frozen ? 'is further' : 'takes writes'}`,
+          `opens with revision ${applied.imported} of a source that ${legacy.takesWrites ? 'takes writes' : 'is further'}`,
         );
       legacy.retired = true;
     }
@@ -70,8 +120,22 @@ export class Epochs {
       fail(9, `opens at revision ${applied.revision}, too near ${knownRevision}`);
     if (applied.revision <= ledger.highestRevision && !this.recordWasDeleted)
       fail(9, `opens at revision ${applied.revision}, after ${ledger.highestRevision} was acknowledged`);
-    if (source.kind === 'stored' && !holds(applied, backups.get(source.plan.base).entry))
-      fail(6, `opens without the content of ${source.plan.base}`);
+    const restored = entryAt(applied, 0).parent;
+    if (source.kind === 'stored') {
+      const { base, lineage, revision, exact } = source.plan;
+      const write = ledger.writes.findLast(
+        (each) => each.token === lineage?.token && each.entry.revision <= revision,
+      );
+      const held = archive.entryOf(base);
+      if (restored.revision > held.revision) seen.add('restore: the journal is replayed');
+      if (!exact && !holds(applied, held)) fail(6, `opens without the content of ${base}`);
+      if (write && !holds(applied, write.entry)) fail(6, `opens without revision ${write.entry.revision}`);
+      if (exact && restored.revision !== Number(revision))
+        fail(6, `opens with revision ${restored.revision}, not ${revision}`);
+    }
+    const stored = archive.wasTamperedWith || this.wasRecordLost ? 0 : this.#storedRevisions.get(token);
+    if (restored.revision < stored)
+      fail(7, `opens with revision ${restored.revision}, and the store had ${stored}`);
     // These are the very data directories, so a write that came after the reading shows here.
     const fresher = this.#logsRead.get(token)?.find(({ head }) => head.index > 0 && !holds(applied, head));
     if (fresher) fail(7, `opens without entry ${fresher.head.index}, which member ${fresher.memberId} had`);

@@ -27,6 +27,8 @@ export class Leadership {
   readonly lastOrderMs = new Map<Host, number>();
   readonly #lastOfTerm = new Map<number, ClusterRecord[]>();
   readonly #keptBy = new Map<string, string[]>();
+  /** When each daemon last granted each candidate's lease. */
+  readonly #grantedMs = new Map<string, Map<string, number>>();
   readonly #observedMs = new Map<string, number>();
 
   constructor(private readonly world: World) {}
@@ -52,6 +54,7 @@ export class Leadership {
 
   passed(host: Host): void {
     const { world } = this;
+    this.#checkLease(host);
     if (world.scheduler.nowMs < this.leasesUnsureUntilMs) return;
     const seatsOf = ({ node: { member } }: Daemon) => String(member.record && voterNames(member.record));
     for (const { name, daemon } of world.hosts) {
@@ -65,10 +68,18 @@ export class Leadership {
   watch(host: Host, { node: { self }, life }: Daemon): void {
     const { world } = this;
     const { scheduler } = world;
-    const { report, obey } = self;
+    const { lease, report, obey } = self;
     let answered: Fence = { term: 0, step: 0 };
     this.leasesUnsureUntilMs = Math.max(this.leasesUnsureUntilMs, scheduler.nowMs + 1.1 * PROMISE_MS);
     this.orders.set(host, []);
+    this.#grantedMs.set(host.name, new Map());
+    self.lease = (request) => {
+      const replying = lease(request);
+      if (request.phase !== 'claim' && request.phase !== 'hold') return replying;
+      const grants = this.#grantedMs.get(request.candidate);
+      void replying.then(({ granted }) => granted && grants.set(host.name, scheduler.nowMs));
+      return replying;
+    };
     self.report = (fence) => {
       if (fence && !isBehind(fence, answered)) answered = fence;
       const key = fence && `${fence.term} ${fence.step}`;
@@ -96,6 +107,21 @@ export class Leadership {
       if (isLate)
         world.fail('rule 4', `${host.name} obeyed ${order.kind} after answering a later observation`);
     };
+  }
+
+  #checkLease({ name, daemon: { node, life } }: Host): void {
+    const { scheduler, setting } = this.world;
+    const { record } = node.member;
+    const voters = record ? voterNames(record) : setting.expectedNames;
+    const sinceMs = scheduler.nowMs - PROMISE_MS - life.missedMs;
+    const backers = voters.filter(
+      (voter) => voter === name || this.#grantedMs.get(name).get(voter) > sinceMs,
+    );
+    if (backers.length < majorityOf(voters.length))
+      this.world.fail(
+        'rule 4',
+        `${name} leads with the lease of only ${backers.length} of ${voters.length} voters`,
+      );
   }
 
   #checkBacking({ fence, order }: FencedOrder): void {

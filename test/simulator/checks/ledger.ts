@@ -3,9 +3,15 @@ import type { EtcdProcess } from '../etcd/process.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
 
+export interface Write {
+  entry: Entry;
+  token: string;
+  wallMs: number;
+}
+
 /** The clients' side: what was acknowledged must be there at every later read, wherever it is made. */
 export class Ledger {
-  writes = 0;
+  readonly writes: Write[] = [];
   highestRevision = 0;
   /** The last acknowledged write. Its history holds all the others. */
   newest: Entry | undefined;
@@ -18,8 +24,8 @@ export class Ledger {
 
   /** Reads through every member that is open to clients, and writes through one. */
   visit(): void {
-    const { raft, chance, legacy } = this.world;
-    if (!legacy.frozen && !legacy.retired) legacy.revision += 1;
+    const { raft, chance, legacy, scheduler } = this.world;
+    legacy.write(scheduler.nowMs);
     const open = raft.processes.filter((process) => !process.launch.quarantined && raft.serves(process));
     for (const process of open) this.#read(process);
     if (open.length > 0) this.write(chance.pick(open), 1);
@@ -32,7 +38,7 @@ export class Ledger {
     this.#read(process);
     this.newest = raft.write(process, count);
     this.highestRevision = Math.max(this.highestRevision, this.newest.revision);
-    this.writes += 1;
+    this.writes.push({ entry: this.newest, token: this.token, wallMs: this.world.wallMs });
   }
 
   /** etcd has just made a data directory from nothing. */
@@ -41,6 +47,8 @@ export class Ledger {
       this.world.fail('rule 2', `${name} starts empty as member ${data.memberId}, which has voted before`);
     this.#memberIds.add(data.memberId);
     if (!membership.founding) return;
+    if (this.world.setting.importsFrom)
+      this.world.fail('rule 3', `${name} founds an empty cluster in spite of --import-from`);
     this.#foundedToken ??= data.token;
     if (this.#foundedToken !== data.token)
       this.world.fail('rule 3', `${name} founds a second, empty cluster`);

@@ -91,10 +91,11 @@ export class Stewardship {
     const [before, after] = [votersOf(head), votersOf(next)];
     const added = after.find(({ id }) => !before.some((voter) => voter.id === id));
     const gone = before.find(({ id }) => !after.some((voter) => voter.id === id));
-    if (added && via.minor > 3) {
+    // A cluster has learners once none of its members runs 3.3.
+    if (added && !leader.lists(added.id) && head.minor > 3)
+      return world.fail('rule 5', 'a joiner is added as a voter, not as a learner');
+    if (added && leader.lists(added.id)) {
       const learner = world.raft.processOf(added.id);
-      if (!leader.lists(added.id))
-        return world.fail('rule 5', 'a joiner is added as a voter, not as a learner');
       if (isInformed && !(head.index - learner?.applied.index <= CAUGHT_UP_ENTRIES))
         world.fail('rule 5', `${added.name} becomes a voter before it has caught up`);
     }

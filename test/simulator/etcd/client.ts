@@ -3,6 +3,7 @@ import { minorOf } from '../../../src/cluster/spec.js';
 import type { CallOptions } from '../../../src/etcd/calls.js';
 import type { KvHash } from '../../../src/etcd/client.js';
 import type { MemberClient } from '../../../src/member/local-etcd.js';
+import { sleep } from '../../../src/runtime/clock.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { Life } from '../seams/life.js';
 import type { Boot } from './boot.js';
@@ -10,6 +11,7 @@ import type { Entry } from './data.js';
 import { COMPACTED, FUTURE, hashOf, sizesOf } from './database.js';
 import type { EtcdProcess } from './process.js';
 import type { Raft } from './raft.js';
+import { SimulatedWatch } from './watch.js';
 import { addition, etcdSays, move, promotion, removal, type Reconfiguration } from './reconfiguration.js';
 
 const REFUSED = new ManagerError('unavailable', 'etcd: connection refused');
@@ -19,6 +21,8 @@ const LEARNER = etcdSays('refused', 'rpc not supported for learner');
 
 /** The calls of `EtcdClient`. contract.test.ts holds the two to the same behaviour. */
 export class SimulatedClient implements MemberClient {
+  readonly url = 'its client URL';
+
   constructor(
     private readonly raft: Raft,
     private readonly boot: Boot,
@@ -56,8 +60,25 @@ export class SimulatedClient implements MemberClient {
     );
   }
 
-  async alarms(options?: CallOptions): Promise<EtcdStatus['alarms']> {
-    return this.#ask(options, (process) => process.applied.alarms);
+  watch(): SimulatedWatch {
+    const process = this.listener();
+    return new SimulatedWatch(this.life, this.raft.contents, () =>
+      this.listener() === process ? process : undefined,
+    );
+  }
+
+  /** Where its etcd goes away, the stream may end as if nothing were wrong. */
+  async *snapshot(options?: CallOptions): AsyncGenerator<Buffer> {
+    const {
+      contents,
+      options: { chance },
+    } = this.raft;
+    const process = await this.life.later(2, () => this.#ask(options, (asked) => asked));
+    const bytes = contents.snapshotOf({ entry: process.applied, token: process.data.token });
+    yield bytes.subarray(0, 100);
+    await sleep(this.life, chance.spread(30, 1500), options?.signal);
+    if (process.running && !options?.signal?.aborted) yield bytes.subarray(100);
+    else if (chance.odds(0.5)) throw REFUSED;
   }
 
   async members(options?: CallOptions): Promise<EtcdMember[]> {

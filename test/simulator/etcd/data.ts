@@ -31,6 +31,8 @@ export interface EtcdData {
   fileBytes?: number;
   /** Set once its keys have silently come to differ from the others'. */
   damage?: number;
+  /** Set where staging wrote something else than the snapshot. */
+  misstaged?: string;
 }
 
 export function firstEntry(members: EtcdMember[], minor: number): Entry {
@@ -57,6 +59,12 @@ export function nextEntry(parent: Entry, change?: Partial<Entry>): Entry {
 export function holds(entry: Entry | undefined, earlier: Entry): boolean {
   while (entry && entry.depth > earlier.depth) entry = entry.parent;
   return entry === earlier;
+}
+
+/** The entry that made the revision, in the history that ends in `entry`. */
+export function entryAt(entry: Entry, revision: number): Entry {
+  while (entry.index > 1 && entry.parent.revision >= revision) entry = entry.parent;
+  return entry;
 }
 
 /** The simulator does its own arithmetic, so that a slip in the product's cannot hide itself. */

@@ -1,5 +1,6 @@
 import type { Chance } from '../chance.js';
 import type { Scheduler } from '../scheduler.js';
+import { Contents } from './contents.js';
 import { majorityOf, nextEntry, votersOf, withMember, type Entry } from './data.js';
 import { QUOTA_BYTES, sizesOf } from './database.js';
 import type { EtcdProcess, Site } from './process.js';
@@ -15,6 +16,7 @@ export interface RaftOptions {
   chance: Chance;
   carries: (a: Site, b: Site) => boolean;
   trace: (who: string, text: string) => void;
+  onReady?: (process: EtcdProcess) => void;
   onDefragment?: (process: EtcdProcess) => void;
   /** Called before an entry that changes the members is committed. */
   onReconfigure?: (leader: EtcdProcess, next: Entry, via: EtcdProcess | undefined) => void;
@@ -26,6 +28,7 @@ export interface RaftOptions {
  */
 export class Raft {
   processes: EtcdProcess[] = [];
+  readonly contents = new Contents();
   #stirredMs = 0;
   #ticking = false;
 
@@ -203,5 +206,6 @@ export class Raft {
     if (!leader) return;
     this.commit(leader, withMember(leader.data.head, process.data.memberId, { name: process.site.name }));
     process.ready = true;
+    this.options.onReady?.(process);
   }
 }

@@ -1,5 +1,7 @@
-import { backupKey, newBackupName } from '../../../src/backup/names.js';
-import type { Lineage } from '../../../src/cluster/lineage.js';
+import type { BackupReason } from '../../../src/backup/descriptions.js';
+import { storeBackup } from '../../../src/backup/store-backup.js';
+import { takeBackup } from '../../../src/backup/take-backup.js';
+import type { Archivist } from '../../../src/backup/archivist.js';
 import type { DataWork } from '../../../src/member/data-work.js';
 import type { JobControls } from '../../../src/member/jobs.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
@@ -11,13 +13,6 @@ import { SimulatedImport } from './import-work.js';
 import type { Life } from './life.js';
 import { SimulatedRestore } from './restore-work.js';
 import { SimulatedUpkeep } from './upkeep-work.js';
-
-/** A snapshot is an entry of the log. The store holds only the object that makes a backup count. */
-export interface Backup {
-  entry: Entry;
-  /** Absent from one that a restore made. */
-  lineage?: Lineage | undefined;
-}
 
 const ABORTED = new ManagerError('unavailable', 'it was cancelled');
 
@@ -31,26 +26,31 @@ export class SimulatedWork implements DataWork {
     private readonly host: Host,
     private readonly life: Life,
     private readonly store: ObjectStore,
+    /** Absent where the run does without scheduled backups, which cost much. */
+    private readonly archivist: Archivist | undefined,
   ) {
     this.restore = new SimulatedRestore(world, host, life, store, this);
     this.import = new SimulatedImport(world, host, life);
     this.upkeep = new SimulatedUpkeep(world, host, life);
   }
 
-  async backUp(_step?: string, controls?: JobControls): Promise<string> {
-    const { etcd, disk } = this.host;
-    if (!etcd?.answers) throw new ManagerError('unavailable', 'etcd gives no snapshot');
-    const { clusterUid, epoch, token } = disk.record ?? {};
-    const lineage = token === etcd.data.token ? { clusterUid, epoch, token } : undefined;
-    return this.storeBackup({ entry: etcd.applied, lineage }, controls);
+  async backUp(step?: string, controls?: JobControls): Promise<string> {
+    const reason: BackupReason = step ? { kind: 'safety', step } : { kind: 'requested' };
+    const signal = controls?.signal;
+    const taking = this.archivist?.backUpNow(reason, { signal }) ?? this.#take(reason, signal);
+    return (await this.world.expecting(taking)).name;
   }
 
-  async storeBackup(backup: Backup, controls?: JobControls): Promise<string> {
-    const name = newBackupName(this.life.wallMs(), this.world.chance);
-    this.world.backups.set(name, backup);
+  /** For a snapshot that comes from a file. */
+  async storeSnapshot(entry: Entry, kind: 'restored' | 'uploaded', controls?: JobControls): Promise<string> {
+    const { world } = this;
     await this.labour(controls);
-    await this.store.put(backupKey(name, 'meta'), '{}');
-    return name;
+    async function* body() {
+      yield world.raft.contents.snapshotOf({ entry, token: undefined });
+    }
+    const known = { reason: { kind }, etcdVersion: `3.${entry.minor}.0`, revision: BigInt(entry.revision) };
+    const options = { ...this.#parts(controls?.signal), spec: world.operator.spec };
+    return (await storeBackup({ what: 'the snapshot', body: body() }, known, options)).name;
   }
 
   /** Takes as long as work on a database might, unless the job is aborted. */
@@ -60,5 +60,29 @@ export class SimulatedWork implements DataWork {
       if (controls?.signal.aborted) reject(ABORTED);
       controls?.signal.addEventListener('abort', () => reject(ABORTED));
     });
+  }
+
+  async #take(reason: BackupReason, signal: AbortSignal | undefined) {
+    const { node, etcd } = this.host.daemon;
+    const { membership, record } = node.member;
+    const client = etcd.client();
+    if (!client || !membership || membership.quarantined)
+      throw new ManagerError('unavailable', 'this daemon does not have the backup duty');
+    const { token, etcdVersion } = membership;
+    const lineage =
+      record?.token === token ? { clusterUid: record.clusterUid, epoch: record.epoch, token } : undefined;
+    const { spec } = this.world.operator;
+    return takeBackup({
+      ...this.#parts(signal),
+      client: client as never,
+      lineage,
+      spec,
+      etcdVersion,
+      reason,
+    });
+  }
+
+  #parts(signal: AbortSignal | undefined) {
+    return { store: this.store, clock: this.life, random: this.world.chance, signal };
   }
 }

@@ -10,13 +10,25 @@ import type { Life } from './life.js';
 
 const FOLLOW_PACE_MS = 400;
 
-/** The cluster that imports copy. It never fails, and its clients write until it is frozen. */
+/** The cluster that imports copy. It never fails, and its clients write until they are stopped or it is frozen. */
 export class Legacy {
   readonly address = { urls: ['https://legacy:2379'], clusterId: 0n, version: '3.3.15' };
   revision = 5000;
   frozen = false;
   /** Clients have moved to its copy. */
   retired = false;
+  clientsRun = true;
+  writtenMs = 0;
+
+  get takesWrites(): boolean {
+    return this.clientsRun && !this.frozen && !this.retired;
+  }
+
+  write(nowMs: number): void {
+    if (!this.takesWrites) return;
+    this.revision += 1;
+    this.writtenMs = nowMs;
+  }
 
   snapshot(): Entry {
     return { ...firstEntry([], 3), revision: this.revision, imported: this.revision };
@@ -33,6 +45,7 @@ export class SimulatedImport implements ImportWork {
   async follow(_state: Import, { signal, progress }: JobControls): Promise<{ strayed: string }> {
     const { world, host, life } = this;
     const { raft, legacy } = world;
+    let ended: { cutover: string; lastRevision: string } | undefined;
     for (;;) {
       await sleep(life, FOLLOW_PACE_MS, signal);
       signal.throwIfAborted();
@@ -41,14 +54,16 @@ export class SimulatedImport implements ImportWork {
       const { revision, imported } = etcd.applied;
       if (revision !== imported) return { strayed: 'the copy has a write of its own' };
       const cutover = host.daemon.node.member.record.import?.cutover;
-      if (cutover && !legacy.frozen) {
+      if (ended && ended.cutover === cutover?.id) continue;
+      if (cutover?.freeze && !legacy.frozen) {
         await life.effect('freezing the source', 20, () => (legacy.frozen ||= !signal.aborted));
         continue;
       }
       if (revision < legacy.revision)
         raft.commit(etcd.leader, { revision: legacy.revision, imported: legacy.revision });
-      const last = cutover && { cutover: cutover.id, lastRevision: String(legacy.revision) };
-      progress({ result: { lag: '0', verified: String(legacy.revision), ...last } });
+      const isQuiet = cutover && world.scheduler.nowMs - legacy.writtenMs >= cutover.quietMs;
+      ended = isQuiet ? { cutover: cutover.id, lastRevision: String(legacy.revision) } : undefined;
+      progress({ result: { lag: '0', verified: String(legacy.revision), ...ended } });
     }
   }
 

@@ -21,19 +21,14 @@ export class SimulatedLocalEtcd implements LocalEtcd {
   #state = STOPPED;
   #startedMs = 0;
   #cancelTimer = () => {};
-  readonly #client: SimulatedClient;
+  #client: SimulatedClient | undefined;
 
   constructor(
     private readonly world: World,
     private readonly host: Host,
     private readonly life: Life,
     private readonly onChange: () => void,
-  ) {
-    // Quarantine moves the client port.
-    this.#client = new SimulatedClient(world.raft, world.boot, life, () =>
-      host.etcd?.launch.quarantined === this.#launch?.quarantined ? host.etcd : undefined,
-    );
-  }
+  ) {}
 
   run(membership: Membership): Promise<void> {
     this.wasRun = true;
@@ -41,6 +36,7 @@ export class SimulatedLocalEtcd implements LocalEtcd {
       const { host } = this;
       const isNew = this.#membership?.token !== membership.token;
       this.#membership = membership;
+      if (this.#launch?.quarantined !== membership.quarantined) this.#client = undefined;
       this.#launch = {
         version: bareVersion(membership.etcdVersion),
         peerUrl: host.urls.peer[0],
@@ -92,7 +88,15 @@ export class SimulatedLocalEtcd implements LocalEtcd {
   }
 
   client(): SimulatedClient | undefined {
-    return this.#launch && this.#client;
+    if (this.#client || !this.#launch) return this.#client;
+    const { host, world } = this;
+    // Stopping closes the client, and quarantine moves the client port.
+    const client = new SimulatedClient(world.raft, world.boot, this.life, () =>
+      this.#client === client && host.etcd?.launch.quarantined === this.#launch.quarantined
+        ? host.etcd
+        : undefined,
+    );
+    return (this.#client = client);
   }
 
   #start(): void {
@@ -164,7 +168,7 @@ export class SimulatedLocalEtcd implements LocalEtcd {
 
   #unwatch(): void {
     this.#cancelTimer();
-    this.#launch = this.#membership = undefined;
+    this.#launch = this.#membership = this.#client = undefined;
     if (this.host.etcd && !this.life.dead) this.host.etcd.onExit = () => {};
   }
 

@@ -1,4 +1,8 @@
-import { backupKey } from '../../../src/backup/names.js';
+import { describeBackup } from '../../../src/backup/catalog.js';
+import { catchUpFromStore } from '../../../src/backup/journal/catch-up.js';
+import { storedEpochs } from '../../../src/backup/journal/reach.js';
+import type { Lineage } from '../../../src/cluster/lineage.js';
+import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import {
   restoredRevision,
   type LogEnd,
@@ -11,11 +15,12 @@ import type { JobControls } from '../../../src/member/jobs.js';
 import type { RestoreWork } from '../../../src/member/restore-work.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { ObjectStore } from '../../../src/store/object-store.js';
-import { firstEntry, type EtcdData } from '../etcd/data.js';
+import { firstEntry, type Entry, type EtcdData } from '../etcd/data.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
 import type { SimulatedWork } from './data-work.js';
 import type { Life } from './life.js';
+import { Replayer } from './replayer.js';
 import { diskOf } from './volume.js';
 
 /** A restored cluster's first entry follows the snapshot's, so the checks can see which writes it holds. */
@@ -32,30 +37,13 @@ export class SimulatedRestore implements RestoreWork {
   readLog(operation: RestoreOperation): Promise<LogEnd> {
     return this.life.effect('reading its log', 20, () => {
       const data = this.#source(operation);
-      this.world.epochs.logRead(operation, data);
+      this.world.epochs.logRead(this.host, operation, data);
       return { term: 1n, index: BigInt(data.head.index) };
     });
   }
 
-  async prepare(operation: RestoreOperation, _lineage: unknown, controls: JobControls): Promise<Prepared> {
-    const { source } = operation;
-    const backup =
-      source.kind === 'stored'
-        ? source.plan.base
-        : await this.work.storeBackup(
-            { entry: source.kind === 'legacy' ? this.world.legacy.snapshot() : this.#source(operation).head },
-            controls,
-          );
-    const { entry } = await this.#fetch(backup);
-    const stored = this.world.operator.backups.map((name) => this.world.backups.get(name));
-    const lineages = stored.flatMap(({ lineage }) => lineage ?? []);
-    return {
-      backup,
-      revision: source.kind === 'stored' ? 0n : BigInt(entry.revision),
-      highestRevision: BigInt(Math.max(0, ...stored.map((each) => each.entry.revision))),
-      highestEpoch: Math.max(0, ...lineages.map(({ epoch }) => epoch)),
-      tokens: [...new Set(lineages.map(({ token }) => token))],
-    };
+  prepare(operation: RestoreOperation, lineage: Lineage, controls: JobControls): Promise<Prepared> {
+    return this.world.expecting(this.#prepare(operation, lineage, controls));
   }
 
   async stage(operation: RestoreOperation, controls: JobControls): Promise<Staged> {
@@ -63,13 +51,15 @@ export class SimulatedRestore implements RestoreWork {
     if (diskOf(host).staged?.token !== operation.token) {
       const data = await this.#dataFor(operation);
       await this.work.labour(controls);
+      // With one member there is no other hash to compare.
+      if (host.stagesWrongly && operation.members.length > 1) data.misstaged = this.world.chance.token();
       await this.life.effect('staging', 5, () => (diskOf(host).staged = data));
     }
-    const { head } = diskOf(host).staged;
+    const { head, misstaged = '' } = diskOf(host).staged;
     await this.work.labour(controls);
     return {
       revision: BigInt(head.revision),
-      hash: `${head.depth} ${head.parent.revision} ${head.revision}`,
+      hash: `${head.depth} ${head.parent.revision} ${head.revision} ${misstaged}`,
     };
   }
 
@@ -79,8 +69,42 @@ export class SimulatedRestore implements RestoreWork {
     await this.life.effect('discarding staged data', 5, () => (disk.staged = undefined));
   }
 
+  async #prepare(operation: RestoreOperation, lineage: Lineage, controls: JobControls): Promise<Prepared> {
+    const { source } = operation;
+    const call = { signal: controls.signal };
+    if (source.kind === 'stored' && (await this.#isPlainBackup(source.plan)))
+      return { backup: source.plan.base, revision: 0n, ...(await storedEpochs(this.store, call)) };
+    const entry = await this.#snapshot(operation, lineage, controls);
+    const backup = await this.work.storeSnapshot(entry, 'restored', controls);
+    return { backup, revision: BigInt(entry.revision), ...(await storedEpochs(this.store, call)) };
+  }
+
+  async #isPlainBackup({ base, lineage, revision, exact }: MomentPlan): Promise<boolean> {
+    const { sidecar } = await describeBackup(this.store, base);
+    return !exact && (!lineage || revision <= (sidecar?.revision ?? 0n));
+  }
+
+  async #snapshot(operation: RestoreOperation, lineage: Lineage, { signal }: JobControls): Promise<Entry> {
+    const { world, store } = this;
+    const { source, purpose } = operation;
+    const replayer = new Replayer(world, store, signal);
+    if (source.kind === 'legacy') return world.legacy.snapshot();
+    if (source.kind === 'stored') return replayer.momentOf(source.plan);
+    const { head: entry } = this.#source(operation);
+    if (purpose !== 'recover') return entry;
+    const own = { revision: BigInt(entry.revision), entry };
+    const caughtUp = await catchUpFromStore(own as never, lineage, {
+      store,
+      signal,
+      file: entry,
+      replayer,
+    } as never);
+    if (caughtUp.revision > own.revision) world.seen.add('recover: the store is ahead of the survivor');
+    return caughtUp['entry'];
+  }
+
   async #dataFor({ source, token, members, prepared, floorRevision = 0n, etcdVersion }: RestoreOperation) {
-    const { entry } = await this.#fetch(prepared.backup);
+    const entry = await new Replayer(this.world, this.store).fetch(prepared.backup);
     const minor = minorOf(etcdVersion);
     if (entry.minor > Math.max(5, minor))
       throw new ManagerError(
@@ -104,11 +128,6 @@ export class SimulatedRestore implements RestoreWork {
       (founders) => ({ ...firstEntry(founders, minor), ...content }),
       `${prepared.backup} ${revision}`,
     );
-  }
-
-  async #fetch(name: string) {
-    if (await this.store.get(backupKey(name, 'meta'))) return this.world.backups.get(name);
-    throw new ManagerError('not-found', `there is no backup ${name}`);
   }
 
   #source({ source, oldToken }: RestoreOperation): EtcdData {

@@ -1,5 +1,5 @@
 import { ManagerError } from '../../../src/runtime/errors.js';
-import type { ObjectStore } from '../../../src/store/object-store.js';
+import type { ObjectStore, StoreCall } from '../../../src/store/object-store.js';
 import { RECORD_KEY } from '../../../src/store/record-object.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
@@ -9,6 +9,7 @@ import type { Life } from './life.js';
 export type StoreFault = 'refuses' | 'hangs' | 'flaky';
 
 const DOWN = new ManagerError('unavailable', 'the store does not answer');
+const CANCELLED = new ManagerError('unavailable', 'the call was cancelled');
 const CALL_LIMIT_MS = 6000;
 
 /** The shared store as one daemon reaches it. */
@@ -16,7 +17,8 @@ export function storeOf(world: World, host: Host, life: Life): ObjectStore {
   const { bucket, chance, scheduler } = world;
   const fail = (afterMs: number) => life.later<never>(afterMs, () => Promise.reject(DOWN));
 
-  function read<T>(work: () => T | Promise<T>): Promise<T> {
+  function read<T>(work: () => T | Promise<T>, call?: StoreCall): Promise<T> {
+    if (call?.signal?.aborted) return Promise.reject(CANCELLED);
     const fault = host.storeFault;
     if (!fault) return life.later(chance.between(2, world.setting.storeMs), work);
     if (fault !== 'flaky') return fail(fault === 'hangs' ? CALL_LIMIT_MS : 30);
@@ -25,7 +27,8 @@ export function storeOf(world: World, host: Host, life: Life): ObjectStore {
     return life.later(2, work).then((value) => life.later(chance.spread(2, 2000), () => value));
   }
 
-  function write<T>(what: string, work: () => Promise<T>): Promise<T> {
+  function write<T>(what: string, work: () => Promise<T>, call?: StoreCall): Promise<T> {
+    if (call?.signal?.aborted) return Promise.reject(CANCELLED);
     life.beforeEffect(what);
     const fault = host.storeFault;
     if (fault && fault !== 'flaky') return read(work);
@@ -45,20 +48,35 @@ export function storeOf(world: World, host: Host, life: Life): ObjectStore {
 
   return {
     url: bucket.url,
-    get: (key) => read(() => bucket.objects.get(key)),
-    put: (key, body, options) =>
-      write(`writing ${key}`, () => {
+    get: (key, call) => read(() => bucket.objects.get(key), call),
+    put(key, body, options) {
+      const put = () => {
         const before = bucket.objects.get(key);
-        const outcome = bucket.put(key, body, options);
-        if (key === RECORD_KEY && bucket.objects.get(key) !== before) world.leadership.recordStored(host);
+        const outcome = bucket.put(key, body, { condition: options?.condition });
+        if (bucket.objects.get(key) === before) return outcome;
+        if (key === RECORD_KEY) world.leadership.recordStored(host);
+        else world.archive.stored(host, key);
         return outcome;
-      }),
-    delete: (keys) => write(`deleting ${keys.join()}`, () => bucket.delete(keys)),
-    upload: (key, body) => write(`uploading ${key}`, () => bucket.upload(key, body)),
-    download: (key) => read(() => bucket.download(key)),
-    listFolders: (prefix) => read(() => bucket.listFolders(prefix, {})),
+      };
+      return write(`writing ${key}`, put, options);
+    },
+    delete(keys, call) {
+      const check = world.archive.deleting(host, keys);
+      const remove = () => {
+        check();
+        return bucket.delete(keys);
+      };
+      return write(`deleting ${keys.join()}`, remove, call);
+    },
+    async upload(key, body, call) {
+      const chunks = [];
+      for await (const chunk of body) chunks.push(chunk);
+      await write(`uploading ${key}`, () => bucket.put(key, Buffer.concat(chunks)), call);
+    },
+    download: (key, call) => read(() => bucket.download(key), call),
+    listFolders: (prefix, call) => read(() => bucket.listFolders(prefix, {}), call),
     async *list(prefix, options) {
-      await read(() => {});
+      await read(() => {}, options);
       yield* bucket.list(prefix, options);
     },
     sweepUnfinished: () => read(() => 0),

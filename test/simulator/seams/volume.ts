@@ -69,6 +69,8 @@ export class SimulatedVolume implements MemberVolume {
   enterStaged(membership: Membership): Promise<void> {
     return this.#write('entering on the staged data', (disk) => {
       if (disk.staged?.token !== membership.token) throw new ManagerError('not-found', 'nothing is staged');
+      if (disk.staged.misstaged)
+        this.world.fail('rule 9', `${this.host.name} opens on data that was staged wrongly`);
       Object.assign(disk, { membership, data: disk.staged, staged: undefined, entering: false });
       this.world.ledger.dataMade(this.host);
     });
@@ -96,6 +98,7 @@ export class SimulatedVolume implements MemberVolume {
     return this.#write('keeping the record', (disk) => {
       disk.record = record;
       this.world.leadership.recordKept(this.host, record);
+      this.world.epochs.recordKept(this.host, record);
     });
   }
 

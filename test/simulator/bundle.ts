@@ -1,0 +1,48 @@
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build, type Plugin } from 'esbuild';
+
+const here = (file: string) => fileURLToPath(new URL(file, import.meta.url));
+const SRC = here('../../src/');
+const STAND_INS = JSON.stringify(here('seams/stand-ins.ts'));
+
+/** The product's calls that leave the thread and have no interface of their own. seams/stand-ins.ts has each. */
+const REPLACED: Record<string, string[]> = {
+  'node:crypto': ['subtle'],
+  'node:zlib': ['gzip', 'createGunzip'],
+  'etcd/stubs.js': ['openStream'],
+  'backup/keys.js': ['countKeys'],
+  'backup/work-space.js': ['sweepTemporaryDirectories'],
+  'backup/journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot'],
+};
+
+const standIns: Plugin = {
+  name: 'stand-ins',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:|\.js$/ }, ({ path: wanted, importer, resolveDir, kind }) => {
+      if (!importer.startsWith(SRC)) return undefined;
+      // These load the drill and the real etcd, which no run uses.
+      if (kind === 'dynamic-import') return { path: wanted, external: true };
+      const name = wanted.startsWith('.') ? path.relative(SRC, path.join(resolveDir, wanted)) : wanted;
+      return REPLACED[name] && { path: name, namespace: 'stand-in' };
+    });
+    bundler.onResolve({ filter: /^\//, namespace: 'stand-in' }, ({ path }) => ({ path, sideEffects: false }));
+    bundler.onLoad({ filter: /./, namespace: 'stand-in' }, ({ path: name }) => {
+      const real = JSON.stringify(name.startsWith('node:') ? name : SRC + name.replace(/js$/, 'ts'));
+      return { contents: `export * from ${real}; export { ${REPLACED[name]} } from ${STAND_INS};` };
+    });
+  },
+};
+
+/** Writes the simulator and the product into one file. The plugin changes the source on the way. */
+export async function bundle(outfile: string, plugin?: Plugin): Promise<void> {
+  await build({
+    entryPoints: [here('worker.ts')],
+    outfile,
+    bundle: true,
+    platform: 'node',
+    target: 'node20',
+    logLevel: 'error',
+    plugins: plugin ? [plugin, standIns] : [standIns],
+  });
+}

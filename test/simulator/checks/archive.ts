@@ -1,0 +1,179 @@
+import { resolveMoment } from '../../../src/backup/journal/resolve.js';
+import { backupKey, backupTimeMs, BACKUP_FILES } from '../../../src/backup/names.js';
+import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
+import type { ClusterRecord } from '../../../src/cluster/record.js';
+import { explain } from '../../../src/runtime/errors.js';
+import type { Entry } from '../etcd/data.js';
+import type { Host } from '../host.js';
+import { Replayer } from '../seams/replayer.js';
+import type { World } from '../world.js';
+
+export interface Backup {
+  name: string;
+  entry: Entry;
+  /** What its sidecar says. The snapshot may hold a few more revisions. */
+  revision: number;
+  token: string | undefined;
+  kind: string;
+  etcdVersion: string;
+  /** The cluster's own data, of the kind that `latest` means. */
+  isOwn: boolean;
+  /** In true time, which its name need not tell. */
+  storedMs: number;
+}
+
+interface Segment {
+  key: string;
+  token: string;
+  first: number;
+  last: number;
+  timeMs: number;
+}
+
+const SEGMENT = /^journal\/\d+-(\w+)\/(\d+)-(\d+)-(\d+)\.segment$/;
+const PROTECTED_MS = 7 * 86_400_000;
+
+/** Safety rule 10, and what the backups and the journal must be able to bring back. */
+export class Archive {
+  /** A fault has deleted some of it. */
+  wasTamperedWith = false;
+  readonly #backups: Backup[] = [];
+  readonly #storedMs = new Map<string, number>();
+  readonly #backedUpMs = new Map<Host, number>();
+
+  constructor(private readonly world: World) {}
+
+  /** Those in the store, oldest first. */
+  get backups(): Backup[] {
+    return this.#backups.filter(({ name }) => this.world.bucket.objects.has(`${name}/${BACKUP_FILES.meta}`));
+  }
+
+  get segments(): Segment[] {
+    return [...this.world.bucket.objects.keys()].sort().flatMap((key) => {
+      const [, token, first, last, timeMs] = SEGMENT.exec(key) ?? [];
+      return token ? { key, token, first: Number(first), last: Number(last), timeMs: Number(timeMs) } : [];
+    });
+  }
+
+  entryOf(name: string): Entry | undefined {
+    return this.#backups.find((backup) => backup.name === name)?.entry;
+  }
+
+  stored(host: Host, key: string): void {
+    const { bucket, raft, scheduler, seen } = this.world;
+    this.#storedMs.set(key, scheduler.nowMs);
+    if (key.endsWith('.gap')) seen.add('journal: a gap');
+    if (!key.endsWith(BACKUP_FILES.meta)) return;
+    const [name] = key.split('/');
+    const data = bucket.objects.get(backupKey(name, 'data'))?.body;
+    const content = data && raft.contents.ofSnapshot(data);
+    const sidecar = JSON.parse(String(bucket.objects.get(backupKey(name, 'sidecar'))?.body ?? '{}'));
+    if (!content || !sidecar.reason) {
+      if (!this.wasTamperedWith)
+        this.world.fail('rule 10', `backup ${name} is listed without its whole data`);
+      return;
+    }
+    const { reason, lineage, etcdVersion } = sidecar;
+    const revision = Number(sidecar.revision);
+    if ((lineage && lineage.token !== content.token) || content.entry.revision < revision)
+      this.world.fail('rule 10', `backup ${name} does not hold what its description says`);
+    const isOwn = !['uploaded', 'restored'].includes(reason.kind) && reason.step !== 'restore';
+    const told = { name, revision, token: lineage?.token, kind: reason.kind, etcdVersion, isOwn };
+    this.#backups.push({ ...told, entry: content.entry, storedMs: scheduler.nowMs });
+    if (reason.kind === 'periodic') this.#backedUpMs.set(host, scheduler.nowMs);
+  }
+
+  /** Call it as the deletion is sent, and what it returns just before that takes effect. */
+  deleting(host: Host, keys: string[]): () => void {
+    const { world } = this;
+    const { furthestWallMs: nowMs, name: who } = host;
+    const inUse = namesInUse(host.disk.record);
+    // Pruning follows a backup, and cannot know of a segment that came after it looked.
+    const knownMs = keys[0].startsWith('journal/') ? world.scheduler.nowMs : this.#backedUpMs.get(host);
+    return () => {
+      const { backups, segments } = this;
+      const fail = (what: string) => world.fail('rule 10', `${who} removes ${what}`);
+      const isGoing = ({ name }: Backup) => keys.some((key) => key.startsWith(`${name}/`));
+      const staying = backups.filter((backup) => !isGoing(backup));
+      for (const { name, kind, isOwn, storedMs } of backups.filter(isGoing)) {
+        world.seen.add('retention: a backup is removed');
+        if (inUse.includes(name)) fail(`${name}, which a restore is using`);
+        if (['safety', 'uploaded'].includes(kind) && nowMs - backupTimeMs(name) < PROTECTED_MS)
+          fail(`the ${kind} backup ${name} within seven days`);
+        const isNewest = isOwn && !staying.some((other) => other.isOwn && other.storedMs > storedMs);
+        if (isNewest && !this.wasTamperedWith) fail(`${name}, the newest good backup`);
+      }
+      const left = segments.filter(({ key }) => !keys.includes(key));
+      if (left.length < segments.length) world.seen.add('journal: segments are merged or trimmed');
+      const sinceMs = nowMs - world.setting.journalRetentionMs;
+      const lost = segments.find(
+        (segment) =>
+          segment.timeMs > sinceMs &&
+          this.#storedMs.get(segment.key) < knownMs &&
+          canRestore(backups, segments, segment) &&
+          !canRestore(staying, left, segment),
+      );
+      if (lost && !this.wasTamperedWith)
+        fail(`what revision ${lost.last} is restored from, inside the window`);
+    };
+  }
+
+  /** The last revision of that data that the store can bring back; 0 if none. */
+  newestRevision(token: string): number {
+    const { backups, segments } = this;
+    const own = backups.filter((backup) => backup.token === token && backup.isOwn);
+    return Math.max(0, ...own.map(({ revision }) => reach(segments, token, revision)));
+  }
+
+  /** How far the journal follows on from there. */
+  reach(token: string, revision: number): number {
+    return reach(this.segments, token, revision);
+  }
+
+  /** Call it as `latest` is asked for, and what it returns with the plan. */
+  expectLatest(): (plan: MomentPlan) => void {
+    const { ledger, epochs } = this.world;
+    const { token } = ledger;
+    const revision = this.newestRevision(token);
+    return (plan) => {
+      // With no lineage, or with several records, only the clocks can say which is the latest.
+      if (!plan.lineage || revision === 0 || this.wasTamperedWith || epochs.wasRecordLost) return;
+      if (
+        plan.lineage.token === token ? plan.revision < revision : epochs.isBefore(plan.lineage.token, token)
+      )
+        this.world.fail('rule 6', `latest means revision ${plan.revision}, and the store has ${revision}`);
+    };
+  }
+
+  /** Restores the latest moment on the side, as a last proof that it can be done. */
+  async audit(): Promise<void> {
+    const { world } = this;
+    const check = this.expectLatest();
+    try {
+      const plan = await resolveMoment(world.bucket, { kind: 'latest' });
+      check(plan);
+      await new Replayer(world, world.bucket).momentOf(plan);
+    } catch (error) {
+      world.fail('convergence', `the latest moment cannot be restored: ${explain(world.expected(error))}`);
+    }
+  }
+}
+
+function namesInUse(record: ClusterRecord | undefined): string[] {
+  if (record?.operation?.kind !== 'restore') return [];
+  const { source, prepared } = record.operation;
+  return [prepared?.backup, source.kind === 'stored' ? source.plan.base : undefined];
+}
+
+function reach(segments: Segment[], token: string, revision: number): number {
+  for (const segment of segments)
+    if (segment.token === token && segment.first <= revision + 1) revision = Math.max(revision, segment.last);
+  return revision;
+}
+
+function canRestore(backups: Backup[], segments: Segment[], { token, last }: Segment): boolean {
+  return backups.some(
+    (backup) =>
+      backup.token === token && backup.revision <= last && reach(segments, token, backup.revision) >= last,
+  );
+}

@@ -1,0 +1,22 @@
+import type { Observation } from '../../../src/cluster/observation.js';
+import type { Proposal } from '../../../src/cluster/verdict.js';
+import { serveRestoreService } from '../../../src/daemon/restore-service.js';
+import { RestoreServiceService as RESTORE } from '../../../src/generated/etcdmanager/v1/restore.js';
+import type { Daemon } from '../host.js';
+
+export type Decide = (cluster: Observation) => Proposal;
+
+/** What the daemon's own handler makes of a call to its restore service, having read the store. */
+export async function prepareCall(
+  { store, life }: Daemon,
+  call: keyof typeof RESTORE,
+  request: object,
+): Promise<Decide> {
+  const handlers = new Map();
+  const desk = {
+    base: { store, clock: life },
+    serveChange: (method, handler) => handlers.set(method, handler),
+  };
+  serveRestoreService(desk as never);
+  return handlers.get(RESTORE[call])(request);
+}
