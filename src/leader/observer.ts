@@ -7,7 +7,7 @@ import { isAhead, voterNames, type ClusterRecord } from '../cluster/record.js';
 import { rosterOf } from '../cluster/roster.js';
 import type { Election } from '../election/election.js';
 import type { Clock } from '../runtime/clock.js';
-import { messageOf } from '../runtime/errors.js';
+import { hasCode, messageOf } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
 import type { StoreReader } from './store-reader.js';
 
@@ -95,6 +95,8 @@ export class Observer {
     try {
       return { name, report: await this.options.peers.get(name).report(fence), missedForMs: 0 };
     } catch (error) {
+      // Another may have led in this very term, by a clock that is ahead. Only a new term gets past its steps.
+      if (fence && hasCode(error, 'conflict')) this.options.election.observeTerm(fence.term + 1);
       return { name, silence: messageOf(error), missedForMs: 0 };
     }
   }

@@ -124,6 +124,15 @@ describe('an import', () => {
       expect(stateOf(loading)).to.include({ raise: true, originalToken: TOKEN });
     });
 
+    it('raises the revision unless a quorum shows that nothing was ever written', () => {
+      const raises = (story: Story) => proposeImport(story, REQUEST).action.record.import.raise;
+      const unwritten = threeVoters()
+        .recorded({ highestRevision: 1n })
+        .with(({ daemons }) => daemons.forEach(({ report }) => (report.probe.status.revision = 1n)));
+      expect(raises(unwritten)).to.equal(false);
+      expect(raises(NAMES.reduce((story, name) => story.failing(name), unwritten))).to.equal(true);
+    });
+
     it('is not shown as done when its snapshot is loaded', () => {
       const lastOutcome = { id: 'x', kind: 'import', result: 'done', message: '', advice: [], finishedMs: 0 };
       const loaded = following({ phase: 'loading', restoreFrom: 'original' }).recorded({

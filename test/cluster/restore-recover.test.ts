@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { plan } from '../../src/cluster/planner.js';
 import { voterNames } from '../../src/cluster/record.js';
+import { beginRestore, type Wish } from '../../src/cluster/restore/beginning.js';
 import { proposeLoss, proposeRecover } from '../../src/cluster/restore/request.js';
 import { proposeCancel } from '../../src/cluster/rules/cancel.js';
 import { proposeWithoutLeader } from '../../src/leader/takeover.js';
@@ -67,6 +68,14 @@ describe('a recover', () => {
       expect(originOf(accept(story, proposeLoss(story, ['etcd-b'])), B_IS_FRESHEST)).to.equal('etcd-a');
     });
 
+    it('afresh if the chosen host restarts, since its disk may then be an older copy', () => {
+      const chosen = play(twoOfFive(), { until: TAKEN }).story;
+      const restarted = chosen.where('etcd-a', (report) => (report.jobs = []));
+      const { story, steps } = play(restarted, { endings: B_IS_FRESHEST });
+      expect(steps[0]).to.include('etcd-a has restarted since its log was read');
+      expect(story.record.lastOutcome.message).to.include('from etcd-b');
+    });
+
     it('of a survivor that returns before the commit', () => {
       const staged = play(recovering(without(voters(5), 'bcde'), 'bcde'), { until: /^staging/ }).story;
       const { story, steps } = play(back(staged, 'etcd-b', voters(5)), { endings: B_IS_FRESHEST });
@@ -118,5 +127,18 @@ describe('with too few daemons to elect a leader', () => {
     const story = recovering(recovering(alone()));
     expect(waitOf(plan(story))).to.include('etcd-b and etcd-c could still serve');
     expect(voterNames(accept(story, proposeCancel(story)).record)).to.eql(hosts('abc'));
+  });
+});
+
+describe("a copy of the members' data that must lose nothing", () => {
+  const wish: Wish = { purpose: 'downgrade', source: { kind: 'members' }, label: 'the data', lost: [] };
+  const outcomeOf = (story: Story) =>
+    play(accept(story, beginRestore(story, wish) as never)).story.record.lastOutcome;
+
+  it('does not count a cloned volume towards the majority that it reads', () => {
+    const two = threeVoters().down('etcd-c');
+    const cloned = two.where('etcd-b', ({ disk }) => Object.assign(disk, { cloned: true }));
+    expect(outcomeOf(two).result).to.equal('done');
+    expect(outcomeOf(cloned).message).to.include('too few members could read their logs');
   });
 });

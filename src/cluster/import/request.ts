@@ -63,9 +63,8 @@ export function proposeImport(observation: Observation, request: ImportRequest):
 
   // After a restore, what the members hold is no longer an abandoned copy but data to keep.
   const earlier = record.import?.copyToken === record.token ? record.import : undefined;
-  const raise = earlier
-    ? earlier.raise
-    : (roster?.witness.probe.status?.revision ?? record.highestRevision) > 1n;
+  // Only a quorum can show that this cluster has never been written to.
+  const raise = earlier ? earlier.raise : roster?.witness.probe.status?.revision !== 1n;
   const originalToken = earlier ? earlier.originalToken : record.token;
   const phase = keyCount && !earlier ? 'saving' : 'loading';
   const state: Import = {

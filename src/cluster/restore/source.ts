@@ -6,7 +6,7 @@ import { diskIdOf, tokenOf, type Report } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import { fail } from './ending.js';
-import { awaitHosts, awaitOldVoters, holdersOf } from './old-voters.js';
+import { awaitHosts, awaitOldVoters, holdersOf, survivorsOf } from './old-voters.js';
 import { logEndSchema, preparedSchema, type RestoreOperation, type RestoreSource } from './operation.js';
 import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
 
@@ -86,9 +86,10 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   const missing = missingSurvivors(cluster, operation);
   if (missing.length > 0) return awaitHosts(cluster, operation, missing, 'may have the freshest data');
 
-  const names = namesOf(oldVoters);
   // Only a majority is sure to include a member with every acknowledged write.
-  if (source.kind === 'members' && purpose !== 'recover' && !isMajority(names, namesOf(done)))
+  // A volume that is a copy may have forgotten some, and so does not count.
+  const whole = survivorsOf(cluster, operation).filter((name) => namesOf(done).includes(name));
+  if (source.kind === 'members' && purpose !== 'recover' && !isMajority(namesOf(oldVoters), whole))
     return fail(cluster, operation, 'too few members could read their logs');
   const named = source.kind === 'members' ? source.from : undefined;
   const [freshest] = done
@@ -144,5 +145,8 @@ export function prepare(cluster: Cluster, operation: RestoreOperation): Verdict 
   if (running[0]) return wait(`${origin} is ${running[0].job.message || 'preparing the snapshot'}`);
   if (isOnVolumes(source) && !copiesOf(cluster, operation).includes(origin))
     return regather(operation, `${origin} no longer has the data`);
+  // A daemon that has restarted may have another disk, such as an older copy of the one that was read.
+  if (isOnVolumes(source) && progressOf(cluster, operation, 'read-log', [origin]).done.length === 0)
+    return regather(operation, `${origin} has restarted since its log was read`);
   return act(orderStep(operation, 'prepare', [origin]), `preparing the snapshot on ${origin}`);
 }
