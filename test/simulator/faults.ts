@@ -152,10 +152,7 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
       fallBehind(strike);
     };
   },
-  'it stages wrong data'({ host, mend }) {
-    host.stagesWrongly = true;
-    mend(() => (host.stagesWrongly = false));
-  },
+  'the next data that it stages is wrong': ({ host }) => (host.stagesWrongly = true),
   'the host is destroyed'({ world, host }) {
     host.powerOff();
     host.disk = new Disk(world.chance.token());
@@ -239,6 +236,7 @@ export const ARCHIVE_FAULTS: typeof FAULTS = {
   'hours or days pass'({ world }) {
     const skippedMs = world.chance.spread(20 * 60_000, 10 * 86_400_000);
     world.skippedMs += skippedMs;
+    world.trace('FAULT', `it is ${new Date(world.wallMs).toISOString()}`);
     for (const host of world.hosts) {
       host.stepClock(skippedMs);
       // It looks at the clock once a minute.

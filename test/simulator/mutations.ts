@@ -58,6 +58,11 @@ export const MUTATIONS: Mutation[] = [
     '!isPristine(cluster, name)',
     'reportOf(cluster, name) && !isPristine(cluster, name)',
   ]),
+  mutation('rule 3', 'an empty cluster is formed in spite of --import-from', [
+    'cluster/import/birth.ts',
+    'offering.length === 0',
+    'true',
+  ]),
   mutation('rule 4', 'a voter grants a lease while its promise lives', [
     'election/ballot.ts',
     'const isFree = !promise ||',
@@ -124,6 +129,21 @@ export const MUTATIONS: Mutation[] = [
     ['cluster/restore/queued.ts', '[...ignoredCommands, ...spentCommands]', 'ignoredCommands'],
     ['cluster/restore/ending.ts', 'store: spentCommandEffects(cluster)', 'store: []'],
   ),
+  mutation('rule 6', 'a restore to a revision takes its whole segment', [
+    'backup/journal/read.ts',
+    'yield wanted;',
+    'yield changes.filter(({ revision }) => next <= revision);',
+  ]),
+  mutation('rule 6', 'a restore to a time takes later writes', [
+    'backup/journal/resolve.ts',
+    'if (!reached({ revision, timeMs })) return best;',
+    '',
+  ]),
+  mutation('rule 6', 'the latest moment is that of the first epoch', [
+    'backup/journal/histories.ts',
+    'a.epoch - b.epoch',
+    'b.epoch - a.epoch',
+  ]),
   mutation('rule 7', 'a restore stops the old cluster before it commits', [
     'member/restore-steps.ts',
     'operation?.sealed === true && operation.oldToken',
@@ -138,6 +158,21 @@ export const MUTATIONS: Mutation[] = [
     'cluster/restore/source.ts',
     'b.index - a.index',
     'a.index - b.index',
+  ]),
+  mutation('rule 7', 'the snapshot is taken from another disk than was read', [
+    'cluster/restore/source.ts',
+    "'read-log', [origin]).done.length === 0",
+    "'read-log', [origin]).done.length < 0",
+  ]),
+  mutation('rule 7', 'a recover leaves the journal out', [
+    'backup/journal/catch-up.ts',
+    'const plan = await',
+    'return own;\nconst plan = await',
+  ]),
+  mutation('rule 7', 'an import opens before its cut-over has ended', [
+    'cluster/import/following.ts',
+    'cutover && attempt === cutover.id && lastRevision) {',
+    'cutover) {\nconst lastRevision = verified ?? 0;',
   ]),
   mutation('rule 8', 'a new epoch opens while old voters could form a quorum', [
     'cluster/restore/old-voters.ts',
@@ -159,10 +194,52 @@ export const MUTATIONS: Mutation[] = [
     'const revisions = reportsOf',
     'return prepared.highestRevision;\nconst revisions = reportsOf',
   ]),
+  mutation(
+    'rule 9',
+    'members open without comparing their hashes',
+    ['cluster/restore/staging.ts', 'hash !== staged.hash || ', ''],
+    ['cluster/restore/opening.ts', '.hash === staged?.hash', ''],
+  ),
+  mutation('rule 10', 'a snapshot is stored unchecked', [
+    'backup/store-backup.ts',
+    'check.pass(snapshot.body)',
+    'snapshot.body',
+  ]),
+  mutation(
+    'rule 10',
+    'retention removes the newest good backup',
+    ['backup/prune.ts', 'isSuperseded(folder) && ', ''],
+    ['backup/retention.ts', 'nowMs - timeMs < HOUR_MS', 'false'],
+  ),
+  mutation('rule 10', 'retention removes the base of a kept journal', [
+    'backup/archivist.ts',
+    '...bases, ',
+    '',
+  ]),
+  mutation('rule 10', 'retention removes a backup that a restore is using', [
+    'daemon/backup-duty.ts',
+    'backupsInUse(record)',
+    '[]',
+  ]),
+  mutation('rule 10', 'retention removes a fresh upload or safety backup', [
+    'backup/retention.ts',
+    'PROTECTED_MS = 7 * DAY_MS',
+    'PROTECTED_MS = 0',
+  ]),
+  mutation('rule 10', 'the journal is trimmed inside its window', [
+    'backup/journal/journal.ts',
+    'clock.wallMs() - retentionMs',
+    'clock.wallMs()',
+  ]),
   mutation('upgrade path', 'a minor version is left from any patch', [
     'cluster/rolling/versions.ts',
     'OLDEST_TO_LEAVE[minor] ?? ',
     '',
+  ]),
+  mutation('convergence', 'no backup follows a gap in the journal', [
+    'backup/archivist.ts',
+    'this.#journal.current?.wantsBackup',
+    'false',
   ]),
   mutation('convergence', 'a member that moved is not followed', [
     'cluster/planner.ts',

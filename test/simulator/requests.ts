@@ -8,7 +8,7 @@ import { proposeDefrag } from '../../src/cluster/upkeep/defrag-request.js';
 import { deleteCommand, listCommands } from '../../src/store/commands.js';
 import { writePause } from '../../src/store/control-files.js';
 import type { Write } from './checks/ledger.js';
-import { FAULTS, type Strike } from './faults.js';
+import { ARCHIVE_FAULTS, FAULTS, type Strike } from './faults.js';
 import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
 
@@ -148,6 +148,11 @@ export const ARCHIVE_REQUESTS: typeof REQUESTS = {
       if (hosts.every((host) => !host.wasClockWrong) && ledger.writes.some(isLate))
         world.fail('rule 6', `a restore to a time takes revision ${revision}, which was written later`);
     });
+  },
+  'restores an old backup, which then expires'(strike) {
+    const { operator, chance, scheduler } = strike.world;
+    operator.restore({ name: chance.pick(operator.backups) ?? 'latest' });
+    scheduler.after(chance.between(300, 1500), () => ARCHIVE_FAULTS['hours or days pass'](strike));
   },
   'restores the latest moment': ({ world }) => world.operator.restoreLatest(),
   'loses most hosts while the survivor is behind'(strike) {

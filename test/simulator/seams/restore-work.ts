@@ -53,6 +53,7 @@ export class SimulatedRestore implements RestoreWork {
       await this.work.labour(controls);
       // With one member there is no other hash to compare.
       if (host.stagesWrongly && operation.members.length > 1) data.misstaged = this.world.chance.token();
+      host.stagesWrongly = false;
       await this.life.effect('staging', 5, () => (diskOf(host).staged = data));
     }
     const { head, misstaged = '' } = diskOf(host).staged;
