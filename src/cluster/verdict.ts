@@ -1,3 +1,4 @@
+import { explain, ManagerError } from '../runtime/errors.js';
 import type { Order } from './order.js';
 import type { RecordContent } from './record.js';
 import type { ClusterSpec } from './spec.js';
@@ -64,4 +65,14 @@ export interface Proposal {
 /** What a request is answered with when nothing is started. A dry run leaves nothing to follow. */
 export function unstarted(proposal: Proposal, { dryRun }: { dryRun: boolean }): Proposal {
   return dryRun ? { ...proposal, operationId: undefined } : proposal;
+}
+
+/** For a rule that starts work through the code of a request. A refusal that escaped the planner would end the daemon. */
+export function waitIfRefused(what: string, start: () => Verdict): Verdict {
+  try {
+    return start();
+  } catch (error) {
+    if (!(error instanceof ManagerError)) throw error;
+    return wait(`${what} cannot start: ${explain(error)}`);
+  }
 }

@@ -292,6 +292,12 @@ describe('an import', () => {
       expect(waitOf(plan(story))).to.include('the source is frozen');
     });
 
+    it('gives up bringing the earlier data back if another manager has had the cluster since', () => {
+      const handover = { atMs: NOW_MS + 1, gone: [] };
+      const story = step(aborting(following())).where('etcd-a', ({ host }) => (host.handover = handover));
+      expect(step(story).record.operation).to.equal(undefined);
+    });
+
     it('keeps clients out if the earlier data does not come back, and names it', () => {
       const story = step(restoreFails(step(aborting(following()))));
       expect(waitOf(plan(story)))

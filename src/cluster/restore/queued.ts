@@ -1,9 +1,8 @@
-import { explain, ManagerError } from '../../runtime/errors.js';
 import { conditionsOf } from '../condition.js';
 import { isGivenUp } from '../import/state.js';
 import { valueOf } from '../known.js';
 import { reportOf, type Observation, type QueuedRestore } from '../observation.js';
-import { act, pass, wait, type Verdict } from '../verdict.js';
+import { act, pass, wait, waitIfRefused, type Verdict } from '../verdict.js';
 import { beginRestore } from './beginning.js';
 import {
   awaitCommands,
@@ -39,7 +38,7 @@ export function runQueuedRestore(cluster: Observation): Verdict {
   }
   const plan = { base: backup, fallbacks: [], revision: 0n, timeMs: 0, exact: false, notes: [] };
   const wish = { source: { kind: 'stored', plan }, label: `backup ${backup}`, fallbackSpec: spec } as const;
-  try {
+  return waitIfRefused(`the queued restore of ${backup}`, () => {
     const { action } = beginRestore(cluster, { purpose: 'restore', lost: [], ...wish });
     const spent = commandIds(cluster).filter((id) => record?.spentCommands?.includes(id));
     const commands = {
@@ -50,10 +49,7 @@ export function runQueuedRestore(cluster: Observation): Verdict {
       { ...action, record: { ...action.record, ...commands } },
       `restoring backup ${backup}, as ${command.key} asks`,
     );
-  } catch (error) {
-    if (!(error instanceof ManagerError)) throw error;
-    return wait(`the queued restore of ${backup} cannot start: ${explain(error)}`);
-  }
+  });
 }
 
 export function deleteSpentCommands(cluster: Observation): Verdict {

@@ -5,7 +5,7 @@ import { countOf, listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { explainMissingVoter } from '../rules/outage.js';
-import { explainShortage, runningVersion, sparesOf } from '../rules/spares.js';
+import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../rules/spares.js';
 import { suspectsOf } from '../upkeep/finding.js';
 import { hashStateOf } from '../upkeep/state.js';
 import { act, wait, type Action, type Proposal, type Verdict } from '../verdict.js';
@@ -20,7 +20,7 @@ const VACANCY_MS = 2 * 60_000;
 
 /**
  * Has the voter removed, its data set aside, and its place filled by its own host or a spare.
- * Not for a lone voter, nor while `record.replacement` is set.
+ * Not for a lone voter. It takes the place of any replacement in the record.
  */
 export function beginReplacement(
   cluster: Cluster,
@@ -67,11 +67,14 @@ function nextStep(cluster: Cluster, roster: Roster, replacement: Replacement): V
     );
   const missing = explainMissingVoter(cluster, roster);
   if (missing.kind === 'wait') return missing;
-  if (sparesOf(cluster, roster).length > 0) return wait(`the place of ${name} is about to be filled`);
+  // The operator must be free to ask for the next replacement, which is what lets the joins go on.
+  const isHeld = isJoinHeld(cluster, roster);
+  if (sparesOf(cluster, roster).length > 0 && !isHeld)
+    return wait(`the place of ${name} is about to be filled`);
   const shortage = explainShortage(cluster, roster);
   const hasFailed = cluster.record.failedJoins.some(({ atMs }) => atMs >= replacement.startedMs);
-  if (shortage.kind !== 'wait' || (!hasFailed && Math.abs(cluster.nowMs - removedMs) < VACANCY_MS))
-    return shortage;
+  const isOver = isHeld || hasFailed || Math.abs(cluster.nowMs - removedMs) >= VACANCY_MS;
+  if (shortage.kind !== 'wait' || !isOver) return shortage;
   const message = `${name} was removed, but ${shortage.reason}`;
   return end(cluster, replacement, { result: 'failed', message, advice: shortage.advice });
 }
@@ -93,7 +96,10 @@ export function proposeReplacement(observation: Observation, name: string): Prop
       hint: `the voters are ${listOf(roster.voters)}`,
     });
   }
-  refuseSecond(cluster.record.replacement);
+  const { replacement: running } = cluster.record;
+  // A suspect's replacement waits for every dead voter, and begins again by itself afterwards.
+  const givesWay = running?.suspect && running.memberId !== member.id && !member.healthy;
+  if (!givesWay) refuseSecond(running);
   const left = roster.voters.length - 1;
   if (left === 0)
     throw refusal(`${name} has the only copy of the data`, 'run `etcd-manager-ctl resize 3` first');

@@ -5,7 +5,7 @@ import { byName, countOf, listOf } from '../phrases.js';
 import type { Report } from '../report.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { explainMissingVoter } from '../rules/outage.js';
-import { explainShortage, runningVersion, sparesOf } from '../rules/spares.js';
+import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../rules/spares.js';
 import { minorOf } from '../spec.js';
 import { act, wait, type Proposal, type Verdict } from '../verdict.js';
 import type { Resize } from './change.js';
@@ -61,7 +61,8 @@ function nextStep(cluster: Cluster, roster: Roster, resize: Resize): Verdict {
     });
   const missing = explainMissingVoter(cluster, roster);
   if (missing.kind === 'wait') return missing;
-  if (sparesOf(cluster, roster).length > 0) return wait('the next member is about to join');
+  if (sparesOf(cluster, roster).length > 0 && !isJoinHeld(cluster, roster))
+    return wait('the next member is about to join');
   const shortage = explainShortage(cluster, roster);
   const hasFailed = cluster.record.failedJoins.some(({ atMs }) => atMs >= resize.startedMs);
   if (shortage.kind !== 'wait' || !hasFailed) return shortage;

@@ -1,8 +1,9 @@
 import { reportsOf, type Observation } from '../observation.js';
-import { summarise } from '../operation.js';
 import { listOf } from '../phrases.js';
 import { diskIdOf } from '../report.js';
 import { awaitCommands, commandIdOf, commandIds, queuedRestores } from '../restore/command-ids.js';
+import { describeRestore, isCommitted } from '../restore/operation.js';
+import { proposeCancelRestore } from '../restore/request.js';
 import type { Cluster, Roster } from '../roster.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
 import { proposeCancel } from './cancel.js';
@@ -33,9 +34,11 @@ export function resumeAfterHandover(cluster: Cluster): Verdict {
   if (!isHandedBack(cluster)) return pass;
   const handoverMs = handoverMsOf(cluster);
   const { operation } = record;
-  if (operation && operation.startedMs < handoverMs && summarise(operation).cancellable) {
-    const { action } = proposeCancel(cluster);
-    const what = summarise(operation).description;
+  if (operation?.kind === 'restore' && operation.startedMs < handoverMs && !isCommitted(operation)) {
+    // Aborting an import a second time would leave the abort's own restore running.
+    const isAborting = record.import?.phase === 'aborting';
+    const { action } = isAborting ? proposeCancelRestore(cluster, operation) : proposeCancel(cluster);
+    const what = describeRestore(operation);
     if (action) return act(action, `cancelled ${what}: it was asked for before another manager took over`);
   }
   if (operation) return pass;

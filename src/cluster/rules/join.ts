@@ -4,7 +4,9 @@ import { reportOf, reportsOf } from '../observation.js';
 import type { JoinOperation } from '../operation.js';
 import { byName, countOf, listOf } from '../phrases.js';
 import { diskIdOf } from '../report.js';
+import { passLeadership } from '../rolling/turn.js';
 import {
+  etcdLeaderOf,
   lagOf,
   MAX_LAG,
   quorumRemainsWithout,
@@ -14,8 +16,10 @@ import {
   type RosterMember,
 } from '../roster.js';
 import { minorOf } from '../spec.js';
+import { suspectsOf } from '../upkeep/finding.js';
+import { hashStateOf } from '../upkeep/state.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
-import { runningVersion, sparesOf } from './spares.js';
+import { isJoinHeld, runningVersion, sparesOf } from './spares.js';
 
 const FAILED_STARTS = 4;
 const JOIN_DEADLINE_MS = 2 * 60_000;
@@ -24,10 +28,12 @@ const SLOWEST_BYTES_PER_MS = 2000;
 
 export function beginJoin(cluster: Cluster, roster: Roster): Verdict {
   const [spare] = sparesOf(cluster, roster);
-  if (!spare || roster.voters.length >= cluster.spec.memberCount) return pass;
+  if (!spare || roster.voters.length >= cluster.spec.memberCount || isJoinHeld(cluster, roster)) return pass;
   // etcd adds nobody while a voter is out of reach.
   if (unfitBesides(roster, spare.name).length > 0 || roster.members.some((member) => member.isLearner))
     return pass;
+  const moving = deposeSuspect(cluster, roster);
+  if (moving) return moving;
   const joiner = { name: spare.name, diskId: diskIdOf(spare.disk) ?? '', urls: spare.urls };
   const etcdVersion = runningVersion(cluster, roster);
   return act(
@@ -38,6 +44,15 @@ export function beginJoin(cluster: Cluster, roster: Roster): Verdict {
     },
     `${spare.name} will join: the cluster has ${roster.voters.length} of ${countOf(cluster.spec.memberCount, 'voter')}`,
   );
+}
+
+/** The etcd leader sends the joiner its data, so it must not be one that differs from the majority. */
+function deposeSuspect({ record }: Cluster, roster: Roster): Verdict | undefined {
+  const suspects = hashStateOf(record).last?.result === 'differ' ? suspectsOf(record, roster) : [];
+  const leader = suspects.find((suspect) => suspect === etcdLeaderOf(roster));
+  return leader && suspects.length < roster.voters.length
+    ? passLeadership(roster, leader, suspects)
+    : undefined;
 }
 
 export function continueJoin(cluster: Cluster, operation: JoinOperation): Verdict {

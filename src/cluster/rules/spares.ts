@@ -1,11 +1,13 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { conditionsOf, hasBinary, installAdvice } from '../condition.js';
 import { reportsOf } from '../observation.js';
-import { countOf } from '../phrases.js';
+import { countOf, listOf } from '../phrases.js';
 import { voterNames } from '../record.js';
 import type { Report } from '../report.js';
 import type { Cluster, Roster } from '../roster.js';
 import { minorOf } from '../spec.js';
+import { suspectsOf } from '../upkeep/finding.js';
+import { hashStateOf } from '../upkeep/state.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 
 const RETRY_AFTER_MS = 5 * 60_000;
@@ -44,10 +46,21 @@ export function sparesOf(cluster: Cluster, roster: Roster): Report[] {
     .sort((a, b) => seatless(a) - seatless(b) || crowding(a) - crowding(b));
 }
 
+/** A joiner copies the etcd leader's data, which would then have the majority whether or not it is right. */
+export function isJoinHeld({ record }: Cluster, roster: Roster): boolean {
+  return hashStateOf(record).last?.result === 'split' && suspectsOf(record, roster).length > 1;
+}
+
 /** Says why the cluster stays smaller than the spec. */
 export function explainShortage(cluster: Cluster, roster: Roster): Verdict {
   if (roster.voters.length >= cluster.spec.memberCount) return pass;
   const short = `the cluster has ${roster.voters.length} of ${countOf(cluster.spec.memberCount, 'voter')}`;
+  if (isJoinHeld(cluster, roster)) {
+    return wait(
+      `${short}, and a new member could copy the wrong data, since that on ${listOf(suspectsOf(cluster.record, roster))} differs`,
+      'run `etcd-manager-ctl member replace` for each member that is wrong; the places are filled once the rest agree',
+    );
+  }
   const learner = roster.members.find((member) => member.isLearner);
   if (learner)
     return wait(

@@ -107,9 +107,9 @@ function pauseAfter(record: ClusterRecord, roster: Roster): number {
     case 'inconclusive':
       return last.times < INCONCLUSIVE_TRIES ? 0 : isRefusing ? RECHECK_MS : Infinity;
     case 'differ':
-      return 0;
+      return last.reason ? RECHECK_MS : 0;
     case 'split':
-      return suspectsOf(record, roster).length < last.members.length ? 0 : RECHECK_MS;
+      return !last.reason && suspectsOf(record, roster).length < last.members.length ? 0 : RECHECK_MS;
   }
 }
 
@@ -126,13 +126,19 @@ function continueComparison(cluster: Cluster, roster: Roster, running: Compariso
 
   const before = hashStateOf(cluster.record).last;
   const found = judge(roster, answers);
+  const { epoch } = cluster.record;
+  // Safety rule 2: a comparison that proves nothing clears nobody.
+  if (before && found.result === 'inconclusive' && suspectsOf(cluster.record, roster).length > 0) {
+    const last = { ...before, atMs: cluster.nowMs, reason: found.reason };
+    return act({ record: { hashes: { epoch, last } }, quiet: true }, describeFinding({ ...last, ...found }));
+  }
   const shapeOf = (finding: typeof found): string =>
     [finding.result, ...finding.members.map(({ id }) => id)].join();
   const times = before && shapeOf(before) === shapeOf(found) ? before.times + 1 : 1;
   const last = { ...found, atMs: cluster.nowMs, revision: running.revision, times };
   const wasWrong = Boolean(before?.members.length);
   const quiet = times > 1 || (found.members.length === 0 && !wasWrong);
-  return act({ record: { hashes: { epoch: cluster.record.epoch, last } }, quiet }, describeFinding(last));
+  return act({ record: { hashes: { epoch, last } }, quiet }, describeFinding(last));
 }
 
 function orderHashes(

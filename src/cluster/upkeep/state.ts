@@ -39,6 +39,7 @@ const findingSchema = z.object({
   members: z.array(z.object({ name: z.string(), id: bigintText })),
   /** How many comparisons in a row have found this. */
   times: z.int(),
+  /** Why the last comparison proved nothing. An earlier `differ` or `split` then stands. */
   reason: z.string().optional(),
 });
 export type Finding = z.infer<typeof findingSchema>;

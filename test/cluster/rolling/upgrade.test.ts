@@ -249,6 +249,12 @@ describe('a downgrade', () => {
     expect(waitOf(plan(accept(story, proposeCancel(story))))).to.include('upgrade 3.5.16` goes back');
   });
 
+  it('waits with the copy for a host that has a seat and lacks the version', () => {
+    const short = on('3.5.16').unlisted('etcd-c').spare('etcd-c').binaries([], 'etcd-c');
+    const { story } = play(short.wants({ etcdVersion: '3.4.23' }));
+    expect(waitOf(plan(story))).to.include('etcd 3.4.23 is missing on etcd-c');
+  });
+
   it('is never an outage as the way back from a cancelled upgrade', () => {
     const cancelled = accept(after('etcd-c'), proposeCancel(after('etcd-c')));
     const { story } = play(clusterAt(cancelled.runs('etcd-a', '3.5.16'), 5));

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
 import { proposeReplacement } from '../../../src/cluster/rolling/replace.js';
+import { proposeResize } from '../../../src/cluster/rolling/resize.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { pass } from '../../../src/cluster/verdict.js';
 import { accept, play, ready } from '../rolling/play.js';
@@ -215,6 +216,49 @@ describe("comparing the members' hashes", () => {
     const asked = accept(due(), proposeReplacement(due(), 'etcd-c'));
     const { record } = actionOf(plan(asked.recorded({ hashes: found.record.hashes })));
     expect(record.lastOutcome.message).to.include('etcd-c is not replaced');
+  });
+
+  it('keeps a suspicion through a comparison that fails, and looks again after a while', () => {
+    const failed = compare(compare(due(), X, Y, X), X, 'timed out', X);
+    expect(statusIn(failed).summary).to.include('the data on etcd-b differs');
+    expect(plan(failed)).to.equal(pass);
+    expect(replaced(compare(failed.later(60_000), X, Y, X))).to.equal('etcd-b');
+  });
+
+  it('has a new member copy the data of the majority', () => {
+    const found = compare(due(), Y, X, X).wiped('etcd-c');
+    const { steps } = play(found, /will join/);
+    expect(steps.at(-2)).to.equal("moving etcd's leadership from etcd-a to etcd-b");
+  });
+
+  it('adds no member while no majority agrees, since the copy would decide it', () => {
+    const split = ready(compare(due(), X, Y, Z));
+    const grown = accept(split, proposeResize(due().spare('etcd-d').spare('etcd-e'), 5));
+    expect(waitOf(plan(grown.spare('etcd-d')))).to.include('could copy the wrong data');
+
+    const replace = (story: Story, name: string) =>
+      play(accept(story, proposeReplacement(story, name)), /was removed|will join/).story;
+    const two = replace(split, 'etcd-c');
+    expect(two.record.lastOutcome.message).to.include('could copy the wrong data');
+    const again = compare(
+      two.with((story) => (story.freshToken = 'fresh')),
+      X,
+      Y,
+    );
+    expect(waitOf(plan(again))).to.include('member replace');
+    expect(replace(two, 'etcd-b').record.operation.kind).to.equal('join');
+  });
+
+  it('lets a dead voter be replaced before the one that differs, which waits for it', () => {
+    const found = compare(compare(due(voters(5)), X, Y, X, X, X), X, Y, X, X, X);
+    const stuck = ready(found.after(plan(found)))
+      .down('etcd-e')
+      .spare('etcd-f');
+    expect(waitOf(plan(stuck))).to.include('no other voter may stop');
+    expect(() => proposeReplacement(stuck, 'etcd-c')).to.throw('replacing etcd-b is under way');
+    const { story } = play(accept(stuck, proposeReplacement(stuck, 'etcd-e')), /has been replaced/);
+    expect(story.record.lastOutcome.message).to.include('etcd-e has been replaced');
+    expect(replaced(story)).to.equal('etcd-b');
   });
 
   it('forgets its finding at a restore', () => {
