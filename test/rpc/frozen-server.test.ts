@@ -56,7 +56,6 @@ describe('a server that is slow to answer', () => {
     await certificates.identify({ name: 'etcd-a', address: '127.0.0.1' });
     const credentials = serverCredentials(certificates);
     const server = new RpcServer(credentials);
-    let channel;
     server.unary(STATUS.getTime, 'viewer', async () => {
       channel.close();
       await nextTurn();
@@ -64,7 +63,7 @@ describe('a server that is slow to answer', () => {
     });
     const port = await promisify(server.grpc.bindAsync).call(server.grpc, '127.0.0.1:0', credentials);
     const tls = { ...(await operatorCredentials(pki.dir)), serverName: ANY_DAEMON_NAME };
-    channel = new DaemonChannel({ endpoint: `127.0.0.1:${port}`, tls });
+    const channel = new DaemonChannel({ endpoint: `127.0.0.1:${port}`, tls });
     const reply = await channel.call(STATUS.getTime, {}, { timeoutMs: 30_000 }).finally(() => server.close());
     expect(reply.time).to.equal('late');
   });
