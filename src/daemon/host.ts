@@ -8,7 +8,6 @@ import { killStrayScratch } from '../etcd/scratch.js';
 import { DiskRestore } from '../member/disk-restore.js';
 import type { MixedCluster } from '../kops/mixed-cluster.js';
 import { DiskVolume } from '../member/disk-volume.js';
-import { listSetAside } from '../member/set-aside.js';
 import { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { endpointOf, urlHost, type PeerAddress } from '../network/discovery.js';
 import { Mesh } from '../rpc/mesh.js';
@@ -130,6 +129,7 @@ export class Host {
           ...base,
           name,
           layout: this.volume.layout,
+          trash: this.volume.trash,
           binaries: this.binaries,
           tuning: options.tuning,
           spec: () => this.node.member.record?.spec,
@@ -177,7 +177,7 @@ export class Host {
       certificates: certificates.expiries(),
       warnings: [...platform.warnings(), ...this.neighbours.warnings()],
       // A volume that cannot be read shows in the report's disk.
-      setAside: await listSetAside(this.volume.layout).catch(() => undefined),
+      setAside: await this.volume.trash.list().catch(() => undefined),
       importOffer: this.import.offer,
       backups: this.duty.archivist.facts(),
       journal: this.duty.archivist.journalFacts(),

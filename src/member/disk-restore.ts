@@ -31,11 +31,12 @@ import type { ObjectStore } from '../store/object-store.js';
 import type { JobControls } from './jobs.js';
 import type { Layout } from './layout.js';
 import type { RestoreWork } from './restore-work.js';
-import { capSetAside, listSetAside } from './set-aside.js';
+import type { Trash } from './trash.js';
 
 export interface DiskRestoreOptions {
   name: string;
   layout: Layout;
+  trash: Trash;
   store: ObjectStore;
   binaries: Binaries;
   tuning: EtcdTuning;
@@ -99,7 +100,7 @@ export class DiskRestore implements RestoreWork {
       if (entry === stagedToken || (stagedToken !== undefined && entry.startsWith('.'))) continue;
       await rm(path.join(layout.stagedRoot, entry), { recursive: true, force: true });
     }
-    if (stagedToken === undefined) await capSetAside(layout, neededToken);
+    if (stagedToken === undefined) await this.options.trash.cap(neededToken);
   }
 
   async #isPlainBackup(
@@ -172,7 +173,7 @@ export class DiskRestore implements RestoreWork {
   async #sourceDir({ source, oldToken }: RestoreOperation): Promise<string> {
     const { layout } = this.options;
     if (source.kind !== 'set-aside') return layout.dataDir(oldToken);
-    const found = (await listSetAside(layout)).find(({ token }) => token === source.token);
+    const found = (await this.options.trash.list()).find(({ token }) => token === source.token);
     if (found) return found.directory;
     throw new ManagerError('not-found', `${layout.trashRoot} no longer holds ${source.token}`);
   }

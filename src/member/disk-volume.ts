@@ -18,6 +18,7 @@ import type { Random } from '../runtime/random.js';
 import type { HostVolume } from '../volumes/provider.js';
 import { Layout } from './layout.js';
 import { decodeState, encodeState } from './state-file.js';
+import { Trash } from './trash.js';
 import type { MemberVolume, VolumeContent } from './volume.js';
 
 const DISK_FORMAT = 1;
@@ -35,6 +36,7 @@ type Identity = z.infer<typeof identitySchema>;
 /** A member's files on a real volume. Its callers take turns. */
 export class DiskVolume implements MemberVolume {
   readonly layout: Layout;
+  readonly trash: Trash;
   #hasNewerRecord = false;
 
   constructor(
@@ -42,6 +44,7 @@ export class DiskVolume implements MemberVolume {
     private readonly runtime: { clock: Clock; random: Random },
   ) {
     this.layout = new Layout(host.baseDir);
+    this.trash = new Trash(this.layout.trashRoot);
   }
 
   async read(): Promise<VolumeContent> {

@@ -6,16 +6,18 @@ import type { Job } from '../../src/cluster/report.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
 import { proposeResize } from '../../src/cluster/rolling/resize.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
-import { act, type Proposal } from '../../src/cluster/verdict.js';
+import { accept, hosts } from './restore-play.js';
 import {
   actionOf,
   blankHosts,
   NOW_MS,
   ordersOf,
+  step,
   threeVoters,
   TOKEN,
   VERSION,
   waitOf,
+  withJob,
   type Story,
 } from './story.js';
 
@@ -27,11 +29,9 @@ const legacy = {
 };
 const REQUEST = { legacy, description: 'etcd 3.4.23', warnings: [], prefix: '', replace: true, keyCount: 9 };
 const DEADLINE_MS = 120_000;
-const NAMES = ['etcd-a', 'etcd-b', 'etcd-c'];
+const NAMES = hosts('abc');
 
 const stateOf = ({ record }: Story) => record.import;
-const step = (story: Story) => story.after(plan(story));
-const accept = (story: Story, { action }: Proposal) => story.after(act(action, ''));
 const aborting = (story: Story) => accept(story, proposeAbort(story));
 const restoreOf = (story: Story) => proposeRestore(story, { source: { setAside: 'original' }, lost: [] });
 const quarantined = (story: Story, value: boolean, names = NAMES) =>
@@ -41,12 +41,7 @@ const quarantined = (story: Story, value: boolean, names = NAMES) =>
   );
 
 function reports(story: Story, name: string, kind: ImportStep, change: Partial<Job>): Story {
-  const id = importJobId(stateOf(story), kind, name);
-  const job: Job = { id, state: 'running', doneBytes: 0, totalBytes: 0, message: '', result: {}, ...change };
-  return story.where(
-    name,
-    (report) => (report.jobs = [...report.jobs.filter((each) => each.id !== id), job]),
-  );
+  return withJob(story, name, { id: importJobId(stateOf(story), kind, name), state: 'running', ...change });
 }
 
 /** Three members hold a copy that etcd-a has verified. Their own data is set aside under `original`. */

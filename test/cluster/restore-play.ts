@@ -11,7 +11,7 @@ import {
 } from '../../src/cluster/restore/operation.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
 import { act, type Action, type Proposal } from '../../src/cluster/verdict.js';
-import { NOW_MS, VERSION, type Story } from './story.js';
+import { NOW_MS, VERSION, withJob, type Story } from './story.js';
 
 export const BACKUP = 'backup-1';
 const MOMENT = { base: BACKUP, fallbacks: [], revision: 1000n, timeMs: NOW_MS, exact: false, notes: [] };
@@ -70,16 +70,11 @@ function obey(story: Story, to: string, order: Order, endings: Endings): Story {
     stage: { revision: String(restoredRevision(operation.floorRevision ?? 0n)), hash: 'same' },
   }[order.step];
   const ending = endings[`${order.step} ${to}`];
-  const job = {
+  return withJob(story, to, {
     id: jobIdOf(operation, order.step),
-    state: 'done',
-    doneBytes: 0,
-    totalBytes: 0,
-    message: '',
-  } as const;
-  return story.where(to, ({ jobs }) =>
-    jobs.push({ ...job, ...ending, result: { ...result, ...ending?.result } }),
-  );
+    ...ending,
+    result: { ...result, ...ending?.result },
+  });
 }
 
 /** Daemons that answer stop sealed data, and set retired data aside, as they learn of the record. */

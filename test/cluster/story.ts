@@ -2,10 +2,11 @@ import { expect } from 'chai';
 import type { EtcdMember } from '../../src/cluster/etcd-facts.js';
 import { no, unknown, yes } from '../../src/cluster/known.js';
 import type { DaemonView, Observation, StoreView } from '../../src/cluster/observation.js';
+import { plan } from '../../src/cluster/planner.js';
 import type { Action, Verdict } from '../../src/cluster/verdict.js';
 import { quorumOf } from '../../src/cluster/quorum.js';
 import { firstRecord, positionOf, RECORD_FORMAT, type ClusterRecord } from '../../src/cluster/record.js';
-import type { Report } from '../../src/cluster/report.js';
+import type { Job, Report } from '../../src/cluster/report.js';
 import type { ClusterSpec } from '../../src/cluster/spec.js';
 import { blankReport, idOf, memberReport, NOW_MS, TOKEN, urlsOf, VERSION } from './story-reports.js';
 
@@ -231,6 +232,18 @@ export function voters(count: number, { version = VERSION } = {}): Story {
 
 export function threeVoters(options?: { version?: string }): Story {
   return voters(3, options);
+}
+
+/** The leader has written the record for its next step. */
+export const step = (story: Story) => story.after(plan(story));
+
+/** The daemon reports this job, which is done unless it says otherwise, in place of any with its id. */
+export function withJob(story: Story, name: string, change: Partial<Job>): Story {
+  const job: Job = { id: '', state: 'done', doneBytes: 0, totalBytes: 0, message: '', result: {}, ...change };
+  return story.where(
+    name,
+    (report) => (report.jobs = [...report.jobs.filter(({ id }) => id !== job.id), job]),
+  );
 }
 
 /** The verdict's action. Any other verdict fails the test, and shows what it was. */

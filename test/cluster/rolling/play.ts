@@ -1,10 +1,9 @@
 import { yes } from '../../../src/cluster/known.js';
 import type { Order } from '../../../src/cluster/order.js';
 import { plan } from '../../../src/cluster/planner.js';
-import type { Report } from '../../../src/cluster/report.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import { act, type Action, type Proposal } from '../../../src/cluster/verdict.js';
-import { NOW_MS, type Story } from '../story.js';
+import { NOW_MS, withJob, type Story } from '../story.js';
 
 const BACKUPS = {
   updatedMs: NOW_MS,
@@ -25,11 +24,6 @@ export function clusterAt(story: Story, minor: number, storage?: number): Story 
   return story.with((next) => {
     for (const { probe } of reports(next)) if (probe.status) probe.versions = versions;
   });
-}
-
-export function withJob(story: Story, name: string, job: Partial<Report['jobs'][number]>): Story {
-  const done = { id: '', state: 'done', doneBytes: 0, totalBytes: 0, message: '', result: {} } as const;
-  return story.where(name, ({ jobs }) => jobs.push({ ...done, ...job }));
 }
 
 /** Gives etcd-a the backup duty, and the cluster the version of its members. */

@@ -3,8 +3,8 @@ import { plan } from '../../../src/cluster/planner.js';
 import { proposeUpgrade } from '../../../src/cluster/rolling/upgrade-request.js';
 import { proposeCancel } from '../../../src/cluster/rules/cancel.js';
 import { statusOf } from '../../../src/cluster/status.js';
-import { actionOf, ordersOf, voters, waitOf, type Story } from '../story.js';
-import { accept, clusterAt, play, ready, withJob } from './play.js';
+import { actionOf, ordersOf, voters, waitOf, withJob, type Story } from '../story.js';
+import { accept, clusterAt, play, ready } from './play.js';
 
 const INSTALLED = ['3.3.15', '3.4.23', '3.5.16', '3.5.19', '3.5.30', '3.6.5', '3.6.14', '3.7.1'];
 const on = (version: string, count = 3) => ready(voters(count, { version }).binaries(INSTALLED));

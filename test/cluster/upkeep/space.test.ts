@@ -6,7 +6,7 @@ import { proposeRenewal } from '../../../src/cluster/upkeep/certificate-requests
 import { proposeDefrag } from '../../../src/cluster/upkeep/defrag-request.js';
 import { act, pass } from '../../../src/cluster/verdict.js';
 import { play, ready } from '../rolling/play.js';
-import { actionOf, idOf, NOW_MS, ordersOf, threeVoters, voters, waitOf, type Story } from '../story.js';
+import { actionOf, idOf, NOW_MS, ordersOf, step, threeVoters, voters, waitOf, type Story } from '../story.js';
 
 const MB = 1e6;
 const NOSPACE = { memberId: idOf('etcd-b'), type: 'NOSPACE' } as const;
@@ -29,7 +29,6 @@ function everyStatus(story: Story, change: object) {
   );
 }
 
-const step = (story: Story) => story.after(plan(story));
 const statusIn = (story: Story) => statusOf(story, plan(story), 'etcd-a');
 const job = (story: Story, name: string, state: 'running' | 'done' | 'failed', message = '') =>
   story.where(name, (report) => {
