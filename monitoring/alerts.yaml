@@ -11,6 +11,17 @@ groups:
           summary: 'No member of {{ $labels.etcd_cluster }} serves clients.'
           runbook: docs/runbook.md#the-cluster-is-unavailable
 
+      # With no daemon to scrape, the rule above has no series to judge.
+      - alert: EtcdManagerAllDaemonsDown
+        expr: |
+          max by (cluster, job, etcd_cluster) (max_over_time(etcd_manager_build_info[1d]))
+          unless max by (cluster, job, etcd_cluster) (etcd_manager_build_info)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: 'No daemon of {{ $labels.etcd_cluster }} answers, so it may be unavailable.'
+          runbook: docs/runbook.md#the-cluster-is-unavailable
+
       - alert: EtcdManagerMemberDown
         expr: min by (cluster, job, etcd_cluster, member) (etcd_manager_cluster_member_healthy{role="voter"}) == 0
         for: 5m

@@ -135,8 +135,8 @@ export class Archivist {
     return this.#backups.run(async () => {
       const duty = this.#checkDuty();
       if (!duty) {
-        throw new ManagerError('unavailable', 'this daemon does not have the backup duty', {
-          hint: 'try again once the cluster has a leader',
+        throw new ManagerError('unavailable', 'no daemon can take a backup now', {
+          hint: 'a backup needs a member that serves; `etcd-manager-ctl status` says what the cluster waits for',
         });
       }
       try {

@@ -1,6 +1,7 @@
 import { archiveOf, archiveWarnings } from './archive.js';
 import { reportsOf, type Observation } from './observation.js';
 import { countOf, listOf } from './phrases.js';
+import { quorumOf } from './quorum.js';
 import { voterNames } from './record.js';
 import { describeRestore } from './restore/operation.js';
 import { commandNotices } from './restore/queued.js';
@@ -71,17 +72,24 @@ function memberConcerns(roster: Roster | undefined, spec: ClusterSpec | undefine
   if (!roster) return [];
   const { voters, witness } = roster;
   const healthy = voters.filter((voter) => voter.healthy || voter.report?.probe.serving).length;
-  const wanted = Math.max(voters.length, spec?.memberCount ?? 0);
   const alarms = new Set(witness.probe.status?.alarms.map(({ type }) => type));
   return [
     ...[...alarms].map((type) => `etcd refuses writes: its ${type} alarm is raised`),
-    ...(healthy < wanted ? [`${healthy} of ${countOf(wanted, 'voter')} serving`] : []),
+    ...shortfall(healthy, voters.length, spec?.memberCount ?? 0),
   ];
+}
+
+/** A roster proves a quorum, so "1 of 3 voters serving" would be untrue of any cluster that has one. */
+function shortfall(serving: number, voters: number, wanted: number): string[] {
+  const ofAll = `${serving} of ${countOf(voters, 'voter')}`;
+  if (serving < quorumOf(voters)) return [`etcd has a quorum, but only ${ofAll} can be seen to serve`];
+  if (serving < voters) return [`${ofAll} serving`];
+  return voters < wanted ? [`${countOf(voters, 'voter')} serving, and the spec wants ${wanted}`] : [];
 }
 
 function controlConcerns({ store, leader, outside, record }: Observation): string[] {
   const concerns = leader || outside ? [] : ['the daemons have no leader, so nothing is repaired'];
-  if (store.record.is === 'unknown') return [...concerns, `the store is unreachable: ${store.record.reason}`];
+  if (store.record.is === 'unknown') return [...concerns, 'the store is unreachable'];
   if (!record) return concerns;
   if (store.record.is === 'yes' && store.record.value.record.clusterUid !== record.clusterUid)
     return [...concerns, "the store is another cluster's, so no backups are taken"];

@@ -20,9 +20,16 @@ export async function runCtl(args: string[], terminal: Terminal, commands = COMM
       terminal.stderr.write('interrupted\n');
       return EXIT.interrupted;
     }
-    terminal.stderr.write(errorText(error, terminal.stderr.columns || undefined));
+    terminal.stderr.write(errorText(withHint(error), terminal.stderr.columns || undefined));
     return exitStatusOf(error);
   }
+}
+
+function withHint(error: unknown): unknown {
+  if (!(error instanceof ManagerError) || error.code !== 'unavailable' || error.hint) return error;
+  return new ManagerError(error.code, error.message, {
+    hint: '`etcd-manager-ctl status` says what is down, and --endpoint asks another daemon',
+  });
 }
 
 async function dispatch(

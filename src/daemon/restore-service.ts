@@ -87,9 +87,11 @@ async function storedSource(
   const { name, sidecar, takenMs, spec, etcdVersion, drill } = backup;
   if (!isGood(backup)) {
     const good = await newestBackup(store).catch(() => undefined);
-    const cause =
-      drill?.passed === false ? `a drill failed on it: ${drill.error}` : 'its data is missing or cut short';
-    throw new ManagerError('damaged', `backup ${name} is damaged: ${cause}`, {
+    const message =
+      drill?.passed === false
+        ? `a drill failed on this backup: ${drill.error}`
+        : `backup ${name} is damaged: its data is missing or cut short`;
+    throw new ManagerError('damaged', message, {
       hint: `no member was stopped. ${good ? `The newest good backup is ${good.name}` : 'The store holds no good backup'}`,
     });
   }

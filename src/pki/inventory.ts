@@ -25,7 +25,7 @@ const USAGES: Record<string, string> = { '1.3.6.1.5.5.7.3.1': 'server', '1.3.6.1
 
 type Found = { file: string; certificates: X509Certificate[] } | { file: string; error: unknown };
 
-/** Describes the `.crt` files in and below the directories. */
+/** Describes the `.crt` files in and below the directories. A file stands for itself. */
 export async function listCertificates(dirs: string[], nowMs = Date.now()): Promise<CertificateInfo[]> {
   const found = new Map<string, Found>();
   for (const dir of dirs) for await (const entry of find(dir, 0)) found.set(entry.file, entry);
@@ -71,7 +71,7 @@ async function* find(dir: string, depth: number): AsyncGenerator<Found> {
   try {
     entries = await readdir(dir, { withFileTypes: true });
   } catch (error) {
-    yield { file: dir, error };
+    yield hasCode(error, 'ENOTDIR') ? await read(dir) : { file: dir, error };
     return;
   }
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
@@ -80,17 +80,21 @@ async function* find(dir: string, depth: number): AsyncGenerator<Found> {
       // Kubernetes keeps a second copy of a mounted secret in a dot folder.
       if (depth < DEEPEST && !entry.name.startsWith('.')) yield* find(file, depth + 1);
     } else if (entry.name.endsWith('.crt')) {
-      yield await readCertificates(file).then(
-        (certificates) => ({ file, certificates }),
-        (error: unknown) => ({ file, error }),
-      );
+      yield await read(file);
     }
   }
 }
 
+function read(file: string): Promise<Found> {
+  return readCertificates(file).then(
+    (certificates) => ({ file, certificates }),
+    (error: unknown) => ({ file, error }),
+  );
+}
+
 /** A key that is not there, or not ours to read, says nothing against the certificate. */
 async function keyProblem(file: string, certificates: X509Certificate[]): Promise<string | undefined> {
-  const keyFile = file.replace(/\.crt$/, '.key');
+  const keyFile = `${file.replace(/\.crt$/, '')}.key`;
   try {
     const key = await readKey(keyFile);
     const match = certificates.find((certificate) => certificate.checkPrivateKey(key));

@@ -193,7 +193,8 @@ export class FileStore implements ObjectStore {
   #failure(verb: string, key: string): (cause: unknown) => never {
     return (cause) => {
       if (cause instanceof ManagerError) throw cause;
-      const message = `cannot ${verb} ${locationOf(this, key)}: ${messageOf(cause)}`;
+      // Node's message ends by naming the path again.
+      const message = `cannot ${verb} ${locationOf(this, key)}: ${messageOf(cause).replace(/, \w+ '.*'$/, '')}`;
       if (hasCode(cause, 'EACCES', 'EPERM', 'EROFS')) {
         throw new ManagerError('denied', message, {
           cause,

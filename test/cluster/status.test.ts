@@ -21,6 +21,28 @@ describe('the status', () => {
     expect(members[2]).to.include({ role: 'voter', healthy: false, state: 'etcd fails: no space left' });
   });
 
+  it('offers a blank disk only where the other voters are a quorum', () => {
+    expect(status(threeVoters().down('etcd-c')).advice.join()).to.include('a blank one');
+    // Two daemons are silent while their etcds run, so the first still serves.
+    const daemonsOnly = threeVoters();
+    for (const daemon of daemonsOnly.daemons.slice(1)) daemon.report = undefined;
+    const { summary, advice } = status(daemonsOnly);
+    expect(summary).to.equal('etcd has a quorum, but only 1 of 3 voters can be seen to serve');
+    expect(advice.join()).to.include('empty no disk').and.not.include('blank');
+  });
+
+  it('asks nothing of the operator for a voter that is busy, and names the way out for one that fails', () => {
+    expect(status(threeVoters().where('etcd-b', (report) => (report.busy = true))).advice).to.be.empty;
+    expect(status(threeVoters().failing('etcd-b')).advice.join()).to.include('member replace etcd-b');
+  });
+
+  it('tells too few voters from voters that are down', () => {
+    expect(status(threeVoters().down('etcd-c')).summary).to.equal('2 of 3 voters serving');
+    expect(status(voters(1).wants({ memberCount: 3 })).summary).to.equal(
+      '1 voter serving, and the spec wants 3',
+    );
+  });
+
   it('lets a voter stop only while all the others are healthy and caught up', () => {
     const canStop = (cluster: Story) => status(cluster).members.map((member) => member.canStop);
     expect(canStop(threeVoters())).to.eql([true, true, true]);

@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFile, stat, writeFile } from 'node:fs/promises';
 import { ServerCredentials } from '@grpc/grpc-js';
 import { expect } from 'chai';
+import { announce } from '../../src/daemon/host-registry.js';
 import { DaemonCertificates } from '../../src/pki/daemon-certificates.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { silentLog } from '../../src/runtime/log.js';
@@ -22,6 +23,22 @@ describe('certs', () => {
     expect(tooWide(shown.stdout)).to.be.empty;
     await writeFile(scratch.path('pki', 'etcd-peers-ca.crt'), 'not a certificate');
     expect(await run('certs show')).to.include({ exit: 3 });
+  });
+
+  it("shows the certificates that this host's daemon watches", async () => {
+    await run('certs init');
+    await run(`certs issue --role etcd-client --name apiserver --out-dir ${scratch.dir}`);
+    await announce(scratch.path('run'), {
+      clusterName: 'etcd',
+      endpoint: '127.0.0.1:1',
+      pkiDir: scratch.path('pki'),
+      insecure: false,
+      backupStore: scratch.path('store'),
+      watchCerts: [scratch.path('apiserver.crt')],
+    });
+    const { exit, stdout } = await ctl(`certs show --runtime-dir ${scratch.path('run')}`);
+    expect(exit).to.equal(0);
+    expect(stdout).to.include('CN=apiserver (client)');
   });
 
   it('issues a certificate that reaches a daemon, as the CA itself does, and replaces no file', async () => {

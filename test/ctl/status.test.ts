@@ -72,6 +72,17 @@ describe('status, history and pause', () => {
     const { exit, stdout } = await ctl(command);
     expect(exit).to.equal(4);
     expect(stdout).to.include(`127.0.0.1:${gone.port}`);
+    expect((await ctl(`cancel ${daemon.flags}`)).stderr).to.match(
+      /^error: cannot reach.*\nhint: +.*--endpoint/s,
+    );
+  });
+
+  it("gives the store's error once", async () => {
+    const store = { url: 's3://bucket', error: 'access denied' };
+    for (const waitingFor of ['', 'the store: access denied']) {
+      daemon.set({ store, waitingFor });
+      expect((await ctl(`status ${daemon.flags}`)).stdout.match(/access denied/g)).to.have.length(1);
+    }
   });
 
   it('uses colour only on a terminal without NO_COLOR', async () => {

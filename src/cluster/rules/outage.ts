@@ -2,7 +2,7 @@ import { formatDuration } from '../../runtime/duration.js';
 import { conditionsOf } from '../condition.js';
 import { reportOf } from '../observation.js';
 import { listOf } from '../phrases.js';
-import { isMajority } from '../quorum.js';
+import { isMajority, quorumOf } from '../quorum.js';
 import { voterNames } from '../record.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
 import { isDefragmenting } from '../upkeep/state.js';
@@ -55,9 +55,25 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
 export function explainMissingVoter(cluster: Cluster, roster: Roster): Verdict {
   const missing = unhealthyVoters(roster);
   if (missing.length === 0) return pass;
-  return wait(
-    conditionsOf(cluster.daemons, missing, cluster.record.token),
-    `bring ${listOf(missing)} back, with the same disk or a blank one`,
+  return wait(conditionsOf(cluster.daemons, missing, cluster.record.token), ...remediesFor(cluster, roster));
+}
+
+/** A blank disk is offered only where the other voters are a quorum by themselves. */
+function remediesFor(cluster: Cluster, { voters }: Roster): string[] {
+  // One that serves and is busy with an order needs nothing from the operator.
+  const out = voters.filter(({ healthy, report }) => !healthy && !(report?.busy && report.probe.serving));
+  if (out.length === 0) return [];
+  if (voters.length - out.length < quorumOf(voters.length))
+    return [`bring ${listOf(out)} back, and empty no disk: the quorum depends on their data`];
+  const [first] = out;
+  if (out.length === 1 && first?.report?.process.phase === 'failing') {
+    return [
+      `mend what etcd's error names on ${first.name}`,
+      `or, if its data is damaged, run \`etcd-manager-ctl member replace ${first.name}\``,
+    ];
+  }
+  return [
+    `bring ${listOf(out)} back, with the same disk or a blank one`,
     `or start a spare daemon, which takes over after ${formatDuration(cluster.deadMemberGraceMs)}`,
-  );
+  ];
 }

@@ -25,7 +25,7 @@ export function proposeDefrag(observation: Observation, { compact }: { compact: 
     steps: [
       'take a backup',
       ...(compact ? [`drop the history before revision ${compactTo}`] : []),
-      ...inTurnOrder(roster, roster.voters).flatMap((member) => stepsFor(roster, member)),
+      ...inTurnOrder(roster, roster.voters).flatMap((member) => stepsFor(roster, member, compact)),
     ],
     warnings: [
       ...(first.kind === 'wait' ? [`it has to wait: ${first.reason}`] : []),
@@ -37,8 +37,9 @@ export function proposeDefrag(observation: Observation, { compact }: { compact: 
   };
 }
 
-function stepsFor(roster: Roster, { id, name, report }: RosterMember): string[] {
-  const usage = usageOf(report);
+function stepsFor(roster: Roster, { id, name, report }: RosterMember, compact: boolean): string[] {
+  // What compacting frees is not known beforehand.
+  const usage = compact ? undefined : usageOf(report);
   const sizes = usage ? `: ${prettyBytes(wasteOf(usage))} of ${prettyBytes(usage.sizeBytes)} is unused` : '';
   const leads = etcdLeaderOf(roster)?.id === id && roster.voters.length > 1;
   return [...(leads ? [`move etcd's leadership away from ${name}`] : []), `defragment ${name}${sizes}`];

@@ -11,14 +11,14 @@ const isoTimeOf = (timeMs: number | undefined): string =>
 
 export const certsShow = defineCommand({
   name: 'certs show',
-  arguments: '[dir...]',
+  arguments: '[path...]',
   summary: 'List certificates, their expiry and their faults',
   details:
-    "It looks in the directories given, or else in --pki-dir and this host's data. The exit status is 3 if one has a fault.",
+    "It looks at the directories or files given, or else at --pki-dir, this host's data and its --watch-cert files. The exit status is 3 if one has a fault.",
   examples: ['certs show', 'certs show --pki-dir /etc/etcd-manager/pki'],
   async run(context, _options, args) {
     const { listCertificates } = await import('../../pki/inventory.js');
-    const dirs = args.length > 0 ? args : await usualDirs(context);
+    const dirs = args.length > 0 ? args : await usualPlaces(context);
     const certificates = (await listCertificates(dirs)).map(
       ({ notBeforeMs, notAfterMs, problem, ...rest }) => ({
         ...rest,
@@ -57,8 +57,8 @@ export const certsShow = defineCommand({
   },
 });
 
-async function usualDirs(context: Context): Promise<string[]> {
-  const dataDir = context.options['pki-dir'] ? undefined : (await context.host())?.dataDir;
+async function usualPlaces(context: Context): Promise<string[]> {
+  const { dataDir, watchCerts = [] } = (context.options['pki-dir'] ? undefined : await context.host()) ?? {};
   const etcdDirs = dataDir ? [path.join(dataDir, 'pki')].filter((dir) => existsSync(dir)) : [];
-  return [await context.pkiDir(), ...etcdDirs];
+  return [await context.pkiDir(), ...etcdDirs, ...watchCerts];
 }

@@ -1,3 +1,4 @@
+import { countOf } from '../../cluster/phrases.js';
 import { defineCommand } from '../command.js';
 import { EXIT } from '../exit-status.js';
 import { labelled, paragraph, sections } from '../output/layout.js';
@@ -19,9 +20,11 @@ export const doctor = defineCommand({
         [`${result.padEnd(8)}${check}`, detail],
         ['', fix && `Fix: ${fix}`],
       ]);
-      const tally = Object.keys(paints).flatMap((result) =>
-        count(result) ? `${count(result)} ${result}` : [],
-      );
+      const tally = Object.keys(paints)
+        .filter(count)
+        .map((result) =>
+          result === 'warning' ? countOf(count(result), result) : `${count(result)} ${result}`,
+        );
       return sections(
         labelled(rows, style).map((line) =>
           line.replace(/^\w+/, (word) => paints[word as keyof typeof paints](word)),

@@ -6,6 +6,7 @@ import type {
   JournalStatus,
   MemberStatus,
   OperationStatus,
+  StoreStatus,
 } from '../../generated/etcdmanager/v1/status.js';
 import { formatDuration } from '../../runtime/duration.js';
 import { headed, labelled, paragraph, sections, table } from './layout.js';
@@ -64,12 +65,13 @@ function facts(status: ClusterStatus, nowMs: number): [string, string | undefine
         `${spec.memberCount} ${spec.memberCount === 1 ? 'member' : 'members'}, etcd ${spec.etcdVersion}`,
     ],
     ['Revision', status.revision > 0n ? `${status.revision} (epoch ${status.epoch})` : undefined],
-    ['Store', store && (store.error ? `${store.url}: ${store.error}` : store.url)],
+    ['Store', store && storeText(store, status.waitingFor)],
     ...(status.backups ? backupFacts(status.backups, nowMs) : []),
     ...(status.journal ? journalFacts(status.journal) : []),
     [
       'Hashes',
-      hashCheck && `${hashCheck.result} at revision ${hashCheck.revision}${ago(hashCheck.time, nowMs)}`,
+      hashCheck &&
+        `${hashCheck.result} at revision ${hashCheck.revision}, compared${ago(hashCheck.time, nowMs)}`,
     ],
     ['Paused', status.paused ? 'automatic repair is held until etcd-manager-ctl resume' : undefined],
     ['Running', operation && operationText(operation, nowMs)],
@@ -79,6 +81,11 @@ function facts(status: ClusterStatus, nowMs: number): [string, string | undefine
         `${lastOutcome.kind} ${lastOutcome.result}${ago(lastOutcome.finished, nowMs)}: ${lastOutcome.message}`,
     ],
   ];
+}
+
+function storeText({ url, error }: StoreStatus, waitingFor: string): string {
+  if (!error) return url;
+  return waitingFor.includes(error) ? `${url}, unreachable` : `${url}: ${error}`;
 }
 
 function backupFacts(backups: BackupStatus, nowMs: number): [string, string][] {

@@ -31,6 +31,7 @@ const STORIES = [
   ['no leader', 7, ['NoLeader'], ({ all }) => all.forEach((r) => (r.host.leader = r.cluster = undefined))],
   ['a stalled leader', 12, ['LeaderStalled'], ({ a }) => (a.cluster.atMs = 0)],
   ['a daemon that died', 10, ['DaemonDown'], ({ all, minute }) => minute > 2 && all.pop()],
+  ['every host down', 6, ['AllDaemonsDown'], ({ all, minute }) => minute > 2 && all.splice(0)],
   ['no volume', 12, ['NoVolume'], ({ all }) => (all[2].host = undefined)],
   ['a crash loop', 4, ['EtcdCrashing'], ({ a }) => (a.host.process.failures = 3)],
   ['corruption', 1, ['Corrupt'], ({ a }) => a.host.probe.status.alarms.push({ type: 'CORRUPT' })],
