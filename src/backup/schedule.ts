@@ -36,9 +36,8 @@ export class Schedule {
   #lastDrillMs = 0;
   #drillFailures = 0;
   #pruneFailures = 0;
-  pruneDueMs = 0;
-  /** Infinite while what is known of the store is current. */
-  surveyDueMs = 0;
+  #pruneMs = 0;
+  #surveyMs = 0;
 
   constructor(private readonly options: ScheduleOptions) {
     const { intervalMs, drillIntervalMs } = options;
@@ -50,11 +49,20 @@ export class Schedule {
     return this.#facts;
   }
 
+  /** Infinite while what is known of the store is current. */
+  get surveyDueMs(): number {
+    return this.#surveyMs === Infinity ? Infinity : this.#endOfPause(this.#surveyMs, RETRY.maxMs);
+  }
+
+  get pruneDueMs(): number {
+    return this.#endOfPause(this.#pruneMs, PRUNE_RETRY.maxMs);
+  }
+
   /** Others may have taken backups since this daemon last had the duty. */
   start(): void {
     this.#startedMs = this.#nowMs();
     this.#own = undefined;
-    this.#retryMs = this.surveyDueMs = 0;
+    this.#retryMs = this.#surveyMs = 0;
     this.#update({ sinceMs: Math.min(this.#facts.sinceMs, this.#startedMs) });
   }
 
@@ -86,7 +94,10 @@ export class Schedule {
       last.takenMs <= this.#nowMs() + MINUTE_MS &&
       (!lineage || last.sidecar?.lineage?.token === lineage.token);
     const { intervalMs } = this.options;
-    return Math.max(this.#retryMs, counts ? last.takenMs + (intervalMs || Infinity) : 0);
+    return Math.max(
+      this.#endOfPause(this.#retryMs, RETRY.maxMs),
+      counts ? last.takenMs + (intervalMs || Infinity) : 0,
+    );
   }
 
   drillDueMs(): number {
@@ -103,7 +114,7 @@ export class Schedule {
   surveyed({ newest, keyCountFall, lastProven, lastDrill }: Survey): void {
     const known = this.#facts;
     this.#surveyed = newest;
-    this.surveyDueMs = Infinity;
+    this.#surveyMs = Infinity;
     // It has been found damaged, or removed.
     if (this.#own && this.#own.name > (newest?.name ?? '')) this.#own = undefined;
     const succeededSince =
@@ -121,11 +132,11 @@ export class Schedule {
   }
 
   surveyFailed(): void {
-    this.surveyDueMs = this.#nowMs() + RETRY.maxMs;
+    this.#surveyMs = this.#nowMs() + RETRY.maxMs;
   }
 
   backedUp(backup: Backup, countsAsNewest: boolean): void {
-    this.#retryMs = this.surveyDueMs = 0;
+    this.#retryMs = this.#surveyMs = 0;
     if (countsAsNewest) this.#own = backup;
     this.#update({ failures: 0, lastError: undefined, ...(countsAsNewest && { newest: summarise(backup) }) });
   }
@@ -140,7 +151,7 @@ export class Schedule {
   drilled(outcome: Pick<BackupFacts, 'lastProven' | 'drillError'>): void {
     this.#lastDrillMs = this.#nowMs();
     this.#drillFailures = outcome.drillError ? this.#drillFailures + 1 : 0;
-    this.surveyDueMs = 0;
+    this.#surveyMs = 0;
     this.#update({ drillError: undefined, ...outcome });
   }
 
@@ -148,13 +159,18 @@ export class Schedule {
     this.#pruneFailures = errors.length > 0 ? this.#pruneFailures + 1 : 0;
     const waitMs =
       errors.length > 0 ? backoffMs(this.#pruneFailures, PRUNE_RETRY, this.options.random) : HOUR_MS;
-    this.pruneDueMs = this.#nowMs() + waitMs;
+    this.#pruneMs = this.#nowMs() + waitMs;
     this.#update({ pruneErrors: errors.slice(0, SHOWN_PRUNE_ERRORS), pruneErrorCount: errors.length });
   }
 
   #update(changes: Partial<BackupFacts>): void {
     const facts = { ...this.#facts, ...changes };
     if (!isDeepStrictEqual(facts, this.#facts)) this.#facts = { ...facts, updatedMs: this.#nowMs() };
+  }
+
+  /** A pause with more left than it ever had began before the clock was set back, and is over. */
+  #endOfPause(endMs: number, longestMs: number): number {
+    return endMs > this.#nowMs() + longestMs ? 0 : endMs;
   }
 
   #nowMs(): number {

@@ -22,3 +22,19 @@ describe('the schedule of drills', () => {
     expect(fail()).to.equal(2);
   });
 });
+
+describe('a pause in the schedule', () => {
+  it('is not drawn out by a clock that is set back', () => {
+    let nowMs = 1e12;
+    const parts = { clock: { wallMs: () => nowMs }, random: { fraction: () => 0.5 } };
+    const schedule = new Schedule({ intervalMs: 15 * MINUTE_MS, drillIntervalMs: 0, ...parts });
+    const areDue = () =>
+      [schedule.backupDueMs(undefined), schedule.surveyDueMs, schedule.pruneDueMs].map((ms) => ms <= nowMs);
+    schedule.backupFailed('the store does not answer');
+    schedule.surveyFailed();
+    schedule.pruned([]);
+    expect(areDue()).to.eql([false, false, false]);
+    nowMs -= 2 * 1440 * MINUTE_MS;
+    expect(areDue()).to.eql([true, true, true]);
+  });
+});
