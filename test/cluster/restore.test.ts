@@ -219,6 +219,13 @@ describe('a restore', () => {
       });
     }
 
+    it('without a majority of the old voters, which no other ending may do without', () => {
+      expect(proposeCancel(restoring(without(threeVoters(), 'bc'))).action.withoutMajority).to.equal(true);
+      const last = plan(play(restoring(threeVoters()), { until: /^starting etcd/ }).story);
+      expect(actionOf(last).record.lastOutcome.result).to.equal('done');
+      expect(actionOf(last)).not.to.have.property('withoutMajority');
+    });
+
     it('only before the commit', () => {
       for (const until of [/^committing/, /no longer serve/]) {
         const { story } = play(restoring(threeVoters()), { until });
