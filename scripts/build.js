@@ -91,7 +91,7 @@ for (const name of READ_PROTOS) {
 }
 // For gRPC's health service and reflection.
 const api = [
-  ...describe('proto', '--exclude-path=proto/kops', '--exclude-path=proto/etcdmanager/v1/daemon.proto'),
+  ...describe('proto', '--path=proto/etcdmanager', '--exclude-path=proto/etcdmanager/v1/daemon.proto'),
   ...describe('node_modules/grpc-health-check/proto'),
 ];
 await writeFile(

@@ -8,14 +8,15 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { listEntries } from '../../src/backup/journal/entries.js';
 import { snapshotOfMoment } from '../../src/backup/journal/replay.js';
 import { resolveMoment } from '../../src/backup/journal/resolve.js';
-import { putSealed, sealSegment } from '../../src/backup/journal/segment.js';
+import { putSealed } from '../../src/backup/journal/segment.js';
 import { takeBackup } from '../../src/backup/take-backup.js';
 import { FileStore } from '../../src/store/file-store.js';
+import { sealChanges } from '../../test/backup/journal/planted.js';
 import { startPlainEtcd, testBinaries } from '../../test/parts/plain-etcd.js';
 import { DEFAULT_ETCD as version } from '../../test/parts/programs.js';
 import { TestCluster } from '../harness/cluster.js';
 import { Keyspace } from '../harness/keyspace.js';
-import { backUp, ctlJson } from '../harness/restoring.js';
+import { ctlJson } from '../harness/restoring.js';
 import { until } from '../harness/until.js';
 import { cpuSeconds, residentMb } from './shared/process-usage.js';
 import { runCount, sample, secondsOf } from './shared/statistics.js';
@@ -30,11 +31,16 @@ const CLIENTS = 128;
 const VALUES = Array.from({ length: 1000 }, () => Buffer.from(randomBytes(128).toString('hex')));
 const lineage = { clusterUid: 'bench', epoch: 1, token: 'bench' };
 
-async function withCluster<T>(work: (cluster: TestCluster) => Promise<T>, hosts = 3): Promise<T> {
-  const cluster = await TestCluster.create({ hosts });
+async function withCluster<T>(
+  work: (cluster: TestCluster) => Promise<T>,
+  seconds = INTERVAL_SECONDS,
+): Promise<T> {
+  const cluster = await TestCluster.create({ flags: [`--journal-interval=${seconds}s`] });
   try {
     await cluster.start();
-    await cluster.until('the first backup', ({ journal }) => journal?.restorableFrom);
+    await cluster.until('the first backup', ({ backups, journal }) =>
+      seconds ? journal?.restorableFrom : backups?.newest,
+    );
     return await work(cluster);
   } finally {
     if (process.env.SHOW_LOGS) console.error(cluster.logs());
@@ -88,32 +94,36 @@ async function load({ hosts }: TestCluster, seconds: number, rate = Infinity) {
 
 /** For each segment, how long its first write waited to be stored. It asks for a little more than the target rate. */
 async function keepingUp(cluster: TestCluster) {
+  const keys = new Keyspace(cluster);
+  // The clients are still compiling at first.
+  await load(cluster, INTERVAL_SECONDS);
+  await keys.untilJournalled(await keys.client.linearizableRevision());
   const { acknowledgedMs, rate } = await load(cluster, 4 * INTERVAL_SECONDS, WRITES_A_SECOND * 1.02);
-  await new Keyspace(cluster).untilJournalled([...acknowledgedMs.keys()].reduce((a, b) => (a > b ? a : b)));
-  const lags = (await listEntries(cluster.store, undefined)).map(
-    ({ key, first }) =>
-      (statSync(path.join(cluster.storeDir, key)).mtimeMs - acknowledgedMs.get(first)) / 1000,
-  );
+  await keys.untilJournalled([...acknowledgedMs.keys()].reduce((a, b) => (a > b ? a : b)));
+  const lags = (await listEntries(cluster.store, undefined))
+    .filter(({ first }) => acknowledgedMs.has(first))
+    .map(
+      ({ key, first }) =>
+        (statSync(path.join(cluster.storeDir, key)).mtimeMs - acknowledgedMs.get(first)) / 1000,
+    );
   return { rate, lags, peaks: cluster.hosts.map(({ daemon }) => residentMb(daemon.pid, 'peak')) };
 }
 
-/** etcd keeps running while its daemons come back with the journal on or off. */
-async function flatOut(cluster: TestCluster, intervalSeconds: number) {
-  await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
-  for (const host of cluster.hosts) host.flags = [`--journal-interval=${intervalSeconds}s`];
-  await cluster.start();
-  const keys = new Keyspace(cluster);
-  await (intervalSeconds ? keys.untilJournalled(await keys.client.linearizableRevision()) : backUp(cluster));
-  // A daemon that has just started is still loading and compiling.
-  await load(cluster, 3);
-  return load(cluster, 2 * INTERVAL_SECONDS);
-}
-
-/** The order alternates, since the database grows as it goes. */
-async function cost(cluster: TestCluster, run: number) {
-  const first = await flatOut(cluster, run % 2 ? 0 : INTERVAL_SECONDS);
-  const second = await flatOut(cluster, run % 2 ? INTERVAL_SECONDS : 0);
-  return run % 2 ? { off: first, on: second } : { on: first, off: second };
+/** Two clusters, one with no journal, take the load in turns, so that the machine's drift falls on both alike. */
+async function cost(on: TestCluster, off: TestCluster) {
+  // A turn is a little longer than the interval, so that it includes the storing of a segment.
+  const turn = (cluster: TestCluster) => load(cluster, INTERVAL_SECONDS + 0.5);
+  const pair = async (run: number) => {
+    const [first, second] = run % 2 ? [off, on] : [on, off];
+    const results = new Map([[first, await turn(first)]]);
+    await delay(1000);
+    results.set(second, await turn(second));
+    await delay(1000);
+    return { on: results.get(on), off: results.get(off) };
+  };
+  // New daemons and clients are still compiling.
+  await sample(pair, 2);
+  return sample(pair, runCount(10));
 }
 
 /** Puts of 1 kB over 10,000 keys. One in ten has a lease, and one revision in twenty deletes an earlier key. */
@@ -149,7 +159,7 @@ async function replaySeconds(): Promise<number[]> {
       const changes = Array.from({ length: Math.min(PER_SEGMENT, REVISIONS - done) }, (_, n) =>
         change(done + n),
       );
-      await putSealed(store, await sealSegment(lineage, changes));
+      await putSealed(store, await sealChanges(lineage, changes));
     }
     const replay = async () => {
       const { revision } = await snapshotOfMoment({
@@ -170,15 +180,14 @@ async function replaySeconds(): Promise<number[]> {
 }
 
 const lost = await sample(() => withCluster(secondsLost), runCount(2));
-// Three members and their clients on two cores do not reach the rate, even with the journal off.
-const steady = await withCluster(keepingUp, 1);
-const costs = await withCluster((cluster) => sample((run) => cost(cluster, run), runCount(4)));
+const steady = await withCluster(keepingUp);
+const costs = await withCluster((on) => withCluster((off) => cost(on, off), 0));
 const percent = (of: (run: (typeof costs)[0]) => number) => costs.map((run) => 100 * of(run));
 printResults(
   [
     { what: 'Writes lost with every host', samples: lost, unit: 's', target: INTERVAL_SECONDS + 1 },
     {
-      what: 'Steady writes a second, one member',
+      what: 'Steady writes a second',
       samples: [steady.rate],
       target: WRITES_A_SECOND,
       higherIsBetter: true,

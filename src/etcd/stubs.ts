@@ -1,6 +1,7 @@
 import { Metadata } from '@grpc/grpc-js';
-import type { ClientDuplexStream } from '@grpc/grpc-js';
+import type { Client, ClientDuplexStream } from '@grpc/grpc-js';
 import type { Services } from 'etcd3';
+import { WatchRequest, WatchResponse } from '../generated/etcd/watch.js';
 import { Calls } from './calls.js';
 import type { CallOptions } from './calls.js';
 import type { EtcdClient } from './client.js';
@@ -22,10 +23,26 @@ export async function openStream<Response>(
   client: EtcdClient,
   method: Method,
 ): Promise<ClientDuplexStream<object, Response>> {
+  type Open = (metadata: Metadata) => ClientDuplexStream<object, Response>;
+  return withStub(client, method, (open: Open, owner) => open.call(owner, needingLeader()));
+}
+
+/** Such a stream of the watch service, with our own decoder. */
+export function openWatch(client: EtcdClient): Promise<ClientDuplexStream<WatchRequest, WatchResponse>> {
+  return withStub(client, 'Watch.Watch', ({ path }: { path: string }, owner) =>
+    owner.makeBidiStreamRequest(
+      path,
+      (request: WatchRequest) => Buffer.from(WatchRequest.encode(request).finish()),
+      (bytes) => WatchResponse.decode(bytes),
+      needingLeader(),
+    ),
+  );
+}
+
+function needingLeader(): Metadata {
   const metadata = new Metadata();
   metadata.set('hasleader', 'true');
-  type Open = (metadata: Metadata) => ClientDuplexStream<object, Response>;
-  return withStub(client, method, (open: Open, owner) => open.call(owner, metadata));
+  return metadata;
 }
 
 /** Turns a method's request into protobuf. */
@@ -40,7 +57,7 @@ export function serializerOf(client: EtcdClient, method: Method): Promise<(reque
 function withStub<Stub, T>(
   client: EtcdClient,
   method: Method,
-  use: (stub: Stub, owner: object) => T,
+  use: (stub: Stub, owner: Client) => T,
 ): Promise<T> {
   const [service, name] = method.split('.') as [keyof typeof Services, string];
   return client.raw['pool'].withConnection(service, ({ client: owner }) =>

@@ -10,7 +10,7 @@ const STAND_INS = JSON.stringify(here('seams/stand-ins.ts'));
 const REPLACED: Record<string, string[]> = {
   'node:crypto': ['subtle'],
   'node:zlib': ['gzip', 'createGunzip'],
-  'etcd/stubs.js': ['openStream'],
+  'etcd/stubs.js': ['openWatch'],
   'backup/keys.js': ['countKeys'],
   'backup/work-space.js': ['sweepTemporaryDirectories'],
   'backup/journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot'],

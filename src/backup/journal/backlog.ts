@@ -1,19 +1,18 @@
 import type { Lineage } from '../../cluster/lineage.js';
-import { weightBytes } from './change.js';
 import type { Change } from './change.js';
 import type { LeaseTtls } from './lease-ttls.js';
-import { sealGap, sealSegment } from './segment.js';
+import { OpenSegment } from './open-segment.js';
+import { sealGap } from './segment.js';
 import type { Sealed } from './segment.js';
 
-/** A segment is cut early once its changes take this much memory. */
+/** A segment is cut early once its records are this large. */
 const SEGMENT_BYTES = 4 * 2 ** 20;
 
 /** What has been received and not yet stored: sealed objects in order, then the changes of the next segment. */
 export class Backlog {
   /** When the oldest change that is not yet sealed arrived, on the monotonic clock. */
   openSinceMs: number | undefined;
-  #open: Change[] = [];
-  #openBytes = 0;
+  #open: OpenSegment | undefined;
   #lastTimeMs = 0;
   readonly #sealed: { object: Promise<Sealed>; sizeBytes: number }[] = [];
 
@@ -23,7 +22,7 @@ export class Backlog {
   ) {}
 
   get sizeBytes(): number {
-    return this.#sealed.reduce((sum, { sizeBytes }) => sum + sizeBytes, this.#openBytes);
+    return this.#sealed.reduce((sum, { sizeBytes }) => sum + sizeBytes, this.#open?.sizeBytes ?? 0);
   }
 
   get oldest(): Promise<Sealed> | undefined {
@@ -36,13 +35,12 @@ export class Backlog {
   }
 
   add(changes: Change[], monotonicMs: number): void {
-    this.ttls.notice(changes);
     for (const change of changes) {
       change.receivedMs = this.notBefore(change.receivedMs);
       this.openSinceMs ??= monotonicMs;
-      this.#open.push(change);
-      this.#openBytes += weightBytes(change);
-      if (this.#openBytes >= SEGMENT_BYTES) this.seal();
+      this.#open ??= new OpenSegment(change.revision, this.ttls);
+      this.#open.add(change);
+      if (this.#open.sizeBytes >= SEGMENT_BYTES) this.seal();
     }
   }
 
@@ -53,19 +51,15 @@ export class Backlog {
   }
 
   seal(): void {
-    const changes = this.#open;
-    if (changes.length === 0) return;
-    const item = {
-      object: this.ttls.fill(changes).then(() => sealSegment(this.lineage, changes)),
-      sizeBytes: this.#openBytes,
-    };
+    if (!this.#open) return;
+    const item = { object: this.#open.seal(this.lineage), sizeBytes: this.#open.sizeBytes };
     // Whoever stores it hears of a failure.
     item.object.then(
       ({ sizeBytes }) => (item.sizeBytes = sizeBytes),
       () => {},
     );
     this.#sealed.push(item);
-    [this.#open, this.#openBytes, this.openSinceMs] = [[], 0, undefined];
+    this.#open = this.openSinceMs = undefined;
   }
 
   dropOldest(): void {

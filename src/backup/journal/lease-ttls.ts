@@ -1,8 +1,8 @@
 import type { ILeaseTimeToLiveResponse } from 'etcd3';
 import type { EtcdClient } from '../../etcd/client.js';
+import { callEtcd } from '../../etcd/stubs.js';
 import { hasCode } from '../../runtime/errors.js';
 import type { Change } from './change.js';
-import { callEtcd } from '../../etcd/stubs.js';
 
 /** The lease ended before it could be asked about, so it was a short one or its keys go soon in any case. */
 const GONE_TTL_SECONDS = 60;
@@ -18,18 +18,23 @@ export class LeaseTtls {
 
   constructor(private readonly client: () => EtcdClient | undefined) {}
 
-  /** Starts the look-ups and does not wait for them. */
-  notice(changes: Change[]): void {
-    for (const { events } of changes) for (const { lease } of events) if (lease) void this.#ask(lease);
+  /** Starts the look-up and does not wait for it. */
+  notice(id: bigint): void {
+    void this.#ask(id);
   }
 
-  /** Sets `ttlSeconds` on every event that has a lease. It never fails. */
+  /** Gives the time to live of each of the leases. It never fails. */
+  async of(ids: Set<bigint>): Promise<(id: bigint) => number> {
+    const answers = [...ids].map(async (id) => [id, (await this.#ask(id)) ?? (await this.#ask(id))] as const);
+    const ttls = new Map(await Promise.all(answers));
+    return (id) => ttls.get(id) ?? UNKNOWN_TTL_SECONDS;
+  }
+
+  /** Sets `ttlSeconds` on every event that has a lease. */
   async fill(changes: Change[]): Promise<void> {
     const leased = changes.flatMap(({ events }) => events.filter(({ lease }) => lease));
-    const ids = [...new Set(leased.map(({ lease }) => lease))];
-    const answers = ids.map(async (id) => [id, (await this.#ask(id)) ?? (await this.#ask(id))] as const);
-    const ttls = new Map(await Promise.all(answers));
-    for (const event of leased) event.ttlSeconds = ttls.get(event.lease) ?? UNKNOWN_TTL_SECONDS;
+    const ttlOf = await this.of(new Set(leased.map(({ lease }) => lease)));
+    for (const event of leased) event.ttlSeconds = ttlOf(event.lease);
   }
 
   #ask(id: bigint): Promise<number | undefined> {

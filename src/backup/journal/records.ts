@@ -7,26 +7,34 @@ const DELETED = 0xffffffff;
 /** A range delete of a few million keys fits. */
 export const LARGEST_RECORD_BYTES = 512 * 2 ** 20;
 
-/** Lays changes out as docs/journal.md specifies, one length-prefixed record each. */
-export function encodeRecords(changes: Change[]): Buffer {
-  const sizes = changes.map(recordBytes);
-  const out = Buffer.allocUnsafe(sizes.reduce((a, b) => a + b, 0));
-  let at = 0;
-  for (const [index, { revision, receivedMs, events }] of changes.entries()) {
-    at = out.writeUInt32BE(sizes[index] ?? 0, at);
-    at = out.writeBigInt64BE(revision, at);
-    at = out.writeBigInt64BE(BigInt(receivedMs), at);
-    at = out.writeUInt32BE(events.length, at);
-    for (const { key, value, lease, ttlSeconds } of events) {
-      at = out.writeUInt32BE(key.length, at);
-      at = out.writeUInt32BE(value?.length ?? DELETED, at);
-      at = out.writeBigInt64BE(lease, at);
-      at = out.writeBigInt64BE(BigInt(ttlSeconds), at);
-      at += key.copy(out, at);
-      at += value?.copy(out, at) ?? 0;
+/** Lays a change out as docs/journal.md specifies, in a length-prefixed record, and returns where that ends. */
+export function writeRecord(change: Change, out: Buffer, start: number): number {
+  let at = out.writeUInt32BE(recordBytes(change), start);
+  at = out.writeBigInt64BE(change.revision, at);
+  at = out.writeBigInt64BE(BigInt(change.receivedMs), at);
+  at = out.writeUInt32BE(change.events.length, at);
+  for (const { key, value, lease, ttlSeconds } of change.events) {
+    at = out.writeUInt32BE(key.length, at);
+    at = out.writeUInt32BE(value?.length ?? DELETED, at);
+    at = out.writeBigInt64BE(lease, at);
+    at = out.writeBigInt64BE(BigInt(ttlSeconds), at);
+    at += key.copy(out, at);
+    at += value?.copy(out, at) ?? 0;
+  }
+  return at;
+}
+
+/** Writes each lease's time to live into records that were made before it was known. */
+export function setTtls(records: Buffer, ttlSecondsOf: (lease: bigint) => number): void {
+  for (let at = 0; at < records.length;) {
+    const end = at + records.readUInt32BE(at);
+    for (at += CHANGE_HEAD_BYTES; at < end;) {
+      const [keyBytes, valueBytes] = [records.readUInt32BE(at), records.readUInt32BE(at + 4)];
+      const lease = records.readBigInt64BE(at + 8);
+      if (lease) records.writeBigInt64BE(BigInt(ttlSecondsOf(lease)), at + 16);
+      at += EVENT_HEAD_BYTES + keyBytes + (valueBytes === DELETED ? 0 : valueBytes);
     }
   }
-  return out;
 }
 
 export function recordBytes({ events }: Change): number {

@@ -10,7 +10,7 @@ import type { ObjectStore, StoreCall } from '../../store/object-store.js';
 import type { Change } from './change.js';
 import { entryKey, sameLineage } from './entries.js';
 import type { Entry } from './entries.js';
-import { LARGEST_RECORD_BYTES, decodeRecords, encodeRecords } from './records.js';
+import { LARGEST_RECORD_BYTES, decodeRecords } from './records.js';
 
 const FORMAT = 1;
 const CHECKSUM_BYTES = 32;
@@ -19,20 +19,15 @@ const LARGEST_SEGMENT_BYTES = LARGEST_RECORD_BYTES + 32 * 2 ** 20;
 
 const headerSchema = z.object({ lineage: lineageSchema, first: bigintText, last: bigintText });
 
-type Extent = Pick<Entry, 'first' | 'last' | 'timeMs'>;
+export type Extent = Pick<Entry, 'first' | 'last' | 'timeMs'>;
 /** An object that is ready to be stored. */
 export interface Sealed extends Entry {
   body: Buffer;
 }
 
-/** The changes are consecutive. Compression and hashing run off the event loop. */
-export async function sealSegment(lineage: Lineage, changes: Change[]): Promise<Sealed> {
-  const [first, last] = [changes[0], changes.at(-1)];
-  if (!first || !last) throw new Error('a segment holds at least one revision');
-  const packed = await promisify(gzip)(encodeRecords(changes), { level: 1, chunkSize: 2 ** 18 });
-  return wrapSegment(lineage, { first: first.revision, last: last.revision, timeMs: last.receivedMs }, [
-    packed,
-  ]);
+/** The records are of the extent's revisions, in order. Compression and hashing run off the event loop. */
+export async function sealSegment(lineage: Lineage, extent: Extent, records: Buffer): Promise<Sealed> {
+  return wrapSegment(lineage, extent, [await promisify(gzip)(records, { level: 1, chunkSize: 2 ** 18 })]);
 }
 
 /** Gzip members can be laid end to end, so a merge compresses nothing again. */

@@ -1,16 +1,17 @@
-import type { IEvent, IWatchResponse } from 'etcd3';
 import { etcdError } from '../../etcd/calls.js';
 import type { EtcdClient } from '../../etcd/client.js';
+import { openWatch } from '../../etcd/stubs.js';
+import { Event_Type } from '../../generated/etcd/watch.js';
+import type { KeyValue, WatchResponse } from '../../generated/etcd/watch.js';
 import type { Clock } from '../../runtime/clock.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { weightBytes } from './change.js';
 import type { Change, KeyEvent } from './change.js';
-import { openStream } from '../../etcd/stubs.js';
 
 /** These follow from the events before, so the journal leaves them out; a verification compares them. */
 export interface WatchedEvent extends KeyEvent {
-  createRevision: string;
-  version: string;
+  createRevision: bigint;
+  version: bigint;
 }
 
 const ALL_KEYS = Buffer.from([0]);
@@ -28,7 +29,7 @@ export async function* watchChanges(
   options: { after: bigint; clock: Clock; signal: AbortSignal; onOverlap?: (change: Change) => void },
 ): AsyncGenerator<Change<WatchedEvent>[]> {
   const { after, clock, signal, onOverlap } = options;
-  const stream = await openStream<IWatchResponse>(client, 'Watch.Watch');
+  const stream = await openWatch(client);
   let ready: Change<WatchedEvent>[] = [];
   let readyBytes = 0;
   let partial: Change<WatchedEvent> | undefined;
@@ -54,21 +55,23 @@ export async function* watchChanges(
       onOverlap?.(change);
     }
   };
-  stream.on('data', (response: IWatchResponse) => {
-    if (Number(response.compact_revision) > 0) {
-      const message = `etcd at ${client.url} has compacted its history up to revision ${response.compact_revision}`;
+  stream.on('data', (response: WatchResponse) => {
+    if (response.compactRevision > 0n) {
+      const message = `etcd at ${client.url} has compacted its history up to revision ${response.compactRevision}`;
       return fail(new ManagerError('conflict', message));
     }
     if (response.canceled) {
       return fail(
-        new ManagerError('unavailable', `etcd at ${client.url} ended the watch: ${response.cancel_reason}`),
+        new ManagerError('unavailable', `etcd at ${client.url} ended the watch: ${response.cancelReason}`),
       );
     }
     const receivedMs = Math.floor(clock.wallMs());
-    for (const event of response.events) {
-      const revision = BigInt(event.kv.mod_revision);
+    for (const { type, kv } of response.events) {
+      if (!kv)
+        return fail(new ManagerError('unavailable', `etcd at ${client.url} sent an event with no key`));
+      const revision = kv.modRevision;
       if (partial?.revision !== revision) complete();
-      (partial ??= { revision, receivedMs, events: [] }).events.push(toEvent(event));
+      (partial ??= { revision, receivedMs, events: [] }).events.push(toEvent(type, kv));
     }
     if (!response.fragment) complete();
     if (readyBytes > READ_AHEAD_BYTES) stream.pause();
@@ -80,8 +83,9 @@ export async function* watchChanges(
   const onAbort = (): void => wake();
   signal.addEventListener('abort', onAbort);
   try {
-    const request = { key: ALL_KEYS, range_end: ALL_KEYS, start_revision: String(after), fragment: true };
-    stream.write({ create_request: request });
+    stream.write({
+      createRequest: { key: ALL_KEYS, rangeEnd: ALL_KEYS, startRevision: after, fragment: true },
+    });
     while (!signal.aborted) {
       if (ready.length > 0) {
         const changes = ready;
@@ -100,14 +104,13 @@ export async function* watchChanges(
   }
 }
 
-function toEvent({ type, kv }: IEvent): WatchedEvent {
+function toEvent(type: Event_Type, { key, value, lease, createRevision, version }: KeyValue): WatchedEvent {
   return {
-    key: kv.key,
-    // The library gives an empty value as an empty array.
-    value: type === 'Delete' ? undefined : kv.value.length > 0 ? kv.value : Buffer.alloc(0),
-    lease: BigInt(kv.lease),
+    key,
+    value: type === Event_Type.DELETE ? undefined : value,
+    lease,
     ttlSeconds: 0,
-    createRevision: kv.create_revision,
-    version: kv.version,
+    createRevision,
+    version,
   };
 }

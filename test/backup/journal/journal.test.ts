@@ -8,7 +8,7 @@ import { furthest, listEntries } from '../../../src/backup/journal/entries.js';
 import { readJournal } from '../../../src/backup/journal/read.js';
 import { openMoment, snapshotOfMoment } from '../../../src/backup/journal/replay.js';
 import { resolveMoment } from '../../../src/backup/journal/resolve.js';
-import { putSealed, sealSegment } from '../../../src/backup/journal/segment.js';
+import { putSealed } from '../../../src/backup/journal/segment.js';
 import { JournalWriter } from '../../../src/backup/journal/writer.js';
 import { getKey } from '../../../src/backup/keys.js';
 import { openSnapshot } from '../../../src/backup/open-snapshot.js';
@@ -31,7 +31,7 @@ import {
   until,
   workbench,
 } from '../workbench.js';
-import { changesOf } from './planted.js';
+import { changesOf, sealChanges } from './planted.js';
 import { putLeased, runWorkload } from './workload.js';
 
 const SEED = Number(process.env.SEED ?? 5);
@@ -301,7 +301,7 @@ describe('the journal on a real etcd', () => {
       await bench.store.delete(
         (await listEntries(bench.store, lineage)).filter((e) => e.last <= last).map(({ key }) => key),
       );
-      await putSealed(bench.store, await sealSegment(lineage, changes));
+      await putSealed(bench.store, await sealChanges(lineage, changes));
       await failure(
         archivist.drillNow(),
         'failed',

@@ -1,4 +1,5 @@
-import { putSealed, sealGap, sealSegment } from '../../../src/backup/journal/segment.js';
+import { OpenSegment } from '../../../src/backup/journal/open-segment.js';
+import { putSealed, sealGap } from '../../../src/backup/journal/segment.js';
 import { encodeMeta, encodeOwn } from '../../../src/backup/descriptions.js';
 import { backupKey, newBackupName } from '../../../src/backup/names.js';
 import { systemRandom } from '../../../src/runtime/random.js';
@@ -16,11 +17,23 @@ export function changesOf(from, to) {
   }));
 }
 
+/** As the writer does it: the times to live are not known until the seal. */
+export function sealChanges(lineage, changes) {
+  const ttls = new Map(
+    changes.flatMap(({ events }) => events.map((event) => [event.lease, event.ttlSeconds])),
+  );
+  const segment = new OpenSegment(changes[0].revision, { notice() {}, of: async () => (id) => ttls.get(id) });
+  for (const change of changes) {
+    segment.add({ ...change, events: change.events.map((event) => ({ ...event, ttlSeconds: 0 })) });
+  }
+  return segment.seal(lineage);
+}
+
 /** Writes a history that no etcd made into the bench's store. */
 export function planter(bench, lineage = first) {
   const put = async (sealed) => (await putSealed(bench.store, sealed), sealed);
   return {
-    segment: async (from, to) => put(await sealSegment(lineage, changesOf(from, to))),
+    segment: async (from, to) => put(await sealChanges(lineage, changesOf(from, to))),
     gap: (from, to) =>
       put(sealGap(lineage, { first: BigInt(from), last: BigInt(to), timeMs: timeOf(to) }, 'compacted')),
     backup(revision, more = {}) {

@@ -1,14 +1,14 @@
 import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
-import { gzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { listEntries } from '../../../src/backup/journal/entries.js';
 import { readJournal } from '../../../src/backup/journal/read.js';
-import { decodeRecords, encodeRecords } from '../../../src/backup/journal/records.js';
+import { decodeRecords } from '../../../src/backup/journal/records.js';
 import { putSealed, unpackSegment, wrapSegment } from '../../../src/backup/journal/segment.js';
 import { mergeSegments, planMerges, planRetention } from '../../../src/backup/journal/upkeep.js';
 import { collect, failure, lineage, workbench } from '../workbench.js';
-import { changesOf, planter, timeOf } from './planted.js';
+import { changesOf, planter, sealChanges, timeOf } from './planted.js';
 
 describe('journal segments', () => {
   const bench = workbench();
@@ -17,26 +17,32 @@ describe('journal segments', () => {
     readJournal(bench.store, lineage, { first: BigInt(first), last: BigInt(last) });
   const read = async (first, last) => (await collect(reader(first, last))).flat();
   const list = () => listEntries(bench.store, lineage);
+  const recordsOf = async (changes) => {
+    const { body } = await sealChanges(lineage, changes);
+    return gunzipSync(body.subarray(body.indexOf('\n') + 1, -32));
+  };
   const extents = (entries) => entries.map(({ first, last }) => `${first}-${last}`);
 
   it('reads back any records, however the stream is cut', async () => {
-    const bytes = (minLength) => fc.uint8Array({ minLength }).map(Buffer.from);
-    const event = fc.record({
-      key: bytes(1),
-      value: fc.option(bytes(0), { nil: undefined }),
-      lease: fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
-      ttlSeconds: fc.nat(),
-    });
+    const bytes = (minLength) =>
+      fc.oneof(fc.uint8Array({ minLength }).map(Buffer.from), fc.constant(Buffer.alloc(3000, 'long')));
+    const event = fc
+      .record({
+        key: bytes(1),
+        value: fc.option(bytes(0), { nil: undefined }),
+        lease: fc.oneof(fc.constant(0n), fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n)),
+      })
+      .map((event) => ({ ...event, ttlSeconds: Number(BigInt.asUintN(32, event.lease)) }));
     const change = fc.record({
       revision: fc.bigInt(1n, 2n ** 63n - 1n),
       receivedMs: fc.maxSafeNat(),
       events: fc.array(event, { minLength: 1 }),
     });
     const property = fc.asyncProperty(
-      fc.array(change),
-      fc.integer({ min: 1, max: 99 }),
+      fc.array(change, { minLength: 1 }),
+      fc.integer({ min: 1, max: 9999 }),
       async (changes, size) => {
-        const all = encodeRecords(changes);
+        const all = await recordsOf(changes);
         async function* chunks() {
           for (let at = 0; at < all.length; at += size) yield all.subarray(at, at + size);
         }
@@ -47,7 +53,7 @@ describe('journal segments', () => {
   });
 
   it('gives exactly the revisions of its name or calls itself damaged, whatever its records hold', async () => {
-    const sound = encodeRecords(changesOf(2, 4));
+    const sound = await recordsOf(changesOf(2, 4));
     const edits = fc.array(fc.tuple(fc.nat(sound.length - 1), fc.nat(255)), { maxLength: 3 });
     const entry = { key: 'a.segment', first: 2n, last: 4n };
     const property = fc.asyncProperty(edits, fc.nat(4 * sound.length), async (bytes, length) => {

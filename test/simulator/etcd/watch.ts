@@ -20,8 +20,8 @@ export class SimulatedWatch extends EventEmitter {
     super();
   }
 
-  write({ create_request: request }): void {
-    this.#sent = Number(request.start_revision) - 1;
+  write({ createRequest: request }): void {
+    this.#sent = Number(request.startRevision) - 1;
     this.#cancelTimer = this.life.after(2, () => this.#send());
   }
 
@@ -47,13 +47,13 @@ export class SimulatedWatch extends EventEmitter {
       // Thousands of revisions would cost too much to send. They count as a burst that compaction overtook.
       if (revision > parent.revision + 1 && revision > this.#sent + 1) return this.#tellCompacted(revision);
       const value = this.contents.valueOf({ entry, token: data.token });
-      events.unshift({ type: 'Put', kv: { key: KEY, value, lease: '0', mod_revision: String(revision) } });
+      events.unshift({ type: 0, kv: { key: KEY, value, lease: 0n, modRevision: BigInt(revision) } });
     }
     this.#sent = Math.max(this.#sent, applied.revision);
-    if (events.length > 0) this.emit('data', { compact_revision: '0', events });
+    if (events.length > 0) this.emit('data', { compactRevision: 0n, events });
   }
 
   #tellCompacted(revision: number): void {
-    this.emit('data', { compact_revision: String(revision), canceled: true, events: [] });
+    this.emit('data', { compactRevision: BigInt(revision), canceled: true, events: [] });
   }
 }

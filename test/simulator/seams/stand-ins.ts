@@ -19,7 +19,7 @@ export const createGunzip = () => ({ end: (packed: Buffer) => [packed] });
 
 export async function sweepTemporaryDirectories(): Promise<void> {}
 
-export const openStream = async (client: SimulatedClient) => client.watch();
+export const openWatch = async (client: SimulatedClient) => client.watch();
 
 export async function countKeys({ client }: { client: SimulatedClient }) {
   return { revision: await client.linearizableRevision(), keyCount: 1 };
