@@ -10,6 +10,8 @@ export interface Mutation {
   title: string;
   /** Several, where the product guards a rule more than once. */
   edits: Edit[];
+  /** Where few kinds of seed catch it, the others are skipped. See `--only`. */
+  only?: string[];
 }
 
 const mutation = (breaks: string, title: string, ...edits: Edit[]): Mutation => ({ breaks, title, edits });
@@ -22,7 +24,7 @@ const NO_HOLD: Edit = [
 ];
 const BLANK = "if (report?.disk.holds === 'nothing')";
 
-export const MUTATIONS: Mutation[] = [
+const UNSTEERED: Mutation[] = [
   mutation('rule 1', 'etcd waits for a store that hangs', [
     'daemon/cluster-node.ts',
     'START_SEARCH_MS = 2000',
@@ -247,6 +249,32 @@ export const MUTATIONS: Mutation[] = [
     '[] = [',
   ]),
 ];
+
+/** By title: the kinds of seed that are likely to catch it. */
+const STEERING: Record<string, string[]> = {
+  'an empty cluster is formed in spite of --import-from': ['importsFrom:true'],
+  'a restore to a revision takes its whole segment': ['opening:restores to a revision'],
+  'a restore to a time takes later writes': ['opening:restores to a time'],
+  'the latest moment is that of the first epoch': ['archives:true', 'opening:restores'],
+  'a recover leaves the journal out': ['opening:loses most hosts'],
+  'an import opens before its cut-over has ended': ['opening:starts an import'],
+  'retention removes the newest good backup': ['archives:true'],
+  'retention removes the base of a kept journal': ['archives:true'],
+  'retention removes a backup that a restore is using': ['opening:restores an old backup'],
+  'retention removes a fresh upload or safety backup': ['archives:true'],
+  'the journal is trimmed inside its window': ['archives:true'],
+  'no backup follows a gap in the journal': ['clients compact'],
+  'a queued restore runs again': ['opening:queues a restore'],
+  'certificates are reissued before etcd trusts the new CA': ['opening:starts to rotate'],
+  'a learner is promoted before it has caught up': ['opening:the disk is replaced, and the joiner'],
+  'a living voter is removed while another is down': ['opening:has a member replaced, and then'],
+  'a new epoch opens while old voters could form a quorum': ['opening:restores on the one host'],
+  'a daemon that does not answer counts as blank': ['opening:while it is down'],
+  'members open without comparing their hashes': ['opening:restores a backup', 'stages is wrong'],
+  'discovery gives the quorum size': ['discovery gives it'],
+};
+
+export const MUTATIONS = UNSTEERED.map((each) => ({ ...each, only: STEERING[each.title] }));
 
 const pathOf = (file: string) => fileURLToPath(new URL(`../../src/${file}`, import.meta.url));
 

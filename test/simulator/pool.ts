@@ -12,6 +12,8 @@ export interface PoolOptions {
   count: number;
   jobs: number;
   trace?: boolean;
+  /** Skips the seeds whose setting and plot lack any of these texts. */
+  only?: string[];
   /** No more batches are handed out once this says so. */
   isEnough?: (tally: Tally) => boolean;
   /** Changes the source as it is bundled. */
@@ -23,7 +25,8 @@ const BATCH_SEEDS = 50;
 const NODE_FLAGS = ['--min-semi-space-size=8', '--max-semi-space-size=8', '--single-threaded-gc'];
 
 /** Bundles the simulator with the product, and runs the seeds in processes side by side. */
-export async function runSeeds({ first, count, jobs, trace = false, isEnough, plugin }: PoolOptions) {
+export async function runSeeds(options: PoolOptions) {
+  const { first, count, jobs, trace = false, only = [], isEnough, plugin } = options;
   const directory = await mkdtemp(path.join(tmpdir(), 'simulator-'));
   const file = path.join(directory, 'worker.cjs');
   const total: Tally = { seeds: 0, simulatedMs: 0, cpuMs: 0, writes: 0, seen: {}, failures: [], trace: [] };
@@ -33,11 +36,11 @@ export async function runSeeds({ first, count, jobs, trace = false, isEnough, pl
     const child = fork(file, { execArgv: NODE_FLAGS });
     const exited = once(child, 'exit');
     while (next < first + count && !isEnough?.(total)) {
-      const batch: Batch = { first: next, count: Math.min(BATCH_SEEDS, first + count - next), trace };
+      const batch: Batch = { first: next, count: Math.min(BATCH_SEEDS, first + count - next), trace, only };
       next += batch.count;
       child.send(batch);
       const [tally] = await Promise.race([once(child, 'message'), exited]);
-      if (!tally?.seeds) throw new Error(`the simulator died within ${batch.count} seeds of ${batch.first}`);
+      if (!tally?.failures) throw new Error(`the simulator died within ${batch.count} seeds of ${batch.first}`);
       add(total, tally);
     }
     child.disconnect();

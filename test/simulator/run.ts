@@ -16,6 +16,7 @@ const options = new Command('npm run simulate --')
   .option('--seeds <count>', 'how many seeds to run', count, 100_000)
   .option('--from <seed>', 'the first of them', count, 1)
   .option('--seed <seed>', 'replay this one seed and print its trace', count)
+  .option('--only <text...>', 'skip the seeds whose first line of trace lacks any of these')
   .option('--jobs <count>', 'processes side by side', count, availableParallelism())
   .option('--mutate [text]', 'break each rule, or those that match the text, and see a seed catch it')
   .parse()
@@ -56,7 +57,11 @@ async function replay(seed: number): Promise<boolean> {
 }
 
 async function explore(): Promise<boolean> {
-  const tally = await runSeeds({ ...range, isEnough: showProgress });
+  const tally = await runSeeds({ ...range, only: options.only, isEnough: showProgress });
+  if (tally.seeds === 0) {
+    console.log('no seed matches --only; the first line of any --seed shows what can be matched');
+    return false;
+  }
   for (const what of Object.keys(tally.seen).sort())
     console.log(`${String(tally.seen[what]).padStart(8)}  ${what}`);
   showFailures(tally);

@@ -6,6 +6,7 @@ import { unjournalled, unsettled } from './checks/convergence.js';
 import type { Write } from './checks/ledger.js';
 import { ARCHIVE_FAULTS, FAULTS, type Strike } from './faults.js';
 import type { Host } from './host.js';
+import { chooseOpening, choosePlot, type Plot } from './plot.js';
 import { ARCHIVE_REQUESTS, REQUESTS } from './requests.js';
 import { World, type Failure } from './world.js';
 
@@ -25,19 +26,19 @@ const POLL_MS = 500;
 class Scenario {
   readonly #unmended = new Set<() => void>();
   readonly #faults: string[];
+  #opening: string | undefined;
 
-  constructor(private readonly world: World) {
-    // A few kinds of fault, met several times, go deeper than all kinds met once.
-    this.#faults = world.chance.shuffled(Object.keys(FAULTS)).slice(0, world.chance.between(2, 6));
-    if (world.setting.hashIntervalMs) this.#faults.push('its data silently diverges');
-    if (world.setting.archives)
-      this.#faults.push('hours or days pass', world.chance.pick(Object.keys(ARCHIVE_FAULTS)));
+  constructor(
+    private readonly world: World,
+    { faults, opening }: Plot,
+  ) {
+    this.#faults = faults;
+    this.#opening = opening;
   }
 
   async play(): Promise<void> {
     const { world } = this;
     const { scheduler, chance, setting } = world;
-    world.trace('setting', JSON.stringify(setting));
     world.operator.configure(setting.spec);
     for (const host of world.hosts) scheduler.after(chance.between(0, 300), () => host.start());
     const visit = () => {
@@ -76,11 +77,12 @@ class Scenario {
     const { world } = this;
     const { chance, scheduler } = world;
     const canUndo = world.operator.record?.epoch > 1 && chance.odds(0.4);
-    if (canUndo) this.#request('restores data that was set aside');
-    else if (world.setting.archives && chance.odds(0.5))
-      this.#request(chance.pick(Object.keys(ARCHIVE_REQUESTS)));
-    else if (chance.odds(0.7)) this.#request(chance.pick(Object.keys(REQUESTS)));
-    else this.#strike(chance.odds(0.5) ? 'the disk is replaced by a blank one' : chance.pick(this.#faults));
+    const opening = canUndo
+      ? 'restores data that was set aside'
+      : (this.#opening ?? chooseOpening(chance, world.setting, this.#faults));
+    this.#opening = undefined;
+    if (opening in REQUESTS || opening in ARCHIVE_REQUESTS) this.#request(opening);
+    else this.#strike(opening);
     for (let faults = chance.between(1, 4); faults > 0; faults -= 1) {
       if (chance.odds(0.5)) this.#setTrap();
       else this.#strike(chance.pick(this.#faults));
@@ -189,13 +191,24 @@ class Scenario {
   }
 }
 
-/** The same seed always gives the same run. `print` gets its trace. */
-export async function simulate(seed: number, print?: (line: string) => void): Promise<Outcome> {
+/**
+ * The same seed always gives the same run. `print` gets its trace.
+ * The seed is skipped unless the first line of that trace holds each text in `only`.
+ */
+export async function simulate(
+  seed: number,
+  only: string[],
+  print?: (line: string) => void,
+): Promise<Outcome | undefined> {
   const world = new World(seed, print);
+  const plot = choosePlot(world.chance, world.setting);
+  const outline = JSON.stringify({ ...world.setting, ...plot }).replaceAll('"', '');
+  if (!only.every((text) => outline.includes(text))) return undefined;
+  world.trace('setting', outline);
   systemRandom.fraction = () => world.chance.fraction();
   const crashed = (error: unknown) => world.crashed(error);
   process.on('unhandledRejection', crashed);
-  await world.scheduler.run(() => new Scenario(world).play()).catch(crashed);
+  await world.scheduler.run(() => new Scenario(world, plot).play()).catch(crashed);
   // Node reports rejections that nobody handled only between turns of its event loop.
   await nextTurn();
   process.off('unhandledRejection', crashed);

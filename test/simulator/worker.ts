@@ -5,9 +5,11 @@ export interface Batch {
   first: number;
   count: number;
   trace: boolean;
+  only: string[];
 }
 
 export interface Tally {
+  /** Those that ran. */
   seeds: number;
   simulatedMs: number;
   cpuMs: number;
@@ -17,11 +19,11 @@ export interface Tally {
   trace: string[];
 }
 
-process.on('message', async ({ first, count, trace }: Batch) => {
+process.on('message', async ({ first, count, trace, only }: Batch) => {
   // Most errors are operating errors, whose stacks cost much and say nothing.
   Error.stackTraceLimit = trace ? 10 : 0;
   const tally: Tally = {
-    seeds: count,
+    seeds: 0,
     simulatedMs: 0,
     cpuMs: 0,
     writes: 0,
@@ -31,7 +33,9 @@ process.on('message', async ({ first, count, trace }: Batch) => {
   };
   const before = process.cpuUsage();
   for (let seed = first; seed < first + count; seed += 1) {
-    const outcome = await simulate(seed, trace ? (line) => tally.trace.push(line) : undefined);
+    const outcome = await simulate(seed, only, trace ? (line) => tally.trace.push(line) : undefined);
+    if (!outcome) continue;
+    tally.seeds += 1;
     tally.simulatedMs += outcome.simulatedMs;
     tally.writes += outcome.writes;
     for (const what of outcome.seen) tally.seen[what] = (tally.seen[what] ?? 0) + 1;
