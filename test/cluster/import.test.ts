@@ -16,6 +16,7 @@ import {
   threeVoters,
   TOKEN,
   VERSION,
+  voters,
   waitOf,
   withJob,
   type Story,
@@ -302,6 +303,14 @@ describe('an import', () => {
       const restored = story.recorded({ token: 'restored' });
       const next = proposeImport(restored, REQUEST).action.record.import;
       expect(next).to.include({ originalToken: 'restored', phase: 'saving' });
+    });
+
+    it('can be started again where it was given up in the middle of a join', () => {
+      const { operation } = step(voters(2).spare('etcd-c').wants({ memberCount: 3 })).record;
+      expect(operation).to.include({ kind: 'join' });
+      const story = following({ phase: 'abandoned', originalToken: undefined }).recorded({ operation });
+      const loading = step(accept(story, proposeImport(story, REQUEST)));
+      expect(loading.record.operation).to.deep.include({ kind: 'restore', source: { kind: 'legacy' } });
     });
   });
 });

@@ -37,9 +37,13 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   const { roster, spec } = clusterOf(observation, record);
   const change = runningChange(record);
   const importing = importIn(record);
+  // After a restore, what the members hold is no longer an abandoned copy but data to keep.
+  const earlier = record.import?.copyToken === record.token ? record.import : undefined;
+  // Nobody finishes joining an abandoned copy, so waiting for that would never end.
+  const operation = earlier && record.operation?.kind === 'join' ? undefined : record.operation;
   const running = importing
     ? describeImport(importing)
-    : (change ? summariseChange(change) : record.operation && summarise(record.operation))?.description;
+    : (change ? summariseChange(change) : operation && summarise(operation))?.description;
   if (running)
     throw new ManagerError('conflict', `${running} is under way`, {
       hint: 'wait for it, or run `etcd-manager-ctl cancel`',
@@ -61,8 +65,6 @@ export function proposeImport(observation: Observation, request: ImportRequest):
       hint: installAdvice(spec.etcdVersion),
     });
 
-  // After a restore, what the members hold is no longer an abandoned copy but data to keep.
-  const earlier = record.import?.copyToken === record.token ? record.import : undefined;
   // Only a quorum can show that this cluster has never been written to.
   const raise = earlier ? earlier.raise : roster?.witness.probe.status?.revision !== 1n;
   const originalToken = earlier ? earlier.originalToken : record.token;
