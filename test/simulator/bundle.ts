@@ -11,21 +11,27 @@ const REPLACED: Record<string, string[]> = {
   'node:crypto': ['subtle'],
   'node:zlib': ['gzip', 'createGunzip'],
   'etcd/stubs.js': ['openWatch'],
-  'backup/keys.js': ['countKeys'],
+  'backup/open-snapshot.js': ['openBackup'],
+  'backup/requests/replies.js': ['repliesOf'],
   'backup/work-space.js': ['sweepTemporaryDirectories'],
-  'backup/journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot'],
+  'backup/journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot', 'openMoment', 'replayOnto'],
 };
+/** Whatever else the product loads on demand, no run uses. */
+const ON_DEMAND = ['backup/drill.js', 'backup/journal/drill.js', 'backup/requests/restore-prefix.js'];
 
 const standIns: Plugin = {
   name: 'stand-ins',
   setup(bundler) {
     bundler.onResolve({ filter: /^node:|\.js$/ }, ({ path: wanted, importer, resolveDir, kind }) => {
       if (!importer.startsWith(SRC)) return undefined;
-      // These load the drill and the real etcd, which no run uses.
-      if (kind === 'dynamic-import') return { path: wanted, external: true };
       const name = wanted.startsWith('.') ? path.relative(SRC, path.join(resolveDir, wanted)) : wanted;
-      return REPLACED[name] && { path: name, namespace: 'stand-in' };
+      if (kind !== 'dynamic-import') return REPLACED[name] && { path: name, namespace: 'stand-in' };
+      // The drill takes only its scratch etcd's settings from here.
+      if (name === 'backup/journal/replay.js') return { path: name, namespace: 'empty' };
+      return ON_DEMAND.includes(name) ? undefined : { path: wanted, external: true };
     });
+    bundler.onResolve({ filter: /^etcd3$/ }, ({ path }) => ({ path, namespace: 'empty' }));
+    bundler.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: 'module.exports = {};' }));
     bundler.onResolve({ filter: /^\//, namespace: 'stand-in' }, ({ path }) => ({ path, sideEffects: false }));
     bundler.onLoad({ filter: /./, namespace: 'stand-in' }, ({ path: name }) => {
       const real = JSON.stringify(name.startsWith('node:') ? name : SRC + name.replace(/js$/, 'ts'));

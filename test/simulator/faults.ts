@@ -102,7 +102,7 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     pauseDaemon(strike);
     freezeEtcd(strike);
     life.missedMs += forMs;
-    world.leadership.leasesUnsureUntilMs = world.scheduler.nowMs + forMs + PROMISE_MS;
+    world.leadership.doubtLeasesFor(forMs + PROMISE_MS);
   },
   'etcd falls behind': fallBehind,
   'clients fill the database'({ world, host: { etcd } }) {

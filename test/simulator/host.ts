@@ -10,6 +10,7 @@ import type { EtcdProcess } from './etcd/process.js';
 import { SimulatedWork } from './seams/data-work.js';
 import { Life, START_OF_TIME_MS, type HostClock } from './seams/life.js';
 import { SimulatedLocalEtcd } from './seams/local-etcd.js';
+import { Scratch } from './seams/scratch.js';
 import { storeOf, type StoreFault } from './seams/store.js';
 import { FIRST_AUTHORITY } from './seams/upkeep-work.js';
 import { Disk, SimulatedVolume } from './seams/volume.js';
@@ -24,6 +25,7 @@ export interface Daemon {
   etcd: SimulatedLocalEtcd;
   store: ObjectStore;
   work: SimulatedWork;
+  scratch: Scratch;
   duty: BackupDutyHolder | undefined;
   importOffer?: ImportOffer;
   /** Ends what runs beside the node. */
@@ -106,7 +108,10 @@ export class Host {
       duty?.review();
     });
     const store = storeOf(world, this, life);
-    const duty = world.setting.archives ? this.#dutyOf(life, store, etcd, () => node) : undefined;
+    const scratch = new Scratch(world, life);
+    const duty = world.setting.archives
+      ? this.#dutyOf({ life, store, etcd, scratch }, () => node)
+      : undefined;
     const work = new SimulatedWork(world, this, life, store, duty?.archivist);
     const node: ClusterNode = new ClusterNode({
       name,
@@ -133,7 +138,18 @@ export class Host {
       },
     });
     const ending = duty && new AbortController();
-    const daemon: Daemon = { life, node, etcd, store, work, duty, ending, answers: false, stopping: false };
+    const daemon: Daemon = {
+      life,
+      node,
+      etcd,
+      store,
+      work,
+      scratch,
+      duty,
+      ending,
+      answers: false,
+      stopping: false,
+    };
     if (world.setting.importsFrom) this.#inspectSource(daemon);
     this.daemon = daemon;
     world.daemonStarted(this, daemon);
@@ -173,11 +189,14 @@ export class Host {
     this.powered = false;
   }
 
-  #dutyOf(life: Life, store: ObjectStore, etcd: SimulatedLocalEtcd, node: () => ClusterNode) {
+  #dutyOf(
+    { life, store, etcd, scratch }: Pick<Daemon, 'life' | 'store' | 'etcd' | 'scratch'>,
+    node: () => ClusterNode,
+  ) {
     const { chance, setting } = this.world;
     const options = {
       backupIntervalMs: HOUR_MS / 4,
-      drillIntervalMs: 0,
+      drillIntervalMs: 12 * HOUR_MS,
       hourlyRetentionMs: 4 * HOUR_MS,
       dailyRetentionMs: 72 * HOUR_MS,
       journalIntervalMs: 1000,
@@ -187,6 +206,7 @@ export class Host {
     return new BackupDutyHolder({
       base,
       name: this.name,
+      binaries: scratch,
       etcd,
       node,
       outside: { hold() {} },

@@ -10,7 +10,12 @@ export async function mutate(matching: string, range: { first: number; count: nu
     const counts = ({ check }) =>
       check !== 'exception' && (check !== 'convergence' || mutation.breaks === check);
     const isEnough = ({ failures }) => failures.some(counts);
-    const { failures, seeds } = await runSeeds({ ...range, only: mutation.only, isEnough, plugin: pluginOf(mutation) });
+    const { failures, seeds } = await runSeeds({
+      ...range,
+      only: mutation.only,
+      isEnough,
+      plugin: pluginOf(mutation),
+    });
     const failure = failures.find(counts);
     console.log(`${mutation.breaks}: ${mutation.title}`);
     console.log(

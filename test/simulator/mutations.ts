@@ -146,6 +146,16 @@ const UNSTEERED: Mutation[] = [
     'a.epoch - b.epoch',
     'b.epoch - a.epoch',
   ]),
+  mutation('rule 6', 'a restore of a prefix overwrites what its backup lacks', [
+    'backup/requests/restore-prefix.ts',
+    '{ keepAfter: revision }',
+    '{}',
+  ]),
+  mutation('rule 6', 'a restore of a prefix gives up a whole batch for one newer key', [
+    'backup/copy-prefix.ts',
+    'writes.length === 1',
+    'true',
+  ]),
   mutation('rule 7', 'a restore stops the old cluster before it commits', [
     'member/restore-steps.ts',
     'operation?.sealed === true && operation.oldToken',
@@ -233,6 +243,11 @@ const UNSTEERED: Mutation[] = [
     'clock.wallMs() - retentionMs',
     'clock.wallMs()',
   ]),
+  mutation('rule 10', 'a drill blames the backup for an outage', [
+    'backup/drill.ts',
+    "hasCode(error, 'damaged')",
+    'true',
+  ]),
   mutation('upgrade path', 'a minor version is left from any patch', [
     'cluster/rolling/versions.ts',
     'OLDEST_TO_LEAVE[minor] ?? ',
@@ -252,6 +267,18 @@ const UNSTEERED: Mutation[] = [
 
 /** By title: the kinds of seed that are likely to catch it. */
 const STEERING: Record<string, string[]> = {
+  'a restore of a prefix overwrites what its backup lacks': ['opening:restores the keys'],
+  'a restore of a prefix gives up a whole batch for one newer key': ['opening:restores the keys'],
+  'a drill blames the backup for an outage': ['archives:true', 'the store fails'],
+  'etcd waits for a store that hangs': ['the store fails', 'the power is cut'],
+  'a voter grants a lease while its promise lives': ['one of its links breaks'],
+  'the record is written without a condition': ['the store fails'],
+  'the snapshot is taken from another disk than was read': [
+    'opening:loses most hosts',
+    'the disk is snapshotted',
+  ],
+  'a snapshot is stored unchecked': ['archives:true', 'etcd is killed'],
+  'a minor version is left from any patch': ['etcdVersion:3.5.16', 'another version'],
   'an empty cluster is formed in spite of --import-from': ['importsFrom:true'],
   'a restore to a revision takes its whole segment': ['opening:restores to a revision'],
   'a restore to a time takes later writes': ['opening:restores to a time'],
@@ -274,7 +301,7 @@ const STEERING: Record<string, string[]> = {
   'discovery gives the quorum size': ['discovery gives it'],
 };
 
-export const MUTATIONS = UNSTEERED.map((each) => ({ ...each, only: STEERING[each.title] }));
+export const MUTATIONS: Mutation[] = UNSTEERED.map((each) => ({ ...each, only: STEERING[each.title] }));
 
 const pathOf = (file: string) => fileURLToPath(new URL(`../../src/${file}`, import.meta.url));
 

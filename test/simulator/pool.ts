@@ -40,7 +40,8 @@ export async function runSeeds(options: PoolOptions) {
       next += batch.count;
       child.send(batch);
       const [tally] = await Promise.race([once(child, 'message'), exited]);
-      if (!tally?.failures) throw new Error(`the simulator died within ${batch.count} seeds of ${batch.first}`);
+      if (!tally?.failures)
+        throw new Error(`the simulator died within ${batch.count} seeds of ${batch.first}`);
       add(total, tally);
     }
     child.disconnect();

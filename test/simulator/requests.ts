@@ -5,10 +5,13 @@ import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
 import { proposeCancel } from '../../src/cluster/rules/cancel.js';
 import { proposeRenewal, proposeRotation } from '../../src/cluster/upkeep/certificate-requests.js';
 import { proposeDefrag } from '../../src/cluster/upkeep/defrag-request.js';
+import { explain } from '../../src/runtime/errors.js';
 import { deleteCommand, listCommands } from '../../src/store/commands.js';
 import { writePause } from '../../src/store/control-files.js';
 import type { Write } from './checks/ledger.js';
+import { checkRestored } from './checks/prefixes.js';
 import { ARCHIVE_FAULTS, FAULTS, type Strike } from './faults.js';
+import { restorePrefix } from './seams/backup-calls.js';
 import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
 
@@ -19,6 +22,8 @@ function otherVersion({ chance, operator }: World): string {
   const choices = VERSIONS.filter((_version, index) => index !== at && Math.abs(index - at) <= reach);
   return chance.pick(choices);
 }
+
+const onDuty = ({ hosts }: World) => hosts.find(({ daemon }) => daemon?.duty?.archivist.facts());
 
 /** What an operator may do at any time. Each is told in the trace by its name. */
 export const REQUESTS: Record<string, (strike: Strike) => void> = {
@@ -118,7 +123,7 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
     }
   },
   'takes a backup'({ world, host }) {
-    const { daemon } = world.hosts.find((each) => each.daemon?.duty?.archivist.facts()) ?? host;
+    const { daemon } = onDuty(world) ?? host;
     daemon?.work.backUp().catch(() => {});
   },
 };
@@ -153,6 +158,32 @@ export const ARCHIVE_REQUESTS: typeof REQUESTS = {
     const { operator, chance, scheduler } = strike.world;
     operator.restore({ name: chance.pick(operator.backups) ?? 'latest' });
     scheduler.after(chance.between(300, 1500), () => ARCHIVE_FAULTS['hours or days pass'](strike));
+  },
+  'restores the keys under a prefix'({ world }) {
+    const { archive, chance, ledger } = world;
+    const host = onDuty(world);
+    const backup = chance.pick(archive.backups);
+    const write = chance.pick(ledger.writes.slice(-20));
+    if (!host || !backup || !write) return;
+    const { daemon } = host;
+    // After the loss of the record, two epochs may have used the same revision.
+    const [target, entry] =
+      chance.odds(0.5) || world.epochs.wasRecordLost
+        ? [backup.name, backup.entry]
+        : [String(write.entry.revision), write.entry];
+    daemon.life
+      .later(1, () => restorePrefix(daemon, target))
+      .then((outcome) => {
+        if (!outcome) return;
+        world.seen.add(`restore --prefix: done${outcome.newer > 0 ? ', sparing a newer key' : ''}`);
+        checkRestored(world, host.etcd.applied, entry, outcome.safetyBackup);
+      })
+      .catch((error) => world.trace('OPERATOR', `is told: ${explain(world.expected(error))}`));
+  },
+  'verifies a backup'({ world }) {
+    const daemon = onDuty(world)?.daemon;
+    const name = world.chance.odds(0.3) ? world.chance.pick(world.operator.backups) : undefined;
+    daemon?.life.later(1, () => daemon.duty.archivist.drillNow(name)).catch(() => {});
   },
   'restores the latest moment': ({ world }) => world.operator.restoreLatest(),
   'loses most hosts while the survivor is behind'(strike) {

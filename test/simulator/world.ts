@@ -7,6 +7,7 @@ import { Archive } from './checks/archive.js';
 import { Epochs } from './checks/epochs.js';
 import { Leadership } from './checks/leadership.js';
 import { Ledger } from './checks/ledger.js';
+import { checkOverwrites } from './checks/prefixes.js';
 import { Stewardship } from './checks/stewardship.js';
 import { Boot } from './etcd/boot.js';
 import { Raft } from './etcd/raft.js';
@@ -75,6 +76,7 @@ export class World {
       trace: (who, text) => this.trace(who, text),
       onReady: (process) => (process.site as Host).etcdIsReady(),
       onDefragment: (process) => this.stewardship.defragmenting(process),
+      onTransaction: (head, keys) => checkOverwrites(this, head, keys),
       onReconfigure: (leader, next, via) => via && this.stewardship.reconfiguring(leader, next, via),
     });
     this.boot = new Boot(this.raft);
@@ -125,6 +127,7 @@ export class World {
   daemonStarted(host: Host, daemon: Daemon): void {
     this.leadership.watch(host, daemon);
     this.stewardship.watch(host, daemon);
+    this.archive.watch(host, daemon);
   }
 
   passed(host: Host, cluster: Observation, verdict: Verdict): void {

@@ -4,7 +4,7 @@ import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { explain } from '../../../src/runtime/errors.js';
 import type { Entry } from '../etcd/data.js';
-import type { Host } from '../host.js';
+import type { Daemon, Host } from '../host.js';
 import { Replayer } from '../seams/replayer.js';
 import type { World } from '../world.js';
 
@@ -59,12 +59,39 @@ export class Archive {
     return this.#backups.find((backup) => backup.name === name)?.entry;
   }
 
+  /** Listens in on the daemon's drills, the scheduled ones too. */
+  watch(host: Host, { duty }: Daemon): void {
+    if (!duty) return;
+    const { world } = this;
+    const drillNow = duty.archivist.drillNow.bind(duty.archivist);
+    duty.archivist.drillNow = async (name, options) => {
+      const data = host.disk.data;
+      try {
+        const proof = await drillNow(name, options);
+        world.seen.add(`drill: passes ${proof.replayedTo ? 'with' : 'without'} the journal`);
+        return proof;
+      } catch (error) {
+        const told = explain(world.expected(error));
+        if (told.includes('differs from the cluster') && !data?.damage && !host.disk.data?.damage)
+          world.fail('rule 10', `the drill on ${host.name} gives a false alarm: ${told}`);
+        throw error;
+      }
+    };
+  }
+
   stored(host: Host, key: string): void {
     const { bucket, raft, scheduler, seen } = this.world;
     this.#storedMs.set(key, scheduler.nowMs);
     if (key.endsWith('.gap')) seen.add('journal: a gap');
-    if (!key.endsWith(BACKUP_FILES.meta)) return;
     const [name] = key.split('/');
+    // No fault changes a backup's bytes, so one that is still listed is sound.
+    if (
+      key.endsWith(BACKUP_FILES.failed) &&
+      !this.wasTamperedWith &&
+      this.backups.some((each) => each.name === name)
+    )
+      this.world.fail('rule 10', `${host.name} marks the sound backup ${name} as damaged`);
+    if (!key.endsWith(BACKUP_FILES.meta)) return;
     const data = bucket.objects.get(backupKey(name, 'data'))?.body;
     const content = data && raft.contents.ofSnapshot(data);
     const sidecar = JSON.parse(String(bucket.objects.get(backupKey(name, 'sidecar'))?.body ?? '{}'));

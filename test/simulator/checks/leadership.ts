@@ -11,6 +11,8 @@ export interface RunningOrder extends FencedOrder {
   /** When the leader began the observation that it follows from, and when it arrived. */
   observedMs: number;
   arrivedMs: number;
+  /** Whether the receiver's etcd served as it arrived. */
+  foundServing: boolean;
 }
 
 const rank = (a: ClusterRecord, b: ClusterRecord) =>
@@ -22,7 +24,7 @@ export class Leadership {
   stored: ClusterRecord | undefined;
   hasStored = false;
   /** Until then a daemon may have forgotten its vote, or missed the end of its lease. */
-  leasesUnsureUntilMs = 0;
+  #leasesUnsureUntilMs = 0;
   readonly orders = new Map<Host, RunningOrder[]>();
   readonly lastOrderMs = new Map<Host, number>();
   readonly #lastOfTerm = new Map<number, ClusterRecord[]>();
@@ -52,10 +54,14 @@ export class Leadership {
     this.#keptBy.set(nonce, [...(this.#keptBy.get(nonce) ?? []), name]);
   }
 
+  doubtLeasesFor(forMs: number): void {
+    this.#leasesUnsureUntilMs = Math.max(this.#leasesUnsureUntilMs, this.world.scheduler.nowMs + forMs);
+  }
+
   passed(host: Host): void {
     const { world } = this;
     this.#checkLease(host);
-    if (world.scheduler.nowMs < this.leasesUnsureUntilMs) return;
+    if (world.scheduler.nowMs < this.#leasesUnsureUntilMs) return;
     const seatsOf = ({ node: { member } }: Daemon) => String(member.record && voterNames(member.record));
     for (const { name, daemon } of world.hosts) {
       if (name === host.name || daemon?.node.election.leadingTerm() === undefined) continue;
@@ -70,7 +76,7 @@ export class Leadership {
     const { scheduler } = world;
     const { lease, report, obey } = self;
     let answered: Fence = { term: 0, step: 0 };
-    this.leasesUnsureUntilMs = Math.max(this.leasesUnsureUntilMs, scheduler.nowMs + 1.1 * PROMISE_MS);
+    this.doubtLeasesFor(1.1 * PROMISE_MS);
     this.orders.set(host, []);
     this.#grantedMs.set(host.name, new Map());
     self.lease = (request) => {
@@ -91,7 +97,8 @@ export class Leadership {
       const { fence, order } = fenced;
       const isLate = isBehind(fence, answered);
       const observedMs = this.#observedMs.get(`${fence.term} ${fence.step}`);
-      const running = { ...fenced, observedMs, arrivedMs: scheduler.nowMs };
+      const foundServing = world.raft.serves(host.etcd);
+      const running = { ...fenced, observedMs, arrivedMs: scheduler.nowMs, foundServing };
       const orders = this.orders.get(host);
       this.#checkBacking(fenced);
       orders.push(running);

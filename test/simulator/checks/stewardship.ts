@@ -76,6 +76,8 @@ export class Stewardship {
     if (!world.raft.serves(etcd)) return;
     const [order] = world.leadership.orders.get(host);
     if (!order) return world.fail('rule 5', `${host.name} stops its serving etcd with no order`);
+    // It cannot know that its etcd has begun to serve since it looked.
+    if (order.order.kind === 'restart' && order.order.onlyIfDown && !order.foundServing) return world.upset();
     // The receiver of a restart looks at the others again.
     if (world.upsetMs >= (order.order.kind === 'restart' ? order.arrivedMs : order.observedMs)) return;
     const down = this.#notServing(etcd.data.head, etcd.data.memberId);

@@ -1,3 +1,4 @@
+import type { IRangeRequest, ITxnRequest } from 'etcd3';
 import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../../../src/cluster/etcd-facts.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import type { CallOptions } from '../../../src/etcd/calls.js';
@@ -9,6 +10,7 @@ import type { Life } from '../seams/life.js';
 import type { Boot } from './boot.js';
 import type { Entry } from './data.js';
 import { COMPACTED, FUTURE, hashOf, sizesOf } from './database.js';
+import { range, transact } from './keys.js';
 import type { EtcdProcess } from './process.js';
 import type { Raft } from './raft.js';
 import { SimulatedWatch } from './watch.js';
@@ -22,6 +24,12 @@ const LEARNER = etcdSays('refused', 'rpc not supported for learner');
 /** The calls of `EtcdClient`. contract.test.ts holds the two to the same behaviour. */
 export class SimulatedClient implements MemberClient {
   readonly url = 'its client URL';
+  readonly raw = {
+    kv: {
+      range: (request: IRangeRequest) => this.#read(undefined, (applied) => range(applied, request)),
+      txn: (request: ITxnRequest) => this.#transact(request),
+    },
+  };
 
   constructor(
     private readonly raft: Raft,
@@ -52,12 +60,7 @@ export class SimulatedClient implements MemberClient {
   }
 
   linearizableRevision(options?: CallOptions): Promise<bigint> {
-    return this.life.later(2, () =>
-      this.#ask(options, (process) => {
-        if (this.raft.serves(process)) return BigInt(process.applied.revision);
-        return process.leader ? this.#unanswered(process, options) : Promise.reject(NO_LEADER);
-      }),
-    );
+    return this.#read(options, ({ revision }) => BigInt(revision));
   }
 
   watch(): SimulatedWatch {
@@ -180,6 +183,27 @@ export class SimulatedClient implements MemberClient {
       return action === 'enable' ? { downgradeTo: minor - 1 } : undefined;
     };
     return this.#propose('telling etcd of a downgrade', { apply }, options);
+  }
+
+  #read<T>(options: CallOptions | undefined, read: (applied: Entry) => T): Promise<T> {
+    return this.life.later(2, () =>
+      this.#ask<T>(options, (process) => {
+        if (this.raft.serves(process)) return read(process.applied);
+        return process.leader ? this.#unanswered(process, options) : Promise.reject(NO_LEADER);
+      }),
+    );
+  }
+
+  async #transact(request: ITxnRequest): Promise<{ succeeded: boolean }> {
+    let change: Partial<Entry> | undefined;
+    const apply = (head: Entry) => {
+      if (head.alarms.length > 0) throw etcdSays('refused', 'mvcc: database space exceeded');
+      change = transact(head, request);
+      if (change) this.raft.options.onTransaction?.(head, change.keys);
+      return change;
+    };
+    await this.#propose('writing keys', { apply });
+    return { succeeded: change !== undefined };
   }
 
   #reconfigure(what: string, change: Reconfiguration, options?: CallOptions): Promise<void> {

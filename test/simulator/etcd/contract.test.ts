@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { keyEntries, type KeyView } from '../../../src/backup/keys.js';
 import { failureOf } from '../../etcd/examples.js';
 import { needs } from '../../parts/needs.js';
 import { realBed, simulatedBed, type Bed, type BedMember } from './beds.js';
@@ -84,6 +85,30 @@ function contract(openBed: (version: string) => Promise<Bed>, version: string, n
     expect(hash).to.include({ revision, compactRevision: -1n });
     expect(await eventually(() => c.client.hashKv(0n))).to.eql(hash);
     await refusal(() => a.client.hashKv(revision + 9n), /future revision/);
+  });
+
+  it('puts keys only while their guards hold, and reads a prefix as it was', async () => {
+    const key = Buffer.from('/contract/key');
+    const put = (value: string, below: bigint) =>
+      a.client.raw.kv.txn({
+        compare: [{ key, target: 'Mod', result: 'Less', mod_revision: String(below) }],
+        success: [{ request_put: { key, value: Buffer.from(value) } }],
+      });
+    const read = async (revision?: bigint) => {
+      const found = [];
+      for await (const entry of keyEntries({ client: a.client, revision } as KeyView, {
+        prefix: '/contract/',
+      }))
+        found.push([String(entry.value), entry.modRevision]);
+      return found;
+    };
+    const [before] = await serving(a);
+    await eventually(() => put('first', 1n));
+    expect((await eventually(() => put('second', before + 1n))).succeeded).to.equal(false);
+    await eventually(() => put('third', before + 2n));
+    expect(await eventually(() => read())).to.eql([['third', before + 2n]]);
+    expect(await eventually(() => read(before + 1n))).to.eql([['first', before + 1n]]);
+    expect(await eventually(() => read(before))).to.eql([]);
   });
 
   it('compacts for all members, once, and defragments', async () => {

@@ -1,5 +1,8 @@
 import type { EtcdAlarm, EtcdMember } from '../../../src/cluster/etcd-facts.js';
 
+/** Each key's last change. One that was deleted has no value. */
+export type Keys = Record<string, { value: string | undefined; revision: number }>;
+
 /** One committed entry of etcd's log, with the state that it leaves. Entries never change, so members share them. */
 export interface Entry {
   parent: Entry | undefined;
@@ -7,6 +10,7 @@ export interface Entry {
   depth: number;
   index: number;
   revision: number;
+  keys: Keys;
   /** -1 if it never was. */
   compacted: number;
   members: EtcdMember[];
@@ -41,6 +45,7 @@ export function firstEntry(members: EtcdMember[], minor: number): Entry {
     depth: 0,
     index: 1,
     revision: 1,
+    keys: {},
     compacted: -1,
     members,
     removed: [],

@@ -3,7 +3,7 @@ import type { EtcdProcess } from './process.js';
 import { etcdSays, runs } from './reconfiguration.js';
 
 export const QUOTA_BYTES = 200e6;
-/** Every write overwrites one key, so all but the newest revision is history. */
+/** Writes go to a few keys, so all but the newest revision is history. */
 export const BYTES_PER_REVISION = 1000;
 const EMPTY_BYTES = 1e6;
 

@@ -3,6 +3,7 @@ import type { Scheduler } from '../scheduler.js';
 import { Contents } from './contents.js';
 import { majorityOf, nextEntry, votersOf, withMember, type Entry } from './data.js';
 import { QUOTA_BYTES, sizesOf } from './database.js';
+import { afterWrite } from './keys.js';
 import type { EtcdProcess, Site } from './process.js';
 import { etcdSays } from './reconfiguration.js';
 
@@ -18,6 +19,7 @@ export interface RaftOptions {
   trace: (who: string, text: string) => void;
   onReady?: (process: EtcdProcess) => void;
   onDefragment?: (process: EtcdProcess) => void;
+  onTransaction?: (head: Entry, keys: Entry['keys']) => void;
   /** Called before an entry that changes the members is committed. */
   onReconfigure?: (leader: EtcdProcess, next: Entry, via: EtcdProcess | undefined) => void;
 }
@@ -92,10 +94,14 @@ export class Raft {
 
   /** That many puts through this member, and the entry that acknowledges them. */
   write(process: EtcdProcess, count: number): Entry {
-    const { index, revision, alarms } = process.data.head;
+    const { index, revision, keys, alarms } = process.data.head;
     if (!this.serves(process)) throw etcdSays('unavailable', 'no leader');
     if (alarms.length > 0) throw etcdSays('refused', 'mvcc: database space exceeded');
-    const entry = this.commit(process.leader, { index: index + count, revision: revision + count });
+    const entry = this.commit(process.leader, {
+      index: index + count,
+      revision: revision + count,
+      keys: afterWrite(keys, revision + count),
+    });
     if (sizesOf(process).dbSizeBytes > QUOTA_BYTES)
       this.commit(process.leader, { alarms: [{ memberId: process.data.memberId, type: 'NOSPACE' }] });
     return entry;

@@ -119,6 +119,7 @@ export class SimulatedRestore implements RestoreWork {
       parent: entry,
       depth: entry.depth + 1,
       revision,
+      keys: entry.keys,
       compacted: revision,
       alarms: entry.alarms,
       imported: entry.imported,

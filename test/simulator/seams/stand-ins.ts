@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
+import type { Caller } from '../../../src/backup/requests/replies.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { SimulatedClient } from '../etcd/client.js';
 import type { Entry } from '../etcd/data.js';
 import type { Replayer } from './replayer.js';
+import type { Opened, ScratchCall } from './scratch.js';
 
 // The bundle puts these in place of the real ones. An answer from another thread would fall outside simulated time.
 
@@ -21,9 +23,19 @@ export async function sweepTemporaryDirectories(): Promise<void> {}
 
 export const openWatch = async (client: SimulatedClient) => client.watch();
 
-export async function countKeys({ client }: { client: SimulatedClient }) {
-  return { revision: await client.linearizableRevision(), keyCount: 1 };
+/** Without the real one's timer, and with every reply at the end. */
+export async function* repliesOf<Reply>(signal: AbortSignal, job: (caller: Caller<Reply>) => Promise<void>) {
+  const replies: Reply[] = [];
+  await job({ signal, send: async (reply) => void replies.push(reply), step: () => () => {} });
+  yield* replies;
 }
+
+export const openBackup = (call: ScratchCall & { name: string }) => call.binaries.openBackup(call);
+
+export const openMoment = (call: ScratchCall & { plan: MomentPlan }) => call.binaries.openMoment(call);
+
+export const replayOnto = (opened: Opened, { lineage, revision }: { lineage: Lineage; revision: bigint }) =>
+  opened.replay(lineage, revision);
 
 const factsOf = (entry: Entry) => ({ revision: BigInt(entry.revision), entry });
 
