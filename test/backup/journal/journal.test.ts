@@ -11,6 +11,7 @@ import { resolveMoment } from '../../../src/backup/journal/resolve.js';
 import { putSealed } from '../../../src/backup/journal/segment.js';
 import { JournalWriter } from '../../../src/backup/journal/writer.js';
 import { getKey } from '../../../src/backup/keys.js';
+import { listLeases } from '../../../src/backup/lease-keeper.js';
 import { openSnapshot } from '../../../src/backup/open-snapshot.js';
 import { journalDegraded, journalWarnings } from '../../../src/cluster/journal-facts.js';
 import { systemClock as clock } from '../../../src/runtime/clock.js';
@@ -91,13 +92,20 @@ describe('the journal on a real etcd', () => {
       return head;
     };
     const compact = async () => client.compact(await remember()).catch(() => {});
-    await putLeased(client, '/expires', 1);
-    await runWorkload(client, { seed: SEED, steps: 120, compact });
-    await bench.backUp(client);
-    await runWorkload(client, { seed: SEED + 1, steps: 120, compact });
-    await until(async () => !(await getKey({ client }, '/expires')));
+    const written = new Set([1n]);
+    for (const seed of [SEED, SEED + 1]) {
+      const { revisions, expiring } = await runWorkload(client, { seed, steps: 120, compact });
+      for (const revision of revisions) written.add(revision);
+      // It holds leases that run out after it, and that the replay must keep until their turn.
+      if (seed === SEED) await bench.backUp(client);
+      await until(async () => !(await listLeases(client)).some((id) => expiring.includes(String(id))));
+    }
     const head = await remember();
-    for (const revision of [...fc.sample(fc.noBias(fc.bigInt(2n, head)), { seed: SEED, numRuns: 3 }), head]) {
+    const expiries = [...truth.keys()].filter((revision) => !written.has(revision));
+    expect(expiries, 'revisions that etcd made by itself').not.to.be.empty;
+    const pick = (among, numRuns) => fc.sample(fc.noBias(among), { seed: SEED, numRuns });
+    const [expiry] = pick(fc.constantFrom(...expiries), 1);
+    for (const revision of new Set([...pick(fc.bigInt(2n, head), 2), expiry - 1n, expiry, head])) {
       const moment = await openMoment({ ...bench.tools, plan: await plan(revision) });
       try {
         expect(await moment.client.linearizableRevision()).to.equal(revision);
