@@ -64,7 +64,7 @@ async function* readable(
   signal: AbortSignal,
 ): AsyncGenerator<Change[]> {
   const segments = entries.filter(isSegment);
-  const last = lastOf(segments);
+  const last = lastOf(entries);
   for (let next = entries[0]?.first ?? 1n; next <= last;) {
     try {
       for await (const changes of readJournal(store, lineage, { first: next, last, signal })) {
@@ -73,9 +73,12 @@ async function* readable(
       }
     } catch (error) {
       if (!hasCode(error, 'damaged')) throw error;
-      gaps.push(messageOf(error));
       const damaged = segmentHolding(segments, next);
-      next = damaged ? damaged.last + 1n : (segments.find(({ first }) => first > next)?.first ?? last + 1n);
+      const end = damaged?.last ?? (segments.find(({ first }) => first > next)?.first ?? last + 1n) - 1n;
+      const isGap =
+        !damaged && entries.some((entry) => entry.first <= next && end <= entry.last && !isSegment(entry));
+      gaps.push(isGap ? `revisions ${next} to ${end} fall in a gap of the journal` : messageOf(error));
+      next = end + 1n;
     }
   }
 }
