@@ -27,15 +27,13 @@ export interface FetchOptions extends ReadOptions {
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Gives the quota. */
   tuning: EtcdTuning;
-  /** How many copies of the database must fit beside `file`, itself included. Default 2: it and a data directory. */
-  copies?: number | undefined;
 }
 
 /** The first step of a restore: a backup becomes a checked local snapshot. `damaged` means that the backup is. */
 export async function fetchBackup(
   options: FetchOptions,
 ): Promise<{ backup: Backup; snapshot: SnapshotFacts }> {
-  const { file, tuning, copies = 2, onProgress, signal } = options;
+  const { file, tuning, onProgress, signal } = options;
   return readBackup(options, async (backup, body, what) => {
     await writeSnapshotFile(body, file, {
       what,
@@ -45,7 +43,8 @@ export async function fetchBackup(
         }
         checkSnapshotSize(what, sizeBytes, tuning);
       },
-      neededBytes: (sizeBytes) => copies * sizeBytes + ETCD_OVERHEAD_BYTES,
+      // The file, and the data directory that is made of it.
+      neededBytes: (sizeBytes) => 2 * sizeBytes + ETCD_OVERHEAD_BYTES,
       onProgress,
       signal,
     });

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { ManagerError } from '../runtime/errors.js';
 import { BOLT_HEADER_BYTES, parseBoltHeader } from './bolt-file.js';
 
-const TRAILER_BYTES = 32;
+export const TRAILER_BYTES = 32;
 
 export interface Progress {
   doneBytes: number;

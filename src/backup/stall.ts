@@ -2,7 +2,7 @@ import { systemClock, within } from '../runtime/clock.js';
 import { formatDuration } from '../runtime/duration.js';
 import { ManagerError } from '../runtime/errors.js';
 
-export const DEFAULT_STALL_MS = 60_000;
+const DEFAULT_STALL_MS = 60_000;
 
 /** Fails if the source keeps its reader waiting for too long. A slow reader is no stall. */
 export async function* untilStalled<T>(

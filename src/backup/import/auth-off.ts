@@ -3,8 +3,7 @@ import { createReadStream } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { readBoltFile } from '../bolt-file.js';
-
-const TRAILER_BYTES = 32;
+import { TRAILER_BYTES } from '../snapshot-check.js';
 
 /**
  * Switches auth off in a checked snapshot, since the daemons are none of its users. This is the one byte that etcd's

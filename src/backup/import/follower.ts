@@ -4,7 +4,6 @@ import { sleep, systemClock } from '../../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
 import { backoffMs, systemRandom } from '../../runtime/random.js';
 import { Serial } from '../../runtime/serial.js';
-import { applyChanges } from '../journal/apply.js';
 import { bulkApplier } from '../journal/bulk-apply.js';
 import type { Change } from '../journal/change.js';
 import { diverged } from '../journal/guarded-txn.js';
@@ -20,8 +19,8 @@ export interface FollowOptions {
   source: Source;
   /** Restored from the source's snapshot with its revisions unchanged, and closed to clients. */
   target: EtcdClient;
-  /** The same member's peer URL, with a peer's TLS files. Batches then go there, many times faster than Txn calls. */
-  peer?: EtcdEndpoint | undefined;
+  /** The same member's peer URL, with a peer's TLS files, which the changes are sent to. */
+  peer: EtcdEndpoint;
   /** The keys that matter. All are followed even so, which is what keeps the revisions equal. */
   prefix?: string | undefined;
 }
@@ -219,7 +218,6 @@ export class Follower {
 }
 
 async function writeTo({ target, peer }: FollowOptions, changes: Change[]): Promise<void> {
-  if (!peer) return applyChanges(target, changes);
   const apply = await bulkApplier(target, peer);
   await apply(changes).catch((cause: unknown) => {
     // An etcd election can drop a proposal. The next watch tells that from a copy that has strayed.

@@ -29,7 +29,7 @@ export async function verifyBulk(follower: Follower, signal?: AbortSignal): Prom
 
 /** Fails with `conflict` if the copy differs from the source at this revision, which both must have reached. */
 export function verifyAt(
-  { source, target, prefix }: FollowOptions,
+  { source, target, prefix }: Omit<FollowOptions, 'peer'>,
   revision: bigint,
   earlier: Verified | undefined,
   signal?: AbortSignal,

@@ -47,7 +47,7 @@ export async function bulkApplier(client: EtcdClient, peer: EtcdEndpoint): Promi
     message.tag(MESSAGE.type, WireType.Varint).uint32(PROPOSAL);
     message.tag(MESSAGE.to, WireType.Varint).uint64(memberId);
     message.tag(MESSAGE.from, WireType.Varint).uint64(memberId);
-    for (const { request } of guardedTxns(changes)) {
+    for (const request of guardedTxns(changes)) {
       message.tag(MESSAGE.entries, WireType.LengthDelimited).fork();
       message.tag(ENTRY.data, WireType.LengthDelimited).fork();
       message.tag(REQUEST.txn, WireType.LengthDelimited).bytes(serialize(request));

@@ -2,23 +2,15 @@ import type { ICompare, ITxnRequest } from 'etcd3';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Change, KeyEvent } from './change.js';
 
-export interface GuardedTxn {
-  revision: bigint;
-  request: ITxnRequest;
-  /** The guard proves that it is this Txn's turn only once this revision is known to be applied. */
-  waitsFor: bigint;
-}
-
 /**
  * One Txn for each of these consecutive changes, which writes only in its turn and only once. etcd cannot compare
  * its own revision, so the guard looks at what the revisions before did:
  *
  * - A put of key k at revision p is proven by mod(k) = p.
  * - After that come only deletes, so the key that the last of them removed existed all along, and its absence proves
- *   that delete. If one of them removed k itself, the proof of p is gone, and the sender must wait for p instead.
+ *   that delete. If one of them removed k itself, the proof of p is gone, and only the batch's order is left.
  */
-export function guardedTxns(changes: Change[]): GuardedTxn[] {
-  let waitsFor = (changes[0]?.revision ?? 0n) - 1n;
+export function guardedTxns(changes: Change[]): ITxnRequest[] {
   let lastPut: { key: Buffer; revision: bigint } | undefined;
   let lastDeleted: Buffer | undefined;
   return changes.map(({ revision, events }) => {
@@ -28,16 +20,14 @@ export function guardedTxns(changes: Change[]): GuardedTxn[] {
     if (own) compare.push(modRevision(own.key, 'Less', revision));
     if (lastPut) compare.push(modRevision(lastPut.key, 'Equal', lastPut.revision));
     if (lastDeleted) compare.push(modRevision(lastDeleted, 'Equal', 0n));
-    const txn = { revision, waitsFor, request: { compare, success: events.map(toOperation) } };
 
     lastDeleted = put ? undefined : own?.key;
     if (put) {
       lastPut = { key: put.key, revision };
     } else if (lastPut && events.some(({ key }) => lastPut?.key.equals(key))) {
-      waitsFor = lastPut.revision;
       lastPut = undefined;
     }
-    return txn;
+    return { compare, success: events.map(toOperation) };
   });
 }
 

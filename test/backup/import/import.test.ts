@@ -34,7 +34,8 @@ describe('importing a legacy cluster', () => {
     const opened = await openSnapshot(file, bench.tools);
     bench.later(opened.close);
     const follow = async () => {
-      const follower = await Follower.start({ source, target: opened.client, prefix });
+      const peer = { url: `unix://${opened.peerSocket}` };
+      const follower = await Follower.start({ source, target: opened.client, peer, prefix });
       bench.later(() => follower.stop());
       return follower;
     };
