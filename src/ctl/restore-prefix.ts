@@ -1,3 +1,4 @@
+import { keyText } from '../backup/key-text.js';
 import { parseTarget, targetText } from '../backup/requests/target.js';
 import { countOf } from '../cluster/phrases.js';
 import {
@@ -17,7 +18,7 @@ const SHOWN_KEYS = 20;
 export interface PrefixRequest {
   /** A backup's name, `latest`, a revision or a time, as the operator typed it. */
   target: string;
-  prefix: string;
+  prefix: Buffer;
   yes: boolean;
   dryRun: boolean;
 }
@@ -37,18 +38,13 @@ export async function restorePrefix(
   let target = targetText(parseTarget(typed));
   const daemon = await context.daemon();
   const ask = (dryRun: boolean, signal: AbortSignal): AsyncIterable<RestorePrefixReply> =>
-    askDaemon(
-      context,
-      daemon,
-      BACKUP.restorePrefix,
-      { target, prefix: Buffer.from(prefix), dryRun, local: false },
-      signal,
-    );
+    askDaemon(context, daemon, BACKUP.restorePrefix, { target, prefix, dryRun, local: false }, signal);
+  const text = (key: Buffer): string => keyText(key, output);
   const shown = (restore: PrefixRestore): Shown => ({
-    prefix,
+    prefix: text(prefix),
     ...restore,
-    createdKeys: restore.createdKeys.map(String),
-    overwrittenKeys: restore.overwrittenKeys.map(String),
+    createdKeys: restore.createdKeys.map(text),
+    overwrittenKeys: restore.overwrittenKeys.map(text),
   });
   const announce = (plan: Shown): unknown =>
     isIdle(plan) || terminal.stderr.write(`${planLines(escaped(plan), output.style).join('\n')}\n\n`);

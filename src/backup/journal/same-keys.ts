@@ -1,5 +1,6 @@
 import type { EtcdClient, KvHash } from '../../etcd/client.js';
 import { messageOf } from '../../runtime/errors.js';
+import { quotedKey } from '../key-text.js';
 import { compare, getKey } from '../keys.js';
 import type { KeyScope } from '../keys.js';
 import type { Change } from './change.js';
@@ -52,7 +53,7 @@ export async function firstDifference(
   scope: KeyScope = {},
 ): Promise<string | undefined> {
   for await (const change of compare({ client: source, revision }, { client: copy, revision }, scope)) {
-    const key = (): string => `key ${JSON.stringify(change.key.toString())}`;
+    const key = (): string => `key ${quotedKey(change.key)}`;
     if (change.kind === 'added') return `${key()} is only in the copy`;
     if (change.kind === 'removed') return `${key()} is not in the copy`;
     const { before, after } = change;
@@ -68,6 +69,6 @@ export async function checkApplied(copy: EtcdClient, { revision, events }: Chang
   for (const { key, value } of events.slice(0, SAMPLED_EVENTS)) {
     const found = await getKey({ client: copy, revision }, key);
     if (value ? found?.modRevision === revision && found.value.equals(value) : !found) continue;
-    throw diverged(revision, `key ${JSON.stringify(key.toString())} differs`);
+    throw diverged(revision, `key ${quotedKey(key)} differs`);
   }
 }

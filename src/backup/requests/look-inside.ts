@@ -6,6 +6,7 @@ import type {
   KeyDifference,
 } from '../../generated/etcdmanager/v1/backup.js';
 import { ManagerError } from '../../runtime/errors.js';
+import { quotedKey } from '../key-text.js';
 import { diff, getKey } from '../keys.js';
 import { findTarget, withTarget, type Workshop } from './open-target.js';
 import type { Caller } from './replies.js';
@@ -21,7 +22,7 @@ export async function getKeyAt(
   await withTarget(await findTarget(workshop, target, caller), async (opened) => {
     const entry = await getKey(opened, key);
     if (!entry) {
-      const message = `${opened.resolved.description} has no key ${JSON.stringify(key.toString())}`;
+      const message = `${opened.resolved.description} has no key ${quotedKey(key)}`;
       throw new ManagerError('not-found', message, {
         hint: '`etcd-manager-ctl backup log KEY` shows when it was written and deleted',
       });

@@ -7,6 +7,7 @@ import { ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
 import type { JobOptions } from '../archivist.js';
 import { checkPrefix, copyPrefix, type CopyPrefixOptions } from '../copy-prefix.js';
+import { quotedKey } from '../key-text.js';
 import { findTarget, liveClient, withTarget, type OpenTarget, type Workshop } from './open-target.js';
 import type { Caller } from './replies.js';
 import { parseTarget } from './target.js';
@@ -51,7 +52,7 @@ export async function restorePrefix(
   await withTarget(await findTarget(workshop, target, caller), async (from) => {
     caller.step('comparing keys');
     const plan = await copy(from, { dryRun: true });
-    const what = `${JSON.stringify(prefix.toString())} from ${from.resolved.description}`;
+    const what = `${quotedKey(prefix)} from ${from.resolved.description}`;
     if (plan.created + plan.overwritten + plan.unchanged === 0) {
       throw new ManagerError('not-found', `there is no key to restore under ${what}`, {
         hint: '`etcd-manager-ctl backup log --prefix P --deletes` shows the revision that deleted them; restore to the one before',

@@ -1,3 +1,4 @@
+import { keyText } from '../../backup/key-text.js';
 import type { DiffSides } from '../../generated/etcdmanager/v1/backup.js';
 import { defineCommand } from '../command.js';
 import { prefixOption } from '../prefix-option.js';
@@ -21,10 +22,11 @@ export const backupDiff = defineCommand({
       import('../../generated/etcdmanager/v1/backup.js'),
       import('../../backup/requests/target.js'),
     ]);
+    const { output } = context;
     const [from = '', to = ''] = sides.map((text) => targetText(parseTarget(text)));
     const result = await runJob(context, options, {
       method: BACKUP.diffKeys,
-      request: { from, to, prefix: Buffer.from(options.prefix ?? '') },
+      request: { from, to, prefix: options.prefix ?? Buffer.alloc(0) },
       here: async (...job) => (await import('../../backup/requests/look-inside.js')).diffKeys(...job),
       async read(replies) {
         let resolved: DiffSides | undefined;
@@ -32,12 +34,11 @@ export const backupDiff = defineCommand({
         for await (const reply of replies) {
           resolved ??= reply.sides;
           for (const { change, key } of reply.differences?.keys ?? [])
-            keys.push({ change, key: key.toString() });
+            keys.push({ change, key: keyText(key, output) });
         }
         return { from: resolved?.from, to: resolved?.to, keys };
       },
     });
-    const { output } = context;
     output.report(result, ({ keys }) => keys.map(({ change, key }) => `${change.padEnd(7)}  ${key}`));
     for (const note of [result.from, result.to].flatMap((side) => side?.notes ?? [])) output.note(note);
     const counts = KINDS.map(

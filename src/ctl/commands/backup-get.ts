@@ -1,3 +1,4 @@
+import { keyText, parseKey } from '../../backup/key-text.js';
 import { defineCommand } from '../command.js';
 import { SCRATCH_OPTIONS } from '../scratch-options.js';
 
@@ -9,7 +10,8 @@ export const backupGet = defineCommand({
     'TARGET is a backup name, latest, a revision or a time. Into a file or a pipe the value goes byte for byte, and in JSON as base64.',
   options: SCRATCH_OPTIONS,
   examples: ['backup get "10m ago" /registry/configmaps/shop/settings', 'backup get 48212 /some/key > value'],
-  async run(context, options, [text = '', key = '']) {
+  async run(context, options, [text = '', typedKey = '']) {
+    const key = parseKey(typedKey);
     const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { parseTarget, targetText }] =
       await Promise.all([
         import('../backup-access.js'),
@@ -18,14 +20,21 @@ export const backupGet = defineCommand({
       ]);
     const found = await runJob(context, options, {
       method: BACKUP.getKey,
-      request: { target: targetText(parseTarget(text)), key: Buffer.from(key) },
+      request: { target: targetText(parseTarget(text)), key },
       here: async (...job) => (await import('../../backup/requests/look-inside.js')).getKeyAt(...job),
       read: (replies) => resultOf(replies, 'found'),
     });
     const { output, terminal } = context;
     const { at, value, createRevision, modRevision, version, lease } = found;
     if (output.json) {
-      const entry = { key, value: value.toString('base64'), createRevision, modRevision, version, lease };
+      const entry = {
+        key: keyText(key, output),
+        value: value.toString('base64'),
+        createRevision,
+        modRevision,
+        version,
+        lease,
+      };
       return output.report({ at, ...entry }, () => []);
     }
     for (const note of at?.notes ?? []) output.note(note);

@@ -1,3 +1,4 @@
+import { keyText, parseKey } from '../../backup/key-text.js';
 import { defaulted, optional, toggle } from '../../daemon/settings/option.js';
 import { plainText, wholeNumber } from '../../daemon/settings/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
@@ -17,8 +18,9 @@ export const backupLog = defineCommand({
     limit: defaulted(wholeNumber(1, 10_000), '100', 'Show the newest so many.'),
   },
   examples: ['backup log /registry/namespaces/shop', 'backup log --prefix /registry/secrets/ --deletes'],
-  async run(context, { prefix, deletes, since, limit }, [key]) {
-    if (Boolean(key) === Boolean(prefix)) {
+  async run(context, { prefix, deletes, since, limit }, [typedKey = '']) {
+    const key = parseKey(typedKey);
+    if (prefix ? key.length > 0 : key.length === 0) {
       throw new ManagerError('usage', 'backup log needs either KEY or --prefix', {
         hint: 'for example: etcd-manager-ctl backup log /registry/namespaces/shop',
       });
@@ -36,7 +38,7 @@ export const backupLog = defineCommand({
       {
         method: BACKUP.getKeyLog,
         request: {
-          key: Buffer.from(prefix ?? key ?? ''),
+          key: prefix ?? key,
           isPrefix: Boolean(prefix),
           deletesOnly: deletes,
           since: since ? formatTime(parseTime(since, localNow())) : '',
@@ -47,13 +49,13 @@ export const backupLog = defineCommand({
       },
     );
     const { output } = context;
-    const events = log.events.map((event) => ({ ...event, key: event.key.toString() }));
+    const events = log.events.map((event) => ({ ...event, key: keyText(event.key, output) }));
     output.report({ ...log, events }, (safe, style) => keyLogLines(safe.events, style));
     for (const gap of log.gaps) output.note(`not searched: ${gap}`, 'warning: ');
     if (log.omitted > 0) output.note(`${log.omitted} earlier ones are left out; raise --limit to see them`);
     if (events.length === 0) output.note('the journal holds no such change');
     const deleted = events.at(-1);
-    if (key && deleted?.change === 'delete') {
+    if (!prefix && deleted?.change === 'delete') {
       const before = deleted.revision - 1n;
       output.note(
         `revision ${before} is the last that has it: give that to backup get, or to restore --to-revision with --prefix`,
