@@ -173,6 +173,67 @@ describe('the backup commands', function () {
     }
   });
 
+  it('tells apart keys that are no plain text, and takes them as it shows them', async () => {
+    const odd = ['/odd/\n', '/odd/\x1b[2J', '/odd/\\n', '/odd/\xfe', '/odd/\xff'];
+    const inTerminal = ['"/odd/\\x0a"', '"/odd/\\x1b[2J"', '/odd/\\n', '"/odd/\\xfe"', '"/odd/\\xff"'];
+    const inJson = [...odd.slice(0, 3), ...inTerminal.slice(3)];
+    const revisions = [];
+    for (const [n, key] of odd.entries()) revisions.push(await keys.put(Buffer.from(key, 'latin1'), `v${n}`));
+    await keys.untilJournalled(revisions.at(-1));
+    const [log, logJson, diff, found] = await Promise.all([
+      cluster.ctl('backup', 'log', '--prefix=/odd/'),
+      ctlJson(cluster, 'backup', 'log', '--prefix="/odd\\x2f"'),
+      cluster.ctl('backup', 'diff', backup.name, 'live', '--prefix=/odd/'),
+      ctlJson(cluster, 'backup', 'get', 'live', inTerminal[4]),
+    ]);
+    expect(log.stdout.match(/(?<=put +)\S+/g)).to.deep.equal(inTerminal);
+    expect(logJson.events.map(({ key }) => key)).to.deep.equal(inJson);
+    expect(diff.stdout).to.equal(inTerminal.map((key) => `added    ${key}\n`).join(''));
+    expect(found).to.include({ key: inJson[4], value: btoa('v4') });
+  });
+
+  it('warns in status when a backup has far fewer keys than the one before', async () => {
+    const fell = ({ warnings }) => warnings.find((text) => text.includes('key count'));
+    expect(fell(await cluster.status())).to.be.undefined;
+    await keys.deletePrefix('/bulk/');
+    const { keyCount } = await ctlJson(cluster, 'backup', 'create');
+    expect(fell(await cluster.until('the warning', fell))).to.equal(
+      `the key count fell from 603 in backup ${backup.name} to ${keyCount}`,
+    );
+  });
+
+  it('journals every write while the daemon with the duty, and the leader, are killed', async () => {
+    const before = await cluster.until('the duty', ({ leader, backups }) => leader && backups);
+    const writer = cluster.writer({ everyMs: 20 });
+    for (const name of new Set([before.backups.archivist, before.leader])) {
+      await writer.progress();
+      await cluster.host(name).stop('SIGKILL');
+      await cluster.until(
+        'others to take over',
+        ({ leader, backups }) => leader && backups?.archivist && ![leader, backups.archivist].includes(name),
+      );
+      await cluster.start();
+    }
+    const { revision } = writer.acknowledged.at(-1);
+    await writer.verify();
+    await keys.untilJournalled(writer.acknowledged.at(-1).revision);
+
+    const prefix = `--prefix=${writer.prefix}`;
+    const { events, gaps } = await ctlJson(cluster, 'backup', 'log', prefix, '--limit=10000');
+    expect(gaps).to.deep.equal([]);
+    expect(events.map((event) => `${event.key} ${event.revision}`)).to.include.members(
+      writer.acknowledged.map((write) => `${write.key} ${write.revision}`),
+    );
+    // No backup has been taken since, so this moment is replayed from what each holder of the duty stored.
+    expect((await cluster.status()).backups.newest).to.equal(before.backups.newest);
+    const later = await keys.entries(writer.prefix);
+    expect((await ctlJson(cluster, 'backup', 'diff', String(revision), 'live')).keys).to.deep.equal(
+      later
+        .filter(({ modRevision }) => modRevision > revision)
+        .map(({ key }) => ({ change: 'added', key: String(key) })),
+    );
+  });
+
   it("goes on when the daemons have no leader but etcd has, also with no daemon beside etcd's leader", async () => {
     const { leaderId } = await keys.client.status();
     const ids = await Promise.all(cluster.hosts.map(async (host) => (await host.client().status()).memberId));

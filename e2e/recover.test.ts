@@ -80,4 +80,17 @@ describe('a cluster that loses most of its hosts', function () {
     await cluster.start();
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
   });
+
+  it('restores without waiting for the hosts that --lost names, and serves without them', async () => {
+    const [a, b, c] = cluster.hosts;
+    const name = await backUp(cluster);
+    await put(a, 'state', 'newer');
+    await Promise.all([b.powerOff(), c.powerOff()]);
+    await cluster.until('no leader', ({ leader }) => !leader);
+    const { plan } = await ctlJson(cluster, 'restore', name, '--lost', 'etcd-b,etcd-c', '--yes');
+    expect(plan.warnings.join()).to.include('destroy etcd-b and etcd-c');
+    expect(await valuesOn([a], 'state')).to.eql(['new']);
+    await put(a, 'state', 'alone');
+    expect(await recordOf(cluster)).to.include({ epoch: 4 });
+  });
 });

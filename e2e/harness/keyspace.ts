@@ -12,7 +12,7 @@ export class Keyspace {
   }
 
   /** Gives the revision. */
-  async put(key: string, value: string | Buffer = key, lease = '0'): Promise<bigint> {
+  async put(key: string | Buffer, value: string | Buffer = key, lease = '0'): Promise<bigint> {
     const request = { key: Buffer.from(key), value: Buffer.from(value), lease };
     return BigInt((await until(`a write of ${key}`, () => this.client.raw.kv.put(request))).header.revision);
   }
