@@ -231,6 +231,8 @@ export class Operator {
     const backup = archive.backups.findLast(({ etcdVersion }) => fits(minorOf(etcdVersion)));
     this.#triedInVain = true;
     this.world.trace('OPERATOR', 'sees that quorum is lost');
+    // Without a record the store's spec counts, and it may name the target of a downgrade that never ran.
+    if (!this.world.leadership.stored) this.configure({});
     if (survivors.length > 0 && survivors.every(({ head }) => fits(head.minor)))
       this.recover(chance.odds(0.15) ? chance.pick(hosts).name : '');
     else if (!backup) this.hasGivenUp = true;

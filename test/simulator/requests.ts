@@ -102,6 +102,25 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
     if (token) operator.restore({ name: setAsideName(token) });
   },
   'asks to recover': ({ world }) => world.operator.recover(),
+  'loses most hosts, and the survivor turns into an older copy during the recovery'(strike) {
+    const { world, host, mend } = strike;
+    const copy = host.disk.clone();
+    const watch = (looksLeft: number) => {
+      const operation = world.operator.record?.operation;
+      const isRecovering = operation?.kind === 'restore' && operation.oldToken === copy.data?.token;
+      if (!isRecovering || operation.phase !== 'preparing' || host.destroyed)
+        return void (looksLeft > 0 && world.scheduler.after(100, () => watch(looksLeft - 1)));
+      world.trace('FAULT', `${host.name}: the disk is replaced by the copy`);
+      world.upset();
+      host.powerOff();
+      host.disk = copy;
+      host.start();
+    };
+    mend(() => {
+      FAULTS['most hosts are destroyed'](strike);
+      watch(150);
+    });
+  },
   'has the members defragmented'({ world: { operator, chance } }) {
     const compact = chance.odds(0.5);
     operator.ask((cluster) => proposeDefrag(cluster, { compact }));

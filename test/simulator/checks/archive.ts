@@ -114,7 +114,11 @@ export class Archive {
   deleting(host: Host, keys: string[]): () => void {
     const { world } = this;
     const { furthestWallMs: nowMs, name: who } = host;
-    const inUse = namesInUse(host.disk.record);
+    // The volume's copy may still show a restore that has ended.
+    const known = namesInUse(host.disk.record);
+    const inUse = namesInUse(world.leadership.stored ?? host.disk.record).filter((name) =>
+      known.includes(name),
+    );
     // Pruning follows a backup, and cannot know of a segment that came after it looked.
     const knownMs = keys[0].startsWith('journal/') ? world.scheduler.nowMs : this.#backedUpMs.get(host);
     return () => {

@@ -22,6 +22,8 @@ export class Epochs {
   readonly #logsRead = new Map<string, EtcdData[]>();
   /** How far the store could carry each recovery when it began. */
   readonly #storedRevisions = new Map<string, number>();
+  /** A snapshot outlives the token that it was prepared under, when the members are chosen again. */
+  readonly #preparedUnder = new Map<string, string>();
   readonly #spentCommands = new Set<string>();
   #forgottenRuns = 0;
   #clusterUid: string | undefined;
@@ -89,6 +91,10 @@ export class Epochs {
     this.#logsRead.set(token, [...(this.#logsRead.get(token) ?? []), data]);
   }
 
+  prepared({ token }: RestoreOperation, backup: string): void {
+    this.#preparedUnder.set(backup, token);
+  }
+
   isRetired(token: string): boolean {
     return this.#retired.has(token);
   }
@@ -133,11 +139,15 @@ export class Epochs {
       if (exact && restored.revision !== Number(revision))
         fail(6, `opens with revision ${restored.revision}, not ${revision}`);
     }
-    const stored = archive.wasTamperedWith || this.wasRecordLost ? 0 : this.#storedRevisions.get(token);
+    const readUnder =
+      source.kind === 'stored' ? undefined : this.#preparedUnder.get(operation.prepared.backup);
+    const stored = archive.wasTamperedWith || this.wasRecordLost ? 0 : this.#storedRevisions.get(readUnder);
     if (restored.revision < stored)
       fail(7, `opens with revision ${restored.revision}, and the store had ${stored}`);
     // These are the very data directories, so a write that came after the reading shows here.
-    const fresher = this.#logsRead.get(token)?.find(({ head }) => head.index > 0 && !holds(applied, head));
+    const fresher = this.#logsRead
+      .get(readUnder)
+      ?.find(({ head }) => head.index > 0 && !holds(applied, head));
     if (fresher) fail(7, `opens without entry ${fresher.head.index}, which member ${fresher.memberId} had`);
     if (purpose === 'downgrade' && ledger.token === operation.oldToken && !holds(applied, ledger.newest))
       fail(7, `opens without the write at revision ${ledger.newest.revision}`);

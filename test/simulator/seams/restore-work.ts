@@ -77,6 +77,7 @@ export class SimulatedRestore implements RestoreWork {
       return { backup: source.plan.base, revision: 0n, ...(await storedEpochs(this.store, call)) };
     const entry = await this.#snapshot(operation, lineage, controls);
     const backup = await this.work.storeSnapshot(entry, 'restored', controls);
+    this.world.epochs.prepared(operation, backup);
     return { backup, revision: BigInt(entry.revision), ...(await storedEpochs(this.store, call)) };
   }
 
