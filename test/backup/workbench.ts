@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
+import { mock } from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
@@ -138,5 +139,17 @@ export async function failure(work, code, message) {
 export async function until(condition, timeoutMs = 40_000) {
   for (const deadline = Date.now() + timeoutMs; !(await condition()); await delay(10)) {
     if (Date.now() > deadline) throw new Error(`never came true: ${condition}`);
+  }
+}
+
+/** Starts the work, and has this long pass at once for the timers that it sets as it starts. */
+export function overdue(ms, start) {
+  mock.timers.enable({ apis: ['setTimeout'] });
+  try {
+    const work = start();
+    mock.timers.tick(ms);
+    return work;
+  } finally {
+    mock.timers.reset();
   }
 }

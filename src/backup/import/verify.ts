@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { EtcdClient } from '../../etcd/client.js';
 import { systemClock } from '../../runtime/clock.js';
+import { withDeadline } from '../../runtime/deadline.js';
 import { hasCode, ManagerError } from '../../runtime/errors.js';
 import { firstDifference, hashesAgree, hashIfPossible, isCompacted } from '../journal/same-keys.js';
 import { watchChanges } from '../journal/watch.js';
@@ -61,7 +62,11 @@ async function sameChanges(
   signal?: AbortSignal,
 ): Promise<boolean> {
   if (after >= last) return after === last;
-  const [ours, theirs] = await Promise.all(sides.map((side) => digestOfChanges(side, after, last, signal)));
+  const [ours, theirs] = await Promise.all(
+    sides.map((side) =>
+      withDeadline(CHANGES_TIMEOUT_MS, signal, (bounded) => digestOfChanges(side, after, last, bounded)),
+    ),
+  );
   return ours !== undefined && ours === theirs;
 }
 
@@ -70,10 +75,9 @@ async function digestOfChanges(
   client: EtcdClient,
   after: bigint,
   last: bigint,
-  outer: AbortSignal | undefined,
+  signal: AbortSignal,
 ): Promise<string | undefined> {
   const hash = createHash('sha256');
-  const signal = AbortSignal.any([AbortSignal.timeout(CHANGES_TIMEOUT_MS), ...(outer ? [outer] : [])]);
   try {
     for await (const changes of watchChanges(client, { after, clock: systemClock, signal })) {
       for (const { revision, events } of changes) {

@@ -3,6 +3,7 @@ import { etcdError } from '../../etcd/calls.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { httpCall } from '../../etcd/connection.js';
 import type { EtcdEndpoint } from '../../etcd/connection.js';
+import { withDeadline } from '../../runtime/deadline.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Change } from './change.js';
 import { diverged, guardedTxns } from './guarded-txn.js';
@@ -54,14 +55,9 @@ export async function bulkApplier(client: EtcdClient, peer: EtcdEndpoint): Promi
       message.tag(REQUEST.header, WireType.LengthDelimited).bytes(HEADER);
       message.join().join();
     }
-    const deadline = AbortSignal.timeout(POST_TIMEOUT_MS);
-    const post = {
-      path: '/raft',
-      method: 'POST',
-      headers,
-      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
-    };
-    const { status, body } = await httpCall(peer, post, message.finish()).catch((error: unknown) => {
+    const { status, body } = await withDeadline(POST_TIMEOUT_MS, signal, (bounded) =>
+      httpCall(peer, { path: '/raft', method: 'POST', headers, signal: bounded }, message.finish()),
+    ).catch((error: unknown) => {
       throw etcdError(peer.url, error);
     });
     if (status !== 204) {

@@ -14,7 +14,7 @@ import { openSnapshot } from '../../../src/backup/open-snapshot.js';
 import { needs } from '../../parts/needs.js';
 import { loopbackAddress, startPlainEtcd } from '../../parts/plain-etcd.js';
 import { putLeased, runWorkload } from '../journal/workload.js';
-import { contents, failure, numbered, putMany, until, workbench } from '../workbench.js';
+import { contents, failure, numbered, overdue, putMany, until, workbench } from '../workbench.js';
 
 describe('importing a legacy cluster', () => {
   needs('etcdutl', 'etcd 3.2.21', 'etcd 3.3.15', 'etcd 3.4.23');
@@ -169,6 +169,15 @@ describe('importing a legacy cluster', () => {
     await trimToPrefix(target, '/b/');
     await trimToPrefix(target, '/b/');
     expect(await contents({ client: target })).to.deep.equal([await getKey({ client }, '/b/1')]);
+  });
+
+  it('compares everything where the changes do not arrive in time', async () => {
+    const { client } = await legacy({});
+    await client.raw.put('a').value('1');
+    const sides = { source: { use: (work) => work(client) }, target: client };
+    const verify = () => verifyAt(sides, 2n, { revision: 1n, method: 'hash' });
+    expect(await verify()).to.include({ method: 'changes' });
+    expect(await overdue(30_000, verify)).to.include({ method: 'hash' });
   });
 
   it('notices a copy that strayed or fell behind a compaction', async () => {

@@ -27,6 +27,7 @@ import {
   failure,
   lineage,
   numbered,
+  overdue,
   putMany,
   spec,
   until,
@@ -144,6 +145,13 @@ describe('the journal on a real etcd', () => {
     await client.raw.put('stray').value('1');
     await failure(apply(changesOf(2, 3)), 'conflict', /at revision 3: key "k3" differs/);
     await failure(apply(changesOf(2, 9)), 'conflict', /it is at revision 3 instead/);
+  });
+
+  it('gives up on a batch that is not taken in time', async () => {
+    const { client, members } = await etcd();
+    const apply = await bulkApplier(client, { url: members[0].peerUrl });
+    const late = overdue(60_000, () => apply(changesOf(2, 3), new AbortController().signal));
+    await failure(late, 'unavailable', /no answer within 1m/);
   });
 
   it('rides out a store outage and an etcd restart in bounded memory, and writes nothing when idle', async () => {
