@@ -8,6 +8,7 @@ import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
 import { isDefragmenting } from '../upkeep/state.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 import { possibleHolders } from './repair.js';
+import { isJoinHeld } from './spares.js';
 
 const RECOVER = '`etcd-manager-ctl recover` to rebuild the cluster from the freshest survivor';
 const RESTORE = '`etcd-manager-ctl restore latest` to go back to what the store holds';
@@ -59,12 +60,19 @@ export function explainMissingVoter(cluster: Cluster, roster: Roster): Verdict {
 }
 
 /** A blank disk is offered only where the other voters are a quorum by themselves. */
-function remediesFor(cluster: Cluster, { voters }: Roster): string[] {
+function remediesFor(cluster: Cluster, roster: Roster): string[] {
+  const { voters } = roster;
   // One that serves and is busy with an order needs nothing from the operator.
   const out = voters.filter(({ healthy, report }) => !healthy && !(report?.busy && report.probe.serving));
   if (out.length === 0) return [];
   if (voters.length - out.length < quorumOf(voters.length))
     return [`bring ${listOf(out)} back, and empty no disk: the quorum depends on their data`];
+  if (isJoinHeld(cluster, roster)) {
+    return [
+      `bring ${listOf(out)} back, and empty no disk: the missing data can show which of the others is right`,
+      'or run `etcd-manager-ctl member replace` for each that is gone, and then for each that is wrong',
+    ];
+  }
   const [first] = out;
   if (out.length === 1 && first?.report?.process.phase === 'failing') {
     return [

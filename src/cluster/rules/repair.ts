@@ -7,7 +7,7 @@ import { voterNames } from '../record.js';
 import { tokenOf } from '../report.js';
 import { quorumRemainsWithout, type Cluster, type Roster, type RosterMember } from '../roster.js';
 import { act, pass, tell, type Verdict } from '../verdict.js';
-import { sparesOf } from './spares.js';
+import { isJoinHeld, sparesOf } from './spares.js';
 
 export function removeMember(roster: Roster, member: RosterMember, reason: string): Verdict {
   const via = roster.voters.find((voter) => voter.healthy && voter.id !== member.id) ?? roster.witness;
@@ -48,7 +48,8 @@ export function possibleHolders(cluster: Cluster): string[] {
 
 /** A wiped member must not return under its old id, and etcd adds nobody while it is listed: so it goes first. */
 export function removeDeadVoter(cluster: Cluster, roster: Roster): Verdict {
-  const hasSpare = sparesOf(cluster, roster).length > 0;
+  // While no majority agrees, no spare may join, and the missing voter's data could show who is right.
+  const hasSpare = sparesOf(cluster, roster).length > 0 && !isJoinHeld(cluster, roster);
   for (const voter of roster.voters.filter(
     (member) => !member.healthy && quorumRemainsWithout(roster, member),
   )) {

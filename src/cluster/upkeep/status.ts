@@ -60,7 +60,11 @@ export function upkeepWarnings(
   const { last } = hashStateOf(record);
   const members = suspectsOf(record, roster);
   if (last && members.length > 0) concerns.push(describeFinding({ ...last, members }));
-  if (last?.result === 'inconclusive' && last.times >= INCONCLUSIVE_TRIES)
-    notices.push(describeFinding(last));
+  // A suspicion holds up restarts and changes until a comparison settles it.
+  if (
+    last?.reason &&
+    (last.result === 'inconclusive' ? last.times >= INCONCLUSIVE_TRIES : members.length > 0)
+  )
+    notices.push(describeFinding({ ...last, result: 'inconclusive' }));
   return { concerns, notices };
 }

@@ -221,6 +221,9 @@ describe("comparing the members' hashes", () => {
   it('keeps a suspicion through a comparison that fails, and looks again after a while', () => {
     const failed = compare(compare(due(), X, Y, X), X, 'timed out', X);
     expect(statusIn(failed).summary).to.include('the data on etcd-b differs');
+    expect(statusIn(failed).warnings).to.deep.equal([
+      "the members' data could not be compared: etcd-b: timed out",
+    ]);
     expect(plan(failed)).to.equal(pass);
     expect(replaced(compare(failed.later(60_000), X, Y, X))).to.equal('etcd-b');
   });
@@ -247,6 +250,15 @@ describe("comparing the members' hashes", () => {
     );
     expect(waitOf(plan(again))).to.include('member replace');
     expect(replace(two, 'etcd-b').record.operation.kind).to.equal('join');
+  });
+
+  it('keeps a missing voter while no majority agrees, until an operator replaces it', () => {
+    const split = compare(due().down('etcd-c'), X, Y);
+    const overdue = ready(split).down('etcd-c', { forMs: HOUR_MS }).spare('etcd-d');
+    expect(plan(overdue).kind).to.equal('wait');
+    expect(statusIn(overdue).advice.join()).to.include('can show which of the others is right');
+    const { story } = play(accept(overdue, proposeReplacement(overdue, 'etcd-c')), /was removed/);
+    expect(story.record.lastOutcome.message).to.include('etcd-c was removed');
   });
 
   it('lets a dead voter be replaced before the one that differs, which waits for it', () => {
