@@ -14,7 +14,7 @@ import type { World } from './world.js';
 const POLL_MS = 700;
 const MOST_ATTEMPTS = 6;
 const FEWEST_WRITES_PER_FAULT = 15;
-const FEWEST_WRITES_UNDER_EACH_FAULT = 3;
+const FEWEST_WRITES_UNDER_EACH_FAULT = 1;
 
 /** Plays rounds against one cluster, and throws at the first thing that must not happen. */
 export class Campaign {
@@ -25,7 +25,6 @@ export class Campaign {
   #traffic: Traffic;
   #status: ClusterStatus;
   #faults = 0;
-  #writesUnderFaults = 0;
 
   constructor(
     private readonly world: World,
@@ -58,9 +57,7 @@ export class Campaign {
     // Most faults fall into the work, and some into the request for it.
     await (faults[0].startMs % 5 === 0 ? command?.planned() : command?.underWay());
 
-    const writes = ledger.acknowledged;
     await this.#inflict(faults, request);
-    this.#writesUnderFaults += ledger.acknowledged - writes;
     const healedMs = performance.now();
 
     for (let attempts = 1; ; attempts += 1) {
@@ -94,7 +91,7 @@ export class Campaign {
         .map(([what, count]) => `${what} ${count}`)
         .sort()
         .join(', '),
-      `${ledger.acknowledged} writes acknowledged, ${this.#writesUnderFaults} of them under faults; ${ledger.forgiven} given up by request; ${ledger.rebirths} new epochs`,
+      `${ledger.acknowledged} writes acknowledged, ${ledger.underFaults} of them under faults; ${ledger.forgiven} given up by request; ${ledger.rebirths} new epochs`,
       `healthy again after ${seconds(recoveries[recoveries.length >> 1])} at the median, ${seconds(recoveries.at(-1))} at worst`,
       ...flatness.lines.map((line) => `${elder.name}: ${line}`),
     ])
@@ -102,7 +99,7 @@ export class Campaign {
     ledger.violations.push(...flatness.violations);
     if (
       ledger.acknowledged < FEWEST_WRITES_PER_FAULT * this.#faults ||
-      this.#writesUnderFaults < FEWEST_WRITES_UNDER_EACH_FAULT * this.#faults
+      ledger.underFaults < FEWEST_WRITES_UNDER_EACH_FAULT * this.#faults
     )
       ledger.violations.push('there was too little traffic to prove anything');
     this.#checkSafety();
@@ -136,7 +133,7 @@ export class Campaign {
         });
         this.#faults += 1;
         this.#count(kind);
-        await delay(planned.holdMs);
+        await this.world.ledger.duringFault(delay(planned.holdMs));
         await this.#turns.run(async () => heal());
       }),
     );

@@ -27,6 +27,15 @@ describe("the chaos run's ledger", () => {
     expect(found()).to.equal('');
   });
 
+  it('counts a write as under faults once, and only while one is in force', async () => {
+    write(5n);
+    const faults = [1, 2].map(() => ledger.duringFault(Promise.resolve()));
+    write(6n);
+    await Promise.all(faults);
+    write(7n);
+    expect(ledger).to.include({ acknowledged: 3, underFaults: 1 });
+  });
+
   it('finds a lost write', () => {
     [5n, 6n].forEach((revision) => write(revision));
     audit(5n);

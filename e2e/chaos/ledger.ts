@@ -20,9 +20,12 @@ export interface Rebirth {
 export class Ledger {
   readonly violations: string[] = [];
   acknowledged = 0;
+  /** Acknowledged while at least one fault was in force. */
+  underFaults = 0;
   /** Given up by requested restores. */
   forgiven = 0;
   rebirths = 0;
+  #faults = 0;
   #due: Write[] = [];
   #undone: Write[] = [];
   #newest: Write | undefined;
@@ -35,6 +38,7 @@ export class Ledger {
     const before = this.#newest;
     return (write) => {
       this.acknowledged += 1;
+      if (this.#faults > 0) this.underFaults += 1;
       this.#noteCluster(write);
       if (before && write.revision <= before.revision)
         this.violations.push(`two clusters served, or one went back: ${told(write)} after ${told(before)}`);
@@ -44,6 +48,12 @@ export class Ledger {
       if (!this.#newest || write.revision > this.#newest.revision) this.#newest = write;
       this.#due.push(write);
     };
+  }
+
+  async duringFault(lasting: Promise<unknown>): Promise<void> {
+    this.#faults += 1;
+    await lasting;
+    this.#faults -= 1;
   }
 
   allow(rebirth: Rebirth | undefined): void {

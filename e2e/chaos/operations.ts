@@ -15,7 +15,7 @@ export interface Request {
   /** Whether a fault has stopped it, and the cluster waits for the operator to ask again. */
   isStopped?: (status: ClusterStatus) => boolean;
   /** What must hold afterwards if the command says that it worked. */
-  holds: (after: ClusterStatus) => boolean;
+  holds: (after: ClusterStatus) => boolean | Promise<boolean>;
 }
 
 export const VERSIONS = ['3.4.23', '3.5.16', etcdVersion('3.5')];
@@ -40,6 +40,12 @@ const moveTo = (before: ClusterStatus, version: string): Request => ({
   holds: (after) => votersOf(after).every((voter) => voter.etcdVersion === version),
 });
 
+/** Periodic backups go on all the time, and prove nothing of a command. */
+async function requestedBackups({ cluster }: World): Promise<string[]> {
+  const { backups } = JSON.parse((await cluster.ctl('backup', 'list', '-o', 'json')).stdout);
+  return backups.filter(({ reason }) => reason === 'requested').map(({ name }) => name);
+}
+
 /** A lone voter has little to show, so it grows again at once; and the oldest version can only go up. */
 export function operationFor({ operation, faults }: Round, status: ClusterStatus): Round['operation'] {
   if (votersOf(status).length === 1) return { kind: 'resize', chance: faults[0].chance };
@@ -49,10 +55,13 @@ export function operationFor({ operation, faults }: Round, status: ClusterStatus
 
 /** Each is prepared on a healthy cluster. */
 export const OPERATIONS: Record<string, Prepare> = {
-  backup: (_world, before) => ({
-    args: ['backup', 'create'],
-    holds: (after) => after.backups?.newest > (before.backups?.newest ?? ''),
-  }),
+  async backup(world) {
+    const before = await until('the list of backups', () => requestedBackups(world));
+    return {
+      args: ['backup', 'create'],
+      holds: async () => (await requestedBackups(world)).some((name) => !before.includes(name)),
+    };
+  },
 
   upgrade(_world, before, chance) {
     const others = VERSIONS.slice(1).filter((each) => each !== before.spec.etcdVersion);
@@ -75,20 +84,31 @@ export const OPERATIONS: Record<string, Prepare> = {
     };
   },
 
-  replace: (_world, before, chance) => ({
-    args: ['member', 'replace', pick(votersOf(before), chance).name, '--yes'],
-    fragile: before.spec.memberCount < 5,
-    holds: (after) => votersOf(after).length === before.spec.memberCount,
-  }),
+  async replace({ cluster }, before, chance) {
+    const { name } = pick(votersOf(before), chance);
+    const membersAt = (status: ClusterStatus) => cluster.host(votersOf(status)[0].name).client().members();
+    const { id } = await until(`${name}'s id`, async () =>
+      (await membersAt(before)).find((member) => member.name === name),
+    );
+    return {
+      args: ['member', 'replace', name, '--yes'],
+      fragile: before.spec.memberCount < 5,
+      holds: async (after) => (await membersAt(after)).every((member) => member.id !== id),
+    };
+  },
 
-  defrag: () => ({ args: ['defrag', '--yes'], holds: (after) => after.lastOutcome?.result === 'done' }),
+  defrag: (_world, before) => ({
+    args: ['defrag', '--yes'],
+    holds: ({ lastOutcome }) => lastOutcome?.result === 'done' && lastOutcome.id !== before.lastOutcome?.id,
+  }),
 
   async restore({ cluster }, before) {
     const { code, stdout, stderr } = await cluster.ctl('backup', 'create', '-o', 'json');
     if (code !== 0) throw new Error(`a healthy cluster took no backup: ${stderr}`);
+    const { name, revision } = JSON.parse(stdout);
     return {
-      args: ['restore', JSON.parse(stdout).name, '--yes'],
-      rebirth: { keepsUpTo: before.revision },
+      args: ['restore', name, '--yes'],
+      rebirth: { keepsUpTo: BigInt(revision) },
       holds: isLater(before),
     };
   },
