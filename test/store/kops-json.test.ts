@@ -1,7 +1,10 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { listCommands, queueRestore } from '../../src/store/commands.js';
-import { readSpec, SPEC_KEY } from '../../src/store/control-files.js';
+import { PAUSE_KEY, readPause, readSpec, SPEC_KEY } from '../../src/store/control-files.js';
+import { readRecord, RECORD_KEY, swapRecord } from '../../src/store/record-object.js';
+import { threeVoters } from '../cluster/story.js';
+import { fails } from './contract.js';
 import { MemoryStore } from './memory-store.js';
 
 const spec = fc.record(
@@ -77,6 +80,13 @@ describe('any control file', () => {
     return fc.assert(property, { seed: 2, numRuns: 500 });
   });
 
+  it('counts as a pause', () => {
+    const property = fc.asyncProperty(anyBody, async (body) => {
+      expect(await readPause(await storeWith(PAUSE_KEY, body))).to.equal(true);
+    });
+    return fc.assert(property, { seed: 4 });
+  });
+
   it('is listed, and hides no queued restore beside it', () => {
     const property = fc.asyncProperty(anyBody, spec, fc.nat(), async (body, spec, wallMs) => {
       const store = await storeWith('control/other/_command.json', body);
@@ -86,5 +96,40 @@ describe('any control file', () => {
       expect([...commands, ...unreadable]).to.have.length(2);
     });
     return fc.assert(property, { seed: 3, numRuns: 300 });
+  });
+});
+
+describe('any record', () => {
+  const record = fc
+    .record({
+      highestRevision: fc.bigInt(0n, 2n ** 63n - 1n),
+      serial: fc.nat(),
+      retiredTokens: fc.array(fc.string()),
+      clusterName: fc.string({ unit: 'binary' }),
+    })
+    .map((fields) => ({ ...threeVoters().record, ...fields }));
+
+  async function stored(record) {
+    const store = new MemoryStore();
+    await swapRecord(store, record, undefined);
+    return store;
+  }
+
+  it('reads back as it was written', () => {
+    const property = fc.asyncProperty(record, async (record) => {
+      expect((await readRecord(await stored(record))).record).to.deep.equal(record);
+    });
+    return fc.assert(property, { seed: 5 });
+  });
+
+  it('is called damaged when it is cut short, has lost a field or is something else', () => {
+    const property = fc.asyncProperty(record, fc.nat(), anyBody, async (record, place, other) => {
+      const { body } = await (await stored(record)).get(RECORD_KEY);
+      const fields = Object.entries(JSON.parse(body.toString()));
+      const lacking = JSON.stringify(Object.fromEntries(fields.toSpliced(place % fields.length, 1)));
+      for (const damaged of [body.subarray(0, place % body.length), lacking, other])
+        await fails(readRecord(await storeWith(RECORD_KEY, damaged)), 'damaged', RECORD_KEY);
+    });
+    return fc.assert(property, { seed: 6, numRuns: 200 });
   });
 });
