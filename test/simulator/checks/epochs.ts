@@ -79,16 +79,20 @@ export class Epochs {
   }
 
   logRead(host: Host, { token, source, purpose }: RestoreOperation, data: EtcdData): void {
-    const { archive } = this.world;
+    const { archive, hosts } = this.world;
     if (source.kind === 'members' && (source.from ?? host.name) !== host.name) return;
-    if (purpose === 'recover' && !this.#logsRead.has(token)) {
+    // A reading that begins after some data was destroyed cannot be held to that data.
+    const earlier = (this.#logsRead.get(token) ?? []).filter((each) =>
+      hosts.some(({ disk }) => disk.data === each || disk.trash.includes(each)),
+    );
+    if (purpose === 'recover' && earlier.length === 0) {
       const stored = Math.max(
         archive.reach(data.token, data.head.revision),
         archive.newestRevision(data.token),
       );
       this.#storedRevisions.set(token, stored);
     }
-    this.#logsRead.set(token, [...(this.#logsRead.get(token) ?? []), data]);
+    this.#logsRead.set(token, [...earlier, data]);
   }
 
   prepared({ token }: RestoreOperation, backup: string): void {
