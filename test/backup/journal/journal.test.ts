@@ -41,7 +41,7 @@ const SEED = Number(process.env.SEED ?? 5);
 describe('the journal on a real etcd', () => {
   needs('etcdutl');
   const bench = workbench();
-  const stored = async () => furthest(await listEntries(bench.store, lineage))?.last ?? 0n;
+  const stored = async () => furthest(await listEntries(bench.store, lineage))?.last ?? 1n;
   const plan = (revision) => resolveMoment(bench.store, { kind: 'revision', revision });
 
   async function etcd(options = {}) {
