@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { keyText, parseKey, quotedKey } from '../../src/backup/key-text.js';
+import { keyText, parseKey } from '../../src/backup/key-text.js';
 import { printable } from '../../src/daemon/terminal-text.js';
 import { ctl } from '../ctl/run-ctl.js';
 
@@ -17,8 +17,7 @@ describe('a key as text', () => {
   it('reads back as the same bytes, and needs no more escaping in a terminal', () => {
     const readsBack = fc.property(anyKey, (key) => {
       const shown = keyText(key, { json: false });
-      for (const text of [shown, keyText(key, { json: true }), quotedKey(key)])
-        expect(parseKey(text)).to.deep.equal(key);
+      for (const text of [shown, keyText(key, { json: true })]) expect(parseKey(text)).to.deep.equal(key);
       expect(printable(shown).normalize().trim()).to.equal(shown);
     });
     fc.assert(readsBack, { seed: 1, numRuns: 3000 });
@@ -28,21 +27,21 @@ describe('a key as text', () => {
     for (const [key, inTerminal, inJson = key] of [
       ['/café/a b\\n"', '/café/a b\\n"'],
       ['/a\n', '"/a\\x0a"'],
-      ['/a ', '"/a "'],
+      ['/a ', '"/a\\x20"'],
       ['/a\u200b', '"/a\\xe2\\x80\\x8b"'],
-      ['"a"', '"\\"a\\""', '"\\"a\\""'],
-      [[0x5c, 0xff], '"\\\\\\xff"', '"\\\\\\xff"'],
+      ['"a"', '"a"'],
+      ['"\\x41"', '"\\x22\\x5cx41\\x22"', '"\\x22\\x5cx41\\x22"'],
+      [[0x5c, 0xff], '"\\x5c\\xff"', '"\\x5c\\xff"'],
     ]) {
       const texts = [false, true].map((json) => keyText(Buffer.from(key), { json }));
       expect(texts).to.deep.equal([inTerminal, inJson]);
     }
   });
 
-  it('is refused where its bytes were lost on the way, or its escapes are wrong', async () => {
+  it('is taken as it is unless it spells a byte, and refused where bytes were lost on the way', async () => {
     expect(() => parseKey('/a\ufffd')).to.throw('is not UTF-8');
-    for (const text of ['"\\xf"', '"\\n"', '"a"b"', '"a\\"'])
-      expect(() => parseKey(text)).to.throw('has a stray quote or backslash');
-    const { exit, stderr } = await ctl('restore latest --prefix=""');
+    for (const text of ['"\\xf"', '"\\n"', '"a"b"', '"a"']) expect(parseKey(text).toString()).to.equal(text);
+    const { exit, stderr } = await ctl('restore latest --prefix=');
     expect(stderr).to.include('--prefix is empty');
     expect(exit).to.equal(2);
   });

@@ -1,4 +1,3 @@
-import { timeOf } from '../../cluster/phrases.js';
 import type { HistoryEntry } from '../../generated/etcdmanager/v1/status.js';
 import type { ObjectStore } from '../../store/object-store.js';
 import { defineCommand } from '../command.js';
@@ -23,7 +22,7 @@ export const history = defineCommand({
 async function fromStore(store: ObjectStore): Promise<HistoryEntry[]> {
   const stored = await (await import('../../store/record-object.js')).readRecord(store);
   return (stored?.record.history ?? []).map(({ atMs, ...entry }) => ({
-    time: timeOf(atMs),
+    time: new Date(atMs).toISOString(),
     ...entry,
   }));
 }
