@@ -13,6 +13,8 @@ import type { World } from './world.js';
 
 const POLL_MS = 700;
 const MOST_ATTEMPTS = 6;
+/** In a short run, a fault may well hit each of the few commands. */
+const FORGIVEN_COMMANDS = 4;
 const FEWEST_WRITES_PER_FAULT = 15;
 const FEWEST_WRITES_UNDER_EACH_FAULT = 1;
 
@@ -21,6 +23,7 @@ export class Campaign {
   readonly #turns = new Serial();
   readonly #usage: Usage[] = [];
   readonly #recoveriesMs: number[] = [];
+  readonly #endings = { done: 0, 'broken off': 0 };
   readonly #tally = new Map<string, number>();
   #traffic: Traffic;
   #status: ClusterStatus;
@@ -71,7 +74,11 @@ export class Campaign {
     }
     this.#recoveriesMs.push(performance.now() - healedMs);
     if (command?.code === 0) await cluster.until(`the effect of ${request.args.join(' ')}`, request.holds);
-    if (command) this.#count(`${operation.kind} ${command.code === 0 ? 'done' : 'broken off'}`);
+    if (command) {
+      const ending = command.code === 0 ? 'done' : 'broken off';
+      this.#count(`${operation.kind} ${ending}`);
+      this.#endings[ending] += 1;
+    }
     await this.#traffic.audit(this.#voters());
     this.#checkSafety();
     this.#usage.push(await until("the elder's usage", () => usageOf(elder)));
@@ -102,6 +109,8 @@ export class Campaign {
       ledger.underFaults < FEWEST_WRITES_UNDER_EACH_FAULT * this.#faults
     )
       ledger.violations.push('there was too little traffic to prove anything');
+    if (this.#endings['broken off'] > this.#endings.done + FORGIVEN_COMMANDS)
+      ledger.violations.push('most commands were broken off');
     this.#checkSafety();
   }
 
