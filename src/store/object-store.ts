@@ -56,6 +56,9 @@ export interface ObjectStore {
   close(): void;
 }
 
+/** For trial writes. It is left in place, so that several may probe at the same time, and in a locked bucket. */
+export const PROBE = { key: 'control/etcd-manager-probe', body: Buffer.from('{"format":1}') };
+
 /** The failure of a condition of `put`. */
 export function changedByAnother(location: string, cause?: unknown): ManagerError {
   return new ManagerError('conflict', `${location} was changed by another writer`, { cause });

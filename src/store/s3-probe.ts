@@ -1,12 +1,8 @@
 import { hasCode, ManagerError } from '../runtime/errors.js';
-import type { PutCondition } from './object-store.js';
+import { PROBE, type PutCondition } from './object-store.js';
 import { isS3Error } from './s3-errors.js';
 import type { S3Writer } from './s3-writer.js';
 
-/** Written once and left in place, so that daemons may probe at the same time, and in a locked bucket. */
-const PROBE_KEY = 'control/etcd-manager-probe';
-
-const BODY = Buffer.from('{"format":1}');
 const WRONG_VERSION = `"${'0'.repeat(32)}"`;
 
 /** Tries two writes that must fail. A store that lets either through could give a cluster two leaders. */
@@ -18,7 +14,7 @@ export async function probeConditions(writer: S3Writer, url: string, signal?: Ab
     });
   const writes = async (condition: PutCondition): Promise<boolean> => {
     try {
-      await writer.put(PROBE_KEY, BODY, signal, condition);
+      await writer.put(PROBE.key, PROBE.body, signal, condition);
       return true;
     } catch (error) {
       if (hasCode(error, 'conflict')) return false;

@@ -58,6 +58,16 @@ describe('doctor', () => {
     expect(binaries.fix).to.contain('etcd-v3.5.99');
   });
 
+  it('fails a directory store that can be read and not written', async () => {
+    await host();
+    // Permissions would not stop root.
+    mkdirSync(scratch.path('store/control/etcd-manager-probe/in-the-way'), { recursive: true });
+    writeFileSync(scratch.path('store/control/etcd-manager-probe/in-the-way/file'), '');
+    const { store } = await examine();
+    expect(store.result).to.equal('failed');
+    expect(store.detail).to.contain('cannot write');
+  });
+
   it('checks only the store from elsewhere', async () => {
     const report = await examine(`--backup-store ${scratch.dir}`);
     expect(report.store).to.include({ result: 'failed' });

@@ -11,6 +11,7 @@ import { listCertificates } from '../../pki/inventory.js';
 import { readIfPresent } from '../../runtime/durable-file.js';
 import { hintOf, ManagerError, messageOf } from '../../runtime/errors.js';
 import { readSpec } from '../../store/control-files.js';
+import { PROBE } from '../../store/object-store.js';
 import type { Context } from '../context.js';
 import type { Outcome } from './findings.js';
 
@@ -68,6 +69,8 @@ export async function checkStore(
   await store.checkConditionalWrites();
   const problem = spec ? specProblem(spec) : `${store.url} holds no spec`;
   if (problem) throw new ManagerError('failed', problem, { hint: CONFIGURE });
+  // A directory passes the check of conditions with no write at all.
+  await store.put(PROBE.key, PROBE.body);
   return { detail: `${store.url} can be read, listed and written`, gives: spec };
 }
 
