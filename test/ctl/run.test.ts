@@ -52,7 +52,7 @@ describe("the ctl's command line", () => {
     }
   });
 
-  it('completes commands and options in bash', async () => {
+  it('completes commands, options and their values in bash', async () => {
     const { stdout: script } = await ctl('completion bash');
     const complete = (...words) =>
       execFileSync(
@@ -69,5 +69,8 @@ describe("the ctl's command line", () => {
     expect(complete('sta')).to.equal('status');
     expect(complete('-o', 'json', 'certs', 'is')).to.equal('issue');
     expect(complete('certs', 'issue', '--ro')).to.equal('--role');
+    expect(complete('certs', 'issue', '--role', '')).to.equal('admin viewer etcd-client');
+    expect(complete('-o', '')).to.equal('text json');
+    expect(complete('completion', 'z')).to.equal('zsh');
   });
 });

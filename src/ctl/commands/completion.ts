@@ -1,7 +1,7 @@
 import type { OptionTable } from '../../daemon/settings/option.js';
 import { oneOf, parseValue } from '../../daemon/settings/value-kinds.js';
 import { type CtlCommand, defineCommand } from '../command.js';
-import { GLOBAL_OPTIONS } from '../global-options.js';
+import { GLOBAL_OPTIONS, SHORT_FLAGS } from '../global-options.js';
 
 /** What may follow the words that name a command, a group, or nothing yet. */
 interface Choices {
@@ -9,6 +9,15 @@ interface Choices {
   words: string[];
   flags: string[];
 }
+
+/** An option that has few values, with its short spelling if it has one. */
+interface Values {
+  name: string;
+  short: string | undefined;
+  values: string[];
+}
+
+const SHELLS = ['bash', 'zsh', 'fish'] as const;
 
 export function completion(commands: () => CtlCommand[]): CtlCommand {
   return defineCommand({
@@ -21,8 +30,8 @@ export function completion(commands: () => CtlCommand[]): CtlCommand {
       'completion fish | source',
     ],
     run(context, _options, [shell = '']) {
-      const write = { bash, zsh, fish }[parseValue(oneOf('bash', 'zsh', 'fish'), shell, 'the shell')];
-      context.terminal.stdout.write(write(choicesOf(commands())));
+      const write = { bash, zsh, fish }[parseValue(oneOf(...SHELLS), shell, 'the shell')];
+      context.terminal.stdout.write(write(choicesOf(commands()), valuesOf(commands())));
       return Promise.resolve();
     },
   });
@@ -44,16 +53,34 @@ function choicesOf(commands: CtlCommand[]): Choices[] {
       ...each,
       flags: flagsOf(),
     })),
-    ...commands.map(({ name, options }) => ({ path: name, words: [], flags: flagsOf(options) })),
+    ...commands.map(({ name, options }) => ({
+      path: name,
+      words: name === 'completion' ? [...SHELLS] : [],
+      flags: flagsOf(options),
+    })),
   ];
 }
 
+function valuesOf(commands: CtlCommand[]): Values[] {
+  const tables: OptionTable[] = [GLOBAL_OPTIONS, ...commands.map(({ options = {} }) => options)];
+  return tables
+    .flatMap((table) => Object.entries(table))
+    .flatMap(([name, { choices: values }]) =>
+      values
+        ? { name, short: Object.keys(SHORT_FLAGS).find((letter) => SHORT_FLAGS[letter] === name), values }
+        : [],
+    );
+}
+
 /** Words that are not part of a command's name are skipped, so options may stand anywhere. */
-function bash(all: Choices[]): string {
+function bash(all: Choices[], options: Values[]): string {
   const paths = all.filter(({ path }) => path).map(({ path }) => `' ${path}'`);
   const cases = all.map(
     ({ path, words, flags }) =>
       `    '${path && ` ${path}`}') names='${words.join(' ')}' flags='--${flags.join(' --')}' ;;`,
+  );
+  const valueCases = options.map(
+    ({ name, short, values }) => `    ${short ? `-${short}|` : ''}--${name}) names='${values.join(' ')}' ;;`,
   );
   return `_etcd_manager_ctl() {
   local at='' i names flags current="\${COMP_WORDS[COMP_CWORD]}"
@@ -65,6 +92,9 @@ function bash(all: Choices[]): string {
   case "$at" in
 ${cases.join('\n')}
   esac
+  case "\${COMP_WORDS[COMP_CWORD - 1]}" in
+${valueCases.join('\n')}
+  esac
   if [[ $current == -* ]]; then names=$flags; fi
   COMPREPLY=($(compgen -W "$names" -- "$current"))
 }
@@ -72,11 +102,11 @@ complete -o default -F _etcd_manager_ctl etcd-manager-ctl
 `;
 }
 
-function zsh(all: Choices[]): string {
-  return `autoload -U +X compinit bashcompinit\n(( $+functions[compdef] )) || compinit\nbashcompinit\n${bash(all)}`;
+function zsh(all: Choices[], options: Values[]): string {
+  return `autoload -U +X compinit bashcompinit\n(( $+functions[compdef] )) || compinit\nbashcompinit\n${bash(all, options)}`;
 }
 
-function fish(all: Choices[]): string {
+function fish(all: Choices[], options: Values[]): string {
   const lines = all.flatMap(({ path, words, flags }) => {
     const seen = path
       .split(' ')
@@ -88,6 +118,12 @@ function fish(all: Choices[]): string {
     return [
       ...(names ? [`${when(`not __fish_seen_subcommand_from ${names}`)} -f -a '${names}'`] : []),
       `${when()} -l ${flags.join(' -l ')}`,
+      ...options
+        .filter(({ name }) => flags.includes(name) && (!path || !(name in GLOBAL_OPTIONS)))
+        .map(
+          ({ name, short, values }) =>
+            `${when()}${short ? ` -s ${short}` : ''} -l ${name} -x -a '${values.join(' ')}'`,
+        ),
     ];
   });
   return `${lines.join('\n')}\n`;

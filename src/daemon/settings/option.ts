@@ -14,6 +14,7 @@ export interface Option<T> {
   help: string;
   /** A switch has none. */
   placeholder: string | undefined;
+  choices?: string[] | undefined;
   /** Takes a list in the config file. */
   many?: 'commas' | 'repeats';
   /** Used when neither a flag nor the config file gives the option. */
@@ -30,6 +31,7 @@ export function optional<T>(kind: ValueKind<T>, help: string): Option<T | undefi
   return {
     help,
     placeholder: kind.placeholder,
+    choices: kind.choices,
     read({ texts, origin }) {
       const text = texts.at(-1);
       return text?.trim() ? parseValue(kind, text, origin) : undefined;
@@ -41,6 +43,7 @@ export function required<T>(kind: ValueKind<T>, example: string, help: string): 
   return {
     help: `${help} Required.`,
     placeholder: kind.placeholder,
+    choices: kind.choices,
     read(given) {
       const value = optional(kind, help).read(given);
       if (value !== undefined) return value;
@@ -60,6 +63,7 @@ export function defaulted<T>(
   return {
     help,
     placeholder: kind.placeholder,
+    choices: kind.choices,
     defaultText,
     variable,
     read: ({ texts, origin }) => parseValue(kind, texts.at(-1) ?? defaultText, origin),
@@ -75,6 +79,7 @@ export function commaList<T>(kind: ValueKind<T>, defaultText: string | undefined
   return {
     help,
     placeholder: `${kind.placeholder},...`,
+    choices: kind.choices,
     defaultText,
     many: 'commas',
     read({ texts, origin }) {

@@ -7,6 +7,8 @@ import { didYouMean, quote } from './typed-text.js';
 export interface ValueKind<T> {
   /** Stands for the value in `--help`. A switch has none. */
   placeholder?: string;
+  /** Every value, where there are few. A shell offers them. */
+  choices?: string[];
   /** Throws `invalid(...)` with words that follow the value, such as "is not a port". */
   parse(text: string): T;
 }
@@ -77,6 +79,7 @@ export const onOff: ValueKind<boolean> = {
 export function oneOf<const T extends string>(...choices: T[]): ValueKind<T> {
   return {
     placeholder: choices.join('|'),
+    choices,
     parse(text) {
       const choice = choices.find((each) => each === text.toLowerCase());
       if (!choice) throw invalid(`is not one of ${choices.join(', ')}`, didYouMean(text, choices));
