@@ -133,7 +133,8 @@ export function proposeResize(observation: Observation, size: number): Proposal 
   const resize = record.resize ?? newResize(cluster, roster, size);
   const hasLearners = minorOf(runningVersion(cluster, roster)) >= 4;
   return {
-    summary: `go from ${roster.voters.length} to ${wanted}`,
+    summary:
+      roster.voters.length === size ? `stay at ${wanted}` : `go from ${roster.voters.length} to ${wanted}`,
     steps: [
       `set the spec to ${wanted}`,
       ...(leavers.length > 0 ? ['take a backup'] : []),

@@ -53,6 +53,10 @@ describe('a resize', () => {
     expect(play(accept(start, proposeResize(start, 3))).steps.at(-1)).to.include('the cluster has 3 voters');
   });
 
+  it('withdraws a size that the cluster never reached', () => {
+    expect(proposeResize(of(3).wants({ memberCount: 5 }), 3).summary).to.equal('stay at 3 voters');
+  });
+
   it('is refused for an even size, without enough hosts, without quorum and during a pause', () => {
     expect(() => proposeResize(of(3), 4)).to.throw('1, 3, 5 or 7');
     expect(() => proposeResize(of(1).spare('etcd-b'), 3)).to.throw('only 2 of 3 voters');
