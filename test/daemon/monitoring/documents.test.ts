@@ -1,9 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { parse } from 'yaml';
 import { COMMANDS } from '../../../src/ctl/command-list.js';
 import { GLOBAL_OPTIONS } from '../../../src/ctl/global-options.js';
+import { DEV_OPTIONS } from '../../../src/daemon/dev/dev-options.js';
 import { Metrics } from '../../../src/daemon/monitoring/metrics.js';
 import { OPTIONS } from '../../../src/daemon/settings/option-table.js';
 
@@ -43,20 +44,13 @@ describe('the monitoring documents', () => {
     expect([...new Set(links)]).to.have.members(sections.map((anchor) => `docs/runbook.md#${anchor}`));
   });
 
-  for (const file of ['docs/runbook.md', 'docs/monitoring.md']) {
-    it(`have links that lead somewhere, in ${file}`, () => {
-      for (const [, target, anchor] of read(file).matchAll(/\]\(([^#)]*)#?([^)]*)\)/g)) {
-        const linked = target ? path.join('docs', target) : file;
-        expect(read(linked)).not.to.be.empty;
-        if (anchor) expect(anchorsOf(linked), linked).to.include(anchor);
-      }
-    });
-  }
-
   it('give only commands that exist, with their own options', () => {
-    const lines = [...read('docs/runbook.md').matchAll(/etcd-manager-ctl ([^`#\n]+)/g)].map(
-      ([, line]) => line,
-    );
+    const lines = [
+      ...['docs/runbook.md', 'docs/monitoring.md']
+        .map(read)
+        .join('')
+        .matchAll(/etcd-manager-ctl ([^`#\n]+)/g),
+    ].map(([, line]) => line);
     expect(lines).to.have.length.above(20);
     for (const line of lines) {
       const command = COMMANDS.find(({ name }) => `${line} `.startsWith(`${name} `));
@@ -67,7 +61,27 @@ describe('the monitoring documents', () => {
   });
 
   it("name only the daemon's own options", () => {
-    const named = [...read('docs/monitoring.md').matchAll(/[` ]--([a-z][a-z-]+)/g)].map(([, name]) => name);
+    const text = read('docs/monitoring.md').replace(/^etcd-manager-ctl .*/gm, '');
+    const named = [...text.matchAll(/[` ]--([a-z][a-z-]+)/g)].map(([, name]) => name);
     expect(Object.keys(OPTIONS)).to.include.members(named);
+  });
+});
+
+describe('the manual', () => {
+  it('has links that lead somewhere', () => {
+    for (const file of ['README.md', 'CHANGELOG.md', ...readdirSync('docs').map((name) => `docs/${name}`)]) {
+      for (const [link, target, anchor] of read(file).matchAll(/\]\((?!https:)([^#)]*)#?([^)]*)\)/g)) {
+        const linked = target ? path.join(path.dirname(file), target) : file;
+        expect(existsSync(linked), `${file}: ${link}`).to.equal(true);
+        if (anchor) expect(anchorsOf(linked), `${file}: ${link}`).to.include(anchor);
+      }
+    }
+  });
+
+  it('has a row for every option of the dev cluster', () => {
+    const [, section] = read('docs/options.md').split('## etcd-manager dev');
+    expect([...section.matchAll(/^\| `--([a-z-]+)/gm)].map(([, name]) => name)).to.have.members(
+      Object.keys(DEV_OPTIONS),
+    );
   });
 });
