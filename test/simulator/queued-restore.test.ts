@@ -6,14 +6,15 @@ describe('a restore that is queued in the store of an idle cluster', () => {
     for (let seed = 1; seed <= 20; seed += 1) {
       const world = new World(seed);
       const { scheduler, operator, hosts, setting, chance } = world;
+      // Outside the bundle, compression runs on another thread and so outside simulated time. No backup is taken.
+      Object.assign(setting, { archives: false, importsFrom: false });
       let waitedMs = Infinity;
       await scheduler.run(async () => {
         operator.configure(setting.spec);
         for (const host of hosts) host.start();
-        await scheduler.sleep(30_000);
-        void hosts.find(({ name }) => name === operator.record.voters[0].name).daemon.work.backUp();
-        await scheduler.sleep(chance.between(10_000, 30_000));
-        operator.queueRestore(operator.backups[0]);
+        await scheduler.sleep(chance.between(40_000, 60_000));
+        expect(operator.record.operation, `seed ${seed}`).to.be.undefined;
+        operator.queueRestore('2026-03-01T00:00:00Z-000001');
         const queuedMs = scheduler.nowMs;
         while (operator.record.operation?.kind !== 'restore' && scheduler.nowMs < queuedMs + 60_000)
           await scheduler.sleep(50);
