@@ -36,6 +36,13 @@ describe('the record', () => {
       expect(waitOf(plan(healthy.stored(storing(foreign))))).to.include('another cluster');
   });
 
+  it('names the disks whose data it does not know', () => {
+    const voters = ['etcd-a', 'etcd-b'].map((name) => ({ name, diskId: 'new' }));
+    const verdict = plan(healthy.stored(storing({ token: 'restored', voters })));
+    expect(waitOf(verdict)).to.include('another cluster');
+    expect(JSON.stringify(verdict)).to.include('if the data on etcd-a and etcd-b is from before a restore');
+  });
+
   it('brings back the marker', () => {
     expect(actionOf(plan(healthy.stored({ marker: no }))).store).to.eql([{ kind: 'write-marker' }]);
   });

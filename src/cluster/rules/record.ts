@@ -35,6 +35,11 @@ export function refuseForeignRecord(cluster: Observation): Verdict {
   return wait(
     `the store ${cluster.store.url} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
     'correct --backup-store or --cluster-name; each cluster needs a prefix of its own',
+    ...(isOurs
+      ? [
+          `or, if the data on ${listOf(holders)} is from before a restore onto new disks, stop etcd-manager there`,
+        ]
+      : []),
     ...(isHandedBack(cluster)
       ? ['or, if another manager rebuilt this cluster on new volumes, delete the record from the store']
       : []),
