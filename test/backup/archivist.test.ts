@@ -45,7 +45,7 @@ describe('the archivist', () => {
     a.duty = undefined;
     await a.pass(10 * MINUTE);
     expect(a.archivist.facts()).to.be.undefined;
-    await failure(a.archivist.backUpNow({ kind: 'requested' }), 'unavailable', /backup duty/);
+    await failure(a.archivist.backUpNow({ kind: 'requested' }), 'unavailable', /no daemon can take a backup/);
     const b = daemon();
     await b.pass();
     expect(await count()).to.equal(1);

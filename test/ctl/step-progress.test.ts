@@ -7,6 +7,8 @@ describe("a backup command's progress", () => {
   for (const isTTY of [true, false]) {
     it(`names each step, with its amount, rate and time left, ${isTTY ? 'in a terminal' : 'in a log'}`, () => {
       const stderr = Object.assign(new PassThrough(), { isTTY });
+      const written = [];
+      stderr.write = (text) => written.push(text);
       const steps = new StepProgress({
         terminal: { stderr },
         output: { note: (text) => stderr.write(`${text}\n`) },
@@ -14,7 +16,7 @@ describe("a backup command's progress", () => {
       const shownOf = (step, figures) => {
         for (const each of figures) steps.update(Progress.fromPartial({ step, ...each }));
         steps.stop();
-        return String(stderr.read());
+        return written.splice(0).join('');
       };
       const bytes = shownOf(
         'taking a backup',

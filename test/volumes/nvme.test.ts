@@ -1,5 +1,5 @@
 import { execFile, execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -32,14 +32,19 @@ describe('real NVMe devices, with no udev', function () {
   async function makeInitrd() {
     const root = file('root');
     mkdirSync(root);
-    const install = (from, to) => cpSync(from, path.join(root, to), { dereference: true });
+    const install = (from, to) => {
+      mkdirSync(path.dirname(path.join(root, to)), { recursive: true });
+      copyFileSync(from, path.join(root, to));
+    };
+    // Some builds of Node look for their libraries beside their own folder.
+    const inGuest = (library) => library.replace(`${path.dirname(process.execPath)}/..`, '');
     install(onPath('busybox'), 'bin/busybox');
     install('/etc/mke2fs.conf', 'etc/mke2fs.conf');
     for (const name of ['node', 'blkid', 'mkfs.ext4', 'e2fsck', 'resize2fs', 'mount']) {
       const program = name === 'node' ? process.execPath : onPath(name);
       install(program, `bin/${name}`);
       const libraries = execFileSync('ldd', [program], { encoding: 'utf8' }).match(/\/\S+/g);
-      for (const library of libraries) install(library, library);
+      for (const library of libraries) install(library, inGuest(library));
     }
     await bundle('guest', root);
     writeFileSync(path.join(root, 'init'), INIT, { mode: 0o755 });
