@@ -101,7 +101,8 @@ export class Tenant {
   }
 
   async setAside(reason: string): Promise<void> {
-    await this.stop();
+    // Any client's watch makes etcd use up its grace, while a restore keeps clients out. Its log is on disk already.
+    await this.stop(0);
     await this.options.volume.setAside();
     this.options.log.info(`set this member's data aside: ${reason}`);
     await this.inspect();
