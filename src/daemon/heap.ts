@@ -21,6 +21,8 @@ export function keepHeapSmall(): void {
   setFlagsFromString('--optimize-for-size');
   // So small a young generation is not worth waking threads for.
   setFlagsFromString('--no-parallel-scavenge');
+  // Buffers that another thread frees count until the next collection, and so bring on full ones while data streams.
+  setFlagsFromString('--no-concurrent-array-buffer-sweeping');
   // Optimising a heartbeat's code costs more time and memory than it saves; busy code still gets there.
   // Later releases of Node have no such flag.
   if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=1000000');

@@ -1,4 +1,4 @@
-import type { Observation } from '../cluster/observation.js';
+import { reportsOf, type Observation } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
 import { plan, refuseWithoutStore } from '../cluster/planner.js';
 import { rosterOf } from '../cluster/roster.js';
@@ -29,6 +29,8 @@ const SOONEST_MS = 50;
 /** Looking again takes this share of the time that a wait has lasted, so short waits end promptly and long ones are cheap. */
 const PATIENCE = 0.1;
 const LONGEST_IN_OPERATION_MS = 1000;
+/** A job's end wakes the leader, so until then a look only moves the progress bar, and takes CPU from the job. */
+const WHILE_DATA_MOVES_MS = 700;
 
 /** The cause of a refusal that came before the request was weighed, so that it is safe to repeat. */
 export const UNTRIED = Symbol('untried');
@@ -121,7 +123,8 @@ export class Leader {
       this.#changes.note('wait', verdict.advice.length > 0 ? 'warn' : 'info', `waiting: ${verdict.reason}`);
     else this.#changes.clear('wait', 'nothing is left to wait for');
     if (await actor.spread(cluster)) return SOONEST_MS;
-    return verdict.kind === 'wait' ? againMs : IDLE_MS;
+    if (verdict.kind !== 'wait') return IDLE_MS;
+    return movesData(cluster) ? WHILE_DATA_MOVES_MS : againMs;
   }
 
   async #act(
@@ -169,4 +172,9 @@ export class Leader {
     );
     if (chosen) election.appoint(chosen);
   }
+}
+
+function movesData(cluster: Observation): boolean {
+  const jobs = cluster.record?.operation ? reportsOf(cluster).flatMap((report) => report.jobs) : [];
+  return jobs.some(({ state, totalBytes }) => state === 'running' && totalBytes > 0);
 }
