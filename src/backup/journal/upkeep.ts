@@ -106,7 +106,10 @@ export function planRetention(
       continue;
     }
     const ordered = spansOf(own, entries).flatMap((span) => span.bases);
-    const edge = ordered.findLast(isOld) ?? ordered[0];
+    // After the clock was set back, a backup can look older than changes that came before it.
+    const recent = entries.filter((entry) => !isOld(entry));
+    const isEdge = (base: Base): boolean => isOld(base) && recent.every(({ last }) => last > base.revision);
+    const edge = ordered.findLast(isEdge) ?? ordered[0];
     const floor = ordered.find((base) => base === edge || used.includes(base));
     if (!floor) continue;
     expired.push(entries.filter((entry) => entry.last <= floor.revision && isOld(entry)));
