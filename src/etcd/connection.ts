@@ -35,6 +35,9 @@ interface TlsOptions {
 
 const RAW_CALL_TIMEOUT_MS = 30_000;
 
+/** The source of an import is whatever answers at the URL that was typed. */
+const LARGEST_PAGE_BYTES = 16 * 1024 * 1024;
+
 const CHANNEL_OPTIONS: ClientOptions = {
   'grpc.max_receive_message_length': -1,
   // With HTTP/2's usual 64 kB, a snapshot waits for a round trip after every second message.
@@ -81,7 +84,7 @@ export async function httpGet(endpoint: EtcdEndpoint, path: string, signal: Abor
 /** One request on a connection of its own. */
 export async function httpCall(
   endpoint: EtcdEndpoint,
-  call: Pick<http.RequestOptions, 'path' | 'method' | 'headers' | 'signal'>,
+  call: { path: string } & Pick<http.RequestOptions, 'method' | 'headers' | 'signal'>,
   content?: Uint8Array,
 ): Promise<{ status: number | undefined; body: string }> {
   const url = parseUrl(endpoint.url);
@@ -93,7 +96,17 @@ export async function httpCall(
       : http.request(options);
   request.on('error', () => {}).end(content);
   const [response] = (await once(request, 'response')) as [http.IncomingMessage];
-  return { status: response.statusCode, body: await text(response).finally(() => request.destroy()) };
+  const body = await text(bounded(response, call.path)).finally(() => request.destroy());
+  return { status: response.statusCode, body };
+}
+
+async function* bounded(page: AsyncIterable<Buffer>, path: string): AsyncGenerator<Buffer> {
+  let sizeBytes = 0;
+  for await (const chunk of page) {
+    sizeBytes += chunk.length;
+    if (sizeBytes > LARGEST_PAGE_BYTES) throw new Error(`its ${path} page is larger than 16 MiB`);
+    yield chunk;
+  }
 }
 
 function parseUrl(given: string): URL {
