@@ -1,6 +1,7 @@
 import { sameUrls, type Membership, type MemberUrls } from '../cluster/membership.js';
 import type { Peers } from '../cluster/peer.js';
 import type { Disk, Probe } from '../cluster/report.js';
+import { syncsBeforeAnswering } from '../cluster/rolling/versions.js';
 import type { Clock } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
@@ -101,8 +102,9 @@ export class Tenant {
   }
 
   async setAside(reason: string): Promise<void> {
-    // Any client's watch makes etcd use up its grace, while a restore keeps clients out. Its log is on disk already.
-    await this.stop(0);
+    // Any client's watch makes etcd use up its grace while a restore keeps clients out, so it gets none if a kill is safe.
+    const version = this.membership?.etcdVersion;
+    await this.stop(version && syncsBeforeAnswering(version) ? 0 : STOP_GRACE_MS);
     await this.options.volume.setAside();
     this.options.log.info(`set this member's data aside: ${reason}`);
     await this.inspect();

@@ -26,6 +26,7 @@ describe('a member', () => {
   let volume: DiskVolume;
   let member: Member;
   let etcdRuns: boolean;
+  let lastGraceMs: number;
   let stopDaemon = async () => {};
 
   /** A real volume, and an etcd that writes its log and never has a quorum. */
@@ -34,7 +35,7 @@ describe('a member', () => {
     const { urls, host, process } = blankReport('etcd-a', VERSION);
     const etcd = {
       run: async () => ((etcdRuns = true), writeLog(volume)),
-      stop: async () => void (etcdRuns = false),
+      stop: async (graceMs) => void ((etcdRuns = false), (lastGraceMs = graceMs)),
       release() {},
       state: () => process,
       untilListening: async () => {},
@@ -154,6 +155,26 @@ describe('a member', () => {
       while (member.membership) await look();
       expect(readdirSync(volume.layout.trashRoot)).to.eql([TOKEN]);
     });
+
+    const KILLED = {
+      '3.3.27': false,
+      '3.4.20': false,
+      '3.4.21': true,
+      '3.5.4': false,
+      '3.5.5': true,
+      '3.6.0': true,
+    };
+    for (const [etcdVersion, killed] of Object.entries(KILLED)) {
+      it(`and ${killed ? 'kills' : 'waits for the log of'} etcd ${etcdVersion} before it sets data aside`, async () => {
+        await volume.update({ ...MEMBERSHIP, etcdVersion });
+        await startDaemon();
+        const setAside = volume.setAside.bind(volume);
+        let graceMs;
+        volume.setAside = () => ((graceMs = lastGraceMs), setAside());
+        await member.learn(version({ epoch: 2, token: 'next', retiredTokens: [TOKEN] }), 'leader');
+        expect(graceMs).to.equal(killed ? 0 : 1000);
+      });
+    }
 
     for (const source of ['store', 'leader', 'peer'] as const) {
       it(`that no ${source} replaces with another cluster's`, async () => {

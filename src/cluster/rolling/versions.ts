@@ -60,8 +60,13 @@ function bestOf(minor: number, installed: string[][]): string {
   return best;
 }
 
-/** Each fault, and the first release without it in each series that had it. From etcd's changelogs. */
-const KNOWN_FAULTS: [fault: string, ...fixedIn: string[]][] = [
+/** A fault, and the first release without it in each series that had it. From etcd's changelogs. */
+type Fault = [fault: string, ...fixedIn: string[]];
+
+const EARLY_ANSWER: Fault = ['a crash of a lone member can lose an acknowledged write', '3.4.21', '3.5.5'];
+
+const KNOWN_FAULTS: Fault[] = [
+  EARLY_ANSWER,
   ['a crash during defragmentation can make revisions diverge', '3.4.22', '3.5.6'],
   ['a watch can go back in time', '3.4.25', '3.5.8'],
   ['a watch can lose events at a compaction', '3.4.36', '3.5.18'],
@@ -69,11 +74,20 @@ const KNOWN_FAULTS: [fault: string, ...fixedIn: string[]][] = [
   ['defragmenting while a snapshot arrives can corrupt data', '3.4.38', '3.5.23', '3.6.5'],
 ];
 
+function missingFix(version: string, [, ...fixedIn]: Fault): string | undefined {
+  return fixedIn.find((fix) => minorOf(fix) === minorOf(version) && compareVersions(version, fix) < 0);
+}
+
+/** Whether every write that this etcd has acknowledged is in its log on disk, even when it is alone. */
+export function syncsBeforeAnswering(version: string): boolean {
+  return minorOf(version) > 3 && !missingFix(version, EARLY_ANSWER);
+}
+
 export function faultWarnings(version: string): string[] {
   if (minorOf(version) <= 3) return [`etcd ${version} no longer gets fixes, and has no learners`];
-  const faults = KNOWN_FAULTS.flatMap(([fault, ...fixedIn]) => {
-    const fix = fixedIn.find((each) => minorOf(each) === minorOf(version));
-    return fix && compareVersions(version, fix) < 0 ? [{ fault, fix }] : [];
+  const faults = KNOWN_FAULTS.flatMap((known) => {
+    const fix = missingFix(version, known);
+    return fix ? [{ fault: known[0], fix }] : [];
   });
   const cure = faults.at(-1)?.fix;
   if (!cure) return [];
