@@ -5,6 +5,7 @@ import { listOf } from '../phrases.js';
 import { isMajority, quorumOf } from '../quorum.js';
 import { voterNames } from '../record.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
+import { refusesToStart } from '../upkeep/finding.js';
 import { isDefragmenting } from '../upkeep/state.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 import { possibleHolders } from './repair.js';
@@ -68,6 +69,13 @@ function remediesFor(cluster: Cluster, roster: Roster): string[] {
   if (voters.length - out.length < quorumOf(voters.length))
     return [`bring ${listOf(out)} back, and empty no disk: the quorum depends on their data`];
   if (isJoinHeld(cluster, roster)) {
+    if (out.every(refusesToStart)) {
+      return [
+        `${listOf(out)} cannot start while the others differ; etcd's log there names those that it differs from`,
+        `run \`etcd-manager-ctl member replace\` for ${listOf(out)}, and then for each that is wrong`,
+        'or run `etcd-manager-ctl restore --to-time`, with a time from before they differed',
+      ];
+    }
     return [
       `bring ${listOf(out)} back, and empty no disk: the missing data can show which of the others is right`,
       'or run `etcd-manager-ctl member replace` for each that is gone, and then for each that is wrong',

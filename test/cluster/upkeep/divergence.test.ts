@@ -261,6 +261,15 @@ describe("comparing the members' hashes", () => {
     expect(story.record.lastOutcome.message).to.include('etcd-c was removed');
   });
 
+  it('gives advice that can be followed when a voter refuses to start and no majority agrees', () => {
+    const refusing = ready(compare(due().failing('etcd-c', REFUSAL), X, Y)).failing('etcd-c', REFUSAL);
+    expect(statusIn(refusing).advice.join())
+      .to.include('member replace` for etcd-c')
+      .and.not.include('bring etcd-c back');
+    const { story } = play(accept(refusing, proposeReplacement(refusing, 'etcd-c')), /was removed/);
+    expect(story.record.lastOutcome.message).to.include('etcd-c was removed');
+  });
+
   it('lets a dead voter be replaced before the one that differs, which waits for it', () => {
     const found = compare(compare(due(voters(5)), X, Y, X, X, X), X, Y, X, X, X);
     const stuck = ready(found.after(plan(found)))
