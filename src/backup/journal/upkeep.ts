@@ -108,7 +108,7 @@ export function planRetention(
     const ordered = spansOf(own, entries).flatMap((span) => span.bases);
     // After the clock was set back, a backup can look older than changes that came before it.
     const recent = entries.filter((entry) => !isOld(entry));
-    const isEdge = (base: Base): boolean => isOld(base) && recent.every(({ last }) => last > base.revision);
+    const isEdge = (base: Base): boolean => isOld(base) && recent.every(({ first }) => first > base.revision);
     const edge = ordered.findLast(isEdge) ?? ordered[0];
     const floor = ordered.find((base) => base === edge || used.includes(base));
     if (!floor) continue;

@@ -142,8 +142,10 @@ describe('journal segments', () => {
     expect(plan(40)).to.deep.equal(['11-20', 'b25']);
     expect(plan(40, { inUse: ['b10'] })).to.deep.equal(['', 'b10']);
     expect(plan(999)).to.deep.equal(['11-20,21-30,31-40', 'b45']);
-    const afterClockWentBack = [{ name: 'b50', revision: 50n, timeMs: timeOf(1), lineage }];
-    expect(plan(40, { more: afterClockWentBack })).to.deep.equal(plan(40));
+    for (const revision of [41n, 47n, 50n]) {
+      const afterClockWentBack = [{ name: 'late', revision, timeMs: timeOf(1), lineage }];
+      expect(plan(40, { more: afterClockWentBack })).to.deep.equal(plan(40));
+    }
     const current = { ...lineage, epoch: 2, token: 'second' };
     expect(plan(999, { current })).to.deep.equal(plan(999));
     const more = [{ name: 'next', revision: 99n, timeMs: timeOf(99), lineage: current }];
