@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -14,6 +13,7 @@ import { writeSpec } from '../../src/store/control-files.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
 import { openStore } from '../../src/store/open.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR, PARTS_DIR } from '../../test/parts/programs.js';
+import { claimSubnet } from '../../test/parts/subnet.js';
 import { TestHost, type KeptChannels } from './host.js';
 import { CTL, run, type Ran } from './programs.js';
 import { PATIENCE_MS, until } from './until.js';
@@ -69,12 +69,14 @@ export class TestCluster {
   store: ObjectStore;
   adminCredentials: Credentials;
   etcdCredentials: Credentials;
-  readonly #subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
   readonly #writers: Writer[] = [];
   readonly #cleanUps: (() => unknown)[] = [];
   #lastAddress = 0;
 
-  private constructor(readonly options: ClusterOptions) {
+  private constructor(
+    readonly options: ClusterOptions,
+    private readonly subnet: string,
+  ) {
     this.storeUrl = options.storeUrl ?? `file://${this.storeDir}`;
     this.env = { ...options.env };
     this.hosts = Array.from({ length: options.hosts ?? 3 }, (_, index) => {
@@ -89,7 +91,7 @@ export class TestCluster {
 
   /** Makes the CAs, the store and the spec, and starts nothing. */
   static async create(options: ClusterOptions = {}): Promise<TestCluster> {
-    const cluster = new TestCluster(options);
+    const cluster = new TestCluster(options, await claimSubnet('loopback'));
     const { dir, admin, etcd } = await (authorities ??= makeAuthorities());
     cpSync(dir, cluster.pkiDir, { recursive: true });
     for (const { name } of options.firstBoot ? [] : cluster.hosts)
@@ -106,7 +108,7 @@ export class TestCluster {
   }
 
   newAddress(): string {
-    return `${this.#subnet}.${++this.#lastAddress}`;
+    return `${this.subnet}.${++this.#lastAddress}`;
   }
 
   sharedFlags(): string[] {
@@ -124,7 +126,10 @@ export class TestCluster {
   /** Starts every daemon that is down, and waits until the cluster is healthy. */
   async start(): Promise<this> {
     for (const host of this.hosts) if (!host.isUp) host.start();
-    await this.untilHealthy();
+    // No `afterEach` prints the logs when this fails in a `before`.
+    await this.untilHealthy().catch((error) => {
+      throw new Error(`${error.message}\n${this.logs()}`, { cause: error });
+    });
     return this;
   }
 
@@ -209,8 +214,8 @@ export class TestCluster {
     const tail = (file: string, lines: number) =>
       existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(-lines) : [];
     return this.hosts
-      .flatMap(({ name, logFile, dataDir }) => [
-        `--- ${name}`,
+      .flatMap(({ name, daemon, logFile, dataDir }) => [
+        `--- ${name} (exit: ${daemon?.exitCode ?? daemon?.signalCode ?? 'none'})`,
         ...tail(logFile, 50),
         ...tail(path.join(dataDir, 'etcd-manager/etcd.log'), 4).map((line) => line.slice(0, 300)),
       ])

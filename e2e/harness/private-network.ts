@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { hold, onLink, release, Switch } from '../../test/aws-bed/machine.js';
-import { claimSubnet } from '../../test/aws-bed/subnet.js';
+import { claimSubnet } from '../../test/parts/subnet.js';
 import { PORTS, type TestHost } from './host.js';
 
 const BLACK_HOLE = `

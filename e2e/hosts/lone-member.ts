@@ -1,13 +1,13 @@
 import { type SpawnOptions, spawn } from 'node:child_process';
-import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { expect } from 'chai';
+import { loopbackAddress } from '../../test/parts/plain-etcd.js';
 import { DEFAULT_ETCD } from '../../test/parts/programs.js';
 import { until } from '../harness/until.js';
 
 /** What sets up and starts a cluster of one under a folder, on a loopback address of its own. */
 export function loneMember(dir: string) {
-  const address = `127.${randomInt(1, 255)}.${randomInt(1, 255)}.1`;
+  const address = loopbackAddress();
   const [pki, store] = [`--pki-dir=${dir}/pki`, `--backup-store=file://${dir}/store`];
   return {
     folders: ['data', 'store'],

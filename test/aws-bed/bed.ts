@@ -8,7 +8,7 @@ import { Machine, type Presentation, Switch } from './machine.js';
 import { serveMetadata } from './metadata.js';
 import { askMoto, ec2, field, REGION } from './moto.js';
 import { type NetworkInterface, StrictEc2, type Volume } from './strict-ec2.js';
-import { claimSubnet } from './subnet.js';
+import { claimSubnet } from '../parts/subnet.js';
 
 export const NAME_TAG = 'k8s.io/etcd/main';
 const CLUSTER_TAGS = { 'k8s.io/role/control-plane': '1', 'kubernetes.io/cluster/test': 'owned' };
