@@ -290,10 +290,10 @@ describe('the journal on a real etcd', () => {
         const then = { ...clock, wallMs: () => Date.now() - daysAgo * 86_400_000 };
         olds.push((await bench.backUp(client, { clock: then })).name);
         await client.raw.put('a').value('1');
+        const { stop } = write(client, { clock: then });
+        await flushed(client);
+        await stop();
       }
-      const { stop } = write(client);
-      await flushed(client);
-      await stop();
       archivistOn(client, { retention: { hourlyMs: 0, dailyMs: 0 }, journalRetentionMs: 15 * 86_400_000 });
       await until(async () => !(await listBackupNames(bench.store)).includes(olds[0]));
       expect((await listBackupNames(bench.store)).filter((name) => olds.includes(name))).to.include(olds[1]);
