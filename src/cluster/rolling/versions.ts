@@ -14,8 +14,11 @@ const OLDEST_TO_LEAVE: Record<number, string> = { 5: '3.5.26', 6: '3.6.11' };
 /** 3.5 has the call too, but nothing behind it rewrites the data for 3.4. */
 export const FIRST_WITH_DOWNGRADE_API = 6;
 
+/** A spec or a `state` file can hold what is no semantic version, such as `3.5.16-my_build`. */
 export function compareVersions(a: string, b: string): number {
-  return semver.compare(a, b, { loose: true });
+  const read = (version: string): semver.SemVer | string =>
+    semver.coerce(version, { includePrerelease: true }) ?? '0.0.0';
+  return semver.compare(read(a), read(b));
 }
 
 export function directionOf(from: string, to: string): 'upgrade' | 'downgrade' {

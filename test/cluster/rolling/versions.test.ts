@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { faultWarnings, versionPath } from '../../../src/cluster/rolling/versions.js';
+import { compareVersions, faultWarnings, versionPath } from '../../../src/cluster/rolling/versions.js';
 
 const INSTALLED = ['3.3.15', '3.4.3', '3.4.23', '3.5.16', '3.5.30', '3.6.5', '3.6.14', '3.7.1'];
 const pathOf = (running: string, target: string, installed = [INSTALLED]) =>
@@ -37,6 +37,21 @@ describe('the path between versions', () => {
 });
 
 describe('a release', () => {
+  it('has its place among the others, however it is spelt', () => {
+    const ordered = [
+      'junk',
+      '3.4.3',
+      'v3.4.23',
+      '3.5',
+      '3.5.16-a..b',
+      '3.5.16-my_build',
+      '3.5.16',
+      '3.6.0-rc.1',
+      '3.6.0',
+    ];
+    expect(ordered.toReversed().sort(compareVersions)).to.deep.equal(ordered);
+  });
+
   it('is warned of with the faults that it has, and the release that mends them', () => {
     expect(faultWarnings('3.5.16').join())
       .to.include('3.5.23 mends')
