@@ -66,17 +66,16 @@ function nextStep(cluster: Cluster, roster: Roster, replacement: Replacement): V
       `${name} has left`,
     );
   const missing = explainMissingVoter(cluster, roster);
-  if (missing.kind === 'wait') return missing;
-  // The operator must be free to ask for the next replacement, which is what lets the joins go on.
   const isHeld = isJoinHeld(cluster, roster);
-  if (sparesOf(cluster, roster).length > 0 && !isHeld)
+  if (missing.kind !== 'wait' && sparesOf(cluster, roster).length > 0 && !isHeld)
     return wait(`the place of ${name} is about to be filled`);
-  const shortage = explainShortage(cluster, roster);
+  const obstacle = missing.kind === 'wait' ? missing : explainShortage(cluster, roster);
   const hasFailed = cluster.record.failedJoins.some(({ atMs }) => atMs >= replacement.startedMs);
+  // The operator must be free to ask for the next replacement, which can be what lets the joins go on.
   const isOver = isHeld || hasFailed || Math.abs(cluster.nowMs - removedMs) >= VACANCY_MS;
-  if (shortage.kind !== 'wait' || !isOver) return shortage;
-  const message = `${name} was removed, but ${shortage.reason}`;
-  return end(cluster, replacement, { result: 'failed', message, advice: shortage.advice });
+  if (obstacle.kind !== 'wait' || !isOver) return obstacle;
+  const message = `${name} was removed, but ${obstacle.reason}`;
+  return end(cluster, replacement, { result: 'failed', message, advice: obstacle.advice });
 }
 
 /** Its successor could copy the wrong data, which would then have the majority. */

@@ -270,6 +270,22 @@ describe("comparing the members' hashes", () => {
     expect(story.record.lastOutcome.message).to.include('etcd-c was removed');
   });
 
+  it('ends a replacement that waits for another voter, so that this one can be replaced too', () => {
+    const replace = (story: Story, name: string) =>
+      play(accept(story, proposeReplacement(story, name))).story;
+    const refusing = (story: Story) => story.failing('etcd-d', REFUSAL).failing('etcd-e', REFUSAL);
+    const split = replace(refusing(ready(compare(refusing(due(voters(5))), X, X, Y))), 'etcd-d');
+    expect(split.record.lastOutcome.message).to.include('etcd-d was removed, but etcd-e');
+    expect(proposeReplacement(split, 'etcd-e').summary).to.equal('replace etcd-e');
+
+    const damaged = ready(voters(5)).failing('etcd-d', 'panic').failing('etcd-e', 'panic');
+    const waiting = replace(damaged, 'etcd-d');
+    expect(statusIn(waiting).advice.join()).to.include('member replace etcd-e');
+    expect(() => proposeReplacement(waiting, 'etcd-e')).to.throw('under way');
+    const later = play(waiting.later(120_000)).story;
+    expect(proposeReplacement(later, 'etcd-e').summary).to.equal('replace etcd-e');
+  });
+
   it('lets a dead voter be replaced before the one that differs, which waits for it', () => {
     const found = compare(compare(due(voters(5)), X, Y, X, X, X), X, Y, X, X, X);
     const stuck = ready(found.after(plan(found)))
