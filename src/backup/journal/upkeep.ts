@@ -7,6 +7,7 @@ import { isSegment, journalFolder, sameLineage } from './entries.js';
 import type { Entry } from './entries.js';
 import { fetchSegment, putSealed, wrapSegment } from './segment.js';
 
+const DAY_MS = 86_400_000;
 const MERGED_BYTES = 8 * 2 ** 20;
 /** Segments merge within each five minutes once those are over, and later within each hour. */
 const PERIODS_MS = [3_600_000, 300_000];
@@ -114,9 +115,18 @@ export function planRetention(
     if (!floor) continue;
     expired.push(entries.filter((entry) => entry.last <= floor.revision && isOld(entry)));
     const spans = spansOf(ordered.slice(ordered.indexOf(floor)), entries);
-    pinned.push(
-      ...spans.filter(({ from, to }) => to.revision > from.revision).map((span) => span.bases[0].name),
-    );
+    for (const { from, to, bases: starts } of spans)
+      if (to.revision > from.revision) pinned.push(...firstOfEachDay(starts));
   }
   return { expired: expired.flat(), pinned };
+}
+
+/** The window's start moves from one to the next, so the journal stays bounded however few backups the policy keeps. */
+function firstOfEachDay(bases: Base[]): string[] {
+  const names = new Map<number, string>();
+  for (const { name, timeMs } of bases) {
+    const day = Math.floor(timeMs / DAY_MS);
+    if (!names.has(day)) names.set(day, name);
+  }
+  return [...names.values()];
 }

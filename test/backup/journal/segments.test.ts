@@ -2,7 +2,7 @@ import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { listEntries } from '../../../src/backup/journal/entries.js';
+import { entryKey, listEntries } from '../../../src/backup/journal/entries.js';
 import { readJournal } from '../../../src/backup/journal/read.js';
 import { decodeRecords } from '../../../src/backup/journal/records.js';
 import { putSealed, unpackSegment, wrapSegment } from '../../../src/backup/journal/segment.js';
@@ -122,6 +122,23 @@ describe('journal segments', () => {
     expect(extents(await list())).to.deep.equal(['2-10', '20-23', '301-302', '303-304']);
     expect([...begun, ...(await collect(reading)).flat()]).to.deep.equal(changesOf(2, 10));
     expect(planMerges(await list(), timeOf(310))).to.be.empty;
+  });
+
+  it('stays within a day of its window, where the policy keeps no backup for that long', () => {
+    const DAY = 24 * 3600;
+    let [bases, entries] = [[], []];
+    for (let now = 3600; now < 10 * DAY; now += 3600) {
+      const extent = { kind: 'segment', first: BigInt(now - 3599), last: BigInt(now), timeMs: timeOf(now) };
+      entries.push({ ...extent, key: entryKey(lineage, extent), sizeBytes: 1 });
+      bases.push({ name: `b${now}`, revision: BigInt(now - 900), timeMs: timeOf(now - 900), lineage });
+      const window = { current: lineage, sinceMs: timeOf(now - 2 * DAY), inUse: new Set() };
+      const { expired, pinned } = planRetention(bases, entries, window);
+      entries = entries.filter((entry) => !expired.includes(entry));
+      bases = bases.filter(({ name }) => pinned.includes(name));
+      expect(now - Number(entries[0].last)).to.be.at.most(3 * DAY + 3600);
+      if (now > 3 * DAY) expect(bases[0].timeMs).to.be.at.most(window.sinceMs);
+      expect(bases).to.have.length.within(1, 5);
+    }
   });
 
   it('keeps the window, the backup it starts from, and what a restore is using', async () => {
