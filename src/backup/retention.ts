@@ -1,7 +1,7 @@
 import { backupTimeMs } from './names.js';
 
 const HOUR_MS = 3_600_000;
-const DAY_MS = 24 * HOUR_MS;
+export const DAY_MS = 24 * HOUR_MS;
 
 /** How long a backup that was uploaded, or taken before a risky step, is kept whatever the policy. */
 export const PROTECTED_MS = 7 * DAY_MS;

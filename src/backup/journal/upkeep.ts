@@ -1,13 +1,13 @@
 import type { Lineage } from '../../cluster/lineage.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
+import { DAY_MS } from '../retention.js';
 import { spansOf } from './coverage.js';
 import type { Base } from './coverage.js';
 import { isSegment, journalFolder, sameLineage } from './entries.js';
 import type { Entry } from './entries.js';
 import { fetchSegment, putSealed, wrapSegment } from './segment.js';
 
-const DAY_MS = 86_400_000;
 const MERGED_BYTES = 8 * 2 ** 20;
 /** Segments merge within each five minutes once those are over, and later within each hour. */
 const PERIODS_MS = [3_600_000, 300_000];
