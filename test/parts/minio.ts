@@ -12,6 +12,7 @@ import {
   PutObjectLockConfigurationCommand,
   S3Client,
 } from '@aws-sdk/client-s3';
+import { loopbackAddress } from './plain-etcd.js';
 import { partPath } from './programs.js';
 
 const credentials = { accessKeyId: 'testing', secretAccessKey: 'testing123' };
@@ -21,7 +22,7 @@ export type Minio = Awaited<ReturnType<typeof startMinio>>;
 /** Starts MinIO on a loopback address of its own. With `kmsKeyId` it has that key, and so can encrypt. */
 export async function startMinio({ kmsKeyId }: { kmsKeyId?: string } = {}) {
   const directory = await mkdtemp(path.join(tmpdir(), 'minio-'));
-  const address = `127.${randomInt(1, 255)}.${randomInt(256)}.${randomInt(1, 255)}:${randomInt(20_000, 30_000)}`;
+  const address = `${loopbackAddress()}:${randomInt(20_000, 30_000)}`;
   const endpoint = `http://${address}`;
   const server = spawn(
     partPath('minio', 'minio'),
