@@ -9,6 +9,7 @@ const LAYERS = [
   'pki',
   'volumes',
   'network',
+  'clouds',
   'backup',
   'member',
   'leader',

@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { hasCreatedMarker, readSpec, writeSpec } from '../src/store/control-files.js';
-import { FileStore } from '../src/store/file-store.js';
+import { FileStore } from '../src/store/file/store.js';
 import { readRecord } from '../src/store/record-object.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';

@@ -10,7 +10,7 @@ import { snapshotOfMoment } from '../../src/backup/journal/replay.js';
 import { resolveMoment } from '../../src/backup/journal/resolve.js';
 import { putSealed } from '../../src/backup/journal/segment.js';
 import { takeBackup } from '../../src/backup/take-backup.js';
-import { FileStore } from '../../src/store/file-store.js';
+import { FileStore } from '../../src/store/file/store.js';
 import { sealChanges } from '../../test/backup/journal/planted.js';
 import { startPlainEtcd, testBinaries } from '../../test/parts/plain-etcd.js';
 import { DEFAULT_ETCD as version } from '../../test/parts/programs.js';

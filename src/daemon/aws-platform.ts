@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
-import { allocationIdOf, interfaceIdOf } from '../network/address-tags.js';
+import { allocationIdOf, interfaceIdOf } from '../clouds/aws/address-tags.js';
 import type { Discovery } from '../network/discovery.js';
-import { Ec2Discovery } from '../network/ec2-discovery.js';
-import { associateAddress, claimInterface } from '../network/stable-address.js';
+import { Ec2Discovery } from '../clouds/aws/ec2-discovery.js';
+import { associateAddress, claimInterface } from '../clouds/aws/stable-address.js';
 import { ManagerError } from '../runtime/errors.js';
-import { AWS_PACE, EbsProvider } from '../volumes/aws/ebs-provider.js';
-import { thisInstance } from '../volumes/aws/instance.js';
+import { AWS_PACE, EbsProvider } from '../clouds/aws/ebs-provider.js';
+import { thisInstance } from '../clouds/aws/instance.js';
 import { Host } from '../volumes/host.js';
 import { keepTrying, type Runtime } from '../volumes/keep-trying.js';
 import type { Problems } from '../volumes/problems.js';

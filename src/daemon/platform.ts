@@ -42,7 +42,7 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
       if (!zoneId) return;
       const host = `${name}.${dnsSuffix}`;
       await problems.retry(`${host} is not published in Route 53`, signal, async () => {
-        const { writeRecord } = await import('../network/route53.js');
+        const { writeRecord } = await import('../clouds/aws/route53.js');
         if (await writeRecord(options.env, { zoneId, host, address }, signal)) {
           runtime.log.info(`published ${host} as ${address} in Route 53`);
         }

@@ -1,9 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { ManagerError, messageOf } from '../runtime/errors.js';
-import { FileStore } from './file-store.js';
-import { FOLDER_MODE } from './file-tree.js';
+import { FileStore } from './file/store.js';
+import { FOLDER_MODE } from './file/tree.js';
 import type { ObjectStore } from './object-store.js';
-import { s3Settings } from './s3-settings.js';
+import { s3Settings } from './s3/settings.js';
 import { parseStoreUrl } from './store-url.js';
 
 export interface StoreOptions {
@@ -18,7 +18,7 @@ export async function openStore(url: string, options: StoreOptions): Promise<Obj
   const location = parseStoreUrl(url);
   if (location.kind === 's3') {
     const settings = s3Settings(options.env, options.kmsKeyId);
-    const { S3Store } = await import('./s3-store.js');
+    const { S3Store } = await import('./s3/store.js');
     return new S3Store(location, settings);
   }
   if (options.create) {

@@ -6,7 +6,7 @@ import { backupKey, backupTimeMs, newBackupName } from '../../src/backup/names.j
 import { findBackup } from '../../src/backup/requests/list.js';
 import { StoreReader } from '../../src/leader/store-reader.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { FileStore } from '../../src/store/file-store.js';
+import { FileStore } from '../../src/store/file/store.js';
 import { altered, backupObjects, failure, KOPS_FIXTURES, KOPS_NAMES, plant, workbench } from './workbench.js';
 
 const at = (hour) => `2026-03-01T0${hour}:00:00Z-000001`;

@@ -10,7 +10,7 @@ import { openSnapshot } from '../../src/backup/open-snapshot.js';
 import { writeSnapshotFile } from '../../src/backup/snapshot-file.js';
 import { stageDataDir } from '../../src/backup/stage.js';
 import { startScratchEtcd } from '../../src/etcd/scratch.js';
-import { FileStore } from '../../src/store/file-store.js';
+import { FileStore } from '../../src/store/file/store.js';
 import { etcdVersion, needs } from '../parts/needs.js';
 import { PlainMember, startPlainEtcd, testBinaries } from '../parts/plain-etcd.js';
 import { DEFAULT_ETCD } from '../parts/programs.js';

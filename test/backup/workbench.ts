@@ -10,7 +10,7 @@ import { encodeMeta, encodeOwn } from '../../src/backup/descriptions.js';
 import { keyEntries } from '../../src/backup/keys.js';
 import { backupKey, backupTimeMs } from '../../src/backup/names.js';
 import { takeBackup } from '../../src/backup/take-backup.js';
-import { FileStore } from '../../src/store/file-store.js';
+import { FileStore } from '../../src/store/file/store.js';
 import { testBinaries } from '../parts/plain-etcd.js';
 import { DEFAULT_ETCD } from '../parts/programs.js';
 

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import { openPlatform } from '../../src/daemon/platform.js';
-import { associateAddress } from '../../src/network/stable-address.js';
+import { associateAddress } from '../../src/clouds/aws/stable-address.js';
 import { sleep } from '../../src/runtime/clock.js';
-import { thisInstance } from '../../src/volumes/aws/instance.js';
+import { thisInstance } from '../../src/clouds/aws/instance.js';
 import { AwsBed, SELECTOR } from '../aws-bed/bed.js';
 import { hurriedRuntime } from '../aws-bed/hurried-runtime.js';
 import { ec2, field } from '../aws-bed/moto.js';

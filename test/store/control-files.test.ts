@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { deleteCommand, listCommands, queueRestore } from '../../src/store/commands.js';
 import * as control from '../../src/store/control-files.js';
-import { FileStore } from '../../src/store/file-store.js';
+import { FileStore } from '../../src/store/file/store.js';
 import { fails } from './contract.js';
 import { MemoryStore } from './memory-store.js';
 

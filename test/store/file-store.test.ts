@@ -14,8 +14,8 @@ import { mkdir, open, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
-import { FileCalls } from '../../src/store/file-calls.js';
-import { FileStore } from '../../src/store/file-store.js';
+import { FileCalls } from '../../src/store/file/calls.js';
+import { FileStore } from '../../src/store/file/store.js';
 import { chunksOf, fails, keepsTheContract, keysOf, MIB } from './contract.js';
 
 describe('the file store', () => {

@@ -1,6 +1,6 @@
 // A writer in a process of its own, for the file store's tests. It adds one to a counter, as often as it is told.
-import { FileStore } from '../../src/store/file-store.js';
-import { StagedFile } from '../../src/store/staged-file.js';
+import { FileStore } from '../../src/store/file/store.js';
+import { StagedFile } from '../../src/store/file/staged-file.js';
 
 const [root, mode] = process.argv.slice(2);
 const store = new FileStore(root);

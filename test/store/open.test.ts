@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
 import { openStore } from '../../src/store/open.js';
-import { s3Settings } from '../../src/store/s3-settings.js';
+import { s3Settings } from '../../src/store/s3/settings.js';
 import { parseStoreUrl } from '../../src/store/store-url.js';
 
 describe('opening a store', () => {

@@ -8,8 +8,8 @@ import {
 import { expect } from 'chai';
 import { deleteCommand, listCommands, queueRestore } from '../../src/store/commands.js';
 import { openStore } from '../../src/store/open.js';
-import { s3Settings } from '../../src/store/s3-settings.js';
-import { S3Store } from '../../src/store/s3-store.js';
+import { s3Settings } from '../../src/store/s3/settings.js';
+import { S3Store } from '../../src/store/s3/store.js';
 import { startMinio } from '../parts/minio.js';
 import { needs } from '../parts/needs.js';
 import { chunksOf, fails, keepsTheContract, keysOf, MIB } from './contract.js';

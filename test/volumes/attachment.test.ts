@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { Attacher } from '../../src/volumes/aws/attachment.js';
-import { AWS_PACE } from '../../src/volumes/aws/ebs-provider.js';
-import { thisInstance } from '../../src/volumes/aws/instance.js';
-import { namesOf } from '../../src/volumes/aws/tagged-volumes.js';
+import { Attacher } from '../../src/clouds/aws/attachment.js';
+import { AWS_PACE } from '../../src/clouds/aws/ebs-provider.js';
+import { thisInstance } from '../../src/clouds/aws/instance.js';
+import { namesOf } from '../../src/clouds/aws/tagged-volumes.js';
 import { keepTrying } from '../../src/volumes/keep-trying.js';
 import { AwsBed, NAME_TAG, SELECTOR } from '../aws-bed/bed.js';
 import { hurriedRuntime } from '../aws-bed/hurried-runtime.js';

@@ -1,14 +1,14 @@
 import type { Announcement } from '../../daemon/host-registry.js';
 import { ManagerError } from '../../runtime/errors.js';
-import { attachedTo, whyNoneIsFree } from '../../volumes/aws/attachment.js';
-import { thisInstance } from '../../volumes/aws/instance.js';
+import { attachedTo, whyNoneIsFree } from '../../clouds/aws/attachment.js';
+import { thisInstance } from '../../clouds/aws/instance.js';
 import {
   listVolumes,
   namesOf,
   rivalry,
   type Selector,
   type TaggedVolume,
-} from '../../volumes/aws/tagged-volumes.js';
+} from '../../clouds/aws/tagged-volumes.js';
 import { findDevice } from '../../volumes/device.js';
 import { probe } from '../../volumes/file-system.js';
 import { Host } from '../../volumes/host.js';

@@ -115,7 +115,7 @@ export async function checkNames(
   }
   const detail = `${records.map(({ host }) => host).join(', ')} resolve`;
   if (!zoneId) return { detail };
-  const { isPublished } = await import('../../network/route53.js');
+  const { isPublished } = await import('../../clouds/aws/route53.js');
   const stale = [];
   for (const record of records) {
     if (!(await isPublished(env, { zoneId, ...record }, AbortSignal.timeout(CALL.timeoutMs))))

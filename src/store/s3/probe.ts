@@ -1,7 +1,7 @@
-import { hasCode, ManagerError } from '../runtime/errors.js';
-import { PROBE, type PutCondition } from './object-store.js';
-import { isS3Error } from './s3-errors.js';
-import type { S3Writer } from './s3-writer.js';
+import { hasCode, ManagerError } from '../../runtime/errors.js';
+import { PROBE, type PutCondition } from '../object-store.js';
+import { isS3Error } from './errors.js';
+import type { S3Writer } from './writer.js';
 
 const WRONG_VERSION = `"${'0'.repeat(32)}"`;
 

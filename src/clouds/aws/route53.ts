@@ -6,9 +6,9 @@ import {
   type ResourceRecordSet,
   Route53Client,
 } from '@aws-sdk/client-route-53';
-import { withAttemptsTold } from '../runtime/aws-attempts.js';
-import { call, clientSettings } from '../volumes/aws/calls.js';
-import { sameAddress } from './discovery.js';
+import { withAttemptsTold } from '../../runtime/aws-attempts.js';
+import { call, clientSettings } from './calls.js';
+import { sameAddress } from '../../network/discovery.js';
 
 /** Short, because a member that moves keeps its name. */
 const TTL_SECONDS = 30;

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import path from 'node:path';
-import { systemClock, within } from '../runtime/clock.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import { FileCalls } from './file-calls.js';
-import { FileTree, type OpenFile } from './file-tree.js';
-import { checkKey, checkSmall, folderOf, locationOf } from './keys.js';
+import { systemClock, within } from '../../runtime/clock.js';
+import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
+import { FileCalls } from './calls.js';
+import { FileTree, type OpenFile } from './tree.js';
+import { checkKey, checkSmall, folderOf, locationOf } from '../keys.js';
 import {
   changedByAnother,
   type ListedObject,
@@ -12,7 +12,7 @@ import {
   type PutCondition,
   type StoreCall,
   type StoredObject,
-} from './object-store.js';
+} from '../object-store.js';
 import { StagedFile, sweepStaged } from './staged-file.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;

@@ -1,8 +1,8 @@
 import { AttachVolumeCommand } from '@aws-sdk/client-ec2';
 import { sleep } from '../../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
-import type { Runtime } from '../keep-trying.js';
-import type { Acquisition } from '../provider.js';
+import type { Runtime } from '../../volumes/keep-trying.js';
+import type { Acquisition } from '../../volumes/provider.js';
 import { awsCode, call } from './calls.js';
 import type { Instance } from './instance.js';
 import { listVolumes, namesOf, rivalry, type Selector, type TaggedVolume } from './tagged-volumes.js';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { ManagerError } from '../runtime/errors.js';
-import { parseJson } from '../runtime/json.js';
-import type { Host } from '../volumes/host.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { parseJson } from '../../runtime/json.js';
+import type { Host } from '../../volumes/host.js';
 
 /** The numbering of Amazon's own network scripts, so that both can set up the same interface. */
 const FIRST_TABLE = 10_000;

@@ -5,8 +5,8 @@ import {
   ListObjectsV2Command,
   type ListObjectsV2CommandOutput,
 } from '@aws-sdk/client-s3';
-import { ManagerError } from '../runtime/errors.js';
-import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from './keys.js';
+import { ManagerError } from '../../runtime/errors.js';
+import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from '../keys.js';
 import {
   changedByAnother,
   type DeleteCall,
@@ -15,13 +15,13 @@ import {
   type PutCondition,
   type StoreCall,
   type StoredObject,
-} from './object-store.js';
-import { S3Bucket, type S3Request } from './s3-bucket.js';
-import { deleteAllVersions } from './s3-delete.js';
-import { isS3Error, s3Failure } from './s3-errors.js';
-import { probeConditions } from './s3-probe.js';
-import type { S3Settings } from './s3-settings.js';
-import { S3Writer } from './s3-writer.js';
+} from '../object-store.js';
+import { S3Bucket, type S3Request } from './bucket.js';
+import { deleteAllVersions } from './delete.js';
+import { isS3Error, s3Failure } from './errors.js';
+import { probeConditions } from './probe.js';
+import type { S3Settings } from './settings.js';
+import { S3Writer } from './writer.js';
 
 const DEFAULT_TIMEOUT_MS = 15_000;
 

@@ -1,5 +1,5 @@
-import { ManagerError, messageOf } from '../runtime/errors.js';
-import { changedByAnother } from './object-store.js';
+import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { changedByAnother } from '../object-store.js';
 
 /** What a request was for, in the words of its error. */
 export interface S3Purpose {

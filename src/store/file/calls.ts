@@ -1,7 +1,7 @@
 import type { FileHandle } from 'node:fs/promises';
 import { open } from 'node:fs/promises';
-import { systemClock } from '../runtime/clock.js';
-import { formatDuration } from '../runtime/duration.js';
+import { systemClock } from '../../runtime/clock.js';
+import { formatDuration } from '../../runtime/duration.js';
 
 /** A call on a dead NFS server never returns its thread. libuv has four, and the volume needs the rest. */
 const MOST_THREADS = 2;

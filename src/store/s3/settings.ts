@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError } from '../../runtime/errors.js';
 
 const CANNED_ACLS = [
   'private',

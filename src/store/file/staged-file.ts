@@ -1,10 +1,10 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { mkdir, rename, rm, rmdir, unlink } from 'node:fs/promises';
 import path from 'node:path';
-import { sleep, systemClock } from '../runtime/clock.js';
-import { hasCode } from '../runtime/errors.js';
-import { FOLDER_MODE, type FileTree } from './file-tree.js';
-import { RESERVED_PREFIX } from './keys.js';
+import { sleep, systemClock } from '../../runtime/clock.js';
+import { hasCode } from '../../runtime/errors.js';
+import { FOLDER_MODE, type FileTree } from './tree.js';
+import { RESERVED_PREFIX } from '../keys.js';
 
 const STAGING_PREFIX = `${RESERVED_PREFIX}tmp-`;
 /** Evicting a live holder is safe, and only costs it a retry. */

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { readIfPresent, writeDurably } from '../../runtime/durable-file.js';
 import { parseVersioned, toJson } from '../../runtime/json.js';
-import type { Host } from '../host.js';
+import type { Host } from '../../volumes/host.js';
 
 const FORMAT = 1;
 

@@ -3,10 +3,10 @@ import { constants } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { mkdir, readdir, rmdir, stat, unlink } from 'node:fs/promises';
 import path from 'node:path';
-import { hasCode } from '../runtime/errors.js';
-import type { FileCalls } from './file-calls.js';
-import { isSegment } from './keys.js';
-import type { ListedObject } from './object-store.js';
+import { hasCode } from '../../runtime/errors.js';
+import type { FileCalls } from './calls.js';
+import { isSegment } from '../keys.js';
+import type { ListedObject } from '../object-store.js';
 
 export const FOLDER_MODE = 0o770;
 

@@ -4,10 +4,10 @@ import {
   DescribeNetworkInterfacesCommand,
   type NetworkInterface,
 } from '@aws-sdk/client-ec2';
-import { ManagerError, messageOf } from '../runtime/errors.js';
-import { call } from '../volumes/aws/calls.js';
-import type { Instance } from '../volumes/aws/instance.js';
-import type { Host } from '../volumes/host.js';
+import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { call } from './calls.js';
+import type { Instance } from './instance.js';
+import type { Host } from '../../volumes/host.js';
 import { configureLink } from './link.js';
 
 const LAST_DEVICE_INDEX = 15;

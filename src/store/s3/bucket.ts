@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import { S3Client } from '@aws-sdk/client-s3';
 import { MetadataService } from '@aws-sdk/ec2-metadata-service';
-import { withAttemptsTold } from '../runtime/aws-attempts.js';
-import { systemClock } from '../runtime/clock.js';
-import { formatDuration } from '../runtime/duration.js';
-import { locationOf } from './keys.js';
-import type { StoreCall } from './object-store.js';
-import { regionNamedBy, s3Failure, type S3Purpose } from './s3-errors.js';
-import type { S3Settings } from './s3-settings.js';
+import { withAttemptsTold } from '../../runtime/aws-attempts.js';
+import { systemClock } from '../../runtime/clock.js';
+import { formatDuration } from '../../runtime/duration.js';
+import { locationOf } from '../keys.js';
+import type { StoreCall } from '../object-store.js';
+import { regionNamedBy, s3Failure, type S3Purpose } from './errors.js';
+import type { S3Settings } from './settings.js';
 
 const FALLBACK_REGION = 'us-east-1';
 const CONNECT_TIMEOUT_MS = 5000;

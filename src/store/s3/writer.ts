@@ -8,10 +8,10 @@ import {
   type PutObjectCommandInput,
   UploadPartCommand,
 } from '@aws-sdk/client-s3';
-import { systemClock, within } from '../runtime/clock.js';
-import type { PutCondition } from './object-store.js';
-import { contentMd5, type S3Bucket, type S3Request } from './s3-bucket.js';
-import { isS3Error } from './s3-errors.js';
+import { systemClock, within } from '../../runtime/clock.js';
+import type { PutCondition } from '../object-store.js';
+import { contentMd5, type S3Bucket, type S3Request } from './bucket.js';
+import { isS3Error } from './errors.js';
 
 /** S3 takes 10,000 parts, so an object can be 78 GiB. */
 const PART_BYTES = 8 * 1024 * 1024;

@@ -1,5 +1,5 @@
 import { DescribeVolumesCommand, type EC2Client, type Filter, type Volume } from '@aws-sdk/client-ec2';
-import { checkMemberName } from '../member-name.js';
+import { checkMemberName } from '../../volumes/member-name.js';
 import { everyPage } from './calls.js';
 
 /** Which volumes are the cluster's, and how they name its members. */

@@ -1,8 +1,8 @@
 import { DeleteObjectsCommand, ListObjectVersionsCommand } from '@aws-sdk/client-s3';
-import { folderOf } from './keys.js';
-import type { DeleteCall } from './object-store.js';
-import { contentMd5, type S3Bucket } from './s3-bucket.js';
-import { isS3Error } from './s3-errors.js';
+import { folderOf } from '../keys.js';
+import type { DeleteCall } from '../object-store.js';
+import { contentMd5, type S3Bucket } from './bucket.js';
+import { isS3Error } from './errors.js';
 
 const KEYS_PER_REQUEST = 1000;
 

@@ -1,15 +1,15 @@
 import { DescribeInstancesCommand, type EC2Client, type Instance as Ec2Instance } from '@aws-sdk/client-ec2';
-import { explain } from '../runtime/errors.js';
-import { backoffMs } from '../runtime/random.js';
-import { Serial } from '../runtime/serial.js';
-import { everyPage } from '../volumes/aws/calls.js';
-import type { Instance } from '../volumes/aws/instance.js';
-import { listVolumes, rivalry, type Selector } from '../volumes/aws/tagged-volumes.js';
-import type { Runtime } from '../volumes/keep-trying.js';
-import { isMemberName } from '../volumes/member-name.js';
-import type { Problems } from '../volumes/problems.js';
+import { explain } from '../../runtime/errors.js';
+import { backoffMs } from '../../runtime/random.js';
+import { Serial } from '../../runtime/serial.js';
+import { everyPage } from './calls.js';
+import type { Instance } from './instance.js';
+import { listVolumes, rivalry, type Selector } from './tagged-volumes.js';
+import type { Runtime } from '../../volumes/keep-trying.js';
+import { isMemberName } from '../../volumes/member-name.js';
+import type { Problems } from '../../volumes/problems.js';
 import { interfaceIdOf } from './address-tags.js';
-import type { Discovery, PeerAddress } from './discovery.js';
+import type { Discovery, PeerAddress } from '../../network/discovery.js';
 
 interface Holder {
   name: string;
