@@ -1,4 +1,5 @@
 import prettyBytes from 'pretty-bytes';
+import type { AuthState } from '../cluster/auth-state.js';
 import { countOf } from '../cluster/phrases.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
@@ -28,11 +29,14 @@ import { surveyBackups } from './survey.js';
 import { takeBackup } from './take-backup.js';
 import { sweepTemporaryDirectories } from './work-space.js';
 
-/** Bounds the delay from a missed `wake` or a step of the wall clock. A look that finds nothing due does no I/O. */
+/** Bounds the delay from a missed `wake` or a step of the wall clock. */
 const LONGEST_WAIT_MS = 60_000;
+/** The journal cannot hold a change of etcd's users, roles or switch, so each needs a backup. */
+const AUTH_LOOK_MS = 1000;
 
 export interface BackupDuty {
   client: EtcdClient;
+  readAuth?: (() => Promise<AuthState>) | undefined;
   lineage: Lineage | undefined;
   spec: ClusterSpec;
   etcdVersion: string;
@@ -235,7 +239,10 @@ export class Archivist {
       return 0;
     }
     const backupDueMs = schedule.backupDueMs(duty.lineage, this.#journal.current?.wantsBackup);
-    if (backupDueMs <= nowMs) {
+    const authDueMs = backupDueMs <= nowMs ? Infinity : await this.#authDueMs(duty, nowMs);
+    if (authDueMs <= nowMs)
+      this.options.log.info("etcd's users, roles or auth switch are not in a backup yet");
+    if (Math.min(backupDueMs, authDueMs) <= nowMs) {
       const stored = await this.backUpNow({ kind: 'periodic' }, { signal }).catch(() => undefined);
       if (stored && schedule.pruneDueMs <= nowMs) await this.#prune(signal);
       // Even an interval shorter than a backup takes leaves the drill its turn.
@@ -243,7 +250,19 @@ export class Archivist {
       return 0;
     }
     const drillDueMs = this.#drillIfDue(signal);
-    return Math.min(schedule.surveyDueMs, backupDueMs, drillDueMs) - nowMs;
+    return Math.min(schedule.surveyDueMs, backupDueMs, authDueMs, drillDueMs) - nowMs;
+  }
+
+  /** When to back up for the sake of etcd's auth, or else when to look at it again. */
+  async #authDueMs({ readAuth }: BackupDuty, nowMs: number): Promise<number> {
+    if (!readAuth) return Infinity;
+    const auth = await readAuth().catch((error: unknown) => {
+      if (this.#duty())
+        this.#changes.note('auth', 'warn', `a change of etcd's auth would go unseen: ${explain(error)}`);
+      return undefined;
+    });
+    if (auth) this.#changes.clear('auth');
+    return auth && this.#schedule.claimAuthBackup(auth) ? nowMs : nowMs + AUTH_LOOK_MS;
   }
 
   /** Returns when to ask again. */

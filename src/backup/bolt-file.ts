@@ -115,6 +115,7 @@ async function readPage(
     return readAt(handle, id * pageBytes, count * pageBytes);
   };
   const first = await read(1);
+  if (first.readBigUInt64LE(0) !== BigInt(id)) throw new RangeError(`page ${id} holds something else`);
   const overflow = first.readUInt32LE(12);
   return overflow === 0 ? first : read(1 + overflow);
 }

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { authStateSchema } from '../cluster/auth-state.js';
 import { lineageSchema } from '../cluster/lineage.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { bigintText, parseJson, parseVersioned, toJson } from '../runtime/json.js';
@@ -30,6 +31,8 @@ const sidecarSchema = z.object({
   revision: bigintText,
   /** At `revision`. Absent from an uploaded backup. */
   keyCount: z.int().optional(),
+  /** The snapshot's own. Absent from older backups, and if it changed while the snapshot was taken. */
+  auth: authStateSchema.optional(),
   /** Of the stored, compressed object. */
   sizeBytes: z.int(),
   sha256: z.string(),

@@ -1,9 +1,11 @@
 import { stat } from 'node:fs/promises';
+import type { AuthState } from '../cluster/auth-state.js';
 import type { EtcdAlarm } from '../cluster/etcd-facts.js';
 import { maxRevision } from '../cluster/revision.js';
 import { readBoltFile } from './bolt-file.js';
 import type { BoltBuckets } from './bolt-file.js';
 import { decodeIntegers } from './integer-fields.js';
+import { authIn } from './read-auth.js';
 
 export interface SnapshotFacts {
   sizeBytes: number;
@@ -17,6 +19,7 @@ export interface SnapshotFacts {
   clusterVersion: string | undefined;
   /** These come back with a restore. */
   alarms: EtcdAlarm[];
+  auth: AuthState;
 }
 
 /** What etcd records until its leader has reached every member, whatever they run. */
@@ -48,6 +51,7 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
       compactRevision,
       clusterVersion: version === UNDECIDED_VERSION ? undefined : version,
       alarms,
+      auth: await authIn(buckets),
     };
   });
 }

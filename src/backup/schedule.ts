@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { sameAuth, type AuthVersion } from '../cluster/auth-state.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { Clock } from '../runtime/clock.js';
@@ -15,6 +16,8 @@ const PRUNE_RETRY = { firstMs: 4 * HOUR_MS, maxMs: 24 * HOUR_MS };
 const SETTLE_MS = 10 * MINUTE_MS;
 /** An election or a short store outage fails a drill, and must not leave its warning up for long. */
 const FIRST_DRILL_RETRY_MS = 2 * MINUTE_MS;
+/** Ten backups in a row for changes of etcd's auth, then one a minute: some programs make users all day. */
+const AUTH_BACKUPS = { everyMs: MINUTE_MS, aheadMs: 9 * MINUTE_MS };
 const SHOWN_PRUNE_ERRORS = 3;
 
 export interface ScheduleOptions {
@@ -38,6 +41,8 @@ export class Schedule {
   #pruneFailures = 0;
   #pruneMs = 0;
   #surveyMs = 0;
+  /** Until when the backups for etcd's auth have used their allowance up. */
+  #authSpentMs = 0;
 
   constructor(private readonly options: ScheduleOptions) {
     const { intervalMs, drillIntervalMs } = options;
@@ -98,6 +103,17 @@ export class Schedule {
       this.#endOfPause(this.#retryMs, RETRY.maxMs),
       counts ? last.takenMs + (intervalMs || Infinity) : 0,
     );
+  }
+
+  /** True if the newest backup lacks this state and one may be taken for it now, which is then counted. */
+  claimAuthBackup(auth: AuthVersion): boolean {
+    const { everyMs, aheadMs } = AUTH_BACKUPS;
+    const nowMs = this.#nowMs();
+    const spentMs = Math.max(nowMs, this.#endOfPause(this.#authSpentMs, aheadMs + everyMs));
+    const isWaiting = spentMs - aheadMs > nowMs || this.#endOfPause(this.#retryMs, RETRY.maxMs) > nowMs;
+    if (isWaiting || sameAuth((this.#own ?? this.#surveyed)?.sidecar?.auth, auth)) return false;
+    this.#authSpentMs = spentMs + everyMs;
+    return true;
   }
 
   drillDueMs(): number {

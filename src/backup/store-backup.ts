@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { AuthState } from '../cluster/auth-state.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { systemClock } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
@@ -31,7 +32,12 @@ export type StoredBackup = Backup & { sizeBytes: number; sidecar: Sidecar };
 
 /** Writes data, sidecar and meta, in that order: nothing lists a backup until its snapshot has been checked. */
 export async function storeBackup(
-  snapshot: { what: string; body: AsyncIterable<Buffer> },
+  snapshot: {
+    what: string;
+    body: AsyncIterable<Buffer>;
+    /** Asked once the body has been read. */
+    auth?: () => Promise<AuthState | undefined> | AuthState;
+  },
   known: Pick<Sidecar, 'reason' | 'etcdVersion' | 'lineage' | 'revision' | 'keyCount'>,
   options: StoreBackupOptions,
 ): Promise<StoredBackup> {
@@ -51,7 +57,8 @@ export async function storeBackup(
   try {
     await store.upload(backupKey(name, 'data'), packed(), { signal });
     const sums = { sha256: hash.digest('hex'), snapshotBytes: check.sizeBytes, snapshotSha256: check.sha256 };
-    sidecar = { takenMs, ...known, sizeBytes, ...sums };
+    const auth = await snapshot.auth?.();
+    sidecar = { takenMs, ...known, ...(auth && { auth }), sizeBytes, ...sums };
     await store.put(backupKey(name, 'sidecar'), encodeOwn(sidecar), { signal });
   } catch (error) {
     // Whatever this cannot remove, retention sweeps later.

@@ -1,3 +1,4 @@
+import { sameAuth, type AuthState } from '../cluster/auth-state.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
@@ -12,6 +13,8 @@ export interface TakeBackupOptions extends StoreBackupOptions {
   spec: ClusterSpec;
   etcdVersion: string;
   reason: BackupReason;
+  /** Of the same member. */
+  readAuth?: (() => Promise<AuthState>) | undefined;
 }
 
 /** Streams a member's snapshot into the store, with no copy on disk or in memory. */
@@ -20,8 +23,15 @@ export async function takeBackup(options: TakeBackupOptions): Promise<StoredBack
   // A member without quorum still hands out snapshots, however stale. This read fails on one.
   await client.linearizableRevision({ signal });
   const { revision, keyCount } = await countKeys({ client });
+  const readAuth = async (): Promise<AuthState | undefined> => options.readAuth?.().catch(() => undefined);
+  const before = await readAuth();
+  // Only a state that stood both before and after the snapshot is sure to be the one in it.
+  const auth = async (): Promise<AuthState | undefined> => {
+    const after = await readAuth();
+    return after && sameAuth(before, after) ? before : undefined;
+  };
   return storeBackup(
-    { what: "etcd's snapshot", body: client.snapshot({ signal }) },
+    { what: "etcd's snapshot", body: client.snapshot({ signal }), auth },
     { reason, etcdVersion, lineage, revision, keyCount },
     options,
   );

@@ -59,10 +59,10 @@ function explainDamage(cause: unknown): never {
 }
 
 async function storeFile(snapshotFile: string, options: UploadOptions): Promise<StoredBackup> {
-  const { revision, clusterVersion } = await inspectSnapshot(snapshotFile);
+  const { revision, clusterVersion, auth } = await inspectSnapshot(snapshotFile);
   const etcdVersion = clusterVersion ?? options.spec?.etcdVersion ?? '';
   return storeBackup(
-    { what: options.file, body: read(snapshotFile) },
+    { what: options.file, body: read(snapshotFile), auth: () => auth },
     { reason: { kind: 'uploaded' }, etcdVersion, revision },
     { ...options, spec: options.spec },
   );

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { authVersionSchema } from './auth-state.js';
 import { lineageSchema } from './lineage.js';
 import { bigintText } from '../runtime/json.js';
 
@@ -8,6 +9,8 @@ export const momentPlanSchema = z.object({
   lineage: lineageSchema.optional(),
   /** The backup to start from. */
   base: z.string(),
+  /** The base's, and so the moment's. */
+  auth: authVersionSchema.optional(),
   /** A snapshot may hold a few revisions more than its description says. These earlier backups then stand in. */
   fallbacks: z.array(z.string()),
   /** The last revision to replay. 0 for a backup of kOps', which does not say. */

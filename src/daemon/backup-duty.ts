@@ -17,6 +17,7 @@ export interface DutyParts {
   binaries: Binaries;
   workDir: string;
   etcd: SupervisedEtcd;
+  readAuth: BackupDuty['readAuth'];
   node: () => ClusterNode;
   outside: Outside;
   share: (facts: BackupFacts) => void;
@@ -97,6 +98,7 @@ export class BackupDutyHolder {
     const current = record?.token === token ? record : undefined;
     return {
       client,
+      readAuth: this.parts.readAuth,
       etcdVersion,
       lineage: current && { clusterUid: current.clusterUid, epoch: current.epoch, token },
       spec: current?.spec ?? { memberCount: lastProbe.members?.length ?? nodes.length, etcdVersion },

@@ -92,6 +92,7 @@ export class Host {
       binaries: this.binaries,
       workDir,
       etcd: this.etcd,
+      readAuth: () => this.etcd.auth(),
       node: () => this.node,
       outside: mixed,
       share: (facts) => this.mesh.shareBackupFacts(facts),

@@ -1,6 +1,8 @@
 import { describeBackup, isGood, newestBackup } from '../backup/catalog.js';
 import { resolveMoment } from '../backup/journal/resolve.js';
+import { authOfMember } from '../backup/read-auth.js';
 import { restoreProblem } from '../backup/stage.js';
+import { authNotes, type AuthState } from '../cluster/auth-state.js';
 import type { MomentPlan } from '../cluster/moment-plan.js';
 import { parseTime, type Moment } from '../cluster/moment.js';
 import type { Observation } from '../cluster/observation.js';
@@ -27,7 +29,7 @@ export function serveRestoreService(desk: FrontDesk): void {
   const { store, clock } = desk.base;
   desk.serveChange(
     RESTORE.restore,
-    (request) => prepareRestore(store, request, clock.wallMs()),
+    (request) => prepareRestore(store, request, clock.wallMs(), localAuth(desk)),
     IN_AN_OUTAGE,
   );
   desk.serveChange(
@@ -48,18 +50,41 @@ export function serveRestoreService(desk: FrontDesk): void {
   );
 }
 
+/** What this host's volume shows of etcd's auth: in the member's data, or in the data that is set aside as `token`. */
+type LocalAuth = (token?: string) => Promise<AuthState | undefined>;
+
+function localAuth(desk: FrontDesk): LocalAuth {
+  const read: LocalAuth = async (token) => {
+    const { etcd, volume } = desk.host();
+    if (token === undefined) return etcd.auth();
+    const data = (await volume.trash.list()).find((each) => each.token === token);
+    return data && authOfMember(data.directory);
+  };
+  // This only words the plan, which says so where a state is not known.
+  return (token) => read(token).catch(() => undefined);
+}
+
+function withNotes(proposal: Proposal, { step, warnings }: ReturnType<typeof authNotes>): Proposal {
+  return { ...proposal, steps: [...proposal.steps, step], warnings: [...warnings, ...proposal.warnings] };
+}
+
 async function prepareRestore(
   store: ObjectStore,
   request: RestoreRequest,
   nowMs: number,
+  authOf: LocalAuth,
 ): Promise<(cluster: Observation) => Proposal> {
   const { name, lost } = request;
   const moment = momentOf(request, nowMs);
   const setAside = tokenOfSetAside(name);
-  if (setAside !== undefined) return (cluster) => proposeRestore(cluster, { source: { setAside }, lost });
+  if (setAside !== undefined) {
+    const notes = authNotes(name, await authOf(setAside), await authOf());
+    return (cluster) => withNotes(proposeRestore(cluster, { source: { setAside }, lost }), notes);
+  }
   const source = await storedSource(store, moment ? await resolveMoment(store, moment) : name);
+  const notes = authNotes(`backup ${source.plan.base}`, source.auth, await authOf());
   return (cluster) => {
-    const proposal = proposeRestore(cluster, { source, lost });
+    const proposal = withNotes(proposeRestore(cluster, { source, lost }), notes);
     const operation = proposal.action?.record?.operation;
     const problem =
       operation?.kind === 'restore' && restoreProblem(source.etcdVersion, operation.etcdVersion);
@@ -82,7 +107,7 @@ function momentOf({ name, toRevision, toTime }: RestoreRequest, nowMs: number): 
 async function storedSource(
   store: ObjectStore,
   wanted: MomentPlan | string,
-): Promise<StoredSource & { etcdVersion: string }> {
+): Promise<StoredSource & { etcdVersion: string; auth: AuthState | undefined }> {
   const backup = await describeBackup(store, typeof wanted === 'string' ? wanted : wanted.base);
   const { name, sidecar, takenMs, spec, etcdVersion, drill } = backup;
   if (!isGood(backup)) {
@@ -103,5 +128,5 @@ async function storedSource(
     plan.revision > own.revision || plan.exact
       ? `revision ${plan.revision}${epoch} (${timeOf(plan.timeMs)}, from backup ${name} and the journal)`
       : `backup ${name}${epoch}`;
-  return { plan, label, spec, etcdVersion };
+  return { plan, label, spec, etcdVersion, auth: sidecar?.auth };
 }

@@ -107,7 +107,7 @@ export class Calls {
 }
 
 /** etcd gives these the codes of lasting refusals, but they pass by themselves. */
-const PASSING = /too many requests|in sync with leader|not capable/;
+const PASSING = /too many requests|in sync with leader|not capable|revision (in header|of auth store) is old/;
 
 function codeOf(status: unknown, text: string): ErrorCode {
   if (PASSING.test(text)) return 'unavailable';

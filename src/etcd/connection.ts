@@ -12,9 +12,9 @@ import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
 
 export interface EtcdEndpoint {
-  /** `http://host:port`, `https://host:port` or `unix:///path`. */
+  /** `http://host:port`, `https://host:port`, `unix:///path` or, with TLS, `unixs:///path`. */
   url: string;
-  /** Used for `https` only. `serverName` is the name to expect in etcd's certificate, if not the URL's host. */
+  /** For the URLs with TLS. `serverName` is the name to expect in etcd's certificate, if not the URL's host. */
   tls?:
     | {
         ca?: Buffer | undefined;
@@ -58,7 +58,7 @@ export function connect(endpoint: EtcdEndpoint): Etcd3 {
   const url = parseUrl(endpoint.url);
   const grpcOptions = { ...CHANNEL_OPTIONS };
   let security: ChannelCredentials = credentials.createInsecure();
-  if (url.protocol === 'https:') {
+  if (hasTls(url)) {
     const { ca, key, cert, servername, checkServerIdentity } = tlsOptions(url, endpoint);
     security = credentials.createSsl(ca, key, cert, { checkServerIdentity });
     grpcOptions['grpc.ssl_target_name_override'] = servername;
@@ -88,12 +88,11 @@ export async function httpCall(
   content?: Uint8Array,
 ): Promise<{ status: number | undefined; body: string }> {
   const url = parseUrl(endpoint.url);
-  const place = url.protocol === 'unix:' ? { socketPath: url.pathname } : urlToHttpOptions(url);
+  const place = isSocket(url) ? { socketPath: url.pathname } : urlToHttpOptions(url);
   const options = { ...place, ...call, agent: false };
-  const request =
-    url.protocol === 'https:'
-      ? https.request({ ...options, ...tlsOptions(url, endpoint) })
-      : http.request(options);
+  const request = hasTls(url)
+    ? https.request({ ...options, ...tlsOptions(url, endpoint) })
+    : http.request(options);
   request.on('error', () => {}).end(content);
   const [response] = (await once(request, 'response')) as [http.IncomingMessage];
   const body = await text(bounded(response, call.path)).finally(() => request.destroy());
@@ -111,14 +110,17 @@ async function* bounded(page: AsyncIterable<Buffer>, path: string): AsyncGenerat
 
 function parseUrl(given: string): URL {
   const url = URL.canParse(given) ? new URL(given) : undefined;
-  if (url && ['http:', 'https:', 'unix:'].includes(url.protocol)) return url;
+  if (url && ['http:', 'https:', 'unix:', 'unixs:'].includes(url.protocol)) return url;
   throw new ManagerError('usage', `${JSON.stringify(given)} is not an etcd URL`, {
     hint: 'write it as https://host:port',
   });
 }
 
+const hasTls = ({ protocol }: URL): boolean => protocol === 'https:' || protocol === 'unixs:';
+const isSocket = ({ protocol }: URL): boolean => protocol.startsWith('unix');
+
 function grpcTarget(url: URL): string {
-  if (url.protocol === 'unix:') return `unix:${url.pathname}`;
+  if (isSocket(url)) return `unix:${url.pathname}`;
   return `dns:${url.hostname}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`;
 }
 

@@ -10,7 +10,14 @@ import { EtcdClient } from './client.js';
 import { lastError } from './last-error.js';
 import type { EtcdTuning } from './launch.js';
 import { findEtcds, identify, sameDirectory, SCRATCH_MARK, terminate } from './processes.js';
-import { identityArgs, quotaBytesOf, versionVariables } from './settings.js';
+import { prepareRootSocket, rootSocketEndpoint } from './root-socket.js';
+import {
+  identityArgs,
+  quotaBytesOf,
+  ROOT_SOCKET,
+  rootSocketVariables,
+  versionVariables,
+} from './settings.js';
 import { allowedVariables, withCurrentNames } from './variables.js';
 
 export interface ScratchOptions {
@@ -37,18 +44,20 @@ export interface ScratchEtcd {
 }
 
 /** etcd takes a socket's name in the form host:port, and makes it in its working directory. */
-const CLIENT_SOCKET = 'localhost:1';
 const PEER_SOCKET = 'localhost:2';
 const PEER_URL = `unix://${PEER_SOCKET}`;
-/** Settings that would open a port, drop history, call the peers or hide the log. */
+/** Settings that would open a port, shut its client out, drop history, call the peers or hide the log. */
 const NOT_FOR_SCRATCH =
-  /COMPACTION_(MODE|RETENTION)|LISTEN|METRICS|TRACING|CORRUPT|FEATURE_GATES|_FILE$|_TLS$|CERT|_LOG/;
+  /COMPACTION_(MODE|RETENTION)|LISTEN|METRICS|TRACING|CORRUPT|FEATURE_GATES|_FILE$|_TLS|CIPHER|CERT|_LOG/;
 const START_LIMIT_MS = 10 * 60_000;
 const STOP_GRACE_MS = 30_000;
 const POLL_MS = 20;
 const KEPT_OUTPUT = 64 * 1024;
 
-/** Starts a single member that only this user can reach, and resolves once it serves linearizable reads. */
+/**
+ * Starts a single member that only this user can reach, and resolves once it serves linearizable reads. Its client is
+ * etcd's root user, so data with auth on is used as it is.
+ */
 export async function startScratchEtcd(options: ScratchOptions): Promise<ScratchEtcd> {
   const { binaries, version, name = 'scratch', signal } = options;
   const dataDir = path.resolve(options.dataDir);
@@ -56,6 +65,7 @@ export async function startScratchEtcd(options: ScratchOptions): Promise<Scratch
   const env = scratchVariables(options, name, minorOf(await binaries.actualVersion(version)));
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
   const socketDir = await mkdtemp(`${dataDir}.sockets-`);
+  await prepareRootSocket(socketDir);
   const child = spawn(program, identityArgs(name, dataDir), {
     cwd: socketDir,
     env: { ...env, [SCRATCH_MARK]: socketDir },
@@ -71,9 +81,7 @@ export async function startScratchEtcd(options: ScratchOptions): Promise<Scratch
     () => (ending = lastError(output) ?? `it ended with ${child.signalCode ?? `status ${child.exitCode}`}`),
     (error: unknown) => (ending = messageOf(error)),
   );
-  // A socket's path may have 107 bytes. This one is short wherever the directory is.
-  const url = `unix:///proc/${child.pid}/cwd/${CLIENT_SOCKET}`;
-  const client = new EtcdClient({ url });
+  const client = new EtcdClient(rootSocketEndpoint(socketDir, child.pid));
   const end = async (graceMs: number): Promise<void> => {
     client.close();
     if (id) await terminate(id, graceMs, systemClock);
@@ -89,7 +97,7 @@ export async function startScratchEtcd(options: ScratchOptions): Promise<Scratch
     });
   }
   const peerSocket = `/proc/${child.pid}/cwd/${PEER_SOCKET}`;
-  return { client, url, peerSocket, stop: () => end(STOP_GRACE_MS) };
+  return { client, url: client.url, peerSocket, stop: () => end(STOP_GRACE_MS) };
 }
 
 /** Kills every scratch etcd with its data in or under `directory`. For a daemon's start, before it has any of its own. */
@@ -118,8 +126,8 @@ function scratchVariables(options: ScratchOptions, name: string, minor: number):
     ETCD_INITIAL_CLUSTER: `${name}=${PEER_URL}`,
     ETCD_INITIAL_ADVERTISE_PEER_URLS: PEER_URL,
     ETCD_LISTEN_PEER_URLS: PEER_URL,
-    ETCD_ADVERTISE_CLIENT_URLS: `unix://${CLIENT_SOCKET}`,
-    ETCD_LISTEN_CLIENT_URLS: `unix://${CLIENT_SOCKET}`,
+    ETCD_ADVERTISE_CLIENT_URLS: `unixs://${ROOT_SOCKET.name}`,
+    ...rootSocketVariables(),
     ETCD_HEARTBEAT_INTERVAL: '10',
     ETCD_ELECTION_TIMEOUT: '100',
     ETCD_QUOTA_BACKEND_BYTES: String(quotaBytesOf(options.tuning)),

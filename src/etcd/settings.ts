@@ -15,6 +15,15 @@ export interface EtcdSettings {
 const DEFAULT_QUOTA_BYTES = 2 * 1024 ** 3;
 const LOOPBACK_FOR: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
+/** etcd lets auth be switched on only with this user, and keeps it and its role from then on. */
+export const ETCD_ROOT_USER = 'root';
+
+/** etcd takes a socket's name in the form host:port. These are all in its working directory. */
+export const ROOT_SOCKET = {
+  name: 'localhost:1',
+  tls: { caFile: 'socket-ca.crt', certFile: 'socket.crt', keyFile: 'socket.key' },
+};
+
 /** `actualVersion` is the binary's own, which decides the settings it knows. */
 export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSettings {
   const minor = minorOf(actualVersion);
@@ -31,8 +40,13 @@ export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSet
     ETCD_LISTEN_CLIENT_URLS: listenUrls(launch.clientUrls, launch.listenAddress).join(','),
     ETCD_STRICT_RECONFIG_CHECK: 'true',
     ...versionVariables(minor),
-    ...(tls && { ...tlsVariables('ETCD_PEER_', tls.peer), ...tlsVariables('ETCD_', tls.client) }),
+    ...(tls && {
+      ...tlsVariables('ETCD_PEER_', absolute(tls.peer)),
+      ...tlsVariables('ETCD_', absolute(tls.client)),
+    }),
   };
+  if (needsRootSocket(launch))
+    Object.assign(env, rootSocketVariables(listenUrls(launch.clientUrls, launch.listenAddress)));
   // Before 3.5 the check asks the peers' client ports, which quarantine moves and peer certificates cannot open.
   // Members that start at once cannot answer each other yet, and would wait seven seconds for each.
   if (minor >= 5 && !launch.inUnison) env.ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK = 'true';
@@ -45,6 +59,23 @@ export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSet
   return {
     args: identityArgs(launch.name, launch.dataDir),
     env: withCurrentNames({ ...env, ...allowedVariables(tuning.variables) }, minor),
+  };
+}
+
+/** For a member that serves clients without TLS, unless the operator has taken the client port's TLS settings in hand. */
+export function needsRootSocket({ clientUrls, tuning }: EtcdLaunch): boolean {
+  const isSet = (name: string): boolean => Boolean(tuning.variables[name]);
+  return (
+    clientUrls.every((url) => url.startsWith('http:')) &&
+    !Object.keys(tlsVariables('ETCD_', ROOT_SOCKET.tls)).some(isSet)
+  );
+}
+
+/** etcd ignores the TLS files on the other URLs, which are plain. */
+export function rootSocketVariables(otherUrls: string[] = []): Record<string, string> {
+  return {
+    ETCD_LISTEN_CLIENT_URLS: [...otherUrls, `unixs://${ROOT_SOCKET.name}`].join(','),
+    ...tlsVariables('ETCD_', ROOT_SOCKET.tls),
   };
 }
 
@@ -87,7 +118,7 @@ export async function settingsHash({ args, env }: EtcdSettings, actualVersion: s
   const hash = createHash('sha256');
   hash.update(JSON.stringify([actualVersion, args, lasting.sort().map((name) => [name, env[name]])]));
   for (const file of [env.ETCD_TRUSTED_CA_FILE, env.ETCD_PEER_TRUSTED_CA_FILE]) {
-    if (file) hash.update((await readIfPresent(file)) ?? '').update('\0');
+    if (file && path.isAbsolute(file)) hash.update((await readIfPresent(file)) ?? '').update('\0');
   }
   return hash.digest('hex');
 }
@@ -95,8 +126,12 @@ export async function settingsHash({ args, env }: EtcdSettings, actualVersion: s
 function tlsVariables(prefix: string, files: TlsFiles): Record<string, string> {
   return {
     [`${prefix}CLIENT_CERT_AUTH`]: 'true',
-    [`${prefix}TRUSTED_CA_FILE`]: path.resolve(files.caFile),
-    [`${prefix}CERT_FILE`]: path.resolve(files.certFile),
-    [`${prefix}KEY_FILE`]: path.resolve(files.keyFile),
+    [`${prefix}TRUSTED_CA_FILE`]: files.caFile,
+    [`${prefix}CERT_FILE`]: files.certFile,
+    [`${prefix}KEY_FILE`]: files.keyFile,
   };
+}
+
+function absolute({ caFile, certFile, keyFile }: TlsFiles): TlsFiles {
+  return { caFile: path.resolve(caFile), certFile: path.resolve(certFile), keyFile: path.resolve(keyFile) };
 }

@@ -13,7 +13,8 @@ import { LogFile } from './log-file.js';
 import { adoptMember, findMembers, spawnMember, type MemberProcess } from './member-process.js';
 import { peerPortAnswers } from './peer-port.js';
 import { terminate } from './processes.js';
-import { etcdSettings, settingsHash, type EtcdSettings } from './settings.js';
+import { prepareRootSocket } from './root-socket.js';
+import { etcdSettings, needsRootSocket, settingsHash, type EtcdSettings } from './settings.js';
 
 export interface SupervisorOptions {
   binaries: Binaries;
@@ -165,6 +166,7 @@ export class Supervisor {
     const program = await binaries.find(launch.version);
     const { version, settings, hash } = await this.#settingsOf(launch);
     await mkdir(runDir, { recursive: true, mode: 0o700 });
+    if (needsRootSocket(launch)) await prepareRootSocket(runDir);
     const output = await this.#output.begin();
     try {
       if (this.#released) return undefined;

@@ -120,7 +120,7 @@ export class DiskRestore implements RestoreWork {
     const { signal, progress } = controls;
     return inTemporaryDirectory(layout.workDir, async (directory) => {
       const file = path.join(directory, 'snapshot.db');
-      const { revision, clusterVersion } = await this.#snapshot(file, operation, lineage, controls);
+      const { revision, clusterVersion, auth } = await this.#snapshot(file, operation, lineage, controls);
       progress({ message: 'storing the snapshot' });
       const body = createReadStream(file, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>;
       const known = {
@@ -129,7 +129,8 @@ export class DiskRestore implements RestoreWork {
         revision,
       } as const;
       const options = { store, spec: spec(), signal, onProgress: progress };
-      return { backup: (await storeBackup({ what: 'the snapshot', body }, known, options)).name, revision };
+      const snapshot = { what: 'the snapshot', body, auth: () => auth };
+      return { backup: (await storeBackup(snapshot, known, options)).name, revision };
     });
   }
 

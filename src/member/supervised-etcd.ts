@@ -1,9 +1,13 @@
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import { authOfMember } from '../backup/read-auth.js';
+import type { AuthState } from '../cluster/auth-state.js';
 import type { ProcessState } from '../cluster/etcd-facts.js';
 import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdLaunch } from '../etcd/launch.js';
+import { rootSocketEndpoint, rootSocketPath } from '../etcd/root-socket.js';
 import { localUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
@@ -110,12 +114,25 @@ export class SupervisedEtcd implements LocalEtcd {
 
   /** It dials the listener itself, so it works while names do not resolve. */
   client(): EtcdClient | undefined {
-    const { name, listenAddress, certificates } = this.options;
+    const { name, listenAddress, certificates, volume } = this.options;
     const [url] = localUrls(this.#launch?.clientUrls ?? [], listenAddress);
-    if (this.#client || url === undefined) return this.#client;
+    if (url === undefined) return this.#client;
+    // An adopted etcd may have been started without the socket.
+    const { pid } = this.#supervisor.state();
+    if (!this.#launch?.tls && existsSync(rootSocketPath(pid))) {
+      if (this.#client && !this.#client.url.endsWith(rootSocketPath(pid))) this.#replaceClient();
+      return (this.#client ??= new EtcdClient(rootSocketEndpoint(volume.layout.ownDir, pid)));
+    }
+    if (this.#client) return this.#client;
     const credentials = url.startsWith('https:') ? certificates.etcdClient() : undefined;
     this.#client = new EtcdClient({ url, tls: credentials && { ...credentials, serverName: name } });
     return this.#client;
+  }
+
+  /** From its database, so it needs no quorum. */
+  async auth(): Promise<AuthState> {
+    if (!this.#launch) throw new ManagerError('unavailable', 'its etcd is not running');
+    return authOfMember(this.#launch.dataDir);
   }
 
   /** Its peer port, as another member would call it. */

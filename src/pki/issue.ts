@@ -3,7 +3,7 @@ import { isIPv6 } from 'node:net';
 import { ManagerError } from '../runtime/errors.js';
 import { type Authority, checkCanSign } from './authority.js';
 import { type Validity, validityOf } from './validity.js';
-import { buildCertificate, type Subject } from './x509.js';
+import { buildCertificate, type Subject } from '../runtime/x509.js';
 
 /** A host whose clock is behind must still accept a certificate made a moment ago. */
 const BACKDATE_MS = 3_600_000;

@@ -1,11 +1,12 @@
 import type { KeyObject } from 'node:crypto';
 import path from 'node:path';
+import { ETCD_ROOT_USER } from '../etcd/settings.js';
 import { writeDurably } from '../runtime/durable-file.js';
 import type { Authority } from './authority.js';
 import { issue, type Issued, type Lifetime } from './issue.js';
 import { type Credentials, keyPem } from './pem.js';
 import { ANY_DAEMON_NAME, clientNameOf, serverNameOf, VIEWER_ORGANIZATION } from './roles.js';
-import type { Subject } from './x509.js';
+import type { Subject } from '../runtime/x509.js';
 
 export const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
 
@@ -66,8 +67,8 @@ export function issueOwn(
     };
   }
   if (clients) {
-    const commonName = named ? `etcd-manager-${name}` : 'etcd-manager';
-    const cert = sign(clients, { commonName, usages: ['client'] }, false);
+    // With etcd's auth on, the common name is the user.
+    const cert = sign(clients, { commonName: ETCD_ROOT_USER, usages: ['client'] }, false);
     own.etcdClient = { ca: clients.bundle, cert, key: keyPem(key) };
   }
   return own;

@@ -22,6 +22,11 @@ describe('a join', () => {
     expect(actionOf(plan(begun().added('etcd-c'))).orders[0].order.membership.founding).to.equal(false);
   });
 
+  it('has the etcd leader promote, which alone can while auth is on', () => {
+    const cluster = Object.assign(begun(), { etcdLeader: 'etcd-b' }).member('etcd-c', { learner: true });
+    expect(ordersOf(plan(cluster))).to.eql(['promote-member → etcd-b']);
+  });
+
   it('promotes no learner that lags', () => {
     const cluster = begun().member('etcd-c', { learner: true }).behind('etcd-c', 5000);
     expect(waitOf(plan(cluster))).to.equal('etcd-c is 5000 entries behind');

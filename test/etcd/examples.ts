@@ -3,7 +3,7 @@ import path from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { EtcdLaunch } from '../../src/etcd/launch.js';
 import { keyPem, newRsaKey } from '../../src/pki/pem.js';
-import { buildCertificate } from '../../src/pki/x509.js';
+import { buildCertificate } from '../../src/runtime/x509.js';
 import { DEFAULT_ETCD } from '../parts/needs.js';
 import { loopbackAddress } from '../parts/plain-etcd.js';
 

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { expect } from 'chai';
 import { identify } from '../../src/etcd/processes.js';
 import { killStrayScratch, startScratchEtcd } from '../../src/etcd/scratch.js';
+import { addUser, authOn, switchAuthOn } from '../parts/etcd-auth.js';
 import { DEFAULT_ETCD, needs } from '../parts/needs.js';
 import { startPlainEtcd, testBinaries } from '../parts/plain-etcd.js';
 
@@ -51,6 +52,17 @@ describe('a scratch etcd', () => {
         expect(await client.clusterVersion()).to.match(/^3\.|not_decided/);
         await stop();
         expect(await readdir(path.join(directory, 'x'.repeat(150)))).to.deep.equal(['data']);
+      });
+
+      it('serves data that has auth on, and leaves it on', async () => {
+        const first = await start({ version });
+        await addUser(first.client, 'app');
+        await switchAuthOn(first.client);
+        await first.client.raw.put('kept').value('yes');
+        await first.stop();
+        const { client } = await start({ version });
+        expect(await client.raw.get('kept').string()).to.equal('yes');
+        expect(await authOn(client)).to.eql({ enabled: true, users: ['app', 'root'], roles: ['app'] });
       });
     });
   }

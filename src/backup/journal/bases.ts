@@ -9,13 +9,19 @@ const READS_AT_ONCE = 16;
 
 /** The backups that a journal can follow: good ones that say which history they belong to. */
 export function basesOf(backups: Backup[]): Base[] {
-  return backups
-    .filter(isGood)
-    .flatMap(({ name, takenMs, sidecar }) =>
-      sidecar?.lineage
-        ? [{ name, timeMs: takenMs, revision: sidecar.revision, lineage: sidecar.lineage }]
-        : [],
-    );
+  return backups.filter(isGood).flatMap(({ name, takenMs, sidecar }) =>
+    sidecar?.lineage
+      ? [
+          {
+            name,
+            timeMs: takenMs,
+            revision: sidecar.revision,
+            lineage: sidecar.lineage,
+            auth: sidecar.auth,
+          },
+        ]
+      : [],
+  );
 }
 
 /** Describes every dated backup, and on later calls only those that have changed. */

@@ -3,6 +3,7 @@ import { etcdError } from '../../etcd/calls.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { httpCall } from '../../etcd/connection.js';
 import type { EtcdEndpoint } from '../../etcd/connection.js';
+import { ETCD_ROOT_USER } from '../../etcd/settings.js';
 import { withDeadline } from '../../runtime/deadline.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { Change } from './change.js';
@@ -15,8 +16,18 @@ const MESSAGE = { type: 1, to: 2, from: 3, entries: 7 };
 const ENTRY = { data: 4 };
 const REQUEST = { txn: 6, header: 100 };
 const PROPOSAL = 2;
-/** A RequestHeader with id 1. etcd's own ids are far larger, so no caller is waiting on this one. */
-const HEADER = Uint8Array.of(0x08, 0x01);
+/**
+ * A RequestHeader. etcd's own ids are far larger than 1, so no caller is waiting on this one. With auth on, etcd checks
+ * the user as it applies the entry, and refuses an auth revision that is below its own.
+ */
+const HEADER = new BinaryWriter()
+  .tag(1, WireType.Varint)
+  .uint64(1)
+  .tag(2, WireType.LengthDelimited)
+  .string(ETCD_ROOT_USER)
+  .tag(3, WireType.Varint)
+  .uint64(2n ** 64n - 1n)
+  .finish();
 const POST_TIMEOUT_MS = 60_000;
 const BATCH_TIMEOUT_MS = 10 * 60_000;
 

@@ -1,3 +1,4 @@
+import { isLaterAuth } from '../../cluster/auth-state.js';
 import type { Lineage } from '../../cluster/lineage.js';
 import { hasCode } from '../../runtime/errors.js';
 import type { SnapshotFacts } from '../inspect-snapshot.js';
@@ -18,8 +19,13 @@ export async function catchUpFromStore(
     throw error;
   });
   // The survivor's log may end in entries that were never committed, so the store's own chain is the safer one.
-  if (plan?.lineage && sameLineage(plan.lineage, lineage) && plan.revision > own.revision)
-    return snapshotOfMoment({ ...options, plan });
+  // But the journal holds no change of etcd's auth, so the side with the later one is built on where it can be.
+  const isAhead =
+    plan?.lineage &&
+    sameLineage(plan.lineage, lineage) &&
+    (plan.revision > own.revision || (plan.revision === own.revision && isLaterAuth(plan.auth, own.auth)));
+  if (isAhead && !isLaterAuth(own.auth, plan.auth)) return snapshotOfMoment({ ...options, plan });
   const { reaches } = await journalAfter(store, lineage, own.revision, { signal });
+  if (isAhead && (reaches?.revision ?? 0n) < plan.revision) return snapshotOfMoment({ ...options, plan });
   return reaches ? advanceSnapshot(file, { lineage, revision: reaches.revision }, options) : own;
 }

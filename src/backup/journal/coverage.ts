@@ -1,3 +1,4 @@
+import type { AuthVersion } from '../../cluster/auth-state.js';
 import type { Gap, Point, Span } from '../../cluster/journal-facts.js';
 import type { Lineage } from '../../cluster/lineage.js';
 import { isSegment } from './entries.js';
@@ -7,6 +8,7 @@ import type { Entry } from './entries.js';
 export interface Base extends Point {
   name: string;
   lineage: Lineage;
+  auth?: AuthVersion | undefined;
 }
 
 export interface Covered extends Span {

@@ -1,3 +1,4 @@
+import { sameAuth } from '../../cluster/auth-state.js';
 import { describePoint } from '../../cluster/journal-facts.js';
 import type { Point } from '../../cluster/journal-facts.js';
 import { describeMoment } from '../../cluster/moment.js';
@@ -100,7 +101,7 @@ async function planExact(
   if (holding) {
     const { history, span } = holding;
     const point = await pointIn(store, history, span, moment, call);
-    const plan = planOf(history, span, point);
+    const plan = planOf(history, span, point, moment.kind === 'time' ? moment.timeMs : Infinity);
     const isBackup = span.bases.some((base) => base.revision === point.revision);
     return { ...plan, exact: moment.kind === 'revision' || !isBackup };
   }
@@ -151,16 +152,33 @@ async function pointIn(
   return best;
 }
 
-function planOf({ lineage }: History, span: Covered, { revision, timeMs }: Point): MomentPlan {
-  const usable = span.bases.filter((base) => base.revision <= revision).map(({ name }) => name);
-  const base = usable.pop() ?? span.bases[0].name;
+/** etcd's auth comes from the base alone, so one that was taken after `untilMs` will not do, even at the same revision. */
+function planOf(
+  { lineage }: History,
+  span: Covered,
+  { revision, timeMs }: Point,
+  untilMs = Infinity,
+): MomentPlan {
+  const usable = span.bases.filter(
+    (base) => base.revision < revision || (base.revision === revision && base.timeMs <= untilMs),
+  );
+  const base = usable.pop() ?? span.bases[0];
+  const fallbacks = usable.filter(({ auth }) => sameAuth(auth, base.auth)).map(({ name }) => name);
+  const next = span.bases[span.bases.indexOf(base) + 1];
+  const notes =
+    next && !sameAuth(next.auth, base.auth)
+      ? [
+          `etcd's users, roles or auth switch changed between backups ${base.name} and ${next.name}, and that change is not restored; the first moment that has it is ${describePoint(next)}`,
+        ]
+      : [];
   return {
     lineage,
-    base,
-    fallbacks: usable.slice(-FALLBACKS).reverse(),
+    base: base.name,
+    ...(base.auth && { auth: { enabled: base.auth.enabled, revision: base.auth.revision } }),
+    fallbacks: fallbacks.slice(-FALLBACKS).reverse(),
     revision,
     timeMs,
     exact: true,
-    notes: [],
+    notes,
   };
 }

@@ -1,3 +1,4 @@
+import { sameAuth } from '../../cluster/auth-state.js';
 import type { Lineage } from '../../cluster/lineage.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
@@ -115,8 +116,10 @@ export function planRetention(
     if (!floor) continue;
     expired.push(entries.filter((entry) => entry.last <= floor.revision && isOld(entry)));
     const spans = spansOf(ordered.slice(ordered.indexOf(floor)), entries);
-    for (const { from, to, bases: starts } of spans)
+    for (const { from, to, bases: starts } of spans) {
       if (to.revision > from.revision) pinned.push(...firstOfEachDay(starts));
+      pinned.push(...firstAfterEachAuthChange(starts));
+    }
   }
   return { expired: expired.flat(), pinned };
 }
@@ -129,4 +132,11 @@ function firstOfEachDay(bases: Base[]): string[] {
     if (!names.has(day)) names.set(day, name);
   }
   return [...names.values()];
+}
+
+/** Without these, later moments would be replayed from a backup with earlier users and roles, or with auth off. */
+function firstAfterEachAuthChange(bases: Base[]): string[] {
+  return bases
+    .filter(({ auth }, at) => at > 0 && !sameAuth(auth, bases[at - 1]?.auth))
+    .map(({ name }) => name);
 }

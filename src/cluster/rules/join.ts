@@ -76,8 +76,10 @@ export function continueJoin(cluster: Cluster, operation: JoinOperation): Verdic
   if (lag > MAX_LAG) return wait(`${joiner.name} is ${lag} entries behind`);
   const unfit = unfitBesides(roster, joiner.name);
   if (unfit.length > 0) return wait(`${joiner.name} becomes a voter once ${listOf(unfit)} can vote again`);
+  // A follower passes a promotion on without the caller's certificate, which etcd refuses when its auth is on.
+  const { name: promoter } = etcdLeaderOf(roster) ?? roster.witness;
   return act(
-    tell(roster.witness.name, { kind: 'promote-member', memberIds: roster.memberIds, id: member.id }),
+    tell(promoter, { kind: 'promote-member', memberIds: roster.memberIds, id: member.id }),
     `promoting ${joiner.name}, which has caught up`,
   );
 }

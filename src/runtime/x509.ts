@@ -1,7 +1,6 @@
 import { createHash, createPublicKey, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import forge from 'node-forge';
-import type { Validity } from './validity.js';
 
 const { asn1, pki } = forge;
 const { Class, Type } = asn1;
@@ -14,6 +13,7 @@ const encoders = pki as unknown as {
 };
 
 const SHA256_WITH_RSA = '1.2.840.113549.1.1.11';
+const ECDSA_WITH_SHA256 = '1.2.840.10045.4.3.2';
 const SUBJECT_KEY_ID = '2.5.29.14';
 const AUTHORITY_KEY_ID = '2.5.29.35';
 /** UTCTime has two digits for the year. */
@@ -37,7 +37,7 @@ export interface Subject {
 export function buildCertificate(
   subject: Subject,
   key: KeyObject,
-  validity: Validity,
+  validity: { notBeforeMs: number; notAfterMs: number },
   issuer?: { signer: X509Certificate; key: KeyObject },
 ): X509Certificate {
   const publicKey = createPublicKey(key).export({ type: 'spki', format: 'der' });
@@ -57,10 +57,11 @@ export function buildCertificate(
       : []),
   ];
   const name = encoders.distinguishedNameToAsn1(draft.subject);
-  const algorithm = sequence(
-    primitive(Type.OID, asn1.oidToDer(SHA256_WITH_RSA).getBytes()),
-    primitive(Type.NULL, ''),
-  );
+  const signingKey = issuer?.key ?? key;
+  const algorithm =
+    signingKey.asymmetricKeyType === 'ec'
+      ? sequence(oid(ECDSA_WITH_SHA256))
+      : sequence(oid(SHA256_WITH_RSA), primitive(Type.NULL, ''));
   const body = sequence(
     asn1.create(Class.CONTEXT_SPECIFIC, 0, true, [primitive(Type.INTEGER, '\x02')]),
     // The first byte keeps the serial number positive and its encoding minimal.
@@ -72,7 +73,7 @@ export function buildCertificate(
     fromDer(publicKey),
     encoders.certificateExtensionsToAsn1([...(draft.extensions as object[]), ...keyIds]),
   );
-  const signature = sign('sha256', toDer(body), issuer?.key ?? key).toString('binary');
+  const signature = sign('sha256', toDer(body), signingKey).toString('binary');
   return new X509Certificate(toDer(sequence(body, algorithm, primitive(Type.BITSTRING, `\0${signature}`))));
 }
 
@@ -127,6 +128,7 @@ const childrenOf = (node: Asn1 | undefined): Asn1[] => (Array.isArray(node?.valu
 const sequence = (...items: Asn1[]): Asn1 => asn1.create(Class.UNIVERSAL, Type.SEQUENCE, true, items);
 const primitive = (type: forge.asn1.Type, bytes: string): Asn1 =>
   asn1.create(Class.UNIVERSAL, type, false, bytes);
+const oid = (dotted: string): Asn1 => primitive(Type.OID, asn1.oidToDer(dotted).getBytes());
 const octets = (bytes: Buffer): Asn1 => primitive(Type.OCTETSTRING, bytes.toString('binary'));
 const fromDer = (der: Buffer): Asn1 => asn1.fromDer(der.toString('binary'));
 const toDer = (node: Asn1): Buffer => Buffer.from(asn1.toDer(node).getBytes(), 'binary');
