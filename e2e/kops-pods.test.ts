@@ -26,7 +26,7 @@ const LAUNCH = { main: '/go-runner', events: '/ko-app/etcd-manager' };
 const EC2_ACTIONS = ['DescribeVolumes', 'DescribeInstances', 'AttachVolume', 'DescribeRegions'];
 
 describe("the image in kOps' pods, main and events side by side on one instance", function () {
-  needs('root', 'image', 'etcdutl', 'moto', 'minio', 'etcd 3.5');
+  needs('root', 'image', 'node 24', 'etcdutl', 'moto', 'minio', 'etcd 3.5');
   this.timeout(300_000);
   this.bail(true);
   const [pods, volumes] = [{}, {}];

@@ -16,7 +16,7 @@ import { loneMember, startProgram } from './hosts/lone-member.js';
 const digestOf = (bytes) => `sha256:${createHash('sha256').update(bytes).digest('hex')}`;
 
 describe('the container image', function () {
-  needs('root', 'image', 'etcdutl');
+  needs('root', 'image', 'node 24', 'etcdutl');
   this.timeout(180_000);
   let dir, archive, image, daemon;
 
@@ -58,10 +58,11 @@ describe('the container image', function () {
     expect(config.rootfs).to.deep.equal({ type: 'layers', diff_ids: ids });
   });
 
-  it('carries the restore tool, trusted CAs and the programs of --containerized', async () => {
+  it('carries Node 24, the restore tool, trusted CAs and the programs of --containerized', async () => {
     const script =
-      'etcdutl snapshot restore --help; nsenter --version; mount --version; cat "$NODE_EXTRA_CA_CERTS"';
+      '/usr/lib/etcd-manager/libexec/node --version; etcdutl snapshot restore --help; nsenter --version; mount --version; cat "$NODE_EXTRA_CA_CERTS"';
     const output = await run(...inImage(image, {}, ['/bin/sh', '-ec', script]));
+    expect(output).to.match(/^v24\./);
     expect(output).to.contain('--bump-revision').and.contain('nsenter from').and.contain('mount from');
     const authorities = output
       .match(/-----BEGIN[^]*?END CERTIFICATE-----/g)

@@ -11,7 +11,7 @@ import { until } from './harness/until.js';
 import { loneMember, startProgram } from './hosts/lone-member.js';
 
 describe('the release tarball', function () {
-  needs('etcdutl');
+  needs('node 24', 'etcdutl');
   this.timeout(180_000);
   let dir, tarball, home, env, daemon;
   const ctl = (args) => run('etcd-manager-ctl', args, { env, cwd: dir });
@@ -53,6 +53,19 @@ describe('the release tarball', function () {
     for (const name of ['@aws-sdk/client-s3', '@grpc/grpc-js', 'etcd3', 'node-forge', 'protobufjs']) {
       expect(libraries).to.match(new RegExp(`^${name} \\d.*\n\n.`, 'm'));
     }
+  });
+
+  it('carries Node 24, which takes only the C library from the host and no settings from the machine that built it', async () => {
+    const node = path.join(home, 'libexec/node');
+    expect(await run(node, ['--version'], { env })).to.match(/^v24\./);
+    const fromHost = (await run('ldd', [node]))
+      .split('\n')
+      .filter((line) => line.includes('=>') && !line.includes(home));
+    for (const line of fromHost) expect(line).to.match(/^\s*lib(c|m|dl|rt|pthread)\.so/);
+    const crypto = await readFile(path.join(home, 'libexec/lib/libcrypto.so.3'), 'latin1');
+    expect(/OPENSSLDIR: "(.*?)"/.exec(crypto)[1]).to.equal('/usr/lib/etcd-manager/libexec/ssl');
+    const trusted = await run(node, ['-p', 'require("tls").getCACertificates().length'], { env });
+    expect(Number(trusted)).to.be.above(100);
   });
 
   it('runs a cluster with no Node on PATH', async () => {

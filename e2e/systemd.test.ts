@@ -44,7 +44,7 @@ const files = (disk) => ({
 });
 
 describe('the systemd unit', function () {
-  needs('root', 'nspawn', 'etcdutl');
+  needs('root', 'nspawn', 'node 24', 'etcdutl');
   this.timeout(180_000);
   let dir, disk, host;
 

@@ -1,11 +1,14 @@
+import path from 'node:path';
 import { inTempDir, script } from './command.js';
 import { buildImageBase } from './packaging/image-base.js';
 import { buildImage } from './packaging/image-files.js';
+import { buildNodeRuntime } from './packaging/node-runtime.js';
 
-// The base is fetched anew each time, for the distribution's latest security fixes.
+// The base and Node are fetched anew each time, for their latest security fixes.
 await script(() =>
-  inTempDir(async (base) => {
-    await buildImageBase(base);
-    console.log(await buildImage(base, 'release'));
+  inTempDir(async (work) => {
+    const [base, runtime] = [path.join(work, 'base'), path.join(work, 'runtime')];
+    await Promise.all([buildImageBase(base), buildNodeRuntime(runtime)]);
+    console.log(await buildImage(base, 'release', { runtime }));
   }),
 );

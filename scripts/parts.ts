@@ -1,15 +1,17 @@
 // Gets every real part that the tests run against. What is already there is left alone.
 import semver from 'semver';
 import { messageOf } from '../src/runtime/errors.js';
-import { IMAGE_BASE, etcdVersions } from '../test/parts/programs.js';
+import { IMAGE_BASE, NODE_RUNTIME, etcdVersions } from '../test/parts/programs.js';
 import { buildImageBase } from './packaging/image-base.js';
+import { buildNodeRuntime } from './packaging/node-runtime.js';
 import { debianSuite } from './parts/apt.js';
 import { fillOnce } from './parts/cache.js';
 import { fromConda, installCondaPart } from './parts/conda.js';
 import { type EtcdSource, cacheEtcd, fromPackages } from './parts/etcd.js';
 import {
+  installCeph,
   installNspawnRoot,
-  installPrometheus,
+  installPrograms,
   installQemuKernel,
   installSystemPackages,
 } from './parts/system.js';
@@ -38,7 +40,11 @@ const PARTS: Record<string, () => Promise<void>> = {
       'kubernetes-client=1.34.3',
     ]),
   grpcurl: () => installCondaPart('grpcurl', 'grpcurl', ['grpcurl=1.9.3']),
-  prometheus: installPrometheus,
+  // conda-forge's Prometheus has no `promtool`.
+  prometheus: () => installPrograms('prometheus', 'prometheus', ['prometheus', 'promtool']),
+  tinyproxy: () => installPrograms('tinyproxy', 'tinyproxy-bin', ['tinyproxy']),
+  ceph: installCeph,
+  'node 24': () => fillOnce(NODE_RUNTIME, buildNodeRuntime),
   qemu: installQemuKernel,
   image: () => fillOnce(IMAGE_BASE, buildImageBase),
 };

@@ -3,10 +3,10 @@ import path from 'node:path';
 import { thisDistribution, unpackPackages } from '../parts/apt.js';
 
 /**
- * Node's libraries; `sh`, `mkfifo` and `tee` for kOps' launch commands; and `nsenter` and `mount`
+ * `sh`, `mkfifo` and `tee` for kOps' launch commands; and `nsenter` and `mount`
  * for `--containerized`, which does all else with the host's own programs.
  */
-const PROGRAMS = ['libstdc++6', 'dash', 'coreutils', 'util-linux', 'mount'];
+const PROGRAMS = ['dash', 'coreutils', 'util-linux', 'mount'];
 
 const FILES = {
   'etc/passwd': 'root:x:0:0:root:/root:/bin/sh\n',
@@ -16,7 +16,7 @@ const FILES = {
   'etc/hosts': '127.0.0.1\tlocalhost\n::1\tlocalhost\n',
 };
 
-/** A small root file system from this system's own distribution, on which this Node is known to run. */
+/** A small root file system from this system's own distribution. */
 export async function buildImageBase(root: string): Promise<void> {
   const at = (name: string): string => path.join(root, name);
   for (const name of ['bin', 'sbin', 'lib', 'lib64']) {

@@ -2,9 +2,8 @@ import { cp, mkdir, symlink } from 'node:fs/promises';
 import path from 'node:path';
 import { RELEASE } from '../../src/runtime/release.js';
 import { CHECKOUT, inTempDir } from '../command.js';
-import type { Packing } from './archive.js';
 import { type ImageConfig, writeImage } from './oci.js';
-import { RELEASE_NAME, stageRelease } from './release-files.js';
+import { RELEASE_NAME, type ReleaseOptions, stageRelease } from './release-files.js';
 
 /** Not under /opt, which kOps covers with a volume. */
 const HOME = '/usr/lib/etcd-manager';
@@ -27,8 +26,8 @@ const CONFIG: ImageConfig = {
 };
 
 /** Lays out our own layer. Over a copy of the base, this gives the image's files with no archive. */
-export async function stageImageFiles(root: string): Promise<void> {
-  await stageRelease(path.join(root, HOME));
+export async function stageImageFiles(root: string, options: ReleaseOptions = {}): Promise<void> {
+  await stageRelease(path.join(root, HOME), options);
   await cp(path.join(CHECKOUT, 'scripts/packaging/go-runner'), path.join(root, 'go-runner'));
   for (const folder of PROGRAM_FOLDERS) {
     await mkdir(path.join(root, folder), { recursive: true });
@@ -39,15 +38,15 @@ export async function stageImageFiles(root: string): Promise<void> {
 }
 
 /** Builds the image over a base from `buildImageBase`, and returns the archive's path. */
-export function buildImage(base: string, outputDir: string, packing: Packing = {}): Promise<string> {
+export function buildImage(base: string, outputDir: string, options: ReleaseOptions = {}): Promise<string> {
   return inTempDir(async (root) => {
     const archive = path.resolve(outputDir, `${RELEASE_NAME}.oci.tar`);
-    await stageImageFiles(root);
+    await stageImageFiles(root, options);
     await mkdir(outputDir, { recursive: true });
     await writeImage(
       { name: 'localhost/etcd-manager', tag: RELEASE, config: CONFIG, layers: [base, root] },
       archive,
-      packing,
+      options,
     );
     return archive;
   });

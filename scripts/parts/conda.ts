@@ -9,7 +9,7 @@ import type { EtcdSource } from './etcd.js';
 /** micromamba locks its package cache, so two at once only get in each other's way. */
 const queue = new Serial();
 
-async function createEnvironment(prefix: string, packages: string[]): Promise<void> {
+export async function createEnvironment(prefix: string, packages: string[]): Promise<void> {
   if (!onPath('micromamba')) throw new Error('micromamba is not on PATH; install it and run this again');
   const flags = ['--quiet', '--yes', '--override-channels', '--channel=conda-forge', `--prefix=${prefix}`];
   await queue.run(() => run('micromamba', ['create', ...flags, ...packages]));

@@ -1,6 +1,6 @@
 import { copyFile, mkdir, readdir } from 'node:fs/promises';
 import path from 'node:path';
-import { NSPAWN_ROOT, PARTS_DIR, QEMU_KERNEL, onPath } from '../../test/parts/programs.js';
+import { CEPH_ROOT, NSPAWN_ROOT, PARTS_DIR, QEMU_KERNEL, onPath } from '../../test/parts/programs.js';
 import { inTempDir, run } from '../command.js';
 import { debianSuite, thisDistribution, unpackPackages } from './apt.js';
 import { fillOnce } from './cache.js';
@@ -63,15 +63,22 @@ export function installQemuKernel(): Promise<void> {
   );
 }
 
-/** conda-forge's Prometheus has no `promtool`, and installing Debian's would start a server. */
-export function installPrometheus(): Promise<void> {
-  return fillOnce(path.join(PARTS_DIR, 'prometheus'), (folder) =>
+/** Takes programs out of a Debian package, since installing it would start a server. */
+export function installPrograms(part: string, debianPackage: string, programs: string[]): Promise<void> {
+  return fillOnce(path.join(PARTS_DIR, part), (folder) =>
     inTempDir(async (root) => {
-      await unpackPackages(await debianSuite('bookworm'), ['prometheus'], root);
+      await unpackPackages(await debianSuite('bookworm'), [debianPackage], root);
       await mkdir(path.join(folder, 'bin'));
-      for (const program of ['prometheus', 'promtool']) {
+      for (const program of programs) {
         await copyFile(path.join(root, 'usr/bin', program), path.join(folder, 'bin', program));
       }
     }),
+  );
+}
+
+export function installCeph(): Promise<void> {
+  const withDependencies = ['ceph-mon', 'ceph-osd', 'radosgw'];
+  return fillOnce(CEPH_ROOT, async (root) =>
+    unpackPackages(await debianSuite('bookworm'), [], root, { withDependencies }),
   );
 }

@@ -1,6 +1,14 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { IMAGE_BASE, NSPAWN_ROOT, QEMU_KERNEL, onPath, partPath } from './programs.js';
+import {
+  CEPH_ROOT,
+  IMAGE_BASE,
+  NODE_RUNTIME,
+  NSPAWN_ROOT,
+  QEMU_KERNEL,
+  onPath,
+  partPath,
+} from './programs.js';
 
 export { DEFAULT_ETCD, etcdVersion, partPath } from './programs.js';
 
@@ -12,6 +20,9 @@ const PRESENT = {
   root: () => process.getuid?.() === 0,
   etcdutl: () => cached('etcdutl', 'etcdutl'),
   minio: () => cached('minio', 'minio'),
+  ceph: () => existsSync(CEPH_ROOT),
+  tinyproxy: () => cached('tinyproxy', 'tinyproxy'),
+  'node 24': () => existsSync(NODE_RUNTIME),
   moto: () => cached('moto', 'moto_server'),
   kubernetes: () => cached('kubernetes', 'kube-apiserver', 'kubectl'),
   prometheus: () => cached('prometheus', 'promtool'),

@@ -21,6 +21,12 @@ export const QEMU_KERNEL = path.join(PARTS_DIR, 'qemu', 'vmlinuz');
 /** The distribution's files under the container image. */
 export const IMAGE_BASE = path.join(PARTS_DIR, 'image-base');
 
+/** The Node that a release carries, as it lies in one. */
+export const NODE_RUNTIME = path.join(PARTS_DIR, 'node-24');
+
+/** Debian's Ceph with all that it depends on, unpacked. */
+export const CEPH_ROOT = path.join(PARTS_DIR, 'ceph');
+
 /** The etcd versions in the cache, newest first. */
 export function etcdVersions(): string[] {
   const folders = existsSync(ETCD_BIN_DIR) ? readdirSync(ETCD_BIN_DIR) : [];
