@@ -212,6 +212,46 @@ describe('the S3 store', () => {
     });
   }
 
+  it('refuses a store that turns down a right If-Match, or heeds it only with the quotes that it turns down', async () => {
+    const store = await fronted();
+    front.intercept = ({ headers }, response) =>
+      headers['if-match'] && refuse(response, 412, 'PreconditionFailed');
+    await fails(store.checkConditionalWrites(), 'refused', 'whose If-Match is right');
+    const condition = { ifVersion: await store.put('a', '1') };
+    front.intercept = ({ headers: { 'if-match': etag } }, response) =>
+      etag && (etag.startsWith('"') ? refuse(response, 412, 'PreconditionFailed') : response.end());
+    await fails(store.put('a', '2', { condition }), 'refused', 'ignores If-Match');
+  });
+
+  it("passes several hosts' probes at once, where each write gives a new ETag", async () => {
+    const bucket = await encrypting.bucket();
+    const stores = [];
+    for (let host = 0; host < 3; host++) stores.push(await open(bucket, encrypting.env, 'backups'));
+    await Promise.all(stores.map((store) => store.checkConditionalWrites()));
+    expect(await keysOf(stores[0])).to.deep.equal(['control/etcd-manager-probe']);
+  });
+
+  it('goes on encrypting after a 400 that had another cause', async () => {
+    const store = await fronted();
+    front.intercept = ({ method }, response) => method === 'PUT' && refuse(response, 400, 'InvalidArgument');
+    await fails(store.put('a', 'x'), 'unavailable', 'InvalidArgument');
+    front.intercept = ({ method }, response) => method === 'PUT' && response.end();
+    await store.put('a', 'x');
+    expect(front.requests.at(-1).headers['x-amz-server-side-encryption']).to.equal('AES256');
+  });
+
+  it('sends each part with its MD5, and abandons the upload at once when one fails while others are stuck', async () => {
+    const Bucket = await minio.bucket();
+    const store = await open(Bucket, viaFront());
+    front.intercept = ({ url }, response) =>
+      url.includes('partNumber') && (!url.includes('partNumber=2') || refuse(response, 403, 'AccessDenied'));
+    await fails(store.upload('a', chunksOf(Buffer.alloc(40 * MIB))), 'denied', 's3:PutObject');
+    const parts = front.requests.filter(({ url }) => url.includes('partNumber'));
+    expect(parts.length).to.be.within(2, 3);
+    for (const { headers } of parts) expect(headers['content-md5']).to.equal('lplbWNTL9qqpBBtPAMf2rg==');
+    expect(await store.sweepUnfinished(Date.now() + 60_000)).to.equal(0);
+  });
+
   it("takes AWS's answers to a race and to a vanished key as conflicts", async () => {
     const store = await fronted();
     const condition = { ifVersion: await store.put('a', '1') };

@@ -1,16 +1,22 @@
 import { createHash } from 'node:crypto';
-import { S3Client } from '@aws-sdk/client-s3';
+import {
+  type $Command,
+  S3Client,
+  type S3ClientResolvedConfig,
+  type ServiceInputTypes,
+  type ServiceOutputTypes,
+} from '@aws-sdk/client-s3';
 import { MetadataService } from '@aws-sdk/ec2-metadata-service';
 import { withAttemptsTold } from '../../runtime/aws-attempts.js';
 import { systemClock } from '../../runtime/clock.js';
 import { formatDuration } from '../../runtime/duration.js';
+import { CONNECT_TIMEOUT_MS, egressAgents } from '../../runtime/egress.js';
 import { locationOf } from '../keys.js';
 import type { StoreCall } from '../object-store.js';
 import { regionNamedBy, s3Failure, type S3Purpose } from './errors.js';
 import type { S3Settings } from './settings.js';
 
 const FALLBACK_REGION = 'us-east-1';
-const CONNECT_TIMEOUT_MS = 5000;
 /** A body gets time for its size at this rate, 100 kB/s, on top of the usual deadline. */
 const SLOWEST_BYTES_PER_MS = 100;
 
@@ -25,6 +31,7 @@ export interface S3Request extends StoreCall {
 export class S3Bucket {
   readonly url: string;
   readonly #clients = new Map<string, S3Client>();
+  readonly #agents: ReturnType<typeof egressAgents>;
   #region: string | undefined;
 
   constructor(
@@ -34,6 +41,7 @@ export class S3Bucket {
     readonly timeoutMs: number,
   ) {
     this.url = `s3://${name}/${prefix}`.slice(0, -1);
+    this.#agents = egressAgents(settings.env, true);
     this.#region = settings.region;
   }
 
@@ -45,21 +53,21 @@ export class S3Bucket {
     return { verb, action, location: locationOf(this, key) };
   }
 
-  send<T>(
+  send<Input extends ServiceInputTypes, Output extends ServiceOutputTypes>(
     request: S3Request,
-    call: (s3: S3Client, http: { abortSignal: AbortSignal }) => Promise<T>,
-  ): Promise<T> {
+    command: $Command<Input, Output, S3ClientResolvedConfig, ServiceInputTypes, ServiceOutputTypes>,
+  ): Promise<Output> {
     return this.bounded(request, async (abortSignal) => {
       const region = this.#region ?? (await this.#firstRegion());
       try {
-        const result = await call(this.#client(region), { abortSignal });
+        const result = await this.#client(region).send(command, { abortSignal });
         this.#region ??= region;
         return result;
       } catch (error) {
         const own = regionNamedBy(error);
         if (!own || own === region) throw error;
         this.#region = own;
-        return call(this.#client(own), { abortSignal });
+        return this.#client(own).send(command, { abortSignal });
       }
     });
   }
@@ -87,6 +95,10 @@ export class S3Bucket {
     }
   }
 
+  async client(): Promise<S3Client> {
+    return this.#client(this.#region ?? (await this.#firstRegion()));
+  }
+
   close(): void {
     for (const client of this.#clients.values()) client.destroy();
   }
@@ -112,13 +124,23 @@ export class S3Bucket {
       // Bodies carry Content-MD5 instead, which locked buckets accept and every S3 look-alike knows.
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
-      requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS },
+      expectContinueHeader: false,
+      requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS, ...this.#agents },
     });
+    client.middlewareStack.add(
+      (next, { commandName = '' }) =>
+        (args) => {
+          const { body = '', headers } = args.request as {
+            body?: Buffer | string;
+            headers: Record<string, string>;
+          };
+          if (/^(PutObject|UploadPart|DeleteObjects)Command$/.test(commandName))
+            headers['content-md5'] = createHash('md5').update(body).digest('base64');
+          return next(args);
+        },
+      { step: 'build' },
+    );
     this.#clients.set(region, withAttemptsTold('s3', client));
     return client;
   }
-}
-
-export function contentMd5(body: Buffer | string): string {
-  return createHash('md5').update(body).digest('base64');
 }

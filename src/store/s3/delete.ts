@@ -1,7 +1,7 @@
 import { DeleteObjectsCommand, ListObjectVersionsCommand } from '@aws-sdk/client-s3';
 import { folderOf } from '../keys.js';
 import type { DeleteCall } from '../object-store.js';
-import { contentMd5, type S3Bucket } from './bucket.js';
+import type { S3Bucket } from './bucket.js';
 import { isS3Error } from './errors.js';
 
 const KEYS_PER_REQUEST = 1000;
@@ -66,9 +66,7 @@ async function* versionsOf(
   const request = { verb: 'list the versions of', key: prefix, action: 's3:ListBucketVersions', signal };
   const input = { Bucket: bucket.name, Prefix: bucket.prefix + prefix };
   for (let markers = {}; ;) {
-    const page = await bucket.send(request, (s3, http) =>
-      s3.send(new ListObjectVersionsCommand({ ...input, ...markers }), http),
-    );
+    const page = await bucket.send(request, new ListObjectVersionsCommand({ ...input, ...markers }));
     let passed = false;
     for (const { Key = '', VersionId, IsLatest } of [
       ...(page.Versions ?? []),
@@ -101,8 +99,9 @@ async function remove(
       signal,
       sizeBytes: batch.length * 4096,
     };
-    const answer = await bucket.send(request, (s3, http) =>
-      s3.send(withContentMd5(new DeleteObjectsCommand({ Bucket: bucket.name, Delete: { Objects } })), http),
+    const answer = await bucket.send(
+      request,
+      new DeleteObjectsCommand({ Bucket: bucket.name, Delete: { Objects } }),
     );
     for (const { Key = '', Code, Message } of answer.Errors ?? []) {
       if (Code === 'NoSuchKey' || Code === 'NoSuchVersion') continue;
@@ -116,17 +115,4 @@ async function remove(
     }
   }
   return failures;
-}
-
-/** The SDK sends a CRC32, which many S3 look-alikes do not take in its place. */
-function withContentMd5(command: DeleteObjectsCommand): DeleteObjectsCommand {
-  command.middlewareStack.add(
-    (next) => (args) => {
-      const request = args.request as { body: string; headers: Record<string, string> };
-      request.headers['content-md5'] = contentMd5(request.body);
-      return next(args);
-    },
-    { step: 'build' },
-  );
-  return command;
 }

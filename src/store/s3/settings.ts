@@ -23,6 +23,8 @@ export interface S3Settings {
     { accessKeyId: string; secretAccessKey: string; sessionToken?: string | undefined } | undefined;
   acl: (typeof CANNED_ACLS)[number] | undefined;
   kmsKeyId: string | undefined;
+  /** For the proxy's variables. */
+  env: Record<string, string | undefined>;
 }
 
 /** Reads kOps' variables and the SDK's. Those that begin `S3_` count only with `S3_ENDPOINT`. */
@@ -71,6 +73,7 @@ export function s3Settings(env: Record<string, string | undefined>, kmsKeyId?: s
     credentials,
     acl,
     kmsKeyId: filled(kmsKeyId),
+    env,
   };
 }
 

@@ -19,7 +19,7 @@ import {
 import { S3Bucket, type S3Request } from './bucket.js';
 import { deleteAllVersions } from './delete.js';
 import { isS3Error, s3Failure } from './errors.js';
-import { probeConditions } from './probe.js';
+import { probeConditions, type Spelling } from './probe.js';
 import type { S3Settings } from './settings.js';
 import { S3Writer } from './writer.js';
 
@@ -30,6 +30,8 @@ export class S3Store implements ObjectStore {
   readonly url: string;
   readonly #bucket: S3Bucket;
   readonly #writer: S3Writer;
+  /** Known once the service has been probed. */
+  #spelling: Spelling | undefined;
 
   constructor(
     { bucket, prefix }: { bucket: string; prefix: string },
@@ -59,14 +61,10 @@ export class S3Store implements ObjectStore {
   ): Promise<string> {
     checkKey(key);
     const { condition, signal } = options;
-    // MinIO lets If-Match pass when the key is missing.
-    if (condition && 'ifVersion' in condition && this.#bucket.settings.endpoint) {
-      const current = await this.get(key, options);
-      if (current?.version !== condition.ifVersion) throw changedByAnother(locationOf(this, key));
-    }
-    return this.#writer.put(key, Buffer.from(body), signal, condition).catch((error: unknown) => {
-      throw isS3Error(error, 'NoSuchKey') ? changedByAnother(locationOf(this, key), error) : error;
-    });
+    const content = Buffer.from(body);
+    if (condition && 'ifVersion' in condition)
+      return this.#replace(key, content, condition.ifVersion, signal);
+    return this.#writer.put(key, content, signal, condition && { IfNoneMatch: '*' });
   }
 
   async download(
@@ -118,8 +116,9 @@ export class S3Store implements ObjectStore {
     let swept = 0;
     try {
       for (let markers = {}; ;) {
-        const page = await this.#bucket.send(request, (s3, http) =>
-          s3.send(new ListMultipartUploadsCommand({ ...input, ...markers }), http),
+        const page = await this.#bucket.send(
+          request,
+          new ListMultipartUploadsCommand({ ...input, ...markers }),
         );
         for (const { Key, UploadId, Initiated } of page.Uploads ?? []) {
           if (!Key?.startsWith(prefix) || !UploadId || !Initiated || Initiated.getTime() >= beforeMs)
@@ -138,12 +137,29 @@ export class S3Store implements ObjectStore {
     }
   }
 
-  checkConditionalWrites(options?: StoreCall): Promise<void> {
-    return probeConditions(this.#writer, this.url, options?.signal);
+  async checkConditionalWrites(options?: StoreCall): Promise<void> {
+    this.#spelling = await probeConditions(this, this.#writer, options?.signal);
   }
 
   close(): void {
     this.#bucket.close();
+  }
+
+  async #replace(key: string, body: Buffer, version: string, signal?: AbortSignal): Promise<string> {
+    const { endpoint } = this.#bucket.settings;
+    // MinIO lets If-Match pass when the key is missing.
+    if (endpoint && (await this.get(key, { signal }))?.version !== version)
+      throw changedByAnother(locationOf(this, key));
+    const spelling = this.#spelling;
+    try {
+      return await this.#writer.put(key, body, signal, { IfMatch: spelling?.(version) ?? version });
+    } catch (error) {
+      if (isS3Error(error, 'NoSuchKey')) throw changedByAnother(locationOf(this, key), error);
+      if (!endpoint || spelling || !isS3Error(error, 'PreconditionFailed')) throw error;
+      // The version was right a moment ago, so it may be its spelling that the service refuses.
+      await this.checkConditionalWrites({ signal });
+      return this.#replace(key, body, version, signal);
+    }
   }
 
   /** Only NoSuchKey means absent. A 404 may also be a missing bucket, or a proxy's. */
@@ -159,9 +175,7 @@ export class S3Store implements ObjectStore {
         Body,
         ContentLength = 0,
         ETag = '',
-      } = await this.#bucket.send(request, (s3, http) =>
-        s3.send(new GetObjectCommand(this.#bucket.object(key)), http),
-      );
+      } = await this.#bucket.send(request, new GetObjectCommand(this.#bucket.object(key)));
       // A failure before the first read surfaces at that read.
       const stream = (Body as Readable).on('error', () => {});
       return { sizeBytes: ContentLength, version: ETag, body: this.#chunks(stream, request) };
@@ -194,8 +208,9 @@ export class S3Store implements ObjectStore {
     const input = { Bucket: this.#bucket.name, Prefix: this.#bucket.prefix + prefix, ...extra };
     let token: string | undefined;
     do {
-      const page = await this.#bucket.send(request, (s3, http) =>
-        s3.send(new ListObjectsV2Command({ ...input, ContinuationToken: token }), http),
+      const page = await this.#bucket.send(
+        request,
+        new ListObjectsV2Command({ ...input, ContinuationToken: token }),
       );
       token = page.IsTruncated ? page.NextContinuationToken : undefined;
       // A short list, or some other server's 200, must not read as "no backups".

@@ -1,23 +1,26 @@
+import { Readable } from 'node:stream';
 import {
   AbortMultipartUploadCommand,
-  CompleteMultipartUploadCommand,
-  type CompletedPart,
   CreateMultipartUploadCommand,
   GetBucketEncryptionCommand,
   PutObjectCommand,
   type PutObjectCommandInput,
-  UploadPartCommand,
+  type S3Client,
+  type UploadPartCommand,
 } from '@aws-sdk/client-s3';
+import { Upload } from '@aws-sdk/lib-storage';
 import { systemClock, within } from '../../runtime/clock.js';
-import type { PutCondition } from '../object-store.js';
-import { contentMd5, type S3Bucket, type S3Request } from './bucket.js';
+import type { S3Bucket, S3Request } from './bucket.js';
 import { isS3Error } from './errors.js';
 
 /** S3 takes 10,000 parts, so an object can be 78 GiB. */
 const PART_BYTES = 8 * 1024 * 1024;
 const PARTS_IN_FLIGHT = 3;
 const ABORT_WAIT_MS = 2000;
+/** How services with no key store refuse AES256: MinIO with the first, and those built on Ceph with the others. */
+const CANNOT_ENCRYPT = ['NotImplemented', 'InvalidRequest', 'InvalidArgument'];
 
+export type Precondition = Pick<PutObjectCommandInput, 'IfMatch' | 'IfNoneMatch'>;
 type Encryption = Pick<PutObjectCommandInput, 'ServerSideEncryption' | 'SSEKMSKeyId'>;
 type Signal = AbortSignal | undefined;
 
@@ -31,117 +34,101 @@ export class S3Writer {
   }
 
   /** One request. Returns the ETag. */
-  async put(key: string, body: Buffer, signal: Signal, condition?: PutCondition): Promise<string> {
-    const input = {
-      Body: body,
-      ContentMD5: contentMd5(body),
-      ...(condition && ('ifVersion' in condition ? { IfMatch: condition.ifVersion } : { IfNoneMatch: '*' })),
-    };
-    const request = this.#request(key, signal, body.length);
-    const { ETag = '' } = await this.#create(key, signal, (object) =>
-      this.bucket.send(request, (s3, http) => s3.send(new PutObjectCommand({ ...object, ...input }), http)),
+  async put(key: string, Body: Buffer, signal: Signal, precondition?: Precondition): Promise<string> {
+    const request = this.#request(key, signal, Body.length);
+    const { ETag = '' } = await this.#create(signal, (fields) =>
+      this.bucket.send(
+        request,
+        new PutObjectCommand({ ...this.bucket.object(key), Body, ...precondition, ...fields }),
+      ),
     );
     return ETag;
   }
 
-  /** Holds a few parts in memory at a time, and gives each its own deadline. */
+  /** The library cuts the parts and holds a few at a time. Its requests come back here for their deadlines. */
   async upload(key: string, body: AsyncIterable<Buffer>, signal: Signal): Promise<void> {
-    const { bucket } = this;
-    const failed = new AbortController();
-    const cancel = (): void => failed.abort();
-    const sending: Promise<CompletedPart>[] = [];
-    let uploadId: string | undefined;
+    const ending = new AbortController();
+    const cancel = (): void => ending.abort();
+    // The first failure ends the requests in flight, and is the one that is reported.
+    let failure: unknown;
+    const fail = (error: unknown): void => {
+      failure ??= error;
+      cancel();
+    };
+    const send = (command: object): Promise<unknown> =>
+      this.#sendForUpload(key, command, signal?.aborted ? signal : ending.signal).catch((error: unknown) => {
+        fail(error);
+        throw error;
+      });
+    const upload = new Upload({
+      client: Object.assign(Object.create(await this.bucket.client()) as S3Client, { send }),
+      params: { ...this.bucket.object(key), Body: Readable.from(body).once('error', fail) },
+      partSize: PART_BYTES,
+      queueSize: PARTS_IN_FLIGHT,
+    });
     signal?.addEventListener('abort', cancel);
     try {
-      for await (const part of inParts(body)) {
-        if (!uploadId && part.length < PART_BYTES) return void (await this.put(key, part, signal));
-        uploadId ??= await this.#begin(key, signal);
-        if (part.length === 0) continue;
-        const sent = this.#sendPart(key, uploadId, sending.length + 1, part, failed.signal);
-        // It is awaited below, by when it may have failed already.
-        sent.catch(() => {});
-        sending.push(sent);
-        await sending.at(-PARTS_IN_FLIGHT);
-      }
-      const input = { UploadId: uploadId, MultipartUpload: { Parts: await Promise.all(sending) } };
-      await bucket.send(this.#request(key, signal, PART_BYTES), (s3, http) =>
-        s3.send(new CompleteMultipartUploadCommand({ ...bucket.object(key), ...input }), http),
-      );
+      await upload.done();
     } catch (error) {
-      cancel();
-      // kOps' policy does not allow this, and the first error is the one that matters.
-      const aborting = uploadId === undefined ? undefined : this.abort(key, uploadId).catch(() => {});
-      if (aborting) await within(systemClock, ABORT_WAIT_MS, aborting, () => {});
-      throw error;
+      throw failure ?? error;
     } finally {
       signal?.removeEventListener('abort', cancel);
     }
   }
 
-  async abort(key: string, uploadId: string, signal?: AbortSignal): Promise<void> {
-    const { bucket } = this;
-    await bucket.send(
+  async abort(key: string, UploadId: string | undefined, signal?: AbortSignal): Promise<void> {
+    await this.bucket.send(
       { verb: 'abandon the upload of', key, action: 's3:AbortMultipartUpload', signal },
-      (s3, http) =>
-        s3.send(new AbortMultipartUploadCommand({ ...bucket.object(key), UploadId: uploadId }), http),
+      new AbortMultipartUploadCommand({ ...this.bucket.object(key), UploadId }),
     );
   }
 
-  #begin(key: string, signal: Signal): Promise<string> {
-    return this.#create(key, signal, (object) =>
-      this.bucket.send(this.#request(key, signal), async (s3, http) => {
-        const { UploadId } = await s3.send(new CreateMultipartUploadCommand(object), http);
-        if (!UploadId) throw new Error('the answer holds no upload id');
-        return UploadId;
-      }),
-    );
-  }
-
-  async #sendPart(
-    key: string,
-    id: string,
-    number: number,
-    body: Buffer,
-    signal: Signal,
-  ): Promise<CompletedPart> {
-    const input = { UploadId: id, PartNumber: number, Body: body, ContentMD5: contentMd5(body) };
-    const { ETag } = await this.bucket.send(this.#request(key, signal, body.length), (s3, http) =>
-      s3.send(new UploadPartCommand({ ...this.bucket.object(key), ...input }), http),
-    );
-    return { PartNumber: number, ETag };
+  #sendForUpload(key: string, command: object, signal: AbortSignal): Promise<unknown> {
+    if (command instanceof PutObjectCommand)
+      return this.put(key, command.input.Body as Buffer, signal).then((ETag) => ({ ETag }));
+    if (command instanceof CreateMultipartUploadCommand) {
+      return this.#create(signal, (fields) =>
+        this.bucket.send(
+          this.#request(key, signal),
+          new CreateMultipartUploadCommand({ ...command.input, ...fields }),
+        ),
+      );
+    }
+    if (command instanceof AbortMultipartUploadCommand) {
+      // kOps' policy does not allow this, and the first error is the one that matters.
+      return within(
+        systemClock,
+        ABORT_WAIT_MS,
+        this.abort(key, command.input.UploadId).catch(() => {}),
+        () => {},
+      );
+    }
+    return this.bucket.send(this.#request(key, signal, PART_BYTES), command as UploadPartCommand);
   }
 
   /** Runs a request that creates an object, with the fields that every new object gets. */
-  async #create<T>(
-    key: string,
-    signal: Signal,
-    send: (object: PutObjectCommandInput) => Promise<T>,
-  ): Promise<T> {
-    const { acl, endpoint } = this.bucket.settings;
-    const object = { ...this.bucket.object(key), ACL: acl };
+  async #create<T>(signal: Signal, send: (fields: Partial<PutObjectCommandInput>) => Promise<T>): Promise<T> {
+    const { acl: ACL, endpoint } = this.bucket.settings;
     const encryption = (this.#encryption ??= await this.#chooseEncryption(signal));
     try {
-      return await send({ ...object, ...encryption });
+      return await send({ ACL, ...encryption });
     } catch (error) {
-      // MinIO with no key service cannot encrypt. A KMS key that was asked for is never dropped.
+      // A KMS key that was asked for is never dropped.
       const optional = endpoint !== undefined && encryption.ServerSideEncryption === 'AES256';
-      if (!optional || !isS3Error(error, 'NotImplemented')) throw error;
+      if (!optional || !isS3Error(error, ...CANNOT_ENCRYPT)) throw error;
+      const result = await send({ ACL });
+      // Only that success shows that it was the encryption which the service refused.
       this.#encryption = {};
-      return send(object);
+      return result;
     }
   }
 
   /** Asking for AES256 would override a default KMS key, so it is asked for only where there is no default. */
   async #chooseEncryption(signal: Signal): Promise<Encryption> {
-    const request = {
-      verb: 'read the encryption of',
-      key: '',
-      action: 's3:GetEncryptionConfiguration',
-      signal,
-    };
     try {
-      const answer = await this.bucket.send(request, (s3, http) =>
-        s3.send(new GetBucketEncryptionCommand({ Bucket: this.bucket.name }), http),
+      const answer = await this.bucket.send(
+        { verb: 'read the encryption of', key: '', action: 's3:GetEncryptionConfiguration', signal },
+        new GetBucketEncryptionCommand({ Bucket: this.bucket.name }),
       );
       const rules = answer.ServerSideEncryptionConfiguration?.Rules ?? [];
       if (rules.some((rule) => rule.ApplyServerSideEncryptionByDefault)) return {};
@@ -161,22 +148,4 @@ export class S3Writer {
     ];
     return { verb: 'write', key, action: actions.filter(Boolean).join(', '), signal, sizeBytes };
   }
-}
-
-/** Full parts, then always one that is shorter, if need be empty. */
-async function* inParts(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let part = Buffer.allocUnsafe(PART_BYTES);
-  let filled = 0;
-  for await (const chunk of body) {
-    for (let taken = 0; taken < chunk.length;) {
-      const copied = chunk.copy(part, filled, taken);
-      taken += copied;
-      filled += copied;
-      if (filled < PART_BYTES) continue;
-      yield part;
-      part = Buffer.allocUnsafe(PART_BYTES);
-      filled = 0;
-    }
-  }
-  yield part.subarray(0, filled);
 }
