@@ -1,5 +1,6 @@
 import winston from 'winston';
 import type { Log } from '../runtime/log.js';
+import { redact } from '../runtime/redact.js';
 import type { DaemonOptions } from './options.js';
 import { printable } from './terminal-text.js';
 
@@ -10,12 +11,13 @@ export function createLogger(
 ): Log {
   const logger = winston.createLogger({
     level: logLevel,
-    format: winston.format.printf(({ level, message }) => {
+    format: winston.format.printf(({ level, message: given }) => {
+      const message = redact(String(given));
       const time = new Date().toISOString();
       return printable(
         logFormat === 'json'
           ? JSON.stringify({ time, level, message })
-          : `${time} ${level.toUpperCase().padEnd(5)} ${String(message)}`,
+          : `${time} ${level.toUpperCase().padEnd(5)} ${message}`,
       );
     }),
     transports: [new winston.transports.Stream({ stream })],

@@ -10,6 +10,7 @@ import { noop } from 'cockatiel';
 import { Etcd3 } from 'etcd3';
 import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
+import { redactValue } from '../runtime/redact.js';
 
 export interface EtcdEndpoint {
   /** `http://host:port`, `https://host:port`, `unix:///path` or, with TLS, `unixs:///path`. */
@@ -110,9 +111,11 @@ async function* bounded(page: AsyncIterable<Buffer>, path: string): AsyncGenerat
 
 function parseUrl(given: string): URL {
   const url = URL.canParse(given) ? new URL(given) : undefined;
-  if (url && ['http:', 'https:', 'unix:', 'unixs:'].includes(url.protocol)) return url;
-  throw new ManagerError('usage', `${JSON.stringify(given)} is not an etcd URL`, {
-    hint: 'write it as https://host:port',
+  // A URL is shown in the status and kept in the record, so it may hold no secret.
+  const shown = redactValue(given);
+  if (url && shown === given && ['http:', 'https:', 'unix:', 'unixs:'].includes(url.protocol)) return url;
+  throw new ManagerError('usage', `${JSON.stringify(shown)} is not an etcd URL`, {
+    hint: 'write it as https://host:port, with no user name or password',
   });
 }
 

@@ -1,3 +1,5 @@
+import { redact } from './redact.js';
+
 /** What kind of fault it is. This decides the exit status and the gRPC status, never the wording. */
 export type ErrorCode =
   /** The command line, a setting or an argument is wrong. */
@@ -25,14 +27,15 @@ export class ManagerError extends Error {
     message: string,
     options: { hint?: string | undefined; cause?: unknown } = {},
   ) {
-    super(message, { cause: options.cause });
+    super(redact(message), { cause: options.cause });
     this.code = code;
-    this.hint = options.hint;
+    this.hint = options.hint && redact(options.hint);
   }
 }
 
+/** A library's error may name a URL with its password. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  return redact(error instanceof Error ? error.message : String(error));
 }
 
 export function hintOf(error: unknown): string | undefined {

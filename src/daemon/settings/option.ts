@@ -1,4 +1,5 @@
 import { ManagerError } from '../../runtime/errors.js';
+import { redactValue } from '../../runtime/redact.js';
 import { type FlagShape, readGoFlags } from './go-flags.js';
 import { quote } from './typed-text.js';
 import { onOff, parseValue, type ValueKind } from './value-kinds.js';
@@ -83,7 +84,18 @@ export function commaList<T>(kind: ValueKind<T>, defaultText: string | undefined
     defaultText,
     many: 'commas',
     read({ texts, origin }) {
-      const items = (texts.at(-1) ?? defaultText ?? '').split(',').filter((item) => item.trim());
+      const text = texts.at(-1) ?? defaultText ?? '';
+      // Before the split, since a password may hold commas.
+      if (redactValue(text) !== text) {
+        throw new ManagerError(
+          'usage',
+          `${origin}: ${quote(text)} holds a user name, a password or a query`,
+          {
+            hint: 'leave that out; etcd-manager identifies itself with a client certificate',
+          },
+        );
+      }
+      const items = text.split(',').filter((item) => item.trim());
       if (defaultText && items.length === 0) {
         throw new ManagerError('usage', `${origin} is empty`, { hint: `leave it out to get ${defaultText}` });
       }

@@ -1,9 +1,11 @@
 import { closest, distance } from 'fastest-levenshtein';
+import { redactValue } from '../../runtime/redact.js';
 
 const LONGEST_SHOWN = 100;
 
 /** What a user typed, made short and safe to show. */
-export function quote(text: string): string {
+export function quote(typed: string): string {
+  const text = redactValue(typed);
   return JSON.stringify(text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}...` : text);
 }
 
