@@ -36,6 +36,16 @@ export default {
     forbid('leader-imports-member', { path: folders(['leader']) }, { path: folders(['member']) }),
     forbid('only-the-daemon-knows-kops', { path: folders(['rpc', 'ctl']) }, { path: folders(['kops']) }),
     forbid(
+      'aws-sdk-outside-its-folders',
+      { pathNot: folders(['clouds/aws', 'store/s3']) },
+      { path: '@aws-sdk/' },
+    ),
+    forbid(
+      'back-end-loaded-before-use',
+      { pathNot: folders(['clouds/[^/]+', 'store/s3']) },
+      { path: folders(['clouds/[^/]+', 'store/s3']), pathNot: 'settings\\.ts$', dynamic: false },
+    ),
+    forbid(
       'cluster-does-io',
       { path: folders(['cluster']) },
       {

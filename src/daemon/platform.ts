@@ -1,6 +1,10 @@
+import { existsSync } from 'node:fs';
+import { openCloud } from '../clouds/open.js';
+import { CloudDiscovery } from '../network/cloud-discovery.js';
 import type { Discovery, PeerAddress } from '../network/discovery.js';
 import { fixedDiscovery, seedDiscovery } from '../network/static-discovery.js';
 import { ManagerError } from '../runtime/errors.js';
+import { CloudProvider, type CloudParts } from '../volumes/cloud-provider.js';
 import { directoryProvider } from '../volumes/directory.js';
 import { externalProvider } from '../volumes/external.js';
 import { Host } from '../volumes/host.js';
@@ -27,10 +31,11 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
   const listed = listedPeers(options);
   const problems = new Problems(runtime);
   const { route53ZoneId: zoneId, dnsSuffix } = options;
-  const { volumes, discovery } =
-    options.volumeProvider === 'aws'
-      ? (await import('./aws-platform.js')).awsParts(options, runtime, problems)
-      : localParts(options, listed, runtime);
+  const host = new Host(options.containerized, options.env.PATH);
+  const cloud = await openCloud(options, host, options.env);
+  const { volumes, discovery } = cloud
+    ? cloudParts(options, { cloud, host, runtime, problems })
+    : localParts(options, listed, runtime);
   return {
     volumes,
     discovery: options.peers.length > 0 ? fixedDiscovery(options.peers) : discovery,
@@ -49,6 +54,21 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
       });
     },
     warnings: () => problems.list(),
+  };
+}
+
+function cloudParts(
+  options: DaemonOptions,
+  parts: Omit<CloudParts, 'selector' | 'mountRoot'>,
+): Pick<Platform, 'volumes' | 'discovery'> {
+  if (options.containerized && !existsSync(parts.host.path('/proc/1'))) {
+    throw new ManagerError('usage', "--containerized needs the host's root at /rootfs, with its /proc", {
+      hint: 'mount it there, or leave --containerized out',
+    });
+  }
+  return {
+    volumes: new CloudProvider({ ...parts, selector: options, mountRoot: options.mountRoot }),
+    discovery: new CloudDiscovery({ ...parts, port: options.grpcPort }),
   };
 }
 

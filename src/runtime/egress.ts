@@ -17,7 +17,10 @@ export const CONNECT_TIMEOUT_MS = 5000;
 const NEVER_PROXIED = 'localhost,127.0.0.0/8,::1';
 
 /** Agents that heed `https_proxy`, `http_proxy` and `no_proxy`, in either case. */
-export function egressAgents(env: Env, keepAlive: boolean): Record<'httpAgent' | 'httpsAgent', http.Agent> {
+export function egressAgents(
+  env: Env,
+  { keepAlive }: { keepAlive: boolean },
+): Record<'httpAgent' | 'httpsAgent', http.Agent> {
   const options = { keepAlive, autoSelectFamilyAttemptTimeout: ADDRESS_WAIT_MS };
   const agentFor = (scheme: 'http' | 'https', direct: http.Agent): http.Agent => {
     const proxy = proxyFor(scheme, env);

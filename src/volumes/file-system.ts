@@ -1,7 +1,8 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import type { Device } from './device.js';
+import type { Log } from '../runtime/log.js';
+import { type Device, deviceSizeBytes } from './device.js';
 import { complaint, type Host } from './host.js';
 
 const FILE_SYSTEMS = ['ext4', 'ext3', 'xfs'] as const;
@@ -9,6 +10,9 @@ export type FileSystem = (typeof FILE_SYSTEMS)[number];
 
 const BLKID_FOUND_NOTHING = 2;
 const FSCK_UNCORRECTED = 4;
+/** How e2fsck and resize2fs turn down a file system that a newer e2fsprogs made. e2fsck then exits 12, as for damage. */
+const TOO_NEW = /has unsupported feature|Get a newer version of e2fsck/;
+const SUPERBLOCK_BYTES = 1024;
 const SAMPLE_BYTES = 1024 * 1024;
 const SECTOR_BYTES = 512;
 
@@ -26,15 +30,19 @@ const REMAINS = [
 /** What a device holds. Anything but a clear answer throws, so that doubt never reads as blank. */
 export async function probe(host: Host, device: Device): Promise<FileSystem | 'blank'> {
   const outcome = await host.attempt('blkid', '-p', '-o', 'export', device.path);
-  if (outcome.status === BLKID_FOUND_NOTHING && outcome.stdout + outcome.stderr === '') {
+  const field = (name: string): string | undefined =>
+    new RegExp(`^${name}=(.*)$`, 'm').exec(outcome.stdout)?.[1];
+  const [type, table] = [field('TYPE'), field('PTTYPE')];
+  const nothing = outcome.status === BLKID_FOUND_NOTHING && outcome.stdout + outcome.stderr === '';
+  if (!nothing && (outcome.status !== 0 || !(type ?? table)))
+    throw unknown(device, `blkid: ${complaint(outcome)}`);
+  // Atari's table has no magic number, so the noise that a fresh encrypted volume reads as can pass for one.
+  const partitions = table === 'atari' ? undefined : table;
+  if (!type && !partitions) {
     await requireReadable(host, device);
     await requireNoRemains(host, device);
     return 'blank';
   }
-  const field = (name: string): string | undefined =>
-    new RegExp(`^${name}=(.*)$`, 'm').exec(outcome.stdout)?.[1];
-  const [type, partitions] = [field('TYPE'), field('PTTYPE')];
-  if (outcome.status !== 0 || !(type ?? partitions)) throw unknown(device, `blkid: ${complaint(outcome)}`);
   const known = FILE_SYSTEMS.find((each) => each === type);
   if (known && !partitions) return known;
   const found = partitions ? `a ${partitions} partition table` : `a ${type} signature`;
@@ -99,10 +107,22 @@ export async function format(host: Host, device: Device): Promise<FileSystem> {
 }
 
 /** Makes the repairs that are safe unattended. xfs needs none: it replays its log when mounted. */
-export async function check(host: Host, device: Device, type: FileSystem): Promise<void> {
+export async function check(host: Host, device: Device, type: FileSystem, log: Log): Promise<void> {
   if (type === 'xfs') return;
   const outcome = await host.attempt('e2fsck', '-p', device.path);
   if (outcome.status < FSCK_UNCORRECTED) return;
+  if (TOO_NEW.test(outcome.stdout + outcome.stderr)) {
+    // The kernel replays the journal itself, and refuses a feature that it cannot handle.
+    if (!(await readSuperblock(host, device)).hasErrors)
+      return log.warn(`${device.path} is mounted unchecked, since this host's e2fsck is too old for it`);
+    throw new ManagerError(
+      'damaged',
+      `${device.path} has errors, and this host's e2fsck is too old to repair it`,
+      {
+        hint: 'install a newer e2fsprogs, or move the volume to a host that has one',
+      },
+    );
+  }
   throw new ManagerError('damaged', `the check of ${device.path} failed: ${complaint(outcome)}`, {
     hint: `snapshot the volume, then run "e2fsck -f ${device.path}"`,
   });
@@ -110,5 +130,25 @@ export async function check(host: Host, device: Device, type: FileSystem): Promi
 
 /** Fills the device. It is done while mounted, where the journal makes it safe against a crash. */
 export async function grow(host: Host, device: Device, type: FileSystem, mountPoint: string): Promise<void> {
-  await (type === 'xfs' ? host.run('xfs_growfs', '-d', mountPoint) : host.run('resize2fs', device.path));
+  try {
+    await (type === 'xfs' ? host.run('xfs_growfs', '-d', mountPoint) : host.run('resize2fs', device.path));
+  } catch (error) {
+    // A tool that is too old is no fault while there is nothing to grow into.
+    if (!TOO_NEW.test(messageOf(error))) throw error;
+    if ((await readSuperblock(host, device)).sizeBytes < (await deviceSizeBytes(host, device))) throw error;
+  }
+}
+
+/** Of ext3 or ext4, for when their own tools will not read it. */
+async function readSuperblock(
+  host: Host,
+  device: Device,
+): Promise<{ hasErrors: boolean; sizeBytes: number }> {
+  const block = await read(host, device, SUPERBLOCK_BYTES, SUPERBLOCK_BYTES);
+  const [blocks, blockBytes, state] = [
+    block.readUInt32LE(4),
+    1024 << block.readUInt32LE(24),
+    block.readUInt16LE(58),
+  ];
+  return { hasErrors: (state & 2) !== 0, sizeBytes: blocks * blockBytes };
 }

@@ -11,7 +11,7 @@ import type { Problems } from './problems.js';
 const POLL_MS = 5000;
 const RETRY = { firstMs: 10_000, maxMs: 10 * 60_000 };
 
-/** Grows the file system at the start and whenever the kernel reports a new size. It asks AWS nothing. */
+/** Grows the file system at the start and whenever the kernel reports a new size. It asks the cloud nothing. */
 export async function followSize(
   { device, type, mountPoint }: MountedDisk,
   { host, runtime, problems }: { host: Host; runtime: Runtime; problems: Problems },

@@ -19,18 +19,14 @@ export function mountDirectory(host: Host, mountRoot: string | undefined): strin
   return root === '/mnt' && existsSync(host.path('/mnt/disks')) ? '/mnt/disks' : root;
 }
 
-export function mountPointOf(directory: string, volumeId: string): string {
-  return path.join(directory, `master-${volumeId}`);
-}
-
 /** Of the volumes that are attached, the one in use comes first. */
-export async function mountedFirst<Volume extends { volumeId: string }>(
+export async function mountedFirst<Volume extends { mountName: string }>(
   host: Host,
   directory: string,
   volumes: Volume[],
 ): Promise<Volume[]> {
   const mounts = await Promise.all(
-    volumes.map(({ volumeId }) => mountAt(host, mountPointOf(directory, volumeId))),
+    volumes.map(({ mountName }) => mountAt(host, path.join(directory, mountName))),
   );
   return [...new Set([...volumes.filter((_, index) => mounts[index]), ...volumes])];
 }

@@ -34,7 +34,7 @@ export async function mountDisk(request: {
     log.info(`formatting ${device.path}, which is blank, as ext4`);
     type = await format(host, device);
   } else if (!inUse) {
-    await check(host, device, type);
+    await check(host, device, type, log);
   }
 
   await mkdir(host.path(mountPoint), { recursive: true, mode: 0o750 });

@@ -24,7 +24,7 @@ function route53Error(code: string, message: string, status = 400): Reply {
 
 export class Front {
   /** Every call that arrived, as its IAM action and the access key that signed it. */
-  readonly calls: { action: string; caller: string }[] = [];
+  readonly calls: { action: string; caller: string; region: string }[] = [];
   allowed = new Set(KOPS_ACTIONS);
   throttled = false;
   readonly #faults: { action: string; fault: (apply: () => Promise<Reply>) => Promise<Reply | undefined> }[] =
@@ -61,13 +61,15 @@ export class Front {
   };
 
   async #answer({ method, url, headers }, body: string): Promise<Reply | undefined> {
-    const [, caller, service] = /Credential=([^/]+)\/\d+\/[^/]+\/([^/]+)/.exec(headers.authorization);
+    const [, caller, region, service] = /Credential=([^/]+)\/\d+\/([^/]+)\/([^/]+)/.exec(
+      headers.authorization,
+    );
     const form = new URLSearchParams(body);
     const isEc2 = service === 'ec2';
     const action = isEc2
       ? `ec2:${form.get('Action')}`
       : `route53:${method === 'GET' ? 'List' : 'Change'}ResourceRecordSets`;
-    this.calls.push({ action, caller });
+    this.calls.push({ action, caller, region });
     if (this.throttled) {
       return isEc2
         ? ec2Error('RequestLimitExceeded', 'Request limit exceeded.', 503)

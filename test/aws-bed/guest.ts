@@ -3,7 +3,7 @@ import { appendFileSync, readdirSync, readFileSync, statfsSync, writeFileSync } 
 import { systemClock } from '../../src/runtime/clock.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { systemRandom as random } from '../../src/runtime/random.js';
-import { findDevice } from '../../src/volumes/device.js';
+import { findDevice } from '../../src/clouds/aws/device.js';
 import { followSize } from '../../src/volumes/growth.js';
 import { Host } from '../../src/volumes/host.js';
 import { keepTrying } from '../../src/volumes/keep-trying.js';

@@ -131,6 +131,16 @@ describe('addresses on AWS', () => {
       ]);
     });
 
+    it("is called in the instance's own partition where no region is set", async () => {
+      for (const region of ['us-gov-west-1', 'cn-north-1']) {
+        here.metadata['placement/region'] = region;
+        const env = { ...here.env, AWS_REGION: undefined };
+        platform = await open({ route53ZoneId: zone.id, dnsSuffix: 'example.test', env });
+        await publish(region, '10.0.0.1');
+        expect(bed.front.calls.splice(0).map((call) => call.region)).to.eql([region, region]);
+      }
+    });
+
     it('is retried through throttling and a lost reply', async () => {
       bed.front.refuseOnce(CHANGE, 'Throttling');
       bed.front.refuseOnce(CHANGE, 'PriorRequestNotComplete');

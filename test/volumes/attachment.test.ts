@@ -1,8 +1,10 @@
 import { expect } from 'chai';
-import { Attacher } from '../../src/clouds/aws/attachment.js';
-import { AWS_PACE } from '../../src/clouds/aws/ebs-provider.js';
+import { awsCloud } from '../../src/clouds/aws/cloud.js';
 import { thisInstance } from '../../src/clouds/aws/instance.js';
-import { namesOf } from '../../src/clouds/aws/tagged-volumes.js';
+import { Attacher } from '../../src/volumes/attachment.js';
+import { CLOUD_PACE } from '../../src/volumes/cloud-provider.js';
+import { readNameTag } from '../../src/volumes/disks.js';
+import { Host } from '../../src/volumes/host.js';
 import { keepTrying } from '../../src/volumes/keep-trying.js';
 import { AwsBed, NAME_TAG, SELECTOR } from '../aws-bed/bed.js';
 import { hurriedRuntime } from '../aws-bed/hurried-runtime.js';
@@ -24,14 +26,13 @@ describe('attaching an EBS volume', () => {
     runtime = hurriedRuntime(),
     onWaiting = () => {},
   } = {}) {
-    const instance = await thisInstance(on.env)();
-    const attacher = new Attacher(selector, runtime);
+    const attacher = new Attacher(awsCloud(selector, new Host(false), on.env), selector, runtime);
     const stop = new AbortController();
     const acquisition = {
       signal: stop.signal,
       onWaiting: (why) => onWaiting(why) === true && stop.abort(why),
     };
-    return keepTrying(runtime, acquisition, AWS_PACE, (each) => attacher.attach(instance, each)).then(
+    return keepTrying(runtime, acquisition, CLOUD_PACE, (each) => attacher.attach(each)).then(
       (volumes) => volumes.map(({ name }) => name).join(),
       (reason) => reason,
     );
@@ -121,6 +122,7 @@ describe('attaching an EBS volume', () => {
     };
     expect(await attach({ onWaiting })).to.equal('etcd-a');
     expect(reasons[0]).to.contain(`${volume.id} (etcd-a) is attached to ${dying.id}`);
+    expect(reasons[0]).to.contain('a stopped instance keeps its volume');
     expect(reasons[1]).to.contain(`is detaching from ${dying.id}`);
     expect(bed.front.count('ec2:Detach')).to.equal(0);
   });
@@ -180,7 +182,7 @@ describe('attaching an EBS volume', () => {
   });
 
   it("takes the member's name from the name tag, or else from the volume", () => {
-    const names = (tags) => namesOf({ volumeId: 'vol-1', tags }, SELECTOR);
+    const names = (tags) => readNameTag({ volumeId: 'vol-1', tags }, SELECTOR);
     expect(names({ [NAME_TAG]: ' b / a, b,' })).to.eql({
       name: 'etcd-b',
       expectedNames: ['etcd-a', 'etcd-b'],

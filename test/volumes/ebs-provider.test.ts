@@ -14,6 +14,8 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
 import { until } from '../../e2e/harness/until.js';
+import { grow } from '../../src/volumes/file-system.js';
+import { Host } from '../../src/volumes/host.js';
 import { AwsBed } from '../aws-bed/bed.js';
 import { bundle, startAcquirer } from '../aws-bed/programs.js';
 import { needs } from '../parts/needs.js';
@@ -188,6 +190,39 @@ describe('the EBS volume on a host', function () {
     disk.apply('debugfs', '-w', '-R', 'clri <2>');
     disk.apply('debugfs', '-w', '-R', 'ssv state 2');
     await start().waitsFor(/the check of .* failed.*snapshot the volume, then run "e2fsck -f/);
+    expect(await mounts()).to.eql(['']);
+  });
+
+  it('is formatted when the noise of a fresh encrypted volume looks like an Atari partition table', async () => {
+    await given();
+    const noise = Buffer.alloc(512);
+    // The disk's size, then one partition with its flag, name, start and length, all within that size.
+    noise.write('0000f000' + '01587137' + '00000100' + '00001000', 0x1c2, 'hex');
+    writeFileSync(disk.device, noise, { flush: true });
+    expect(disk.apply('blkid', '-p')).to.contain('PTTYPE="atari"');
+    await start().volume();
+    expect(await mounts()).to.eql([disk.number]);
+  });
+
+  it('is mounted with a feature that is newer than e2fsck, unless it is marked as having errors', async () => {
+    await given();
+    disk.apply('mkfs.ext4', '-q');
+    disk.apply('debugfs', '-w', '-R', 'feature FEATURE_C30');
+    expect(() => disk.apply('e2fsck', '-p'))
+      .to.throw()
+      .with.property('status', 12);
+    // With nothing to grow into, the old resize2fs is no fault.
+    await grow(new Host(false), { path: disk.device, number: disk.number }, 'ext4', mountPoint);
+    const daemon = start();
+    await daemon.volume();
+    await daemon.logs(/mounted unchecked/);
+    disk.resize(64);
+    await daemon.logs(/cannot grow .*unsupported feature/);
+    await daemon.kill();
+
+    await machine.run('umount', mountPoint);
+    disk.apply('debugfs', '-w', '-R', 'ssv state 2');
+    await start().waitsFor(/has errors, and this host's e2fsck is too old.*newer e2fsprogs/);
     expect(await mounts()).to.eql(['']);
   });
 

@@ -1,4 +1,5 @@
 import { AWS_DENIED, AWS_THROTTLED } from '../../runtime/aws-attempts.js';
+import { CONNECT_TIMEOUT_MS, egressAgents } from '../../runtime/egress.js';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 
 interface ClientSettings {
@@ -23,13 +24,12 @@ export function clientSettings(
     // Callers retry, after looking again: a call that failed may have taken effect.
     maxAttempts: 1,
     requestHandler: {
-      connectionTimeout: 3000,
+      connectionTimeout: CONNECT_TIMEOUT_MS,
       requestTimeout: 10_000,
       socketTimeout: 10_000,
       throwOnRequestTimeout: true,
       // Calls are a minute apart, by when a kept connection may have been dropped.
-      httpAgent: { keepAlive: false },
-      httpsAgent: { keepAlive: false },
+      ...egressAgents(env, { keepAlive: false }),
     },
     ...(endpoint && { endpoint }),
     ...(keys && { credentials: { ...keys, sessionToken: env.AWS_SESSION_TOKEN } }),
@@ -41,6 +41,7 @@ export async function call<T>(action: string, reply: Promise<T>): Promise<T> {
   try {
     return await reply;
   } catch (cause) {
+    if (cause instanceof ManagerError) throw cause;
     const { name, $metadata } = cause as Error & { $metadata?: { httpStatusCode?: number } };
     if (AWS_DENIED.test(name)) {
       throw new ManagerError('denied', `AWS refused ${action}`, {

@@ -1,25 +1,21 @@
 import { isIP } from 'node:net';
-import { EC2Client } from '@aws-sdk/client-ec2';
-import { MetadataService } from '@aws-sdk/ec2-metadata-service';
+import { DescribeInstancesCommand, EC2Client } from '@aws-sdk/client-ec2';
 import { withAttemptsTold } from '../../runtime/aws-attempts.js';
-import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
-import { clientSettings } from './calls.js';
+import { hasCode, ManagerError } from '../../runtime/errors.js';
+import type { Instance } from '../../volumes/cloud.js';
+import { clientSettings, everyPage } from './calls.js';
+import { readMetadata } from './metadata.js';
 
-const IPV6_ENDPOINT = 'http://[fd00:ec2::254]';
-
-/** The EC2 instance that this daemon runs on. */
-export interface Instance {
-  id: string;
-  zone: string;
-  address: string;
+/** The instance that this daemon runs on. */
+export interface Ec2Instance extends Instance {
   ec2: EC2Client;
   /** Reads a path below `meta-data/`. */
   metadata(path: string): Promise<string>;
 }
 
 /** Asks the metadata service when first called, and keeps the answer once there is one. */
-export function thisInstance(env: Record<string, string | undefined>): () => Promise<Instance> {
-  let known: Promise<Instance> | undefined;
+export function thisInstance(env: Record<string, string | undefined>): () => Promise<Ec2Instance> {
+  let known: Promise<Ec2Instance> | undefined;
   return () =>
     (known ??= identify(env).catch((error: unknown) => {
       known = undefined;
@@ -27,7 +23,7 @@ export function thisInstance(env: Record<string, string | undefined>): () => Pro
     }));
 }
 
-async function identify(env: Record<string, string | undefined>): Promise<Instance> {
+async function identify(env: Record<string, string | undefined>): Promise<Ec2Instance> {
   const metadata = (path: string): Promise<string> => readMetadata(env, path);
   const [id, zone, region, address] = await Promise.all([
     metadata('instance-id'),
@@ -44,34 +40,24 @@ async function identify(env: Record<string, string | undefined>): Promise<Instan
   return { id, zone, address, metadata, ec2 };
 }
 
-async function readMetadata(env: Record<string, string | undefined>, path: string): Promise<string> {
-  const named = env.AWS_EC2_METADATA_SERVICE_ENDPOINT;
-  if (!named && env.AWS_EC2_METADATA_DISABLED?.toLowerCase() === 'true') {
-    throw new ManagerError(
-      'usage',
-      'AWS_EC2_METADATA_DISABLED keeps this instance from learning its identity',
-      {
-        hint: 'unset it',
-      },
-    );
-  }
-  const overIpv6 = env.AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE?.toLowerCase() === 'ipv6';
-  // A new client each time: after one refused token, a client never asks for another.
-  const service = new MetadataService({
-    endpoint: named || (overIpv6 ? IPV6_ENDPOINT : undefined),
-    ec2MetadataV1Disabled: true,
-    httpOptions: { timeout: 2000 },
-    retries: 0,
+/** The address that the daemon on each of these instances chooses for itself. */
+export async function addressesOf(
+  { ec2 }: Ec2Instance,
+  holders: { instanceId: string; interfaceId: string | undefined }[],
+  signal: AbortSignal,
+): Promise<(string | undefined)[]> {
+  // By filter, because one unknown id in `InstanceIds` would fail the whole call.
+  const Filters = [{ Name: 'instance-id', Values: holders.map(({ instanceId }) => instanceId) }];
+  const pages = await everyPage('ec2:DescribeInstances', (NextToken) =>
+    ec2.send(new DescribeInstancesCommand({ Filters, MaxResults: 500, NextToken }), { abortSignal: signal }),
+  );
+  const instances = pages.flatMap((page) => page.Reservations ?? []).flatMap((each) => each.Instances ?? []);
+  return holders.map(({ instanceId, interfaceId }) => {
+    const instance = instances.find(({ InstanceId }) => InstanceId === instanceId);
+    const interfaces = instance?.NetworkInterfaces ?? [];
+    if (interfaceId)
+      return interfaces.find((each) => each.NetworkInterfaceId === interfaceId)?.PrivateIpAddress;
+    const primary = interfaces.find((each) => each.Attachment?.DeviceIndex === 0);
+    return instance?.Ipv6Address || primary?.Ipv6Addresses?.[0]?.Ipv6Address || instance?.PrivateIpAddress;
   });
-  try {
-    return (await service.request(`latest/meta-data/${path}`, {})).trim();
-  } catch (cause) {
-    if ((cause as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode === 404) {
-      throw new ManagerError('not-found', `the instance metadata has no ${path}`, { cause });
-    }
-    throw new ManagerError('unavailable', `cannot read the instance metadata: ${messageOf(cause)}`, {
-      hint: 'enable its endpoint on the instance, with a hop limit of 2 for a container off the host network',
-      cause,
-    });
-  }
 }

@@ -8,6 +8,7 @@ import {
 } from '@aws-sdk/client-route-53';
 import { withAttemptsTold } from '../../runtime/aws-attempts.js';
 import { call, clientSettings } from './calls.js';
+import { readMetadata } from './metadata.js';
 import { sameAddress } from '../../network/discovery.js';
 
 /** Short, because a member that moves keeps its name. */
@@ -23,7 +24,7 @@ type Env = Record<string, string | undefined>;
 
 /** One attempt to give a name this address and no other. It says whether that took a change. */
 export async function writeRecord(env: Env, record: NameRecord, signal: AbortSignal): Promise<boolean> {
-  const client = connect(env);
+  const client = await connect(env);
   const Changes = await changesDue(client, record, signal);
   if (Changes.length === 0) return false;
   const change = new ChangeResourceRecordSetsCommand({
@@ -35,11 +36,17 @@ export async function writeRecord(env: Env, record: NameRecord, signal: AbortSig
 }
 
 export async function isPublished(env: Env, record: NameRecord, signal: AbortSignal): Promise<boolean> {
-  return (await changesDue(connect(env), record, signal)).length === 0;
+  return (await changesDue(await connect(env), record, signal)).length === 0;
 }
 
-function connect(env: Env): Route53Client {
-  const settings = clientSettings(env, 'ROUTE_53', env.AWS_REGION || 'us-east-1');
+/** The region picks the partition: GovCloud and China each have a Route 53 of their own. */
+async function connect(env: Env): Promise<Route53Client> {
+  const region =
+    env.AWS_REGION ||
+    env.AWS_DEFAULT_REGION ||
+    // A host outside AWS has no region to go by.
+    (await readMetadata(env, 'placement/region').catch(() => 'us-east-1'));
+  const settings = clientSettings(env, 'ROUTE_53', region);
   return withAttemptsTold('route53', new Route53Client(settings));
 }
 

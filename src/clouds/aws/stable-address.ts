@@ -6,7 +6,7 @@ import {
 } from '@aws-sdk/client-ec2';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import { call } from './calls.js';
-import type { Instance } from './instance.js';
+import type { Ec2Instance } from './instance.js';
 import type { Host } from '../../volumes/host.js';
 import { configureLink } from './link.js';
 
@@ -19,9 +19,20 @@ interface Link {
   deviceIndex: number;
 }
 
+type Tags = Record<string, string>;
+
+/** The network interface that goes wherever this volume goes. */
+export const interfaceIdOf = (tags: Tags): string | undefined => readTag(tags, 'network-interface-id');
+/** The Elastic IP that does. */
+export const allocationIdOf = (tags: Tags): string | undefined => readTag(tags, 'eip-allocation-id');
+
+function readTag(tags: Tags, key: string): string | undefined {
+  return (tags[`etcd-manager/${key}`] ?? tags[`kube-aws:etcd:${key}`])?.trim() || undefined;
+}
+
 /** One attempt to attach an interface and bring its address up. It never takes one from another instance. */
 export async function claimInterface(
-  instance: Instance,
+  instance: Ec2Instance,
   host: Host,
   id: string,
   signal: AbortSignal,
@@ -35,7 +46,7 @@ export async function claimInterface(
 }
 
 /** The metadata service knows this instance's interfaces, so a member that has its own needs no EC2. */
-async function alreadyHere(instance: Instance, id: string): Promise<Link | undefined> {
+async function alreadyHere(instance: Ec2Instance, id: string): Promise<Link | undefined> {
   for (const mac of (await instance.metadata(MACS)).match(/[\da-f:]{17}/g) ?? []) {
     const read = (name: string): Promise<string> => instance.metadata(`${MACS}${mac}/${name}`);
     if ((await read('interface-id')) !== id) continue;
@@ -46,7 +57,7 @@ async function alreadyHere(instance: Instance, id: string): Promise<Link | undef
   return undefined;
 }
 
-async function attachInterface(instance: Instance, id: string, signal: AbortSignal): Promise<Link> {
+async function attachInterface(instance: Ec2Instance, id: string, signal: AbortSignal): Promise<Link> {
   let found = await describeInterface(instance, id, signal);
   if (found.Status === 'available') {
     await attachAtFreeIndex(instance, id, signal);
@@ -70,7 +81,7 @@ async function attachInterface(instance: Instance, id: string, signal: AbortSign
 
 /** Whoever holds the volume is the member, so the address is taken from any earlier holder. Repeating it is harmless. */
 export async function associateAddress(
-  instance: Instance,
+  instance: Ec2Instance,
   { allocationId, interfaceId }: { allocationId: string; interfaceId: string | undefined },
   signal: AbortSignal,
 ): Promise<void> {
@@ -86,7 +97,7 @@ export async function associateAddress(
 }
 
 async function describeInterface(
-  instance: Instance,
+  instance: Ec2Instance,
   id: string,
   signal: AbortSignal,
 ): Promise<NetworkInterface> {
@@ -103,7 +114,7 @@ async function describeInterface(
 }
 
 async function attachAtFreeIndex(
-  instance: Instance,
+  instance: Ec2Instance,
   NetworkInterfaceId: string,
   signal: AbortSignal,
 ): Promise<void> {

@@ -1,9 +1,12 @@
+import { openCloud } from '../../clouds/open.js';
 import type { Announcement } from '../../daemon/host-registry.js';
 import { externalPlace } from '../../daemon/platform.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { openDirectory } from '../../volumes/directory.js';
 import { findExternalVolume } from '../../volumes/external.js';
+import { Host } from '../../volumes/host.js';
 import type { Context } from '../context.js';
+import { checkCloud } from './cloud-checks.js';
 import { checkFreeSpace, checkSyncLatency } from './disk-checks.js';
 import { type Finding, Findings } from './findings.js';
 import { checkClocks, checkDaemon, checkNames, checkPeers } from './peer-checks.js';
@@ -75,16 +78,19 @@ export async function examine(context: Context): Promise<Finding[]> {
 /** The volume's directory, if it is ready. */
 async function checkVolume(
   findings: Findings,
-  host: Announcement,
+  announced: Announcement,
   env: Record<string, string | undefined>,
 ): Promise<string | undefined> {
-  if (host.volumeProvider === 'aws') return (await import('./ebs-checks.js')).checkEbs(findings, host, env);
-  findings.skip('the disk is not an EBS volume', 'tags', 'attachment', 'device');
+  const { volumeTags = [], containerized = false } = announced;
+  const settings = { ...announced, volumeTags, containerized };
+  const host = new Host(containerized, env.PATH);
+  const cloud = await openCloud(settings, host, env);
+  if (cloud) return checkCloud(findings, cloud, host, settings);
+  findings.skip("the disk is not a cloud's volume", 'tags', 'attachment', 'device');
   return findings.run('mount', async () => {
-    const { volumeTags = [], containerized = false } = host;
-    const baseDir = host.volumeProvider
-      ? (await findExternalVolume(externalPlace({ ...host, volumeTags, containerized }))).baseDir
-      : (host.dataDir ?? '');
+    const baseDir = settings.volumeProvider
+      ? (await findExternalVolume(externalPlace(settings))).baseDir
+      : (settings.dataDir ?? '');
     await openDirectory(baseDir);
     return { detail: `${baseDir} is there`, gives: baseDir };
   });

@@ -41,7 +41,7 @@ export class S3Bucket {
     readonly timeoutMs: number,
   ) {
     this.url = `s3://${name}/${prefix}`.slice(0, -1);
-    this.#agents = egressAgents(settings.env, true);
+    this.#agents = egressAgents(settings.env, { keepAlive: true });
     this.#region = settings.region;
   }
 

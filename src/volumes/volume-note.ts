@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { readIfPresent, writeDurably } from '../../runtime/durable-file.js';
-import { parseVersioned, toJson } from '../../runtime/json.js';
-import type { Host } from '../../volumes/host.js';
+import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
+import { parseVersioned, toJson } from '../runtime/json.js';
+import type { Host } from './host.js';
 
 const FORMAT = 1;
 
@@ -13,7 +13,7 @@ const schema = z.object({
   tags: z.record(z.string(), z.string()),
 });
 
-/** What EC2 last said of this host's volume, so that a restarted daemon can go on while EC2 does not answer. */
+/** What the cloud last said of this host's volume, so that a restarted daemon can go on while it does not answer. */
 export type VolumeNote = z.infer<typeof schema>;
 
 /** Beside the mount point, where it can be read after a reboot. */

@@ -1,36 +1,27 @@
-import type { Announcement } from '../../daemon/host-registry.js';
+import path from 'node:path';
 import { ManagerError } from '../../runtime/errors.js';
-import { attachedTo, whyNoneIsFree } from '../../clouds/aws/attachment.js';
-import { thisInstance } from '../../clouds/aws/instance.js';
-import {
-  listVolumes,
-  namesOf,
-  rivalry,
-  type Selector,
-  type TaggedVolume,
-} from '../../clouds/aws/tagged-volumes.js';
-import { findDevice } from '../../volumes/device.js';
+import { whyNoneIsFree } from '../../volumes/attachment.js';
+import type { Cloud, Selector } from '../../volumes/cloud.js';
+import { attachedTo, checkNames, listDisks, type NamedDisk, rivalry } from '../../volumes/disks.js';
 import { probe } from '../../volumes/file-system.js';
-import { Host } from '../../volumes/host.js';
+import type { Host } from '../../volumes/host.js';
 import { verifyMount } from '../../volumes/mount.js';
-import { mountDirectory, mountedFirst, mountPointOf } from '../../volumes/mount-table.js';
+import { mountDirectory, mountedFirst } from '../../volumes/mount-table.js';
 import type { Findings, Outcome } from './findings.js';
 
-const EC2_TIMEOUT_MS = 15_000;
+const LISTING_TIMEOUT_MS = 15_000;
 
 /** Follows the daemon's own way from tags to mount, and stops where it would. Returns the volume's directory. */
-export async function checkEbs(
+export async function checkCloud(
   findings: Findings,
-  settings: Announcement,
-  env: Record<string, string | undefined>,
+  cloud: Cloud,
+  host: Host,
+  selector: Selector & { mountRoot?: string | undefined },
 ): Promise<string | undefined> {
-  const selector = { ...settings, volumeTags: settings.volumeTags ?? [] };
-  const host = new Host(settings.containerized ?? false, env.PATH);
-  const directory = mountDirectory(host, settings.mountRoot);
-
+  const directory = mountDirectory(host, selector.mountRoot);
   const listing = await findings.run('tags', async () => {
-    const instance = await thisInstance(env)();
-    const volumes = await listVolumes(instance.ec2, selector, AbortSignal.timeout(EC2_TIMEOUT_MS));
+    const instance = await cloud.self();
+    const volumes = await listDisks(cloud, AbortSignal.timeout(LISTING_TIMEOUT_MS));
     if (!volumes.some(({ zone }) => zone === instance.zone)) throw whyNoneIsFree(instance, volumes, selector);
     return { ...judgeTags(volumes, selector), gives: { instance, volumes } };
   });
@@ -49,23 +40,24 @@ export async function checkEbs(
   if (!volume) return undefined;
 
   const device = await findings.run('device', async () => {
-    const found = await findDevice(host, volume);
+    const found = await cloud.findDevice(volume);
     return { detail: `${found.path} is ${await probe(host, found)}`, gives: found };
   });
   if (!device) return undefined;
 
   return findings.run('mount', async () => {
-    const mountPoint = mountPointOf(directory, volume.volumeId);
+    const mountPoint = path.join(directory, volume.mountName);
     await verifyMount(host, device, mountPoint);
     return { detail: `${device.path} is on ${mountPoint}`, gives: host.path(mountPoint) };
   });
 }
 
-function judgeTags(volumes: TaggedVolume[], selector: Selector): Outcome {
-  const clash = volumes.map((volume) => rivalry(volume, volumes)).find(Boolean);
+function judgeTags(volumes: NamedDisk[], selector: Selector): Outcome {
+  const clash = rivalry(volumes);
   if (clash) throw new ManagerError('conflict', clash);
+  volumes.forEach(checkNames);
   const names = volumes.map(({ name }) => name);
-  const lists = volumes.map((volume) => namesOf(volume, selector).expectedNames?.toSorted().join(', '));
+  const lists = volumes.map(({ expectedNames }) => expectedNames?.toSorted().join(', '));
   const [list, ...otherLists] = new Set(lists);
   const rule = `tag each volume ${selector.volumeNameTag ?? 'with a --volume-name-tag of'} = <member>/<every member>, such as a/a,b,c`;
   if (otherLists.length > 0) return { detail: "the volumes' name tags list different members", fix: rule };
