@@ -33,12 +33,12 @@ const versionPage = z.object({ etcdcluster: z.string(), storage: z.string().opti
 
 /** One etcd endpoint. No call is retried, and after an `unavailable` error its outcome is unknown. */
 export class EtcdClient {
-  /** For KV, lease and watch calls. Its errors are the library's. */
+  /** For KV and lease calls. Its errors are the library's. */
   readonly raw: Etcd3;
   readonly url: string;
   readonly #calls: Calls;
 
-  constructor(private readonly endpoint: EtcdEndpoint) {
+  constructor(readonly endpoint: EtcdEndpoint) {
     this.url = endpoint.url;
     this.raw = connect(endpoint);
     this.#calls = new Calls(this.raw, endpoint.url);

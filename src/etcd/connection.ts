@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import http from 'node:http';
+import http2 from 'node:http2';
 import https from 'node:https';
-import { isIP } from 'node:net';
+import { createConnection, isIP } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import { checkServerIdentity, connect as connectTls, type PeerCertificate } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { Channel, credentials, type ChannelCredentials, type ClientOptions } from '@grpc/grpc-js';
 import { noop } from 'cockatiel';
@@ -39,19 +40,22 @@ const RAW_CALL_TIMEOUT_MS = 30_000;
 /** The source of an import is whatever answers at the URL that was typed. */
 const LARGEST_PAGE_BYTES = 16 * 1024 * 1024;
 
+/** With HTTP/2's usual 64 kB, a snapshot waits for a round trip after every second message. */
+const WINDOW_BYTES = 4 << 20;
+/** Pings end a stream from a host that vanished. etcd drops clients that ping more often than every 5 s. */
+const PING = { everyMs: 15_000, timeoutMs: 20_000 };
+
 const CHANNEL_OPTIONS: ClientOptions = {
   'grpc.max_receive_message_length': -1,
-  // With HTTP/2's usual 64 kB, a snapshot waits for a round trip after every second message.
-  'grpc-node.flow_control_window': 4 << 20,
+  'grpc-node.flow_control_window': WINDOW_BYTES,
   'grpc.initial_reconnect_backoff_ms': 50,
   'grpc.max_reconnect_backoff_ms': 250,
   'grpc.dns_min_time_between_resolutions_ms': 1000,
   'grpc.service_config_disable_resolution': 1,
   'grpc.enable_channelz': 0,
   'grpc.enable_http_proxy': 0,
-  // Ends a watch on a host that vanished. etcd drops clients that ping more often than every 5 s.
-  'grpc.keepalive_time_ms': 15_000,
-  'grpc.keepalive_timeout_ms': 20_000,
+  'grpc.keepalive_time_ms': PING.everyMs,
+  'grpc.keepalive_timeout_ms': PING.timeoutMs,
 };
 
 /** The library's client, without its retries and circuit breaker: callers decide what is safe to repeat. */
@@ -73,6 +77,32 @@ export function connect(endpoint: EtcdEndpoint): Etcd3 {
     faultHandling: { host: () => noop, global: noop },
     defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + RAW_CALL_TIMEOUT_MS }),
   });
+}
+
+/** A connection of its own, for a call that must be read as its bytes arrive. */
+export function connectHttp2(endpoint: EtcdEndpoint): http2.ClientHttp2Session {
+  const url = parseUrl(endpoint.url);
+  const place = isSocket(url)
+    ? { path: url.pathname }
+    : { host: urlToHttpOptions(url).hostname ?? '', port: portOf(url) };
+  const session = http2.connect(`${hasTls(url) ? 'https' : 'http'}://${url.host || 'etcd'}`, {
+    settings: { initialWindowSize: WINDOW_BYTES },
+    createConnection: () =>
+      hasTls(url)
+        ? connectTls({ ...place, ...tlsOptions(url, endpoint), ALPNProtocols: ['h2'] })
+        : createConnection(place),
+  });
+  const hangUp = (): void => session.destroy(new Error('it answers no ping'));
+  const silence = setTimeout(hangUp, PING.everyMs + PING.timeoutMs).unref();
+  const pings = setInterval(() => {
+    if (!session.destroyed) session.ping((error) => error ?? silence.refresh());
+  }, PING.everyMs).unref();
+  return session
+    .on('connect', () => session.destroyed || session.setLocalWindowSize(WINDOW_BYTES))
+    .on('close', () => {
+      clearTimeout(silence);
+      clearInterval(pings);
+    });
 }
 
 /** The body of one of etcd's plain HTTP pages. */
@@ -120,11 +150,12 @@ function parseUrl(given: string): URL {
 }
 
 const hasTls = ({ protocol }: URL): boolean => protocol === 'https:' || protocol === 'unixs:';
+const portOf = (url: URL): number => Number(url.port || (hasTls(url) ? 443 : 80));
 const isSocket = ({ protocol }: URL): boolean => protocol.startsWith('unix');
 
 function grpcTarget(url: URL): string {
   if (isSocket(url)) return `unix:${url.pathname}`;
-  return `dns:${url.hostname}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`;
+  return `dns:${url.hostname}:${portOf(url)}`;
 }
 
 function tlsOptions(url: URL, { tls }: EtcdEndpoint): TlsOptions {

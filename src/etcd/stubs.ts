@@ -1,7 +1,6 @@
 import { Metadata } from '@grpc/grpc-js';
 import type { Client, ClientDuplexStream } from '@grpc/grpc-js';
 import type { Services } from 'etcd3';
-import { WatchRequest, WatchResponse } from '../generated/etcd/watch.js';
 import { Calls } from './calls.js';
 import type { CallOptions } from './calls.js';
 import type { EtcdClient } from './client.js';
@@ -25,18 +24,6 @@ export async function openStream<Response>(
 ): Promise<ClientDuplexStream<object, Response>> {
   type Open = (metadata: Metadata) => ClientDuplexStream<object, Response>;
   return withStub(client, method, (open: Open, owner) => open.call(owner, needingLeader()));
-}
-
-/** Such a stream of the watch service, with our own decoder. */
-export function openWatch(client: EtcdClient): Promise<ClientDuplexStream<WatchRequest, WatchResponse>> {
-  return withStub(client, 'Watch.Watch', ({ path }: { path: string }, owner) =>
-    owner.makeBidiStreamRequest(
-      path,
-      (request: WatchRequest) => Buffer.from(WatchRequest.encode(request).finish()),
-      (bytes) => WatchResponse.decode(bytes),
-      needingLeader(),
-    ),
-  );
 }
 
 function needingLeader(): Metadata {

@@ -10,7 +10,7 @@ const STAND_INS = JSON.stringify(here('seams/stand-ins.ts'));
 const REPLACED: Record<string, string[]> = {
   'node:crypto': ['subtle'],
   'node:zlib': ['gzip', 'createGunzip'],
-  'etcd/stubs.js': ['openWatch'],
+  'etcd/watch-stream.js': ['openWatch'],
   'backup/open-snapshot.js': ['openBackup'],
   'backup/requests/replies.js': ['repliesOf'],
   'backup/work-space.js': ['sweepTemporaryDirectories'],

@@ -3,7 +3,7 @@ import type { EtcdClient } from '../../etcd/client.js';
 import { callEtcd } from '../../etcd/stubs.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { diverged } from '../journal/guarded-txn.js';
-import { grantedTtl } from '../journal/lease-ttls.js';
+import { grantedTtl, LOOKUPS_AT_ONCE } from '../journal/lease-ttls.js';
 import { isCompacted } from '../journal/same-keys.js';
 import { endOfPrefix } from '../keys.js';
 import { listLeases } from '../lease-keeper.js';
@@ -74,9 +74,10 @@ function copyKeylessLeases({ options, leases }: Follower, signal: AbortSignal | 
     if (options.prefix || minorOf((await client.status({ signal })).version) < 3) return;
     const held = new Set(leases.held);
     const lacking = (await listLeases(client, signal)).filter((id) => !held.has(id));
-    const ttls = await Promise.all(
-      lacking.map(async (id) => [id, (await grantedTtl(client, id)) ?? 0] as const),
-    );
-    await leases.grant(new Map(ttls.filter(([, ttl]) => ttl > 0)), signal);
+    for (let at = 0; at < lacking.length; at += LOOKUPS_AT_ONCE) {
+      const ask = async (id: bigint) => [id, (await grantedTtl(client, id)) ?? 0] as const;
+      const ttls = await Promise.all(lacking.slice(at, at + LOOKUPS_AT_ONCE).map(ask));
+      await leases.grant(new Map(ttls.filter(([, ttl]) => ttl > 0)), signal);
+    }
   }, signal);
 }

@@ -65,7 +65,7 @@ export class Follower {
     this.leases = leases;
     this.#applied = revision;
     this.#changed = { revision, atMs: clock.monotonicMs() };
-    this.#ttls = new LeaseTtls(() => options.source.current);
+    this.#ttls = new LeaseTtls({ client: () => options.source.current, clock, signal: this.#halt.signal });
     this.#loops = Promise.all([this.#repeat(() => this.#follow()), this.#repeat(() => this.#probe())]);
   }
 

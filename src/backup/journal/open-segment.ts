@@ -16,12 +16,12 @@ export class OpenSegment {
   readonly #full: Buffer[] = [];
   #block = Buffer.alloc(0);
   #usedBytes = 0;
-  readonly #leases = new Set<bigint>();
+  readonly #leases = new Map<bigint, Promise<number>>();
   readonly #extent: Extent;
 
   constructor(
     first: bigint,
-    private readonly ttls: Pick<LeaseTtls, 'notice' | 'of'>,
+    private readonly ttls: Pick<LeaseTtls, 'of'>,
   ) {
     this.#extent = { first, last: first, timeMs: 0 };
   }
@@ -37,15 +37,15 @@ export class OpenSegment {
     this.#extent.last = change.revision;
     this.#extent.timeMs = change.receivedMs;
     for (const { lease } of change.events) {
-      if (!lease) continue;
-      this.#leases.add(lease);
-      this.ttls.notice(lease);
+      if (lease && !this.#leases.has(lease)) this.#leases.set(lease, this.ttls.of(lease));
     }
   }
 
   async seal(lineage: Lineage): Promise<Sealed> {
     const records = Buffer.concat([...this.#full, this.#block.subarray(0, this.#usedBytes)]);
-    setTtls(records, await this.ttls.of(this.#leases));
+    const ttls = new Map<bigint, number>();
+    for (const [lease, answer] of this.#leases) ttls.set(lease, await answer);
+    setTtls(records, (lease) => ttls.get(lease) ?? 0);
     return sealSegment(lineage, this.#extent, records);
   }
 }

@@ -1,10 +1,10 @@
 import { etcdError } from '../../etcd/calls.js';
 import type { EtcdClient } from '../../etcd/client.js';
-import { openWatch } from '../../etcd/stubs.js';
+import { openWatch } from '../../etcd/watch-stream.js';
 import { Event_Type } from '../../generated/etcd/watch.js';
 import type { KeyValue, WatchResponse } from '../../generated/etcd/watch.js';
 import type { Clock } from '../../runtime/clock.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { ManagerError, messageOf } from '../../runtime/errors.js';
 import { weightBytes } from './change.js';
 import type { Change, KeyEvent } from './change.js';
 
@@ -14,8 +14,17 @@ export interface WatchedEvent extends KeyEvent {
   version: bigint;
 }
 
+interface WatchOptions {
+  after: bigint;
+  clock: Clock;
+  signal: AbortSignal;
+  onOverlap?: (change: Change) => void;
+}
+
 const ALL_KEYS = Buffer.from([0]);
 const READ_AHEAD_BYTES = 4 * 2 ** 20;
+/** The most that etcd puts in one response. */
+const REVISIONS_PER_RESPONSE = 1000n;
 
 /**
  * Yields whole, consecutive revisions after `after`, as many at a time as have arrived, until the signal aborts.
@@ -26,10 +35,33 @@ const READ_AHEAD_BYTES = 4 * 2 ** 20;
  */
 export async function* watchChanges(
   client: EtcdClient,
-  options: { after: bigint; clock: Clock; signal: AbortSignal; onOverlap?: (change: Change) => void },
+  options: WatchOptions,
 ): AsyncGenerator<Change<WatchedEvent>[]> {
-  const { after, clock, signal, onOverlap } = options;
-  const stream = await openWatch(client);
+  let { after } = options;
+  let fragmentUpTo: bigint | undefined;
+  while (!options.signal.aborted) {
+    const fragment = fragmentUpTo !== undefined;
+    try {
+      for await (const changes of watchOnce(client, { ...options, after }, fragment)) {
+        after = changes.at(-1)?.revision ?? after;
+        yield changes;
+        if (fragmentUpTo !== undefined && after >= fragmentUpTo) break;
+      }
+      fragmentUpTo = undefined;
+    } catch (error) {
+      // etcd sends no response over 2 GiB. Only very large values make one, and for those its fragments are cheap.
+      if (fragment || !messageOf(error).includes('larger than max')) throw error;
+      fragmentUpTo = after + REVISIONS_PER_RESPONSE;
+    }
+  }
+}
+
+async function* watchOnce(
+  client: EtcdClient,
+  { after, clock, signal, onOverlap }: WatchOptions,
+  fragment: boolean,
+): AsyncGenerator<Change<WatchedEvent>[]> {
+  const stream = openWatch(client);
   let ready: Change<WatchedEvent>[] = [];
   let readyBytes = 0;
   let partial: Change<WatchedEvent> | undefined;
@@ -84,7 +116,7 @@ export async function* watchChanges(
   signal.addEventListener('abort', onAbort);
   try {
     stream.write({
-      createRequest: { key: ALL_KEYS, rangeEnd: ALL_KEYS, startRevision: after, fragment: true },
+      createRequest: { key: ALL_KEYS, rangeEnd: ALL_KEYS, startRevision: after, fragment },
     });
     while (!signal.aborted) {
       if (ready.length > 0) {

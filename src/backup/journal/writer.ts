@@ -26,18 +26,21 @@ export interface WriterOptions {
   baseRevision: () => bigint | undefined;
   intervalMs: number;
   onStored?: (entry: Entry) => void;
-  /** Past this the watch is closed, and etcd's own history is the buffer. */
+  /** Past this the watch is paused and then closed, and etcd's own history is the buffer. */
   backlogLimitBytes?: number;
   clock: Clock;
   log: Log;
 }
 
 const BACKLOG_LIMIT_BYTES = 32 * 2 ** 20;
+const ROOM_WAIT_MS = 5000;
 const RETRY = { firstMs: 100, maxMs: 2000 };
 const BUSY_PROBE_MS = 1000;
 /** A watch that brings nothing for this long, while the cluster is ahead of it, is opened again. */
 const STALL_MS = 30_000;
 const LAST_FLUSH_MS = 2000;
+/** For a lease that etcd will not answer for. A key that outstays its lease does less harm than one that vanishes early. */
+const UNKNOWN_TTL_SECONDS = 3600;
 
 /** Copies one lineage's revisions from a watch to the store. A second writer only adds overlap. */
 export class JournalWriter {
@@ -46,6 +49,7 @@ export class JournalWriter {
   readonly #toStore: Wakeup;
   readonly #changeLog: ChangeLog;
   readonly #errors = new Map<string, string>();
+  readonly #lookUps = new AbortController();
   #received: bigint | undefined;
   #listed = false;
   #clusterId: bigint | undefined;
@@ -53,7 +57,16 @@ export class JournalWriter {
   #currentAtMs = 0;
 
   constructor(private readonly options: WriterOptions) {
-    this.#backlog = new Backlog(options.lineage, new LeaseTtls(options.client));
+    const fallback = (error: unknown): number => {
+      const message = `the journal cannot ask for a lease's TTL, and records ${UNKNOWN_TTL_SECONDS} seconds`;
+      this.#changeLog.note('lease', 'warn', `${message}: ${explain(error)}`);
+      return UNKNOWN_TTL_SECONDS;
+    };
+    const { client, clock, lineage } = options;
+    this.#backlog = new Backlog(
+      lineage,
+      new LeaseTtls({ client, fallback, clock, signal: this.#lookUps.signal }),
+    );
     this.#lag = new Lag(options.clock.wallMs());
     this.#toStore = new Wakeup(options.clock);
     this.#changeLog = new ChangeLog(options.log, options.clock);
@@ -65,7 +78,9 @@ export class JournalWriter {
 
   /** Runs until the signal aborts, and then tries briefly to store what it holds. It never rejects. */
   async run(signal: AbortSignal): Promise<void> {
+    let cancelTimer = (): void => {};
     signal.addEventListener('abort', () => {
+      cancelTimer = this.options.clock.after(LAST_FLUSH_MS, () => this.#lookUps.abort());
       this.#watch?.abort();
       this.#toStore.wake();
     });
@@ -81,6 +96,8 @@ export class JournalWriter {
     } catch {
       // The next writer reads the rest from etcd.
     }
+    cancelTimer();
+    this.#lookUps.abort();
   }
 
   async #repeat(task: string, signal: AbortSignal, step: () => Promise<void>): Promise<void> {
@@ -121,12 +138,25 @@ export class JournalWriter {
         this.#backlog.add(changes, this.#currentAtMs);
         this.#received = changes.at(-1)?.revision;
         if (wasIdle || this.#backlog.oldest) this.#toStore.wake();
-        if (this.#backlog.sizeBytes > backlogLimitBytes) return;
+        if (!(await this.#hasRoom(backlogLimitBytes, signal))) return;
       }
     } catch (error) {
       if (!hasCode(error, 'conflict')) throw error;
       await this.#skipGap(messageOf(error), signal);
+    } finally {
+      this.#watch = undefined;
     }
+  }
+
+  /** etcd reads all of a backlog again for each new watch, so one is kept open while the store makes room. */
+  async #hasRoom(limitBytes: number, signal: AbortSignal): Promise<boolean> {
+    const { clock } = this.options;
+    const endMs = clock.monotonicMs() + ROOM_WAIT_MS;
+    while (this.#backlog.sizeBytes > limitBytes) {
+      if (signal.aborted || clock.monotonicMs() > endMs) return false;
+      await sleep(clock, RETRY.firstMs, signal);
+    }
+    return true;
   }
 
   async #findStart(signal: AbortSignal): Promise<bigint | undefined> {
@@ -192,13 +222,20 @@ export class JournalWriter {
         throw new Error(`etcd is at revision ${revision}, behind the journal's ${received}`);
       this.#lag.read(revision, atMs);
       if (revision === received) this.#currentAtMs = clock.monotonicMs();
-      else if (clock.monotonicMs() - this.#currentAtMs > STALL_MS + intervalMs) this.#watch?.abort();
+      else if (clock.monotonicMs() - this.#currentAtMs > STALL_MS + intervalMs) this.#reopenWatch(received);
     } catch (error) {
       this.#lag.readFailed();
       throw error;
     }
     this.#works('measure its lag');
     await sleep(clock, this.facts.behindSinceMs ? Math.min(intervalMs, BUSY_PROBE_MS) : intervalMs, signal);
+  }
+
+  #reopenWatch(received: bigint): void {
+    if (!this.#watch || this.#watch.signal.aborted) return;
+    const message = `etcd's watch has sent the journal nothing after revision ${received}, so it is opened again`;
+    this.#changeLog.note('stall', 'warn', message);
+    this.#watch.abort();
   }
 
   #client(): EtcdClient {

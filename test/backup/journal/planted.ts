@@ -22,7 +22,7 @@ export function sealChanges(lineage, changes) {
   const ttls = new Map(
     changes.flatMap(({ events }) => events.map((event) => [event.lease, event.ttlSeconds])),
   );
-  const segment = new OpenSegment(changes[0].revision, { notice() {}, of: async () => (id) => ttls.get(id) });
+  const segment = new OpenSegment(changes[0].revision, { of: async (id) => ttls.get(id) });
   for (const change of changes) {
     segment.add({ ...change, events: change.events.map((event) => ({ ...event, ttlSeconds: 0 })) });
   }

@@ -21,7 +21,7 @@ export const createGunzip = () => ({ end: (packed: Buffer) => [packed] });
 
 export async function sweepTemporaryDirectories(): Promise<void> {}
 
-export const openWatch = async (client: SimulatedClient) => client.watch();
+export const openWatch = (client: SimulatedClient) => client.watch();
 
 /** Without the real one's timer, and with every reply at the end. */
 export async function* repliesOf<Reply>(signal: AbortSignal, job: (caller: Caller<Reply>) => Promise<void>) {
