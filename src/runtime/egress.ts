@@ -46,7 +46,8 @@ export function isExempt(noProxy: string, host: string, port: number): boolean {
 
 function covers(place: string, host: string): boolean {
   if (place === '*') return true;
-  if (!isIP(host)) return place !== '' && `.${host}`.endsWith(place.replace(/^\*?\.?/, '.'));
+  // `example.com` covers itself and the names under it, and `.example.com` only those under it.
+  if (!isIP(host)) return host === place || (place !== '' && host.endsWith(place.replace(/^\*?\.?/, '.')));
   const family = isIPv6(host) ? 'ipv6' : 'ipv4';
   const allBits = isIPv6(host) ? 128 : 32;
   const [, network = '', bits = allBits] = /^([^/]*)(?:\/(\d+))?$/.exec(place) ?? [];

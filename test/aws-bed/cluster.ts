@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { cpSync, readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import path from 'node:path';
+import { createServer as createTlsServer, type TlsOptions } from 'node:tls';
 import { expect } from 'chai';
 import { CTL, DAEMON, run } from '../../e2e/harness/programs.js';
 import { DaemonClient } from '../../src/ctl/daemon-client.js';
@@ -120,9 +121,9 @@ export class AwsCluster {
   }
 }
 
-/** Lets the machines reach a server on our loopback. */
-export async function relay(bed: AwsBed, { hostname, port }: URL): Promise<string> {
-  const server = createServer((inner) => {
+/** Lets the machines reach a server on our loopback. With a key and a certificate, it is reached over TLS. */
+export async function relay(bed: AwsBed, { hostname, port }: URL, identity?: TlsOptions): Promise<string> {
+  const server = (identity ? createTlsServer : createServer)(identity ?? {}, (inner) => {
     const outer = connect(Number(port), hostname);
     inner.pipe(outer).pipe(inner);
     for (const socket of [inner, outer])
@@ -130,5 +131,5 @@ export async function relay(bed: AwsBed, { hostname, port }: URL): Promise<strin
   });
   await once(server.listen(0, bed.address), 'listening');
   bed.onClose(() => void server.close());
-  return `http://${bed.address}:${server.address().port}`;
+  return `http${identity ? 's' : ''}://${bed.address}:${server.address().port}`;
 }

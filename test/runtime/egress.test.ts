@@ -1,0 +1,136 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { text } from 'node:stream/consumers';
+import { expect } from 'chai';
+import { CTL } from '../../e2e/harness/programs.js';
+import { until } from '../../e2e/harness/until.js';
+import { awsCloud } from '../../src/clouds/aws/cloud.js';
+import { egressAgents, isExempt } from '../../src/runtime/egress.js';
+import { writeSpec } from '../../src/store/control-files.js';
+import { openStore } from '../../src/store/open.js';
+import { Host } from '../../src/volumes/host.js';
+import { AwsBed, SELECTOR } from '../aws-bed/bed.js';
+import { relay } from '../aws-bed/cluster.js';
+import { startMinio } from '../parts/minio.js';
+import { needs, partPath } from '../parts/needs.js';
+import { claimSubnet } from '../parts/subnet.js';
+import { fails } from '../store/contract.js';
+
+describe('the way out to a cloud or a store', function () {
+  this.timeout(120_000);
+
+  it('reads no_proxy as Go does', () => {
+    const list =
+      ' Example.com,.inner.test, *.star.test,10.0.0.0/8 ,192.0.2.1,ported.test:9000,[2001:db8::1]:443,fd00::/8,1.2.3.4/99,';
+    const exempt = (place) => isExempt(list, place.split(' ')[0], Number(place.split(' ')[1] ?? 443));
+    const direct = ['example.com', 's3.EXAMPLE.com', 'a.inner.test', 'a.star.test', '10.9.8.7', '192.0.2.1'];
+    direct.push('ported.test 9000', '2001:db8:0::1', 'fd12::1', 'localhost', '127.4.5.6', '::1');
+    const proxied = [
+      'notexample.com',
+      'inner.test',
+      'ported.test',
+      '11.0.0.1',
+      '192.0.2.10',
+      '1.2.3.4',
+      '2001:db8::1 80',
+    ];
+    expect([...direct, ...proxied].filter(exempt)).to.eql(direct);
+    expect([isExempt('*', 'a.test', 80), isExempt('', 'a.test', 80)]).to.eql([true, false]);
+  });
+
+  it('refuses a proxy that is not HTTP, without showing its password', () => {
+    expect(() => egressAgents({ HTTPS_PROXY: 'socks5://me:secret@proxy' }, {}))
+      .to.throw(/^HTTPS_PROXY is not the URL of an HTTP proxy$/)
+      .with.property('code', 'usage');
+  });
+
+  describe('through a proxy that allows only port 443', () => {
+    needs('tinyproxy', 'moto');
+    let dir, proxy, address;
+    before(async () => {
+      dir = mkdtempSync(path.join(tmpdir(), 'proxy-'));
+      address = `${await claimSubnet('loopback')}.1`;
+      writeFileSync(`${dir}/conf`, `Listen ${address}\nPort 3128\nConnectPort 443\n`);
+      proxy = spawn(partPath('tinyproxy', 'tinyproxy'), ['-d', '-c', `${dir}/conf`], { stdio: 'ignore' });
+      await until('the proxy', () => {
+        const socket = connect(3128, address);
+        return once(socket, 'connect').finally(() => socket.destroy());
+      });
+    });
+    after(() => (proxy.kill('SIGKILL'), rmSync(dir, { recursive: true })));
+
+    it('blames the proxy, not a permission, when it refuses or is down', async () => {
+      const bed = await AwsBed.start();
+      const { env } = await bed.launch();
+      const endpoints = { AWS_ENDPOINT_URL: 'https://aws.test:8443', http_proxy: `${address}:1` };
+      try {
+        for (const [port, cause] of [
+          [3128, 'it answered 403'],
+          [1, 'ECONNREFUSED'],
+        ]) {
+          const behind = { ...env, ...endpoints, https_proxy: ` me:secret@${address}:${port} ` };
+          const said = [`the proxy ${address}:${port} gives no way to aws.test:8443`, cause, 'no_proxy'];
+          const store = await openStore('s3://bucket', { env: behind });
+          await fails(
+            store.get('a').finally(() => store.close()),
+            'unavailable',
+            ...said,
+          );
+          const cloud = awsCloud(SELECTOR, new Host(false), behind);
+          await fails(cloud.listDisks(new AbortController().signal), 'unavailable', ...said);
+        }
+      } finally {
+        await bed.close();
+      }
+    });
+  });
+
+  describe('from a host of its own', () => {
+    needs('root', 'moto', 'minio', 'nftables');
+    let bed, machine, get;
+    before(async () => {
+      const minio = await startMinio();
+      bed = await AwsBed.start({ machines: true });
+      bed.onClose(minio.stop);
+      ({ machine } = await bed.launch());
+      const url = `s3://${await minio.bucket()}`;
+      const store = await openStore(url, minio);
+      await writeSpec(store, { memberCount: 3, etcdVersion: '3.5.16' }).finally(() => store.close());
+      const { port } = new URL(await relay(bed, new URL(minio.endpoint)));
+      // As for a dual-stack endpoint on a host with no IPv6: one address works, and the other fails at once.
+      appendFileSync(machine.path('/etc/hosts'), `${bed.address} s3.far.test\n2001:db8::1 s3.far.test\n`);
+      await machine.run('ip', 'address', 'add', 'fd00::2/64', 'nodad', 'dev', 'eth0');
+      get = async (extra = {}) => {
+        const env = {
+          ...minio.env,
+          PATH: process.env.PATH,
+          S3_ENDPOINT: `http://s3.far.test:${port}`,
+          ...extra,
+        };
+        const ctl = machine.spawn([process.execPath, CTL, `--backup-store=${url}`, 'get'], env);
+        return (await Promise.all([text(ctl.stdout), text(ctl.stderr)])).join('');
+      };
+    });
+    after(() => bed?.close());
+
+    it('passes the proxy by for a host in no_proxy', async () => {
+      const http_proxy = 'http://127.0.0.1:1';
+      expect(await get({ http_proxy })).to.contain('ECONNREFUSED 127.0.0.1:1');
+      expect(await get({ http_proxy, NO_PROXY: 'far.test' })).to.contain('3.5.16');
+    });
+
+    it('reaches an address that takes a second to answer', async () => {
+      // Each connection loses its first packet, which Linux sends again after a second.
+      const rules = `table inet far {
+        set seen { type inet_service; flags dynamic; }
+        chain out { type filter hook output priority 0; tcp flags == syn tcp sport != @seen add @seen { tcp sport } drop; }
+      }`;
+      await machine.run('nft', rules.replaceAll('\n', ';').replace('{;', '{'));
+      expect(await get()).to.contain('3.5.16');
+    });
+  });
+});
