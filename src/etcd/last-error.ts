@@ -1,7 +1,13 @@
 import * as z from 'zod';
 
 const LONGEST_ERROR = 400;
-const zapLine = z.object({ level: z.string(), msg: z.string(), error: z.string().optional() });
+const zapLine = z.object({
+  level: z.string(),
+  msg: z.string(),
+  error: z.string().optional(),
+  /** From 3.6, a panic while applying the log is caught, and logged as "execute job failed" with this beside it. */
+  panic: z.unknown().optional(),
+});
 const CAPNSLOG_LINE = /^\d{4}-\d\d-\d\d [\d:.]+ ([A-Z]) \| (?:[\w/]+: )?(.*)/;
 /** Failures outside the logger: the Go runtime's, the flag parser's and the loader's. */
 const BARE_FAILURE =
@@ -46,11 +52,14 @@ function parse(line: string): Entry | undefined {
 
 function parseZap(line: string): Entry | undefined {
   try {
-    const { level, msg, error } = zapLine.parse(JSON.parse(line));
+    const { level, msg, error, panic } = zapLine.parse(JSON.parse(line));
     // etcd logs its refusal of a setting as a warning, and exits.
     const fatal = level === 'fatal' || level === 'panic' || msg === 'failed to verify flags';
     // "discovery failed" heads every error at start, whatever its cause.
-    const text = [msg === 'discovery failed' ? '' : msg, error].filter(Boolean).join(': ');
+    const heading = msg === 'discovery failed' ? '' : msg;
+    const text = [heading, error, typeof panic === 'object' ? JSON.stringify(panic) : panic]
+      .filter(Boolean)
+      .join(': ');
     return { severity: fatal ? 'fatal' : level === 'error' ? 'error' : 'other', text };
   } catch {
     return undefined;

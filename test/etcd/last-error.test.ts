@@ -13,6 +13,15 @@ describe("etcd's last error", () => {
     expect(lastError([`2026-01-02 03:04:05.678901 C | raft: ${cause}`, ...trace].join('\n'))).to.equal(cause);
   });
 
+  it('has the cause of a panic that etcd caught and logged', () => {
+    const caught = (panic) =>
+      JSON.stringify({ level: 'panic', msg: 'execute job failed', job: 'apply', panic });
+    expect(lastError(`${caught('unmarshal should never fail')}\npanic: execute job failed`)).to.equal(
+      'execute job failed: unmarshal should never fail',
+    );
+    expect(lastError(caught({ code: 7 }))).to.equal('execute job failed: {"code":7}');
+  });
+
   it('is not an error that etcd survived', () => {
     expect(
       lastError([zap('error', 'lost a peer'), zap('info', 'elected'), '{"level":"fat'].join('\n')),
