@@ -7,7 +7,7 @@ import { buildNodeRuntime } from './packaging/node-runtime.js';
 import { debianSuite } from './parts/apt.js';
 import { fillOnce } from './parts/cache.js';
 import { fromConda, installCondaPart } from './parts/conda.js';
-import { type EtcdSource, cacheEtcd, fromPackages } from './parts/etcd.js';
+import { type EtcdSource, cacheEtcd, cacheOfficialEtcd, fromPackages } from './parts/etcd.js';
 import {
   installCeph,
   installNspawnRoot,
@@ -24,7 +24,8 @@ async function etcd(range: string, source: EtcdSource): Promise<void> {
 
 const fromDebian = (suite: string): EtcdSource => fromPackages(() => debianSuite(suite));
 
-const PARTS: Record<string, () => Promise<void>> = {
+/** A part that gives false is out of this machine's reach, which is no error. */
+const PARTS: Record<string, () => Promise<boolean | void>> = {
   'system packages and nspawn': () => installSystemPackages().then(installNspawnRoot),
   'etcd 3.2.21': () => etcd('3.2.21', fromConda('3.2.21')),
   'etcd 3.3.15': () => etcd('3.3.15', fromConda('3.3.15')),
@@ -32,6 +33,8 @@ const PARTS: Record<string, () => Promise<void>> = {
   'etcd 3.4.23': () => etcd('3.4.23', fromDebian('bookworm')),
   'etcd 3.5.16': () => etcd('3.5.16', fromDebian('trixie')),
   'a newer etcd': () => etcd('>3.5.16', fromDebian('forky')),
+  'etcd 3.6.14': () => cacheOfficialEtcd('3.6.14'),
+  'etcd 3.7.1': () => cacheOfficialEtcd('3.7.1'),
   minio: () => installCondaPart('minio', 'minio', ['minio-server=2025.01.20.14.49.07']),
   moto: () => installCondaPart('moto', 'moto_server', ['moto=5.1.22', 'flask', 'flask-cors']),
   kubernetes: () =>
@@ -52,8 +55,8 @@ const PARTS: Record<string, () => Promise<void>> = {
 await Promise.all(
   Object.entries(PARTS).map(async ([name, install]) => {
     try {
-      await install();
-      console.error(`ready: ${name}`);
+      const isLeftOut = (await install()) === false;
+      console.error(isLeftOut ? `left out: ${name}, whose release cannot be reached` : `ready: ${name}`);
     } catch (error) {
       console.error(`error: could not get ${name}: ${messageOf(error).trim()}`);
       process.exitCode = 1;

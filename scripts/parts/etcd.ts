@@ -3,11 +3,11 @@ import { copyFile, realpath } from 'node:fs/promises';
 import path from 'node:path';
 import semver from 'semver';
 import { messageOf } from '../../src/runtime/errors.js';
-import { ETCD_BIN_DIR, etcdVersions, onPath, partPath } from '../../test/parts/programs.js';
+import { ETCD_BIN_DIR, NEWEST_ETCD_DIR, etcdVersions, onPath, partPath } from '../../test/parts/programs.js';
 import { inTempDir, run } from '../command.js';
 import { type Distribution, debianSuite, thisDistribution, unpackPackages } from './apt.js';
 import { fillOnce } from './cache.js';
-import { officialRelease, unpackRelease } from './official-etcd.js';
+import { listedRelease, officialRelease, unpackRelease } from './official-etcd.js';
 
 /** Gets a build of etcd, given an empty folder to work in, and returns the folder with its programs. */
 export type EtcdSource = (work: string) => Promise<string>;
@@ -35,13 +35,13 @@ const SOURCES: Record<string, EtcdSource> = {
 };
 
 /** Copies a source's programs into the cache, under the version that its etcd reports. */
-export function cacheEtcd(source: EtcdSource): Promise<string> {
+export function cacheEtcd(source: EtcdSource, binDir = ETCD_BIN_DIR): Promise<string> {
   return inTempDir(async (work) => {
     const folder = await source(work);
     const banner = await run(path.join(folder, 'etcd'), ['--version']);
     const version = semver.valid(/^etcd Version: (\S+)/m.exec(banner)?.[1]);
     if (!version) throw new Error(`${folder}/etcd reports no version`);
-    await fillOnce(path.join(ETCD_BIN_DIR, `etcd-v${version}`), async (staging) => {
+    await fillOnce(path.join(binDir, `etcd-v${version}`), async (staging) => {
       for (const name of ['etcd', 'etcdctl', 'etcdutl'].filter((name) =>
         existsSync(path.join(folder, name)),
       )) {
@@ -50,6 +50,15 @@ export function cacheEtcd(source: EtcdSource): Promise<string> {
     });
     return version;
   });
+}
+
+/** For a version that no distribution has. False where etcd's releases cannot be reached. */
+export async function cacheOfficialEtcd(version: string, releases?: string): Promise<boolean> {
+  if (existsSync(path.join(NEWEST_ETCD_DIR, `etcd-v${version}`))) return true;
+  const download = await listedRelease(version, releases);
+  if (!download) return false;
+  await cacheEtcd((work) => unpackRelease(download, work).then(() => work), NEWEST_ETCD_DIR);
+  return true;
 }
 
 const hasEtcd = (): boolean => etcdVersions().some((version) => semver.gte(version, '3.3.0'));

@@ -8,6 +8,8 @@ const BUILDS: Record<string, { arch: string; sha256: string }> = {
   x64: { arch: 'amd64', sha256: 'adddda4b06718e68671ffabff2f8cee48488ba61ad82900e639d108f2148501c' },
   arm64: { arch: 'arm64', sha256: '95bf6918623a097c0385b96f139d90248614485e781ec9bee4768dbb6c79c53f' },
 };
+const RELEASES = 'https://github.com/etcd-io/etcd/releases/download';
+const ANSWER_TIMEOUT_MS = 20_000;
 const DOWNLOAD_TIMEOUT_MS = 10 * 60_000;
 
 export interface Download {
@@ -18,11 +20,28 @@ export interface Download {
 export function officialRelease(): Download {
   const build = BUILDS[process.arch];
   if (!build) throw new Error(`no checksum is known for ${process.arch}`);
-  const file = `etcd-v${VERSION}-linux-${build.arch}.tar.gz`;
-  return {
-    url: `https://github.com/etcd-io/etcd/releases/download/v${VERSION}/${file}`,
-    sha256: build.sha256,
-  };
+  return { url: `${RELEASES}/v${VERSION}/${archiveOf(VERSION, build.arch)}`, sha256: build.sha256 };
+}
+
+/**
+ * A release with the checksum that its own SHA256SUMS gives, which guards against a damaged download but not against
+ * a changed release. Undefined where the releases cannot be reached.
+ */
+export async function listedRelease(version: string, releases = RELEASES): Promise<Download | undefined> {
+  const folder = `${releases}/v${version}`;
+  const file = archiveOf(version, BUILDS[process.arch]?.arch ?? process.arch);
+  const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+  const response = await fetch(`${folder}/SHA256SUMS`, { signal }).catch(() => undefined);
+  // A proxy that bars the way answers with an error of its own.
+  if (!response || (!response.ok && response.status !== 404)) return undefined;
+  const lines = (await response.text()).split('\n').map((line) => line.trim().split(/\s+\*?/));
+  const sha256 = lines.find(([, name]) => name === file)?.[0];
+  if (!sha256) throw new Error(`${folder}/SHA256SUMS gives no checksum for ${file}`);
+  return { url: `${folder}/${file}`, sha256 };
+}
+
+function archiveOf(version: string, arch: string): string {
+  return `etcd-v${version}-linux-${arch}.tar.gz`;
 }
 
 /** Unpacks a release into the folder, and nothing of one whose checksum is wrong. */

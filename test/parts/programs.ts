@@ -12,6 +12,9 @@ export const PARTS_DIR = path.join(
 /** Holds `etcd-v<version>/`, as `--etcd-bin-dir` expects. */
 export const ETCD_BIN_DIR = path.join(PARTS_DIR, 'etcd');
 
+/** The same for 3.6 and 3.7. Not every machine can get them, so they are kept where no other test finds them. */
+export const NEWEST_ETCD_DIR = path.join(PARTS_DIR, 'etcd-newest');
+
 /** A Debian root file system with systemd, to boot with systemd-nspawn. */
 export const NSPAWN_ROOT = path.join(PARTS_DIR, 'nspawn');
 

@@ -6,7 +6,7 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
-import { unpackRelease } from '../../scripts/parts/official-etcd.js';
+import { listedRelease, unpackRelease } from '../../scripts/parts/official-etcd.js';
 
 describe('getting etcd', () => {
   let dir;
@@ -67,10 +67,16 @@ describe('getting etcd', () => {
       build('etcd-v3.5.21-linux-amd64', '3.5.21');
       const archive = execFileSync('tar', ['-cz', '-C', dir, 'etcd-v3.5.21-linux-amd64']);
       sha256 = createHash('sha256').update(archive).digest('hex');
+      const sums = [
+        `${'0'.repeat(64)}  etcd-v3.5.21-darwin-amd64.zip`,
+        ...['amd64', 'arm64'].map((arch) => `${sha256}  etcd-v3.5.21-linux-${arch}.tar.gz`),
+      ].join('\n');
       server = createServer((request, response) => {
         response.setHeader('connection', 'close');
         if (request.url === '/release') response.writeHead(302, { location: '/asset' }).end();
-        else if (request.url === '/asset') response.end(archive);
+        else if (request.url === '/asset' || request.url.endsWith('64.tar.gz')) response.end(archive);
+        else if (request.url === '/v3.5.21/SHA256SUMS') response.end(sums);
+        else if (request.url.startsWith('/barred/')) response.writeHead(403).end();
         else response.writeHead(404).end();
       });
       await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -84,6 +90,18 @@ describe('getting etcd', () => {
     it('follows the redirect and unpacks the programs', async () => {
       await unpackRelease({ url, sha256 }, target);
       expect(readFileSync(path.join(target, 'etcdutl'), 'utf8')).to.contain('3.5.21');
+    });
+
+    it("takes the checksum from the release's list, and tells a missing release from one that is out of reach", async () => {
+      const { origin } = new URL(url);
+      await unpackRelease(await listedRelease('3.5.21', origin), target);
+      expect(readdirSync(target)).to.include('etcd');
+      expect(await listedRelease('3.9.9', origin).catch(({ message }) => message)).to.contain(
+        'gives no checksum',
+      );
+      expect(await listedRelease('3.5.21', `${origin}/barred`)).to.equal(undefined);
+      await once(server.close(), 'close');
+      expect(await listedRelease('3.5.21', origin)).to.equal(undefined);
     });
 
     it('unpacks nothing when the checksum differs', async () => {
