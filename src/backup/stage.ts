@@ -10,12 +10,10 @@ import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
+import { LAST_INTERCHANGEABLE_MINOR, markForVersion } from './version-marks.js';
 import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
 const RESTORE_LIMIT_MS = 60 * 60_000;
-
-/** From 3.6 on, a database has a storage version, and an older etcd does not read it. */
-const LAST_INTERCHANGEABLE_MINOR = 5;
 
 export interface StageOptions {
   binaries: Binaries;
@@ -40,7 +38,7 @@ export interface StageOptions {
 /** Why data written by one etcd version cannot be restored into another, if it cannot. */
 export function restoreProblem(fromVersion: string | undefined, toVersion: string): string | undefined {
   if (minorOf(fromVersion ?? '') > Math.max(minorOf(toVersion), LAST_INTERCHANGEABLE_MINOR)) {
-    return `a snapshot of etcd ${fromVersion} cannot be restored into etcd ${toVersion}, which does not read its storage format`;
+    return `a snapshot of etcd ${fromVersion} cannot be restored into etcd ${toVersion}, which may not read its storage format`;
   }
   return undefined;
 }
@@ -67,7 +65,9 @@ export async function stageDataDir(options: StageOptions): Promise<{ revision: b
         ? []
         : [`--bump-revision=${targetRevision - snapshot.lastKeyRevision}`, '--mark-compacted']),
     ]);
-    const { revision } = await inspectSnapshot(path.join(staged, 'member/snap/db'));
+    const database = path.join(staged, 'member/snap/db');
+    await markForVersion(database, options.version);
+    const { revision } = await inspectSnapshot(database);
     const wanted = targetRevision ?? snapshot.revision;
     if (revision !== wanted) {
       throw new ManagerError(

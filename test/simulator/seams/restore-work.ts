@@ -108,11 +108,6 @@ export class SimulatedRestore implements RestoreWork {
   async #dataFor({ source, token, members, prepared, floorRevision = 0n, etcdVersion }: RestoreOperation) {
     const entry = await new Replayer(this.world, this.store).fetch(prepared.backup);
     const minor = minorOf(etcdVersion);
-    if (entry.minor > Math.max(5, minor))
-      throw new ManagerError(
-        'refused',
-        `a snapshot of 3.${entry.minor} cannot be restored into ${etcdVersion}`,
-      );
     const highest = BigInt(Math.max(entry.revision, Number(floorRevision)));
     const revision = source.kind === 'legacy' ? entry.revision : Number(restoredRevision(highest));
     const nodes = members.map(({ name, urls }) => ({ name, peerUrl: urls.peer[0] }));
