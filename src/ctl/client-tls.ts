@@ -1,4 +1,5 @@
-import { keyPem, readCertificates, readKey } from '../pki/pem.js';
+import { cleanBundle, cleanClientPair, type GivenPem } from '../pki/given-tls.js';
+import { readPemText } from '../pki/pem.js';
 import { ANY_DAEMON_NAME } from '../pki/roles.js';
 import type { ChannelTls } from '../rpc/channel.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
@@ -25,27 +26,10 @@ export async function clientTls(
       hint: 'they are for reaching the daemons, not an etcd; etcd-manager-ctl certs issue writes all three',
     });
   }
-  const [chain, privateKey, authorities] = await Promise.all([
-    readCertificates(cert),
-    readKey(key),
-    readCertificates(cacert),
-  ]);
-  // A daemon refuses a bad certificate by closing the connection, which says nothing of the cause.
-  const [leaf] = chain;
-  if (!leaf.checkPrivateKey(privateKey)) {
-    throw new ManagerError('usage', `${key} is not the key of ${cert}`, {
-      hint: 'give the pair that was issued together',
-    });
-  }
-  if (Date.parse(leaf.validTo) < Date.now()) {
-    throw new ManagerError('refused', `${cert} expired on ${leaf.validTo}`, {
-      hint: 'get another with etcd-manager-ctl certs issue',
-    });
-  }
+  const given = async (what: string): Promise<GivenPem> => ({ what, text: await readPemText(what) });
   return {
-    ca: Buffer.from(authorities.map(String).join('')),
-    cert: Buffer.from(chain.map(String).join('')),
-    key: keyPem(privateKey),
+    ...cleanClientPair(await given(cert), await given(key), Date.now()),
+    ca: cleanBundle(await given(cacert)),
     serverName: ANY_DAEMON_NAME,
   };
 }

@@ -124,7 +124,10 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
 }
 
 function openDesk(base: Foundations): FrontDesk {
-  const server = new RpcServer(serverCredentials(base.certificates));
+  const changes = new ChangeLog(base.log, base.clock);
+  const server = new RpcServer(serverCredentials(base.certificates), (caller, reason) =>
+    changes.note(reason, 'warn', `the TLS handshake with a caller at ${caller} failed: ${reason}`),
+  );
   const desk = new FrontDesk(server, base);
   serveStandardServices(server, API_FILE);
   serveStatusService(server, desk, clock);

@@ -11,6 +11,7 @@ import { noop } from 'cockatiel';
 import { Etcd3 } from 'etcd3';
 import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
+import { trustAnchors } from '../runtime/trust-anchors.js';
 import { redactValue } from '../runtime/redact.js';
 
 export interface EtcdEndpoint {
@@ -161,7 +162,7 @@ function grpcTarget(url: URL): string {
 function tlsOptions(url: URL, { tls }: EtcdEndpoint): TlsOptions {
   const expected = tls?.serverName ?? urlToHttpOptions(url).hostname ?? '';
   return {
-    ca: tls?.ca,
+    ca: tls?.ca && trustAnchors(tls.ca),
     cert: tls?.cert,
     key: tls?.key,
     // TLS allows no address as the server name. The certificate is still checked against the address.

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { hasCode } from '../runtime/errors.js';
+import { trustAnchors } from '../runtime/trust-anchors.js';
 import type { EtcdLaunch } from './launch.js';
 import { localUrls } from './settings.js';
 
@@ -18,7 +19,7 @@ export async function peerPortAnswers(launch: EtcdLaunch, timeoutMs: number): Pr
     const request = files
       ? https.get(url, {
           ...options,
-          ca: await readFile(files.caFile),
+          ca: trustAnchors(await readFile(files.caFile)),
           cert: await readFile(files.certFile),
           key: await readFile(files.keyFile),
           // The certificate names the advertised host, not the address that is listened on.

@@ -2,7 +2,9 @@ import type { KeyObject, X509Certificate } from 'node:crypto';
 import path from 'node:path';
 import { timeOf } from '../cluster/phrases.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { canSign, kindOfKey } from '../runtime/x509.js';
 import { readCertificates, readKey } from './pem.js';
+import { allows } from './usages.js';
 import { validityOf, validityProblem } from './validity.js';
 
 /** kOps' file names, less `.crt` and `.key`. */
@@ -32,11 +34,6 @@ export async function loadAuthority(pkiDir: string, name: AuthorityName, nowMs: 
   const { certFile, keyFile } = authorityFiles(pkiDir, name);
   const certificates = await readCertificates(certFile).catch(explainMissing);
   const key = await readKey(keyFile).catch(explainMissing);
-  if (key.asymmetricKeyType !== 'rsa') {
-    throw new ManagerError('refused', `${keyFile} is not an RSA key: its type is ${key.asymmetricKeyType}`, {
-      hint: 'use an RSA CA, as kOps and etcd-manager-ctl certs init make',
-    });
-  }
   // A CA that was extended stands in the bundle twice with one key.
   const matching = certificates
     .filter((certificate) => certificate.checkPrivateKey(key))
@@ -48,15 +45,31 @@ export async function loadAuthority(pkiDir: string, name: AuthorityName, nowMs: 
       hint: 'copy both files again from the same source',
     });
   }
-  if (!signer.ca) {
-    throw new ManagerError('refused', `${certFile} is not a CA certificate`, {
-      hint: 'use one that has CA:TRUE and may sign certificates',
-    });
-  }
+  const fault = signerFault(signer);
+  if (fault) throw new ManagerError('refused', `${certFile} ${fault.problem}`, { hint: fault.hint });
   const bundle = Buffer.from(certificates.map((entry) => entry.toString()).join(''));
   const authority = { certFile, certificates, bundle, signer, key };
   checkCanSign(authority, nowMs);
   return authority;
+}
+
+/** What makes a certificate unfit to be one of the three CAs, its dates aside. */
+export function signerFault(signer: X509Certificate): { problem: string; hint: string } | undefined {
+  if (!signer.ca)
+    return { problem: 'is not a CA certificate', hint: 'use one that has CA:TRUE and may sign certificates' };
+  if (!canSign(signer.publicKey)) {
+    return {
+      problem: `has a key of the kind ${kindOfKey(signer.publicKey)}, which etcd does not accept`,
+      hint: 'use a CA whose key is RSA, ECDSA (P-256, P-384 or P-521) or Ed25519',
+    };
+  }
+  const barred = (['server', 'client'] as const).find((usage) => !allows(signer, usage));
+  return (
+    barred && {
+      problem: `may not sign ${barred} certificates`,
+      hint: 'use a CA whose extended key usage has both serverAuth and clientAuth, or is absent',
+    }
+  );
 }
 
 export function checkCanSign({ certFile, signer }: Authority, nowMs: number): void {

@@ -3,16 +3,11 @@ import { link, mkdir, readdir, rm } from 'node:fs/promises';
 import path from 'node:path';
 import { syncDirectory, writeDurably } from '../runtime/durable-file.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
-import {
-  AUTHORITY_NAMES,
-  authorityFiles,
-  type AuthorityName,
-  loadAuthority,
-  MANAGER_CA,
-} from './authority.js';
+import { AUTHORITY_NAMES, authorityFiles, type AuthorityName, MANAGER_CA } from './authority.js';
 import { selfSign } from './issue.js';
 import { keyPem, newRsaKey } from './pem.js';
 import { serverNameOf } from './roles.js';
+import { loadWorkingAuthority } from './trial.js';
 
 export const DEFAULT_CA_VALIDITY_MS = 3650 * 86_400_000;
 
@@ -57,7 +52,7 @@ async function missingAuthorities(pkiDir: string): Promise<AuthorityName[]> {
         hint: `copy ${absent} from another host; if this CA was never used, delete ${present} and try again`,
       });
     }
-    if (present) await loadAuthority(pkiDir, name, Date.now());
+    if (present) await loadWorkingAuthority(pkiDir, name, Date.now());
     else missing.push(name);
   }
   // The rest of the cluster would not trust a CA made in place of a lost one.

@@ -2,7 +2,9 @@ import type { X509Certificate } from 'node:crypto';
 import { readdir } from 'node:fs/promises';
 import path from 'node:path';
 import { hasCode, messageOf } from '../runtime/errors.js';
+import { signerFault } from './authority.js';
 import { readCertificates, readKey } from './pem.js';
+import { usagesOf } from './usages.js';
 import { CA_WARNING_MS, validityOf, validityProblem } from './validity.js';
 
 /** One certificate; a bundle gives several. An unreadable file or directory gives one with no dates. */
@@ -20,8 +22,6 @@ export interface CertificateInfo {
 
 /** Reaches `<token>/peers/me.crt` from a volume's `pki`, or from its base. */
 const DEEPEST = 3;
-
-const USAGES: Record<string, string> = { '1.3.6.1.5.5.7.3.1': 'server', '1.3.6.1.5.5.7.3.2': 'client' };
 
 type Found = { file: string; certificates: X509Certificate[] } | { file: string; error: unknown };
 
@@ -99,7 +99,7 @@ async function keyProblem(file: string, certificates: X509Certificate[]): Promis
     const key = await readKey(keyFile);
     const match = certificates.find((certificate) => certificate.checkPrivateKey(key));
     if (!match) return `does not match ${keyFile}`;
-    return match.ca && key.asymmetricKeyType !== 'rsa' ? 'is not an RSA CA' : undefined;
+    return match.ca ? signerFault(match)?.problem : undefined;
   } catch (error) {
     return hasCode(error, 'not-found', 'denied') ? undefined : messageOf(error);
   }
@@ -109,11 +109,6 @@ function issuerProblem(certificate: X509Certificate, authorities: X509Certificat
   if (certificate.ca || authorities.length === 0) return undefined;
   const signed = authorities.some((ca) => certificate.checkIssued(ca) && certificate.verify(ca.publicKey));
   return signed ? undefined : 'is not signed by any CA listed here';
-}
-
-/** Node's `keyUsage` is the extended usage, and is undefined where a certificate has none. */
-function usagesOf(certificate: { keyUsage: string[] | undefined }): string[] {
-  return certificate.keyUsage?.map((id) => USAGES[id] ?? id) ?? [];
 }
 
 function oneLine(name: string | undefined): string {

@@ -13,17 +13,25 @@ export interface Credentials {
   key: Buffer;
 }
 
-/** Every certificate in a file, and at least one. */
 export async function readCertificates(file: string): Promise<[X509Certificate, ...X509Certificate[]]> {
-  const [first, ...rest] = (await readBlocks(file))
+  return parseCertificates(await readPemText(file), file);
+}
+
+export async function readKey(file: string): Promise<KeyObject> {
+  return parseKey(await readPemText(file), file);
+}
+
+/** Every certificate in a file's text, and at least one. */
+export function parseCertificates(text: string, file: string): [X509Certificate, ...X509Certificate[]] {
+  const [first, ...rest] = blocksOf(text, file)
     .filter(({ label }) => label === 'CERTIFICATE')
     .map(({ pem }) => decode(file, () => new X509Certificate(pem)));
   if (!first) throw unreadable(file, 'it holds no PEM certificate');
   return [first, ...rest];
 }
 
-export async function readKey(file: string): Promise<KeyObject> {
-  const block = (await readBlocks(file)).find(({ label }) => label.endsWith('PRIVATE KEY'));
+export function parseKey(text: string, file: string): KeyObject {
+  const block = blocksOf(text, file).find(({ label }) => label.endsWith('PRIVATE KEY'));
   if (!block) throw unreadable(file, 'it holds no PEM private key');
   if (/ ENCRYPTED |,ENCRYPTED/.test(block.pem)) {
     throw new ManagerError('refused', `${file} is protected by a passphrase`, {
@@ -46,11 +54,11 @@ export function keyPem(key: KeyObject): Buffer {
 }
 
 /** Leaves out a byte order mark, indentation, blank lines and any text between the blocks. */
-async function readBlocks(file: string): Promise<{ label: string; pem: string }[]> {
+function blocksOf(given: string, file: string): { label: string; pem: string }[] {
   const blocks: { label: string; pem: string }[] = [];
   let current: { label: string; pem: string } | undefined;
   // Joining files that lack a final newline puts two markers on one line.
-  const text = (await readText(file)).replace(/-----(BEGIN|END) [A-Z\d ]{1,40}-----/g, '\n$&\n');
+  const text = given.replace(/-----(BEGIN|END) [A-Z\d ]{1,40}-----/g, '\n$&\n');
   for (const line of text.split(/[\r\n]/).map((part) => part.trim())) {
     const label = /^-----BEGIN (.+)-----$/.exec(line)?.[1];
     if (label && current) break;
@@ -65,7 +73,7 @@ async function readBlocks(file: string): Promise<{ label: string; pem: string }[
   return blocks;
 }
 
-async function readText(file: string): Promise<string> {
+export async function readPemText(file: string): Promise<string> {
   try {
     const handle = await open(file, constants.O_RDONLY | constants.O_NONBLOCK);
     try {

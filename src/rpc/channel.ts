@@ -9,6 +9,7 @@ import {
 } from '@grpc/grpc-js';
 import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
+import { trustAnchors } from '../runtime/trust-anchors.js';
 import { fromStatus } from './grpc-errors.js';
 
 export interface ChannelTls {
@@ -23,13 +24,17 @@ export interface ChannelTls {
 export class DaemonChannel {
   readonly endpoint: string;
   readonly #client: Client;
+  readonly #isSecure: boolean;
   #closed = false;
 
   constructor({ endpoint, tls }: { endpoint: string; tls?: ChannelTls | undefined }) {
     this.endpoint = endpoint;
+    this.#isSecure = tls !== undefined;
     this.#client = new Client(
       `dns:${endpoint}`,
-      new HangingUp(tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure()),
+      new HangingUp(
+        tls ? credentials.createSsl(trustAnchors(tls.ca), tls.key, tls.cert) : credentials.createInsecure(),
+      ),
       {
         ...(tls && {
           'grpc.ssl_target_name_override': tls.serverName,
@@ -62,7 +67,8 @@ export class DaemonChannel {
         method.responseDeserialize,
         request,
         { deadline: Date.now() + timeoutMs },
-        (error, reply) => (error ? reject(fromStatus(error, this.endpoint)) : resolve(reply as Reply)),
+        (error, reply) =>
+          error ? reject(fromStatus(error, this.endpoint, this.#isSecure)) : resolve(reply as Reply),
       );
     });
   }
@@ -87,7 +93,7 @@ export class DaemonChannel {
     try {
       yield* call as AsyncIterable<Reply>;
     } catch (error) {
-      if (!signal?.aborted) throw fromStatus(error as ServiceError, this.endpoint);
+      if (!signal?.aborted) throw fromStatus(error as ServiceError, this.endpoint, this.#isSecure);
     } finally {
       signal?.removeEventListener('abort', cancel);
       cancel();
@@ -107,7 +113,7 @@ export class DaemonChannel {
         method.responseDeserialize,
         { deadline: Date.now() + timeoutMs },
         (error, reply) => {
-          if (error) reject(fromStatus(error, this.endpoint));
+          if (error) reject(fromStatus(error, this.endpoint, this.#isSecure));
           else resolve(reply as Reply);
           call.destroy();
         },

@@ -1,5 +1,5 @@
 import { Metadata, status, type ServiceError, type StatusObject } from '@grpc/grpc-js';
-import { ManagerError, messageOf, type ErrorCode } from '../runtime/errors.js';
+import { hintOf, ManagerError, messageOf, type ErrorCode } from '../runtime/errors.js';
 
 const HINT_TRAILER = 'hint-bin';
 
@@ -18,6 +18,12 @@ const STATUS_OF: Record<ErrorCode, status> = {
 const BROKEN_CONNECTION =
   /^(Connection dropped|Stream refused|Received RST_STREAM|Write (error|failed)|(read|write) E[A-Z]+$)/;
 
+/** OpenSSL's and Node's words for a certificate that either end rejects, or for a port without TLS. */
+const FAILED_HANDSHAKE = /certificate|altnames|SSL routines|subtree violation|critical extension/;
+/** How grpc-js reports a connection that was made, and ended before its first word. */
+const HUNG_UP = /\(\d{4}-[\d:.T-]+Z\)$|before starting HTTP\/2/;
+const HANDSHAKE_HINT = 'check that both ends have the CAs of the same cluster, and clocks that agree';
+
 /** The status that a handler's error travels as, with its hint in a trailer. */
 export function toStatus(error: unknown): StatusObject {
   const metadata = new Metadata();
@@ -26,7 +32,7 @@ export function toStatus(error: unknown): StatusObject {
   return { code: STATUS_OF[ours?.code ?? 'failed'], details: messageOf(error), metadata };
 }
 
-export function fromStatus(cause: ServiceError, endpoint: string): ManagerError {
+export function fromStatus(cause: ServiceError, endpoint: string, isSecure = false): ManagerError {
   if (cause.code === status.DEADLINE_EXCEEDED || cause.code === status.CANCELLED) {
     return new ManagerError('unavailable', `${endpoint} did not answer in time`, { cause });
   }
@@ -36,6 +42,14 @@ export function fromStatus(cause: ServiceError, endpoint: string): ManagerError 
     /^No connection established\. Last error: (?:Error: )?(.*?)\.?(?: Resolution note:.*)?$/s.exec(
       cause.details,
     );
+  const fault = (isSecure && transportFault?.[1]) || '';
+  if (FAILED_HANDSHAKE.test(fault) || HUNG_UP.test(fault)) {
+    const why = FAILED_HANDSHAKE.test(fault)
+      ? (/SSL routines:[^:]*:([^:]+)/.exec(fault)?.[1] ?? fault.replace(/; if the root CA.*/, '').trim())
+      : 'it hung up, as a daemon does on a certificate that it rejects; its log says why';
+    const message = `the TLS handshake with ${endpoint} failed: ${why}`;
+    return new ManagerError('unavailable', message, { hint: HANDSHAKE_HINT, cause });
+  }
   if (transportFault) {
     const why = transportFault[1]?.includes('ECONNREFUSED')
       ? 'connection refused'
@@ -50,6 +64,11 @@ export function fromStatus(cause: ServiceError, endpoint: string): ManagerError 
 /** The other end is a daemon, but not one that has this method. */
 export function isUnimplemented(error: unknown): boolean {
   return hasStatus(error, status.UNIMPLEMENTED);
+}
+
+/** Something answers at the address, but one end does not trust the other. */
+export function isFailedHandshake(error: unknown): boolean {
+  return hintOf(error) === HANDSHAKE_HINT;
 }
 
 export function isTimeout(error: unknown): boolean {

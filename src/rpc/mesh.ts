@@ -9,10 +9,11 @@ import type { AddressBook } from '../network/address-book.js';
 import { endpointOf, type PeerAddress } from '../network/discovery.js';
 import { serverNameOf } from '../pki/roles.js';
 import type { Clock } from '../runtime/clock.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { explain, hasCode, ManagerError } from '../runtime/errors.js';
 import { parseJson, toJson } from '../runtime/json.js';
+import { ChangeLog, type Log, silentLog } from '../runtime/log.js';
 import { DaemonChannel, type ChannelTls } from './channel.js';
-import { isTimeout } from './grpc-errors.js';
+import { isFailedHandshake, isTimeout } from './grpc-errors.js';
 
 export interface MeshOptions {
   clusterName: string;
@@ -21,6 +22,7 @@ export interface MeshOptions {
   /** The current client credentials; undefined with `--insecure`. */
   tls: () => Omit<ChannelTls, 'serverName'> | undefined;
   clock: Clock;
+  log?: Log;
 }
 
 const REPORT_TIMEOUT_MS = 3000;
@@ -34,8 +36,11 @@ const CONNECT_LIMIT_MS = 5000;
 /** The connections to the other daemons. */
 export class Mesh implements Peers {
   readonly #links = new Map<string, { channel: DaemonChannel; cert: Buffer | undefined; usableMs: number }>();
+  readonly #changes: ChangeLog;
 
-  constructor(private readonly options: MeshOptions) {}
+  constructor(private readonly options: MeshOptions) {
+    this.#changes = new ChangeLog(options.log ?? silentLog, options.clock);
+  }
 
   names(): string[] {
     return this.options.book.addresses().map(({ name }) => name);
@@ -101,8 +106,11 @@ export class Mesh implements Peers {
         throw new ManagerError('unavailable', `cannot connect to ${channel.endpoint} in time`);
       const reply = await channel.call(method, request, { timeoutMs });
       book.reached(name);
+      this.#changes.clear(name, `the TLS handshake with ${name} works again`);
       return reply;
     } catch (error) {
+      if (isFailedHandshake(error))
+        this.#changes.note(name, 'warn', `cannot call ${name}: ${explain(error)}`);
       // A frozen peer leaves the connection looking sound, and every later call would wait out its deadline.
       if (isTimeout(error)) this.#drop(name, channel);
       if (hasCode(error, 'unavailable') && channel.state !== 'connected') book.missed(name);

@@ -1,5 +1,6 @@
 import { experimental, ServerCredentials } from '@grpc/grpc-js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
+import { trustAnchors } from '../runtime/trust-anchors.js';
 
 /** Mutual TLS with whatever certificate is current, so that a renewal needs no restart. */
 export function serverCredentials(
@@ -19,7 +20,8 @@ export function serverCredentials(
     subscriptions.delete(listener);
   };
   const provider: experimental.CertificateProvider = {
-    addCaCertificateListener: (listener) => subscribe(listener, ({ ca }) => listener({ caCertificate: ca })),
+    addCaCertificateListener: (listener) =>
+      subscribe(listener, ({ ca }) => listener({ caCertificate: trustAnchors(ca) })),
     addIdentityCertificateListener: (listener) =>
       subscribe(listener, ({ serverCert, key }) => listener({ certificate: serverCert, privateKey: key })),
     removeCaCertificateListener: unsubscribe,

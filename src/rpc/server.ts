@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import type { Server as TlsServer } from 'node:tls';
 import {
   Server,
   type MethodDefinition,
@@ -11,6 +12,7 @@ import {
 import type { Role } from '../pki/roles.js';
 import { ManagerError } from '../runtime/errors.js';
 import { authorise, type Access } from './access.js';
+import { reportFailedHandshakes } from './failed-handshakes.js';
 import { toStatus } from './grpc-errors.js';
 
 const LARGEST_REQUEST_BYTES = 1024 * 1024;
@@ -25,8 +27,12 @@ export class RpcServer {
     // A caller that vanished never closes its connection. kOps' daemons and clients answer pings at any rate.
     'grpc.keepalive_time_ms': 60_000,
   });
+  readonly #watched = new Set<TlsServer>();
 
-  constructor(private readonly credentials: ServerCredentials) {}
+  constructor(
+    private readonly credentials: ServerCredentials,
+    private readonly onFailedHandshake: (caller: string, reason: string) => void = () => {},
+  ) {}
 
   unary<Request, Reply>(
     method: MethodDefinition<Request, Reply>,
@@ -93,7 +99,7 @@ export class RpcServer {
   listen(endpoint: string): Promise<void> {
     return new Promise((resolve, reject) => {
       this.grpc.bindAsync(endpoint, this.credentials, (cause) => {
-        if (!cause) return resolve();
+        if (!cause) return resolve(this.#watchHandshakes());
         const why = /listen E\w+: ([a-z ]+?) [\d[:]/.exec(cause.message)?.[1] ?? cause.message;
         const hint = 'check that --address is on this host, and that no other daemon has this --grpc-port';
         reject(new ManagerError('failed', `cannot listen on ${endpoint}: ${why}`, { hint, cause }));
@@ -107,6 +113,15 @@ export class RpcServer {
       setTimeout(resolve, DRAIN_MS).unref();
     });
     this.grpc.forceShutdown();
+  }
+
+  /** grpc-js keeps its TLS servers to itself, and drops what they report. */
+  #watchHandshakes(): void {
+    for (const server of (this.grpc['http2Servers'] as Map<TlsServer, unknown>).keys()) {
+      if (this.#watched.has(server)) continue;
+      this.#watched.add(server);
+      reportFailedHandshakes(server, this.onFailedHandshake);
+    }
   }
 
   #authorise(call: Parameters<typeof authorise>[0], access: Access): Role | undefined {

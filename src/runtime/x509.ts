@@ -12,8 +12,14 @@ const encoders = pki as unknown as {
   certificateExtensionsToAsn1(extensions: unknown[]): Asn1;
 };
 
-const SHA256_WITH_RSA = '1.2.840.113549.1.1.11';
-const ECDSA_WITH_SHA256 = '1.2.840.10045.4.3.2';
+/** How each kind of key signs, by its curve or else its type. These are the kinds that Go, and so etcd, accepts. */
+const SIGNATURES: Record<string, { id: string; digest: string | null }> = {
+  rsa: { id: '1.2.840.113549.1.1.11', digest: 'sha256' },
+  prime256v1: { id: '1.2.840.10045.4.3.2', digest: 'sha256' },
+  secp384r1: { id: '1.2.840.10045.4.3.3', digest: 'sha384' },
+  secp521r1: { id: '1.2.840.10045.4.3.4', digest: 'sha512' },
+  ed25519: { id: '1.3.101.112', digest: null },
+};
 const SUBJECT_KEY_ID = '2.5.29.14';
 const AUTHORITY_KEY_ID = '2.5.29.35';
 /** UTCTime has two digits for the year. */
@@ -30,8 +36,16 @@ export interface Subject {
   usages: Usage[] | 'ca';
 }
 
+export function kindOfKey(key: KeyObject): string {
+  return key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? 'unknown';
+}
+
+export function canSign(key: KeyObject): boolean {
+  return kindOfKey(key) in SIGNATURES;
+}
+
 /**
- * Encodes a certificate with node-forge and signs it with node:crypto, which is far faster.
+ * Encodes a certificate with node-forge and signs it with node:crypto, which is far faster and has every kind of key.
  * With no issuer it signs itself.
  */
 export function buildCertificate(
@@ -58,10 +72,10 @@ export function buildCertificate(
   ];
   const name = encoders.distinguishedNameToAsn1(draft.subject);
   const signingKey = issuer?.key ?? key;
-  const algorithm =
-    signingKey.asymmetricKeyType === 'ec'
-      ? sequence(oid(ECDSA_WITH_SHA256))
-      : sequence(oid(SHA256_WITH_RSA), primitive(Type.NULL, ''));
+  const scheme = SIGNATURES[kindOfKey(signingKey)];
+  if (!scheme) throw new Error(`a key of the kind ${kindOfKey(signingKey)} cannot sign a certificate`);
+  const parameters = signingKey.asymmetricKeyType === 'rsa' ? [primitive(Type.NULL, '')] : [];
+  const algorithm = sequence(oid(scheme.id), ...parameters);
   const body = sequence(
     asn1.create(Class.CONTEXT_SPECIFIC, 0, true, [primitive(Type.INTEGER, '\x02')]),
     // The first byte keeps the serial number positive and its encoding minimal.
@@ -73,7 +87,7 @@ export function buildCertificate(
     fromDer(publicKey),
     encoders.certificateExtensionsToAsn1([...(draft.extensions as object[]), ...keyIds]),
   );
-  const signature = sign('sha256', toDer(body), signingKey).toString('binary');
+  const signature = sign(scheme.digest, toDer(body), signingKey).toString('binary');
   return new X509Certificate(toDer(sequence(body, algorithm, primitive(Type.BITSTRING, `\0${signature}`))));
 }
 
@@ -130,5 +144,7 @@ const primitive = (type: forge.asn1.Type, bytes: string): Asn1 =>
   asn1.create(Class.UNIVERSAL, type, false, bytes);
 const oid = (dotted: string): Asn1 => primitive(Type.OID, asn1.oidToDer(dotted).getBytes());
 const octets = (bytes: Buffer): Asn1 => primitive(Type.OCTETSTRING, bytes.toString('binary'));
-const fromDer = (der: Buffer): Asn1 => asn1.fromDer(der.toString('binary'));
+/** node-forge would otherwise try to read each key and signature as more ASN.1. Its types lack this form. */
+const RAW_BITS = { decodeBitStrings: false } as unknown as boolean;
+const fromDer = (der: Buffer): Asn1 => asn1.fromDer(der.toString('binary'), RAW_BITS);
 const toDer = (node: Asn1): Buffer => Buffer.from(asn1.toDer(node).getBytes(), 'binary');

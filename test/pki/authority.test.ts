@@ -6,7 +6,6 @@ import { timeOf } from '../../src/cluster/phrases.js';
 import { loadAuthority } from '../../src/pki/authority.js';
 import { initAuthorities } from '../../src/pki/init.js';
 import { selfSign } from '../../src/pki/issue.js';
-import { keyPem } from '../../src/pki/pem.js';
 import { validityOf } from '../../src/pki/validity.js';
 import { fails } from '../store/contract.js';
 import { DAY_MS, scratchPki } from './scratch-pki.js';
@@ -42,8 +41,6 @@ describe('CAs', () => {
     copyFileSync(pki.file('etcd-peers-ca.key'), key());
     await fails(load(), 'refused', key(), crt(), 'matches no certificate', timeOf(notAfterMs));
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-    writeFileSync(key(), keyPem(privateKey));
-    await fails(load(), 'refused', key(), 'not an RSA key');
     writeFileSync(
       key(),
       privateKey.export({ type: 'pkcs8', format: 'pem', cipher: 'aes-128-cbc', passphrase: 'x' }),

@@ -5,9 +5,10 @@ import type { Announcement } from '../../daemon/host-registry.js';
 import { Binaries } from '../../etcd/binaries.js';
 import { Layout } from '../../member/layout.js';
 import { decodeState } from '../../member/state-file.js';
-import { CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from '../../pki/authority.js';
+import { CLIENTS_CA, MANAGER_CA, PEERS_CA } from '../../pki/authority.js';
 import { authorityExpiry, readWatched, watchedExpiry } from '../../pki/expiry.js';
 import { listCertificates } from '../../pki/inventory.js';
+import { loadWorkingAuthority } from '../../pki/trial.js';
 import { readIfPresent } from '../../runtime/durable-file.js';
 import { hintOf, ManagerError, messageOf } from '../../runtime/errors.js';
 import { readSpec } from '../../store/control-files.js';
@@ -28,7 +29,7 @@ export async function checkCertificates(
     ...(host?.etcdInsecure ? [] : ([PEERS_CA, CLIENTS_CA] as const)),
   ];
   if (names.length === 0) return { detail: 'none is used, since TLS is off' };
-  const authorities = await Promise.all(names.map((name) => loadAuthority(pkiDir, name, nowMs)));
+  const authorities = await Promise.all(names.map((name) => loadWorkingAuthority(pkiDir, name, nowMs)));
 
   const faulty = (await listCertificates(baseDir ? await etcdPkiDirs(baseDir) : [])).find(
     ({ problem, usages }) => problem && !usages.includes('ca'),
