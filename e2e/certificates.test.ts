@@ -17,7 +17,7 @@ import { clientNameOf, serverNameOf } from '../src/pki/roles.js';
 import { isUnimplemented } from '../src/rpc/grpc-errors.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
-import { PORTS, type TestHost } from './harness/host.js';
+import { overriding, PORTS, type TestHost } from './harness/host.js';
 import { DAEMON, run } from './harness/programs.js';
 
 const DAY_MS = 86_400_000;
@@ -168,7 +168,10 @@ for (const series of ['3.4', '3.5']) {
       const pkiDir = path.join(cluster.dir, 'bad-pki');
       cpSync(cluster.pkiDir, pkiDir, { recursive: true });
       const expectRefusal = async ({ certFile, date }, cause: string) => {
-        const { code, stderr } = await run(DAEMON, [...cluster.hosts[0].args, `--pki-dir=${pkiDir}`]);
+        const { code, stderr } = await run(
+          DAEMON,
+          overriding([...cluster.hosts[0].args, `--pki-dir=${pkiDir}`]),
+        );
         expect(code).to.equal(1);
         expect(stderr).to.include(certFile).and.include(date).and.include(cause);
       };

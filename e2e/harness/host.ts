@@ -2,6 +2,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import path from 'node:path';
+import { OPTIONS } from '../../src/daemon/settings/option-table.js';
 import { EtcdClient } from '../../src/etcd/client.js';
 import { StatusServiceService, type ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
 import { endpointOf, urlHost } from '../../src/network/discovery.js';
@@ -14,11 +15,24 @@ export const PORTS = { grpc: 3996, peer: 2380, client: 4001, quarantine: 3994 };
 
 export type KeptChannels = Map<TestHost, DaemonChannel>;
 
+/** The daemon refuses a flag that is given twice, so a later `--name=value` replaces an earlier one here. */
+export function overriding(flags: string[]): string[] {
+  const isReplaced = (flag: string, at: number) => {
+    const [start, name] = /^--([^=]+)=/.exec(flag) ?? [];
+    return (
+      start &&
+      OPTIONS[name]?.many !== 'repeats' &&
+      flags.findLastIndex((other) => other.startsWith(start)) > at
+    );
+  };
+  return flags.filter((flag, at) => !isReplaced(flag, at));
+}
+
 /** One host: a real daemon, the etcd that it starts, and a directory for a disk. */
 export class TestHost {
   readonly dataDir: string;
   readonly logFile: string;
-  /** Added at the next start, after the cluster's own. */
+  /** Added at the next start, in place of the cluster's own of the same name. */
   flags: string[] = [];
   env: Record<string, string> = {};
   /** A command to start the daemon under, such as `ip netns exec`. It must end in `exec`. */
@@ -50,7 +64,7 @@ export class TestHost {
 
   get args(): string[] {
     const url = (port: number) => `https://${this.cluster.options.urlHost ?? '__address__'}:${port}`;
-    return [
+    return overriding([
       ...this.cluster.sharedFlags(),
       `--name=${this.name}`,
       `--address=${this.address}`,
@@ -62,7 +76,7 @@ export class TestHost {
       `--data-dir=${this.dataDir}`,
       `--runtime-dir=${path.join(this.cluster.dir, `run-${this.name}`)}`,
       ...this.flags,
-    ];
+    ]);
   }
 
   start(): this {

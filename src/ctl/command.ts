@@ -17,10 +17,17 @@ export interface CtlCommand<Table extends OptionTable = OptionTable> {
   details?: string;
   /** Beyond the global ones. A name is a switch in every command or in none. */
   options?: Table;
+  /** The global options that could change nothing. */
+  refuses?: { options: string[]; because: string };
   /** Each without the program's name. */
   examples: [string, ...string[]];
   run(context: Context, options: ValuesOf<Table>, args: string[]): Promise<ExitStatus | void>;
 }
+
+export const ON_THIS_HOST: NonNullable<CtlCommand['refuses']> = {
+  options: ['endpoint', 'cert', 'key', 'cacert', 'insecure', 'env-file'],
+  because: "it works on this host's files, and calls no daemon or store",
+};
 
 export function defineCommand<Table extends OptionTable>(command: CtlCommand<Table>): CtlCommand {
   return command;

@@ -55,6 +55,10 @@ export function select(commands: CtlCommand[], words: string[]): Selection {
       const hint = `for example: ${PROGRAM} ${command?.examples[0]}`;
       if (missing)
         throw new ManagerError('usage', `${names.join(' ')} needs ${missing.name().toUpperCase()}`, { hint });
+      // An unset shell variable must not pass for an argument that was left out.
+      const empty = args.includes('') ? (wanted[args.indexOf('')] ?? wanted.at(-1)) : undefined;
+      if (empty && extra === undefined)
+        throw new ManagerError('usage', `${empty.name().toUpperCase()} is empty`, { hint });
       if (extra !== undefined)
         throw new ManagerError('usage', `unexpected argument ${quote(extra)}`, { hint });
     },

@@ -1,4 +1,4 @@
-import { readValues, splitCommandLine } from '../daemon/settings/option.js';
+import { type Given, readValues, splitCommandLine } from '../daemon/settings/option.js';
 import { didYouMean } from '../daemon/settings/typed-text.js';
 import { errorText } from '../daemon/terminal-text.js';
 import { ManagerError } from '../runtime/errors.js';
@@ -7,7 +7,7 @@ import { COMMANDS } from './command-list.js';
 import type { CtlCommand } from './command.js';
 import { Context } from './context.js';
 import { EXIT, type ExitStatus, exitStatusOf } from './exit-status.js';
-import { GLOBAL_OPTIONS, SHORT_FLAGS } from './global-options.js';
+import { GLOBAL_OPTIONS, type GlobalOptions, SHORT_FLAGS } from './global-options.js';
 import { select } from './program.js';
 import type { Terminal } from './terminal.js';
 
@@ -41,7 +41,7 @@ async function dispatch(
   const tables = [GLOBAL_OPTIONS, ...commands.map((command) => command.options ?? {})];
   // kubectl's users type -ojson.
   const spelled = args.map((arg) => (arg === '-ojson' ? '-o=json' : arg));
-  const { given, words } = splitCommandLine(tables, spelled, SHORT_FLAGS);
+  const { given, words, notes } = splitCommandLine(tables, spelled, SHORT_FLAGS);
   if (given.has('version')) return void terminal.stdout.write(`${RELEASE}\n`);
   if (given.has('help') || words[0] === 'help') {
     return void terminal.stdout.write(select(commands, words.slice(words[0] === 'help' ? 1 : 0)).help());
@@ -54,11 +54,10 @@ async function dispatch(
   }
   selection.checkArguments();
   const table = command.options ?? {};
-  for (const [name, { texts }] of given) {
-    // An unset shell variable must not send the command to this host's cluster instead.
-    if (name in GLOBAL_OPTIONS && !texts.at(-1)?.trim()) {
-      throw new ManagerError('usage', `--${name} is empty`, {
-        hint: 'give a value, or leave the option out',
+  for (const name of given.keys()) {
+    if (command.refuses?.options.includes(name)) {
+      throw new ManagerError('usage', `${command.name} does not take --${name}: ${command.refuses.because}`, {
+        hint: 'leave it out',
       });
     }
     if (name in GLOBAL_OPTIONS || name in table) continue;
@@ -67,10 +66,29 @@ async function dispatch(
     });
   }
   const options = readValues(table, given);
-  const context = await Context.open(readValues(GLOBAL_OPTIONS, given), terminal);
+  const context = await Context.open(readGlobalOptions(given, command), terminal);
+  for (const note of notes) context.output.note(note, 'warning: ');
   try {
     return await command.run(context, options, selection.args);
   } finally {
     await context.close();
   }
+}
+
+function readGlobalOptions(given: ReadonlyMap<string, Given>, command: CtlCommand): GlobalOptions {
+  const options = readValues(GLOBAL_OPTIONS, given);
+  const ways = [
+    (['cert', 'key', 'cacert'] as const).find((name) => options[name]),
+    // doctor also checks the files there.
+    options['pki-dir'] && command.name !== 'doctor' && 'pki-dir',
+    options.insecure && 'insecure',
+  ].filter(Boolean);
+  if (ways.length < 2) return options;
+  throw new ManagerError(
+    'usage',
+    `--${ways[0]} cannot go with --${ways[1]}: each says how to call a daemon`,
+    {
+      hint: 'leave one of them out',
+    },
+  );
 }

@@ -48,7 +48,10 @@ async function main(args: string[]): Promise<void> {
     import('./logger.js'),
     import('./daemon.js'),
   ]);
-  const daemon = await startDaemon(options, createLogger(options, process.stderr));
+  const log = createLogger(options, process.stderr);
+  for (const note of commandLine.notes) log.info(note);
+  for (const note of options.notes) log.warn(note);
+  const daemon = await startDaemon(options, log);
   const how = await Promise.race([stopAsked, daemon.failed]).catch(async (fault: unknown) => {
     // A fault of the daemon's is no reason to stop an etcd that serves.
     await daemon.stop('leave-etcd').catch(report);

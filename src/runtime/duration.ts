@@ -13,10 +13,18 @@ const UNIT_MS: Record<string, number> = {
 
 const LONGEST_TEXT = 64;
 
-/** Reads Go's spelling (`1h0m0s`, `1.5s`, `0`) and kOps' days and years (`90d`). Undefined if it is neither. */
+/** `6M` is months to systemd and to most people, and so is the `m` of `1y6m`. Go has only minutes. */
+export function maybeMonths(text: string): boolean {
+  return /[\d.] *M(?![a-zA-Z])/.test(text) || /y *[\d.]+ *m(?!s)/i.test(text);
+}
+
+/**
+ * Reads Go's spelling (`1h0m0s`, `1.5s`, `0`) and kOps' days and years (`90d`). Undefined if it is neither, or
+ * could mean months.
+ */
 export function parseDurationMs(text: string): number | undefined {
   const compact = text.trim().toLowerCase();
-  if (compact.length > LONGEST_TEXT) return undefined;
+  if (compact.length > LONGEST_TEXT || maybeMonths(text)) return undefined;
   const sign = compact.startsWith('-') ? -1 : 1;
   const body = compact.replace(/^[-+]/, '');
   if (body === '0') return 0;

@@ -21,7 +21,9 @@ export function startCtl(line, { typed = undefined, tty = false, env = {}, comma
   stdout.on('data', (chunk) => (seen.stdout += chunk));
   stderr.on('data', (chunk) => (seen.stderr += chunk));
   const words = (line.match(/"[^"]*"|[^ ]+/g) ?? []).map((word) => word.replace(/^"(.*)"$/, '$1'));
-  const args = ['--runtime-dir=/nonexistent', ...words];
+  const args = /runtime-dir|completion|--version/.test(line)
+    ? words
+    : ['--runtime-dir=/nonexistent', ...words];
   const terminal = { stdin, stdout, stderr, env, interrupted: () => interrupt.signal };
   return {
     interrupt: () => interrupt.abort(),

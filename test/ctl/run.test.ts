@@ -18,6 +18,18 @@ describe("the ctl's command line", () => {
     ['pause', 'give --backup-store'],
     ['status --endpoint https://a:1', 'no scheme'],
     ['status --endpoint 127.0.0.1:1 --cert a', 'go together'],
+    ['pause --backup-store /a --backup-store /b', '--backup-store is given twice, as "/a" and as "/b"'],
+    ['restore latest --lost etcd-a --lost etcd-b', 'with commas between'],
+    ['restore latest --lost ,', '--lost is empty'],
+    ['restore latest --dry-run --dry-run=false', '--dry-run is given twice'],
+    ['upgrade --version 3.5.30', 'takes nothing else'],
+    ['-v status', '-v takes a number'],
+    ['certs show --endpoint 10.0.0.1', 'certs show does not take --endpoint'],
+    ['certs show /a --pki-dir /b', 'not both'],
+    ['certs init --validity 6m', 'months or minutes'],
+    ['completion bash -o json', 'does not take --output'],
+    ['status --insecure --cert a --key b --cacert c', '--cert cannot go with --insecure'],
+    ['status --pki-dir /a --cert a --key b --cacert c', '--cert cannot go with --pki-dir'],
     ['completion csh', 'bash, zsh, fish'],
   ]) {
     it(`answers "${line}" with exit status 2`, async () => {
@@ -41,6 +53,37 @@ describe("the ctl's command line", () => {
     for (const example of COMMANDS.flatMap((command) => command.examples)) {
       expect(await ctl(example.replace(/ [>|].*/, ''), { commands: idle }), example).to.include({ exit: 0 });
     }
+  });
+
+  it('lets no command drop a repeated option, an empty value or an argument too many', async () => {
+    const idle = COMMANDS.map((command) => ({ ...command, run: async () => {} }));
+    const refused = async (line, words) => {
+      const { exit, stderr } = await ctl(line, { commands: idle });
+      expect(`${exit} ${stderr}`, line).to.match(/^2 /).and.match(words);
+    };
+    for (const { name, options = {}, arguments: declared = '' } of COMMANDS) {
+      const slots = declared.split(' ').filter(Boolean);
+      const start = [name, ...slots.map(() => 'x'), ...(name === 'certs issue' ? ['--role=admin'] : [])].join(
+        ' ',
+      );
+      for (const [flag, { many }] of Object.entries({ ...GLOBAL_OPTIONS, ...options })) {
+        await refused(`${start} --${flag}=`, new RegExp(`--${flag} is empty|not take --${flag}`));
+        if (many !== 'repeats')
+          await refused(
+            `${start} --${flag}=1 --${flag}=0`,
+            new RegExp(`--${flag} is given twice|not take --${flag}`),
+          );
+      }
+      if (!declared.includes('...')) await refused(`${start} more`, /unexpected argument "more"/);
+      if (slots.length > 0) await refused([name, ...slots.map(() => '""')].join(' '), /is empty/);
+    }
+  });
+
+  it("takes the same value twice, and says that a logging flag of kOps' has no effect", async () => {
+    const commands = COMMANDS.map((command) => ({ ...command, run: async () => {} }));
+    const { exit, stderr } = await ctl('cancel -y --yes -o json -o json --v=2', { commands });
+    expect({ exit, stderr }).to.include({ exit: 0 });
+    expect(stderr).to.include('--v has no effect');
   });
 
   it('gives each option one shape, so that it may stand before its command', () => {

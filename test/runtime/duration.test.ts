@@ -4,7 +4,9 @@ import { formatDuration, parseDurationMs } from '../../src/runtime/duration.js';
 
 const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, y: 31_536_000_000 };
 const part = fc.record({ amount: fc.nat(999), unit: fc.constantFrom(...Object.keys(UNITS)) });
-const parts = fc.array(part, { minLength: 1, maxLength: 5 });
+const parts = fc
+  .array(part, { minLength: 1, maxLength: 5 })
+  .filter((list) => !list.some(({ unit }, at) => unit === 'y' && list[at + 1]?.unit === 'm'));
 const written = (list, gap = '') => list.map(({ amount, unit }) => amount + unit).join(gap);
 
 describe('any duration', () => {
@@ -12,7 +14,7 @@ describe('any duration', () => {
     const property = fc.property(parts, fc.constantFrom('', ' '), fc.boolean(), (list, gap, upper) => {
       const text = `${gap}${written(list, gap)}\r\n`;
       const sumMs = list.reduce((sum, { amount, unit }) => sum + amount * UNITS[unit], 0);
-      expect(parseDurationMs(upper ? text.toUpperCase() : text)).to.equal(sumMs);
+      expect(parseDurationMs(upper ? text.toUpperCase().replaceAll('M', 'm') : text)).to.equal(sumMs);
     });
     fc.assert(property, { seed: 1 });
   });
@@ -46,6 +48,11 @@ describe('any duration', () => {
       },
     );
     fc.assert(property, { seed: 4, numRuns: 1000 });
+  });
+
+  it('is refused if it could mean months', () => {
+    for (const text of ['6M', '1.5M', '1Y6M', '1y6m', '1y 6m', '6M15d', 'P6M', '6mo'])
+      expect(parseDurationMs(text), text).to.equal(undefined);
   });
 
   it('is refused past 64 characters', () => {

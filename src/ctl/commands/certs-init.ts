@@ -1,12 +1,13 @@
 import { defaulted } from '../../daemon/settings/option.js';
-import { duration } from '../../daemon/settings/value-kinds.js';
-import { defineCommand } from '../command.js';
+import { lifetime } from '../../daemon/settings/value-kinds.js';
+import { defineCommand, ON_THIS_HOST } from '../command.js';
 
 export const certsInit = defineCommand({
   name: 'certs init',
   summary: 'Create the three CAs in --pki-dir',
   details: 'It never replaces one. Run it once, and copy the directory to every host.',
-  options: { validity: defaulted(duration(1000), '10y', 'How long the CAs last.') },
+  options: { validity: defaulted(lifetime(1000), '10y', 'How long the CAs last.') },
+  refuses: ON_THIS_HOST,
   examples: ['certs init --pki-dir /etc/etcd-manager/pki'],
   async run(context, { validity }) {
     const { initAuthorities } = await import('../../pki/init.js');

@@ -3,9 +3,9 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { safeName } from '../../daemon/settings/address-kinds.js';
 import { defaulted, optional, required } from '../../daemon/settings/option.js';
-import { duration, filePath, oneOf } from '../../daemon/settings/value-kinds.js';
+import { lifetime, filePath, oneOf } from '../../daemon/settings/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
-import { defineCommand } from '../command.js';
+import { defineCommand, ON_THIS_HOST } from '../command.js';
 import { labelled } from '../output/layout.js';
 
 export const certsIssue = defineCommand({
@@ -21,8 +21,9 @@ export const certsIssue = defineCommand({
     ),
     name: optional(safeName, 'Who will hold it. Default: the role.'),
     'out-dir': defaulted(filePath('DIR'), './', 'Where the files go.'),
-    validity: defaulted(duration(1000), '1y', 'How long it lasts.'),
+    validity: defaulted(lifetime(1000), '1y', 'How long it lasts.'),
   },
+  refuses: ON_THIS_HOST,
   examples: [
     'certs issue --role viewer --name dashboard',
     'certs issue --role etcd-client --name kube-apiserver',

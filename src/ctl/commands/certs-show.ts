@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { ManagerError } from '../../runtime/errors.js';
-import { defineCommand } from '../command.js';
+import { defineCommand, ON_THIS_HOST } from '../command.js';
 import type { Context } from '../context.js';
 import { EXIT } from '../exit-status.js';
 import { labelled, sections } from '../output/layout.js';
@@ -15,8 +15,17 @@ export const certsShow = defineCommand({
   summary: 'List certificates, their expiry and their faults',
   details:
     "It looks at the directories or files given, or else at --pki-dir, this host's data and its --watch-cert files. The exit status is 3 if one has a fault.",
+  refuses: ON_THIS_HOST,
   examples: ['certs show', 'certs show --pki-dir /etc/etcd-manager/pki'],
   async run(context, _options, args) {
+    const other = (['pki-dir', 'cluster-name', 'backup-store'] as const).find(
+      (name) => context.options[name],
+    );
+    if (args.length > 0 && other) {
+      throw new ManagerError('usage', `certs show takes paths or --${other}, not both`, {
+        hint: 'give each directory as a path',
+      });
+    }
     const { listCertificates } = await import('../../pki/inventory.js');
     const dirs = args.length > 0 ? args : await usualPlaces(context);
     const certificates = (await listCertificates(dirs)).map(

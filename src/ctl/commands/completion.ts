@@ -24,6 +24,7 @@ export function completion(commands: () => CtlCommand[]): CtlCommand {
     name: 'completion',
     arguments: '<shell>',
     summary: 'Print a completion script for bash, zsh or fish',
+    refuses: { options: Object.keys(GLOBAL_OPTIONS), because: 'it prints the same script for every cluster' },
     examples: [
       'completion bash > /etc/bash_completion.d/etcd-manager-ctl',
       'completion zsh >> ~/.zshrc',

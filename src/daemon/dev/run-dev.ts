@@ -43,6 +43,7 @@ export async function runDev(
   });
 
   const options = readValues(DEV_OPTIONS, commandLine.given);
+  commandLine.notes.forEach(say);
   const { cluster, etcd } = await prepare(options, env);
   const members = membersOf(cluster);
   say(`starting ${members.map(({ name }) => name).join(', ')} with etcd ${etcd.version}`);

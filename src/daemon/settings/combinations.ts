@@ -57,6 +57,24 @@ export function checkCombinations(values: OptionValues): void {
   checkUrls(values);
 }
 
+/** Options that others leave with nothing to do. They do no harm, and a member must not stay down for them. */
+export function idleOptions(values: OptionValues, isGiven: (name: Name) => boolean): string[] {
+  const provider = values['volume-provider'];
+  const noTls = values.insecure && values['etcd-insecure'];
+  const cases: [Name, unknown, string][] = [
+    ['data-dir', provider, 'the volume provider finds the place for the data'],
+    ['mount-root', !provider, 'there is no --volume-provider'],
+    ['volume-name-tag', provider === 'external', 'an external volume has no tags'],
+    ['metrics-address', !values['etcd-manager-metrics-port'], 'there is no --etcd-manager-metrics-port'],
+    ['journal-retention', !values['journal-interval'], 'the journal is off'],
+    ['pki-dir', noTls, 'TLS is off'],
+    ['cert-validity', noTls, 'TLS is off'],
+  ];
+  return cases
+    .filter(([name, isIdle]) => isIdle && isGiven(name))
+    .map(([name, , why]) => `--${name} has no effect: ${why}`);
+}
+
 function checkPeers(values: OptionValues): void {
   const { peers, name } = values;
   const names = peers.map((peer) => peer.name);

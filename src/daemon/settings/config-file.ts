@@ -60,5 +60,5 @@ function textsOf(option: Option<unknown>, value: unknown, origin: string): strin
       hint: `write each item as ${option.placeholder?.replace(',...', '')}`,
     });
   }
-  return option.many === 'commas' ? [items.join(',')] : items;
+  return option.many === 'commas' && items.length > 0 ? [items.join(',')] : items;
 }

@@ -9,7 +9,7 @@ export interface Flag {
   text: string;
 }
 
-/** Go's logging flags. kOps passes them, so they are accepted; `--log-level` does their job. */
+/** Go's logging flags. kOps passes them, so they are accepted, with a note. */
 const KLOG_FLAGS = new Map<string, FlagShape>([
   ['v', 'value'],
   ['vmodule', 'value'],
@@ -35,12 +35,13 @@ const KLOG_FLAGS = new Map<string, FlagShape>([
 export function readGoFlags(
   args: readonly string[],
   shapes: ReadonlyMap<string, FlagShape>,
-): { flags: Flag[]; words: string[] } {
+): { flags: Flag[]; words: string[]; notes: string[] } {
+  const notes: string[] = [];
   const flags: Flag[] = [];
   const words: string[] = [];
   const rest = args.values();
   for (const arg of rest) {
-    if (arg === '--') return { flags, words: [...words, ...rest] };
+    if (arg === '--') return { flags, words: [...words, ...rest], notes };
     const [, name, attached] = /^--?([^=]+)(?:=(.*))?$/s.exec(arg) ?? [];
     if (name === undefined) {
       words.push(arg);
@@ -58,7 +59,11 @@ export function readGoFlags(
     if (text === undefined || (attached === undefined && text.startsWith('--'))) {
       throw new ManagerError('usage', `--${name} needs a value`, { hint: `write --${name}=VALUE` });
     }
+    // `-v status` is meant as "verbose", and must not swallow the command.
+    if (name === 'v' && !/^\d+$/.test(text))
+      throw new ManagerError('usage', `-v takes a number, not ${quote(text)}`, { hint: 'leave -v out' });
     if (shapes.has(name)) flags.push({ name, text });
+    else notes.push(`--${name} has no effect: it is one of the logging flags of kOps' program`);
   }
-  return { flags, words };
+  return { flags, words, notes };
 }

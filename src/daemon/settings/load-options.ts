@@ -4,7 +4,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import { parseStoreUrl } from '../../store/store-url.js';
 import { defaultRuntimeDir } from '../host-registry.js';
 import type { DaemonOptions } from '../options.js';
-import { checkCombinations } from './combinations.js';
+import { checkCombinations, idleOptions } from './combinations.js';
 import { parseEnvFile } from './env-file.js';
 import { OPTIONS, type OptionValues } from './option-table.js';
 import { type Given, readValues } from './option.js';
@@ -17,7 +17,7 @@ import { etcdVariables, optionsFromVariables } from './variables.js';
 export async function loadOptions(
   flags: ReadonlyMap<string, Given>,
   processEnv: Record<string, string | undefined>,
-): Promise<DaemonOptions> {
+): Promise<DaemonOptions & { notes: string[] }> {
   const config = await loadConfig(readValues({ config: OPTIONS.config }, flags).config);
   const { 'env-file': envFile } = readValues({ 'env-file': OPTIONS['env-file'] }, flags, config);
   const env: Record<string, string> = {
@@ -28,7 +28,8 @@ export async function loadOptions(
   };
   const values = readValues(OPTIONS, flags, config, optionsFromVariables(OPTIONS, env));
   checkCombinations(values);
-  return toDaemonOptions(values, env);
+  const notes = idleOptions(values, (name) => flags.has(name) || config.has(name));
+  return { ...toDaemonOptions(values, env), notes };
 }
 
 async function loadConfig(file: string | undefined): Promise<Map<string, Given>> {

@@ -6,6 +6,7 @@ import {
   duration,
   filePath,
   hoursOrDuration,
+  lifetime,
   matching,
   oneOf,
   plainText,
@@ -52,7 +53,10 @@ const volume = {
   'volume-name-tag': optional(plainText('KEY'), 'The tag whose value names the member.'),
   'mount-root': optional(DIR, 'Where volumes are mounted. Default: /mnt.'),
   containerized: toggle('Reach the host through /rootfs.'),
-  'network-cidr': optional(openstackOnly, 'Must be empty: kOps uses it on OpenStack only.'),
+  'network-cidr': {
+    ...optional(openstackOnly, 'Must be empty: kOps uses it on OpenStack only.'),
+    mayBeEmpty: true,
+  },
 };
 
 const etcd = {
@@ -85,7 +89,7 @@ const etcd = {
 const certificates = {
   'pki-dir': defaulted(DIR, '/etc/kubernetes/pki/etcd-manager', 'Holds the three CAs.'),
   'cert-validity': defaulted(
-    duration(1000),
+    lifetime(1000),
     '1y',
     'Lifetime of issued certificates.',
     'ETCD_MANAGER_CERT_DURATION',
@@ -104,20 +108,20 @@ const backups = {
   's3-kms-key-id': optional(plainText('KEY'), 'Encrypt what is written to S3 with this KMS key.'),
   'backup-interval': defaulted(duration(1), '15m', 'How often to take a backup.'),
   'hourly-backups-retention': defaulted(
-    duration(),
+    lifetime(),
     '7d',
     'Keep one backup an hour for this long.',
     'ETCD_MANAGER_HOURLY_BACKUPS_RETENTION',
   ),
   'daily-backups-retention': defaulted(
-    duration(),
+    lifetime(),
     '730d',
     'Keep one backup a day for this long.',
     'ETCD_MANAGER_DAILY_BACKUPS_RETENTION',
   ),
   'drill-interval': defaulted(duration(), '24h', 'How often to prove that a backup restores; 0 for never.'),
   'journal-interval': defaulted(duration(), '5s', 'How often changes go to the store; 0 for never.'),
-  'journal-retention': defaulted(duration(1), '24h', 'How far back a restore can name any moment.'),
+  'journal-retention': defaulted(lifetime(1, 12), '24h', 'How far back a restore can name any moment.'),
 };
 
 const legacy = {

@@ -18,6 +18,8 @@ export interface Option<T> {
   choices?: string[] | undefined;
   /** Takes a list in the config file. */
   many?: 'commas' | 'repeats';
+  /** For a flag that kOps' program takes with no value. */
+  mayBeEmpty?: boolean;
   /** Used when neither a flag nor the config file gives the option. */
   variable?: string | undefined;
   defaultText?: string | undefined;
@@ -27,7 +29,6 @@ export interface Option<T> {
 export type OptionTable = Record<string, Option<unknown>>;
 export type ValuesOf<Table extends OptionTable> = { [Name in keyof Table]: ReturnType<Table[Name]['read']> };
 
-/** As in Go, the last repeat wins, and an empty value is the same as none. */
 export function optional<T>(kind: ValueKind<T>, help: string): Option<T | undefined> {
   return {
     help,
@@ -96,9 +97,7 @@ export function commaList<T>(kind: ValueKind<T>, defaultText: string | undefined
         );
       }
       const items = text.split(',').filter((item) => item.trim());
-      if (defaultText && items.length === 0) {
-        throw new ManagerError('usage', `${origin} is empty`, { hint: `leave it out to get ${defaultText}` });
-      }
+      if (text && items.length === 0) throw emptyValue(origin);
       return items.map((item) => parseValue(kind, item, origin));
     },
   };
@@ -114,29 +113,36 @@ export function repeated<T>(kind: ValueKind<T>, help: string): Option<T[]> {
   };
 }
 
-export type CommandLine = { wants: 'help' | 'version' } | { wants: 'run'; given: Map<string, Given> };
+export type CommandLine =
+  { wants: 'help' | 'version' } | { wants: 'run'; given: Map<string, Given>; notes: string[] };
 
-/** What a command line gives for the tables' options, `help` and `version`, and its other words. */
+/** What a command line gives for the tables' options, `help` and `version`, its other words, and what has no effect. */
 export function splitCommandLine(
   tables: OptionTable[],
   args: readonly string[],
   shortFlags: Record<string, string> = { h: 'help' },
-): { given: Map<string, Given>; words: string[] } {
+): { given: Map<string, Given>; words: string[]; notes: string[] } {
   const shapes = new Map<string, FlagShape>(['help', 'version'].map((name) => [name, 'switch']));
   for (const [name, { placeholder }] of tables.flatMap((table) => Object.entries(table)))
     shapes.set(name, placeholder ? 'value' : 'switch');
   for (const [letter, name] of Object.entries(shortFlags)) shapes.set(letter, shapes.get(name) ?? 'switch');
-  const { flags, words } = readGoFlags(args, shapes);
+  const { flags, words, notes } = readGoFlags(args, shapes);
   const given = new Map<string, Given>();
   for (const flag of flags) {
     const name = shortFlags[flag.name] ?? flag.name;
     given.set(name, { texts: [...(given.get(name)?.texts ?? []), flag.text], origin: `--${name}` });
   }
-  return { given, words };
+  // `upgrade --version 3.5.30` must not print our own version and succeed.
+  if (given.has('version') && (words.length > 0 || flags.length > 1 || flags[0]?.text !== 'true')) {
+    throw new ManagerError('usage', "--version shows this program's version, and takes nothing else", {
+      hint: 'see --help',
+    });
+  }
+  return { given, words, notes };
 }
 
 export function readCommandLine(table: OptionTable, args: readonly string[]): CommandLine {
-  const { given, words } = splitCommandLine([table], args);
+  const { given, words, notes } = splitCommandLine([table], args);
   if (given.has('help')) return { wants: 'help' };
   if (given.has('version')) return { wants: 'version' };
   // Go would read `--insecure false` as true, and drop every flag after it.
@@ -147,7 +153,7 @@ export function readCommandLine(table: OptionTable, args: readonly string[]): Co
         : 'etcd-manager takes options, or dev as its first word. Commands such as status belong to etcd-manager-ctl',
     });
   }
-  return { wants: 'run', given };
+  return { wants: 'run', given, notes };
 }
 
 /** Reads every option from the first source that gives it. */
@@ -157,7 +163,22 @@ export function readValues<Table extends OptionTable>(
 ): ValuesOf<Table> {
   const entries = Object.entries(table).map(([name, option]) => {
     const given = sources.find((source) => source.has(name))?.get(name);
+    if (given) checkGiven(option, given);
     return [name, option.read(given ?? { texts: [], origin: `--${name}` })];
   });
   return Object.fromEntries(entries) as ValuesOf<Table>;
+}
+
+/** Go lets the last repeat win, and takes an empty value for none. Either would drop what someone meant to say. */
+function checkGiven({ many, mayBeEmpty }: Option<unknown>, { texts, origin }: Given): void {
+  const [first = '', second] = new Set(texts.map((text) => text.trim()));
+  if (!mayBeEmpty && texts.some((text) => !text.trim())) throw emptyValue(origin);
+  if (second === undefined || many === 'repeats') return;
+  throw new ManagerError('usage', `${origin} is given twice, as ${quote(first)} and as ${quote(second)}`, {
+    hint: many ? 'give it once, with commas between the values' : 'it takes one value; remove the other',
+  });
+}
+
+function emptyValue(origin: string): ManagerError {
+  return new ManagerError('usage', `${origin} is empty`, { hint: 'give a value, or leave the option out' });
 }

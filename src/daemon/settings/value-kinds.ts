@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { formatDuration, parseDurationMs } from '../../runtime/duration.js';
+import { formatDuration, maybeMonths, parseDurationMs } from '../../runtime/duration.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { didYouMean, quote } from './typed-text.js';
 
@@ -106,6 +106,7 @@ export function duration(leastMs = 0): ValueKind<number> {
     placeholder: 'DURATION',
     parse(text) {
       const durationMs = parseDurationMs(text);
+      if (maybeMonths(text)) throw monthsOrMinutes('90m');
       if (durationMs === undefined) {
         throw invalid('is not a duration', 'give each number a unit, as in 90s, 1h30m or 7d');
       }
@@ -116,11 +117,33 @@ export function duration(leastMs = 0): ValueKind<number> {
   };
 }
 
+/** For how long something is kept or lasts, where a bare `6m` is more likely to be meant as months. */
+export function lifetime(leastMs = 0, mostMonths = 120): ValueKind<number> {
+  return {
+    placeholder: 'DURATION',
+    parse(text) {
+      const count = Number(/^\+?([\d.]+)m$/i.exec(text)?.[1]);
+      if (count > 0 && count <= mostMonths) throw monthsOrMinutes(`0h${count}m`);
+      return duration(leastMs).parse(text);
+    },
+  };
+}
+
+function monthsOrMinutes(minutes: string): ManagerError {
+  return invalid(
+    'could mean months or minutes',
+    `write months as days, such as 180d, and minutes as in ${minutes}`,
+  );
+}
+
 /** As in etcd, a bare number counts hours. */
 export const hoursOrDuration: ValueKind<number> = {
   placeholder: 'DURATION',
   parse: (text) => duration().parse(/^\d+$/.test(text) ? `${text}h` : text),
 };
+
+/** Nobody means so few bytes by a number with no unit. */
+const SMALLEST_BARE_BYTES = 2 ** 16;
 
 export function byteSize(leastBytes: number): ValueKind<number> {
   return {
@@ -132,6 +155,14 @@ export function byteSize(leastBytes: number): ValueKind<number> {
       const sizeBytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** power);
       const hint = 'write bytes, or a number with a unit, as in 8GiB or 500MB';
       if (!Number.isSafeInteger(sizeBytes)) throw invalid('is not a size', hint);
+      // To Kubernetes `100m` is a tenth of a byte, and to Docker `8g` counts in 1024s.
+      if (/[mgt]$/.test(text)) throw invalid('could count in 1000s or in 1024s', hint);
+      if (/^[1-9]\d{0,2}\.\d{3}(?!\d)/.test(text)) throw invalid('has a dot that could mark thousands', hint);
+      if (
+        !prefix &&
+        (amount?.includes('.') || (sizeBytes > 0 && sizeBytes < SMALLEST_BARE_BYTES && /\d$/.test(text)))
+      )
+        throw invalid('seems to lack its unit', hint);
       if (sizeBytes < leastBytes) throw invalid(`is less than ${leastBytes} bytes`, hint);
       return sizeBytes;
     },

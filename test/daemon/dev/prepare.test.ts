@@ -5,6 +5,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
+import { overriding } from '../../../e2e/harness/host.js';
 import { DEV_OPTIONS } from '../../../src/daemon/dev/dev-options.js';
 import { prepare } from '../../../src/daemon/dev/prepare.js';
 import { readCommandLine, readValues } from '../../../src/daemon/settings/option.js';
@@ -23,7 +24,7 @@ describe('preparing a development cluster', () => {
   afterEach(() => rm(root, { recursive: true }));
 
   const run = (...args) => {
-    const { given } = readCommandLine(DEV_OPTIONS, [`--dir=${path.join(root, 'dev')}`, ...args]);
+    const { given } = readCommandLine(DEV_OPTIONS, overriding([`--dir=${path.join(root, 'dev')}`, ...args]));
     return prepare(readValues(DEV_OPTIONS, given), { XDG_CACHE_HOME: root });
   };
 

@@ -103,7 +103,7 @@ describe("the daemon's options", () => {
     ['--log-level=wran', 'did you mean warn?'],
     ['--name=../x', '--name: "../x" is not a valid name'],
     ['--cluster-name=a#b', 'is not a valid name'],
-    ['--cluster-name=', '--cluster-name is required'],
+    ['--cluster-name=', '--cluster-name is empty'],
     ['--dns-suffix=a/b', 'is not a domain name'],
     ['--address=0.0.0.0', 'other hosts can reach'],
     ['--address=host', 'is not an IP address'],
@@ -116,7 +116,18 @@ describe("the daemon's options", () => {
     ['--volume-provider=external --volume-tag=a --volume-tag=b', 'exactly one'],
     ['--network-cidr=10.0.0.0/8', 'openstack'],
     ['--backup-store=gs://bucket/x', 'gs'],
-    ['--data-dir=', 'no place for the data'],
+    ['--data-dir=', '--data-dir is empty'],
+    ['--s3-kms-key-id=', '--s3-kms-key-id is empty'],
+    ['--grpc-port=1 --grpc-port=2', '--grpc-port is given twice, as "1" and as "2"'],
+    ['--name=a --peers=a=10.0.0.1 --peers=b=10.0.0.2', 'with commas between'],
+    ['--backup-interval=1M', 'could mean months or minutes'],
+    ['--daily-backups-retention=6m', 'minutes as in 0h6m'],
+    ['--hourly-backups-retention=1m', 'could mean months'],
+    ['--journal-retention=1m', 'could mean months'],
+    ['--cert-validity=1y6m', 'could mean months'],
+    ['--quota-backend-bytes=8g', '1000s or in 1024s'],
+    ['--quota-backend-bytes=4.096MiB', 'could mark thousands'],
+    ['--defrag-threshold=100', 'seems to lack its unit'],
     ['--peers=a=10.0.0.1', 'needs --name'],
     ['--name=etcd-d --peers=etcd-a=10.0.0.1', '"etcd-d" is not in --peers'],
     ['--name=a --peers=a=10.0.0.1,b=10.0.0.1', 'lists 10.0.0.1:8000 twice'],
@@ -128,15 +139,41 @@ describe("the daemon's options", () => {
     ['--import-from=https://a:1 --import-cert=/c', 'needs --import-key'],
     ['--route53-zone-id=Z1', 'needs --dns-suffix'],
     ['--s3-kms-key-id=k', 'needs an s3://'],
-    ['--quota-backend-bytes=8', 'is less than'],
+    ['--quota-backend-bytes=8kB', 'is less than'],
     ['--config=/no/such/file', 'does not exist'],
     ['--env-file=/dev/zero', 'larger than 64 KiB'],
     ['--config=/dev/zero', 'larger than 64 KiB'],
   ]) {
     it(`refuses ${args}`, async () => {
-      expect(await refusal([...LEAST, ...args.split(' ')])).to.include(words);
+      const others = LEAST.filter((flag) => !args.includes(flag.replace(/=.*/, '=')));
+      expect(await refusal([...others, ...args.split(' ')])).to.include(words);
     });
   }
+
+  it('refuses a retention that is meant as months, and takes the spellings that are clear', async () => {
+    expect(await refusal(LEAST, { ETCD_MANAGER_DAILY_BACKUPS_RETENTION: '6M' })).to.include(
+      'ETCD_MANAGER_DAILY_BACKUPS_RETENTION: "6M" could mean months or minutes; write months as days',
+    );
+    const flags = '--daily-backups-retention=180D --hourly-backups-retention=0h6m --journal-retention=30m';
+    expect(await load([...LEAST, ...flags.split(' '), '--defrag-threshold=1G'])).to.include({
+      dailyRetentionMs: 180 * 86_400_000,
+      hourlyRetentionMs: 360_000,
+      journalRetentionMs: 1_800_000,
+      defragThresholdBytes: 1e9,
+    });
+  });
+
+  it('names the options that have no effect', async () => {
+    expect(await refusal(LEAST.slice(0, 2))).to.include('no place for the data');
+    expect((await load(LEAST)).notes).to.deep.equal([]);
+    expect(
+      (await load([...LEAST, '--mount-root=/m', '--journal-interval=0', '--journal-retention=2d'])).notes,
+    ).to.deep.equal([
+      '--mount-root has no effect: there is no --volume-provider',
+      '--journal-retention has no effect: the journal is off',
+    ]);
+    expect(readCommandLine(OPTIONS, ['--v=6']).notes.join()).to.include('--v has no effect');
+  });
 
   it('refuses variables that are reserved, misspelt or at odds with a flag', async () => {
     expect(await refusal(LEAST, { ETCD_DATA_DIR: '/x' })).to.include('ETCD_DATA_DIR');
@@ -287,7 +324,7 @@ describe("the daemon's options", () => {
     it('accepts only names that are safe in a path and a hosts file', async () => {
       await fc.assert(
         fc.asyncProperty(fc.string({ minLength: 1, maxLength: 4 }), async (name) => {
-          const options = await outcome([...LEAST, `--cluster-name=${name}`]);
+          const options = await outcome([...LEAST.slice(1), `--cluster-name=${name}`]);
           if (options !== 'refused') expect(options.clusterName).not.to.match(/^[.-]|[\s/#*,=:]/);
         }),
         { seed: 2, numRuns: 300 },
