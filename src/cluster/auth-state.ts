@@ -45,7 +45,7 @@ export function describeAuth({ enabled, users, userCount, roleCount }: AuthState
 }
 
 /** A user's name may hold anything. */
-export function quotedNames(names: string[]): string {
+function quotedNames(names: string[]): string {
   return names.map((name) => JSON.stringify(name)).join(', ');
 }
 
@@ -74,4 +74,12 @@ export function authNotes(
     step: `${returns}: ${describeAuth(restored)}`,
     warnings: switches ? [restored.enabled ? locksOut : OPENS_EVERY_KEY] : [],
   };
+}
+
+/** For the plans of an import whose source has auth on. */
+export function describeClientUsers(users: string[]): string {
+  return (
+    `etcd's auth is on and stays on, with the users ${quotedNames(users)}. A client without a password gets in only if its certificate has its user as the common name: ` +
+    'make one for each with `etcd-manager-ctl certs issue --role etcd-client --name USER` before the cut-over'
+  );
 }

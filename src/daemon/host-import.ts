@@ -12,6 +12,7 @@ import type { EtcdClient } from '../etcd/client.js';
 import type { ImportWork } from '../member/import-steps.js';
 import type { JobControls } from '../member/jobs.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import { unseal } from '../pki/sealing.js';
 import { sleep } from '../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { readSpec } from '../store/control-files.js';
@@ -41,7 +42,7 @@ export class HostImport implements ImportWork {
     this.offer = parts.base.options.importFrom && {};
   }
 
-  /** Looks at the source of `--import-from` for as long as there is no cluster, and never after. */
+  /** Inspects the source of `--import-from` until there is a cluster, and then watches any that an import has left. */
   async run(signal: AbortSignal): Promise<void> {
     const { base, record, onChange } = this.parts;
     while (this.offer && !record() && !signal.aborted) {
@@ -109,16 +110,29 @@ export class HostImport implements ImportWork {
     throw new ManagerError('unavailable', 'its etcd is not running');
   }
 
-  async #withSource<T>({ legacy, unattended }: Import, work: (source: Source) => Promise<T>): Promise<T> {
+  async #withSource<T>(
+    { legacy, unattended }: Pick<Import, 'legacy' | 'unattended'>,
+    work: (source: Source) => Promise<T>,
+  ): Promise<T> {
     const { urls, clusterId, credentialsKey } = legacy;
-    const stored = credentialsKey
-      ? tlsOf(await readCredentials(this.parts.base.store, credentialsKey))
-      : undefined;
+    const stored = credentialsKey ? await this.#storedTls(credentialsKey) : undefined;
     const source = new Source({
       clusterId,
       ...(unattended ? await this.#ownAddress() : { urls, tls: stored }),
     });
     return work(source).finally(() => source.close());
+  }
+
+  async #storedTls(place: string): Promise<SourceAddress['tls']> {
+    const { store, certificates } = this.parts.base;
+    const { isSealed, ...credentials } = await readCredentials(store, place);
+    if (!isSealed) return tlsOf(credentials);
+    const caKey = certificates.sharedKey();
+    const key = caKey && unseal(credentials.key, caKey, place);
+    if (key) return tlsOf({ ...credentials, key });
+    throw new ManagerError('damaged', `the source's key in ${place} does not open with this daemon's CA`, {
+      hint: 'the CA has been replaced; run `etcd-manager-ctl import abort` and start again or, after a cut-over, `import forget`',
+    });
   }
 
   async #ownAddress(): Promise<SourceAddress> {
@@ -145,6 +159,11 @@ export class HostImport implements ImportWork {
       target: { tuning: options.tuning, etcdVersion },
       signal,
     });
+    // Nobody reads a plan here, and an empty source is a wrong or a wiped one.
+    if (report.keyCount === 0)
+      throw new ManagerError('refused', 'the source holds no keys', {
+        hint: 'check its URLs, or leave --import-from out to start empty',
+      });
     if (!this.offer?.legacy)
       log.info([`--import-from names ${describeSource(report)}`, ...report.warnings].join('; '));
     return { legacy: { urls: address.urls, clusterId: report.clusterId, version: report.version } };

@@ -6,6 +6,8 @@ import {
   ImportServiceService as IMPORT,
   type StartImportRequest,
 } from '../generated/etcdmanager/v1/import.js';
+import { seal } from '../pki/sealing.js';
+import { ManagerError } from '../runtime/errors.js';
 import { credentialsKeyOf } from '../store/import-credentials.js';
 import type { FrontDesk } from './front-desk.js';
 import { tlsOf } from './host-import.js';
@@ -16,12 +18,10 @@ const DEADLINE_MS = 2 * 60_000;
 
 export function serveImportService(desk: FrontDesk): void {
   desk.serveChange(IMPORT.startImport, (request) => prepareImport(desk, request));
-  desk.serveChange(
-    IMPORT.cutOver,
-    ({ freeze, quietMs, deadlineMs }) =>
-      (cluster) =>
-        proposeCutover(cluster, { freeze, quietMs: quietMs || QUIET_MS, limitMs: deadlineMs || DEADLINE_MS }),
-  );
+  desk.serveChange(IMPORT.cutOver, ({ freeze, quietMs, deadlineMs }) => {
+    const limits = { quietMs: quietMs || QUIET_MS, limitMs: deadlineMs || DEADLINE_MS };
+    return (cluster) => proposeCutover(cluster, { freeze, ...limits });
+  });
   desk.serveChange(IMPORT.abortImport, () => proposeAbort);
 }
 
@@ -32,13 +32,24 @@ async function prepareImport(
   const { urls, ca, cert, key, prefix, replace } = request;
   const { node, etcd } = desk.host();
   const credentials = { ca, cert, key };
+  const caKey = desk.base.certificates.sharedKey();
+  if (key && !caKey)
+    throw new ManagerError(
+      'refused',
+      "these daemons use no CA, so the source's key would lie in the store in clear",
+      {
+        hint: 'drop --insecure or --etcd-insecure, or give the daemons of a new cluster --import-from and --import-key',
+      },
+    );
   const etcdVersion = node.member.record?.spec.etcdVersion;
   const target = etcdVersion === undefined ? undefined : { tuning: desk.base.options.tuning, etcdVersion };
-  const report = await inspectSource({ urls, tls: tlsOf(credentials), target });
+  const report = await inspectSource({ urls, tls: tlsOf(credentials), prefix, target });
   const keyCount = await etcd
     .client()
     ?.countKeys()
     .catch(() => undefined);
+  // A cluster that cannot say needs --replace, as one with no key count does.
+  const own = await etcd.auth().catch(() => undefined);
   return (cluster) => {
     const credentialsKey = ca || cert || key ? credentialsKeyOf(cluster.freshToken) : undefined;
     const legacy = { urls, clusterId: report.clusterId, version: report.version, credentialsKey };
@@ -49,10 +60,11 @@ async function prepareImport(
       warnings,
       prefix,
       replace,
-      keyCount,
+      keyCount: own && keyCount,
     });
+    const sealed = key && caKey && credentialsKey ? seal(key, caKey, credentialsKey) : '';
     const store = credentialsKey
-      ? [{ kind: 'write-credentials', key: credentialsKey, credentials } as const]
+      ? [{ kind: 'write-credentials', key: credentialsKey, credentials: { ca, cert, key: sealed } } as const]
       : [];
     return { ...proposal, action: { ...proposal.action, store } };
   };

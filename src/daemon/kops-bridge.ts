@@ -50,6 +50,7 @@ export function bridgeToKops(host: HostParts): KopsBridge {
     expectedNames: platform.expectedNames(host.hostVolume),
     member: () => host.node.member,
     client: () => host.etcd.client(),
+    readAuth: () => host.etcd.auth(),
     onChange: () => host.node.outsideChanged(),
   });
 

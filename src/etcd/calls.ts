@@ -106,6 +106,10 @@ export class Calls {
   }
 }
 
+/** What etcd tells a caller that lacks the role for a call while its auth is on. */
+export const REFUSED_BY_AUTH =
+  /(etcdserver|auth): (user name is empty|permission denied|user (name )?not found)/;
+
 /** etcd gives these the codes of lasting refusals, but they pass by themselves. */
 const PASSING = /too many requests|in sync with leader|not capable|revision (in header|of auth store) is old/;
 

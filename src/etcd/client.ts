@@ -177,6 +177,18 @@ export class EtcdClient {
     }
   }
 
+  /** A gauge without labels. Undefined if this release lacks it. */
+  async metric(
+    name: string,
+    { timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {},
+  ): Promise<number | undefined> {
+    const page = await withDeadline(timeoutMs, signal, (bounded) =>
+      httpGet(this.endpoint, '/metrics', bounded),
+    ).catch((error: unknown) => Promise.reject(etcdError(this.url, error)));
+    const line = page.split('\n').find((each) => each.startsWith(`${name} `));
+    return line === undefined ? undefined : Number(line.slice(name.length));
+  }
+
   /** The database and then its SHA-256, no faster than the reader takes them. */
   snapshot(options: SnapshotOptions = {}): AsyncIterable<Buffer> {
     return this.#calls.snapshot(options);

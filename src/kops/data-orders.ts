@@ -1,4 +1,5 @@
 import { takeBackup } from '../backup/take-backup.js';
+import type { AuthState } from '../cluster/auth-state.js';
 import type { Membership } from '../cluster/membership.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { Binaries } from '../etcd/binaries.js';
@@ -16,6 +17,7 @@ export interface DataOrdersOptions {
   tuning: EtcdTuning;
   workDir: string;
   client: () => EtcdClient | undefined;
+  readAuth?: (() => Promise<AuthState>) | undefined;
   member: () => { membership: Membership | undefined; record: ClusterRecord | undefined };
   log: Log;
 }
@@ -25,13 +27,14 @@ export class DataOrders {
   constructor(private readonly options: DataOrdersOptions) {}
 
   async backUp({ info }: DoBackupRequest): Promise<DoBackupResponse> {
-    const { store, member, log } = this.options;
+    const { store, member, readAuth, log } = this.options;
     const { client, membership } = this.#running();
     const { token, etcdVersion, nodes } = membership;
     const { record } = member();
     const { name } = await takeBackup({
       store,
       client,
+      readAuth,
       etcdVersion,
       reason: { kind: 'periodic' },
       lineage:
@@ -53,6 +56,13 @@ export class DataOrders {
     ]);
     const source = await openBackup({ ...this.options, name });
     try {
+      if (source.snapshot.auth.enabled) {
+        throw new ManagerError(
+          'refused',
+          `backup ${name} has etcd's auth on, and a Go leader's restore would open its keys to every client`,
+          { hint: `replace the Go daemons, and then run \`etcd-manager-ctl restore ${name}\`` },
+        );
+      }
       const { created, overwritten, unchanged } = await copyKeys(source, client, '');
       this.options.log.info(
         `copied the ${created + overwritten + unchanged} keys of backup ${name} on the Go leader's order`,

@@ -24,7 +24,7 @@ import { StoreGuard } from './store-guard.js';
 export interface MixedClusterOptions
   extends
     Omit<CaretakerOptions, 'rollCall' | 'ownInfo' | 'local'>,
-    Pick<DataOrdersOptions, 'binaries' | 'tuning' | 'client'> {
+    Pick<DataOrdersOptions, 'binaries' | 'tuning' | 'client' | 'readAuth'> {
   layout: Layout;
   expectedNames: string[];
   member: () => Member;

@@ -1,3 +1,4 @@
+import type { KeyObject } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
 import type { AuthorityFacts } from '../cluster/upkeep/facts.js';
@@ -91,6 +92,11 @@ export class DaemonCertificates {
 
   etcdClient(): Credentials | undefined {
     return this.options.etcdInsecure ? undefined : this.#identified().own.etcdClient;
+  }
+
+  /** A secret that every daemon of the cluster has, and the store has not. Undefined where no port uses TLS. */
+  sharedKey(): KeyObject | undefined {
+    return (this.authorities.manager ?? this.authorities.peers)?.key;
   }
 
   /** Always issues anew. These certificates are then renewed, until their directory goes or another is named. */

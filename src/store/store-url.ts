@@ -1,4 +1,5 @@
 import { ManagerError } from '../runtime/errors.js';
+import { redact, redactValue } from '../runtime/redact.js';
 import { isKey } from './keys.js';
 
 export type StoreLocation =
@@ -26,7 +27,7 @@ const UNSUPPORTED = new Map([
 export function parseStoreUrl(text: string): StoreLocation {
   const url = text.trim();
   const refuse = (problem: string, hint = FORMS): never => {
-    const shown = JSON.stringify(url.replace(/^([^/]*\/\/)[^:]*:.*@/, '$1***@'));
+    const shown = JSON.stringify(redactValue(url));
     throw new ManagerError('usage', `the backup store ${shown} ${problem}`, { hint });
   };
   if (/\p{Cc}/u.test(url)) return refuse('holds a control character');
@@ -36,6 +37,9 @@ export function parseStoreUrl(text: string): StoreLocation {
     if (/^(s3|file):/i.test(url)) return refuse('lacks the // after its scheme');
     return url ? { kind: 'file', root: url } : refuse('is empty');
   }
+  // The status shows the store's URL.
+  if (scheme === 'file' && !rest.startsWith('/') && redact(url) !== url)
+    return refuse('holds a user name or a password');
   if (scheme === 'file') return rest ? { kind: 'file', root: rest } : refuse('names no directory');
   const unsupported = UNSUPPORTED.get(scheme);
   if (unsupported) return refuse(`is in ${unsupported.name}, which is not supported`, unsupported.hint);

@@ -8,6 +8,7 @@ import { planRetention } from '../../src/backup/journal/upkeep.js';
 import { JournalWriter } from '../../src/backup/journal/writer.js';
 import { authOfMember } from '../../src/backup/read-auth.js';
 import { Schedule } from '../../src/backup/schedule.js';
+import { DataOrders } from '../../src/kops/data-orders.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { FileStore } from '../../src/store/file/store.js';
@@ -16,7 +17,7 @@ import { needs } from '../parts/needs.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
 import { planter, timeOf } from './journal/planted.js';
 import { putLeased } from './journal/workload.js';
-import { lineage, numbered, putMany, until, workbench } from './workbench.js';
+import { failure, lineage, numbered, putMany, until, workbench } from './workbench.js';
 
 const state = (enabled, revision) => ({ enabled, revision, users: [], userCount: 0, roleCount: 0 });
 const [OFF, ON, LATER] = [state(false, 1n), state(true, 3n), state(true, 4n)];
@@ -95,6 +96,14 @@ for (const version of ['3.3.15', '3.4.23', '3.5.30']) {
         return auth;
       };
       expect((await bench.backUp(client, { readAuth: changing })).sidecar).not.to.have.property('auth');
+    });
+
+    it("is not dropped by a Go leader's restore", async () => {
+      await switchAuthOn(client);
+      const { name: backupName } = await bench.backUp(client);
+      const member = () => ({ membership: { quarantined: true } });
+      const orders = new DataOrders({ ...bench.tools, client: () => client, member, log });
+      await failure(orders.restore({ backupName } as never), 'refused', /has etcd's auth on/);
     });
 
     it("is the later of the survivor's and the store's after a recover", async () => {

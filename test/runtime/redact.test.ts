@@ -32,7 +32,12 @@ describe('credentials in a URL', () => {
         expect(stderr, line).to.include('***@127.0.0.1:1').and.not.include('hunter2');
       }
     }
-    for (const line of ['import start URL', 'URL', 'backup list --backup-store=URL'])
+    for (const line of [
+      'import start URL',
+      'URL',
+      'backup list --backup-store=URL',
+      'status --backup-store=file://root:hunter2@host/x',
+    ])
       expect((await ctl(line.replace('URL', TYPED[0]))).stderr)
         .to.include('error')
         .and.not.include('hunter2');

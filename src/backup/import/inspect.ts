@@ -1,9 +1,12 @@
+import type { IRangeResponse } from 'etcd3';
 import prettyBytes from 'pretty-bytes';
 import * as z from 'zod';
+import { describeClientUsers } from '../../cluster/auth-state.js';
 import { etcdAlarmSchema } from '../../cluster/etcd-facts.js';
 import type { EtcdStatus } from '../../cluster/etcd-facts.js';
 import { countOf } from '../../cluster/phrases.js';
 import { minorOf } from '../../cluster/spec.js';
+import { REFUSED_BY_AUTH } from '../../etcd/calls.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { httpGet } from '../../etcd/connection.js';
 import type { EtcdEndpoint } from '../../etcd/connection.js';
@@ -12,8 +15,10 @@ import { quotaBytesOf } from '../../etcd/settings.js';
 import { callEtcd } from '../../etcd/stubs.js';
 import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
 import { bigintText, parseJson } from '../../runtime/json.js';
+import { endOfPrefix } from '../keys.js';
 import { restoreProblem } from '../stage.js';
 import { isFreeze } from './freeze.js';
+import { authStatusOf, usersOf } from './source-auth.js';
 import { Source } from './source.js';
 import type { SourceAddress } from './source.js';
 
@@ -27,6 +32,8 @@ export const sourceReportSchema = z.object({
   /** `unknown` where the v2 API is off, which hides any such data. */
   v2Data: z.enum(['yes', 'no', 'unknown']),
   auth: z.boolean(),
+  users: z.array(z.string()),
+  hidesPasswords: z.boolean(),
   alarms: z.array(etcdAlarmSchema),
   /** Sentences for the plan. */
   warnings: z.array(z.string()),
@@ -36,30 +43,33 @@ export type SourceReport = z.infer<typeof sourceReportSchema>;
 export interface InspectOptions extends SourceAddress {
   /** The cluster that is to take the data. */
   target?: { tuning: EtcdTuning; etcdVersion: string } | undefined;
+  prefix?: string | undefined;
   signal?: AbortSignal | undefined;
 }
 
 const v2Root = z.object({ node: z.object({ nodes: z.array(z.unknown()).default([]) }) });
 const HTTP_TIMEOUT_MS = 5000;
+const COUNT_TIMEOUT_MS = 30_000;
 
 /** Describes a legacy cluster, or refuses it. It only reads. */
 export async function inspectSource(options: InspectOptions): Promise<SourceReport> {
-  const { tls, signal } = options;
+  const { tls, prefix, signal } = options;
   const source = new Source(options);
   try {
     const { status, silent } = await statusOf(source, signal);
     const facts = await source
       .use(async (client, revision) => {
-        const [{ dbSizeBytes }, keyCount, alarms, auth, v2Data] = await Promise.all([
+        const [{ dbSizeBytes }, keyCount, alarms, auth, users, v2Data] = await Promise.all([
           client.status({ signal }),
           client.countKeys({ signal }),
           client.alarms({ signal }),
-          hasAuth(client, signal),
+          authStatusOf(client, signal),
+          usersOf(client, signal),
           hasV2Data({ url: client.url, tls }),
         ]);
-        // A snapshot and an alarm need the root role, as this call does.
-        if (auth) await callEtcd(client, 'Auth.RoleList', {}, { signal });
-        return { revision, sizeBytes: dbSizeBytes, keyCount, alarms, auth, v2Data };
+        if (prefix) await checkPrefix(client, prefix);
+        const ofAuth = { auth: auth.enabled, users, hidesPasswords: auth.revision === undefined };
+        return { revision, sizeBytes: dbSizeBytes, keyCount, alarms, v2Data, ...ofAuth };
       }, signal)
       .catch(explainRefusal);
     const report = { clusterId: status.clusterId, version: status.version, ...facts, warnings: silent };
@@ -85,6 +95,9 @@ async function statusOf(
     .flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []))
     .sort((a, b) => a.version.localeCompare(b.version, 'en', { numeric: true }));
   if (!status) {
+    // Newer releases give not even their status to a caller who is no user.
+    const refusal = silent.find((message) => REFUSED_BY_AUTH.test(message));
+    if (refusal) explainRefusal(new Error(refusal));
     throw new ManagerError('refused', `the source is unreachable: ${silent.join('; ')}`, {
       hint: 'check its URLs (http or https), its TLS files and the firewall; a member that was started without quorum answers nothing',
     });
@@ -98,7 +111,7 @@ async function statusOf(
 }
 
 function explainRefusal(cause: unknown): never {
-  if (/user name is empty|permission denied|user name not found/.test(messageOf(cause))) {
+  if (REFUSED_BY_AUTH.test(messageOf(cause))) {
     throw new ManagerError('denied', `the source has auth enabled and refuses us: ${messageOf(cause)}`, {
       hint: 'give a client certificate whose common name is a user with the root role, or run `etcdctl auth disable` there',
     });
@@ -109,16 +122,22 @@ function explainRefusal(cause: unknown): never {
   });
 }
 
-/** Releases before 3.5 have no call that says. With auth off, a login is refused for that reason. */
-function hasAuth(client: EtcdClient, signal: AbortSignal | undefined): Promise<boolean> {
-  return callEtcd(client, 'Auth.Authenticate', {}, { signal }).then(
-    () => true,
-    (error: unknown) => {
-      if (messageOf(error).includes('authentication is not enabled')) return false;
-      if (messageOf(error).includes('authentication failed')) return true;
-      throw error;
-    },
-  );
+/** A prefix that matches nothing is a typing error, and would open a cluster with no keys. */
+async function checkPrefix(client: EtcdClient, prefix: string): Promise<void> {
+  const matches = async (text: string): Promise<boolean> => {
+    const key = Buffer.from(text);
+    const request = { key, range_end: endOfPrefix(key), count_only: true };
+    return (
+      (await callEtcd<IRangeResponse>(client, 'KV.Range', request, { timeoutMs: COUNT_TIMEOUT_MS })).count !==
+      '0'
+    );
+  };
+  if (await matches(prefix)) return;
+  throw new ManagerError('usage', `no key of the source begins with ${JSON.stringify(prefix)}`, {
+    hint: (await matches(`/${prefix}`))
+      ? `did you mean --prefix=/${prefix}?`
+      : 'check the spelling, or leave --prefix out to take every key',
+  });
 }
 
 async function hasV2Data(endpoint: EtcdEndpoint): Promise<SourceReport['v2Data']> {
@@ -151,16 +170,24 @@ function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: Inspe
   }
 }
 
-function warningsOf({ v2Data, auth, alarms }: SourceReport): string[] {
+function warningsOf({
+  version,
+  keyCount,
+  v2Data,
+  auth,
+  users,
+  hidesPasswords,
+  alarms,
+}: SourceReport): string[] {
   const warnings = alarms.map((alarm) =>
     isFreeze(alarm)
       ? 'the source is frozen by an earlier import'
       : `the source's ${alarm.type} alarm stands; it is not copied`,
   );
   if (v2Data === 'yes') warnings.push('the source holds v2 data, which is not copied');
-  if (auth)
-    warnings.push(
-      "the source has auth enabled, and the copy will not: any client with a certificate from this cluster's CA may read and write every key",
-    );
+  if (keyCount === 0) warnings.push('the source holds no keys');
+  if (auth) warnings.push(describeClientUsers(users));
+  if (users.length > 0 && hidesPasswords)
+    warnings.push(`etcd ${version} does not show a changed password, so change none there during the import`);
   return [...new Set(warnings)];
 }

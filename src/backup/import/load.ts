@@ -5,7 +5,6 @@ import type { Progress } from '../snapshot-check.js';
 import { writeSnapshotFile } from '../snapshot-file.js';
 import { checkSnapshotSize } from '../snapshot-limit.js';
 import { refuseCorruptAlarm } from '../stage.js';
-import { switchAuthOff } from './auth-off.js';
 import { isFreeze } from './freeze.js';
 import type { Source } from './source.js';
 
@@ -26,7 +25,6 @@ export async function saveSourceSnapshot(
     (client) => writeSnapshotFile(client.snapshot({ signal }), file, { what, admit, onProgress, signal }),
     signal,
   );
-  await switchAuthOff(file);
   const snapshot = await inspectSnapshot(file);
   refuseCorruptAlarm({ ...snapshot, alarms: snapshot.alarms.filter((alarm) => !isFreeze(alarm)) });
   return snapshot;

@@ -5,6 +5,7 @@ import { isCompacted } from '../journal/same-keys.js';
 import { finishFollowing } from './cut-over.js';
 import { Follower, type FollowOptions } from './follower.js';
 import { freezeSource } from './freeze.js';
+import { authMarkOf, verifyAuth } from './source-auth.js';
 import { verifyAt, verifyBulk, type Verified } from './verify.js';
 
 const LOOK_MS = 50;
@@ -30,6 +31,7 @@ export async function shadowSource(options: ShadowOptions): Promise<void> {
   let ended: Record<string, string> = {};
 
   async function work(): Promise<void> {
+    await compareAuth(options, signal);
     verified = await verifyBulk(follower, signal);
     for (let dueMs = clock.monotonicMs() + VERIFY_EVERY_MS; !(cutover = options.cutover());) {
       await sleep(clock, LOOK_MS, signal);
@@ -41,6 +43,9 @@ export async function shadowSource(options: ShadowOptions): Promise<void> {
           throw error;
         },
       );
+      await compareAuth(options, signal).catch((error: unknown) => {
+        if (!hasCode(error, 'unavailable')) throw error;
+      });
       dueMs = clock.monotonicMs() + VERIFY_EVERY_MS;
     }
     ended = { cutover: cutover.id, ...(await cutOver(follower, cutover, verified, signal)) };
@@ -79,12 +84,22 @@ async function cutOver(
   // A daemon that was paused must not freeze a source that the leader has since let go.
   if (clock.wallMs() > deadlineMs) return { refused: 'its deadline has passed' };
   try {
-    if (freeze) await freezeSource(follower.options.source, signal);
-    return {
-      lastRevision: String((await finishFollowing(follower, { verified, quietMs, signal })).revision),
-    };
+    const { source, target } = follower.options;
+    if (freeze) {
+      // A copy that must be loaded again is no reason to stop the source's writes.
+      await compareAuth(follower.options, signal);
+      await freezeSource(source, signal);
+    }
+    const { revision } = await finishFollowing(follower, { verified, quietMs, signal });
+    const sourceAuth = await source.use((client) => authMarkOf(client, signal), signal);
+    await compareAuth(follower.options, signal);
+    return { lastRevision: String(revision), sourceAuth, copyAuth: await authMarkOf(target, signal) };
   } catch (error) {
     if (!hasCode(error, 'refused')) throw error;
     return { refused: explain(error) };
   }
+}
+
+function compareAuth({ source, target }: FollowOptions, signal: AbortSignal): Promise<void> {
+  return source.use((client) => verifyAuth(client, target, signal), signal);
 }

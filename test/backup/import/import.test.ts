@@ -1,5 +1,3 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { finishFollowing, trimToPrefix } from '../../../src/backup/import/cut-over.js';
 import { Follower } from '../../../src/backup/import/follower.js';
@@ -7,17 +5,20 @@ import { FREEZE, freezeSource, unfreezeSource } from '../../../src/backup/import
 import { inspectSource } from '../../../src/backup/import/inspect.js';
 import { saveSourceSnapshot } from '../../../src/backup/import/load.js';
 import { mirrorHousekeeping } from '../../../src/backup/import/mirror.js';
+import { authMarkOf, verifyAuth } from '../../../src/backup/import/source-auth.js';
 import { Source } from '../../../src/backup/import/source.js';
 import { verifyAt, verifyBulk } from '../../../src/backup/import/verify.js';
+import { firstClientWrite } from '../../../src/backup/import/writes.js';
 import { getKey } from '../../../src/backup/keys.js';
 import { openSnapshot } from '../../../src/backup/open-snapshot.js';
+import { addUser, authOn, rootTls, switchAuthOn } from '../../parts/etcd-auth.js';
 import { needs } from '../../parts/needs.js';
 import { loopbackAddress, startPlainEtcd } from '../../parts/plain-etcd.js';
 import { putLeased, runWorkload } from '../journal/workload.js';
 import { contents, failure, numbered, overdue, putMany, until, workbench } from '../workbench.js';
 
 describe('importing a legacy cluster', () => {
-  needs('etcdutl', 'etcd 3.2.21', 'etcd 3.3.15', 'etcd 3.4.23');
+  needs('etcdutl', 'etcd 3.2.21', 'etcd 3.3.15', 'etcd 3.4.23', 'etcd 3.5.30');
   const bench = workbench();
 
   async function legacy(options) {
@@ -221,33 +222,51 @@ describe('importing a legacy cluster', () => {
     expect(await copy.target.alarms()).to.be.empty;
   });
 
-  it('copies a source with auth through its own TLS files, and switches auth off in the copy', async () => {
-    const [keyFile, certFile] = [bench.file('key.pem'), bench.file('cert.pem')];
-    const address = ['-subj', '/CN=root', '-addext', 'subjectAltName=IP:127.0.0.1'];
-    const files = ['-keyout', keyFile, '-out', certFile];
-    execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', ...address, ...files], {
-      stdio: 'ignore',
-    });
-    const { client, urls } = await legacy({ tls: { caFile: certFile, certFile, keyFile } });
-    const [cert, key] = [readFileSync(certFile), readFileSync(keyFile)];
-    const tls = { ca: cert, cert, key, serverName: '127.0.0.1' };
-    await failure(inspectSource({ urls }), 'refused', /unreachable.*certificate/s);
-    await client.raw.put('before').value('1');
-    await client.raw.auth.userAdd({ name: 'root', password: 'test' });
-    await client.raw.auth.userGrantRole({ user: 'root', role: 'root' });
-    await client.raw.auth.authEnable();
-    const report = await inspectSource({ urls, tls, target: { ...bench.tools, etcdVersion: '3.5.16' } });
-    expect(report).to.include({ auth: true, v2Data: 'unknown' });
-    expect(report.warnings.join()).to.include('the copy will not');
+  for (const version of ['3.2.21', '3.3.15', '3.4.23', '3.5.30']) {
+    it(`keeps the auth of a ${version}, and notices a change to it`, async () => {
+      const { files, tls } = await rootTls(bench.file('tls'));
+      const { client, urls } = await legacy({ version, tls: files });
+      await failure(inspectSource({ urls }), 'refused', /unreachable.*certificate/s);
+      await client.raw.put('before').value('1');
+      await addUser(client, 'app');
+      await switchAuthOn(client);
+      const report = await inspectSource({ urls, tls, target: { ...bench.tools, etcdVersion: '3.5.16' } });
+      expect(report).to.include({ auth: true, hidesPasswords: version < '3.4' });
+      expect(report.warnings.join()).to.match(/users "app", "root".*common name/);
 
-    const source = new Source({ urls, tls });
-    bench.later(() => source.close());
-    const { target, follow } = await copyOf(source);
-    const follower = await follow();
-    await client.raw.put('after').value('2');
-    await freezeSource(source);
-    await finishFollowing(follower, { quietMs: 0 });
-    expect((await contents({ client: target })).map(({ key }) => String(key))).to.eql(['after', 'before']);
-    expect(await inspectSource({ urls, tls })).to.include({ auth: true });
+      const source = new Source({ urls, tls });
+      bench.later(() => source.close());
+      const { target, follow } = await copyOf(source);
+      const follower = await follow();
+      await putLeased(client, 'after', 900);
+      if (version > '3.3') await freezeSource(source);
+      await finishFollowing(follower, { quietMs: 0 });
+      expect((await contents({ client: target })).map(({ key }) => String(key))).to.eql(['after', 'before']);
+      expect(await authOn(target)).to.eql({ enabled: true, users: ['app', 'root'], roles: ['app'] });
+      await verifyAuth(client, target);
+
+      const mark = await authMarkOf(client);
+      if (report.hidesPasswords) await client.raw.auth.userRevokeRole({ name: 'app', role: 'app' });
+      else await client.raw.auth.userChangePassword({ name: 'app', password: 'another' });
+      await failure(verifyAuth(client, target), 'conflict', /users, roles or auth switch/);
+      expect(await authMarkOf(client)).not.to.equal(mark);
+    });
+  }
+
+  it("tells a client's write from a lease that runs out", async () => {
+    const { client } = await legacy({});
+    await putMany(client, ['/a/plain']);
+    await putLeased(client, '/a/lasting', 900);
+    await putLeased(client, '/a/brief', 1);
+    const firstAfter = async (after, prefix?) =>
+      firstClientWrite(client, { after, last: await client.linearizableRevision(), prefix });
+    await until(async () => (await client.linearizableRevision()) === 5n);
+    expect(await firstAfter(4n)).to.equal(undefined);
+    await client.raw.put('/b/other').value('1');
+    expect([await firstAfter(4n), await firstAfter(4n, '/a/')]).to.eql([6n, undefined]);
+    for (const key of ['/a/lasting', '/a/plain']) await client.raw.delete().key(key);
+    expect([await firstAfter(6n), await firstAfter(7n)]).to.eql([7n, 8n]);
+    await client.compact(6n);
+    expect(await firstAfter(4n, '/c/'), 'unknown history').to.equal(5n);
   });
 });
