@@ -38,11 +38,11 @@ const VOLUME_WAIT_MS = 5000;
 /** Start order: address, certificates, gRPC, volume, local etcd, election. Stopping goes the other way. */
 export async function startDaemon(options: DaemonOptions, log: Log): Promise<Daemon> {
   const systemd = notifySystemd({ env: options.env, clock, log });
-  const [certificates, platform, store] = await Promise.all([
+  const [certificates, platform] = await Promise.all([
     DaemonCertificates.open({ ...options, validityMs: options.certValidityMs, clock, log }),
     openPlatform(options, { clock, random, log }),
-    openStore(options.backupStore, { env: options.env, kmsKeyId: options.s3KmsKeyId }),
   ]);
+  const store = await openStore(platform.storeUrl, { env: options.env, kmsKeyId: options.s3KmsKeyId });
   const base: Foundations = {
     options,
     platform,
@@ -75,9 +75,11 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   async function listen(front: FrontDesk, address: string): Promise<void> {
     const endpoint = endpointOf({ host: address, port: options.grpcPort });
     await front.server.listen(endpoint);
-    await announce(options.runtimeDir, { ...options, endpoint }).catch((error: unknown) => {
-      log.warn(`etcd-manager-ctl will need --endpoint on this host: ${explain(error)}`);
-    });
+    await announce(options.runtimeDir, { ...options, backupStore: platform.storeUrl, endpoint }).catch(
+      (error: unknown) => {
+        log.warn(`etcd-manager-ctl will need --endpoint on this host: ${explain(error)}`);
+      },
+    );
     log.info(`etcd-manager ${RELEASE} listens on ${endpoint}`);
   }
 

@@ -11,12 +11,15 @@ import { Host } from '../volumes/host.js';
 import type { Runtime } from '../volumes/keep-trying.js';
 import { Problems } from '../volumes/problems.js';
 import type { HostVolume, VolumeProvider } from '../volumes/provider.js';
+import { bareMetalStore, makeBareMetalStore } from './bare-metal.js';
 import type { DaemonOptions } from './options.js';
 
 /** What differs between places to run: where the volume, the peers and the names come from. */
 export interface Platform {
   volumes: VolumeProvider;
   discovery: Discovery;
+  /** `--backup-store`, or what stands for it here. */
+  storeUrl: string;
   /** The daemons that must all answer before an empty cluster is formed. */
   expectedNames(volume: HostVolume): string[];
   /** Retries until DNS has the record or the signal aborts. It never rejects, and nothing should wait for it. */
@@ -36,8 +39,21 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
   const { volumes, discovery } = cloud
     ? cloudParts(options, { cloud, host, runtime, problems })
     : localParts(options, listed, runtime);
+  const ownStore = bareMetalStore(options);
   return {
-    volumes,
+    storeUrl: ownStore ?? options.backupStore,
+    volumes: {
+      address: (acquisition) => volumes.address(acquisition),
+      async acquire(acquisition) {
+        const volume = await volumes.acquire(acquisition);
+        // Only now is /mnt/disks known to be there. A member with data does not wait for this.
+        if (ownStore)
+          void problems.retry('the backup store is not made', acquisition.signal, () =>
+            makeBareMetalStore(ownStore),
+          );
+        return volume;
+      },
+    },
     discovery: options.peers.length > 0 ? fixedDiscovery(options.peers) : discovery,
     expectedNames(volume) {
       const names = options.peers.length > 0 ? options.peers.map(({ name }) => name) : staticNames(options);
