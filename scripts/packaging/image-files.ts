@@ -11,10 +11,12 @@ const HOME = '/usr/lib/etcd-manager';
 /** kOps' launch command names one of the first two, by the version of kOps. */
 const PROGRAM_FOLDERS = ['/', '/ko-app', '/usr/local/bin'];
 
-const CONFIG: ImageConfig = {
+export const IMAGE_CONFIG: ImageConfig = {
   Entrypoint: ['/etcd-manager'],
   Env: [
     `PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:${HOME}/bin`,
+    // The usual sign of a container. It has the daemon copy etcd's log to its own output.
+    'container=oci',
     // kOps may mount the host's trusted CAs here, and Node would not look by itself.
     'NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt',
   ],
@@ -44,7 +46,7 @@ export function buildImage(base: string, outputDir: string, options: ReleaseOpti
     await stageImageFiles(root, options);
     await mkdir(outputDir, { recursive: true });
     await writeImage(
-      { name: 'localhost/etcd-manager', tag: RELEASE, config: CONFIG, layers: [base, root] },
+      { name: 'localhost/etcd-manager', tag: RELEASE, config: IMAGE_CONFIG, layers: [base, root] },
       archive,
       options,
     );

@@ -17,6 +17,8 @@ import { redactValue } from '../runtime/redact.js';
 export interface EtcdEndpoint {
   /** `http://host:port`, `https://host:port`, `unix:///path` or, with TLS, `unixs:///path`. */
   url: string;
+  /** Where its HTTP pages are, if it serves them apart from gRPC. */
+  httpUrl?: string | undefined;
   /** For the URLs with TLS. `serverName` is the name to expect in etcd's certificate, if not the URL's host. */
   tls?:
     | {
@@ -119,7 +121,7 @@ export async function httpCall(
   call: { path: string } & Pick<http.RequestOptions, 'method' | 'headers' | 'signal'>,
   content?: Uint8Array,
 ): Promise<{ status: number | undefined; body: string }> {
-  const url = parseUrl(endpoint.url);
+  const url = parseUrl(endpoint.httpUrl ?? endpoint.url);
   const place = isSocket(url) ? { socketPath: url.pathname } : urlToHttpOptions(url);
   const options = { ...place, ...call, agent: false };
   const request = hasTls(url)

@@ -26,6 +26,7 @@ export interface EtcdLaunch {
   peerUrls: string[];
   /** The quarantine URLs while clients are shut out. */
   clientUrls: string[];
+  quarantined?: boolean | undefined;
   /** Takes the place of the URLs' hosts in the listen URLs. */
   listenAddress: string;
   metricsUrls: string[];

@@ -56,10 +56,10 @@ export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSet
     env.ETCD_AUTO_COMPACTION_MODE = 'periodic';
     env.ETCD_AUTO_COMPACTION_RETENTION = `${Math.ceil(tuning.compactionRetentionMs / 1000)}s`;
   }
-  return {
-    args: identityArgs(launch.name, launch.dataDir),
-    env: withCurrentNames({ ...env, ...allowedVariables(tuning.variables) }, minor),
-  };
+  const all = withCurrentNames({ ...env, ...allowedVariables(tuning.variables) }, minor);
+  // Clients can read and write there too, through etcd's JSON gateway.
+  if (launch.quarantined) delete all.ETCD_LISTEN_CLIENT_HTTP_URLS;
+  return { args: identityArgs(launch.name, launch.dataDir), env: all };
 }
 
 /** For a member that serves clients without TLS, unless the operator has taken the client port's TLS settings in hand. */
@@ -96,6 +96,11 @@ export function versionVariables(minor: number): Record<string, string> {
 export function quotaBytesOf(tuning: EtcdTuning): number {
   const quotaBytes = Number(tuning.variables.ETCD_QUOTA_BACKEND_BYTES || tuning.quotaBytes);
   return quotaBytes < 0 ? Number.MAX_SAFE_INTEGER : quotaBytes || DEFAULT_QUOTA_BYTES;
+}
+
+/** With this URL set, etcd's client URLs serve only gRPC. */
+export function clientHttpUrl({ quarantined, tuning }: EtcdLaunch): string | undefined {
+  return (!quarantined && tuning.variables.ETCD_LISTEN_CLIENT_HTTP_URLS?.split(',')[0]) || undefined;
 }
 
 /** Where this host reaches its own etcd, whether or not names resolve. */
