@@ -12,6 +12,7 @@ import type { EtcdClient } from '../etcd/client.js';
 import type { ImportWork } from '../member/import-steps.js';
 import type { JobControls } from '../member/jobs.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import { cleanBundle, cleanClientPair } from '../pki/given-tls.js';
 import { unseal } from '../pki/sealing.js';
 import { sleep } from '../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
@@ -28,9 +29,17 @@ export interface HostImportParts {
   onChange: () => void;
 }
 
+/** The source's TLS files, however they were saved. Those that cannot work are refused with the cause. */
 export function tlsOf({ ca, cert, key }: ImportCredentials): SourceAddress['tls'] {
-  const bytes = (pem: string): Buffer | undefined => (pem ? Buffer.from(pem) : undefined);
-  return { ca: bytes(ca), cert: bytes(cert), key: bytes(key) };
+  return {
+    ca: ca ? cleanBundle({ text: ca, what: "the source's CA" }) : undefined,
+    ...((cert || key) &&
+      cleanClientPair(
+        { text: cert, what: 'the certificate for the source' },
+        { text: key, what: 'the key for the source' },
+        Date.now(),
+      )),
+  };
 }
 
 /** This daemon's part in an import, with the real source and its own etcd. */

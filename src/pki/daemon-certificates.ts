@@ -8,7 +8,7 @@ import { explain, hasCode, messageOf } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
 import { authorityFacts, type HeldAuthority } from './authority-facts.js';
-import { type Authority, CLIENTS_CA, loadAuthority, MANAGER_CA, PEERS_CA } from './authority.js';
+import { type Authority, CLIENTS_CA, MANAGER_CA, PEERS_CA } from './authority.js';
 import {
   type EtcdCertificateRequest,
   etcdTlsFiles,
@@ -36,6 +36,7 @@ import {
 import type { Credentials } from './pem.js';
 import { serverNameOf } from './roles.js';
 import { readSuccessor } from './successor.js';
+import { loadWorkingAuthority } from './trial.js';
 
 export interface CertificateOptions {
   pkiDir: string;
@@ -253,9 +254,9 @@ async function loadAuthorities({
 }: CertificateOptions): Promise<Authorities> {
   const nowMs = clock.wallMs();
   return {
-    manager: insecure ? undefined : await loadAuthority(pkiDir, MANAGER_CA, nowMs),
-    peers: etcdInsecure ? undefined : await loadAuthority(pkiDir, PEERS_CA, nowMs),
-    clients: etcdInsecure ? undefined : await loadAuthority(pkiDir, CLIENTS_CA, nowMs),
+    manager: insecure ? undefined : await loadWorkingAuthority(pkiDir, MANAGER_CA, nowMs),
+    peers: etcdInsecure ? undefined : await loadWorkingAuthority(pkiDir, PEERS_CA, nowMs),
+    clients: etcdInsecure ? undefined : await loadWorkingAuthority(pkiDir, CLIENTS_CA, nowMs),
   };
 }
 

@@ -92,6 +92,7 @@ describe('CAs that others made', () => {
         extensions: extension && [extension],
       });
       for (const use of [
+        pki.open,
         () => checkCertificates(pki.dir, undefined, undefined),
         () => initAuthorities(pki.dir),
       ])
