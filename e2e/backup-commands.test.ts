@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'chai';
+import { inspectSnapshot } from '../src/backup/inspect-snapshot.js';
 import { BackupServiceService as BACKUP } from '../src/generated/etcdmanager/v1/backup.js';
 import { ImportServiceService as IMPORT } from '../src/generated/etcdmanager/v1/import.js';
 import { RestoreServiceService as RESTORE } from '../src/generated/etcdmanager/v1/restore.js';
@@ -109,7 +110,13 @@ describe('the backup commands', function () {
 
   it('downloads a snapshot and uploads it again', async () => {
     const stored = readFileSync(path.join(cluster.storeDir, backup.name, 'etcd.backup.gz'));
-    expect((await remotely('backup', 'download', 'latest', file('a.db'))).stdout).to.include(backup.name);
+    await keys.untilJournalled(await keys.client.linearizableRevision());
+    const latest = await remotely('backup', 'download', 'latest', file('latest.db'));
+    expect(latest.stdout, latest.stderr).to.include('and the journal');
+    expect((await inspectSnapshot(file('latest.db'))).revision).to.equal(
+      await keys.client.linearizableRevision(),
+    );
+    expect((await remotely('backup', 'download', backup.name, file('a.db'))).stdout).to.include(backup.name);
     expect(readFileSync(file('a.db')).equals(gunzipSync(stored))).to.be.true;
     const uploaded = await remotely('backup', 'upload', file('a.db'), '-o', 'json');
     const { name, ...facts } = JSON.parse(uploaded.stdout);
@@ -120,6 +127,10 @@ describe('the backup commands', function () {
         gunzipSync(stored),
       ),
     ).to.be.true;
+    writeFileSync(file('db'), gunzipSync(stored).subarray(0, -32));
+    expect((await remotely('backup', 'upload', file('db'))).stderr).to.include(
+      "warning: this is a member's db file",
+    );
     const { plan } = await ctlJson(cluster, 'restore', 'latest', '--dry-run');
     expect(plan.summary).to.include('of epoch 1').and.not.include(name);
   });

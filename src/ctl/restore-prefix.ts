@@ -1,6 +1,6 @@
 import { keyText } from '../backup/key-text.js';
 import { parseTarget, targetText } from '../backup/requests/target.js';
-import { countOf } from '../cluster/phrases.js';
+import { countOf, listOf } from '../cluster/phrases.js';
 import {
   BackupServiceService as BACKUP,
   type PrefixRestore,
@@ -24,24 +24,31 @@ export interface PrefixRequest {
 }
 
 type Shown = Omit<PrefixRestore, 'createdKeys' | 'overwrittenKeys'> & {
-  prefix: string;
+  /** Only where there is exactly one. */
+  prefix: string | undefined;
+  prefixes: string[];
   createdKeys: string[];
   overwrittenKeys: string[];
 };
 
-/** Shows the plan, asks, and puts a target's keys under a prefix back into the running cluster. */
+/** Shows the plan, asks, and puts a target's keys under some prefixes back into the running cluster. */
 export async function restorePrefix(
   context: Context,
   { target: typed, prefix, yes, dryRun }: PrefixRequest,
 ): Promise<ExitStatus> {
+  const prefixes = [prefix];
   const { output, terminal } = context;
   let target = targetText(parseTarget(typed));
   const daemon = await context.daemon();
+  // A daemon that knows only `prefix` finds it empty and refuses, rather than restore one of several.
+  const only = prefixes.length === 1 ? prefixes[0] : undefined;
+  const scope = only ? { prefix: only, prefixes: [] } : { prefix: Buffer.alloc(0), prefixes };
   const ask = (dryRun: boolean, signal: AbortSignal): AsyncIterable<RestorePrefixReply> =>
-    askDaemon(context, daemon, BACKUP.restorePrefix, { target, prefix, dryRun, local: false }, signal);
+    askDaemon(context, daemon, BACKUP.restorePrefix, { target, ...scope, dryRun, local: false }, signal);
   const text = (key: Buffer): string => keyText(key, output);
   const shown = (restore: PrefixRestore): Shown => ({
-    prefix: text(prefix),
+    prefix: only && text(only),
+    prefixes: prefixes.map(text),
     ...restore,
     createdKeys: restore.createdKeys.map(text),
     overwrittenKeys: restore.overwrittenKeys.map(text),
@@ -77,7 +84,7 @@ export async function restorePrefix(
     if (safe.outcome) return outcomeLines(safe.outcome, style);
     if (safe.plan && dryRun && !isIdle(safe.plan)) return planLines(safe.plan, style);
     return paragraph(
-      `nothing to do: the cluster has every key under ${safe.plan?.prefix} as it is in ${safe.plan?.from?.description}`,
+      `nothing to do: the cluster has every key under ${listOf(safe.plan?.prefixes ?? [])} as it is in ${safe.plan?.from?.description}`,
       style,
     );
   });
@@ -90,7 +97,7 @@ function isIdle({ created, overwritten }: Shown): boolean {
 }
 
 function planLines(plan: Shown, style: Style): string[] {
-  const { prefix, from, created, overwritten, unchanged, liveOnly } = plan;
+  const { prefixes, from, created, overwritten, unchanged, liveOnly } = plan;
   const steps = [
     'take a backup',
     `create ${countOf(created, 'key')} and overwrite ${overwritten}, with their leases`,
@@ -99,7 +106,7 @@ function planLines(plan: Shown, style: Style): string[] {
   const notes = from?.notes ?? [];
   return sections(
     [
-      ...paragraph(`Plan: put the keys under ${prefix} back from ${from?.description}`, style),
+      ...paragraph(`Plan: put the keys under ${listOf(prefixes)} back from ${from?.description}`, style),
       ...list(steps, style),
     ],
     keyLines('These come back', created, plan.createdKeys),
@@ -109,8 +116,8 @@ function planLines(plan: Shown, style: Style): string[] {
 }
 
 function outcomeLines(outcome: Shown, style: Style): string[] {
-  const { prefix, from, created, overwritten, newer, safetyBackup } = outcome;
-  const done = `done: created ${countOf(created, 'key')} and overwrote ${overwritten} under ${prefix}, from ${from?.description}`;
+  const { prefixes, from, created, overwritten, newer, safetyBackup } = outcome;
+  const done = `done: created ${countOf(created, 'key')} and overwrote ${overwritten} under ${listOf(prefixes)}, from ${from?.description}`;
   return sections(
     paragraph(done, style),
     keyLines('Overwritten', overwritten, outcome.overwrittenKeys),

@@ -1,7 +1,6 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Archivist } from '../backup/archivist.js';
 import { BEFORE_RESTORE } from '../backup/descriptions.js';
-import { download } from '../backup/requests/download.js';
 import { infoOf, listBackups } from '../backup/requests/list.js';
 import type { Workshop } from '../backup/requests/open-target.js';
 import { repliesOf, type Caller } from '../backup/requests/replies.js';
@@ -44,7 +43,14 @@ export function serveBackupService(desk: FrontDesk): void {
   };
 
   server.unary(BACKUP.listBackups, 'admin', () => listBackups(store));
-  serve(BACKUP.downloadBackup, (request, caller) => download(base, request, caller));
+  serve(BACKUP.downloadBackup, async (request, caller) => {
+    const { download } = await import('../backup/requests/download.js');
+    await download(
+      { store, withWorkshop: (work) => inTurn(caller, () => work(workshopOf(desk))) },
+      request,
+      caller,
+    );
+  });
   server.receive(BACKUP.uploadBackup, 'admin', async (parts, signal) => {
     const { receiveBackup } = await import('../backup/requests/receive.js');
     const spec = await readSpec(store).catch(() => undefined);

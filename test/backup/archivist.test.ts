@@ -132,7 +132,11 @@ describe('the archivist', () => {
         log: { info() {} },
         backUp: async () => ({ ...(await a.archivist.backUpNow(BEFORE_RESTORE)).sidecar, name: 'safety' }),
       };
-      const request = { target: by === 'name' ? name : String(revision), prefix: Buffer.from('/shop/') };
+      const request = {
+        target: by === 'name' ? name : String(revision),
+        prefix: Buffer.from('/shop/'),
+        prefixes: [],
+      };
       const caller = { step() {}, send() {} };
       await a.archivist.withPins((pin) => restorePrefix({ ...workshop, pin }, request, caller));
       expect(await etcd.client.raw.delete().key('/shop/prices')).to.include({ deleted: '1' });

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { describeBackup, listBackupNames, newestBackup } from '../../src/backup/catalog.js';
 import { BEFORE_RESTORE, encodeOwn, parseMeta } from '../../src/backup/descriptions.js';
 import { backupKey, backupTimeMs, newBackupName } from '../../src/backup/names.js';
-import { findBackup } from '../../src/backup/requests/list.js';
+import { resolveMoment } from '../../src/backup/journal/resolve.js';
 import { StoreReader } from '../../src/leader/store-reader.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { FileStore } from '../../src/store/file/store.js';
@@ -78,7 +78,7 @@ describe('the backup catalog', () => {
   it("takes an upload as the latest only where no good backup is the cluster's own", async () => {
     const reader = new StoreReader({ store: bench.store, clock: systemClock });
     const latest = async () => [
-      (await findBackup(bench.store, 'latest', {})).name,
+      (await resolveMoment(bench.store, { kind: 'latest' })).base,
       (await reader.read()).newestBackup.value,
     ];
     plant(bench.file('store'), ...[2, 3].map((hour) => backupObjects(at(hour), { kind: 'uploaded' })));

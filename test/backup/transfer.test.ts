@@ -181,7 +181,7 @@ describe('taking, fetching and uploading backups', () => {
     }
     await failure(upload(Buffer.concat([gzipSync(snapshot), ...bomb])), 'damaged', /goes on past/);
     await failure(upload(gzipSync(claiming(snapshot, 2 ** 40))), 'refused', /far past the quota/);
-    await failure(upload(snapshot.subarray(0, -32)), 'damaged', /ends after/);
+    await failure(upload(snapshot.subarray(0, -1)), 'damaged', /ends after/);
     await failure(upload('', { file: bench.file('absent') }), 'not-found', /cannot read/);
     await failure(upload('', { file: bench.root }), 'usage', /not a regular file/);
     expect(await collect(bench.store.list(''))).to.deep.equal([]);

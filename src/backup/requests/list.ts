@@ -1,13 +1,11 @@
 import { formatTime } from '../../cluster/moment.js';
 import { BackupInfo, type BackupList } from '../../generated/etcdmanager/v1/backup.js';
-import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
+import { hasCode, messageOf } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
 import {
-  describeBackup,
   describeFolder,
   isGood,
   listBackupFolders,
-  newestBackup,
   objectOf,
   type Backup,
   type BackupFolder,
@@ -53,17 +51,7 @@ export async function listBackups(store: ObjectStore, call: StoreCall = {}): Pro
   return { backups, restorable };
 }
 
-/** With no name or `latest`, the newest good one. */
-export async function findBackup(store: ObjectStore, name: string, call: StoreCall): Promise<Backup> {
-  if (name && name !== 'latest') return describeBackup(store, name, call);
-  const newest = await newestBackup(store, undefined, call);
-  if (newest) return newest;
-  throw new ManagerError('not-found', `${store.url} holds no good backup`, {
-    hint: 'take one with `etcd-manager-ctl backup create`',
-  });
-}
-
-export function infoOf(backup: Backup): BackupInfo {
+export function infoOf(backup: Backup & { warnings?: string[] }): BackupInfo {
   const { name, takenMs, etcdVersion, sizeBytes = 0, sidecar, drill } = backup;
   const good = isGood(backup);
   const wrongSize = sizeBytes ? 'its data does not have the recorded size' : 'its data is missing';
@@ -72,6 +60,7 @@ export function infoOf(backup: Backup): BackupInfo {
     time: formatTime(takenMs),
     reason: sidecar ? describeReason(sidecar.reason) : '',
     state: good ? (drill ? 'proven' : 'good') : 'damaged',
+    warnings: backup.warnings ?? [],
     problem: good ? '' : drill?.passed === false ? drill.error : wrongSize,
     provenTime: good && drill ? formatTime(drill.atMs) : '',
     etcdVersion,

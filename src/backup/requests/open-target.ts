@@ -97,6 +97,6 @@ export function liveClient(workshop: Workshop): EtcdClient {
   });
 }
 
-function asBackup(name: string, revision: bigint, notes: string[]): ResolvedTarget {
+export function asBackup(name: string, revision: bigint, notes: string[]): ResolvedTarget {
   return { target: name, description: `backup ${name} (revision ${revision})`, revision, notes };
 }

@@ -1,6 +1,5 @@
 import type { UploadBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
-import type { StoredBackup } from '../store-backup.js';
-import { uploadStream, type UploadOptions } from '../upload.js';
+import { uploadStream, type Uploaded, type UploadOptions } from '../upload.js';
 
 const LONGEST_FILE_NAME = 255;
 
@@ -8,7 +7,7 @@ const LONGEST_FILE_NAME = 255;
 export async function receiveBackup(
   parts: AsyncIterable<UploadBackupRequest>,
   options: Omit<UploadOptions, 'file'>,
-): Promise<StoredBackup> {
+): Promise<Uploaded> {
   const rest = parts[Symbol.asyncIterator]();
   const first = await rest.next();
   async function* body(): AsyncGenerator<Buffer> {

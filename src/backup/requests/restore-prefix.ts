@@ -1,3 +1,4 @@
+import { listOf } from '../../cluster/phrases.js';
 import type {
   PrefixRestore,
   RestorePrefixReply,
@@ -6,13 +7,14 @@ import type {
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
 import type { JobOptions } from '../archivist.js';
-import { checkPrefix, copyPrefix, type CopyPrefixOptions } from '../copy-prefix.js';
+import { checkPrefix, copyPrefix, type CopyPrefixOptions, type PrefixCopy } from '../copy-prefix.js';
 import { quotedKey } from '../key-text.js';
 import { findTarget, liveClient, withTarget, type OpenTarget, type Workshop } from './open-target.js';
 import type { Caller } from './replies.js';
 import { parseTarget } from './target.js';
 
 const NAMED_KEYS = 1000;
+const MOST_PREFIXES = 1000;
 
 export interface PrefixWorkshop extends Workshop {
   /** Takes the safety backup, and gives its name and a revision that it holds. */
@@ -24,10 +26,11 @@ export interface PrefixWorkshop extends Workshop {
 /** Sends the plan. Unless that is all, it takes a backup, writes the keys that differ and sends what it did. */
 export async function restorePrefix(
   workshop: PrefixWorkshop,
-  { target, prefix, dryRun }: RestorePrefixRequest,
+  request: RestorePrefixRequest,
   caller: Caller<RestorePrefixReply>,
 ): Promise<void> {
-  checkPrefix(prefix);
+  const { target, dryRun } = request;
+  const prefixes = prefixesOf(request);
   if (parseTarget(target).kind === 'live') {
     throw new ManagerError('usage', 'the running cluster cannot be restored from itself', {
       hint: 'name a backup, a revision or a time',
@@ -36,11 +39,22 @@ export async function restorePrefix(
   const { signal } = caller;
   const copy = async (from: OpenTarget, options: CopyPrefixOptions): Promise<PrefixRestore> => {
     const named = { created: [] as Buffer[], overwritten: [] as Buffer[] };
-    const counts = await copyPrefix(from, liveClient(workshop), prefix, {
-      ...options,
-      signal,
-      onWrite: (key, how) => named[how].length < NAMED_KEYS && named[how].push(Buffer.from(key)),
-    });
+    const counts = { created: 0, overwritten: 0, unchanged: 0, liveOnly: 0, newer: 0 };
+    for (const prefix of prefixes) {
+      const found = await copyPrefix(from, liveClient(workshop), prefix, {
+        ...options,
+        signal,
+        onWrite: (key, how) => named[how].length < NAMED_KEYS && named[how].push(Buffer.from(key)),
+      });
+      // One mistyped prefix must not hide among the others.
+      if (options.dryRun && found.created + found.overwritten + found.unchanged === 0) {
+        const message = `there is no key to restore under ${quotedKey(prefix)} from ${from.resolved.description}`;
+        throw new ManagerError('not-found', message, {
+          hint: '`etcd-manager-ctl backup log --prefix P --deletes` shows the revision that deleted them; restore to the one before',
+        });
+      }
+      for (const kind of Object.keys(counts) as (keyof PrefixCopy)[]) counts[kind] += found[kind];
+    }
     return {
       from: from.resolved,
       ...counts,
@@ -52,12 +66,7 @@ export async function restorePrefix(
   await withTarget(await findTarget(workshop, target, caller), async (from) => {
     caller.step('comparing keys');
     const plan = await copy(from, { dryRun: true });
-    const what = `${quotedKey(prefix)} from ${from.resolved.description}`;
-    if (plan.created + plan.overwritten + plan.unchanged === 0) {
-      throw new ManagerError('not-found', `there is no key to restore under ${what}`, {
-        hint: '`etcd-manager-ctl backup log --prefix P --deletes` shows the revision that deleted them; restore to the one before',
-      });
-    }
+    const what = `${listOf(prefixes.map(quotedKey))} from ${from.resolved.description}`;
     await caller.send({ plan });
     if (dryRun || plan.created + plan.overwritten === 0) return;
 
@@ -83,4 +92,17 @@ export async function restorePrefix(
     );
     await caller.send({ outcome });
   });
+}
+
+/** In their order, with each that another covers replaced by that one, so that no key is counted twice. */
+function prefixesOf({ prefix, prefixes }: RestorePrefixRequest): Buffer[] {
+  const all = prefix.length > 0 || prefixes.length === 0 ? [prefix, ...prefixes] : prefixes;
+  if (all.length > MOST_PREFIXES)
+    throw new ManagerError('usage', `a restore takes at most ${MOST_PREFIXES} prefixes`);
+  for (const each of all) checkPrefix(each);
+  const widestCovering = (key: Buffer): number => {
+    const covering = all.filter((other) => other.equals(key.subarray(0, other.length)));
+    return all.indexOf(covering.reduce((a, b) => (b.length < a.length ? b : a)));
+  };
+  return [...new Set(all.map(widestCovering))].flatMap((at) => all[at] ?? []);
 }

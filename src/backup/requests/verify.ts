@@ -1,8 +1,9 @@
 import type { VerifyBackupReply, VerifyBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
 import type { ObjectStore } from '../../store/object-store.js';
 import type { JobOptions } from '../archivist.js';
+import { describeBackup } from '../catalog.js';
 import type { Proof } from '../drill.js';
-import { findBackup } from './list.js';
+import { resolveMoment } from '../journal/resolve.js';
 import type { Caller } from './replies.js';
 
 export interface Driller {
@@ -10,15 +11,21 @@ export interface Driller {
   drill: (name: string, options: JobOptions) => Promise<Proof>;
 }
 
+/** For `latest`, it proves the backup that a restore of `latest` would start from. */
 export async function verify(
   { store, drill }: Driller,
   request: VerifyBackupRequest,
   caller: Caller<VerifyBackupReply>,
 ): Promise<void> {
   const { signal } = caller;
-  const { name } = await findBackup(store, request.name, { signal });
+  const isLatest = !request.name || request.name === 'latest';
+  const latest = isLatest ? await resolveMoment(store, { kind: 'latest' }, { signal }) : undefined;
+  const { name } = await describeBackup(store, latest?.base ?? request.name, { signal });
   const onProgress = caller.step(`restoring backup ${name} into a scratch etcd`);
   const { revision, keyCount, replayedTo, unrecorded } = await drill(name, { onProgress, signal });
-  const warnings = unrecorded ? [`the result could not be stored: ${unrecorded}`] : [];
+  const warnings = [
+    ...(latest?.notes ?? []),
+    ...(unrecorded ? [`the result could not be stored: ${unrecorded}`] : []),
+  ];
   await caller.send({ proof: { name, revision, keyCount, replayedToRevision: replayedTo, warnings } });
 }

@@ -1,16 +1,23 @@
 import { filePath, parseValue } from '../../daemon/settings/value-kinds.js';
-import type { BackupInfo, DownloadBackupReply } from '../../generated/etcdmanager/v1/backup.js';
+import type {
+  BackupInfo,
+  DownloadBackupReply,
+  ResolvedTarget,
+} from '../../generated/etcdmanager/v1/backup.js';
 import { defineCommand } from '../command.js';
+import { SCRATCH_OPTIONS } from '../scratch-options.js';
 
 export const backupDownload = defineCommand({
   name: 'backup download',
-  arguments: '<name> <file>',
-  summary: 'Save a backup as a snapshot file',
-  details: 'The file is checked, and is what etcdutl takes. It is gzipped if its name ends in .gz.',
+  arguments: '<target> <file>',
+  summary: 'Save a backup or a moment as a snapshot file',
+  details:
+    'TARGET is a backup name, latest, a revision or a time, and the file holds what a restore of it would give. It is checked, and is what etcdutl takes. It is gzipped if its name ends in .gz.',
+  options: SCRATCH_OPTIONS,
   examples: ['backup download latest snapshot.db'],
-  async run(context, _options, [name = '', given = '']) {
+  async run(context, options, [text = '', given = '']) {
     const file = parseValue(filePath('FILE'), given, 'FILE');
-    const [{ runJob }, { BackupServiceService: BACKUP }, { parseBackupName }, { saveSnapshot }] =
+    const [{ runJob }, { BackupServiceService: BACKUP }, { parseTarget, targetText }, { saveSnapshot }] =
       await Promise.all([
         import('../backup-access.js'),
         import('../../generated/etcdmanager/v1/backup.js'),
@@ -18,22 +25,28 @@ export const backupDownload = defineCommand({
         import('../../backup/snapshot-file.js'),
       ]);
     let backup: BackupInfo | undefined;
+    let at: ResolvedTarget | undefined;
     async function* dataOf(replies: AsyncIterable<DownloadBackupReply>): AsyncGenerator<Buffer> {
       for await (const reply of replies) {
         backup = reply.backup ?? backup;
+        at = reply.at ?? at;
         if (reply.data) yield reply.data;
       }
     }
-    await runJob(
-      context,
-      {},
-      {
-        method: BACKUP.downloadBackup,
-        request: { name: parseBackupName(name) },
-        here: async (...job) => (await import('../../backup/requests/download.js')).download(...job),
-        read: (replies) => saveSnapshot(dataOf(replies), file, { what: 'the download' }),
-      },
-    );
-    context.output.report({ backup, file }, (safe) => [`saved backup ${safe.backup?.name} as ${safe.file}`]);
+    await runJob(context, options, {
+      method: BACKUP.downloadBackup,
+      request: { name: targetText(parseTarget(text)) },
+      here: async (workshop, ...job) =>
+        (await import('../../backup/requests/download.js')).download(
+          { store: workshop.store, withWorkshop: (work) => work(workshop) },
+          ...job,
+        ),
+      read: (replies) => saveSnapshot(dataOf(replies), file, { what: 'the download' }),
+    });
+    context.output.report({ backup, at, file }, (safe) => {
+      const isReplayed = safe.at && safe.at.target !== safe.backup?.name;
+      return [`saved ${isReplayed ? safe.at?.description : `backup ${safe.backup?.name}`} as ${safe.file}`];
+    });
+    for (const note of at?.notes ?? []) context.output.note(note, 'warning: ');
   },
 });

@@ -13,7 +13,8 @@ export const backupUpload = defineCommand({
   name: 'backup upload',
   arguments: '<file>',
   summary: 'Store a snapshot file as a backup',
-  details: 'It takes any file from etcdctl snapshot save, gzipped or not.',
+  details:
+    "It takes a file from etcdctl snapshot save or a stopped member's member/snap/db: plain, gzipped, or zipped as k3s does.",
   examples: ['backup upload snapshot.db'],
   async run(context, _options, [given = '']) {
     const file = parseValue(filePath('FILE'), given, 'FILE');
@@ -63,5 +64,6 @@ export const backupUpload = defineCommand({
       },
     );
     context.output.report(backup, (safe) => [storedLine(safe)]);
+    for (const warning of backup.warnings) context.output.note(warning, 'warning: ');
   },
 });

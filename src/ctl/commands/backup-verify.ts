@@ -8,7 +8,7 @@ export const backupVerify = defineCommand({
   arguments: '[name]',
   summary: 'Prove that a backup restores',
   details:
-    'It restores the backup, by default the newest good one, into a scratch etcd and reads every key. A daemon also replays the journal and compares the result with the running cluster.',
+    'It restores the backup, by default the one that latest starts from, into a scratch etcd and reads every key. A daemon also replays the journal and compares the result with the running cluster.',
   options: SCRATCH_OPTIONS,
   examples: ['backup verify', 'backup verify 2026-03-01T10:15:00Z-000042'],
   async run(context, options, [name = 'latest']) {

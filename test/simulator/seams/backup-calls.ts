@@ -19,7 +19,7 @@ export async function restorePrefix(daemon: Daemon, target: string): Promise<Pre
     requireOwnRule() {},
   };
   serveBackupService(desk as never);
-  const request = { target, prefix: Buffer.from(PREFIX), dryRun: false, local: true };
+  const request = { target, prefix: Buffer.from(PREFIX), prefixes: [], dryRun: false, local: true };
   for await (const { outcome } of handlers.get(BACKUP.restorePrefix)(request, new AbortController().signal))
     if (outcome) return outcome;
   return undefined;
