@@ -37,7 +37,7 @@ describe('real NVMe devices, with no udev', function () {
       copyFileSync(from, path.join(root, to));
     };
     // Some builds of Node look for their libraries beside their own folder.
-    const inGuest = (library) => library.replace(`${path.dirname(process.execPath)}/..`, '');
+    const inGuest = (library) => (/^\/(usr\/)?lib/.test(library) ? library : `lib/${path.basename(library)}`);
     install(onPath('busybox'), 'bin/busybox');
     install('/etc/mke2fs.conf', 'etc/mke2fs.conf');
     for (const name of ['node', 'blkid', 'mkfs.ext4', 'e2fsck', 'resize2fs', 'mount']) {
