@@ -22,6 +22,23 @@ groups:
           summary: 'No daemon of {{ $labels.etcd_cluster }} answers, so it may be unavailable.'
           runbook: docs/runbook.md#the-cluster-is-unavailable
 
+      - alert: EtcdManagerStoreDisputed
+        expr: max by (cluster, job, etcd_cluster) (etcd_manager_store_disputed) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The store of {{ $labels.etcd_cluster }} shows another history, so no backups are taken.'
+          runbook: docs/runbook.md#the-store-shows-another-history
+
+      - alert: EtcdManagerDataWentBack
+        expr: |
+          max by (cluster, job, etcd_cluster) (etcd_manager_cluster_epoch)
+          > min by (cluster, job, etcd_cluster) (min_over_time(etcd_manager_cluster_epoch[1h]) > 0)
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.etcd_cluster }} was restored, or its disks went back.'
+          runbook: docs/runbook.md#the-data-went-back
+
       - alert: EtcdManagerMemberDown
         expr: min by (cluster, job, etcd_cluster, member) (etcd_manager_cluster_member_healthy{role="voter"}) == 0
         for: 5m

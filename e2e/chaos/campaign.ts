@@ -6,6 +6,7 @@ import { until } from '../harness/until.js';
 import { startCommand } from './command.js';
 import { FAULTS } from './faults.js';
 import { judgeFlatness, usageOf, type Usage } from './flatness.js';
+import { MISTAKES } from './mistakes.js';
 import { operationFor, OPERATIONS, votersOf, type Request } from './operations.js';
 import { pick, type PlannedFault, type Round } from './schedule.js';
 import { Traffic } from './traffic.js';
@@ -49,7 +50,12 @@ export class Campaign {
     const { cluster, ledger, elder } = this.world;
     await this.#traffic.nextRound(this.#voters()[0]);
     const request =
-      operation && (await OPERATIONS[operation.kind](this.world, this.#status, operation.chance));
+      operation &&
+      (await (OPERATIONS[operation.kind] ?? MISTAKES[operation.kind])(
+        this.world,
+        this.#status,
+        operation.chance,
+      ));
     const ask = () => {
       const host = pick(cluster.hosts, (operation.chance * 100) % 1);
       this.say(`  ask ${host.name}: ${request.args.join(' ')}`);

@@ -8,6 +8,8 @@ export interface Write {
 /** A restored cluster starts this far above the old one. */
 const REVISION_JUMP = 10n ** 9n;
 
+const MOST_UNDER_WAY = 10n;
+
 /** What an operator's request allows: one new cluster, which has every write up to a revision. */
 export interface Rebirth {
   /** Absent where nothing may be lost. */
@@ -28,6 +30,8 @@ export class Ledger {
   #faults = 0;
   #due: Write[] = [];
   #undone: Write[] = [];
+  /** Those that the last restore may have given up, by revision. */
+  #optional: Write[] = [];
   #newest: Write | undefined;
   readonly #clusters: { id: string; rebirth?: Rebirth }[] = [];
   readonly #revisions = new Set<bigint>();
@@ -63,13 +67,32 @@ export class Ledger {
   /** Call it before a member is read, and its result with what the member holds: keys and their revisions. */
   beginAudit(): (host: string, stored: Map<string, bigint>) => void {
     this.#applyRestores();
-    const [due, undone] = [[...this.#due], [...this.#undone]];
+    const [due, undone, optional] = [[...this.#due], [...this.#undone], this.#optional.splice(0)];
     return (host, stored) => {
       const lost = due.filter(({ key, revision }) => stored.get(key) !== revision);
       if (lost.length > 0) this.violations.push(`${host} lost ${lost.length} writes, from ${told(lost[0])}`);
+      // A restore gives one moment of one history: whatever it has, it has all that came before too.
+      const missing = optional.findIndex(({ key }) => !stored.has(key));
+      const stray = missing >= 0 && optional.slice(missing).find(({ key }) => stored.has(key));
+      if (stray)
+        this.violations.push(`${host} has ${told(stray)}, and lacks the earlier ${told(optional[missing])}`);
       const kept = undone.find(({ key }) => stored.has(key));
       if (kept)
         this.violations.push(`${host} has a write that the restore should have undone: ${told(kept)}`);
+    };
+  }
+
+  /** Call it while every etcd is frozen to be copied, and its result while they are dead and the copies go back. */
+  mark(): () => void {
+    const newest = this.#newest;
+    return () => {
+      const later = this.#due.filter(({ revision }) => revision > newest.revision);
+      this.#due = this.#due.filter((write) => !later.includes(write));
+      for (const revision of this.#revisions)
+        if (revision > newest.revision) this.#revisions.delete(revision);
+      // A write that was under way may be in the copy.
+      this.#undone.push(...later.filter(({ revision }) => revision > newest.revision + MOST_UNDER_WAY));
+      this.#newest = newest;
     };
   }
 
@@ -99,6 +122,7 @@ export class Ledger {
       this.#due = this.#due.filter((write) => !isGivenUp(write));
       this.forgiven += givenUp.length;
       if (rebirth.exactly) this.#undone.push(...givenUp);
+      else this.#optional.push(...givenUp.sort((a, b) => Number(a.revision - b.revision)));
     }
   }
 }

@@ -22,7 +22,7 @@ export const VERSIONS = ['3.4.23', '3.5.16', etcdVersion('3.5')];
 
 export const votersOf = ({ members }: ClusterStatus) => members.filter(({ role }) => role === 'voter');
 
-type Prepare = (world: World, before: ClusterStatus, chance: number) => Promise<Request> | Request;
+export type Prepare = (world: World, before: ClusterStatus, chance: number) => Promise<Request> | Request;
 
 const isLater = (before: ClusterStatus) => (after: ClusterStatus) => after.epoch > before.epoch;
 

@@ -8,9 +8,12 @@ import { Command, InvalidArgumentError } from 'commander';
 import { onPath, partPath } from '../../test/parts/programs.js';
 import { Campaign } from './campaign.js';
 import { FAULTS } from './faults.js';
+import { MISTAKES } from './mistakes.js';
 import { OPERATIONS, VERSIONS } from './operations.js';
 import { scheduleOf } from './schedule.js';
 import { buildWorld } from './world.js';
+
+const REQUESTS = { ...OPERATIONS, ...MISTAKES };
 
 const wholeNumber = (least: number, most: number) => (text: string) => {
   if (/^\d+$/.test(text) && +text >= least && +text <= most) return +text;
@@ -18,7 +21,7 @@ const wholeNumber = (least: number, most: number) => (text: string) => {
 };
 
 const someOf = (table: object) => (text: string) => {
-  const names = text === 'none' && table === OPERATIONS ? [] : text.split(',');
+  const names = text === 'none' && table === REQUESTS ? [] : text.split(',');
   if (names.every((name) => Object.hasOwn(table, name))) return names;
   throw new InvalidArgumentError(`Choose from ${Object.keys(table).join(', ')}.`);
 };
@@ -31,7 +34,12 @@ const options = new Command('npm run chaos --')
   .option('--longest-hold <seconds>', 'about how long a fault may last', wholeNumber(1, 3600), 8)
   .option('--patience <seconds>', 'how long health may take to return', wholeNumber(1, 3600), 150)
   .option('--kinds <list>', 'the kinds of fault', someOf(FAULTS), Object.keys(FAULTS))
-  .option('--operations <list>', 'the operations, or "none"', someOf(OPERATIONS), Object.keys(OPERATIONS))
+  .option(
+    '--operations <list>',
+    'the operations and mistakes, or "none"',
+    someOf(REQUESTS),
+    Object.keys(REQUESTS),
+  )
   .parse()
   .opts();
 

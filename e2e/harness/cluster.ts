@@ -107,6 +107,19 @@ export class TestCluster {
     return cluster;
   }
 
+  /** Blank hosts elsewhere, with the same names and store. They have copies of its CAs, or CAs of their own. */
+  async twin({ sharesCas }: { sharesCas: boolean }): Promise<TestCluster> {
+    const options = { ...this.options, addresses: undefined, storeUrl: this.storeUrl, env: this.env };
+    const twin = new TestCluster(options, await claimSubnet('loopback'));
+    if (sharesCas) cpSync(this.pkiDir, twin.pkiDir, { recursive: true });
+    else await initAuthorities(twin.pkiDir);
+    twin.adminCredentials = await operatorCredentials(twin.pkiDir);
+    twin.etcdCredentials = this.etcdCredentials;
+    twin.store = await openStore(twin.storeUrl, { env: twin.env });
+    this.onClose(() => twin.close());
+    return twin;
+  }
+
   newAddress(): string {
     return `${this.subnet}.${++this.#lastAddress}`;
   }

@@ -28,15 +28,21 @@ import type { StoredBackup } from './store-backup.js';
 import { surveyBackups } from './survey.js';
 import { takeBackup } from './take-backup.js';
 import { sweepTemporaryDirectories } from './work-space.js';
+import { forkOf } from './journal/continuity.js';
+import { sameLineage } from './journal/entries.js';
 
 /** Bounds the delay from a missed `wake` or a step of the wall clock. */
 const LONGEST_WAIT_MS = 60_000;
 /** The journal cannot hold a change of etcd's users, roles or switch, so each needs a backup. */
 const AUTH_LOOK_MS = 1000;
 
+const COMPARE_AGAIN_MS = 2000;
+
 export interface BackupDuty {
   client: EtcdClient;
   readAuth?: (() => Promise<AuthState>) | undefined;
+  /** Of its etcd, whose data cannot go back while it runs. */
+  pid?: number | undefined;
   lineage: Lineage | undefined;
   spec: ClusterSpec;
   etcdVersion: string;
@@ -81,6 +87,8 @@ export class Archivist {
   #tenure: AbortController | undefined;
   #scheduledDrill: Promise<unknown> | undefined;
   #drilling: string | undefined;
+  /** What the cluster's data was last compared with the store for, and whether it continues what is there. */
+  #compared: { lineage: Lineage; pid: number | undefined; continues: boolean } | undefined;
 
   constructor(private readonly options: ArchivistOptions) {
     this.#schedule = new Schedule(options);
@@ -90,8 +98,9 @@ export class Archivist {
       ...options,
       duty: () => {
         const duty = this.#duty();
-        return duty && { ...duty, pinned: this.#inUse(duty) };
+        return duty && { ...duty, lineage: this.#provenLineage(duty), pinned: this.#inUse(duty) };
       },
+      onLoss: () => this.storeWasLost(),
       onChange: () => this.#changed(),
     });
   }
@@ -115,6 +124,15 @@ export class Archivist {
   wake(): void {
     this.#checkDuty();
     this.#wakeup.wake();
+  }
+
+  /** The store was emptied or rolled back. Its contents are looked at afresh, and a backup is taken. */
+  storeWasLost(): void {
+    if (!this.#tenure) return;
+    this.options.log.warn('the store has lost what was written to it; taking a backup');
+    this.#compared = undefined;
+    this.#schedule.storeWasLost();
+    this.wake();
   }
 
   /** Undefined while another daemon has the duty. */
@@ -144,8 +162,19 @@ export class Archivist {
         });
       }
       try {
+        await this.#compare(duty, signal);
         const tellJournal = this.#journal.current?.backingUp();
-        const backup = await takeBackup({ ...duty, store, reason, clock, random, onProgress, signal });
+        const lineage = this.#provenLineage(duty);
+        const backup = await takeBackup({
+          ...duty,
+          lineage,
+          store,
+          reason,
+          clock,
+          random,
+          onProgress,
+          signal,
+        });
         tellJournal?.(backup);
         this.#schedule.backedUp(backup, isLatestCandidate(backup));
         this.#changes.clear('backup', 'backups work again');
@@ -238,7 +267,17 @@ export class Archivist {
       await this.#backups.run(() => this.#survey(signal));
       return 0;
     }
-    const backupDueMs = schedule.backupDueMs(duty.lineage, this.#journal.current?.wantsBackup);
+    const isCompared = await this.#backups
+      .run(() => this.#compare(duty, signal))
+      .then(
+        () => true,
+        (error: unknown) => {
+          if (!signal.aborted) this.#changes.note('compare', 'debug', `the journal waits: ${explain(error)}`);
+          return false;
+        },
+      );
+    const lineage = isCompared ? this.#provenLineage(duty) : duty.lineage;
+    const backupDueMs = schedule.backupDueMs(lineage, this.#journal.current?.wantsBackup);
     const authDueMs = backupDueMs <= nowMs ? Infinity : await this.#authDueMs(duty, nowMs);
     if (authDueMs <= nowMs)
       this.options.log.info("etcd's users, roles or auth switch are not in a backup yet");
@@ -250,7 +289,25 @@ export class Archivist {
       return 0;
     }
     const drillDueMs = this.#drillIfDue(signal);
-    return Math.min(schedule.surveyDueMs, backupDueMs, authDueMs, drillDueMs) - nowMs;
+    const compareDueMs = isCompared ? Infinity : nowMs + COMPARE_AGAIN_MS;
+    return Math.min(schedule.surveyDueMs, backupDueMs, authDueMs, drillDueMs, compareDueMs) - nowMs;
+  }
+
+  /** Nothing joins a lineage in the store before the data is proven to continue it. If it does not, the leader is told. */
+  async #compare({ client, lineage, pid }: BackupDuty, signal: AbortSignal | undefined): Promise<void> {
+    if (!lineage || (sameLineage(this.#compared?.lineage, lineage) && this.#compared?.pid === pid)) return;
+    const { store, clock, log } = this.options;
+    const reason = await forkOf(client, { store, lineage, clock, signal });
+    if (reason) log.warn(`epoch ${lineage.epoch} ends here, because ${reason}`);
+    this.#compared = { lineage, pid, continues: !reason };
+    this.#schedule.compared(reason ? { epoch: lineage.epoch, reason } : undefined);
+    this.#checkDuty();
+    this.options.onChange();
+  }
+
+  #provenLineage({ lineage, pid }: BackupDuty): Lineage | undefined {
+    const last = this.#compared;
+    return last?.continues && last.pid === pid && sameLineage(last.lineage, lineage) ? lineage : undefined;
   }
 
   /** When to back up for the sake of etcd's auth, or else when to look at it again. */
@@ -319,7 +376,8 @@ export class Archivist {
 
   #checkDuty(): BackupDuty | undefined {
     const duty = this.#duty();
-    this.#journal.follow(duty?.lineage);
+    if (!duty) this.#compared = undefined;
+    this.#journal.follow(duty && this.#provenLineage(duty));
     if (Boolean(duty) === Boolean(this.#tenure)) return duty;
     this.#tenure?.abort();
     this.#tenure = duty && new AbortController();

@@ -50,7 +50,10 @@ interface Page {
 }
 
 /** A bucket's entries in key order, read a page at a time. A missing bucket has none. */
-export type BoltBuckets = (bucket: string, order?: 'ascending' | 'descending') => AsyncGenerator<BoltEntry>;
+export type BoltBuckets = (bucket: string | undefined, order?: Order) => AsyncGenerator<BoltEntry>;
+
+/** With `from`, ascending, and starting on the page that holds that key. With no bucket's name, every bucket in turn. */
+type Order = 'ascending' | 'descending' | { from: Buffer };
 
 /** Reads a snapshot, or a database that nothing has open. */
 export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets) => Promise<T>): Promise<T> {
@@ -61,18 +64,18 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
     const second = parseBoltHeader(await readAt(handle, first.pageBytes, BOLT_HEADER_BYTES));
     // Commits write the two headers in turn. A snapshot's second is its first, renumbered.
     const header = second && second.transaction > first.transaction ? second : first;
-    return await read(async function* (bucket, order) {
+    return await read(async function* (bucket, order = 'ascending') {
       const pages = async (id: number): Promise<Page> => ({
         bytes: await readPage(handle, header, id),
         at: id * header.pageBytes,
       });
-      for await (const { key, value, valueAt } of walk(pages, await pages(header.rootPage), false, 0)) {
-        if (key.toString() !== bucket) continue;
+      for await (const { key, value, valueAt } of walk(pages, await pages(header.rootPage), 'ascending', 0)) {
+        if (bucket !== undefined && key.toString() !== bucket) continue;
         // A small bucket has no root of its own: its one page follows its header.
         const rootPage = Number(value.readBigUInt64LE(0));
         const inline = { bytes: value.subarray(BUCKET_HEADER_BYTES), at: valueAt + BUCKET_HEADER_BYTES };
         const root = rootPage === 0 ? inline : await pages(rootPage);
-        yield* walk(pages, root, order === 'descending', 0);
+        yield* walk(pages, root, order, 0);
       }
     });
   } catch (cause) {
@@ -86,16 +89,22 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
 async function* walk(
   pages: (id: number) => Promise<Page>,
   { bytes: page, at: pageAt }: Page,
-  descending: boolean,
+  order: Order,
   depth: number,
 ): AsyncGenerator<BoltEntry> {
   const kind = page.readUInt16LE(8);
   if ((kind !== BRANCH && kind !== LEAF) || depth > DEEPEST_TREE) throw new RangeError('its tree is broken');
   const count = page.readUInt16LE(10);
   for (let step = 0; step < count; step++) {
-    const at = PAGE_HEADER_BYTES + ELEMENT_BYTES * (descending ? count - 1 - step : step);
+    const at = PAGE_HEADER_BYTES + ELEMENT_BYTES * (order === 'descending' ? count - 1 - step : step);
     if (kind === BRANCH) {
-      yield* walk(pages, await pages(Number(page.readBigUInt64LE(at + 8))), descending, depth + 1);
+      if (
+        typeof order === 'object' &&
+        step < count - 1 &&
+        branchKey(page, at + ELEMENT_BYTES).compare(order.from) <= 0
+      )
+        continue;
+      yield* walk(pages, await pages(Number(page.readBigUInt64LE(at + 8))), order, depth + 1);
     } else {
       const keyAt = at + page.readUInt32LE(at + 4);
       const valueAt = keyAt + page.readUInt32LE(at + 8);
@@ -103,6 +112,11 @@ async function* walk(
       yield { key: page.subarray(keyAt, valueAt), value, valueAt: pageAt + valueAt };
     }
   }
+}
+
+function branchKey(page: Buffer, at: number): Buffer {
+  const keyAt = at + page.readUInt32LE(at);
+  return page.subarray(keyAt, keyAt + page.readUInt32LE(at + 4));
 }
 
 async function readPage(

@@ -2,6 +2,7 @@ import { constants } from 'node:fs';
 import { copyFile, mkdir, readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
 import type { Binaries } from '../etcd/binaries.js';
+import type { EtcdClient } from '../etcd/client.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { findEtcds, sameDirectory } from '../etcd/processes.js';
 import { startScratchEtcd } from '../etcd/scratch.js';
@@ -30,12 +31,43 @@ export interface DataDirSnapshotOptions {
 
 /** A snapshot of everything in a stopped member's log, whose tail its database may lack. */
 export async function snapshotOfDataDir(options: DataDirSnapshotOptions): Promise<SnapshotFacts> {
-  const { binaries, version, tuning, dataDir, file, onProgress, signal } = options;
+  const { dataDir, file, onProgress, signal } = options;
   const what = `the snapshot of ${dataDir}`;
+  // Leases start afresh when etcd does, and a snapshot is fixed as it begins: so it begins at once.
+  await withCopy({ ...options, workDir: path.dirname(file), what }, (client) =>
+    writeSnapshotFile(client.snapshot({ signal }), file, { what, onProgress, signal }),
+  );
+  return inspectSnapshot(file);
+}
+
+type CopyOptions = Pick<DataDirSnapshotOptions, 'binaries' | 'version' | 'tuning' | 'dataDir' | 'signal'> & {
+  workDir: string;
+};
+
+/** Safety rule 7: staged data has started and served a read, on the binary that will run it, before anything stops. */
+export async function proveDataDir(options: CopyOptions): Promise<void> {
+  const { dataDir, version, signal } = options;
+  const { revision } = await inspectSnapshot(path.join(dataDir, DATABASE));
+  const served = await withCopy({ ...options, what: 'a trial of the staged data' }, (client) =>
+    client.linearizableRevision({ signal }),
+  );
+  if (served < revision)
+    throw new ManagerError(
+      'failed',
+      `etcd ${version} started the staged data at revision ${served}, not ${revision}`,
+    );
+}
+
+/** Runs a lone, private etcd on a copy of a member's files. */
+async function withCopy<T>(
+  options: CopyOptions & { what: string },
+  use: (client: EtcdClient) => Promise<T>,
+): Promise<T> {
+  const { binaries, version, tuning, dataDir, workDir, what, signal } = options;
   const files = await memberFiles(dataDir);
   const sizeOf = async (name: string): Promise<number> => (await stat(path.join(dataDir, name))).size;
   const sizes = await Promise.all([DATABASE, ...files].map(sizeOf));
-  await inTemporaryDirectory(path.dirname(file), async (directory) => {
+  return inTemporaryDirectory(workDir, async (directory) => {
     await requireFreeSpace(
       directory,
       sizes.reduce((sum, size) => sum + size, ETCD_OVERHEAD_BYTES),
@@ -56,14 +88,8 @@ export async function snapshotOfDataDir(options: DataDirSnapshotOptions): Promis
       forceNewCluster: true,
       signal,
     });
-    try {
-      // Leases start afresh when etcd does, and a snapshot is fixed as it begins: so it begins at once.
-      await writeSnapshotFile(etcd.client.snapshot({ signal }), file, { what, onProgress, signal });
-    } finally {
-      await etcd.stop();
-    }
+    return use(etcd.client).finally(() => etcd.stop());
   });
-  return inspectSnapshot(file);
 }
 
 async function memberFiles(dataDir: string): Promise<string[]> {

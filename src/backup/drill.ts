@@ -1,16 +1,12 @@
 import { systemClock } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
-import { describeBackup } from './catalog.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { Backup } from './catalog.js';
-import { encodeOwn } from './descriptions.js';
-import type { DrillResult } from './descriptions.js';
 import { countKeys, keyNames } from './keys.js';
-import { backupKey } from './names.js';
 import { openBackup } from './open-snapshot.js';
 import type { OpenBackupOptions, OpenSnapshot } from './open-snapshot.js';
 import { refuseCorruptAlarm } from './stage.js';
+import { recordVerdict } from './verdicts.js';
 
 /**
  * Runs on the scratch etcd once the backup has passed, and gives the revision that it proved, if any.
@@ -43,18 +39,22 @@ export interface Proof {
  */
 export async function verifyBackup(options: DrillOptions): Promise<Proof> {
   const { store, name, signal, clock = systemClock } = options;
-  // A description from a newer release is unreadable here, which is no fault of the backup.
-  await describeBackup(store, name, { signal });
+
   const blame = async (error: unknown): Promise<never> => {
     if (hasCode(error, 'damaged')) {
-      await record(store, name, { passed: false, atMs: clock.wallMs(), error: messageOf(error) }, { signal });
+      await recordVerdict(
+        store,
+        name,
+        { passed: false, atMs: clock.wallMs(), error: messageOf(error) },
+        { signal },
+      );
     }
     throw error;
   };
-  const opened = await openBackup(options).catch(blame);
+  const opened = await openBackup(options);
   try {
     const found = { ...(await examine(opened, signal).catch(blame)), atMs: clock.wallMs() };
-    const unrecorded = await record(store, name, { passed: true, ...found }, { signal });
+    const unrecorded = await recordVerdict(store, name, { passed: true, ...found }, { signal });
     return { name, ...found, unrecorded, replayedTo: await options.replay?.(opened, signal) };
   } finally {
     await opened.close();
@@ -87,21 +87,4 @@ async function examine(
   for await (const names of keyNames(opened, { signal })) read += names.length;
   if (read !== keyCount) throw damaged(`${read} of its ${keyCount} keys can be read`);
   return { revision, keyCount };
-}
-
-/** Returns why the result could not be stored. That must not hide the result itself. */
-async function record(
-  store: ObjectStore,
-  name: string,
-  result: DrillResult,
-  call: StoreCall,
-): Promise<string | undefined> {
-  try {
-    await store.put(backupKey(name, result.passed ? 'passed' : 'failed'), encodeOwn(result), call);
-    const failedKey = backupKey(name, 'failed');
-    if (!result.passed || !(await store.get(failedKey, call))) return undefined;
-    return (await store.delete([failedKey], call))[0]?.reason;
-  } catch (error) {
-    return explain(error);
-  }
 }

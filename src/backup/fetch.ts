@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
-import { describeBackup, newestBackup } from './catalog.js';
+import { describeBackup } from './catalog.js';
 import type { Backup } from './catalog.js';
 import { gunzip } from './gzip.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
@@ -12,11 +12,14 @@ import type { Progress } from './snapshot-check.js';
 import { writeSnapshotFile } from './snapshot-file.js';
 import { checkSnapshotSize } from './snapshot-limit.js';
 import { untilStalled } from './stall.js';
+import { condemn } from './verdicts.js';
 import { ETCD_OVERHEAD_BYTES } from './work-space.js';
 
 interface ReadOptions {
   store: ObjectStore;
   name: string;
+  /** What the stored data must hash to, where an admin has signed for exactly that. */
+  sha256?: string | undefined;
   stallMs?: number | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -52,7 +55,7 @@ export async function fetchBackup(
   });
 }
 
-/** Gives `use` the unpacked snapshot. If the backup is damaged, the error names the newest good one. */
+/** Gives `use` the unpacked snapshot. A backup that is damaged is marked so, and the error names the newest good one. */
 export async function readBackup<T>(
   options: ReadOptions,
   use: (backup: Backup, snapshot: AsyncIterable<Buffer>, what: string) => Promise<T>,
@@ -71,7 +74,13 @@ export async function readBackup<T>(
     }
     // A cut connection must not read as a damaged backup.
     if (doneBytes < sizeBytes) throw new ManagerError('unavailable', `the download of ${what} was cut short`);
-    if (backup.sidecar && backup.sidecar.sha256 !== hash.digest('hex')) {
+    const sha256 = hash.digest('hex');
+    if (sha256 !== (options.sha256 ?? sha256)) {
+      throw new ManagerError('refused', `${what} is not the data that the restore was signed for`, {
+        hint: 'find out who changed it in the store',
+      });
+    }
+    if (backup.sidecar && backup.sidecar.sha256 !== sha256) {
       throw new ManagerError('damaged', `${what} is damaged: its checksum does not match`);
     }
   }
@@ -81,12 +90,6 @@ export async function readBackup<T>(
     return await use(backup, gunzip(packed, what), what);
   } catch (cause) {
     if (!hasCode(cause, 'damaged')) throw cause;
-    const hint = await newestBackup(store, (other) => other.name !== name, {
-      signal,
-    }).then(
-      (good) => (good ? `the newest good backup is ${good.name}` : 'the store holds no other good backup'),
-      () => '`etcd-manager-ctl backup list` shows the other backups',
-    );
-    throw new ManagerError('damaged', messageOf(cause), { hint, cause });
+    throw await condemn(options, messageOf(cause), cause);
   }
 }

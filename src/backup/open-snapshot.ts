@@ -12,6 +12,7 @@ import { inspectSnapshot, leasesOfSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import { LeaseKeeper } from './lease-keeper.js';
 import { restoreProblem, stageDataDir } from './stage.js';
+import { blamingBackup } from './verdicts.js';
 import { inTemporaryDirectory, makeTemporaryDirectory } from './work-space.js';
 
 /** Never listened on or dialled: a lone member has no peers. */
@@ -77,7 +78,7 @@ export function openBackup(options: OpenBackupOptions): Promise<OpenSnapshot & {
   return inTemporaryDirectory(options.workDir, async (directory) => {
     const file = path.join(directory, 'snapshot.db');
     const { backup } = await fetchBackup({ ...options, file });
-    const opened = await openSnapshot(file, options);
+    const opened = await blamingBackup({ ...options, file }, () => openSnapshot(file, options));
     return { ...opened, backup };
   });
 }

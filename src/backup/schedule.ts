@@ -7,6 +7,7 @@ import { backoffMs } from '../runtime/random.js';
 import type { Random } from '../runtime/random.js';
 import type { Backup } from './catalog.js';
 import type { Survey } from './survey.js';
+import { sameLineage } from './journal/entries.js';
 
 const MINUTE_MS = 60_000;
 const HOUR_MS = 60 * MINUTE_MS;
@@ -34,6 +35,7 @@ export class Schedule {
   #surveyed: Backup | undefined;
   /** Preferred to the store's newest, which a host with a fast clock may have dated in the future. */
   #own: Backup | undefined;
+  #isUrgent = false;
   #startedMs = 0;
   #retryMs = 0;
   #lastDrillMs = 0;
@@ -68,7 +70,19 @@ export class Schedule {
     this.#startedMs = this.#nowMs();
     this.#own = undefined;
     this.#retryMs = this.#surveyMs = 0;
-    this.#update({ sinceMs: Math.min(this.#facts.sinceMs, this.#startedMs) });
+    this.#update({ sinceMs: Math.min(this.#facts.sinceMs, this.#startedMs), fork: undefined });
+  }
+
+  /** What was known of the store no longer holds, and a backup is due at once. */
+  storeWasLost(): void {
+    this.#isUrgent = true;
+    this.#own = this.#surveyed = undefined;
+    this.#retryMs = this.#surveyMs = 0;
+    this.#update({ newest: undefined });
+  }
+
+  compared(fork: BackupFacts['fork']): void {
+    this.#update({ fork });
   }
 
   inherit(theirs: BackupFacts, onDuty: boolean): void {
@@ -95,9 +109,10 @@ export class Schedule {
     const last = this.#own ?? this.#surveyed;
     const counts =
       !urgent &&
+      !this.#isUrgent &&
       last !== undefined &&
       last.takenMs <= this.#nowMs() + MINUTE_MS &&
-      (!lineage || last.sidecar?.lineage?.token === lineage.token);
+      (!lineage || sameLineage(last.sidecar?.lineage, lineage));
     const { intervalMs } = this.options;
     return Math.max(
       this.#endOfPause(this.#retryMs, RETRY.maxMs),
@@ -153,7 +168,7 @@ export class Schedule {
 
   backedUp(backup: Backup, countsAsNewest: boolean): void {
     this.#retryMs = this.#surveyMs = 0;
-    if (countsAsNewest) this.#own = backup;
+    if (countsAsNewest) [this.#own, this.#isUrgent] = [backup, false];
     this.#update({ failures: 0, lastError: undefined, ...(countsAsNewest && { newest: summarise(backup) }) });
   }
 

@@ -6,6 +6,7 @@ import type { BackupReason } from './descriptions.js';
 import { countKeys } from './keys.js';
 import { storeBackup } from './store-backup.js';
 import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
+import { hashIfPossible } from './journal/same-keys.js';
 
 export interface TakeBackupOptions extends StoreBackupOptions {
   client: EtcdClient;
@@ -30,9 +31,11 @@ export async function takeBackup(options: TakeBackupOptions): Promise<StoredBack
     const after = await readAuth();
     return after && sameAuth(before, after) ? before : undefined;
   };
+  const found = await hashIfPossible(client, revision, signal);
+  const hash = found && { value: found.hash, compactRevision: found.compactRevision };
   return storeBackup(
     { what: "etcd's snapshot", body: client.snapshot({ signal }), auth },
-    { reason, etcdVersion, lineage, revision, keyCount },
+    { reason, etcdVersion, lineage, revision, keyCount, hash },
     options,
   );
 }

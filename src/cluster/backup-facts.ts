@@ -29,6 +29,8 @@ export const backupFactsSchema = z.object({
   drillError: z.string().optional(),
   /** Set while the newest backup has far fewer keys than this recent one. */
   keyCountFall: z.object({ name: z.string(), from: z.int(), to: z.int() }).optional(),
+  /** Set while the data is not proven to continue what the store holds of this epoch. */
+  fork: z.object({ epoch: z.int(), reason: z.string() }).optional(),
   /** The first few of the last pruning's errors, and how many there were. */
   pruneErrors: z.array(z.string()),
   pruneErrorCount: z.int(),

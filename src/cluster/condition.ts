@@ -14,6 +14,9 @@ export function conditionOf(
   if (disk.holds === 'nothing') return 'blank disk';
   if (token !== undefined && disk.token !== token) return "holds another cluster's data";
   if (disk.cloned) return 'its volume is a copy of another, so etcd is not started';
+  if (disk.damage) return `its data is damaged, so etcd is not started: ${disk.damage}`;
+  if (report.overtakenBy && process.phase === 'stopped')
+    return `etcd is held stopped, since the store shows epoch ${report.overtakenBy}`;
   if (!probe.serving && isDefragmenting(report)) return 'defragmenting';
   if (probe.serving) return disk.quarantined ? 'serving, with clients shut out' : 'serving';
   if (process.removed) return 'removed from the cluster';

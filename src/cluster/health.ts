@@ -1,6 +1,7 @@
 import { archiveOf, archiveWarnings } from './archive.js';
+import { epochName } from './moment.js';
 import { reportsOf, type Observation } from './observation.js';
-import { countOf, listOf } from './phrases.js';
+import { countOf, listOf, timeOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import { voterNames } from './record.js';
 import { describeRestore } from './restore/operation.js';
@@ -8,6 +9,7 @@ import { commandNotices } from './restore/queued.js';
 import { faultWarnings } from './rolling/versions.js';
 import type { Roster } from './roster.js';
 import { specProblem, type ClusterSpec } from './spec.js';
+import { storeOwnerOf } from './store-dispute.js';
 import { upkeepWarnings } from './upkeep/status.js';
 
 export type Health = 'healthy' | 'degraded' | 'unavailable';
@@ -58,6 +60,8 @@ export function assess(
 
 function whyUnavailable(cluster: Observation, roster: Roster | undefined): string {
   if (roster) return 'clients are shut out';
+  if (storeOwnerOf(cluster) === 'other')
+    return 'these hosts are not those of the living cluster that the store belongs to';
   const operation = cluster.record?.operation;
   if (operation?.kind === 'form') return 'the cluster is forming';
   if (cluster.record?.import) return 'clients are shut out';
@@ -87,12 +91,15 @@ function shortfall(serving: number, voters: number, wanted: number): string[] {
   return voters < wanted ? [`${countOf(voters, 'voter')} serving, and the spec wants ${wanted}`] : [];
 }
 
-function controlConcerns({ store, leader, outside, record }: Observation): string[] {
+function controlConcerns(cluster: Observation): string[] {
+  const { store, leader, outside, record } = cluster;
   const concerns = leader || outside ? [] : ['the daemons have no leader, so nothing is repaired'];
   if (store.record.is === 'unknown') return [...concerns, 'the store is unreachable'];
   if (!record) return concerns;
   if (store.record.is === 'yes' && store.record.value.record.clusterUid !== record.clusterUid)
     return [...concerns, "the store is another cluster's, so no backups are taken"];
+  if (storeOwnerOf(cluster) === 'disputed')
+    return ['the store shows another history than this cluster has, so no backups are taken', ...concerns];
   const fallback = 'the last good one is in force';
   const problem = store.spec.is === 'yes' ? specProblem(store.spec.value) : undefined;
   if (problem) concerns.push(`the spec cannot be used: ${problem}; ${fallback}`);
@@ -116,9 +123,21 @@ function noticesOf(cluster: Observation, spec: ClusterSpec | undefined): string[
   const texts = [...new Set(ofHosts.map(({ text }) => text))];
   return [
     ...texts.map((text) => `${listOf(ofHosts.filter((notice) => notice.text === text))}: ${text}`),
+    ...forkNotices(cluster),
     ...(cluster.record?.upgrade ? faultWarnings(cluster.record.upgrade.to) : []),
     ...(spec && spec.memberCount % 2 === 0
       ? [`${spec.memberCount} members survive no more failures than ${spec.memberCount - 1}`]
       : []),
+  ];
+}
+
+/** As long as the journal keeps the epoch that ended, by default. */
+const FORK_NOTICE_MS = 24 * 3_600_000;
+
+function forkNotices({ record, nowMs }: Observation): string[] {
+  const fork = record?.forkedFrom;
+  if (!fork || Math.abs(nowMs - fork.atMs) > FORK_NOTICE_MS) return [];
+  return [
+    `a new history began at ${timeOf(fork.atMs)}, because ${fork.reason}; \`etcd-manager-ctl restore ${epochName(fork.epoch)}\` brings the earlier one back. To keep the present data, restart every kube-apiserver`,
   ];
 }

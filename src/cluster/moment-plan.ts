@@ -11,7 +11,9 @@ export const momentPlanSchema = z.object({
   base: z.string(),
   /** The base's, and so the moment's. */
   auth: authVersionSchema.optional(),
-  /** A snapshot may hold a few revisions more than its description says. These earlier backups then stand in. */
+  /** What the base's stored data must hash to, where an admin's signature has named it. */
+  sha256: z.string().optional(),
+  /** Earlier backups, for a base that is damaged or holds a few revisions more than its description says. */
   fallbacks: z.array(z.string()),
   /** The last revision to replay. 0 for a backup of kOps', which does not say. */
   revision: bigintText,

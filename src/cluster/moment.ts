@@ -3,7 +3,10 @@ import { ManagerError } from '../runtime/errors.js';
 
 /** A point in the cluster's history, as an operator asks for it. */
 export type Moment =
-  { kind: 'latest' } | { kind: 'revision'; revision: bigint } | { kind: 'time'; timeMs: number };
+  /** Of the newest epoch, unless one is named. */
+  | { kind: 'latest'; epoch?: number }
+  | { kind: 'revision'; revision: bigint }
+  | { kind: 'time'; timeMs: number };
 
 export interface Now {
   nowMs: number;
@@ -47,10 +50,24 @@ export function parseRevision(text: string): bigint {
   return revision;
 }
 
+/** The name by which operators know the last moment of an epoch. */
+export function epochName(epoch: number): string {
+  return `epoch-${epoch}`;
+}
+
+/** `latest` or `epoch-3`. Undefined for any other text. */
+export function namedMoment(text: string): Moment | undefined {
+  const clean = tidy(text);
+  const epoch = /^epoch-(\d{1,6})$/.exec(clean)?.[1];
+  if (epoch !== undefined) return { kind: 'latest', epoch: Number(epoch) };
+  return clean === 'latest' ? { kind: 'latest' } : undefined;
+}
+
 /** Where one argument may be any of them: `latest`, a revision or a time. */
 export function parseMoment(text: string, now: Now): Moment {
   const clean = tidy(text);
-  if (clean === 'latest') return { kind: 'latest' };
+  const named = namedMoment(clean);
+  if (named) return named;
   if (isNumber(clean)) return { kind: 'revision', revision: parseRevision(text) };
   return { kind: 'time', timeMs: parseTime(text, now) };
 }
@@ -61,7 +78,7 @@ export function formatTime(timeMs: number): string {
 }
 
 export function describeMoment(moment: Moment): string {
-  if (moment.kind === 'latest') return 'latest';
+  if (moment.kind === 'latest') return moment.epoch === undefined ? 'latest' : epochName(moment.epoch);
   return moment.kind === 'time' ? formatTime(moment.timeMs) : `revision ${moment.revision}`;
 }
 

@@ -10,6 +10,19 @@ export interface QueuedRestore {
   timestampNs: bigint;
   backup: string;
   spec: ClusterSpec;
+  /** Present if an admin's signature beside the command holds. */
+  signed?: SignedRestore | undefined;
+}
+
+/** What an admin's signature vouches for. */
+export interface SignedRestore {
+  /** The common name of the certificate. */
+  by: string;
+  /** Empty and 0 for a store that had no record. */
+  clusterUid: string;
+  epoch: number;
+  /** Of the backup's stored data. */
+  sha256: string;
 }
 
 export interface QueuedCommands {
@@ -20,7 +33,8 @@ export interface QueuedCommands {
 
 export interface StoreView {
   url: string;
-  record: Known<{ record: ClusterRecord; version: string }>;
+  /** `unsigned` is set if the observer holds the cluster's signing key, and this version was not written with it. */
+  record: Known<{ record: ClusterRecord; version: string; unsigned?: boolean }>;
   spec: Known<ClusterSpec>;
   /** kOps' created marker. */
   marker: Known<true>;
@@ -52,7 +66,11 @@ export interface Observation {
   /** Random and never used before, for a rule that needs a new id or token. */
   freshToken: string;
   store: StoreView;
-  /** The highest version that the store or any daemon has shown. */
+  /** Whether some quorum has lately shown, in the store or at the record's addresses, that it serves. */
+  life: Known<{ provenMs: number }>;
+  /** In kOps' pod the bucket holds the CA keys, so a signature would prove no more than a write does. */
+  trustsStore: boolean;
+  /** The highest version that a daemon holds or the cluster's key has signed. Where no daemon has one, the store's. */
   record: ClusterRecord | undefined;
   /** Every daemon that is expected, is a voter or has a known address, sorted by name. */
   daemons: DaemonView[];

@@ -1,6 +1,7 @@
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, type ErrorCode } from '../runtime/errors.js';
 import { admitClients, continueImport, explainImport } from './import/rules.js';
 import type { Observation } from './observation.js';
+import { awaitOtherHosts, awaitOwnHosts, knowsAnyHost, requireNoOtherHosts } from './ownership.js';
 import { deleteSpentCommands, runQueuedRestore } from './restore/queued.js';
 import { continueRestore, forgetLoss } from './restore/rules.js';
 import { doChore, explainChore } from './rolling/chores.js';
@@ -13,11 +14,12 @@ import { beginJoin, continueJoin } from './rules/join.js';
 import { explainLostQuorum, explainMissingVoter } from './rules/outage.js';
 import {
   awaitStore,
+  beginNewHistory,
   claimTerm,
   honourPause,
   keepMarker,
+  noteAddresses,
   noteSpec,
-  refuseForeignRecord,
   rewriteRecord,
 } from './rules/record.js';
 import {
@@ -29,27 +31,37 @@ import {
   removeStrayMember,
 } from './rules/repair.js';
 import { explainShortage } from './rules/spares.js';
+import { refuseForeignRecord, refuseLaterEpoch } from './store-dispute.js';
 import { compareHashes, compareSuspects } from './upkeep/divergence.js';
-import { act, pass, type Verdict } from './verdict.js';
+import { act, pass, type Proposal, type Verdict } from './verdict.js';
 
 type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
 
-const STORE_RULES: Rule<[Observation]>[] = [awaitOutside, awaitStore, refuseForeignRecord];
+const STORE_RULES: Rule<[Observation]>[] = [awaitOutside, awaitStore];
+
+const DISPUTE_RULES: Rule<[Observation]>[] = [refuseForeignRecord, refuseLaterEpoch];
 
 const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [
   adoptCluster,
+  awaitOtherHosts,
   runQueuedRestore,
   respectEarlierCluster,
   beginFormation,
 ];
 
+/** Hosts that only the store links to the record write nothing unasked. */
+const RULES_FOR_STRANGERS: Rule<[Cluster]>[] = [awaitOtherHosts, runQueuedRestore, explainLostQuorum];
+
 const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
+  awaitOwnHosts,
   rewriteRecord,
   resumeAfterHandover,
   claimTerm,
   keepMarker,
+  noteAddresses,
   continueRestore,
   adoptCluster,
+  beginNewHistory,
   noteSpec,
   forgetLoss,
   runQueuedRestore,
@@ -86,20 +98,40 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
 
 /** The one place where anything is decided: the first rule that has something to say, says it. */
 export function plan(observation: Observation): Verdict {
-  const blocked = first(STORE_RULES, observation);
+  const blocked = first([...STORE_RULES, ...DISPUTE_RULES], observation);
   if (blocked.kind !== 'pass') return blocked;
   if (!observation.record) return first(RULES_WITHOUT_RECORD, observation);
   const cluster = clusterOf(observation, observation.record);
+  if (!knowsAnyHost(cluster, cluster.record)) return first(RULES_FOR_STRANGERS, cluster);
   const verdict = first(RULES_WITH_RECORD, cluster);
   if (verdict.kind !== 'pass' || !cluster.roster) return verdict;
   return first(RULES_WITH_QUORUM, cluster, cluster.roster);
 }
 
-/** An operator's request needs the store as much as any other step. */
-export function refuseWithoutStore(observation: Observation): void {
-  const blocked = first(STORE_RULES, observation);
-  if (blocked.kind === 'wait')
-    throw new ManagerError('unavailable', blocked.reason, { hint: blocked.advice[0] });
+/** An operator's request, as it reaches the daemon that weighs it. */
+export interface Asking {
+  dryRun: boolean;
+  /** When it arrived, by this daemon's clock. */
+  askedMs: number;
+}
+
+/** Turns a request into a proposal, which has no action if it is only a dry run. */
+export function weigh(
+  observation: Observation,
+  decide: (cluster: Observation) => Proposal,
+  { dryRun, askedMs }: Asking,
+): Proposal {
+  const refuse = (verdict: Verdict, code: ErrorCode): void => {
+    if (verdict.kind === 'wait') throw new ManagerError(code, verdict.reason, { hint: verdict.advice[0] });
+  };
+  const dispute = first(DISPUTE_RULES, observation);
+  const isReadable = observation.store.record.is !== 'unknown';
+  if (isReadable && dispute.kind === 'pass') requireNoOtherHosts(observation, askedMs);
+  const proposal = decide(observation);
+  if (proposal.action && !proposal.overwritesStore) refuse(dispute, 'refused');
+  if (dryRun) return { ...proposal, action: undefined, operationId: undefined };
+  if (proposal.action) refuse(first(STORE_RULES, observation), 'unavailable');
+  return proposal;
 }
 
 function first<Seen extends unknown[]>(rules: Rule<Seen>[], ...seen: Seen): Verdict {

@@ -8,7 +8,7 @@ import { namesOf } from './phrases.js';
 import type { RestoreOperation } from './restore/operation.js';
 import { changeFields } from './rolling/change.js';
 import { clusterSpecSchema } from './spec.js';
-import { upkeepRecordFields } from './upkeep/state.js';
+import { hashStateOf, spaceStateOf, upkeepRecordFields } from './upkeep/state.js';
 
 export const RECORD_FORMAT = 1;
 
@@ -29,12 +29,25 @@ const historyEntrySchema = z.object({
 });
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 
+const recordedHostSchema = z.object({
+  name: z.string(),
+  diskId: z.string(),
+  /** The daemon's `host:port`. */
+  endpoint: z.string(),
+  clientUrl: z.string(),
+});
+export type RecordedHost = z.infer<typeof recordedHostSchema>;
+
 /** What is true of the cluster beyond etcd's own membership. It changes only by compare-and-swap. */
 const recordSchema = z.object({
   format: z.literal(RECORD_FORMAT),
   ...positionSchema.shape,
   /** Tells a writer whose reply was lost that this version is its own. */
   nonce: z.string(),
+  /** Signs each version in the store. It is on the volumes and passes between daemons, and is never in the store. */
+  signingKey: z.string().optional(),
+  /** Only in a volume's copy: the later epoch that the store showed, and that no daemon has confirmed. */
+  overtakenBy: z.int().optional(),
   leader: z.string(),
   clusterName: z.string(),
   token: tokenSchema,
@@ -42,6 +55,9 @@ const recordSchema = z.object({
   retiredTokens: z.array(z.string()),
   /** The electorate. A voter keeps its seat while its disk is being replaced. */
   voters: z.array(z.object({ name: z.string(), diskId: z.string() })),
+  /** Where the daemons last answered. Names are shared by every copy of a cluster, and these are not. */
+  hosts: z.array(recordedHostSchema).optional(),
+  etcdClusterId: bigintText.optional(),
   /** The last good spec, which stands in while the store's is missing or unreadable. */
   spec: clusterSpecSchema,
   highestRevision: bigintText,
@@ -54,6 +70,10 @@ const recordSchema = z.object({
   /** Restores in the store's queue that have run, and those that are older than the data and never will. */
   spentCommands: z.array(z.string()).optional(),
   ignoredCommands: z.array(z.string()).optional(),
+  /** Those that no admin signed, and that were queued while the cluster had data. They never run either. */
+  unsignedCommands: z.array(z.string()).optional(),
+  /** Set when this epoch began because the data no longer continued the one before. */
+  forkedFrom: z.object({ epoch: z.int(), atMs: z.number(), reason: z.string() }).optional(),
   /** The last handover from another manager that this record takes into account. */
   handoverMs: z.number().optional(),
   lastOutcome: outcomeSchema.optional(),
@@ -68,7 +88,7 @@ export type ClusterRecord = z.infer<typeof recordSchema>;
 /** The part that rules decide. The leader fills in the rest as it writes. */
 export type RecordContent = Omit<
   ClusterRecord,
-  'format' | 'term' | 'serial' | 'nonce' | 'leader' | 'history'
+  'format' | 'term' | 'serial' | 'nonce' | 'signingKey' | 'overtakenBy' | 'leader' | 'history'
 >;
 
 export function parseRecord(text: string, what: string): ClusterRecord {
@@ -81,6 +101,11 @@ export function firstRecord(
     Partial<RecordContent>,
 ): RecordContent {
   return { epoch: 1, retiredTokens: [], highestRevision: 0n, paused: false, failedJoins: [], ...content };
+}
+
+/** Gives the members' present data a new epoch, so that the store keeps it apart. What is known of it still holds. */
+export function renumbered(record: ClusterRecord, epoch: number): Partial<RecordContent> {
+  return { epoch, hashes: { ...hashStateOf(record), epoch }, space: { ...spaceStateOf(record), epoch } };
 }
 
 export function positionOf({ clusterUid, epoch, term, serial }: RecordPosition): RecordPosition {

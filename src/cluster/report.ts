@@ -24,6 +24,8 @@ const diskSchema = z.discriminatedUnion('holds', [
     quarantined: z.boolean(),
     /** The data was written on another volume. It may have forgotten votes and writes, so etcd is not started. */
     cloned: z.boolean(),
+    /** What proves that its files are damaged. etcd is not started on them. */
+    damage: z.string().optional(),
   }),
   z.object({ holds: z.literal('unknown'), reason: z.string() }),
 ]);
@@ -51,6 +53,8 @@ const jobSchema = z.object({
   /** What it is doing now, or why it failed. */
   message: z.string(),
   hint: z.string().optional(),
+  /** The kind of its error, such as `damaged`. */
+  code: z.string().optional(),
   result: z.record(z.string(), z.string()),
   /** By its own host's clock. */
   endedMs: z.number().optional(),
@@ -95,6 +99,8 @@ export const reportSchema = z.object({
   jobs: z.array(jobSchema),
   /** Of the copy on its volume. */
   record: positionSchema.optional(),
+  /** The later epoch that the store has shown it, and that no daemon has confirmed. */
+  overtakenBy: z.int().optional(),
   host: hostFactsSchema,
 });
 export type Report = z.infer<typeof reportSchema>;

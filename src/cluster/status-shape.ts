@@ -5,6 +5,7 @@ import type { OperationSummary } from './operation.js';
 import type { Outcome } from './operation-fields.js';
 import type { PendingChore } from './rolling/chore.js';
 import type { ClusterSpec } from './spec.js';
+import type { StoreOwner } from './store-dispute.js';
 import type { HashCheckStatus, MemberUpkeepStatus } from './upkeep/status.js';
 
 export interface Status {
@@ -19,7 +20,7 @@ export interface Status {
   members: MemberStatus[];
   operation: OperationStatus | undefined;
   paused: boolean;
-  store: { url: string; reachable: boolean; error: string } | undefined;
+  store: { url: string; reachable: boolean; error: string; owner: StoreOwner } | undefined;
   epoch: number;
   term: number;
   revision: bigint;

@@ -8,13 +8,14 @@ import { electorateOf, reportsOf, type DaemonView, type Observation } from './ob
 import { summarise, type OperationSummary } from './operation.js';
 import { listOf, namesOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
-import { importIn, type ClusterRecord } from './record.js';
+import { importIn, isAhead, type ClusterRecord } from './record.js';
 import { tokenOf } from './report.js';
 import { setAsideName } from './restore/operation.js';
 import { pendingChores } from './rolling/chores.js';
 import { runningChange, summariseChange } from './rolling/progress.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
+import { storeOwnerOf } from './store-dispute.js';
 import { upkeepOperation } from './upkeep/progress.js';
 import { hashCheckStatus, memberUpkeepStatus } from './upkeep/status.js';
 import { wait, type Verdict } from './verdict.js';
@@ -42,6 +43,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
       url: store.url,
       reachable: store.record.is !== 'unknown',
       error: store.record.is === 'unknown' ? store.record.reason : '',
+      owner: storeOwnerOf(cluster),
     },
     epoch: record?.epoch ?? 0,
     term: cluster.leader?.term ?? record?.term ?? 0,
@@ -49,10 +51,16 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     answeredBy,
     pending: pendingChores(cluster, shown),
     backups: archive && backupStatus(archive),
-    journal: archive && journalStatus(archive),
+    journal: archive && isStoreCurrent(cluster) ? journalStatus(archive) : undefined,
     hashCheck: record && hashCheckStatus(record),
     lastOutcome: outcome && { ...outcome, finished: timeOf(outcome.finishedMs) },
   };
+}
+
+/** A store that has lost the record, or holds an old one, may have lost whatever else was written to it. */
+function isStoreCurrent({ store, record }: Observation): boolean {
+  const stored = valueOf(store.record)?.record;
+  return !record || store.record.is === 'unknown' || (stored !== undefined && !isAhead(record, stored));
 }
 
 /** Members may serve data that no record describes yet, and their clients are served all the same. */

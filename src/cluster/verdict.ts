@@ -7,6 +7,7 @@ import type { ClusterSpec } from './spec.js';
 export type StoreEffect =
   | { kind: 'write-marker' }
   | { kind: 'write-spec'; spec: ClusterSpec }
+  | { kind: 'write-pause'; paused: boolean }
   | { kind: 'delete-command'; key: string }
   | { kind: 'write-credentials'; key: string; credentials: { ca: string; cert: string; key: string } }
   | { kind: 'delete-credentials'; key: string };
@@ -54,17 +55,18 @@ export function tell(to: string, order: Order): Action {
 /** The answer to an operator's request: what it would do, and the step that starts it. */
 export interface Proposal {
   summary: string;
+  /** Safety rule 12: what identifies the plan, where its summary holds a live figure or says too little. */
+  subject?: unknown;
+  /** For a plan that follows the cluster's newest revision: the one that it has reached. */
+  reaches?: bigint | undefined;
   steps: string[];
   warnings: string[];
   /** Absent if there is nothing to do. */
   action?: Action | undefined;
+  /** It may replace a record that is not this cluster's. */
+  overwritesStore?: boolean;
   /** What to follow in the status, if the work outlasts the action. */
   operationId?: string | undefined;
-}
-
-/** What a request is answered with when nothing is started. A dry run leaves nothing to follow. */
-export function unstarted(proposal: Proposal, { dryRun }: { dryRun: boolean }): Proposal {
-  return dryRun ? { ...proposal, operationId: undefined } : proposal;
 }
 
 /** For a rule that starts work through the code of a request. A refusal that escaped the planner would end the daemon. */

@@ -26,6 +26,7 @@ import { listCommands } from './commands/list-commands.js';
 import { memberReplace } from './commands/member-replace.js';
 import { memberLost } from './commands/member-lost.js';
 import { pause, resume } from './commands/pause.js';
+import { reclaimStore } from './commands/reclaim-store.js';
 import { resize } from './commands/resize.js';
 import { recover } from './commands/recover.js';
 import { restore } from './commands/restore.js';
@@ -56,6 +57,7 @@ export const COMMANDS: CtlCommand[] = [
   restore,
   recover,
   memberLost,
+  reclaimStore,
   importStart,
   importCutover,
   importAbort,

@@ -3,7 +3,8 @@ import { parseEnvFile } from '../daemon/settings/env-file.js';
 import { readSettingsFile } from '../daemon/settings/settings-file.js';
 import { endpointOf } from '../network/discovery.js';
 import type { ChannelTls } from '../rpc/channel.js';
-import { ManagerError } from '../runtime/errors.js';
+import { systemClock } from '../runtime/clock.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
 import type { DaemonClient } from './daemon-client.js';
 import type { GlobalOptions } from './global-options.js';
@@ -100,6 +101,18 @@ export class Context {
       }
     }
     return use(await this.store());
+  }
+
+  /** Before a write that the store's cluster would obey: asks this host's daemon, if it answers, whose store it is. */
+  async requireOwnStore(): Promise<void> {
+    if ((await this.endpoints()).length === 0) return;
+    const { requireOwnStore } = await import('../rpc/own-store.js');
+    try {
+      const daemon = await this.daemon();
+      await requireOwnStore(() => daemon.status({ local: true }), systemClock);
+    } catch (error) {
+      if (hasCode(error, 'refused')) throw error;
+    }
   }
 
   async close(): Promise<void> {

@@ -18,7 +18,7 @@ export const CHANGE_OPTIONS = {
 
 export interface Change {
   /** Called for the plan, and again to carry it out. */
-  request(daemon: DaemonClient, dryRun: boolean): Promise<Plan>;
+  request(daemon: DaemonClient, ask: { dryRun: boolean; fingerprint: string }): Promise<Plan>;
   /** Whether this plan means that there is nothing to do, and so nothing to ask. */
   isIdle?(plan: Plan): boolean;
   /** The outcome that counts as success. Default: `done`. */
@@ -35,7 +35,7 @@ export async function runChange(
 ): Promise<ExitStatus> {
   const { output, terminal } = context;
   const daemon = await context.daemon();
-  const proposal = await change.request(daemon, true);
+  const proposal = await change.request(daemon, { dryRun: true, fingerprint: '' });
   if (change.isIdle?.(proposal)) return reportSummary(context, proposal);
   if (options['dry-run']) {
     output.report({ plan: proposal, outcome: undefined }, ({ plan }, style) => planLines(plan, style));
@@ -44,13 +44,15 @@ export async function runChange(
   terminal.stderr.write(`${planLines(escaped(proposal), output.style).join('\n')}\n\n`);
   if (!options.yes) await confirm(terminal);
 
-  const plan = await change.request(daemon, false).catch((cause: unknown) => {
-    if (!hasCode(cause, 'unavailable')) throw cause;
-    throw new ManagerError('unavailable', messageOf(cause), {
-      cause,
-      hint: 'the change may have started: look at etcd-manager-ctl status before you ask again',
+  const plan = await change
+    .request(daemon, { dryRun: false, fingerprint: proposal.fingerprint })
+    .catch((cause: unknown) => {
+      if (!hasCode(cause, 'unavailable')) throw cause;
+      throw new ManagerError('unavailable', messageOf(cause), {
+        cause,
+        hint: 'the change may have started: look at etcd-manager-ctl status before you ask again',
+      });
     });
-  });
   if (!plan.operationId) return reportSummary(context, plan);
   const { followOperation } = await import('./follow-operation.js');
   const outcome = await followOperation(context, plan.operationId, change);

@@ -10,6 +10,8 @@ import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { sleep } from '../runtime/clock.js';
 import type { ClusterNode } from './cluster-node.js';
 import type { Foundations } from './foundations.js';
+import { isDeepStrictEqual } from 'node:util';
+import { wrongMembers } from '../cluster/upkeep/finding.js';
 
 export interface DutyParts {
   base: Foundations;
@@ -66,7 +68,11 @@ export class BackupDutyHolder {
   /** Call it when the leader, the record or the local etcd has changed. */
   review(): void {
     const duty = this.#duty();
-    const isSame = duty?.client === this.#held?.client && duty?.lineage?.token === this.#held?.lineage?.token;
+    const held = this.#held;
+    const isSame =
+      duty?.client === held?.client &&
+      duty?.pid === held?.pid &&
+      isDeepStrictEqual(duty?.lineage, held?.lineage);
     const isNew = duty && !this.#held;
     this.#held = duty;
     if (!isSame) this.archivist.wake();
@@ -90,14 +96,15 @@ export class BackupDutyHolder {
     const { member } = this.parts.node();
     const { membership, record, lastProbe } = member;
     if (!this.#isChosen() || !membership || membership.quarantined) return undefined;
-    // Ours would pass for the other cluster's backups there, and retention would remove its own.
-    if (this.parts.node().hasForeignStore()) return undefined;
+    if (this.parts.node().mustSpareStore() || wrongMembers(record).includes(this.parts.name))
+      return undefined;
     const client = this.parts.etcd.client();
     if (!client || (!this.#held && !lastProbe.serving)) return undefined;
     const { etcdVersion, token, nodes } = membership;
     const current = record?.token === token ? record : undefined;
     return {
       client,
+      pid: this.parts.etcd.state().pid,
       readAuth: this.parts.readAuth,
       etcdVersion,
       lineage: current && { clusterUid: current.clusterUid, epoch: current.epoch, token },
@@ -138,7 +145,11 @@ export class BackupDutyHolder {
           .catch(() => undefined),
       ),
     );
-    return !reports.some((other) => other?.probe.serving && (leadsEtcd(other.probe) || other.name < name));
+    const wrong = wrongMembers(member.record);
+    return !reports.some(
+      (other) =>
+        other?.probe.serving && !wrong.includes(other.name) && (leadsEtcd(other.probe) || other.name < name),
+    );
   }
 }
 

@@ -1,27 +1,37 @@
 import type { Observation } from '../cluster/observation.js';
 import type { Outside } from '../cluster/outside.js';
+import { BEAT_MS, isRecordedHost } from '../cluster/ownership.js';
 import type { Peer, Peers } from '../cluster/peer.js';
-import { plan } from '../cluster/planner.js';
+import { plan, type Asking } from '../cluster/planner.js';
 import { voterNames, type ClusterRecord } from '../cluster/record.js';
+import { diskIdOf } from '../cluster/report.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import type { Status } from '../cluster/status-shape.js';
 import { statusOf } from '../cluster/status.js';
 import { wait, type Proposal, type Verdict } from '../cluster/verdict.js';
 import { Election } from '../election/election.js';
 import { Actor } from '../leader/actor.js';
+import { Heartbeat, type HeartbeatOptions } from '../leader/heartbeat.js';
 import { Leader } from '../leader/leader.js';
 import { Observer } from '../leader/observer.js';
-import { StoreReader } from '../leader/store-reader.js';
+import { StoreReader, type StoreReaderOptions } from '../leader/store-reader.js';
 import { proposeWithoutLeader } from '../leader/takeover.js';
 import { Member, type MemberOptions } from '../member/member.js';
-import { within } from '../runtime/clock.js';
+import { sleep, within } from '../runtime/clock.js';
 import { ChangeLog } from '../runtime/log.js';
 import { backoffMs } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { readRecord } from '../store/record-object.js';
 
-export interface NodeOptions extends MemberOptions {
+export interface NodeOptions
+  extends
+    MemberOptions,
+    Pick<HeartbeatOptions, 'servesAt' | 'onStoreLoss'>,
+    Pick<StoreReaderOptions, 'verifyCommand'> {
+  /** This daemon's `host:port`. */
+  endpoint: string;
+  trustsStore: boolean;
   expectedNames: string[];
   deadMemberGraceMs: number;
   fixedSpec?: ClusterSpec | undefined;
@@ -50,8 +60,7 @@ export class ClusterNode {
   readonly #changes: ChangeLog;
   readonly #stopping = new AbortController();
   #electing: Promise<void> | undefined;
-  /** Of the store's record, if this daemon would not take it when it last looked. */
-  #foreignUid: string | undefined;
+  readonly #heartbeat: Heartbeat;
 
   constructor(private readonly options: NodeOptions) {
     const { name, clock } = options;
@@ -71,7 +80,14 @@ export class ClusterNode {
     this.peers = peers;
     this.member = member;
     this.election = election;
-    this.observer = new Observer({ ...shared, copy: member });
+    this.#heartbeat = new Heartbeat({
+      ...options,
+      onStoreLoss: () => {
+        this.nudgeLeader();
+        options.onStoreLoss();
+      },
+    });
+    this.observer = new Observer({ ...shared, heartbeat: this.#heartbeat, copy: member });
     this.actor = new Actor(shared);
     this.leader = new Leader({
       ...shared,
@@ -89,7 +105,8 @@ export class ClusterNode {
         return member.report(fence);
       },
       obey: (order) => member.obey(order),
-      fetchRecord: (have) => Promise.resolve(isSameVersion(member.record, have) ? undefined : member.record),
+      fetchRecord: (have) =>
+        Promise.resolve(isSameVersion(member.ownRecord, have) ? undefined : member.ownRecord),
       keepRecord: (record) => member.keep(record).finally(() => this.#recordChanged()),
       nudge: () => Promise.resolve(this.leader.wake()),
     };
@@ -104,9 +121,9 @@ export class ClusterNode {
     return record ? voterNames(record) : this.options.expectedNames;
   }
 
-  hasForeignStore(): boolean {
-    const own = this.member.record?.clusterUid;
-    return own !== undefined && (this.#foreignUid ?? own) !== own;
+  /** Whether backups from here would pass for another cluster's, whose own ones retention would then remove. */
+  mustSpareStore(): boolean {
+    return this.member.isStoreDisputed || (this.#isStranger() && this.#heartbeat.life().is !== 'no');
   }
 
   /** Reads the volume. Until this has resolved, the daemon must not answer its peers. */
@@ -126,6 +143,7 @@ export class ClusterNode {
       this.#electing,
       this.leader.run(signal),
       this.#keepSearching(signal),
+      this.#keepBeating(signal),
     ]);
   }
 
@@ -161,7 +179,7 @@ export class ClusterNode {
   /** For the requests that must work when most hosts are gone. Undefined if there is a leader to ask, or will be. */
   proposeWithoutLeader(
     decide: (cluster: Observation) => Proposal,
-    request: { dryRun: boolean },
+    request: Asking,
   ): Promise<Proposal | undefined> {
     const parts = { observer: this.observer, actor: this.actor, log: this.options.log };
     return proposeWithoutLeader(parts, decide, request).finally(() => this.election.wake());
@@ -188,25 +206,50 @@ export class ClusterNode {
     }
   }
 
+  /** A member that serves shows the store that the cluster lives. Any other daemon watches whether it does. */
+  async #keepBeating(signal: AbortSignal): Promise<void> {
+    const { clock } = this.options;
+    while (!signal.aborted) {
+      const startMs = clock.monotonicMs();
+      // The status and the backups say what is wrong with a store that fails.
+      await this.#beatOrWatch().catch(() => {});
+      await sleep(clock, Math.max(0, startMs + BEAT_MS - clock.monotonicMs()), signal);
+    }
+  }
+
+  async #beatOrWatch(): Promise<void> {
+    const { member } = this;
+    const { record } = member;
+    const isServing = member.lastProbe.serving && member.membership?.token === member.ownRecord?.token;
+    if (!isServing || this.#isStranger()) {
+      await Promise.all([this.#heartbeat.look(), record && !isServing && this.#heartbeat.askHosts(record)]);
+      return this.options.onChange();
+    }
+    await this.#readStore();
+    if (!member.isStoreDisputed) await this.#heartbeat.takeTurn(() => member.serves());
+  }
+
+  /** It may be a copy of a host, while the original still runs. */
+  #isStranger(): boolean {
+    const { name, endpoint } = this.options;
+    const { record, disk } = this.member;
+    return record !== undefined && !isRecordedHost(record, { name, diskId: diskIdOf(disk), endpoint });
+  }
+
   async #findRecord(): Promise<void> {
-    const { store, peers } = this.options;
-    const learn = async (
-      found: Promise<ClusterRecord | undefined>,
-      source: 'store' | 'peer',
-    ): Promise<void> => {
-      const record = await found;
-      if (record) await this.member.learn(record, source).finally(() => this.#recordChanged());
-      if (source !== 'store') return;
-      this.#foreignUid =
-        record?.clusterUid === this.member.record?.clusterUid ? undefined : record?.clusterUid;
+    const { peers } = this.options;
+    const askPeer = async (name: string): Promise<void> => {
+      const record = await peers.get(name).fetchRecord(this.member.ownRecord);
+      if (record) await this.member.learn(record, 'peer').finally(() => this.#recordChanged());
     };
-    await Promise.allSettled([
-      learn(
-        readRecord(store).then((stored) => stored?.record),
-        'store',
-      ),
-      ...peers.names().map((name) => learn(peers.get(name).fetchRecord(this.member.record), 'peer')),
-    ]);
+    await Promise.allSettled([this.#readStore(), ...peers.names().map(askPeer)]);
+  }
+
+  async #readStore(): Promise<void> {
+    const wasDisputed = this.member.isStoreDisputed;
+    const stored = await readRecord(this.options.store);
+    if (stored) await this.member.learnFromStore(stored).finally(() => this.#recordChanged());
+    if (!stored || this.member.isStoreDisputed !== wasDisputed) this.nudgeLeader();
   }
 
   #recordChanged(): void {

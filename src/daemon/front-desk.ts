@@ -1,5 +1,6 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Observation } from '../cluster/observation.js';
+import { BEAT_MS, SILENCE_MS, STILL_WATCHING } from '../cluster/ownership.js';
 import type { HistoryEntry } from '../cluster/record.js';
 import type { Proposal } from '../cluster/verdict.js';
 import type { Plan } from '../generated/etcdmanager/v1/admin.js';
@@ -13,11 +14,14 @@ import { sharedRun } from '../runtime/shared-run.js';
 import { readRecord } from '../store/record-object.js';
 import type { Foundations } from './foundations.js';
 import type { Host } from './host.js';
+import { fingerprintOf, requireConfirmed } from './plan-fingerprint.js';
 
 const FORWARD_STATUS_MS = 7000;
 const FORWARD_REQUEST_MS = 60_000;
 const ELECTION_WAIT_MS = 8000;
 const ELECTION_LOOK_MS = 250;
+const WATCH_WAIT_MS = ELECTION_WAIT_MS + SILENCE_MS + BEAT_MS;
+const WATCH_LOOK_MS = 500;
 
 interface ChangeOptions<Request> {
   withoutLeader?: boolean;
@@ -90,7 +94,7 @@ export class FrontDesk implements StatusSource {
   }
 
   /** Serves a request that the leader weighs. `prepare` runs on the leader, and may read the store before it decides. */
-  serveChange<Request extends { dryRun: boolean }>(
+  serveChange<Request extends { dryRun: boolean; fingerprint: string }>(
     method: MethodDefinition<Request, Plan>,
     prepare: (
       request: Request,
@@ -102,31 +106,44 @@ export class FrontDesk implements StatusSource {
       if (whileHeld && mixed.hold()) return planOf(await whileHeld(request));
       this.requireOwnRule();
       const { clock } = this.base;
+      const asking = { dryRun: request.dryRun, askedMs: clock.wallMs() };
+      let fingerprint = '';
+      const decider = async (): Promise<(cluster: Observation) => Proposal> => {
+        const decide = await prepare(request);
+        return (cluster) => {
+          const proposal = decide(cluster);
+          fingerprint = fingerprintOf(cluster, proposal);
+          if (proposal.action) requireConfirmed(request.fingerprint, fingerprint, proposal);
+          return proposal;
+        };
+      };
       const attempt = async (): Promise<Plan> => {
         const leader = this.otherLeader();
         if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS);
-        if (node.election.leader()) return planOf(await node.leader.propose(await prepare(request), request));
-        const taken = withoutLeader && (await node.proposeWithoutLeader(await prepare(request), request));
-        if (taken) return planOf(taken);
+        if (node.election.leader())
+          return planOf(await node.leader.propose(await decider(), asking), fingerprint);
+        const taken = withoutLeader && (await node.proposeWithoutLeader(await decider(), asking));
+        if (taken) return planOf(taken, fingerprint);
         const hint = '`etcd-manager-ctl status` says why';
         throw new ManagerError('unavailable', 'the daemons have no leader', { hint, cause: UNTRIED });
       };
       // Operators ask just after a failure, while the lease is passing on.
-      for (const untilMs = clock.monotonicMs() + ELECTION_WAIT_MS; ; await sleep(clock, ELECTION_LOOK_MS)) {
+      for (const startMs = clock.monotonicMs(); ;) {
         try {
           return await attempt();
         } catch (error) {
-          const isHarmless =
-            error instanceof ManagerError &&
-            error.code === 'unavailable' &&
-            (request.dryRun || error.cause === UNTRIED);
-          if (!isHarmless || clock.monotonicMs() > untilMs) throw error;
+          if (!(error instanceof ManagerError) || error.code !== 'unavailable') throw error;
+          const isWatching = error.cause === STILL_WATCHING;
+          const isHarmless = isWatching || request.dryRun || error.cause === UNTRIED;
+          if (!isHarmless || clock.monotonicMs() - startMs > (isWatching ? WATCH_WAIT_MS : ELECTION_WAIT_MS))
+            throw error;
+          await sleep(clock, isWatching ? WATCH_LOOK_MS : ELECTION_LOOK_MS);
         }
       }
     });
   }
 }
 
-function planOf({ summary, steps, warnings, operationId }: Proposal): Plan {
-  return { summary, steps, warnings, operationId: operationId ?? '' };
+function planOf({ summary, steps, warnings, operationId }: Proposal, fingerprint = ''): Plan {
+  return { summary, steps, warnings, operationId: operationId ?? '', fingerprint };
 }

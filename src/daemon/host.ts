@@ -8,8 +8,10 @@ import { killStrayScratch } from '../etcd/scratch.js';
 import { DiskRestore } from '../member/disk-restore.js';
 import type { MixedCluster } from '../kops/mixed-cluster.js';
 import { DiskVolume } from '../member/disk-volume.js';
+import { servesAt } from '../member/remote-member.js';
 import { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { endpointOf, urlHost, type PeerAddress } from '../network/discovery.js';
+import { adminWhoSigned } from '../pki/admin-signature.js';
 import { Mesh } from '../rpc/mesh.js';
 import { RELEASE } from '../runtime/release.js';
 import type { HostVolume } from '../volumes/provider.js';
@@ -142,6 +144,14 @@ export class Host {
           (await this.duty.archivist.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress }))
             .name,
       },
+      endpoint: endpointOf(this.self),
+      trustsStore: options.containerized,
+      verifyCommand(text, signed) {
+        const authorities = certificates.grpc()?.ca;
+        return authorities && adminWhoSigned(text, signed, { authorities, nowMs: base.clock.wallMs() });
+      },
+      servesAt: (host, clusterId) => servesAt(host, clusterId, certificates),
+      onStoreLoss: () => this.duty.archivist.storeWasLost(),
       hostFacts: () => this.#facts(),
       onChange: () => this.#changed(),
       onPass: (cluster, verdict) => this.#passed(cluster, verdict),

@@ -1,10 +1,10 @@
 import { describeBackup, isGood, newestBackup } from '../backup/catalog.js';
-import { resolveMoment } from '../backup/journal/resolve.js';
+import { reachOf, resolveMoment } from '../backup/journal/resolve.js';
 import { authOfMember } from '../backup/read-auth.js';
 import { restoreProblem } from '../backup/stage.js';
 import { authNotes, type AuthState } from '../cluster/auth-state.js';
 import type { MomentPlan } from '../cluster/moment-plan.js';
-import { parseTime, type Moment } from '../cluster/moment.js';
+import { namedMoment, parseTime, type Moment } from '../cluster/moment.js';
 import type { Observation } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import { tokenOfSetAside } from '../cluster/restore/operation.js';
@@ -36,8 +36,11 @@ export function serveRestoreService(desk: FrontDesk): void {
     RESTORE.recover,
     async ({ lost, from }) => {
       // This only words the plan. The operation itself looks again.
-      const latest = await resolveMoment(store, { kind: 'latest' }).catch(() => undefined);
-      return (cluster) => proposeRecover(cluster, { lost, from: from || undefined, latest });
+      const { record } = desk.host().node.member;
+      const stored =
+        record &&
+        (await reachOf(store, { clusterUid: record.clusterUid, epoch: record.epoch, token: record.token }));
+      return (cluster) => proposeRecover(cluster, { lost, from: from || undefined, stored });
     },
     IN_AN_OUTAGE,
   );
@@ -84,7 +87,8 @@ async function prepareRestore(
   const source = await storedSource(store, moment ? await resolveMoment(store, moment) : name);
   const notes = authNotes(`backup ${source.plan.base}`, source.auth, await authOf());
   return (cluster) => {
-    const proposal = withNotes(proposeRestore(cluster, { source, lost }), notes);
+    const isLatest = moment?.kind === 'latest';
+    const proposal = withNotes(proposeRestore(cluster, { source: { ...source, isLatest }, lost }), notes);
     const operation = proposal.action?.record?.operation;
     const problem =
       operation?.kind === 'restore' && restoreProblem(source.etcdVersion, operation.etcdVersion);
@@ -101,7 +105,7 @@ function momentOf({ name, toRevision, toTime }: RestoreRequest, nowMs: number): 
     throw new ManagerError('usage', 'give exactly one of a name, a revision and a time');
   if (toRevision) return { kind: 'revision', revision: toRevision };
   if (toTime) return { kind: 'time', timeMs: parseTime(toTime, { nowMs, offsetMinutesAt: () => 0 }) };
-  return name === 'latest' ? { kind: 'latest' } : undefined;
+  return namedMoment(name);
 }
 
 async function storedSource(
@@ -111,10 +115,10 @@ async function storedSource(
   const backup = await describeBackup(store, typeof wanted === 'string' ? wanted : wanted.base);
   const { name, sidecar, takenMs, spec, etcdVersion, drill } = backup;
   if (!isGood(backup)) {
-    const good = await newestBackup(store).catch(() => undefined);
+    const good = await newestBackup(store);
     const message =
       drill?.passed === false
-        ? `a drill failed on this backup: ${drill.error}`
+        ? `this backup has been found damaged: ${drill.error}`
         : `backup ${name} is damaged: its data is missing or cut short`;
     throw new ManagerError('damaged', message, {
       hint: `no member was stopped. ${good ? `The newest good backup is ${good.name}` : 'The store holds no good backup'}`,

@@ -12,7 +12,7 @@ import type { Clock } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
 import { deleteCommand } from '../store/commands.js';
-import { writeCreatedMarker, writeSpec } from '../store/control-files.js';
+import { writeCreatedMarker, writePause, writeSpec } from '../store/control-files.js';
 import { deleteCredentials, writeCredentials } from '../store/import-credentials.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { swapRecord } from '../store/record-object.js';
@@ -61,7 +61,8 @@ export class Actor {
   async write(cluster: Observation, term: number, action: Action, reason: string): Promise<Written> {
     const { name: leader, store, random } = this.options;
     await this.#checkConditionalWrites();
-    const record = nextRecord(cluster, action, { leader, term, nonce: random.token(), reason });
+    const signingKey = cluster.record?.signingKey ?? random.token();
+    const record = nextRecord(cluster, action, { leader, term, nonce: random.token(), signingKey, reason });
     await swapRecord(store, record, valueOf(cluster.store.record)?.version);
     return { record, ...(await this.#copy(record, namesOf(reportsOf(cluster)))) };
   }
@@ -69,7 +70,9 @@ export class Actor {
   /** Brings daemons that missed a version up to date, and says whether there were any. */
   async spread(cluster: Observation): Promise<boolean> {
     const { record } = cluster;
-    if (!record || valueOf(cluster.store.record)?.record.nonce !== record.nonce) return false;
+    // A version that only the store has shown is nobody's to vouch for.
+    const isOwn = reportsOf(cluster).some((report) => report.record?.clusterUid === record?.clusterUid);
+    if (!record || !isOwn || valueOf(cluster.store.record)?.record.nonce !== record.nonce) return false;
     const behind = reportsOf(cluster).filter(
       (report) => report.record?.clusterUid !== record.clusterUid || isAhead(record, report.record),
     );
@@ -114,6 +117,8 @@ export class Actor {
         return writeCredentials(store, effect.key, effect.credentials);
       case 'delete-credentials':
         return deleteCredentials(store, effect.key);
+      case 'write-pause':
+        return writePause(store, effect.paused);
       case 'delete-command':
         return deleteCommand(store, effect.key);
     }

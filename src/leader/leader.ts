@@ -1,8 +1,10 @@
 import { reportsOf, type Observation } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
-import { plan, refuseWithoutStore } from '../cluster/planner.js';
+import { namesOf } from '../cluster/phrases.js';
+import { plan, weigh, type Asking } from '../cluster/planner.js';
 import { rosterOf } from '../cluster/roster.js';
-import { unstarted, type Proposal, type Verdict } from '../cluster/verdict.js';
+import { wrongMembers } from '../cluster/upkeep/finding.js';
+import { type Proposal, type Verdict } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
@@ -70,15 +72,14 @@ export class Leader {
   }
 
   /** Weighs an operator's request against a fresh observation and, unless this is a dry run, starts it. */
-  propose(decide: (cluster: Observation) => Proposal, { dryRun }: { dryRun: boolean }): Promise<Proposal> {
+  propose(decide: (cluster: Observation) => Proposal, asking: Asking): Promise<Proposal> {
     return this.#turns.run(async () => {
       const { name, actor, log } = this.options;
       const seen = await this.#observe();
       if (!seen)
         throw new ManagerError('unavailable', `${name} does not lead`, { hint: 'try again', cause: UNTRIED });
-      const proposal = decide(seen.cluster);
-      if (dryRun || !proposal.action) return unstarted(proposal, { dryRun });
-      refuseWithoutStore(seen.cluster);
+      const proposal = weigh(seen.cluster, decide, asking);
+      if (!proposal.action) return proposal;
       const reason = `an operator asked: ${proposal.summary}`;
       await actor.perform(seen.cluster, seen.fence, proposal.action, reason).finally(() => this.wake());
       log.info(reason);
@@ -161,12 +162,14 @@ export class Leader {
     return 0;
   }
 
-  /** The duty stays where it is for as long as that member is healthy. */
+  /** The duty stays where it is for as long as that member is healthy, and its data is not known to be wrong. */
   #appointArchivist(cluster: Observation): void {
     const { election, name } = this.options;
     const roster = cluster.record && rosterOf(cluster, cluster.record.token);
-    const able =
-      roster?.voters.filter(({ report }) => report?.probe.serving).map((voter) => voter.name) ?? [];
+    const wrong = wrongMembers(cluster.record);
+    const able = namesOf(roster?.voters.filter(({ report }) => report?.probe.serving) ?? []).filter(
+      (voter) => !wrong.includes(voter),
+    );
     const chosen = [election.leader()?.archivist, name, ...able].find(
       (candidate) => candidate && able.includes(candidate),
     );

@@ -1,20 +1,26 @@
-import { valueOf } from '../cluster/known.js';
+import { no, valueOf, yes } from '../cluster/known.js';
 import type { DaemonView, Observation, StoreView } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
 import type { Outside } from '../cluster/outside.js';
+import { mayServeElsewhere } from '../cluster/ownership.js';
 import type { Peers } from '../cluster/peer.js';
-import { isAhead, voterNames, type ClusterRecord } from '../cluster/record.js';
+import { isAhead, voterNames, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { rosterOf } from '../cluster/roster.js';
 import type { Election } from '../election/election.js';
 import type { Clock } from '../runtime/clock.js';
 import { hasCode, messageOf } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
-import type { StoreReader } from './store-reader.js';
+import type { StoredRecord } from '../store/record-object.js';
+import type { Heartbeat } from './heartbeat.js';
+import type { StoreReader, StoreReading } from './store-reader.js';
 
 /** This daemon's copy of the record. */
 export interface RecordHolder {
   readonly record: ClusterRecord | undefined;
-  learn(record: ClusterRecord, source: 'store' | 'peer'): Promise<void>;
+  /** Whether a daemon with a copy at this position has anything to teach. */
+  wants(position: RecordPosition): boolean;
+  learn(record: ClusterRecord, source: 'peer'): Promise<void>;
+  learnFromStore(stored: StoredRecord): Promise<void>;
 }
 
 export interface ObserverOptions {
@@ -24,6 +30,8 @@ export interface ObserverOptions {
   deadMemberGraceMs: number;
   peers: Peers;
   storeReader: StoreReader;
+  heartbeat: Heartbeat;
+  trustsStore: boolean;
   copy: RecordHolder;
   election: Election;
   outside?: Outside | undefined;
@@ -40,8 +48,8 @@ export class Observer {
   constructor(private readonly options: ObserverOptions) {}
 
   async observe(fence?: Fence): Promise<Observation> {
-    const { clusterName, expectedNames, deadMemberGraceMs, storeReader, copy, election, clock, random } =
-      this.options;
+    const { clusterName, expectedNames, deadMemberGraceMs, trustsStore } = this.options;
+    const { storeReader, heartbeat, copy, election, clock, random } = this.options;
     if (fence && fence.term !== this.#missedInTerm) this.#missedSinceMs.clear();
     const [firstRead, asked] = await Promise.all([
       storeReader.read(),
@@ -60,8 +68,11 @@ export class Observer {
       firstRead.record.is !== 'unknown' &&
       copy.record &&
       isAhead(copy.record, valueOf(firstRead.record)?.record);
-    const store = isOvertaken ? await this.#learnFrom(await storeReader.read()) : firstRead;
-    const observation = {
+    // A peer's copy may have brought the key that the store's version is signed with.
+    const store = await this.#learnFrom(isOvertaken ? await storeReader.read() : firstRead);
+    const observation: Observation = {
+      life: heartbeat.life(),
+      trustsStore,
       clusterName,
       nowMs: clock.wallMs(),
       leader: fence ? { name: this.options.name, term: fence.term } : election.leader(),
@@ -73,15 +84,24 @@ export class Observer {
       record: copy.record,
       daemons,
     };
+    if (store.record.is !== 'unknown' && mayServeElsewhere(observation)) {
+      const isThere = await storeReader.answers(heartbeat.look());
+      // With neither a record nor a heartbeat, no cluster of ours has used the store.
+      observation.life = isThere.is === 'no' && !observation.record ? no : heartbeat.life();
+    }
     if (fence) this.#countMisses(observation, fence.term);
     return observation;
   }
 
-  async #learnFrom(store: StoreView): Promise<StoreView> {
+  async #learnFrom(store: StoreReading): Promise<StoreView> {
+    if (store.record.is !== 'yes') return store;
+    const { copy } = this.options;
+    const stored = store.record.value;
     // A copy that cannot be written shows in this daemon's own log and report; the version is known all the same.
-    if (store.record.is === 'yes')
-      await this.options.copy.learn(store.record.value.record, 'store').catch(() => {});
-    return store;
+    await copy.learnFromStore(stored).catch(() => {});
+    const signingKey = copy.record?.signingKey;
+    const unsigned = signingKey !== undefined && !stored.isSignedWith(signingKey);
+    return { ...store, record: yes({ record: stored.record, version: stored.version, unsigned }) };
   }
 
   #names(): string[] {
@@ -104,10 +124,10 @@ export class Observer {
   async #catchUp(daemons: DaemonView[]): Promise<void> {
     const { copy, peers } = this.options;
     for (const { name, report } of daemons) {
-      if (!report?.record || !isAhead(report.record, copy.record)) continue;
+      if (!report?.record || !copy.wants(report.record)) continue;
       const record = await peers
         .get(name)
-        .fetchRecord(copy.record)
+        .fetchRecord(undefined)
         .catch(() => undefined);
       if (record) await copy.learn(record, 'peer').catch(() => {});
     }

@@ -5,17 +5,22 @@ import type { ClusterSpec } from '../cluster/spec.js';
 import { within, type Clock } from '../runtime/clock.js';
 import { formatDuration } from '../runtime/duration.js';
 import { explain } from '../runtime/errors.js';
-import { listCommands } from '../store/commands.js';
+import { listCommands, type CommandVerifier } from '../store/commands.js';
 import { hasCreatedMarker, readPause, readSpec } from '../store/control-files.js';
 import type { ObjectStore } from '../store/object-store.js';
-import { readRecord } from '../store/record-object.js';
+import { readRecord, type StoredRecord } from '../store/record-object.js';
 
 export interface StoreReaderOptions {
   store: ObjectStore;
   /** From `--static-config`, in place of the store's. */
   fixedSpec?: ClusterSpec | undefined;
+  /** Checks the signature beside a queued command. */
+  verifyCommand: CommandVerifier;
   clock: Clock;
 }
+
+/** The record comes with the means to check its signature. */
+export type StoreReading = Omit<StoreView, 'record'> & { record: Known<StoredRecord> };
 
 const READ_LIMIT_MS = 2500;
 const LIST_LIMIT_MS = 20_000;
@@ -24,18 +29,23 @@ const LIST_LIMIT_MS = 20_000;
 export class StoreReader {
   constructor(private readonly options: StoreReaderOptions) {}
 
-  async read(): Promise<StoreView> {
-    const { store, fixedSpec } = this.options;
+  async read(): Promise<StoreReading> {
+    const { store, fixedSpec, verifyCommand } = this.options;
     const [record, spec, marker, paused, commands] = await Promise.all([
       this.#ask(readRecord(store)),
       fixedSpec ? yes(fixedSpec) : this.#ask(readSpec(store)),
       this.#ask(hasCreatedMarker(store).then((present) => present || undefined)),
       this.#ask(readPause(store).then((present) => present || undefined)),
-      this.#ask(listCommands(store)),
+      this.#ask(listCommands(store, { verify: verifyCommand })),
     ]);
     const newestBackup =
       record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
     return { url: store.url, record, spec, marker, paused, commands, newestBackup };
+  }
+
+  /** Whether the work, such as a look at the heartbeat, ended in time and with this answer. */
+  answers(work: Promise<boolean>): Promise<Known<true>> {
+    return this.#ask(work.then((answer) => answer || undefined));
   }
 
   /** Any backup shows that a cluster existed. The one to recommend is what `latest` means, if there is one. */

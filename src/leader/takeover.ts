@@ -1,8 +1,8 @@
 import { electorateOf, reportsOf, type Observation } from '../cluster/observation.js';
 import { namesOf } from '../cluster/phrases.js';
-import { refuseWithoutStore } from '../cluster/planner.js';
+import { weigh, type Asking } from '../cluster/planner.js';
 import { isMajority } from '../cluster/quorum.js';
-import { unstarted, type Proposal } from '../cluster/verdict.js';
+import { type Proposal } from '../cluster/verdict.js';
 import type { LeaderOptions } from './leader.js';
 
 /**
@@ -13,14 +13,13 @@ import type { LeaderOptions } from './leader.js';
 export async function proposeWithoutLeader(
   { observer, actor, log }: Pick<LeaderOptions, 'observer' | 'actor' | 'log'>,
   decide: (cluster: Observation) => Proposal,
-  { dryRun }: { dryRun: boolean },
+  asking: Asking,
 ): Promise<Proposal | undefined> {
   const cluster = await observer.observe();
   const { record, leader } = cluster;
   if (leader || isMajority(electorateOf(cluster), namesOf(reportsOf(cluster)))) return undefined;
-  refuseWithoutStore(cluster);
-  const proposal = decide(cluster);
-  if (dryRun || !proposal.action) return unstarted(proposal, { dryRun });
+  const proposal = weigh(cluster, decide, asking);
+  if (!proposal.action) return proposal;
   const reason = `an operator asked, with no majority of the daemons: ${proposal.summary}`;
   await actor.write(cluster, (record?.term ?? 0) + 1, proposal.action, reason);
   log.info(reason);

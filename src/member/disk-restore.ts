@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import path from 'node:path';
 import { describeBackup } from '../backup/catalog.js';
-import { snapshotOfDataDir } from '../backup/data-dir-snapshot.js';
+import { proveDataDir, snapshotOfDataDir } from '../backup/data-dir-snapshot.js';
 import { fetchBackup } from '../backup/fetch.js';
 import { inspectSnapshot, type SnapshotFacts } from '../backup/inspect-snapshot.js';
 import { catchUpFromStore } from '../backup/journal/catch-up.js';
@@ -10,11 +10,13 @@ import { storedEpochs } from '../backup/journal/reach.js';
 import { snapshotOfMoment, type MomentOptions } from '../backup/journal/replay.js';
 import { hashDataDir, stageDataDir } from '../backup/stage.js';
 import { storeBackup } from '../backup/store-backup.js';
+import { blamingBackup } from '../backup/verdicts.js';
 import { endOfLog } from '../backup/wal-tail.js';
 import { inTemporaryDirectory } from '../backup/work-space.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { MomentPlan } from '../cluster/moment-plan.js';
 import {
+  isCommitted,
   restoredRevision,
   type LogEnd,
   type Prepared,
@@ -69,28 +71,51 @@ export class DiskRestore implements RestoreWork {
     if ((await entriesOf(targetDir)).length === 0) {
       await inTemporaryDirectory(layout.workDir, async (directory) => {
         const file = path.join(directory, 'snapshot.db');
-        const fetch = { name: prepared?.backup ?? '', file, signal, onProgress: progress };
+        const fetch = {
+          name: prepared?.backup ?? '',
+          sha256: signedChecksumOf(operation),
+          file,
+          signal,
+          onProgress: progress,
+        };
         const { revision } = (await fetchBackup({ ...this.options, ...fetch })).snapshot;
         const isLegacy = operation.source.kind === 'legacy';
         const targetRevision = isLegacy ? undefined : restoredRevision(maxRevision(revision, floorRevision));
         const peers = members.map((member) => ({ name: member.name, peerUrls: member.urls.peer }));
-        await stageDataDir({
-          binaries,
-          snapshotFile: file,
-          targetDir,
-          version,
-          name,
-          peers,
-          token,
-          targetRevision,
-          isVerified: true,
-          // Only an import's own freeze gets this far.
-          allowCorruptAlarm: isLegacy,
-          signal,
-        });
+        await blamingBackup({ ...this.options, ...fetch }, () =>
+          stageDataDir({
+            binaries,
+            snapshotFile: file,
+            targetDir,
+            version,
+            name,
+            peers,
+            token,
+            targetRevision,
+            isVerified: true,
+            // Only an import's own freeze gets this far.
+            allowCorruptAlarm: isLegacy,
+            signal,
+          }),
+        );
       });
     }
-    return hashDataDir(targetDir, { binaries, signal });
+    const staged = {
+      ...this.options,
+      name: prepared?.backup ?? '',
+      file: path.join(targetDir, 'member/snap/db'),
+      signal,
+    };
+    return blamingBackup(staged, async () => {
+      const hashing = hashDataDir(targetDir, { binaries, signal });
+      // After the commit this only checks again what has been proven.
+      const proving =
+        isCommitted(operation) ||
+        proveDataDir({ ...staged, version, dataDir: targetDir, workDir: layout.workDir });
+      await Promise.allSettled([hashing, proving]);
+      await proving;
+      return hashing;
+    });
   }
 
   async tidy(stagedToken: string | undefined, neededToken?: string): Promise<void> {
@@ -187,4 +212,8 @@ export class DiskRestore implements RestoreWork {
       versions.findLast((each) => minorOf(each) === minor);
     return ofMinor(minorOf(clusterVersion)) ?? ofMinor(minorOf(clusterVersion) + 1) ?? clusterVersion;
   }
+}
+
+function signedChecksumOf({ source, prepared }: RestoreOperation): string | undefined {
+  return source.kind === 'stored' && source.plan.base === prepared?.backup ? source.plan.sha256 : undefined;
 }

@@ -1,4 +1,5 @@
-import { mkdir, rm } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { mkdir, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
 import type { Membership } from '../cluster/membership.js';
@@ -12,7 +13,7 @@ import {
   syncDirectory,
   writeDurably,
 } from '../runtime/durable-file.js';
-import { ManagerError } from '../runtime/errors.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import type { Random } from '../runtime/random.js';
 import type { HostVolume } from '../volumes/provider.js';
@@ -64,6 +65,7 @@ export class DiskVolume implements MemberVolume {
           },
         );
       }
+      await this.#refuseOtherEtcd();
       const { diskId } = cloned ? await this.#newIdentity() : identity;
       return {
         diskId,
@@ -94,6 +96,7 @@ export class DiskVolume implements MemberVolume {
       membership: { ...membership, founding: membership.founding && !hasData },
       pristine: false,
       cloned,
+      ...(hasData && (await this.#damageOf(token))),
     };
   }
 
@@ -102,7 +105,8 @@ export class DiskVolume implements MemberVolume {
     await this.host.verify();
     const membership = await this.#membership();
     if (membership?.token !== token) return false;
-    if (membership.founding || (await this.#hasLog(token))) return true;
+    if (await this.#hasLog(token)) return !(await this.#damageOf(token));
+    if (membership.founding) return true;
     return (await this.#storedIdentity())?.entering === token;
   }
 
@@ -170,6 +174,32 @@ export class DiskVolume implements MemberVolume {
     if ((await entriesOf(staged)).length === 0) return false;
     await moveDurably(staged, this.layout.dataDir(token));
     return true;
+  }
+
+  /** etcd makes its database before its log. Given a log alone, it would serve whatever part of the history that holds. */
+  async #damageOf(token: string): Promise<{ damage: string } | undefined> {
+    const file = path.join(this.layout.dataDir(token), 'member/snap/db');
+    const found = await stat(file).catch((error: unknown) => {
+      if (!hasCode(error, 'ENOENT')) throw error;
+    });
+    return found?.size ? undefined : { damage: `its database ${file} is ${found ? 'empty' : 'missing'}` };
+  }
+
+  /** Safety rule 3: a folder that holds some other etcd's data is not blank, though it has no member of ours. */
+  async #refuseOtherEtcd(): Promise<void> {
+    const { baseDir, dataRoot, trashRoot, ownDir } = this.layout;
+    const below = (await entriesOf(baseDir)).map((name) => path.join(baseDir, name));
+    const folders = [baseDir, ...below.filter((folder) => ![dataRoot, trashRoot, ownDir].includes(folder))];
+    for (const member of folders.flatMap((folder) => [folder, path.join(folder, 'member')])) {
+      if (!existsSync(path.join(member, 'snap/db')) && !existsSync(path.join(member, 'wal'))) continue;
+      throw new ManagerError(
+        'refused',
+        `${member} holds the data of an etcd that etcd-manager did not start`,
+        {
+          hint: 'give --data-dir an empty folder, and move that cluster in with --import-from or `etcd-manager-ctl import start`',
+        },
+      );
+    }
   }
 
   async #hasLog(token: string): Promise<boolean> {

@@ -35,7 +35,7 @@ export class Jobs {
         Object.assign(job, {
           state: 'failed',
           message: messageOf(error),
-          hint: error instanceof ManagerError ? error.hint : undefined,
+          ...(error instanceof ManagerError && { hint: error.hint, code: error.code }),
         });
       }
       job.endedMs = this.clock.wallMs();

@@ -28,6 +28,8 @@ export interface LocalEtcd {
   run(membership: Membership, how?: { inUnison?: boolean }): Promise<void>;
   /** SIGTERM, and SIGKILL after the grace. It also stops an etcd that an earlier daemon left. */
   stop(graceMs: number): Promise<void>;
+  /** Whether an earlier daemon left it running on this data. */
+  isLeftRunning(membership: Membership): Promise<boolean>;
   /** Leaves it running for the next daemon. */
   release(): void;
   state(): ProcessState;

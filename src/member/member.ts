@@ -1,24 +1,20 @@
 import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
-import {
-  isAhead,
-  positionOf,
-  restoreIn,
-  type ClusterRecord,
-  type RecordPosition,
-} from '../cluster/record.js';
+import { BEAT_MS } from '../cluster/ownership.js';
+import { restoreIn, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
 import type { Random } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
+import type { StoredRecord } from '../store/record-object.js';
 import type { DataWork } from './data-work.js';
 import { tidyImports } from './import-steps.js';
 import { Jobs } from './jobs.js';
 import { carryOut } from './orders.js';
 import { probeEtcd } from './probe.js';
-import { retires, supersedes, type Holding, type RecordSource } from './record-copy.js';
+import { RecordCopy } from './record-copy.js';
 import { isSealed, tidyRestores } from './restore-steps.js';
 import { Tenant, type TenantOptions } from './tenant.js';
 import { clusterVersionsOf } from './versions.js';
@@ -36,6 +32,8 @@ export interface MemberOptions extends TenantOptions {
 const IDLE_LOOK_MS = 9000;
 const FIRST_LOOK_MS = 50;
 const UNSETTLED_LOOK_MS = 1000;
+/** Longer than an election, and shorter than the silence after which other hosts may restore the cluster. */
+const BREAK_MS = 2 * BEAT_MS;
 
 /** This host's part in the cluster: it reports, keeps a copy of the record, and obeys fenced orders. */
 export class Member {
@@ -45,9 +43,10 @@ export class Member {
   readonly #turns = new Serial();
   readonly #wakeup: Wakeup;
   readonly #changes: ChangeLog;
-  #record: ClusterRecord | undefined;
-  /** The version on the volume, and the disk that it was written to. */
-  #kept: { position: RecordPosition; diskId: string | undefined } | undefined;
+  readonly #copy: RecordCopy;
+  /** Its etcd has served ever since the store last agreed with this volume, or since before the daemon started. */
+  #isUnbroken = false;
+  #failingSinceMs: number | undefined;
   #fence: Fence = { term: 0, step: 0 };
   #orders = 0;
   #phase: 'opening' | 'running' | 'stopped' = 'opening';
@@ -56,7 +55,8 @@ export class Member {
 
   constructor(private readonly options: MemberOptions) {
     this.incarnation = options.random.token();
-    this.#tenant = new Tenant(options, (token) => isSealed(this.#record, token));
+    this.#tenant = new Tenant(options, (token) => isSealed(this.#copy.own, token) || this.#isHeld());
+    this.#copy = new RecordCopy({ ...options, disk: () => this.#tenant.disk });
     this.#jobs = new Jobs(options.clock, options.onChange);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
@@ -64,7 +64,16 @@ export class Member {
 
   /** The highest version known here. */
   get record(): ClusterRecord | undefined {
-    return this.#record;
+    return this.#copy.record;
+  }
+
+  /** The copy that it may pass on to other daemons. */
+  get ownRecord(): ClusterRecord | undefined {
+    return this.#copy.own;
+  }
+
+  get isStoreDisputed(): boolean {
+    return this.#copy.isStoreDisputed;
   }
 
   get membership(): Membership | undefined {
@@ -88,14 +97,12 @@ export class Member {
   async open(): Promise<void> {
     await this.#tenant.inspect();
     try {
-      this.#record = await this.options.volume.readRecord();
-      this.#kept = this.#record && {
-        position: positionOf(this.#record),
-        diskId: diskIdOf(this.#tenant.disk),
-      };
+      await this.#copy.open();
     } catch (error) {
       this.options.log.warn(explain(error));
     }
+    this.#isUnbroken =
+      this.membership !== undefined && (await this.options.etcd.isLeftRunning(this.membership));
   }
 
   /** Starts etcd if the volume holds a member, and looks after it until the signal aborts. */
@@ -151,7 +158,8 @@ export class Member {
         this.#phase !== 'running' ||
         disk !== JSON.stringify(this.#tenant.disk),
       jobs: this.#jobs.list(),
-      record: this.#kept?.position,
+      record: this.#copy.kept,
+      overtakenBy: this.#copy.overtakenBy,
       host,
     };
   }
@@ -167,7 +175,7 @@ export class Member {
         const { disk } = this.#tenant;
         if (expects.diskId !== diskIdOf(disk) || expects.token !== tokenOf(disk))
           throw changed(`${name}'s disk has changed`);
-        if (isBehind(fence, this.#fence) || fence.term < (this.#record?.term ?? 0))
+        if (isBehind(fence, this.#fence) || fence.term < (this.#copy.own?.term ?? 0))
           throw changed('it came too late');
         await carryOut(order, {
           name,
@@ -176,7 +184,7 @@ export class Member {
           jobs: this.#jobs,
           work,
           peers,
-          record: this.#record,
+          record: this.#copy.own,
         });
       });
     } finally {
@@ -204,60 +212,83 @@ export class Member {
     await this.learn(record, 'leader');
     if (record.term < this.#fence.term)
       throw new ManagerError('conflict', `${name} has answered a later leader`);
-    if (this.#record?.nonce !== record.nonce)
+    if (this.#copy.own?.nonce !== record.nonce)
       throw new ManagerError('refused', `${name} holds a later record, or another cluster's`);
+    this.#copy.noteStored(record);
   }
 
-  /** Takes the version if it is ahead of the copy, and first sets aside data that it shows to be of an earlier epoch. */
-  async learn(record: ClusterRecord, source: RecordSource): Promise<void> {
-    if (record.nonce === this.#record?.nonce && this.#isKept()) return;
-    await this.#turns.run(async () => {
-      if (this.#phase === 'stopped')
-        throw new ManagerError('unavailable', `${this.options.name}'s daemon is stopping`);
-      if (supersedes(record, source, this.#holding())) {
-        await this.#retireBy(record).catch((error: unknown) => {
-          // Under the earlier version, the next look would start etcd on the old data again.
-          if (record.retiredTokens.includes(this.membership?.token ?? '')) this.#record = record;
-          throw error;
-        });
-        if ([this.#record, record].some((each) => restoreIn(each) ?? each?.import)) this.#wakeup.wake();
-        this.#record = record;
-      }
-      await this.#keepCopy();
+  wants(position: RecordPosition): boolean {
+    return this.#copy.wants(position);
+  }
+
+  /** Takes another daemon's version if it is ahead of the copy. */
+  async learn(record: ClusterRecord, source: 'leader' | 'peer'): Promise<void> {
+    const { own, isKept } = this.#copy;
+    if (record.nonce === own?.nonce && record.signingKey === own.signingKey && isKept) return;
+    await this.#change(() => {
+      // A version that came through the store before the cluster had a key lacks the key that it introduced.
+      const bringsKey =
+        record.nonce === this.#copy.own?.nonce && record.signingKey && !this.#copy.own.signingKey;
+      return bringsKey || this.#copy.isSupersededBy(record, source) ? record : undefined;
     });
   }
 
-  #holding(): Holding {
-    return { clusterName: this.options.clusterName, copy: this.#record, token: this.membership?.token };
+  /** Takes the store's version if the cluster's key has signed it. A later epoch that it has not is only noted. */
+  async learnFromStore(stored: StoredRecord): Promise<void> {
+    const hear = (): ClusterRecord | undefined => this.#copy.hear(stored, { isUnbroken: this.#isUnbroken });
+    const wasOvertaken = this.#copy.overtakenBy;
+    if (hear() || !this.#copy.isKept) await this.#change(hear);
+    if (this.#copy.overtakenBy !== wasOvertaken) this.wake();
+    else if (wasOvertaken === undefined && this.lastProbe.serving) this.#isUnbroken = true;
+  }
+
+  /** Whether a linearizable read works at this very moment. */
+  async serves(): Promise<boolean> {
+    return (await this.#probe()).serving;
+  }
+
+  /** Replaces the copy by the version chosen, if any, and first sets aside data that it shows to be of an earlier epoch. */
+  #change(choose: () => ClusterRecord | undefined): Promise<void> {
+    return this.#turns.run(async () => {
+      if (this.#phase === 'stopped')
+        throw new ManagerError('unavailable', `${this.options.name}'s daemon is stopping`);
+      const [before, record] = [this.#copy.own, choose()];
+      if (record) {
+        await this.#retireBy(record).catch((error: unknown) => {
+          // Under the earlier version, the next look would start etcd on the old data again.
+          if (record.retiredTokens.includes(this.membership?.token ?? '')) this.#copy.take(record);
+          throw error;
+        });
+        if ([before, record].some((each) => restoreIn(each) ?? each?.import ?? each?.overtakenBy))
+          this.#wakeup.wake();
+        this.#copy.take(record);
+      }
+      await this.#copy.keep();
+    });
   }
 
   async #retireBy(record: ClusterRecord): Promise<void> {
-    if (!retires(record, this.#holding())) return;
+    if (!this.#copy.retires(record)) return;
     await this.#tenant.setAside(`the cluster has moved on to epoch ${record.epoch}`);
     this.wake();
   }
 
-  #isKept(): boolean {
-    const kept = this.#kept?.diskId === diskIdOf(this.#tenant.disk) ? this.#kept?.position : undefined;
-    return !this.#record || (kept?.clusterUid === this.#record.clusterUid && !isAhead(this.#record, kept));
-  }
-
-  async #keepCopy(): Promise<void> {
-    if (!this.#record || this.#isKept()) return;
-    await this.options.volume.writeRecord(this.#record);
-    this.#kept = { position: positionOf(this.#record), diskId: diskIdOf(this.#tenant.disk) };
+  /** Safety rule 8: under a later epoch, a member may go on serving, but may not begin to. */
+  #isHeld(): boolean {
+    return this.#copy.overtakenBy !== undefined && !this.#isUnbroken;
   }
 
   async #look(sinceMs: number): Promise<void> {
     try {
       await this.#turns.run(async () => {
         if (this.#phase !== 'running') return;
-        if (this.#record && this.#tenant.disk.holds === 'unknown') await this.#tenant.inspect();
-        if (this.#record) await this.#retireBy(this.#record);
+        const record = this.#copy.own;
+        if (this.record && this.#tenant.disk.holds === 'unknown') await this.#tenant.inspect();
+        if (record) await this.#retireBy(record);
         await this.#tenant.settle();
         await this.#tenant.noteListedUrls(this.lastProbe);
-        await this.#keepCopy();
-        const parts = { ...this.options, tenant: this.#tenant, jobs: this.#jobs, record: this.#record };
+        await this.#copy.keep();
+        const parts = { ...this.options, tenant: this.#tenant, jobs: this.#jobs, record };
         await tidyImports(parts);
         if (this.#tenant.disk.holds !== 'unknown') await tidyRestores(parts);
       });
@@ -274,9 +305,13 @@ export class Member {
   async #probe(): Promise<Probe> {
     const { etcd } = this.options;
     const probe = await probeEtcd(etcd);
-    if (probe.serving && this.#record?.upgrade)
+    if (probe.serving && this.record?.upgrade)
       probe.versions = await clusterVersionsOf(etcd, probe, this.lastProbe);
-    this.#lastProbe = { probe, atMs: this.options.clock.monotonicMs() };
+    const atMs = this.options.clock.monotonicMs();
+    this.#lastProbe = { probe, atMs };
+    this.#failingSinceMs = probe.serving ? undefined : (this.#failingSinceMs ?? atMs);
+    const hasExited = this.#phase === 'running' && etcd.state().phase === 'failing';
+    if (hasExited || atMs - (this.#failingSinceMs ?? atMs) > BREAK_MS) this.#isUnbroken = false;
     this.#noteChange();
     return probe;
   }

@@ -15,6 +15,7 @@ import { explain, ManagerError } from '../runtime/errors.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
 import { advertisedPeerUrls, currentUrls, storedPeerUrls } from './peer-urls.js';
+import { findEtcds, sameDirectory } from '../etcd/processes.js';
 
 export interface SupervisedEtcdOptions
   extends
@@ -87,6 +88,12 @@ export class SupervisedEtcd implements LocalEtcd {
     this.#closeClients();
     this.options.onChange();
     await this.#supervisor.stop({ graceMs });
+  }
+
+  async isLeftRunning({ token }: Membership): Promise<boolean> {
+    const dataDir = this.options.volume.layout.dataDir(token);
+    for (const etcd of await findEtcds()) if (await sameDirectory(etcd.dataDir, dataDir)) return true;
+    return false;
   }
 
   release(): void {

@@ -55,10 +55,10 @@ export class Tenant {
 
   get disk(): Disk {
     if (!this.#content) return { holds: 'unknown', reason: this.#fault };
-    const { diskId, membership, pristine, cloned } = this.#content;
+    const { diskId, membership, pristine, cloned, damage } = this.#content;
     if (!membership) return { holds: 'nothing', diskId, pristine };
     const { token, etcdVersion, quarantined } = membership;
-    return { holds: 'member', diskId, token, etcdVersion, quarantined, cloned };
+    return { holds: 'member', diskId, token, etcdVersion, quarantined, cloned, ...(damage && { damage }) };
   }
 
   /** Reads the volume. A failure makes the disk unknown, and leaves a running etcd alone. */
@@ -77,7 +77,7 @@ export class Tenant {
   async settle(how: { inUnison?: boolean } = {}): Promise<void> {
     await this.inspect();
     if (!this.#content) return;
-    const membership = this.#content.cloned ? undefined : this.membership;
+    const membership = this.#content.cloned || this.#content.damage ? undefined : this.membership;
     if (!membership || this.isSealed(membership.token))
       return this.#running === null ? undefined : this.stop();
     const wanted = JSON.stringify([membership.token, membership.etcdVersion, membership.quarantined]);

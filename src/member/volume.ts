@@ -9,6 +9,8 @@ export interface VolumeContent {
   pristine: boolean;
   /** The member's data was written on another volume. */
   cloned: boolean;
+  /** What proves that the member's files are damaged. */
+  damage?: string | undefined;
 }
 
 /** What a member keeps on its volume, as a seam that the simulator replaces. Every change survives a crash. */

@@ -1,8 +1,9 @@
 import * as z from 'zod';
-import type { QueuedCommands, QueuedRestore } from '../cluster/observation.js';
+import type { QueuedCommands, QueuedRestore, SignedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { parseVersioned, toJson } from '../runtime/json.js';
 import { CONTROL_PREFIX } from './control-files.js';
 import { isKey, isSegment, locationOf } from './keys.js';
 import {
@@ -17,7 +18,43 @@ import {
 import type { ObjectStore, StoreCall } from './object-store.js';
 
 const COMMAND_FILE = '/_command.json';
+/** Beside the command, since kOps' readers refuse a field that they do not know. */
+const SIGNATURE_FILE = '/etcd-manager-signature.json';
+const SIGNATURE_FORMAT = 1;
 const MOST_PER_SECOND = 100;
+
+const signatureSchema = z.object({
+  clusterUid: z.string(),
+  epoch: z.int(),
+  sha256: z.string(),
+  /** PEM, with any intermediates. */
+  certificate: z.string(),
+  /** Base64, of `signedText`. */
+  signature: z.string(),
+});
+type Signature = z.infer<typeof signatureSchema>;
+
+/** Gives the signer's name, or undefined unless an admin of this cluster has signed the text. */
+export type CommandVerifier = (
+  text: string,
+  signed: Pick<Signature, 'certificate' | 'signature'>,
+) => string | undefined;
+
+export interface CommandSigner extends Omit<SignedRestore, 'by'> {
+  sign(text: string): Pick<Signature, 'certificate' | 'signature'>;
+}
+
+function signedText(
+  key: string,
+  command: string,
+  { clusterUid, epoch, sha256 }: Omit<SignedRestore, 'by'>,
+): string {
+  return toJson(['etcd-manager restore', clusterUid, epoch, sha256, key, command]);
+}
+
+function signatureKeyOf(commandKey: string): string {
+  return commandKey.slice(0, -COMMAND_FILE.length) + SIGNATURE_FILE;
+}
 
 const commandSchema = kopsMessage({
   timestamp: kopsInteger.default(0n),
@@ -28,7 +65,10 @@ const commandSchema = kopsMessage({
 });
 
 /** One unreadable command does not hide the others. A store that does not answer still throws. */
-export async function listCommands(store: ObjectStore, options?: StoreCall): Promise<QueuedCommands> {
+export async function listCommands(
+  store: ObjectStore,
+  { verify, ...options }: StoreCall & { verify?: CommandVerifier } = {},
+): Promise<QueuedCommands> {
   const { commands, unreadable }: QueuedCommands = { commands: [], unreadable: [] };
   for await (const { key } of store.list(CONTROL_PREFIX, options)) {
     if (!key.endsWith(COMMAND_FILE)) continue;
@@ -41,6 +81,7 @@ export async function listCommands(store: ObjectStore, options?: StoreCall): Pro
         timestampNs: timestamp,
         backup: restoreBackup.backup,
         spec: restoreBackup.clusterSpec,
+        ...(verify && (await signatureOf(store, key, object.body.toString(), verify))),
       });
     } catch (error) {
       if (!hasCode(error, 'damaged')) throw error;
@@ -51,10 +92,35 @@ export async function listCommands(store: ObjectStore, options?: StoreCall): Pro
   return { commands, unreadable };
 }
 
+async function signatureOf(
+  store: ObjectStore,
+  key: string,
+  command: string,
+  verify: CommandVerifier,
+): Promise<{ signed: SignedRestore } | undefined> {
+  const file = signatureKeyOf(key);
+  const object = await store.get(file);
+  if (!object) return undefined;
+  const found = parseVersioned(
+    signatureSchema,
+    SIGNATURE_FORMAT,
+    object.body.toString(),
+    locationOf(store, file),
+  );
+  const by = verify(signedText(key, command, found), found);
+  const { clusterUid, epoch, sha256 } = found;
+  return by === undefined ? undefined : { signed: { by, clusterUid, epoch, sha256 } };
+}
+
 /** Whether the backup exists is for the caller to check. */
 export async function queueRestore(
   store: ObjectStore,
-  { backup, spec, wallMs }: { backup: string; spec: ClusterSpec; wallMs: number },
+  {
+    backup,
+    spec,
+    wallMs,
+    signer,
+  }: { backup: string; spec: ClusterSpec; wallMs: number; signer?: CommandSigner | undefined },
   options?: StoreCall,
 ): Promise<QueuedRestore> {
   if (!isSegment(backup) || !isKey(backup)) {
@@ -70,14 +136,27 @@ export async function queueRestore(
   const time = timeOf(wallMs);
   for (let sequence = 0; ; sequence++) {
     const key = `${CONTROL_PREFIX}${time}-${String(sequence).padStart(6, '0')}${COMMAND_FILE}`;
-    try {
-      await store.put(key, body, { ...options, condition: { ifAbsent: true } });
-    } catch (error) {
-      if (!hasCode(error, 'conflict') || sequence >= MOST_PER_SECOND) throw error;
-      // The conflict may be with this call's own retry, and a second copy would restore twice.
-      if ((await store.get(key, options))?.body.toString() !== body) continue;
+    if (sequence > MOST_PER_SECOND)
+      throw new ManagerError('conflict', `too many commands are queued at ${time}`);
+    // The signature comes first, so that no daemon sees the command without it.
+    if (signer) {
+      const { clusterUid, epoch, sha256 } = signer;
+      const signature = { clusterUid, epoch, sha256, ...signer.sign(signedText(key, body, signer)) };
+      const text = toJson({ format: SIGNATURE_FORMAT, ...signature }, 2);
+      if (!(await create(store, signatureKeyOf(key), text, options))) continue;
     }
-    return { key, timestampNs, backup, spec };
+    if (await create(store, key, body, options)) return { key, timestampNs, backup, spec };
+  }
+}
+
+/** False if the key holds something else. A conflict may be with this call's own retry, and a copy would restore twice. */
+async function create(store: ObjectStore, key: string, body: string, options?: StoreCall): Promise<boolean> {
+  try {
+    await store.put(key, body, { ...options, condition: { ifAbsent: true } });
+    return true;
+  } catch (error) {
+    if (!hasCode(error, 'conflict')) throw error;
+    return (await store.get(key, options))?.body.toString() === body;
   }
 }
 
@@ -86,7 +165,8 @@ export async function deleteCommand(store: ObjectStore, key: string, options?: S
   if (!key.startsWith(CONTROL_PREFIX) || !key.endsWith(COMMAND_FILE)) {
     throw new ManagerError('usage', `${JSON.stringify(key)} is not a queued command`);
   }
-  const [failure] = await store.delete([key], { ...options, hideIfKept: true });
+  const failures = await store.delete([key, signatureKeyOf(key)], { ...options, hideIfKept: true });
+  const failure = failures.find((each) => each.key === key);
   // A locked bucket keeps the old version, but the command no longer counts once it is hidden.
   if (failure && (await store.get(key, options))) {
     throw new ManagerError('denied', `cannot delete ${locationOf(store, key)}: ${failure.reason}`);

@@ -1,3 +1,4 @@
+import { createHmac } from 'node:crypto';
 import { parseRecord, type ClusterRecord } from '../cluster/record.js';
 import { hasCode } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
@@ -5,21 +6,43 @@ import type { ObjectStore } from './object-store.js';
 
 export const RECORD_KEY = 'control/etcd-manager-record.json';
 
+export interface StoredRecord {
+  record: ClusterRecord;
+  version: string;
+  /** Whether a daemon that held this key wrote these very fields. Anyone with the bucket's keys can write the object. */
+  isSignedWith(signingKey: string): boolean;
+}
+
 /** Most reads find the record unchanged, and checking its history again would be most of a leader's work. */
-const lastRead = new WeakMap<ObjectStore, { body: Buffer; record: ClusterRecord }>();
+const lastRead = new WeakMap<ObjectStore, { body: Buffer } & Omit<StoredRecord, 'version'>>();
 
 /** Undefined only if the store says that there is no record. */
-export async function readRecord(
-  store: ObjectStore,
-): Promise<{ record: ClusterRecord; version: string } | undefined> {
+export async function readRecord(store: ObjectStore): Promise<StoredRecord | undefined> {
   const object = await store.get(RECORD_KEY);
   if (!object) return undefined;
   const last = lastRead.get(store);
-  const record = last?.body.equals(object.body)
-    ? last.record
-    : parseRecord(object.body.toString(), RECORD_KEY);
-  lastRead.set(store, { body: object.body, record });
-  return { record, version: object.version };
+  const found = last?.body.equals(object.body)
+    ? last
+    : { body: object.body, ...decode(object.body.toString()) };
+  lastRead.set(store, found);
+  return { record: found.record, isSignedWith: found.isSignedWith, version: object.version };
+}
+
+function decode(text: string): Omit<StoredRecord, 'version'> {
+  const record = { ...parseRecord(text, RECORD_KEY), signingKey: undefined, overtakenBy: undefined };
+  const verdicts = new Map<string, boolean>();
+  const isSignedWith = (signingKey: string): boolean => {
+    if (!verdicts.has(signingKey)) {
+      const { signature, ...fields } = JSON.parse(text) as { signature?: unknown };
+      verdicts.set(signingKey, signature === signatureOf(fields, signingKey));
+    }
+    return verdicts.get(signingKey) === true;
+  };
+  return { record, isSignedWith };
+}
+
+function signatureOf(fields: object, signingKey: string): string {
+  return createHmac('sha256', signingKey).update(toJson(fields)).digest('base64url');
 }
 
 /** Replaces the given version, or creates the record if there is none. Fails with `conflict` if another writer came first. */
@@ -29,8 +52,10 @@ export async function swapRecord(
   replaces: string | undefined,
 ): Promise<void> {
   const condition = replaces === undefined ? ({ ifAbsent: true } as const) : { ifVersion: replaces };
+  const { signingKey, ...fields } = record;
+  const signature = signingKey && signatureOf(fields, signingKey);
   try {
-    await store.put(RECORD_KEY, toJson(record, 1), { condition });
+    await store.put(RECORD_KEY, toJson({ ...fields, signature }, 1), { condition });
   } catch (error) {
     // A retry of a write whose reply was lost conflicts with itself.
     if (!hasCode(error, 'conflict') || (await readRecord(store))?.record.nonce !== record.nonce) throw error;

@@ -26,6 +26,8 @@ export class Story implements Observation {
   expectedNames: string[] = [];
   deadMemberGraceMs = GRACE_MS;
   freshToken = 'fresh';
+  life: Observation['life'] = no;
+  trustsStore = true;
   store: StoreView = {
     url: 'file:///store',
     record: no,

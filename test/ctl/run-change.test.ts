@@ -10,6 +10,8 @@ const ended = (result, id = 'op') => ({
   lastOutcome: { id, result, message: 'it is over', advice: ['look again'] },
 });
 
+const DRY_RUN = { dryRun: true, fingerprint: '' };
+
 describe('a command that changes the cluster', () => {
   let daemon;
   beforeEach(async () => {
@@ -32,7 +34,7 @@ describe('a command that changes the cluster', () => {
     }
     for (const typed of ['\n', 'no\n', ''])
       expect(await ctl(`cancel ${daemon.flags}`, { typed })).to.include({ exit: 1 });
-    expect(daemon.requests).to.deep.equal(Array(6).fill({ dryRun: true }));
+    expect(daemon.requests).to.deep.equal(Array(6).fill(DRY_RUN));
   });
 
   it('follows its own operation through a restart and a change of leader', async () => {
@@ -46,7 +48,7 @@ describe('a command that changes the cluster', () => {
     await command.printed('undoing: restoring');
     daemon.set(ended('cancelled'));
     expect(await command.result).to.include({ exit: 0, stdout: 'cancelled: it is over\n\n  - look again\n' });
-    expect(daemon.requests).to.deep.equal([{ dryRun: true }, { dryRun: false }]);
+    expect(daemon.requests).to.deep.equal([DRY_RUN, { dryRun: false, fingerprint: 'of the plan' }]);
   });
 
   it('tells a step from a wait, and says what can be done about a wait', async () => {
@@ -62,7 +64,7 @@ describe('a command that changes the cluster', () => {
   it('does not ask when there is nothing to do', async () => {
     daemon.plan = { summary: 'no operation is running' };
     expect(await ctl(`cancel ${daemon.flags}`)).to.include({ exit: 0, stdout: 'no operation is running\n' });
-    expect(daemon.requests).to.deep.equal([{ dryRun: true }]);
+    expect(daemon.requests).to.deep.equal([DRY_RUN]);
   });
 
   it('fails if the operation ends otherwise than asked', async () => {

@@ -17,7 +17,12 @@ export const member = (name, fields = {}) => ({
 export class ScriptedDaemon {
   port = 0;
   requests = [];
-  plan = { summary: 'end the restore', steps: ['drop what was staged'], warnings: ['the download is lost'] };
+  plan = {
+    fingerprint: 'of the plan',
+    summary: 'end the restore',
+    steps: ['drop what was staged'],
+    warnings: ['the download is lost'],
+  };
   #status;
   #server;
   #watchers = new Set();

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { Election } from '../../src/election/election.js';
+import { Heartbeat } from '../../src/leader/heartbeat.js';
 import { Observer } from '../../src/leader/observer.js';
 import { StoreReader } from '../../src/leader/store-reader.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
@@ -20,6 +21,7 @@ async function termAfter(code: ErrorCode): Promise<number> {
     expectedNames: ['etcd-a'],
     deadMemberGraceMs: 0,
     storeReader: new StoreReader({ store: new MemoryStore(), clock }),
+    heartbeat: new Heartbeat({ ...parts, store: new MemoryStore() } as never),
     copy: { record: undefined, async learn() {} },
     election,
   });

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { expect } from 'chai';
 import type { DiskVolume } from '../../src/member/disk-volume.js';
 import { threeVoters, TOKEN } from '../cluster/story.js';
-import { MEMBERSHIP, useDisks, volumeOn, writeLog } from './scratch-volume.js';
+import { MEMBERSHIP, useDisks, volumeOn, writeLog, writeMemberFiles } from './scratch-volume.js';
 
 const faultOf = (work: Promise<unknown>) =>
   work.then(
@@ -64,6 +64,24 @@ describe("a member's volume", () => {
     }
   }
 
+  for (const folder of ['member/wal', 'default.etcd/member/wal', 'wal']) {
+    it(`is not blank with another etcd's ${folder} on it`, async () => {
+      const baseDir = newDisk();
+      mkdirSync(path.join(baseDir, folder), { recursive: true });
+      const error = await volumeOn(baseDir)
+        .read()
+        .catch((error) => error);
+      expect(error.message).to.include('an etcd that etcd-manager did not start');
+    });
+  }
+
+  it('lets no etcd start on a log whose database is gone', async () => {
+    const volume = await withData();
+    rmSync(path.join(volume.layout.dataDir(TOKEN), 'member/snap/db'));
+    expect((await volume.read()).damage).to.match(/database .* is missing/);
+    expect(await volume.mayStart(TOKEN)).to.equal(false);
+  });
+
   describe('after a crash at any step', () => {
     it('of entering is still blank, or a member that may start', async () => {
       const blank = async () => {
@@ -82,9 +100,7 @@ describe("a member's volume", () => {
       const staged = async () => {
         const volume = volumeOn(newDisk());
         await volume.read();
-        const wal = path.join(volume.layout.stagedDir(TOKEN), 'member/wal');
-        mkdirSync(wal, { recursive: true });
-        writeFileSync(path.join(wal, '0.wal'), 'restored');
+        writeMemberFiles(volume.layout.stagedDir(TOKEN), 'restored');
         return volume;
       };
       const outcomes = [];

@@ -26,6 +26,7 @@ describe('a member', () => {
   let volume: DiskVolume;
   let member: Member;
   let etcdRuns: boolean;
+  let isLeftRunning = false;
   let lastGraceMs: number;
   let stopDaemon = async () => {};
 
@@ -37,6 +38,7 @@ describe('a member', () => {
       run: async () => ((etcdRuns = true), writeLog(volume)),
       stop: async (graceMs) => void ((etcdRuns = false), (lastGraceMs = graceMs)),
       release() {},
+      isLeftRunning: async () => isLeftRunning,
       state: () => process,
       untilListening: async () => {},
       client: () => undefined,
@@ -144,11 +146,6 @@ describe('a member', () => {
       volume.setAside = () => Promise.reject(new Error('no space left on device'));
       const next = version({ epoch: 2, token: 'next', retiredTokens: [TOKEN] });
       expect(await outcomeOf(member.keep(next))).to.include('no space');
-      const look = async () => {
-        member.wake();
-        await setImmediate();
-        await member.lend(async () => {});
-      };
       await look();
       expect([member.record, etcdRuns]).to.eql([next, false]);
       volume.setAside = setAside;
@@ -176,15 +173,55 @@ describe('a member', () => {
       });
     }
 
+    const look = async () => {
+      member.wake();
+      await setImmediate();
+      await member.lend(async () => {});
+    };
+    const learn = (record, source, isSigned = true) =>
+      source === 'store'
+        ? member.learnFromStore({ record, version: '', isSignedWith: () => isSigned })
+        : member.learn(record, source);
+
+    describe('and, of a version in the store that its key has not signed,', () => {
+      const later = version({ epoch: 2, token: 'next', retiredTokens: [TOKEN] });
+      beforeEach(() => member.keep(version({ serial: 11, nonce: 'keyed', signingKey: 'key' })));
+      afterEach(() => (isLeftRunning = false));
+
+      it('takes nothing', async () => {
+        await learn(version({ serial: 12, nonce: 'edited', paused: true }), 'store', false);
+        expect(member.record).to.include({ nonce: 'keyed', paused: false });
+      });
+
+      it('keeps its data under a later epoch, and starts no etcd on it, even once the store is away', async () => {
+        await learn(later, 'store', false);
+        await look();
+        expect([member.membership, etcdRuns]).to.eql([MEMBERSHIP, false]);
+        await startDaemon();
+        await look();
+        expect([(await member.report()).overtakenBy, etcdRuns]).to.eql([2, false]);
+      });
+
+      for (const isSigned of [false, true]) {
+        it(`goes on running an etcd that never stopped${isSigned ? ', as it does for a signed one' : ''}`, async () => {
+          isLeftRunning = true;
+          await startDaemon();
+          await learn(later, 'store', isSigned);
+          await look();
+          expect([member.membership, etcdRuns, member.isStoreDisputed]).to.eql([MEMBERSHIP, true, true]);
+        });
+      }
+    });
+
     for (const source of ['store', 'leader', 'peer'] as const) {
       it(`that no ${source} replaces with another cluster's`, async () => {
-        await member.learn(version({ clusterUid: 'other', token: 'other', epoch: 9 }), source);
-        await member.learn(version({ clusterName: 'events', retiredTokens: [TOKEN], epoch: 9 }), source);
+        await learn(version({ clusterUid: 'other', token: 'other', epoch: 9 }), source);
+        await learn(version({ clusterName: 'events', retiredTokens: [TOKEN], epoch: 9 }), source);
         expect([await volume.readRecord(), member.membership, etcdRuns]).to.eql([RECORD, MEMBERSHIP, true]);
       });
 
       it(`and sets its data aside when a ${source} shows a higher epoch`, async () => {
-        await member.learn(version({ epoch: 2, token: 'next', retiredTokens: [TOKEN] }), source);
+        await learn(version({ epoch: 2, token: 'next', retiredTokens: [TOKEN] }), source);
         expect([member.membership, etcdRuns]).to.eql([undefined, false]);
         expect(readdirSync(volume.layout.trashRoot)).to.eql([TOKEN]);
         expect(await volume.readRecord()).to.include({ epoch: 2 });

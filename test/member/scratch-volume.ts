@@ -30,7 +30,12 @@ export function volumeOn(baseDir: string, host = {}): DiskVolume {
 
 /** What etcd does when it first starts. */
 export function writeLog({ layout }: DiskVolume, content = 'writes'): void {
-  const wal = path.join(layout.dataDir(TOKEN), 'member/wal');
-  mkdirSync(wal, { recursive: true });
-  writeFileSync(path.join(wal, '0.wal'), content);
+  writeMemberFiles(layout.dataDir(TOKEN), content);
+}
+
+export function writeMemberFiles(dataDir: string, content: string): void {
+  for (const file of ['member/snap/db', 'member/wal/0.wal']) {
+    mkdirSync(path.dirname(path.join(dataDir, file)), { recursive: true });
+    writeFileSync(path.join(dataDir, file), content);
+  }
 }

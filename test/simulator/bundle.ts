@@ -13,6 +13,7 @@ const REPLACED: Record<string, string[]> = {
   'etcd/watch-stream.js': ['openWatch'],
   'backup/open-snapshot.js': ['openBackup'],
   'backup/requests/replies.js': ['repliesOf'],
+  'backup/snapshot-changes.js': ['digestsOfSnapshot'],
   'backup/work-space.js': ['sweepTemporaryDirectories'],
   'backup/journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot', 'openMoment', 'replayOnto'],
 };

@@ -76,6 +76,10 @@ export class Host {
     return START_OF_TIME_MS + this.world.scheduler.nowMs + this.#furthestOffsetMs;
   }
 
+  get endpoint(): string {
+    return `${this.name}.${this.#moves}:3996`;
+  }
+
   stepClock(byMs: number): void {
     this.clock.wallOffsetMs += byMs;
     this.#furthestOffsetMs = Math.max(this.#furthestOffsetMs, this.clock.wallOffsetMs);
@@ -127,6 +131,11 @@ export class Host {
       etcd,
       store,
       work,
+      endpoint: this.endpoint,
+      trustsStore: world.setting.trustsStore,
+      verifyCommand: (text, { signature }) => (signature === text ? 'the operator' : undefined),
+      servesAt: (recorded, clusterId) => life.later(5, () => world.servesAt(recorded, clusterId, this)),
+      onStoreLoss: () => duty?.archivist.storeWasLost(),
       hostFacts: () => Promise.resolve(this.#facts(daemon)),
       onChange: () => duty?.review(),
       onPass: (cluster, verdict) => {
@@ -233,7 +242,7 @@ export class Host {
 
   #facts(daemon: Daemon): HostFacts {
     return {
-      endpoint: this.name,
+      endpoint: this.endpoint,
       daemonVersion: '0.0.0',
       etcdVersions: VERSIONS,
       certificates: [],

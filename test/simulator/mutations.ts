@@ -42,7 +42,7 @@ const UNSTEERED: Mutation[] = [
   ]),
   mutation('rule 2', 'etcd starts on a copy of its volume', [
     'member/tenant.ts',
-    'this.#content.cloned ? undefined : ',
+    'this.#content.cloned || ',
     '',
   ]),
   mutation('rule 2', 'a founder that was wiped starts empty again', [
@@ -128,7 +128,7 @@ const UNSTEERED: Mutation[] = [
   mutation(
     'rule 6',
     'a queued restore runs again',
-    ['cluster/restore/queued.ts', '[...ignoredCommands, ...spentCommands]', 'ignoredCommands'],
+    ['cluster/restore/queued.ts', '...ignoredCommands, ...spentCommands, ', '...ignoredCommands, '],
     ['cluster/restore/ending.ts', 'store: spentCommandEffects(cluster)', 'store: []'],
   ),
   mutation('rule 6', 'a restore to a revision takes its whole segment', [
@@ -178,8 +178,8 @@ const UNSTEERED: Mutation[] = [
   ]),
   mutation('rule 7', 'a recover leaves the journal out', [
     'backup/journal/catch-up.ts',
-    'const plan = await',
-    'return own;\nconst plan = await',
+    'const { plan } = await',
+    'return own;\nconst { plan } = await',
   ]),
   mutation('rule 7', 'an import opens before its cut-over has ended', [
     'cluster/import/following.ts',
@@ -243,10 +243,42 @@ const UNSTEERED: Mutation[] = [
     'clock.wallMs() - retentionMs',
     'clock.wallMs()',
   ]),
-  mutation('rule 10', 'a drill blames the backup for an outage', [
-    'backup/drill.ts',
-    "hasCode(error, 'damaged')",
+  mutation(
+    'rule 10',
+    'a drill blames the backup for an outage',
+    ['backup/drill.ts', "hasCode(error, 'damaged')", 'true'],
+    ['backup/drill.ts', 'await openBackup(options)', 'await openBackup(options).catch(blame)'],
+  ),
+  mutation(
+    'rule 4',
+    'hosts that the record does not know lead like any others',
+    [
+      'cluster/ownership.ts',
+      'if (!isAtHome(cluster, record)) return true;',
+      'if (!isAtHome(cluster, record)) return false;',
+    ],
+    ['cluster/planner.ts', '!knowsAnyHost(cluster, cluster.record)', 'false'],
+  ),
+  mutation('rule 6', 'a record is believed whoever wrote it', [
+    'store/record-object.ts',
+    'return verdicts.get(signingKey) === true',
+    'return true',
+  ]),
+  mutation('rule 6', 'a queued restore needs no signature', [
+    'cluster/restore/queued.ts',
+    'signed !== undefined || cluster.trustsStore',
     'true',
+  ]),
+  mutation(
+    'rule 6',
+    'the journal goes on after the disks went back',
+    ['backup/archivist.ts', 'continues: !reason', 'continues: true'],
+    ['cluster/rules/record.ts', 'fork?.epoch !== epoch', 'true'],
+  ),
+  mutation('rule 8', 'a cluster writes no heartbeat', [
+    'daemon/cluster-node.ts',
+    'if (!member.isStoreDisputed) await',
+    'if (false) await',
   ]),
   mutation('upgrade path', 'a minor version is left from any patch', [
     'cluster/rolling/versions.ts',
@@ -295,6 +327,10 @@ const STEERING: Record<string, string[]> = {
   'a new epoch opens while old voters could form a quorum': ['opening:restores on the one host'],
   'a daemon that does not answer counts as blank': ['opening:while it is down'],
   'members open without comparing their hashes': ['opening:restores a backup', 'stages is wrong'],
+  'hosts that the record does not know lead like any others': ['a second set of hosts'],
+  'a record is believed whoever wrote it': ['a restore is edited'],
+  'a queued restore needs no signature': ['opening:queues a restore', 'trustsStore:false'],
+  'the journal goes on after the disks went back': ['archives:true', 'every disk is copied'],
   'discovery gives the quorum size': ['discovery gives it'],
 };
 

@@ -2,10 +2,13 @@ import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/i
 import { isGivenUp, isPastReturn, type Import } from '../../src/cluster/import/state.js';
 import type { MomentPlan } from '../../src/cluster/moment-plan.js';
 import type { Observation } from '../../src/cluster/observation.js';
+import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
 import { minorOf, type ClusterSpec } from '../../src/cluster/spec.js';
+import { proposeReclaim } from '../../src/cluster/store-dispute.js';
 import { proposeFinish } from '../../src/cluster/upkeep/certificate-requests.js';
+import type { Proposal } from '../../src/cluster/verdict.js';
 import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
 import { SPEC_KEY, writeSpec } from '../../src/store/control-files.js';
@@ -26,6 +29,7 @@ export class Operator {
   seat: Host | undefined;
   /** How many times they have asked for a restore or a recovery. */
   timesGoneBack = 0;
+
   hasGivenUp = false;
   #written: ClusterSpec;
   #triedInVain = false;
@@ -98,10 +102,15 @@ export class Operator {
 
   queueRestore(backup: string | undefined): void {
     if (!backup) return;
-    const { bucket, wallMs } = this.world;
-    this.timesGoneBack += 1;
-    this.#note(`${backup} is queued`);
-    void queueRestore(bucket, { backup, spec: this.spec, wallMs });
+    const { bucket, wallMs, chance, setting } = this.world;
+    const { clusterUid = '', epoch = 0 } = this.record ?? {};
+    const sign = (text: string) => ({ certificate: '', signature: text });
+    const signer = chance.odds(0.7) ? { clusterUid, epoch, sha256: '', sign } : undefined;
+
+    if (signer || setting.trustsStore) this.timesGoneBack += 1;
+
+    this.#note(`${backup} is queued${signer ? '' : ', unsigned'}`);
+    void queueRestore(bucket, { backup, spec: this.spec, wallMs, signer });
   }
 
   recover(from = ''): void {
@@ -143,8 +152,12 @@ export class Operator {
     const { bucket, scheduler, leadership } = world;
     if (!bucket.objects.has(SPEC_KEY)) this.configure({});
     if (this.isAsking || scheduler.nowMs - this.actedMs < PATIENCE_MS) return;
+    if (world.lastPass?.verdict['advice']?.some((line) => line.includes('reclaim-store')) && this.#reclaim())
+      return;
     const { operation, failedUpgrade, rotation } = this.record ?? {};
-    const isRestoring = operation?.kind === 'restore' && (operation.phase !== 'opening' || this.#isOpening());
+    const isOrphaned = world.lastPass?.verdict['reason']?.startsWith('quorum is lost');
+    const isRestoring =
+      operation?.kind === 'restore' && !isOrphaned && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
     if (this.record?.import && this.#seeToImport(this.record.import, isLost)) return;
     if (isLost && !this.#triedInVain) return this.#rescue();
@@ -168,13 +181,20 @@ export class Operator {
     this.actedMs = world.scheduler.nowMs;
     if (!daemon?.answers || !(leader || withoutLeader)) return world.trace('OPERATOR', 'finds no leader');
     const { node, life } = daemon;
-    const request = { dryRun: false };
+    const request = { dryRun: false, askedMs: life.wallMs() };
+    const attempt = (): Promise<Proposal | undefined> =>
+      life
+        .later(1, () => prepare(daemon))
+        .then((decide) =>
+          leader ? node.leader.propose(decide, request) : node.proposeWithoutLeader(decide, request),
+        )
+        .catch((error) => {
+          if (error.cause !== STILL_WATCHING || (tries += 1) > 25) throw error;
+          return life.later(1000, attempt);
+        });
+    let tries = 0;
     this.#asked.push(life);
-    life
-      .later(1, () => prepare(daemon))
-      .then((decide) =>
-        leader ? node.leader.propose(decide, request) : node.proposeWithoutLeader(decide, request),
-      )
+    attempt()
       .then((proposal) => proposal && !leader && world.seen.add('request without a leader'))
       .catch((error) => world.trace('OPERATOR', `is told: ${explain(world.expected(error))}`))
       .finally(() => {
@@ -219,6 +239,14 @@ export class Operator {
     this.ask((cluster) => proposeCutover(cluster, { freeze, quietMs: 1000, limitMs }));
   }
 
+  /** Only where the store's record was forged. Otherwise the members that are behind soon learn from the rest. */
+  #reclaim(): boolean {
+    if (!this.world.forger.hasForged) return false;
+    this.world.seen.add('the store is reclaimed');
+    this.#request(async () => proposeReclaim, { withoutLeader: true });
+    return true;
+  }
+
   #isOpening(): boolean {
     return !this.world.lastPass?.verdict['advice']?.some((line) => /recover|restore/.test(line));
   }
@@ -228,7 +256,9 @@ export class Operator {
     const token = this.record?.token ?? ledger.token;
     const fits = (minor: number) => minor <= Math.max(5, minorOf(this.spec.etcdVersion));
     const survivors = hosts.flatMap(({ disk: { data } }) => (data && data.token === token ? data : []));
-    const backup = archive.backups.findLast(({ etcdVersion }) => fits(minorOf(etcdVersion)));
+    const backup = archive.backups.findLast(
+      ({ name, etcdVersion }) => fits(minorOf(etcdVersion)) && !archive.isMarked(name),
+    );
     this.#triedInVain = true;
     this.world.trace('OPERATOR', 'sees that quorum is lost');
     // Without a record the store's spec counts, and it may name the target of a downgrade that never ran.

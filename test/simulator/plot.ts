@@ -1,5 +1,6 @@
 import type { Chance } from './chance.js';
 import { ARCHIVE_FAULTS, FAULTS } from './faults.js';
+import { MISTAKES } from './mistakes.js';
 import { ARCHIVE_REQUESTS, REQUESTS } from './requests.js';
 import type { Setting } from './setting.js';
 
@@ -13,6 +14,8 @@ export interface Plot {
 
 export function choosePlot(chance: Chance, setting: Setting): Plot {
   const faults = chance.shuffled(Object.keys(FAULTS)).slice(0, chance.between(2, 6));
+  if (chance.odds(setting.archives ? 0.4 : 0.15))
+    faults.push(chance.pick(Object.keys(MISTAKES).slice(0, -1)));
   if (setting.hashIntervalMs) faults.push('its data silently diverges');
   if (setting.archives) faults.push('hours or days pass', chance.pick(Object.keys(ARCHIVE_FAULTS)));
   return { faults, opening: chooseOpening(chance, setting, faults) };

@@ -6,6 +6,7 @@ import { unjournalled, unsettled } from './checks/convergence.js';
 import type { Write } from './checks/ledger.js';
 import { ARCHIVE_FAULTS, FAULTS, type Strike } from './faults.js';
 import type { Host } from './host.js';
+import { MISTAKES } from './mistakes.js';
 import { chooseOpening, choosePlot, type Plot } from './plot.js';
 import { ARCHIVE_REQUESTS, REQUESTS } from './requests.js';
 import { World, type Failure } from './world.js';
@@ -53,6 +54,7 @@ class Scenario {
     // What has been restored, rotated or upgraded once must also bear what comes next.
     if (!world.operator.hasGivenUp && chance.odds(world.operator.record?.epoch > 1 ? 0.4 : 0.05))
       await this.#act(1);
+    if (!world.operator.hasGivenUp && chance.odds(0.03)) await world.rehearsal.run({ isCalm: true });
     world.seen.add(world.operator.hasGivenUp ? 'end: no data and no backup are left' : 'end: converged');
   }
 
@@ -111,7 +113,7 @@ class Scenario {
     const strike = this.#aim(name, host);
     world.trace('FAULT', `${strike.host.name}: ${name} (${strike.forMs} ms)`);
     world.upset();
-    (FAULTS[name] ?? ARCHIVE_FAULTS[name])(strike);
+    (FAULTS[name] ?? ARCHIVE_FAULTS[name] ?? MISTAKES[name])(strike);
     this.#endIfErased();
   }
 
@@ -173,6 +175,7 @@ class Scenario {
       let problem = this.#unmended.size > 0 ? 'a fault lasts' : unsettled(world);
       unstored = problem ? undefined : (unstored ?? world.ledger.writes.at(-1));
       if (!problem && this.#keepsJournal()) problem = unjournalled(world, unstored);
+      if (!problem && world.setting.archives) problem = await world.archive.unmended(unstored);
       if (!problem) break;
       if (scheduler.nowMs - operator.healedMs > CONVERGENCE_LIMIT_MS)
         return world.fail('convergence', problem);

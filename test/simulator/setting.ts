@@ -23,6 +23,8 @@ export interface Setting {
   journalRetentionMs: number;
   /** Every daemon has `--import-from`. */
   importsFrom: boolean;
+  /** As in kOps' pod, a queued restore needs no signature. */
+  trustsStore: boolean;
 }
 
 export function chooseSetting(chance: Chance): Setting {
@@ -40,5 +42,6 @@ export function chooseSetting(chance: Chance): Setting {
     archives: chance.odds(0.12),
     journalRetentionMs: chance.pick([2, 24]) * 3_600_000,
     importsFrom: chance.odds(0.02),
+    trustsStore: chance.odds(0.3),
   };
 }

@@ -1,4 +1,5 @@
 import type { Observation } from '../../src/cluster/observation.js';
+import type { RecordedHost } from '../../src/cluster/record.js';
 import type { Verdict } from '../../src/cluster/verdict.js';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { MemoryStore } from '../store/memory-store.js';
@@ -12,7 +13,9 @@ import { Stewardship } from './checks/stewardship.js';
 import { Boot } from './etcd/boot.js';
 import { Raft } from './etcd/raft.js';
 import { Host, type Daemon } from './host.js';
+import { Forger } from './mistakes.js';
 import { Operator } from './operator.js';
+import { Rehearsal } from './rehearsal.js';
 import { Scheduler } from './scheduler.js';
 import { Legacy } from './seams/import-work.js';
 import { START_OF_TIME_MS } from './seams/life.js';
@@ -50,6 +53,8 @@ export class World {
   readonly leadership = new Leadership(this);
   readonly stewardship = new Stewardship(this);
   readonly operator = new Operator(this);
+  readonly forger = new Forger(this);
+  readonly rehearsal = new Rehearsal(this);
   /** What happened at least once, to show what the seeds cover. */
   readonly seen = new Set<string>();
   readonly traces: boolean;
@@ -134,6 +139,15 @@ export class World {
     this.lastPass = { host, atMs: this.scheduler.nowMs, cluster, verdict };
     this.leadership.passed(host);
     this.operator.sees(cluster);
+  }
+
+  /** What a call to the etcd at a recorded address shows. */
+  servesAt({ endpoint }: RecordedHost, clusterId: bigint, caller?: Host): boolean {
+    const host = this.hosts.find((each) => each.endpoint === endpoint);
+    if (!host || (caller && !this.network.carriesEtcd(caller, host))) return false;
+    return (
+      this.raft.serves(host.etcd) && !host.etcd.launch.quarantined && host.etcd.data.clusterId === clusterId
+    );
   }
 
   /** The host whose daemon leads, or else any. */

@@ -6,7 +6,7 @@ import type { JournalOptions } from './journal.js';
 
 const DEFAULT_RETENTION_MS = 24 * 3_600_000;
 
-interface DutyOptions extends Pick<JournalOptions, 'store' | 'onChange' | 'clock' | 'log'> {
+interface DutyOptions extends Pick<JournalOptions, 'store' | 'onChange' | 'onLoss' | 'clock' | 'log'> {
   duty: () => { client: EtcdClient; lineage: Lineage | undefined; pinned: string[] } | undefined;
   journalIntervalMs?: number | undefined;
   journalRetentionMs?: number | undefined;

@@ -1,5 +1,6 @@
 import type { JournalFacts } from '../../cluster/journal-facts.js';
 import type { Lineage } from '../../cluster/lineage.js';
+import { maxRevision } from '../../cluster/revision.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { sleep } from '../../runtime/clock.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -12,7 +13,7 @@ import type { OpenSnapshot } from '../open-snapshot.js';
 import { BackupIndex, basesOf } from './bases.js';
 import { gapsOf, spansOf } from './coverage.js';
 import type { Base } from './coverage.js';
-import { journalFolder, listEntries, sameLineage } from './entries.js';
+import { furthest, journalFolder, listEntries, sameLineage } from './entries.js';
 import type { Entry } from './entries.js';
 import { mergeSegments, planMerges, planRetention, removeEntries } from './upkeep.js';
 import { JournalWriter } from './writer.js';
@@ -26,6 +27,8 @@ export interface JournalOptions {
   retentionMs: number;
   /** Called when the gaps or `wantsBackup` may have changed; not for each segment. */
   onChange: () => void;
+  /** Called when the newest segment, or every backup, has gone from the store. */
+  onLoss?: (() => void) | undefined;
   clock: Clock;
   log: Log;
 }
@@ -147,6 +150,7 @@ export class Journal {
   async #survey(signal: AbortSignal | undefined): Promise<{ expired: Entry[]; pinned: string[] }> {
     const { store, lineage, clock, retentionMs, duty, onChange } = this.options;
     const known = new Set<Base | Entry>([...this.#bases, ...this.#entries]);
+    const [hadBase, hadReached] = [this.#bases.length > 0, furthest(this.#entries)];
     const bases = basesOf((await this.#index.read({ signal })).backups);
     const all = await listEntries(store, undefined, { signal });
     const listed = all.filter(({ key }) => key.startsWith(journalFolder(lineage)));
@@ -154,6 +158,12 @@ export class Journal {
     this.#bases = [...this.#own(bases), ...this.#bases.filter((base) => !known.has(base))];
     this.#entries = inOrder([...listed, ...this.#entries.filter((entry) => !known.has(entry))]);
     this.#surveyed = true;
+    // Retention trims an idle journal up to a backup.
+    const reached = maxRevision(
+      furthest(this.#entries)?.last ?? 0n,
+      ...this.#bases.map(({ revision }) => revision),
+    );
+    if (reached < (hadReached?.last ?? 0n) || (hadBase && this.#bases.length === 0)) this.options.onLoss?.();
     onChange();
     const inUse = duty()?.pinned;
     const window = { current: lineage, sinceMs: clock.wallMs() - retentionMs, inUse: new Set(inUse) };

@@ -13,6 +13,7 @@ import type { OpenOptions, OpenSnapshot } from '../open-snapshot.js';
 import type { Progress } from '../snapshot-check.js';
 import { writeSnapshotFile } from '../snapshot-file.js';
 import { refuseCorruptAlarm } from '../stage.js';
+import { blamingBackup, DamagedBackup } from '../verdicts.js';
 import { inTemporaryDirectory } from '../work-space.js';
 import { bulkApplier } from './bulk-apply.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
@@ -65,8 +66,9 @@ export async function replayOnto(
 export function openMoment(options: MomentOptions): Promise<OpenSnapshot> {
   return inTemporaryDirectory(options.workDir, async (directory) => {
     const file = path.join(directory, 'base.db');
-    const target = targetBeyond(await fetchBase(file, options), options.plan);
-    return target ? openAt(file, target, options) : openSnapshot(file, options);
+    return withBase(file, options, (_base, target) =>
+      target ? openAt(file, target, options) : openSnapshot(file, options),
+    );
   });
 }
 
@@ -76,9 +78,9 @@ export function snapshotOfMoment(
 ): Promise<SnapshotFacts> {
   return inTemporaryDirectory(path.dirname(options.file), async (directory) => {
     const file = path.join(directory, 'moment.db');
-    const base = await fetchBase(file, options);
-    const target = targetBeyond(base, options.plan);
-    const snapshot = target ? await advanceSnapshot(file, target, options) : base;
+    const snapshot = await withBase(file, options, async (base, target) =>
+      target ? advanceSnapshot(file, target, options) : base,
+    );
     await rename(file, options.file);
     return snapshot;
   });
@@ -148,14 +150,29 @@ async function shrinkToFit(
   await client.defragment({ signal });
 }
 
-async function fetchBase(file: string, options: MomentOptions): Promise<SnapshotFacts> {
+/** Fetches the first of the plan's backups that is sound and not too late, and gives `use` what is left to replay. */
+async function withBase<T>(
+  file: string,
+  options: MomentOptions,
+  use: (base: SnapshotFacts, target: Target | undefined) => Promise<T>,
+): Promise<T> {
   const { plan } = options;
   let held = 0n;
+  let damage: Error | undefined;
   for (const name of [plan.base, ...plan.fallbacks]) {
-    const { snapshot } = await fetchBackup({ ...options, name, file });
-    if (!plan.exact || snapshot.revision <= plan.revision) return snapshot;
-    held = snapshot.revision;
+    try {
+      const { snapshot } = await fetchBackup({ ...options, name, file });
+      held = snapshot.revision;
+      if (plan.exact && held > plan.revision) continue;
+      return await blamingBackup({ ...options, name, file }, () =>
+        use(snapshot, targetBeyond(snapshot, plan)),
+      );
+    } catch (error) {
+      if (!(error instanceof DamagedBackup)) throw error;
+      damage ??= error;
+    }
   }
+  if (damage) throw damage;
   throw new ManagerError(
     'refused',
     `revision ${plan.revision} was written while the oldest usable backup began`,

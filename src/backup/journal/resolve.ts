@@ -9,13 +9,15 @@ import { isGoodUpload, isLatestCandidate } from '../catalog.js';
 import type { Backup } from '../catalog.js';
 import { BackupIndex } from './bases.js';
 import type { Covered } from './coverage.js';
-import { furthest, isSegment, listEntries } from './entries.js';
+import { furthest, isSegment, listEntries, sameLineage } from './entries.js';
 import { historiesOf, holeAfter, servesLatest } from './histories.js';
 import type { History } from './histories.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { missingSegment, readJournal } from './read.js';
+import type { Lineage } from '../../cluster/lineage.js';
+import type { StoredReach } from '../../cluster/restore/request.js';
 
-/** Earlier backups to try if the nearest one turns out to hold revisions past the target. */
+/** Earlier backups to try if the nearest one turns out to be damaged, or to hold revisions past the target. */
 const FALLBACKS = 2;
 
 /** Decides which backup and which revisions make up a moment. It changes nothing. */
@@ -27,14 +29,16 @@ export async function resolveMoment(
   const index = new BackupIndex(store);
   const attempt = async (): Promise<MomentPlan> => {
     const { backups, unreadable } = await index.read(call);
-    const notes = unreadable.map((name) => `backup ${name} is unreadable and was not used`);
+    const notes = unreadable.map(unusedNote);
     const entries = await listEntries(store, undefined, call);
     const usable =
-      moment.kind === 'latest' ? backups.filter((backup) => servesLatest(backup, entries)) : backups;
+      moment.kind === 'latest' && moment.epoch === undefined
+        ? backups.filter((backup) => servesLatest(backup, entries))
+        : backups;
     const histories = historiesOf(usable, entries);
     const plan =
       moment.kind === 'latest'
-        ? planLatest(store, histories.at(-1), backups)
+        ? planLast(store, histories, backups, moment.epoch)
         : await planExact(store, histories, moment, call);
     return { ...plan, notes: [...plan.notes, ...notes] };
   };
@@ -44,6 +48,41 @@ export async function resolveMoment(
     throw error;
   });
 }
+
+function planLast(
+  store: ObjectStore,
+  histories: History[],
+  backups: Backup[],
+  epoch: number | undefined,
+): MomentPlan {
+  if (epoch === undefined) return planLatest(store, histories.at(-1), backups);
+  const history = histories.findLast(({ lineage }) => lineage.epoch === epoch);
+  if (history) return planLatest(store, history, []);
+  throw new ManagerError('not-found', `${store.url} holds no good backup of epoch ${epoch}`, {
+    hint: '`etcd-manager-ctl backup list` shows the backups and their epochs',
+  });
+}
+
+/** The newest moment of one history that can be restored, and what the store has or may have beyond it. */
+export async function reachOf(
+  store: ObjectStore,
+  lineage: Lineage,
+  call: StoreCall = {},
+): Promise<StoredReach> {
+  const { backups, unreadable } = await new BackupIndex(store).read(call);
+  const entries = await listEntries(store, lineage, call);
+  const history = historiesOf(backups, entries).find((each) => sameLineage(each.lineage, lineage));
+  const span = history?.spans.at(-1);
+  const last = furthest(entries.filter(isSegment))?.last ?? 0n;
+  const reached = span?.to.revision ?? 0n;
+  const stranded = `the journal has revisions up to ${last}, but a backup or a segment before them is missing or damaged; those that the survivor lacks may be lost`;
+  return {
+    plan: history && span && { ...planOf(history, span, span.to), exact: false },
+    problems: [...(last > reached ? [stranded] : []), ...unreadable.map(unusedNote)],
+  };
+}
+
+const unusedNote = (name: string): string => `backup ${name} is unreadable and was not used`;
 
 /** `backups` are newest first. */
 function planLatest(store: ObjectStore, history: History | undefined, backups: Backup[]): MomentPlan {

@@ -1,11 +1,11 @@
-import { formatTime, parseMoment, type Moment, type Now } from '../../cluster/moment.js';
+import { describeMoment, formatTime, parseMoment, type Moment, type Now } from '../../cluster/moment.js';
 import { backupTimeMs, checkBackupName } from '../names.js';
 
 /** A state of the keyspace that can be looked at. */
 export type Target = Moment | { kind: 'backup'; name: string } | { kind: 'live' };
 
 /** What is meant as a moment, however badly it is spelt. Any other word is a folder that someone named by hand. */
-const MOMENT = /^(latest$|now$|[\d,_ ]+$|\d{4}-\d)|ago$/i;
+const MOMENT = /^(latest$|epoch-\d+$|now$|[\d,_ ]+$|\d{4}-\d)|ago$/i;
 
 export function parseTarget(text: string, now: Now = localNow()): Target {
   const word = text.trim();
@@ -20,6 +20,7 @@ export function parseTarget(text: string, now: Now = localNow()): Target {
 export function targetText(target: Target): string {
   if (target.kind === 'backup') return target.name;
   if (target.kind === 'time') return formatTime(target.timeMs);
+  if (target.kind === 'latest') return describeMoment(target);
   return target.kind === 'revision' ? String(target.revision) : target.kind;
 }
 

@@ -82,6 +82,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   };
   return {
     summary: `${describeImport(state).replace('importing', 'import')}: ${request.description}`,
+    subject: [request.legacy.urls, request.legacy.clusterId, request.prefix, request.replace],
     steps: [
       ...(phase === 'saving' ? ['back this cluster up'] : []),
       "shut this cluster's clients out, and load the source's snapshot on every member",

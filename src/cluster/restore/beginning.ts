@@ -2,6 +2,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import { yieldToRestore } from '../import/yielding.js';
 import { valueOf } from '../known.js';
 import { electorateOf, reportOf, reportsOf, type Observation } from '../observation.js';
+import { knowsAnyHost } from '../ownership.js';
 import { byName, listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
 import { firstRecord, restoreIn, type ClusterRecord } from '../record.js';
@@ -14,6 +15,14 @@ import { describeRestore, isCommitted, type RestoreOperation } from './operation
 import { commandIds } from './command-ids.js';
 
 type Seat = ClusterRecord['voters'][number];
+
+const NO_WORK = {
+  import: undefined,
+  upgrade: undefined,
+  resize: undefined,
+  replacement: undefined,
+  rotation: undefined,
+};
 
 export interface Wish extends Pick<RestoreOperation, 'purpose' | 'source' | 'label' | 'quarantined'> {
   lost: string[];
@@ -34,6 +43,8 @@ export interface Beginning {
 /** The step that starts a restore, in place of any other operation. It creates the record if there is none. */
 export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const { record, freshToken } = cluster;
+  // What else the store's record says is under way, no daemon here has ever been told.
+  const unheard = record && !knowsAnyHost(cluster, record) ? NO_WORK : {};
   const yielded = wish.purpose === 'import' ? {} : yieldToRestore(record);
   const spec = specFor(cluster, wish);
   const oldToken = oldTokenOf(cluster);
@@ -68,6 +79,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     operation,
     lost,
     ...yielded.record,
+    ...unheard,
     voters: electorateFor(cluster, record?.voters ?? oldVoters),
     // A restore that was queued earlier must not undo this one afterwards.
     ignoredCommands: [...new Set([...(record?.ignoredCommands ?? []), ...unspent])],
@@ -150,7 +162,8 @@ export function checkLost(cluster: Observation, names: string[], voters: Seat[])
 function refuseToReplace(cluster: Observation, running: RestoreOperation, lost: string[]): void {
   const description = describeRestore(running);
   if (!isCommitted(running)) {
-    if (!cluster.leader || running.phase === 'gathering') return;
+    const isOrphaned = cluster.record && !knowsAnyHost(cluster, cluster.record);
+    if (!cluster.leader || isOrphaned || running.phase === 'gathering') return;
     throw new ManagerError('conflict', `${description} is under way`, {
       hint: 'wait for it, or run `etcd-manager-ctl cancel`',
     });

@@ -2,7 +2,7 @@ import { valueOf } from '../known.js';
 import type { Observation, QueuedRestore } from '../observation.js';
 import { pass, wait, type StoreEffect, type Verdict } from '../verdict.js';
 
-/** A key alone could be used again within its second. */
+/** A key alone could be used again within its second. A signature covers both parts. */
 export function commandIdOf({ key, timestampNs }: QueuedRestore): string {
   return `${key}@${timestampNs}`;
 }

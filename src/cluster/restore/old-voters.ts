@@ -3,6 +3,7 @@ import { reportOf, reportsOf, type Observation } from '../observation.js';
 import { listOf, namesOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import { tokenOf, type Report } from '../report.js';
+import { wrongMembers } from '../upkeep/finding.js';
 import { wait, type Verdict } from '../verdict.js';
 import { isCommitted, type RestoreOperation } from './operation.js';
 
@@ -72,6 +73,12 @@ export function holdersOf(cluster: Observation, token: string): Report[] {
   return reportsOf(cluster).filter(({ disk }) => tokenOf(disk) === token);
 }
 
+/** Safety rule 14: why this holder's data is known to be wrong, if it is. */
+export function faultOf({ record }: Observation, { name, disk }: Report): string | undefined {
+  if (disk.holds === 'member' && disk.damage) return `its data is damaged: ${disk.damage}`;
+  return wrongMembers(record).includes(name) ? "its data differed from the majority's" : undefined;
+}
+
 /** The old voters whose etcd could count towards a quorum. */
 export function survivorsOf(
   cluster: Observation,
@@ -80,7 +87,7 @@ export function survivorsOf(
   return holdersOf(cluster, oldToken)
     .filter(
       ({ name, disk }) =>
-        disk.holds === 'member' && !disk.cloned && oldVoters.some((old) => old.name === name),
+        disk.holds === 'member' && !disk.cloned && !disk.damage && oldVoters.some((old) => old.name === name),
     )
     .map(({ name }) => name);
 }

@@ -1,7 +1,7 @@
 import { ManagerError } from '../../runtime/errors.js';
 import { conditionsOf, hasBinary, installAdvice } from '../condition.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import type { Proposal } from '../verdict.js';
 import type { Beginning } from './beginning.js';
 import { destroyAdvice, rivalQuorum } from './old-voters.js';
@@ -31,10 +31,11 @@ export function proposalOf(
     .filter((name) => !reportOf(cluster, name) && !lost.includes(name));
   return {
     summary,
+    subject: [summary, etcdVersion, namesOf(members), lost],
     steps: [
       ...(rivals.length > 0 ? [`wait for ${listOf(rivals)}`] : []),
       first,
-      `stage it on ${listOf(members)} and compare their hashes; until here it can be cancelled`,
+      `stage it on ${listOf(members)}, start etcd on a copy of it, and compare their hashes; until here it can be cancelled`,
       'stop the old cluster and set its data aside',
       `start etcd ${etcdVersion} on the staged data, 10^9 revisions above the old`,
       ...(members.length < spec.memberCount ? ['add the other members as their daemons answer'] : []),

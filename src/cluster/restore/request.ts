@@ -1,7 +1,7 @@
 import { ManagerError } from '../../runtime/errors.js';
 import type { MomentPlan } from '../moment-plan.js';
 import { reportsOf, type Observation } from '../observation.js';
-import { countOf, listOf, timeOf } from '../phrases.js';
+import { countOf, listOf, namesOf, timeOf } from '../phrases.js';
 import { restoreIn } from '../record.js';
 import { maxRevision } from '../revision.js';
 import { rosterOf } from '../roster.js';
@@ -10,10 +10,10 @@ import type { Proposal } from '../verdict.js';
 import { beginRestore, checkLost } from './beginning.js';
 import { awaitCommands } from './command-ids.js';
 import { giveUp } from './ending.js';
-import { destroyAdvice, holdersOf } from './old-voters.js';
+import { destroyAdvice, faultOf, holdersOf } from './old-voters.js';
 import { describeRestore, isCommitted, setAsideName, type RestoreOperation } from './operation.js';
 import { proposalOf } from './proposal.js';
-import { copiesOf } from './source.js';
+import { chooseMembers, copiesOf } from './source.js';
 
 /** A backup or a moment, as the store described it. */
 export interface StoredSource {
@@ -21,6 +21,8 @@ export interface StoredSource {
   label: string;
   /** What the backup's own cluster asked for. */
   spec?: ClusterSpec | undefined;
+  /** It is `latest`, which moves on while the cluster is written to. */
+  isLatest?: boolean | undefined;
 }
 
 export interface RestoreRequest {
@@ -55,13 +57,17 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
     'plan' in source
       ? [...lossOf(cluster, operation, source.plan), ...source.plan.notes]
       : lossOf(cluster, operation);
-  return proposalOf(cluster, begun, `restore ${operation.label}`, {
+  const proposal = proposalOf(cluster, begun, `restore ${operation.label}`, {
     first: 'fetch the data and check it',
     warnings: [
       ...warnings,
       'what Kubernetes made outside etcd since then, such as load balancers and disks, stays as it is',
     ],
   });
+  if (!('plan' in source) || !source.isLatest || !source.plan.lineage) return proposal;
+  const members = namesOf(chooseMembers(cluster, operation, begun.spec.memberCount));
+  const subject = [source.plan.lineage, operation.etcdVersion, members, begun.lost];
+  return { ...proposal, subject, reaches: source.plan.revision };
 }
 
 /** A restore that is queued and unseen would run after this one, and undo it. */
@@ -96,14 +102,21 @@ function lossOf(cluster: Observation, { oldToken, source }: RestoreOperation, pl
   return [`every write after ${timeOf(plan.timeMs)} is lost${count}${kept}`];
 }
 
+export interface StoredReach {
+  /** The newest moment that a backup and the journal can restore. */
+  plan: MomentPlan | undefined;
+  /** What the store has, or may have, beyond that, and cannot give. */
+  problems: string[];
+}
+
 export interface RecoverRequest {
   lost: string[];
   from?: string | undefined;
-  /** The newest moment in the store. */
-  latest?: MomentPlan | undefined;
+  /** How far the store reaches in the cluster's present epoch. */
+  stored?: StoredReach | undefined;
 }
 
-export function proposeRecover(cluster: Observation, { lost, from, latest }: RecoverRequest): Proposal {
+export function proposeRecover(cluster: Observation, { lost, from, stored }: RecoverRequest): Proposal {
   requireCommands(cluster);
   const label = from ? 'the data of the chosen survivor' : 'the data of the freshest survivor';
   const begun = beginRestore(cluster, { purpose: 'recover', source: { kind: 'members', from }, label, lost });
@@ -113,7 +126,19 @@ export function proposeRecover(cluster: Observation, { lost, from, latest }: Rec
       hint: '`etcd-manager-ctl status` says what it waits for; `restore` goes back to a backup',
     });
   }
-  const holders = holdersOf(cluster, oldToken);
+  const faults = holdersOf(cluster, oldToken).flatMap((holder) => {
+    const fault = faultOf(cluster, holder);
+    return fault ? { name: holder.name, fault } : [];
+  });
+  const holders = holdersOf(cluster, oldToken).filter(
+    ({ name }) => name === from || !namesOf(faults).includes(name),
+  );
+  if (holders.length === 0 && faults[0] && from === undefined) {
+    const wrong = faults.map(({ name, fault }) => `${name}: ${fault}`).join('; ');
+    throw new ManagerError('refused', `no member that answers has sound data; ${wrong}`, {
+      hint: `run \`etcd-manager-ctl restore latest\`, or take that data all the same with --from ${faults[0].name}`,
+    });
+  }
   if (!holders.some(({ name }) => (from ?? name) === name)) {
     throw new ManagerError(
       'refused',
@@ -126,6 +151,7 @@ export function proposeRecover(cluster: Observation, { lost, from, latest }: Rec
       },
     );
   }
+  const latest = stored?.plan;
   const isAhead =
     latest?.lineage?.token === oldToken &&
     holders.every(({ probe }) => !probe.status || probe.status.revision < latest.revision);
@@ -137,6 +163,11 @@ export function proposeRecover(cluster: Observation, { lost, from, latest }: Rec
       first: `stop etcd on ${listOf(holders)}, and make a snapshot of all that ${from ?? 'the freshest'} has in its log`,
       warnings: [
         'a write that only the missing members had is lost, unless the journal has it',
+        ...faults.map(
+          ({ name, fault }) =>
+            `${name} is ${name === from ? 'taken, although' : 'passed over, since'} ${fault}`,
+        ),
+        ...(stored?.problems ?? []),
         ...(isAhead
           ? [
               `the store reaches revision ${latest.revision} (${timeOf(latest.timeMs)}), and is used wherever it is ahead of the survivor`,
@@ -156,6 +187,7 @@ export function proposeCancelRestore(cluster: Observation, operation: RestoreOpe
   }
   return {
     summary: `cancel ${description}`,
+
     steps: [
       'discard what was staged',
       ...(operation.sealed ? ['start the members again on their own data'] : []),

@@ -1,12 +1,12 @@
 import { hasBinary, installAdvice } from '../condition.js';
 import { reportOf, reportsOf, type Observation } from '../observation.js';
-import { byName, listOf, namesOf } from '../phrases.js';
+import { byName, listOf, namesOf, timeOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
-import { diskIdOf, tokenOf, type Report } from '../report.js';
+import { diskIdOf, tokenOf, type Job, type Report } from '../report.js';
 import type { Cluster } from '../roster.js';
 import { act, wait, type Verdict } from '../verdict.js';
 import { fail } from './ending.js';
-import { awaitHosts, awaitOldVoters, holdersOf, survivorsOf } from './old-voters.js';
+import { awaitHosts, awaitOldVoters, faultOf, holdersOf, survivorsOf } from './old-voters.js';
 import { logEndSchema, preparedSchema, type RestoreOperation, type RestoreSource } from './operation.js';
 import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
 
@@ -34,7 +34,9 @@ export function copiesOf(cluster: Observation, { source, oldToken }: RestoreOper
   if (!isOnVolumes(source)) return [];
   const reports =
     source.kind === 'members'
-      ? holdersOf(cluster, oldToken)
+      ? holdersOf(cluster, oldToken).filter(
+          (holder) => holder.name === source.from || !faultOf(cluster, holder),
+        )
       : reportsOf(cluster).filter(({ host }) => host.setAside?.some(({ token }) => token === source.token));
   return namesOf(reports);
 }
@@ -119,6 +121,19 @@ function missingSurvivors(
   );
 }
 
+/** An earlier backup and the journal give the very same moment as a backup that has turned out to be damaged. */
+export function fallBack(operation: RestoreOperation, { code, message }: Job): Verdict | undefined {
+  const { source } = operation;
+  const [base, ...fallbacks] = source.kind === 'stored' && code === 'damaged' ? source.plan.fallbacks : [];
+  if (base === undefined || source.kind !== 'stored') return undefined;
+  const plan = { ...source.plan, base, fallbacks };
+  const label = `revision ${plan.revision} (${timeOf(plan.timeMs)}, from backup ${base} and the journal)`;
+  return act(
+    advance(operation, { phase: 'gathering', source: { ...source, plan }, label, prepared: undefined }),
+    `going on with backup ${base} and the journal: ${message}`,
+  );
+}
+
 /** One host turns the source into a backup, so that every member stages the very same bytes. */
 export function prepare(cluster: Cluster, operation: RestoreOperation): Verdict {
   const { origin = '', source } = operation;
@@ -137,6 +152,7 @@ export function prepare(cluster: Cluster, operation: RestoreOperation): Verdict 
   }
   if (failed[0]) {
     const { message, hint } = failed[0].job;
+
     const other =
       source.kind === 'members' ? '`etcd-manager-ctl recover --from NAME` takes another member' : undefined;
     return fail(cluster, operation, `${origin}: ${message}`, hint ?? other);

@@ -1,4 +1,5 @@
 import { reportOf, reportsOf } from '../observation.js';
+import { awaitOtherHosts } from '../ownership.js';
 import { listOf, namesOf } from '../phrases.js';
 import { diskIdOf, tokenOf } from '../report.js';
 import { maxRevision } from '../revision.js';
@@ -14,7 +15,7 @@ import {
   type RestoreOperation,
   type Staged,
 } from './operation.js';
-import { lateCopies } from './source.js';
+import { fallBack, lateCopies } from './source.js';
 import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
 
 /** Safety rule 7: every member stages and checks the new data while the old is still in place. */
@@ -30,8 +31,10 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
 
   const names = namesOf(members);
   const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, 'stage', names);
-  if (failed[0])
-    return fail(cluster, operation, `${failed[0].name}: ${failed[0].job.message}`, failed[0].job.hint);
+  if (failed[0]) {
+    const { name, job } = failed[0];
+    return fallBack(operation, job) ?? fail(cluster, operation, `${name}: ${job.message}`, job.hint);
+  }
   if (unstarted.length > 0) {
     // Members work out the new revision from this, so it is fixed before the first of them starts.
     const floorRevision = operation.floorRevision ?? highestRevision(cluster, prepared);
@@ -58,6 +61,8 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
     staged.revision < highestRevision(cluster, prepared) + REVISION_JUMP
   )
     return regather(operation, 'the old cluster has written past the room that was left for it');
+  const elsewhere = awaitOtherHosts(cluster);
+  if (elsewhere.kind !== 'pass') return elsewhere;
   return safety ?? awaitOldVoters(cluster, operation) ?? commit(cluster, operation, prepared, staged);
 }
 
@@ -96,6 +101,7 @@ function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepare
         ...next,
         epoch,
         token,
+        forkedFrom: undefined,
         retiredTokens: [
           ...new Set([...record.retiredTokens, ...prepared.tokens, record.token, oldToken, ...held]),
         ],

@@ -1,4 +1,5 @@
 import { conditionsOf } from '../condition.js';
+import { handoverMsOf, isDeclaredGone, isHandedBack } from '../handed-back.js';
 import { valueOf } from '../known.js';
 import { electorateOf, reportsOf, type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
@@ -8,7 +9,6 @@ import { awaitCommands, commandIds } from '../restore/command-ids.js';
 import { rosterOf } from '../roster.js';
 import { specProblem } from '../spec.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
-import { handoverMsOf, isDeclaredGone, isHandedBack } from './handover.js';
 
 /**
  * Members hold data that no record describes, because another manager made or restored it. The

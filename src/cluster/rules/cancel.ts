@@ -14,7 +14,13 @@ import type { Proposal } from '../verdict.js';
 
 const NOTHING: Proposal = { summary: 'no operation is running', steps: [], warnings: [] };
 
+/** A yes to cancelling one operation must not cancel its successor, however alike they are. */
 export function proposeCancel(observation: Observation): Proposal {
+  const proposal = cancelCurrent(observation);
+  return { ...proposal, subject: [proposal.summary, proposal.operationId] };
+}
+
+function cancelCurrent(observation: Observation): Proposal {
   const { record } = observation;
   if (!record) return NOTHING;
   if (importIn(record)) return proposeAbort(observation);

@@ -1,4 +1,5 @@
-import { reportsOf, type Observation } from '../observation.js';
+import { handoverMsOf, isHandedBack } from '../handed-back.js';
+import { type Observation } from '../observation.js';
 import { listOf } from '../phrases.js';
 import { diskIdOf } from '../report.js';
 import { awaitCommands, commandIdOf, commandIds, queuedRestores } from '../restore/command-ids.js';
@@ -11,21 +12,6 @@ import { proposeCancel } from './cancel.js';
 /** The other manager could not finish a change of ours, and may lead at any moment. */
 export function awaitOutside({ outside }: Observation): Verdict {
   return outside ? wait(outside.reason, ...outside.advice) : pass;
-}
-
-/** 0 in a cluster that no other manager has had. */
-export function handoverMsOf(cluster: Observation): number {
-  const reported = reportsOf(cluster).map(({ host }) => host.handover?.atMs ?? 0);
-  return Math.max(cluster.record?.handoverMs ?? 0, ...reported);
-}
-
-/** Another manager has had the cluster since the record last described it. */
-export function isHandedBack(cluster: Observation): boolean {
-  return handoverMsOf(cluster) > (cluster.record?.handoverMs ?? 0);
-}
-
-export function isDeclaredGone(cluster: Observation, name: string): boolean {
-  return reportsOf(cluster).some(({ host }) => host.handover?.gone.includes(name));
 }
 
 /** The other manager may have had the cluster for months, and added or removed any number of members. */

@@ -16,7 +16,7 @@ import {
   type RosterMember,
 } from '../roster.js';
 import { minorOf } from '../spec.js';
-import { suspectsOf } from '../upkeep/finding.js';
+import { suspectsOf, withoutSuspect } from '../upkeep/finding.js';
 import { hashStateOf } from '../upkeep/state.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
 import { isJoinHeld, runningVersion, sparesOf } from './spares.js';
@@ -188,5 +188,6 @@ function abandon(cluster: Cluster, roster: Roster, operation: JoinOperation, rea
 function finish({ record }: Cluster, { joiner: { name, diskId } }: JoinOperation): Verdict {
   const voters = [...record.voters.filter((voter) => voter.name !== name), { name, diskId }].sort(byName);
   const failedJoins = record.failedJoins.filter((failure) => failure.name !== name);
-  return act({ record: { operation: undefined, voters, failedJoins } }, `${name} is a voter`);
+  const hashes = withoutSuspect(record, name);
+  return act({ record: { operation: undefined, voters, failedJoins, hashes } }, `${name} is a voter`);
 }

@@ -42,7 +42,10 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
       `or, if most of them are gone for good, run ${RECOVER}, naming them with --lost`,
     );
   }
-  const hasSurvivor = voters.some((name) => reportOf(cluster, name)?.disk.holds !== 'nothing');
+  const hasSurvivor = voters.some((name) => {
+    const disk = reportOf(cluster, name)?.disk;
+    return disk?.holds !== 'nothing' && !(disk?.holds === 'member' && disk.damage);
+  });
   return wait(
     `quorum is lost: too few voters still have their data; ${conditions}`,
     ...(hasSurvivor

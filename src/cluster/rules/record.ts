@@ -1,12 +1,15 @@
+import { archiveOf } from '../archive.js';
 import { valueOf } from '../known.js';
 import { reportsOf, type Observation } from '../observation.js';
+import { awaitOtherHosts, hasSeat, isRecordedHost } from '../ownership.js';
 import { listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
-import { isAhead, voterNames, type ClusterRecord } from '../record.js';
-import { diskIdOf, tokenOf, type Report } from '../report.js';
+import { isAhead, renumbered, voterNames, type ClusterRecord } from '../record.js';
+import { diskIdOf } from '../report.js';
+import { holdersOf } from '../restore/old-voters.js';
 import type { Cluster } from '../roster.js';
-import { act, pass, wait, type Verdict } from '../verdict.js';
-import { isHandedBack } from './handover.js';
+import type { ClusterSpec } from '../spec.js';
+import { act, pass, wait, type StoreEffect, type Verdict } from '../verdict.js';
 
 /** The record arbitrates between leaders, so without the store nothing may change. */
 export function awaitStore({ store }: Observation): Verdict {
@@ -20,37 +23,15 @@ export function awaitStore({ store }: Observation): Verdict {
   return pass;
 }
 
-/** A mistyped prefix must never let one cluster's leader overwrite another's record. */
-export function refuseForeignRecord(cluster: Observation): Verdict {
-  const stored = valueOf(cluster.store.record)?.record;
-  if (!stored) return pass;
-  const isOurs =
-    stored.clusterName === cluster.clusterName && stored.clusterUid === cluster.record?.clusterUid;
-  const holders = reportsOf(cluster).filter(
-    ({ name, disk }) => disk.holds === 'member' && voterNames(stored).includes(name),
-  );
-  const isRecorded = (report: Report): boolean =>
-    hasSeat(stored, report) || [stored.token, ...stored.retiredTokens].includes(tokenOf(report.disk) ?? '');
-  if (isOurs && (holders.length === 0 || holders.some(isRecorded))) return pass;
-  return wait(
-    `the store ${cluster.store.url} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
-    'correct --backup-store or --cluster-name; each cluster needs a prefix of its own',
-    ...(isOurs
-      ? [
-          `or, if the data on ${listOf(holders)} is from before a restore onto new disks, stop etcd-manager there`,
-        ]
-      : []),
-    ...(isHandedBack(cluster)
-      ? ['or, if another manager rebuilt this cluster on new volumes, delete the record from the store']
-      : []),
-  );
-}
-
 /** Every version that was acted on is on a majority of the voters, so the highest among a majority has them all. */
 export function rewriteRecord(cluster: Cluster): Verdict {
-  const stored = valueOf(cluster.store.record)?.record;
-  if (stored && !isAhead(cluster.record, stored)) return pass;
-  const fault = stored ? 'has an outdated record' : 'has lost the record';
+  const { record: stored, unsigned } = valueOf(cluster.store.record) ?? {};
+  if (stored && !unsigned && !isAhead(cluster.record, stored)) return pass;
+  const fault = unsigned
+    ? 'has a record that no daemon of this cluster wrote'
+    : stored
+      ? 'has an outdated record'
+      : 'has lost the record';
   const voters = voterNames(cluster.record);
   const reports = reportsOf(cluster);
   const compared = reports.filter((report) => !report.record || !isAhead(report.record, cluster.record));
@@ -62,12 +43,59 @@ export function rewriteRecord(cluster: Cluster): Verdict {
       `start the daemon on ${listOf(silent)}`,
     );
   }
-  return act({}, `writing the record again from the members' copies: the store ${fault}`);
+  // Other hosts may be restoring a cluster that is lost, and what is left of it must not stop them.
+  const isAtWork = cluster.record.operation !== undefined && awaitOtherHosts(cluster).kind === 'pass';
+  if (unsigned && !cluster.roster && !isAtWork) {
+    return wait(
+      `the store ${fault}, and these hosts have no quorum to overrule it`,
+      'bring the voters back',
+      'or run `etcd-manager-ctl recover` or `etcd-manager-ctl restore`, which replace it',
+    );
+  }
+  const store = unsigned ? [] : lostControlFiles(cluster, stored);
+  return act({ store }, `writing the record again from the members' copies: the store ${fault}`);
 }
 
-/** A replaced disk has forgotten the versions that its predecessor vouched for. */
-function hasSeat(record: ClusterRecord, { name, disk }: Report): boolean {
-  return record.voters.some((voter) => voter.name === name && voter.diskId === diskIdOf(disk));
+/** A store that was emptied or rolled back must not undo a resize, an upgrade or a pause. */
+function lostControlFiles({ record, store }: Cluster, stored: ClusterRecord | undefined): StoreEffect[] {
+  const spec = valueOf(store.spec);
+  const isOldSpec = spec && stored && isSameSpec(spec, stored.spec) && !isSameSpec(spec, record.spec);
+  const paused = store.paused.is === 'yes';
+  const isOldPause = paused !== record.paused && paused === (stored?.paused ?? false);
+  return [
+    ...(isOldSpec || store.spec.is === 'no' ? [{ kind: 'write-spec', spec: record.spec } as const] : []),
+    ...(isOldPause ? [{ kind: 'write-pause', paused: record.paused } as const] : []),
+  ];
+}
+
+function isSameSpec(a: ClusterSpec, b: ClusterSpec): boolean {
+  return a.memberCount === b.memberCount && a.etcdVersion === b.etcdVersion;
+}
+
+/** A daemon writes heartbeats only from an address that the record has, so a move is noted at once. */
+export function noteAddresses(cluster: Cluster): Verdict {
+  if (!cluster.record.hosts) return pass;
+  const moved = holdersOf(cluster, cluster.record.token).filter(
+    ({ name, disk, host: { endpoint } }) =>
+      !isRecordedHost(cluster.record, { name, diskId: diskIdOf(disk), endpoint }),
+  );
+  return moved.length > 0 ? act({ quiet: true }, `noting the address of ${listOf(moved)}`) : pass;
+}
+
+/** The stored history goes on only where the data is proven to continue it. Otherwise it ends, and another begins. */
+export function beginNewHistory(cluster: Cluster): Verdict {
+  const { epoch, operation } = cluster.record;
+  const fork = archiveOf(cluster)?.backups.fork;
+  if (fork?.epoch !== epoch || operation?.kind === 'restore' || !cluster.roster) return pass;
+  return act(
+    {
+      record: {
+        ...renumbered(cluster.record, epoch + 1),
+        forkedFrom: { epoch, atMs: cluster.nowMs, reason: fork.reason },
+      },
+    },
+    `beginning epoch ${epoch + 1}, because ${fork.reason}`,
+  );
 }
 
 /** Once its term is in the record, every earlier leader's next write fails. */
@@ -86,8 +114,7 @@ export function keepMarker({ store, record }: Cluster): Verdict {
 }
 
 export function noteSpec({ spec, record }: Cluster): Verdict {
-  if (spec.memberCount === record.spec.memberCount && spec.etcdVersion === record.spec.etcdVersion)
-    return pass;
+  if (isSameSpec(spec, record.spec)) return pass;
   return act({ record: { spec } }, `the spec now asks for ${spec.memberCount} × etcd ${spec.etcdVersion}`);
 }
 

@@ -38,6 +38,8 @@ function proofOfLoss({ report }: Pick<RosterMember, 'report'>): string | undefin
   if (report?.disk.holds === 'nothing') return 'it came back with a blank disk';
   if (report?.disk.holds === 'member' && report.disk.cloned)
     return 'its volume is a copy, which may have forgotten writes';
+  if (report?.disk.holds === 'member' && report.disk.damage)
+    return `its data is damaged: ${report.disk.damage}`;
   return undefined;
 }
 

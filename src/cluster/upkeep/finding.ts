@@ -1,4 +1,4 @@
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import type { ClusterRecord } from '../record.js';
 import type { Job } from '../report.js';
@@ -53,6 +53,19 @@ function obstacleOf(roster: Roster, answers: Answer[]): string {
 export function suspectsOf(record: ClusterRecord, roster: Roster): RosterMember[] {
   const named = hashStateOf(record).last?.members ?? [];
   return roster.members.filter((member) => named.some(({ id }) => id === member.id));
+}
+
+/** Safety rule 14: the members whose data differs from that of a majority. No data is taken from them. */
+export function wrongMembers(record: ClusterRecord | undefined): string[] {
+  const last = record && hashStateOf(record).last;
+  return last?.result === 'differ' ? namesOf(last.members) : [];
+}
+
+/** A member that has joined under a suspect's name has none of its data. */
+export function withoutSuspect({ hashes }: ClusterRecord, name: string): ClusterRecord['hashes'] {
+  if (hashes?.last?.result !== 'differ' || !namesOf(hashes.last.members).includes(name)) return hashes;
+  const members = hashes.last.members.filter((member) => member.name !== name);
+  return { ...hashes, last: members.length > 0 ? { ...hashes.last, members } : undefined };
 }
 
 export function describeFinding({ result, members, revision, reason }: Finding): string {

@@ -9,7 +9,7 @@ export const cancel = defineCommand({
   examples: ['cancel', 'cancel --dry-run'],
   run: (context, options) =>
     runChange(context, options, {
-      request: (daemon, dryRun) => daemon.admin('cancel', { dryRun }),
+      request: (daemon, ask) => daemon.admin('cancel', ask),
       isIdle: ({ steps }) => steps.length === 0,
       succeeds: 'cancelled',
     }),

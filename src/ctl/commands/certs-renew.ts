@@ -10,9 +10,9 @@ export const certsRenew = defineCommand({
   examples: ['certs renew --yes'],
   run: (context, options) =>
     runChange(context, options, {
-      async request(daemon, dryRun) {
-        const plan = await daemon.admin('renewCertificates', { dryRun });
-        return dryRun ? plan : { ...plan, summary: `done: ${plan.summary}` };
+      async request(daemon, ask) {
+        const plan = await daemon.admin('renewCertificates', ask);
+        return ask.dryRun ? plan : { ...plan, summary: `done: ${plan.summary}` };
       },
     }),
 });

@@ -34,7 +34,7 @@ export const certsRotateCa = defineCommand({
     }
     const names = ca.map((name) => `etcd-${name}-ca`);
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.admin('rotateCa', { dryRun, names, validityMs, finish, force }),
+      request: (daemon, ask) => daemon.admin('rotateCa', { ...ask, names, validityMs, finish, force }),
     });
   },
 });

@@ -32,6 +32,7 @@ export const configureCluster = defineCommand({
         hint: 'nothing was changed. A good spec is --member-count 3 --etcd-version 3.5.16',
       });
     }
+    await context.requireOwnStore();
     await writeSpec(store, spec);
     context.output.report(spec, (safe) => [`set cluster spec to ${specText(safe)}`]);
   },

@@ -10,6 +10,6 @@ export const defrag = defineCommand({
   examples: ['defrag', 'defrag --compact --dry-run'],
   run: (context, options) =>
     runChange(context, options, {
-      request: (daemon, dryRun) => daemon.admin('defragment', { dryRun, compact: options.compact }),
+      request: (daemon, ask) => daemon.admin('defragment', { ...ask, compact: options.compact }),
     }),
 });

@@ -57,7 +57,7 @@ export const importStart = defineCommand({
     const tls = { ca: await read('from-cacert'), cert: await read('from-cert'), key: await read('from-key') };
     const { startImport } = await service();
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.change(startImport, { urls, ...tls, prefix, replace, dryRun }),
+      request: (daemon, ask) => daemon.change(startImport, { urls, ...tls, prefix, replace, ...ask }),
       until: ({ operation }) =>
         operation?.phase === 'following'
           ? 'the copy matches the source, and goes on following it'
@@ -87,8 +87,8 @@ export const importCutover = defineCommand({
     ) as [number, number];
     const { cutOver } = await service();
     return runChange(context, options, {
-      request: (daemon, dryRun) =>
-        daemon.change(cutOver, { freeze: options.freeze, quietMs, deadlineMs, dryRun }),
+      request: (daemon, ask) =>
+        daemon.change(cutOver, { freeze: options.freeze, quietMs, deadlineMs, ...ask }),
     });
   },
 });
@@ -102,7 +102,7 @@ export const importAbort = defineCommand({
   async run(context, options) {
     const { abortImport } = await service();
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.change(abortImport, { dryRun }),
+      request: (daemon, ask) => daemon.change(abortImport, ask),
       succeeds: 'cancelled',
     });
   },

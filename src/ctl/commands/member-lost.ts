@@ -13,7 +13,7 @@ export const memberLost = defineCommand({
     const names = args.flatMap((text) => text.split(',').map((name) => name.trim()));
     const { RestoreServiceService } = await import('../../generated/etcdmanager/v1/restore.js');
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.change(RestoreServiceService.declareLost, { names, dryRun }),
+      request: (daemon, ask) => daemon.change(RestoreServiceService.declareLost, { names, ...ask }),
     });
   },
 });

@@ -10,6 +10,6 @@ export const memberReplace = defineCommand({
   examples: ['member replace etcd-b'],
   run: (context, options, [name = '']) =>
     runChange(context, options, {
-      request: (daemon, dryRun) => daemon.admin('replaceMember', { name: name.trim(), dryRun }),
+      request: (daemon, ask) => daemon.admin('replaceMember', { name: name.trim(), ...ask }),
     }),
 });

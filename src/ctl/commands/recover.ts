@@ -19,7 +19,7 @@ export const recover = defineCommand({
     const { lost, from = '' } = options;
     const { RestoreServiceService } = await import('../../generated/etcdmanager/v1/restore.js');
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.change(RestoreServiceService.recover, { lost, from, dryRun }),
+      request: (daemon, ask) => daemon.change(RestoreServiceService.recover, { lost, from, ...ask }),
     });
   },
 });

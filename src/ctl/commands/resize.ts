@@ -17,7 +17,7 @@ export const resize = defineCommand({
       });
     }
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.admin('resize', { memberCount: Number(count), dryRun }),
+      request: (daemon, ask) => daemon.admin('resize', { memberCount: Number(count), ...ask }),
       isIdle: ({ steps }) => steps.length === 0,
     });
   },

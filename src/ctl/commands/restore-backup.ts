@@ -6,7 +6,8 @@ export const restoreBackup = defineCommand({
   name: 'restore-backup',
   arguments: '<name>',
   summary: 'Queue a restore in the store, without asking or waiting',
-  details: 'The whole cluster goes back to the backup, and later writes are lost.',
+  details:
+    "The whole cluster goes back to the backup, and later writes are lost. The command is signed if an admin's credentials are at hand.",
   examples: ['restore-backup 2026-03-01T10:15:00Z-000042'],
   async run(context, _options, [name = '']) {
     const [{ describeBackup }, { specProblem }, { queueRestore }] = await Promise.all([
@@ -22,14 +23,23 @@ export const restoreBackup = defineCommand({
         hint: 'mend it with etcd-manager-ctl configure-cluster',
       });
     }
-    await describeBackup(store, name).catch((cause: unknown) => {
+    const backup = await describeBackup(store, name).catch((cause: unknown) => {
       if (!hasCode(cause, 'not-found')) throw cause;
       throw new ManagerError('not-found', messageOf(cause), {
         cause,
         hint: 'nothing was queued. etcd-manager-ctl list-backups shows the names',
       });
     });
-    const queued = await queueRestore(store, { backup: name, spec, wallMs: Date.now() });
+    await context.requireOwnStore();
+    const { signerFor } = await import('../command-signer.js');
+    const signer = await signerFor(context, store, backup);
+    const queued = await queueRestore(store, { backup: name, spec, wallMs: Date.now(), signer });
+    if (!signer) {
+      context.output.note(
+        "the command is not signed, for want of an admin's credentials. It runs only where every disk is blank, or in kOps' pod. Give --pki-dir, or --cert, --key and --cacert, to sign it.",
+        'warning: ',
+      );
+    }
     context.output.report(queued, (safe) => [`added restore-backup command: ${commandText(safe)}`]);
   },
 });

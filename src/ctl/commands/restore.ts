@@ -66,7 +66,7 @@ export const restore = defineCommand({
       return restorePrefix(context, { target: from, prefix, yes, dryRun });
     }
     return runChange(context, options, {
-      request: (daemon, dryRun) => daemon.change(RestoreServiceService.restore, { ...target, lost, dryRun }),
+      request: (daemon, ask) => daemon.change(RestoreServiceService.restore, { ...target, lost, ...ask }),
     });
   },
 });

@@ -10,8 +10,8 @@ export const upgrade = defineCommand({
   examples: ['upgrade 3.5.30 --dry-run', 'upgrade 3.5.30 --yes'],
   run: (context, options, [version = '']) =>
     runChange(context, options, {
-      request: (daemon, dryRun) =>
-        daemon.admin('upgrade', { etcdVersion: version.trim().toLowerCase(), dryRun }),
+      request: (daemon, ask) =>
+        daemon.admin('upgrade', { etcdVersion: version.trim().toLowerCase(), ...ask }),
       isIdle: ({ steps }) => steps.length === 0,
     }),
 });

@@ -70,6 +70,11 @@ const OF_EVERY_DAEMON = [
     ['member', 'etcd_version'],
   ),
   host('term', "The leader's term, which rises with each election.", ({ leader }) => leader?.term),
+  host(
+    'store_disputed',
+    'Whether the store shows another history than this host has.',
+    (h) => h.isStoreDisputed,
+  ),
   host('etcd_running', "Whether this host's etcd runs.", ({ process }) => process.phase === 'running'),
   host('etcd_start_failures', 'Starts in a row that etcd did not survive.', (h) => h.process.failures),
   host('db_quota_bytes', 'The size past which etcd refuses writes.', ({ quotaBytes }) => quotaBytes),

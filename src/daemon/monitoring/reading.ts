@@ -31,6 +31,7 @@ export interface HostReading {
   membership: Membership | undefined;
   process: ProcessState;
   probe: Probe;
+  isStoreDisputed: boolean;
   quotaBytes: number;
   space: Pick<StatsFs, 'bsize' | 'blocks' | 'bavail'> | undefined;
 }
@@ -60,6 +61,7 @@ export function reader(base: Foundations, currentHost: () => Host | undefined): 
         membership: member.membership,
         process: host.etcd.state(),
         probe: member.lastProbe,
+        isStoreDisputed: member.isStoreDisputed,
         quotaBytes: quotaBytesOf(options.tuning),
         space,
       },

@@ -28,6 +28,8 @@ const STORIES = [
     status.store.reachable = false;
     if (minute % 2) [a.cluster, b.cluster] = [undefined, a.cluster];
   }],
+    ['a store that other hosts took over', 2, ['StoreDisputed'], ({ a }) => (a.host.isStoreDisputed = true)],
+  ['a restore', 6, ['DataWentBack'], ({ status, minute }) => (status.epoch = minute < 3 ? 1 : 2)],
   ['no leader', 7, ['NoLeader'], ({ all }) => all.forEach((r) => (r.host.leader = r.cluster = undefined))],
   ['a stalled leader', 12, ['LeaderStalled'], ({ a }) => (a.cluster.atMs = 0)],
   ['a daemon that died', 10, ['DaemonDown'], ({ all, minute }) => minute > 2 && all.pop()],

@@ -3,10 +3,11 @@ import { backupKey, backupTimeMs, BACKUP_FILES } from '../../../src/backup/names
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { explain } from '../../../src/runtime/errors.js';
-import type { Entry } from '../etcd/data.js';
+import { holds, type Entry } from '../etcd/data.js';
 import type { Daemon, Host } from '../host.js';
 import { Replayer } from '../seams/replayer.js';
 import type { World } from '../world.js';
+import type { Write } from './ledger.js';
 
 export interface Backup {
   name: string;
@@ -37,6 +38,7 @@ const PROTECTED_MS = 7 * 86_400_000;
 export class Archive {
   /** A fault has deleted some of it. */
   wasTamperedWith = false;
+  #mustBeMadeWhole = false;
   readonly #backups: Backup[] = [];
   readonly #storedMs = new Map<string, number>();
   readonly #backedUpMs = new Map<Host, number>();
@@ -53,6 +55,29 @@ export class Archive {
       const [, token, first, last, timeMs] = SEGMENT.exec(key) ?? [];
       return token ? { key, token, first: Number(first), last: Number(last), timeMs: Number(timeMs) } : [];
     });
+  }
+
+  /** The store and the cluster have parted, in a way that the daemons must notice by themselves. */
+  mustBeMadeWhole(): void {
+    this.wasTamperedWith = this.#mustBeMadeWhole = true;
+  }
+
+  /** After that: undefined once `latest` gives the write, as part of the history that the cluster has now. */
+  async unmended(write: Write | undefined): Promise<string | undefined> {
+    const { world } = this;
+    if (!this.#mustBeMadeWhole || write?.token !== world.ledger.token || world.epochs.wasRecordLost)
+      return undefined;
+    try {
+      const plan = await resolveMoment(world.bucket, { kind: 'latest' });
+      const entry = await new Replayer(world, world.bucket).momentOf(plan);
+      return holds(entry, write.entry) ? undefined : `latest lacks revision ${write.entry.revision}`;
+    } catch (error) {
+      return `latest cannot be restored: ${explain(world.expected(error))}`;
+    }
+  }
+
+  isMarked(name: string): boolean {
+    return this.world.bucket.objects.has(backupKey(name, 'failed'));
   }
 
   entryOf(name: string): Entry | undefined {

@@ -25,6 +25,7 @@ export class Epochs {
   /** A snapshot outlives the token that it was prepared under, when the members are chosen again. */
   readonly #preparedUnder = new Map<string, string>();
   readonly #spentCommands = new Set<string>();
+  readonly #begun = new Set<string>();
   #forgottenRuns = 0;
   #clusterUid: string | undefined;
   #knownRevision = 0;
@@ -40,6 +41,11 @@ export class Epochs {
     // Where the record and every disk are lost before its command is deleted, a queued restore rightly runs again.
     if (isFirst && spentCommands.some((id) => this.#spentCommands.has(id))) this.#forgottenRuns += 1;
     for (const id of spentCommands) this.#spentCommands.add(id);
+    // No admin signed it, and it may run only where no data is left to lose.
+    const isUnasked =
+      operation?.kind === 'restore' && operation.phase === 'gathering' && !this.#begun.has(operation.id);
+    if (isUnasked && operation.survivors.length === 0 && spentCommands.length > 0) this.#forgottenRuns += 1;
+    if (operation) this.#begun.add(operation.id);
     for (const token of retiredTokens) this.#retired.add(token);
     if (operation?.kind === 'restore' && operation.sealed) this.#sealed.add(operation.oldToken);
     if (operation?.kind === 'restore' && isCommitted(operation) && !this.#commits.has(operation.token)) {
@@ -79,7 +85,10 @@ export class Epochs {
   }
 
   logRead(host: Host, { token, source, purpose }: RestoreOperation, data: EtcdData): void {
-    const { archive, hosts } = this.world;
+    const { archive, hosts, leadership } = this.world;
+    const isNamed = source.kind === 'members' && source.from === host.name;
+    if (source.kind === 'members' && !isNamed && data.damage && isFoundWrong(leadership.stored, host.name))
+      this.world.fail('rule 14', `${host.name} is read for a recovery, though its data is known to be wrong`);
     if (source.kind === 'members' && (source.from ?? host.name) !== host.name) return;
     // A reading that begins after some data was destroyed cannot be held to that data.
     const earlier = (this.#logsRead.get(token) ?? []).filter((each) =>
@@ -139,7 +148,8 @@ export class Epochs {
       const held = archive.entryOf(base);
       if (restored.revision > held.revision) seen.add('restore: the journal is replayed');
       if (!exact && !holds(applied, held)) fail(6, `opens without the content of ${base}`);
-      if (write && !holds(applied, write.entry)) fail(6, `opens without revision ${write.entry.revision}`);
+      if (write && !ledger.hasGoneBack && !holds(applied, write.entry))
+        fail(6, `opens without revision ${write.entry.revision}`);
       if (exact && restored.revision !== Number(revision))
         fail(6, `opens with revision ${restored.revision}, not ${revision}`);
     }
@@ -148,13 +158,24 @@ export class Epochs {
     const stored = archive.wasTamperedWith || this.wasRecordLost ? 0 : this.#storedRevisions.get(readUnder);
     if (restored.revision < stored)
       fail(7, `opens with revision ${restored.revision}, and the store had ${stored}`);
+    const journalled = ledger.writes.findLast(
+      (each) => each.token === operation.oldToken && each.entry.revision <= stored,
+    );
+    if (journalled && !holds(applied, journalled.entry))
+      fail(7, `opens with another revision ${journalled.entry.revision} than the store had`);
     // These are the very data directories, so a write that came after the reading shows here.
     const fresher = this.#logsRead
       .get(readUnder)
       ?.find(({ head }) => head.index > 0 && !holds(applied, head));
-    if (fresher) fail(7, `opens without entry ${fresher.head.index}, which member ${fresher.memberId} had`);
+    if (fresher && !ledger.hasGoneBack)
+      fail(7, `opens without entry ${fresher.head.index}, which member ${fresher.memberId} had`);
     if (purpose === 'downgrade' && ledger.token === operation.oldToken && !holds(applied, ledger.newest))
       fail(7, `opens without the write at revision ${ledger.newest.revision}`);
     return true;
   }
+}
+
+function isFoundWrong(record: ClusterRecord | undefined, name: string): boolean {
+  const last = record?.hashes?.epoch === record?.epoch ? record?.hashes?.last : undefined;
+  return last?.result === 'differ' && last.members.some((member) => member.name === name);
 }

@@ -23,6 +23,8 @@ export class Leadership {
   /** The version in the store, unless a fault has deleted or replaced it. */
   stored: ClusterRecord | undefined;
   hasStored = false;
+  /** The object in the store is no daemon's, whatever `stored` was before it. */
+  isStoreForged = false;
   /** Until then a daemon may have forgotten its vote, or missed the end of its lease. */
   #leasesUnsureUntilMs = 0;
   readonly orders = new Map<Host, RunningOrder[]>();
@@ -38,9 +40,12 @@ export class Leadership {
   recordStored(writer: Host): void {
     const { world, stored } = this;
     const record: ClusterRecord = JSON.parse(world.bucket.objects.get(RECORD_KEY).body.toString());
-    if (stored && rank(record, stored) <= 0)
+    world.forger.check(record);
+    // A forgery may have replaced a version that had reached no volume yet.
+    if (this.isStoreForged) this.isStoreForged = false;
+    else if (stored && rank(record, stored) <= 0)
       world.fail('rule 4', `${writer.name} wrote over a later record, that of term ${stored.term}`);
-    if (stored?.term === record.term && stored.leader !== record.leader)
+    else if (stored?.term === record.term && stored.leader !== record.leader)
       world.fail('rule 4', `${stored.leader} and ${record.leader} both wrote in term ${record.term}`);
     this.stored = record;
     this.hasStored = true;

@@ -13,6 +13,8 @@ export interface Write {
 export class Ledger {
   readonly writes: Write[] = [];
   highestRevision = 0;
+  /** From then on one revision may stand for two different writes. */
+  hasGoneBack = false;
   /** The last acknowledged write. Its history holds all the others. */
   newest: Entry | undefined;
   /** The token of the cluster that clients use. */
@@ -39,6 +41,13 @@ export class Ledger {
     this.newest = raft.write(process, count);
     this.highestRevision = Math.max(this.highestRevision, this.newest.revision);
     this.writes.push({ entry: this.newest, token: this.token, wallMs: this.world.wallMs });
+  }
+
+  /** Every disk was put back to when that write was the newest, and there had been that many. */
+  wentBack(newest: Entry, count: number): void {
+    this.newest = newest;
+    this.writes.length = count;
+    this.hasGoneBack = true;
   }
 
   /** etcd has just made a data directory from nothing. */

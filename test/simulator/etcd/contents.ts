@@ -13,9 +13,13 @@ const SNAPSHOT_BYTES = 2 * PAGE_BYTES + 32;
 /** Bytes that stand for entries of the log, so that the checks can tell what came back from the store. */
 export class Contents {
   readonly #all: Content[] = [];
+  readonly #values = new Map<Entry, Buffer>();
 
+  /** The same for an entry however often it is sent. */
   valueOf(content: Content): Buffer {
-    return Buffer.from(String(this.#all.push(content) - 1));
+    if (!this.#values.has(content.entry))
+      this.#values.set(content.entry, Buffer.from(String(this.#all.push(content) - 1)));
+    return this.#values.get(content.entry);
   }
 
   ofValue(value: Buffer): Content {

@@ -64,6 +64,10 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     return this.life.effect('stopping etcd', world.chance.spread(10, 1000), stop);
   }
 
+  async isLeftRunning(): Promise<boolean> {
+    return Boolean(this.host.etcd?.running);
+  }
+
   release(): void {
     this.#unwatch();
   }

@@ -1,6 +1,7 @@
 import { describeBackup } from '../../../src/backup/catalog.js';
 import { readJournal } from '../../../src/backup/journal/read.js';
 import { backupKey } from '../../../src/backup/names.js';
+import { condemn, DamagedBackup } from '../../../src/backup/verdicts.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
@@ -21,13 +22,17 @@ export class Replayer {
     await describeBackup(store, name, { signal });
     const data = await store.get(backupKey(name, 'data'), { signal });
     const entry = data && this.world.raft.contents.ofSnapshot(data.body)?.entry;
-    if (entry) return entry;
-    throw new ManagerError('damaged', `backup ${name} is damaged`);
+    if (entry && data.body[100] === 0) return entry;
+    this.world.seen.add('a backup is found damaged');
+    throw await condemn({ store, name, signal }, `backup ${name} is damaged`, undefined);
   }
 
   async momentOf({ base, fallbacks, exact, lineage, revision }: MomentPlan): Promise<Entry> {
     for (const name of [base, ...fallbacks]) {
-      const entry = await this.fetch(name);
+      const entry = await this.fetch(name).catch((error) => {
+        if (!(error instanceof DamagedBackup) || name === (fallbacks.at(-1) ?? base)) throw error;
+      });
+      if (!entry) continue;
       if (exact && entry.revision > revision) continue;
       return lineage && revision > entry.revision ? this.advance(entry, lineage, revision) : entry;
     }

@@ -8,13 +8,14 @@ export type Decide = (cluster: Observation) => Proposal;
 
 /** What the daemon's own handler makes of a call to its restore service, having read the store. */
 export async function prepareCall(
-  { store, life }: Daemon,
+  { store, life, node }: Daemon,
   call: keyof typeof RESTORE,
   request: object,
 ): Promise<Decide> {
   const handlers = new Map();
   const desk = {
     base: { store, clock: life },
+    host: () => ({ node }),
     serveChange: (method, handler) => handlers.set(method, handler),
   };
   serveRestoreService(desk as never);

@@ -33,12 +33,12 @@ export class SimulatedRestore implements RestoreWork {
     private readonly work: SimulatedWork,
   ) {}
 
-  /** The simulated log has no entry that is not committed, so the index alone tells which is the freshest. */
   readLog(operation: RestoreOperation): Promise<LogEnd> {
     return this.life.effect('reading its log', 20, () => {
       const data = this.#source(operation);
       this.world.epochs.logRead(this.host, operation, data);
-      return { term: 1n, index: BigInt(data.head.index) };
+      const { term, index } = data.head;
+      return { term: BigInt(term ?? 1), index: BigInt(index) };
     });
   }
 
@@ -92,13 +92,15 @@ export class SimulatedRestore implements RestoreWork {
     const replayer = new Replayer(world, store, signal);
     if (source.kind === 'legacy') return world.legacy.snapshot();
     if (source.kind === 'stored') return replayer.momentOf(source.plan);
-    const { head: entry } = this.#source(operation);
+    const data = this.#source(operation);
+    const entry = data.head;
+    if (entry !== data.head) world.seen.add('a snapshot is made of uncommitted entries');
     if (purpose !== 'recover') return entry;
-    const own = { revision: BigInt(entry.revision), entry };
+    const own = { revision: BigInt(entry.revision), compactRevision: BigInt(entry.compacted), entry };
     const caughtUp = await catchUpFromStore(own as never, lineage, {
       store,
       signal,
-      file: entry,
+      file: { entry, contents: world.raft.contents },
       replayer,
     } as never);
     if (caughtUp.revision > own.revision) world.seen.add('recover: the store is ahead of the survivor');

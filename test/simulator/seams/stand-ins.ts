@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
+import { digestsOf } from '../../../src/backup/journal/continuity.js';
 import type { Caller } from '../../../src/backup/requests/replies.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { SimulatedClient } from '../etcd/client.js';
-import type { Entry } from '../etcd/data.js';
+import type { Contents } from '../etcd/contents.js';
+import { entryAt, type Entry } from '../etcd/data.js';
 import type { Replayer } from './replayer.js';
 import type { Opened, ScratchCall } from './scratch.js';
 
@@ -44,9 +46,27 @@ export function snapshotOfMoment({ replayer, plan }: { replayer: Replayer; plan:
 }
 
 export function advanceSnapshot(
-  file: Entry,
+  { entry }: SnapshotFile,
   { lineage, revision }: { lineage: Lineage; revision: bigint },
   { replayer }: { replayer: Replayer },
 ) {
-  return replayer.advance(file, lineage, revision).then(factsOf);
+  return replayer.advance(entry, lineage, revision).then(factsOf);
+}
+
+/** It travels in the place of a file's name. */
+interface SnapshotFile {
+  entry: Entry;
+  contents: Contents;
+}
+
+export function digestsOfSnapshot({ entry, contents }: SnapshotFile, first: bigint, last: bigint) {
+  async function* changes() {
+    for (let revision = first; revision <= last; revision++) {
+      const value = contents.valueOf({ entry: entryAt(entry, Number(revision)), token: undefined });
+      yield [
+        { revision, receivedMs: 0, events: [{ key: Buffer.from('key'), value, lease: 0n, ttlSeconds: 0 }] },
+      ];
+    }
+  }
+  return digestsOf(changes(), last);
 }

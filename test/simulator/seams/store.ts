@@ -1,4 +1,5 @@
 import { ManagerError } from '../../../src/runtime/errors.js';
+import { HEARTBEAT_KEY } from '../../../src/store/heartbeat-object.js';
 import type { ObjectStore, StoreCall } from '../../../src/store/object-store.js';
 import { RECORD_KEY } from '../../../src/store/record-object.js';
 import type { Host } from '../host.js';
@@ -55,6 +56,7 @@ export function storeOf(world: World, host: Host, life: Life): ObjectStore {
         const outcome = bucket.put(key, body, { condition: options?.condition });
         if (bucket.objects.get(key) === before) return outcome;
         if (key === RECORD_KEY) world.leadership.recordStored(host);
+        else if (key === HEARTBEAT_KEY) world.rehearsal.lastBeatMs = scheduler.nowMs;
         else world.archive.stored(host, key);
         return outcome;
       };

@@ -1,0 +1,16 @@
+import { defineCommand } from '../command.js';
+import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+
+export const reclaimStore = defineCommand({
+  name: 'reclaim-store',
+  summary: "Make the store this cluster's again, after other hosts took it over",
+  details:
+    "Use it when status says that the store shows another history, and the data on these hosts is the right data. It replaces the store's record, and takes a backup.",
+  options: CHANGE_OPTIONS,
+  examples: ['reclaim-store --dry-run', 'reclaim-store'],
+  run: (context, options) =>
+    runChange(context, options, {
+      request: (daemon, ask) => daemon.admin('reclaimStore', ask),
+      isIdle: ({ steps }) => steps.length === 0,
+    }),
+});
