@@ -17,7 +17,6 @@ export const RESERVED_VARIABLES: readonly string[] = [
   'ETCD_ADVERTISE_CLIENT_URLS',
   'ETCD_LISTEN_PEER_URLS',
   'ETCD_LISTEN_CLIENT_URLS',
-  'ETCD_LISTEN_CLIENT_HTTP_URLS',
   'ETCD_STRICT_RECONFIG_CHECK',
   'ETCD_UNSAFE_NO_FSYNC',
   // Images often set this to a number, and etcd reads it as its --version switch.

@@ -8,7 +8,7 @@ import { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdLaunch } from '../etcd/launch.js';
 import { rootSocketEndpoint, rootSocketPath } from '../etcd/root-socket.js';
-import { localUrls } from '../etcd/settings.js';
+import { clientHttpUrl, localUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { explain, ManagerError } from '../runtime/errors.js';
@@ -72,6 +72,7 @@ export class SupervisedEtcd implements LocalEtcd {
       initialState: membership.founding ? 'new' : 'existing',
       peerUrls,
       clientUrls: membership.quarantined ? urls.quarantine : urls.client,
+      quarantined: membership.quarantined,
       listenAddress,
       metricsUrls,
       tls,
@@ -124,15 +125,16 @@ export class SupervisedEtcd implements LocalEtcd {
     const { name, listenAddress, certificates, volume } = this.options;
     const [url] = localUrls(this.#launch?.clientUrls ?? [], listenAddress);
     if (url === undefined) return this.#client;
+    const httpUrl = this.#launch && clientHttpUrl(this.#launch);
     // An adopted etcd may have been started without the socket.
     const { pid } = this.#supervisor.state();
     if (!this.#launch?.tls && existsSync(rootSocketPath(pid))) {
       if (this.#client && !this.#client.url.endsWith(rootSocketPath(pid))) this.#replaceClient();
-      return (this.#client ??= new EtcdClient(rootSocketEndpoint(volume.layout.ownDir, pid)));
+      return (this.#client ??= new EtcdClient({ ...rootSocketEndpoint(volume.layout.ownDir, pid), httpUrl }));
     }
     if (this.#client) return this.#client;
     const credentials = url.startsWith('https:') ? certificates.etcdClient() : undefined;
-    this.#client = new EtcdClient({ url, tls: credentials && { ...credentials, serverName: name } });
+    this.#client = new EtcdClient({ url, httpUrl, tls: credentials && { ...credentials, serverName: name } });
     return this.#client;
   }
 

@@ -1,5 +1,7 @@
 import { PutBucketVersioningCommand } from '@aws-sdk/client-s3';
 import { expect } from 'chai';
+import { useClusters } from '../../e2e/harness/cluster.js';
+import { backUp, ctlJson, put, valuesOn } from '../../e2e/harness/restoring.js';
 import { openStore } from '../../src/store/open.js';
 import { startCeph } from '../parts/ceph.js';
 import { needs } from '../parts/needs.js';
@@ -14,6 +16,19 @@ describe('the S3 store on Ceph', function () {
   const open = (bucket, kmsKeyId?) => openStore(`s3://${bucket}/etcd/main`, { env: ceph.env, kmsKeyId });
 
   keepsTheContract(async () => open(await ceph.bucket()));
+
+  describe('under a cluster', () => {
+    const create = useClusters();
+    it('lets it form, back up and restore', async () => {
+      const cluster = await create({ hosts: 1, storeUrl: `s3://${await ceph.bucket()}/main`, env: ceph.env });
+      await cluster.start();
+      await put(cluster.hosts[0], 'key', 'before');
+      const name = await backUp(cluster);
+      await put(cluster.hosts[0], 'key', 'after');
+      await ctlJson(cluster, 'restore', name, '--yes');
+      expect(await valuesOn(cluster.hosts, 'key')).to.eql(['before']);
+    });
+  });
 
   it('takes a first write of megabytes, though it refuses AES256 before it has read them', async () => {
     const store = await open(await ceph.bucket());
