@@ -96,7 +96,15 @@ describe('the backup commands', function () {
       .and.include('1 that only the cluster has');
     expect(await keys.values('/shop/')).to.deep.equal(before);
 
-    const { code, stdout, stderr } = await restore('--prefix=/shop/', '--yes');
+    const mistyped = await restore('--prefix=/shpo/', '--prefix=/shop/', '--yes');
+    expect(mistyped.stderr).to.include('there is no key to restore under "/shpo/"');
+    expect(await keys.values('/shop/')).to.deep.equal(before);
+
+    const prefixes = ['/shop/b', '/shop/s', '/shop/settings', '/shop/l'].map(
+      (prefix) => `--prefix=${prefix}`,
+    );
+    const { code, stdout, stderr } = await restore(...prefixes, '--yes');
+    expect(stdout).to.include('created 2 keys and overwrote 1');
     expect(code, stderr).to.equal(0);
     expect(stdout).to.include('Overwritten\n  /shop/settings\n');
     expect(await keys.values('/shop/')).to.include({ '/shop/settings': 'v2', '/shop/new': 'v1' });

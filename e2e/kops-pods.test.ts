@@ -30,10 +30,11 @@ describe("the image in kOps' pods, main and events side by side on one instance"
   this.timeout(300_000);
   this.bail(true);
   const [pods, volumes] = [{}, {}];
-  let bed, instance, tls;
+  const tls = {};
+  let bed, instance;
 
   async function statusWhen(key, what, holds) {
-    const daemon = new DaemonClient(`${instance.address}:${KOPS_CLUSTERS[key].grpc}`, tls);
+    const daemon = new DaemonClient(`${instance.address}:${KOPS_CLUSTERS[key].grpc}`, tls[key]);
     const probe = async () => {
       const status = await daemon.status();
       return holds(status) ? status : Promise.reject(new Error(`${status.summary}; ${status.waitingFor}`));
@@ -53,13 +54,11 @@ describe("the image in kOps' pods, main and events side by side on one instance"
     bed = await AwsBed.start({ machines: true });
     bed.onClose(minio.stop);
     bed.front.allowed = new Set(EC2_ACTIONS.map((name) => `ec2:${name}`));
-    const [root, pkiDir] = [path.join(bed.dir, 'image'), path.join(bed.dir, 'pki')];
+    const root = path.join(bed.dir, 'image');
     const image = {
       root,
       config: await unpackImage(await buildImage(IMAGE_BASE, bed.dir, { gzipLevel: 0 }), root),
     };
-    await initAuthorities(pkiDir);
-    tls = { ...(await operatorCredentials(pkiDir)), serverName: ANY_DAEMON_NAME };
     const stateStore = `s3://${await minio.bucket()}`;
     const env = { ...minio.env, S3_ENDPOINT: await relay(bed, new URL(minio.endpoint)) };
     const opt = layOutEtcd(bed.dir);
@@ -70,6 +69,9 @@ describe("the image in kOps' pods, main and events side by side on one instance"
       await writeSpec(store, { memberCount: 1, etcdVersion: SPEC_VERSION }).finally(() => store.close());
       const tags = { [NAME_TAG]: undefined, [`k8s.io/etcd/${key}`]: 'a/a' };
       volumes[key] = await bed.volume('', { tags, sizeMib: VOLUME_MIB });
+      const pkiDir = path.join(bed.dir, `pki-${key}`);
+      await initAuthorities(pkiDir);
+      tls[key] = { ...(await operatorCredentials(pkiDir)), serverName: ANY_DAEMON_NAME };
       pods[key] = new Pod(instance, { image, dir: path.join(bed.dir, key), pkiDir, opt: opt[key], env });
     }
     for (const key of KEYS) pods[key].start(LAUNCH[key], kopsFlags(key, stateStore));
@@ -94,16 +96,28 @@ describe("the image in kOps' pods, main and events side by side on one instance"
     });
   }
 
+  async function ctlIn(key, ...args) {
+    const ctl = pods[key].spawn(['/etcd-manager-ctl', ...args]);
+    const [stdout, stderr] = await Promise.all([text(ctl.stdout), text(ctl.stderr), once(ctl, 'exit')]);
+    return stdout + stderr;
+  }
+
+  it("pauses the pod's own cluster, although the pods share /run", async () => {
+    expect(await ctlIn('events', 'pause')).to.contain('paused');
+    await statusWhen('events', 'the pause', ({ paused }) => paused);
+    expect(await ctlIn('events', 'pause', '--cluster-name=etcd')).to.contain('is not the CA');
+    expect(JSON.parse(await ctlIn('main', 'status', '-ojson'))).to.include({
+      clusterName: 'etcd',
+      paused: false,
+    });
+    expect(await ctlIn('events', 'resume')).to.contain('resumed');
+  });
+
   it("runs a restore that is queued from inside the pod, with the image's own etcdutl", async () => {
     const { backups } = await statusWhen('events', 'a backup', (status) => status.backups?.newest);
-    const ctl = pods.events.spawn([
-      '/etcd-manager-ctl',
-      '--cluster-name=etcd-events',
-      'restore-backup',
-      backups.newest,
-    ]);
-    const [stdout, stderr] = await Promise.all([text(ctl.stdout), text(ctl.stderr), once(ctl, 'exit')]);
-    expect(stdout, stderr).to.contain('added restore-backup command');
+    expect(await ctlIn('events', 'restore-backup', backups.newest)).to.contain(
+      'added restore-backup command',
+    );
     await statusWhen(
       'events',
       'the restore',

@@ -19,7 +19,7 @@ import { describeReason } from './descriptions.js';
 import type { BackupReason } from './descriptions.js';
 import type { Proof, ReplayStep } from './drill.js';
 import { JournalDuty } from './journal/duty.js';
-import { pruneBackups } from './prune.js';
+import { describeRemoval, pruneBackups } from './prune.js';
 import type { RetentionPolicy } from './retention.js';
 import { Schedule } from './schedule.js';
 import type { ScheduleOptions } from './schedule.js';
@@ -361,8 +361,8 @@ export class Archivist {
       nowMs: clock.wallMs(),
       signal,
     }).catch((error: unknown) => ({ removed: [], errors: [explain(error)] }));
+    if (removed.length > 0) log.info(describeRemoval(removed, policy));
     if (signal.aborted) return;
-    if (removed.length > 0) log.debug(`retention removed ${removed.length} backups`);
     if (errors[0])
       this.#changes.note('prune', 'warn', `pruning met ${errors.length} errors, first ${errors[0]}`);
     else this.#changes.clear('prune', 'pruning works again');

@@ -135,7 +135,7 @@ export async function* backupsNewestFirst(
 }
 
 /**
- * What `latest` means, among the backups that the filter accepts. One whose description cannot be
+ * The newest good backup by its name, for a hint or a drill; `resolveMoment` says what `latest` means. One whose description cannot be
  * read fails the search, since passing over it would silently pick older data.
  */
 export async function newestBackup(

@@ -1,3 +1,5 @@
+import { countOf, listOf } from '../cluster/phrases.js';
+import { formatDuration } from '../runtime/duration.js';
 import { explain, hasCode } from '../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../store/object-store.js';
 import {
@@ -15,6 +17,8 @@ import type { RetentionPolicy } from './retention.js';
 
 /** An upload that began this long ago is not still running on another host. */
 export const ABANDONED_MS = 6 * 3_600_000;
+
+const NAMES_LOGGED = 10;
 
 export interface PruneOptions {
   store: ObjectStore;
@@ -71,6 +75,13 @@ export async function pruneBackups(options: PruneOptions): Promise<PruneResult> 
     errors.push(`unfinished uploads: ${explain(error)}`);
   }
   return { removed: unlisted.map(({ name }) => name), swept, errors };
+}
+
+/** The rule is named too, so that one that was mistyped shows at its first deletion. */
+export function describeRemoval(removed: string[], { hourlyMs, dailyMs }: RetentionPolicy): string {
+  const names = removed.length > NAMES_LOGGED ? `from ${removed[0]} to ${removed.at(-1)}` : listOf(removed);
+  const rule = `one an hour for ${formatDuration(hourlyMs)} and one a day for ${formatDuration(dailyMs)}`;
+  return `retention removed ${countOf(removed.length, 'backup')} (${names}); it keeps ${rule}`;
 }
 
 async function newestGoodName(

@@ -1,4 +1,4 @@
-import { parseDurationMs } from '../runtime/duration.js';
+import { maybeMonths, parseDurationMs } from '../runtime/duration.js';
 import { ManagerError } from '../runtime/errors.js';
 
 /** A point in the cluster's history, as an operator asks for it. */
@@ -83,6 +83,8 @@ export function describeMoment(moment: Moment): string {
 }
 
 function parseAge(clean: string, text: string): number {
+  if (maybeMonths(text.replace(/\s*ago\s*$/i, '').replace(UNIT_WORDS, ' ')))
+    throw notATime(text, 'it could mean months or minutes');
   const ageMs = parseDurationMs(clean.slice(0, -3).replace(UNIT_WORDS, '$1$2$3$4'));
   if (ageMs === undefined || ageMs < 0) throw notATime(text);
   return Math.round(ageMs);

@@ -7,7 +7,7 @@ import { ETCD_LARGEST_QUOTA_BYTES } from '../backup/snapshot-limit.js';
 import { Binaries } from '../etcd/binaries.js';
 import type { Progress } from '../generated/etcdmanager/v1/backup.js';
 import type { ObjectStore } from '../store/object-store.js';
-import { sameStore, type Context } from './context.js';
+import type { Context } from './context.js';
 import type { DaemonClient } from './daemon-client.js';
 import { StepProgress } from './output/step-progress.js';
 
@@ -26,11 +26,7 @@ export async function throughDaemonOrStore<T>(
   use: (store: ObjectStore) => Promise<T>,
 ): Promise<T> {
   if (options['etcd-bin-dir'] ?? options['work-dir']) return use(await context.store());
-  const { endpoint, 'backup-store': named } = context.options;
-  return context.daemonOrStore(async (daemon) => {
-    const theirs = endpoint && named && (await daemon.status({ local: true })).store?.url;
-    return named && theirs && !sameStore(theirs, named) ? use(await context.store()) : ask(daemon);
-  }, use);
+  return context.daemonOrStore(ask, use, { storeWins: true });
 }
 
 /** A job that a daemon or this process can run alike. `read` gets its replies, and may be called once for each. */

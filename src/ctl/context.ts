@@ -4,11 +4,12 @@ import { readSettingsFile } from '../daemon/settings/settings-file.js';
 import { endpointOf } from '../network/discovery.js';
 import type { ChannelTls } from '../rpc/channel.js';
 import { systemClock } from '../runtime/clock.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
 import type { DaemonClient } from './daemon-client.js';
 import type { GlobalOptions } from './global-options.js';
 import { Output } from './output/output.js';
+import { checkClusterName, sameStore } from './same-cluster.js';
 import type { Terminal } from './terminal.js';
 
 const DEFAULT_PKI_DIR = '/etc/kubernetes/pki/etcd-manager';
@@ -19,6 +20,8 @@ export class Context {
   readonly output: Output;
   #host: Promise<Announcement | undefined> | undefined;
   #daemon: Promise<DaemonClient> | undefined;
+  #checked: Promise<void> | undefined;
+  #hasOtherStore = false;
   #store: Promise<ObjectStore> | undefined;
 
   private constructor(
@@ -36,7 +39,9 @@ export class Context {
 
   /** The settings of the daemon on this host. One with another store than `--backup-store` is another cluster's. */
   host(): Promise<Announcement | undefined> {
-    return (this.#host ??= this.#findHost());
+    return (this.#host ??= import('./host-choice.js').then(({ findHost }) =>
+      findHost(this.options, this.terminal.env),
+    ));
   }
 
   async pkiDir(): Promise<string> {
@@ -57,9 +62,14 @@ export class Context {
     return this.options.endpoint.length > 0;
   }
 
-  /** Fails with `unavailable` if no daemon is known. Whether it answers shows at the first call. */
-  daemon(): Promise<DaemonClient> {
-    return (this.#daemon ??= this.#connect());
+  /** Fails with `unavailable` if no daemon is known. That it does not answer may show only at the first call. */
+  async daemon({ evenIfDown = false } = {}): Promise<DaemonClient> {
+    const daemon = await (this.#daemon ??= this.#connect());
+    await (this.#checked ??= this.#check(daemon)).catch((error: unknown) => {
+      this.#checked = undefined;
+      if (!evenIfDown || !hasCode(error, 'unavailable')) throw error;
+    });
+    return daemon;
   }
 
   /** The store's URL, if it is known without asking a daemon. `--endpoint` may be another cluster's than this host's. */
@@ -82,22 +92,34 @@ export class Context {
       const { openStore } = await import('../store/open.js');
       const host = await this.host();
       const kmsKeyId = host && sameStore(host.backupStore, url) ? host.s3KmsKeyId : undefined;
-      return openStore(url, { env: this.terminal.env, kmsKeyId, create });
+      const store = await openStore(url, { env: this.terminal.env, kmsKeyId, create });
+      const { 'cluster-name': name, 'backup-store': named } = this.options;
+      if (name && named && !host) {
+        const { readRecord } = await import('../store/record-object.js');
+        // A record that cannot be read is for the command itself to report.
+        const stored = await readRecord(store).catch(() => undefined);
+        checkClusterName(name, stored?.record.clusterName, `the store ${url}`);
+      }
+      return store;
     }));
   }
 
-  /** For what both can do: asks the daemon, or the store where no daemon answers. */
+  /**
+   * For what both can do: asks the daemon, or the store where no daemon answers. With `storeWins`, also where
+   * the daemon has another store than the one that was named.
+   */
   async daemonOrStore<T>(
     ask: (daemon: DaemonClient) => Promise<T>,
     use: (store: ObjectStore) => Promise<T>,
+    { storeWins = false } = {},
   ): Promise<T> {
     if ((await this.endpoints()).length > 0) {
       try {
         return await ask(await this.daemon());
       } catch (error) {
-        if (!(error instanceof ManagerError && error.code === 'unavailable' && (await this.knownStoreUrl())))
-          throw error;
-        this.output.note(`${error.message}; using the store instead`);
+        const mayGoOn = this.#hasOtherStore ? storeWins : await isDown(error);
+        if (!mayGoOn || !(await this.knownStoreUrl())) throw error;
+        this.output.note(`${messageOf(error)}; using the store instead`);
       }
     }
     return use(await this.store());
@@ -111,7 +133,7 @@ export class Context {
       const daemon = await this.daemon();
       await requireOwnStore(() => daemon.status({ local: true }), systemClock);
     } catch (error) {
-      if (hasCode(error, 'refused')) throw error;
+      if (hasCode(error, 'refused') || (hasCode(error, 'unavailable') && !(await isDown(error)))) throw error;
     }
   }
 
@@ -122,15 +144,18 @@ export class Context {
     ]);
   }
 
-  async #findHost(): Promise<Announcement | undefined> {
-    const { chooseAnnouncement, readAnnouncements, usualRuntimeDirs } =
-      await import('../daemon/host-registry.js');
-    const { 'runtime-dir': runtimeDir, 'backup-store': url, 'cluster-name': clusterName } = this.options;
-    const all = await readAnnouncements(runtimeDir ? [runtimeDir] : usualRuntimeDirs(this.terminal.env));
-    const candidates = all.filter(({ backupStore }) => !url || sameStore(backupStore, url));
-    return candidates.length === 0 && (url || this.#remote)
-      ? undefined
-      : chooseAnnouncement(candidates, clusterName);
+  /** `--endpoint` picks the daemon, so the other options that name a cluster must be true of it. */
+  async #check(daemon: DaemonClient): Promise<void> {
+    const { 'cluster-name': name, 'backup-store': url } = this.options;
+    if (!this.#remote || !(name ?? url)) return;
+    const { clusterName, store } = await daemon.status({ local: true });
+    const what = `the daemon at ${daemon.channel.endpoint}`;
+    checkClusterName(name, clusterName, what);
+    if (!url || !store?.url || sameStore(store.url, url)) return;
+    this.#hasOtherStore = true;
+    throw new ManagerError('refused', `${what} has the store ${store.url}, not ${url}`, {
+      hint: 'nothing was changed. Leave out --backup-store or --endpoint, whichever is not meant',
+    });
   }
 
   async #connect(): Promise<DaemonClient> {
@@ -157,7 +182,7 @@ export class Context {
   }
 }
 
-export function sameStore(one: string, other: string): boolean {
-  const bare = (url: string): string => url.replace(/^file:\/\//, '').replace(/(?<!\/)\/+$/, '');
-  return bare(one) === bare(other);
+/** A daemon that answers with another CA is not down. It may be another cluster's, and so may its store. */
+export async function isDown(error: unknown): Promise<boolean> {
+  return hasCode(error, 'unavailable') && !(await import('../rpc/grpc-errors.js')).isFailedHandshake(error);
 }

@@ -18,7 +18,7 @@ const SHOWN_KEYS = 20;
 export interface PrefixRequest {
   /** A backup's name, `latest`, a revision or a time, as the operator typed it. */
   target: string;
-  prefix: Buffer;
+  prefixes: Buffer[];
   yes: boolean;
   dryRun: boolean;
 }
@@ -34,9 +34,8 @@ type Shown = Omit<PrefixRestore, 'createdKeys' | 'overwrittenKeys'> & {
 /** Shows the plan, asks, and puts a target's keys under some prefixes back into the running cluster. */
 export async function restorePrefix(
   context: Context,
-  { target: typed, prefix, yes, dryRun }: PrefixRequest,
+  { target: typed, prefixes, yes, dryRun }: PrefixRequest,
 ): Promise<ExitStatus> {
-  const prefixes = [prefix];
   const { output, terminal } = context;
   let target = targetText(parseTarget(typed));
   const daemon = await context.daemon();

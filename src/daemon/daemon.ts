@@ -1,5 +1,6 @@
 import { endpointOf } from '../network/discovery.js';
 import { DaemonCertificates } from '../pki/daemon-certificates.js';
+import { parseCertificates } from '../pki/pem.js';
 import { serveDaemonService } from '../rpc/daemon-service.js';
 import { serverCredentials } from '../rpc/server-credentials.js';
 import { RpcServer } from '../rpc/server.js';
@@ -10,6 +11,7 @@ import { explain } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { systemRandom as random } from '../runtime/random.js';
 import { RELEASE } from '../runtime/release.js';
+import { Serial } from '../runtime/serial.js';
 import { openStore } from '../store/open.js';
 import { serveAdminService } from './admin-service.js';
 import { serveBackupService } from './backup-service.js';
@@ -72,14 +74,34 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     onVolumeKnown();
   };
 
+  let announced: string | undefined;
+  const announcing = new Serial();
+  /** Again after each renewal, which may bring other CAs. */
+  function tellCtl(): Promise<void> {
+    return announcing
+      .run(async () => {
+        if (!announced) return;
+        const bundle = certificates.grpc()?.ca.toString();
+        const authorities = bundle
+          ? parseCertificates(bundle, 'the CA').map((ca) => ca.fingerprint256)
+          : undefined;
+        await announce(options.runtimeDir, { ...options, endpoint: announced, authorities });
+      })
+      .catch((error: unknown) => {
+        changes.note(
+          'announcing',
+          'warn',
+          `etcd-manager-ctl will need --endpoint on this host: ${explain(error)}`,
+        );
+      });
+  }
+  certificates.onRenewed(() => void tellCtl());
+
   async function listen(front: FrontDesk, address: string): Promise<void> {
     const endpoint = endpointOf({ host: address, port: options.grpcPort });
     await front.server.listen(endpoint);
-    await announce(options.runtimeDir, { ...options, backupStore: platform.storeUrl, endpoint }).catch(
-      (error: unknown) => {
-        log.warn(`etcd-manager-ctl will need --endpoint on this host: ${explain(error)}`);
-      },
-    );
+    announced = endpoint;
+    await tellCtl();
     log.info(`etcd-manager ${RELEASE} listens on ${endpoint}`);
   }
 

@@ -14,6 +14,8 @@ const announcementSchema = z.object({
   /** `host:port` of the daemon's gRPC server. */
   endpoint: z.string(),
   pkiDir: z.string(),
+  /** The SHA-256 fingerprints of the CAs that it trusts callers by. Absent with `--insecure`. */
+  authorities: z.array(z.string()).optional(),
   insecure: z.boolean(),
   backupStore: z.string(),
   s3KmsKeyId: z.string().optional(),

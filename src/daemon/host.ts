@@ -80,6 +80,7 @@ export class Host {
       self: this.self,
       book: this.neighbours.book,
       clock: base.clock,
+      log: base.log,
       tls() {
         const own = certificates.grpc();
         return own && { ca: own.ca, cert: own.clientCert, key: own.key };

@@ -11,7 +11,7 @@ import { serverNameOf } from '../pki/roles.js';
 import type { Clock } from '../runtime/clock.js';
 import { explain, hasCode, ManagerError } from '../runtime/errors.js';
 import { parseJson, toJson } from '../runtime/json.js';
-import { ChangeLog, type Log, silentLog } from '../runtime/log.js';
+import { ChangeLog, type Log } from '../runtime/log.js';
 import { DaemonChannel, type ChannelTls } from './channel.js';
 import { isFailedHandshake, isTimeout } from './grpc-errors.js';
 
@@ -22,7 +22,7 @@ export interface MeshOptions {
   /** The current client credentials; undefined with `--insecure`. */
   tls: () => Omit<ChannelTls, 'serverName'> | undefined;
   clock: Clock;
-  log?: Log;
+  log: Log;
 }
 
 const REPORT_TIMEOUT_MS = 3000;
@@ -39,7 +39,7 @@ export class Mesh implements Peers {
   readonly #changes: ChangeLog;
 
   constructor(private readonly options: MeshOptions) {
-    this.#changes = new ChangeLog(options.log ?? silentLog, options.clock);
+    this.#changes = new ChangeLog(options.log, options.clock);
   }
 
   names(): string[] {

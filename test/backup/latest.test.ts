@@ -90,4 +90,10 @@ describe('`latest`, to a restore, a download and a verification', () => {
     await client.raw.put('a').value('1');
     await expectLatest(await bench.backUp(client), ['a']);
   });
+
+  it('is an upload, where the cluster has never held a key', async () => {
+    await bench.backUp(client);
+    await client.raw.put('elsewhere').value('1');
+    await expectLatest(await uploads(2), ['elsewhere']);
+  });
 });

@@ -63,6 +63,7 @@ describe('moments as people type them', () => {
       '2026-02-01 10:00 CET': /not a time/,
       '10m': /not a time/,
       '-5m ago': /not a time/,
+      '6M ago': /months or minutes/,
       '1 month ago': /not a time/,
       [`2026-02-01T10:00:00.${'0'.repeat(100)}Z`]: /not a time/,
       '99999999y ago': /before 1970/,

@@ -27,6 +27,8 @@ describe("the ctl's command line", () => {
     ['certs show --endpoint 10.0.0.1', 'certs show does not take --endpoint'],
     ['certs show /a --pki-dir /b', 'not both'],
     ['certs init --validity 6m', 'months or minutes'],
+    ['certs rotate-ca --validity 18m', 'months or minutes'],
+    ['import cutover --freeze --quiet-for 10s', '--quiet-for cannot go with --freeze'],
     ['completion bash -o json', 'does not take --output'],
     ['status --insecure --cert a --key b --cacert c', '--cert cannot go with --insecure'],
     ['status --pki-dir /a --cert a --key b --cacert c', '--cert cannot go with --pki-dir'],

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { hasCode } from '../../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../../store/object-store.js';
 import { describeFolder, isGood, listBackupFolders, objectOf } from '../catalog.js';
@@ -35,6 +36,8 @@ export class BackupIndex {
     const folders = (await listBackupFolders(this.store, call))
       .filter((folder) => objectOf(folder, 'meta') && backupTimeMs(folder.name) !== undefined)
       .reverse();
+    // Each read listens for it, and Node warns of more than ten.
+    if (call.signal) setMaxListeners(0, call.signal);
     const found = new Map<string, Backup>();
     const unreadable: string[] = [];
     const describe = async (folder: BackupFolder): Promise<void> => {

@@ -1,10 +1,12 @@
 import type { JournalFacts } from '../../cluster/journal-facts.js';
+import { countOf, timeOf } from '../../cluster/phrases.js';
 import type { Lineage } from '../../cluster/lineage.js';
 import { maxRevision } from '../../cluster/revision.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { sleep } from '../../runtime/clock.js';
 import type { Clock } from '../../runtime/clock.js';
 import { explain, hasCode } from '../../runtime/errors.js';
+import { formatDuration } from '../../runtime/duration.js';
 import { ChangeLog } from '../../runtime/log.js';
 import type { Log } from '../../runtime/log.js';
 import type { ObjectStore } from '../../store/object-store.js';
@@ -141,10 +143,18 @@ export class Journal {
     // One object that is damaged or cannot be deleted must not hold up the rest.
     const errors: unknown[] = [];
     const note = (error: unknown): void => void (hasCode(error, 'not-found') || errors.push(error));
-    await removeEntries(store, expired, { signal }).catch(note);
+    await removeEntries(store, expired, { signal }).then(() => this.#logRemoval(expired), note);
     for (const parts of merges) await mergeSegments(store, lineage, parts, { signal }).catch(note);
     if (expired.length + merges.length > 0) await this.#survey(signal);
     if (errors.length > 0) throw errors[0];
+  }
+
+  #logRemoval(removed: Entry[]): void {
+    if (removed.length === 0) return;
+    const { log, retentionMs } = this.options;
+    const lastMs = removed.reduce((latest, { timeMs }) => Math.max(latest, timeMs), 0);
+    const what = `${countOf(removed.length, 'segment')} of the journal, with writes up to ${timeOf(lastMs)}`;
+    log.info(`retention removed ${what}; it keeps ${formatDuration(retentionMs)} of writes`);
   }
 
   async #survey(signal: AbortSignal | undefined): Promise<{ expired: Entry[]; pinned: string[] }> {

@@ -96,7 +96,8 @@ function planLatest(store: ObjectStore, history: History | undefined, backups: B
   // kOps' backups belong to no lineage, so only their time can be compared.
   if (own && !own.sidecar?.lineage && (!span || own.takenMs > span.to.timeMs))
     return planOfBackup(own, passedOver(own.takenMs));
-  if (upload && !span) {
+  // A cluster that was never written to has nothing that an upload with data should give way to.
+  if (upload && (!span || (span.to.revision <= 1n && (upload.sidecar?.revision ?? 0n) > 1n))) {
     return planOfBackup(upload, [
       `the latest is the upload ${upload.name}, whose data may be far older than its name, or another cluster's`,
     ]);

@@ -19,7 +19,7 @@ export function respectEarlierCluster({ store }: Observation): Verdict {
   if (newestBackup.is === 'yes') {
     return wait(
       `no member with data answers, but the store holds backups of a cluster; the newest is ${newestBackup.value}`,
-      `run \`etcd-manager-ctl restore ${newestBackup.value}\``,
+      `run \`etcd-manager-ctl restore latest\`, which adds the journal's writes, or \`restore ${newestBackup.value}\``,
       NEW_PREFIX,
     );
   }

@@ -1,5 +1,5 @@
 import { commaList, optional, toggle } from '../../daemon/settings/option.js';
-import { duration, oneOf } from '../../daemon/settings/value-kinds.js';
+import { lifetime, oneOf } from '../../daemon/settings/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
@@ -15,7 +15,7 @@ export const certsRotateCa = defineCommand({
       undefined,
       'Any of manager, peers and clients. Default: all that are in use.',
     ),
-    validity: optional(duration(1000), 'How long the new CAs last. Default: 10y.'),
+    validity: optional(lifetime(1000), 'How long the new CAs last. Default: 10y.'),
     finish: toggle('The clients are ready: reissue, and drop the old CAs.'),
     force: toggle('Finish although a --watch-cert certificate is from an old CA.'),
     ...CHANGE_OPTIONS,

@@ -16,6 +16,7 @@ const SOURCE_URL: typeof etcdUrl = {
     throw invalid('is not a URL with a scheme, a host and a port', 'write it as in https://10.0.0.9:2379');
   },
 };
+const QUIET_MS = 3000;
 const LONGEST_MS = 2 ** 31;
 
 async function service(): Promise<typeof ImportServiceService> {
@@ -72,17 +73,21 @@ export const importCutover = defineCommand({
   details: "Stop the source's clients first, or give --freeze.",
   options: {
     freeze: toggle('Make the source refuse writes first. It stays frozen afterwards.'),
-    'quiet-for': defaulted(
+    'quiet-for': optional(
       duration(100),
-      '3s',
-      'How long a source that is not frozen must have had no write.',
+      'How long a source that is not frozen must have had no write. Default: 3s.',
     ),
     deadline: defaulted(duration(1000), '2m', 'When to give up, and undo a freeze.'),
     ...CHANGE_OPTIONS,
   },
   examples: ['import cutover', 'import cutover --freeze --yes'],
   async run(context, options) {
-    const [quietMs, deadlineMs] = [options['quiet-for'], options.deadline].map((ms) =>
+    if (options.freeze && options['quiet-for']) {
+      throw new ManagerError('usage', '--quiet-for cannot go with --freeze: a frozen source takes no write', {
+        hint: 'leave one of them out',
+      });
+    }
+    const [quietMs, deadlineMs] = [options['quiet-for'] ?? QUIET_MS, options.deadline].map((ms) =>
       Math.min(Math.ceil(ms), LONGEST_MS),
     ) as [number, number];
     const { cutOver } = await service();

@@ -1,9 +1,9 @@
 import { safeName } from '../../daemon/settings/address-kinds.js';
-import { commaList, optional } from '../../daemon/settings/option.js';
+import { commaList, optional, repeated } from '../../daemon/settings/option.js';
 import { plainText } from '../../daemon/settings/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
-import { prefixOption } from '../prefix-option.js';
+import { keyPrefix } from '../prefix-option.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 
 export const LOST_OPTION = {
@@ -19,7 +19,7 @@ export const restore = defineCommand({
   options: {
     'to-time': optional(plainText('TIME'), 'Such as 2026-03-01T10:15:00Z or "10m ago".'),
     'to-revision': optional(plainText('N'), 'The last revision to keep.'),
-    prefix: prefixOption('Only the keys that start with this, into the running cluster.'),
+    prefix: repeated(keyPrefix, 'Only the keys that start with this, into the running cluster.'),
     ...LOST_OPTION,
     ...CHANGE_OPTIONS,
   },
@@ -30,7 +30,14 @@ export const restore = defineCommand({
     'restore latest --lost etcd-b,etcd-c',
   ],
   async run(context, options, [name]) {
-    const { 'to-time': time, 'to-revision': revision, lost, prefix, yes, 'dry-run': dryRun } = options;
+    const {
+      'to-time': time,
+      'to-revision': revision,
+      lost,
+      prefix: prefixes,
+      yes,
+      'dry-run': dryRun,
+    } = options;
     if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
       throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
         hint:
@@ -39,7 +46,7 @@ export const restore = defineCommand({
             : 'etcd-manager-ctl backup list shows the names',
       });
     }
-    if (name !== undefined && prefix === undefined && /\sago\s*$/i.test(name)) {
+    if (name !== undefined && prefixes.length === 0 && /\sago\s*$/i.test(name)) {
       throw new ManagerError('usage', `${JSON.stringify(name)} is a time, not a backup's name`, {
         hint: 'put --to-time before it',
       });
@@ -55,7 +62,7 @@ export const restore = defineCommand({
       toTime: time === undefined ? '' : formatTime(parseTime(time, localNow())),
       toRevision: revision === undefined ? 0n : parseRevision(revision),
     };
-    if (prefix !== undefined) {
+    if (prefixes.length > 0) {
       if (lost.length > 0) {
         throw new ManagerError('usage', '--prefix needs a running cluster, and so does not take --lost', {
           hint: 'leave one of them out',
@@ -63,7 +70,7 @@ export const restore = defineCommand({
       }
       const { restorePrefix } = await import('../restore-prefix.js');
       const from = name ?? (target.toTime || String(target.toRevision));
-      return restorePrefix(context, { target: from, prefix, yes, dryRun });
+      return restorePrefix(context, { target: from, prefixes, yes, dryRun });
     }
     return runChange(context, options, {
       request: (daemon, ask) => daemon.change(RestoreServiceService.restore, { ...target, lost, ...ask }),

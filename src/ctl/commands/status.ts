@@ -5,7 +5,7 @@ import { didYouMean } from '../../daemon/settings/typed-text.js';
 import type { ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
-import type { Context } from '../context.js';
+import { isDown, type Context } from '../context.js';
 import { EXIT, type ExitStatus } from '../exit-status.js';
 import { paragraph } from '../output/layout.js';
 import { escaped } from '../output/output.js';
@@ -37,7 +37,7 @@ export const status = defineCommand({
 });
 
 async function withoutDaemon(context: Context, error: unknown): Promise<ClusterStatus> {
-  if (!(error instanceof ManagerError && error.code === 'unavailable')) throw error;
+  if (!(error instanceof ManagerError && (await isDown(error)))) throw error;
   return (await import('../status-from-store.js')).statusFromStore(context, error);
 }
 
@@ -63,7 +63,7 @@ async function canStop(context: Context, name: string): Promise<ExitStatus> {
 
 async function watch(context: Context): Promise<void> {
   const { output, terminal } = context;
-  const daemon = await context.daemon();
+  const daemon = await context.daemon({ evenIfDown: true });
   let current: ClusterStatus | undefined;
   let lost = false;
   for await (const next of daemon.watch(terminal.interrupted())) {

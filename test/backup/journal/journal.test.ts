@@ -294,10 +294,20 @@ describe('the journal on a real etcd', () => {
         await flushed(client);
         await stop();
       }
-      archivistOn(client, { retention: { hourlyMs: 0, dailyMs: 0 }, journalRetentionMs: 15 * 86_400_000 });
+      const lines = [];
+      archivistOn(client, {
+        retention: { hourlyMs: 0, dailyMs: 0 },
+        journalRetentionMs: 15 * 86_400_000,
+        log: { ...log, info: (line) => lines.push(line) },
+      });
       await until(async () => !(await listBackupNames(bench.store)).includes(olds[0]));
       expect((await listBackupNames(bench.store)).filter((name) => olds.includes(name))).to.include(olds[1]);
       expect(await plan(2n)).to.include({ base: olds[1] });
+      await until(() => lines.filter((line) => line.startsWith('retention')).length > 1);
+      expect(lines).to.include(
+        `retention removed 1 backup (${olds[0]}); it keeps one an hour for 0ms and one a day for 0ms`,
+      );
+      expect(lines.join()).to.match(/removed 1 segment of the journal, with writes up to \S+Z; it keeps 15d/);
     });
 
     it('passes a drill only if the replayed journal equals the cluster', async () => {
