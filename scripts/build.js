@@ -37,6 +37,19 @@ const leanLibraries = {
     bundler.onLoad({ filter: /node_modules\/node-forge\/lib\/index\.js$/ }, () => ({
       contents: "module.exports = require('./forge'); require('./x509');",
     }));
+    // The AWS SDK's schemas write keys as `[constant]:`, which the bundler takes for a side effect. Spelt out, the
+    // unused ones go. All of EC2's would cost an idle daemon on Node 24 over 20 MB.
+    bundler.onLoad({ filter: /node_modules\/@aws-sdk\/.*\/schemas_0\.js$/ }, async (file) => {
+      const source = await readFile(file.path, 'utf8');
+      const constants = new Map(
+        [...source.matchAll(/^const (_\w+) = (".*");$/gm)].map((match) => match.slice(1)),
+      );
+      return {
+        contents: source.replace(/\[(_\w+)\]:/g, (key, name) =>
+          constants.has(name) ? `${constants.get(name)}:` : key,
+        ),
+      };
+    });
     // Wrapping measures text as tables do. Its own, newer copy loads ICU's segmenter on import.
     const stringWidth = createRequire(path.join(root, 'node_modules/cli-table3/')).resolve('string-width');
     bundler.onResolve({ filter: /^string-width$/ }, () => ({ path: stringWidth }));
