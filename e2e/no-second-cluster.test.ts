@@ -43,10 +43,11 @@ for (const series of ['3.4', '3.5']) {
       const spec = await readSpec(cluster.store);
       const { record } = await readRecord(cluster.store);
       const control = path.join(cluster.storeDir, 'control');
-      for (const name of readdirSync(control)) rmSync(path.join(control, name), { force: true });
+      for (const name of ['etcd-cluster-spec', 'etcd-cluster-created']) rmSync(path.join(control, name));
 
       await untilShown(cluster, 3, 'control/etcd-cluster-spec is missing');
       await writeSpec(cluster.store, spec);
+      rmSync(path.join(control, 'etcd-manager-record.json'));
       await cluster.untilHealthy();
       expect(await hasCreatedMarker(cluster.store)).to.equal(true);
       expect((await readRecord(cluster.store)).record).to.include({ token: record.token, epoch: 1 });

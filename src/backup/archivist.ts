@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import prettyBytes from 'pretty-bytes';
 import type { AuthState } from '../cluster/auth-state.js';
-import { countOf } from '../cluster/phrases.js';
+import { countOf, listOf } from '../cluster/phrases.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
@@ -27,6 +28,7 @@ import type { Progress } from './snapshot-check.js';
 import type { StoredBackup } from './store-backup.js';
 import { surveyBackups } from './survey.js';
 import { takeBackup } from './take-backup.js';
+import { condemnBackupsOf } from './verdicts.js';
 import { sweepTemporaryDirectories } from './work-space.js';
 import { forkOf } from './journal/continuity.js';
 import { sameLineage } from './journal/entries.js';
@@ -41,6 +43,9 @@ const COMPARE_AGAIN_MS = 2000;
 export interface BackupDuty {
   client: EtcdClient;
   readAuth?: (() => Promise<AuthState>) | undefined;
+  member?: string | undefined;
+  /** Set while other members' data is known to be wrong. */
+  distrust?: { members: string[]; sinceMs: number } | undefined;
   /** Of its etcd, whose data cannot go back while it runs. */
   pid?: number | undefined;
   lineage: Lineage | undefined;
@@ -87,6 +92,7 @@ export class Archivist {
   #tenure: AbortController | undefined;
   #scheduledDrill: Promise<unknown> | undefined;
   #drilling: string | undefined;
+  #distrusted: BackupDuty['distrust'];
   /** What the cluster's data was last compared with the store for, and whether it continues what is there. */
   #compared: { lineage: Lineage; pid: number | undefined; continues: boolean } | undefined;
 
@@ -128,10 +134,13 @@ export class Archivist {
 
   /** The store was emptied or rolled back. Its contents are looked at afresh, and a backup is taken. */
   storeWasLost(): void {
-    if (!this.#tenure) return;
-    this.options.log.warn('the store has lost what was written to it; taking a backup');
+    if (this.#tenure) this.#startAfresh('the store has lost what was written to it');
+  }
+
+  #startAfresh(why: string): void {
+    this.options.log.warn(`${why}; taking a backup`);
     this.#compared = undefined;
-    this.#schedule.storeWasLost();
+    this.#schedule.forgetStore();
     this.wake();
   }
 
@@ -294,7 +303,20 @@ export class Archivist {
   }
 
   /** Nothing joins a lineage in the store before the data is proven to continue it. If it does not, the leader is told. */
-  async #compare({ client, lineage, pid }: BackupDuty, signal: AbortSignal | undefined): Promise<void> {
+  async #compare(
+    { client, lineage, pid, distrust }: BackupDuty,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    if (lineage && distrust && !isDeepStrictEqual(distrust, this.#distrusted)) {
+      const marked = await condemnBackupsOf(
+        this.options.store,
+        { ...distrust, token: lineage.token },
+        { signal },
+      );
+      this.#distrusted = distrust;
+      if (marked.length > 0)
+        this.#startAfresh(`${listOf(marked)} may hold the wrong data of ${listOf(distrust.members)}`);
+    }
     if (!lineage || (sameLineage(this.#compared?.lineage, lineage) && this.#compared?.pid === pid)) return;
     const { store, clock, log } = this.options;
     const reason = await forkOf(client, { store, lineage, clock, signal });

@@ -33,6 +33,8 @@ const sidecarSchema = z.object({
   keyCount: z.int().optional(),
   /** The snapshot's own. Absent from older backups, and if it changed while the snapshot was taken. */
   auth: authStateSchema.optional(),
+  /** The member that it was taken from. */
+  member: z.string().optional(),
   /** etcd's own hash of its keys at `revision`. It compares only with one at the same compaction. */
   hash: z.object({ value: z.int(), compactRevision: bigintText }).optional(),
   /** Of the stored, compressed object. */

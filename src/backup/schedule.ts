@@ -74,7 +74,7 @@ export class Schedule {
   }
 
   /** What was known of the store no longer holds, and a backup is due at once. */
-  storeWasLost(): void {
+  forgetStore(): void {
     this.#isUrgent = true;
     this.#own = this.#surveyed = undefined;
     this.#retryMs = this.#surveyMs = 0;

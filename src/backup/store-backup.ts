@@ -38,7 +38,7 @@ export async function storeBackup(
     /** Asked once the body has been read. */
     auth?: () => Promise<AuthState | undefined> | AuthState;
   },
-  known: Pick<Sidecar, 'reason' | 'etcdVersion' | 'lineage' | 'revision' | 'keyCount' | 'hash'>,
+  known: Pick<Sidecar, 'reason' | 'etcdVersion' | 'lineage' | 'revision' | 'keyCount' | 'hash' | 'member'>,
   options: StoreBackupOptions,
 ): Promise<StoredBackup> {
   const { store, spec, onProgress, signal } = options;

@@ -13,6 +13,7 @@ export interface TakeBackupOptions extends StoreBackupOptions {
   lineage: Lineage | undefined;
   spec: ClusterSpec;
   etcdVersion: string;
+  member?: string | undefined;
   reason: BackupReason;
   /** Of the same member. */
   readAuth?: (() => Promise<AuthState>) | undefined;
@@ -20,7 +21,7 @@ export interface TakeBackupOptions extends StoreBackupOptions {
 
 /** Streams a member's snapshot into the store, with no copy on disk or in memory. */
 export async function takeBackup(options: TakeBackupOptions): Promise<StoredBackup> {
-  const { client, lineage, etcdVersion, reason, signal } = options;
+  const { client, lineage, etcdVersion, member, reason, signal } = options;
   // A member without quorum still hands out snapshots, however stale. This read fails on one.
   await client.linearizableRevision({ signal });
   const { revision, keyCount } = await countKeys({ client });
@@ -35,7 +36,7 @@ export async function takeBackup(options: TakeBackupOptions): Promise<StoredBack
   const hash = found && { value: found.hash, compactRevision: found.compactRevision };
   return storeBackup(
     { what: "etcd's snapshot", body: client.snapshot({ signal }), auth },
-    { reason, etcdVersion, lineage, revision, keyCount, hash },
+    { reason, etcdVersion, lineage, revision, keyCount, hash, member },
     options,
   );
 }

@@ -1,6 +1,6 @@
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../store/object-store.js';
-import { newestBackup } from './catalog.js';
+import { backupsNewestFirst, isGood, newestBackup } from './catalog.js';
 import { encodeOwn, type DrillResult } from './descriptions.js';
 import { backupKey } from './names.js';
 import { checkEveryPage } from './snapshot-changes.js';
@@ -60,4 +60,29 @@ export async function blamingBackup<T>(
     if (!hasCode(damage, 'damaged')) throw error;
     throw await condemn(backup, `backup ${backup.name} is damaged: ${messageOf(damage)}`, error);
   }
+}
+
+/** Marks what those members backed up after they were last seen to agree with the rest. Returns the backups' names. */
+export async function condemnBackupsOf(
+  store: ObjectStore,
+  { members, sinceMs, token }: { members: string[]; sinceMs: number; token: string },
+  { signal }: StoreCall,
+): Promise<string[]> {
+  const marked: string[] = [];
+  for await (const backup of backupsNewestFirst(store, { signal, onUnreadable() {} })) {
+    const { member = '', lineage } = backup.sidecar ?? {};
+    if (backup.takenMs < sinceMs) break;
+    if (!members.includes(member) || lineage?.token !== token || !isGood(backup)) continue;
+    const error = `it was taken from ${member}, whose data then turned out to differ from the majority's`;
+    const failure = await recordVerdict(
+      store,
+      backup.name,
+      { passed: false, atMs: Date.now(), error },
+      { signal },
+    );
+    if (failure)
+      throw new ManagerError('unavailable', `backup ${backup.name} could not be marked: ${failure}`);
+    marked.push(backup.name);
+  }
+  return marked;
 }

@@ -11,7 +11,7 @@ import { sleep } from '../runtime/clock.js';
 import type { ClusterNode } from './cluster-node.js';
 import type { Foundations } from './foundations.js';
 import { isDeepStrictEqual } from 'node:util';
-import { wrongMembers } from '../cluster/upkeep/finding.js';
+import { distrustOf, wrongMembers } from '../cluster/upkeep/finding.js';
 
 export interface DutyParts {
   base: Foundations;
@@ -104,6 +104,8 @@ export class BackupDutyHolder {
     const current = record?.token === token ? record : undefined;
     return {
       client,
+      member: this.parts.name,
+      distrust: current && distrustOf(current),
       pid: this.parts.etcd.state().pid,
       readAuth: this.parts.readAuth,
       etcdVersion,

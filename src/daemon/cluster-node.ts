@@ -18,6 +18,7 @@ import { StoreReader, type StoreReaderOptions } from '../leader/store-reader.js'
 import { proposeWithoutLeader } from '../leader/takeover.js';
 import { Member, type MemberOptions } from '../member/member.js';
 import { sleep, within } from '../runtime/clock.js';
+import { explain } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
 import { backoffMs } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
@@ -212,7 +213,9 @@ export class ClusterNode {
     while (!signal.aborted) {
       const startMs = clock.monotonicMs();
       // The status and the backups say what is wrong with a store that fails.
-      await this.#beatOrWatch().catch(() => {});
+      await this.#beatOrWatch().catch((error: unknown) =>
+        this.options.log.debug(`no heartbeat: ${explain(error)}`),
+      );
       await sleep(clock, Math.max(0, startMs + BEAT_MS - clock.monotonicMs()), signal);
     }
   }

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { listBackupNames } from '../../src/backup/catalog.js';
+import { describeBackup, isGood, listBackupNames } from '../../src/backup/catalog.js';
 import { BEFORE_RESTORE } from '../../src/backup/descriptions.js';
 import { restorePrefix } from '../../src/backup/requests/restore-prefix.js';
 import { backupFactsSchema, backupsDegraded } from '../../src/cluster/backup-facts.js';
@@ -52,6 +52,44 @@ describe('the archivist', () => {
     b.duty.lineage = { ...lineage, epoch: 2, token: 'second' };
     await b.pass(1);
     expect(await count()).to.equal(2);
+  });
+
+  it('marks what a member backed up after it last agreed with the rest, and takes another backup', async () => {
+    const a = daemon();
+    a.duty.member = 'etcd-a';
+    await a.pass();
+    await a.pass(15 * MINUTE);
+    a.duty = undefined;
+    const b = daemon();
+    Object.assign(b.duty, {
+      member: 'etcd-b',
+      distrust: { members: ['etcd-a'], sinceMs: time.nowMs - MINUTE },
+    });
+    await b.pass(1000);
+    const backups = await Promise.all(
+      (await listBackupNames(bench.store)).map((name) => describeBackup(bench.store, name)),
+    );
+    expect(backups.map((backup) => `${backup.sidecar.member} ${isGood(backup)}`)).to.eql([
+      'etcd-a true',
+      'etcd-a false',
+      'etcd-b true',
+    ]);
+  });
+
+  it('keeps a backup out of a lineage that the data does not continue, and says why', async () => {
+    const other = await startPlainEtcd();
+    bench.later(() => other.stop());
+    const revision = await etcd.client.linearizableRevision();
+    for (let at = 1n; at <= revision; at++) await other.client.raw.put('key').value('theirs');
+    await bench.backUp(other.client, { clock: { wallMs: () => time.nowMs - 1000 } });
+    await etcd.client.raw.put('key').value('ours');
+    bench.later(() => etcd.client.raw.delete().key('key'));
+    const a = daemon();
+    await a.pass();
+    expect(a.archivist.facts().fork.reason).to.match(
+      /the disks went back: etcd's data at revision \d+ was not that of/,
+    );
+    expect((await a.archivist.backUpNow({ kind: 'requested' })).sidecar.lineage).to.equal(undefined);
   });
 
   it('takes one backup, not many, after a host with a fast clock', async () => {

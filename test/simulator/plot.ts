@@ -14,8 +14,7 @@ export interface Plot {
 
 export function choosePlot(chance: Chance, setting: Setting): Plot {
   const faults = chance.shuffled(Object.keys(FAULTS)).slice(0, chance.between(2, 6));
-  if (chance.odds(setting.archives ? 0.4 : 0.15))
-    faults.push(chance.pick(Object.keys(MISTAKES).slice(0, -1)));
+  if (chance.odds(setting.archives ? 0.4 : 0.15)) faults.push(chance.pick(Object.keys(MISTAKES)));
   if (setting.hashIntervalMs) faults.push('its data silently diverges');
   if (setting.archives) faults.push('hours or days pass', chance.pick(Object.keys(ARCHIVE_FAULTS)));
   return { faults, opening: chooseOpening(chance, setting, faults) };

@@ -7,6 +7,7 @@ import { beginReplacement } from '../rolling/replace.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { act, pass, wait, type Action, type Verdict } from '../verdict.js';
 import {
+  CONFIRMATIONS,
   describeFinding,
   INCONCLUSIVE_TRIES,
   judge,
@@ -16,8 +17,6 @@ import {
 } from './finding.js';
 import { hashStateOf, type HashState } from './state.js';
 
-/** No member is removed on the word of one comparison. */
-const CONFIRMATIONS = 2;
 /** How often to look again while something is wrong. */
 const RECHECK_MS = 60_000;
 /** A member that has just restarted has better things to do. */
@@ -124,13 +123,17 @@ function continueComparison(cluster: Cluster, roster: Roster, running: Compariso
   if (unasked.length > 0) return orderHashes(unasked, running, {});
   if (answers.some(({ job }) => job.state === 'running')) return undefined;
 
-  const before = hashStateOf(cluster.record).last;
+  const { last: before, agreedMs: earlierMs } = hashStateOf(cluster.record);
+  const agreedMs = before?.result === 'agree' ? before.atMs : earlierMs;
   const found = judge(roster, answers);
   const { epoch } = cluster.record;
   // Safety rule 2: a comparison that proves nothing clears nobody.
   if (before && found.result === 'inconclusive' && suspectsOf(cluster.record, roster).length > 0) {
     const last = { ...before, atMs: cluster.nowMs, reason: found.reason };
-    return act({ record: { hashes: { epoch, last } }, quiet: true }, describeFinding({ ...last, ...found }));
+    return act(
+      { record: { hashes: { epoch, last, agreedMs } }, quiet: true },
+      describeFinding({ ...last, ...found }),
+    );
   }
   const shapeOf = (finding: typeof found): string =>
     [finding.result, ...finding.members.map(({ id }) => id)].join();
@@ -138,7 +141,7 @@ function continueComparison(cluster: Cluster, roster: Roster, running: Compariso
   const last = { ...found, atMs: cluster.nowMs, revision: running.revision, times };
   const wasWrong = Boolean(before?.members.length);
   const quiet = times > 1 || (found.members.length === 0 && !wasWrong);
-  return act({ record: { hashes: { epoch, last } }, quiet }, describeFinding(last));
+  return act({ record: { hashes: { epoch, last, agreedMs } }, quiet }, describeFinding(last));
 }
 
 function orderHashes(

@@ -8,6 +8,9 @@ import { hashStateOf, type Finding } from './state.js';
 /** A compaction that lands between two members' hashes spoils one comparison, but hardly this many. */
 export const INCONCLUSIVE_TRIES = 3;
 
+/** No member is removed, and none of its backups is given up, on the word of one comparison. */
+export const CONFIRMATIONS = 2;
+
 export interface Answer {
   member: RosterMember;
   job: Job;
@@ -59,6 +62,15 @@ export function suspectsOf(record: ClusterRecord, roster: Roster): RosterMember[
 export function wrongMembers(record: ClusterRecord | undefined): string[] {
   const last = record && hashStateOf(record).last;
   return last?.result === 'differ' ? namesOf(last.members) : [];
+}
+
+/** Whose backups may hold the wrong data, and since when. */
+export function distrustOf(record: ClusterRecord): { members: string[]; sinceMs: number } | undefined {
+  const { last, agreedMs = 0 } = hashStateOf(record);
+  const members = wrongMembers(record);
+  return members.length > 0 && (last?.times ?? 0) >= CONFIRMATIONS
+    ? { members, sinceMs: agreedMs }
+    : undefined;
 }
 
 /** A member that has joined under a suspect's name has none of its data. */

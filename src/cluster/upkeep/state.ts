@@ -48,6 +48,8 @@ const hashStateSchema = z.object({
   epoch: z.int(),
   running: z.object({ ...operationFields, revision: bigintText }).optional(),
   last: findingSchema.optional(),
+  /** When the members last agreed, while `last` says something else. */
+  agreedMs: z.number().optional(),
 });
 export type HashState = z.infer<typeof hashStateSchema>;
 

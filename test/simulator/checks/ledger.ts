@@ -28,6 +28,8 @@ export class Ledger {
   visit(): void {
     const { raft, chance, legacy, scheduler } = this.world;
     legacy.write(scheduler.nowMs);
+    for (const process of raft.processes)
+      if (chance.odds(0.3)) raft.appendUncommitted(process, chance.between(1, 4));
     const open = raft.processes.filter((process) => !process.launch.quarantined && raft.serves(process));
     for (const process of open) this.#read(process);
     if (open.length > 0) this.write(chance.pick(open), 1);

@@ -27,7 +27,13 @@ export class Stewardship {
     const check = () => {
       const isUndisturbed =
         host.diskFailures === diskFailures && daemon.life.pausedUntilMs === 0 && !daemon.stopping;
-      if (isUndisturbed && disk.data === data && !daemon.etcd.wasRun && !world.epochs.mayStop(data.token))
+      if (
+        isUndisturbed &&
+        !world.forger.hasForged &&
+        disk.data === data &&
+        !daemon.etcd.wasRun &&
+        !world.epochs.mayStop(data.token)
+      )
         world.fail('rule 1', `${host.name} has data and has not started etcd`);
     };
     world.scheduler.after(START_LIMIT_MS, check, daemon.life);
@@ -75,6 +81,8 @@ export class Stewardship {
     if (world.epochs.mayStop(etcd.data.token) || etcd.launch.quarantined) return world.upset();
     if (!world.raft.serves(etcd)) return;
     const [order] = world.leadership.orders.get(host);
+    // Under a later epoch, a member that has started or been without a quorum is held stopped.
+    if (!order && world.forger.hasForged) return world.upset();
     if (!order) return world.fail('rule 5', `${host.name} stops its serving etcd with no order`);
     // It cannot know that its etcd has begun to serve since it looked.
     if (order.order.kind === 'restart' && order.order.onlyIfDown && !order.foundServing) return world.upset();

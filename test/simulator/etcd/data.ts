@@ -9,7 +9,11 @@ export interface Entry {
   /** Counts entries back to the first cluster, through restores too. */
   depth: number;
   index: number;
+  /** The Raft term in which it was appended. */
+  term: number;
   revision: number;
+  /** Tells apart the writes that reached one revision in two histories. */
+  writeId: number;
   keys: Keys;
   /** -1 if it never was. */
   compacted: number;
@@ -32,6 +36,8 @@ export interface EtcdData {
   term: number;
   /** Its index is 0 for a joiner that has received nothing yet. */
   head: Entry;
+  /** What it appended as a leader that no quorum heard. It counts only while it follows on from the head. */
+  uncommitted?: Entry;
   fileBytes?: number;
   /** Set once its keys have silently come to differ from the others'. */
   damage?: number;
@@ -44,7 +50,9 @@ export function firstEntry(members: EtcdMember[], minor: number): Entry {
     parent: undefined,
     depth: 0,
     index: 1,
+    term: 0,
     revision: 1,
+    writeId: 0,
     keys: {},
     compacted: -1,
     members,
@@ -58,6 +66,11 @@ export function firstEntry(members: EtcdMember[], minor: number): Entry {
 
 export function nextEntry(parent: Entry, change?: Partial<Entry>): Entry {
   return { ...parent, parent, depth: parent.depth + 1, index: parent.index + 1, ...change };
+}
+
+/** The last entry of its log, committed or not. */
+export function logEndOf({ head, uncommitted }: EtcdData): Entry {
+  return uncommitted?.parent === head ? uncommitted : head;
 }
 
 /** Whether the history that ends in `entry` holds `earlier`. */

@@ -1,4 +1,5 @@
 import type { KvHash } from '../../../src/etcd/client.js';
+import { entryAt } from './data.js';
 import type { EtcdProcess } from './process.js';
 import { etcdSays, runs } from './reconfiguration.js';
 
@@ -23,6 +24,8 @@ export function hashOf(process: EtcdProcess, wanted: bigint): KvHash {
   if (revision > newest) throw FUTURE;
   const isLenient = runs(process, '~3.4.27 || >=3.5.10');
   if (wanted !== 0n && (revision < compacted || (revision === compacted && !isLenient))) throw COMPACTED;
-  const hash = (Math.imul(revision, 2654435761) + compacted + (process.data.damage ?? 0) * 7919) >>> 0;
+  const { writeId } = entryAt(process.applied, revision);
+  const hash =
+    (Math.imul(revision, 2654435761) + compacted + writeId * 31 + (process.data.damage ?? 0) * 7919) >>> 0;
   return { hash, compactRevision: BigInt(compacted), revision: BigInt(revision) };
 }

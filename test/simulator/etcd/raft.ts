@@ -1,7 +1,7 @@
 import type { Chance } from '../chance.js';
 import type { Scheduler } from '../scheduler.js';
 import { Contents } from './contents.js';
-import { majorityOf, nextEntry, votersOf, withMember, type Entry } from './data.js';
+import { logEndOf, majorityOf, nextEntry, votersOf, withMember, type Entry } from './data.js';
 import { QUOTA_BYTES, sizesOf } from './database.js';
 import { afterWrite } from './keys.js';
 import type { EtcdProcess, Site } from './process.js';
@@ -33,6 +33,7 @@ export class Raft {
   readonly contents = new Contents();
   #stirredMs = 0;
   #ticking = false;
+  #writes = 0;
 
   constructor(readonly options: RaftOptions) {}
 
@@ -84,7 +85,7 @@ export class Raft {
 
   /** The leader must have a quorum. */
   commit(leader: EtcdProcess, change?: Partial<Entry>, via?: EtcdProcess): Entry {
-    const entry = nextEntry(leader.data.head, change);
+    const entry = this.#next(leader, change);
     if (change?.members) this.options.onReconfigure?.(leader, entry, via);
     const followers = this.processes.filter((process) => this.follows(process, leader));
     for (const { data } of followers) data.head = entry;
@@ -105,6 +106,24 @@ export class Raft {
     if (sizesOf(process).dbSizeBytes > QUOTA_BYTES)
       this.commit(process.leader, { alarms: [{ memberId: process.data.memberId, type: 'NOSPACE' }] });
     return entry;
+  }
+
+  /** Puts that reach a leader which has just lost its quorum. Their clients get no answer. */
+  appendUncommitted(process: EtcdProcess, count: number): void {
+    const { data, launch } = process;
+    const { index, revision, keys } = data.head;
+    if (process.leader !== process || !process.answers || launch.quarantined || this.#hasQuorum(process))
+      return;
+    const write = { index: index + count, revision: revision + 1, keys: afterWrite(keys, revision + 1) };
+    if (logEndOf(data) === data.head) data.uncommitted = this.#next(process, write);
+  }
+
+  #next({ data }: EtcdProcess, change: Partial<Entry> = {}): Entry {
+    return nextEntry(data.head, {
+      term: data.term,
+      ...(change.revision && { writeId: ++this.#writes }),
+      ...change,
+    });
   }
 
   transfer(leader: EtcdProcess, heir: EtcdProcess): void {
@@ -199,6 +218,8 @@ export class Raft {
   #crown(leader: EtcdProcess, backers: EtcdProcess[]): void {
     const term = Math.max(...backers.map(({ data }) => data.term)) + 1;
     this.options.trace(leader.site.name, `is the etcd leader in Raft term ${term}`);
+    // A new leader commits all that its own log holds.
+    leader.data.head = logEndOf(leader.data);
     for (const backer of backers) {
       Object.assign(backer, { leader, heardMs: this.options.scheduler.nowMs });
       Object.assign(backer.data, { term, head: leader.data.head });

@@ -15,7 +15,7 @@ import type { JobControls } from '../../../src/member/jobs.js';
 import type { RestoreWork } from '../../../src/member/restore-work.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { ObjectStore } from '../../../src/store/object-store.js';
-import { firstEntry, type Entry, type EtcdData } from '../etcd/data.js';
+import { firstEntry, logEndOf, type Entry, type EtcdData } from '../etcd/data.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
 import type { SimulatedWork } from './data-work.js';
@@ -37,8 +37,8 @@ export class SimulatedRestore implements RestoreWork {
     return this.life.effect('reading its log', 20, () => {
       const data = this.#source(operation);
       this.world.epochs.logRead(this.host, operation, data);
-      const { term, index } = data.head;
-      return { term: BigInt(term ?? 1), index: BigInt(index) };
+      const { term, index } = logEndOf(data);
+      return { term: BigInt(term), index: BigInt(index) };
     });
   }
 
@@ -93,7 +93,7 @@ export class SimulatedRestore implements RestoreWork {
     if (source.kind === 'legacy') return world.legacy.snapshot();
     if (source.kind === 'stored') return replayer.momentOf(source.plan);
     const data = this.#source(operation);
-    const entry = data.head;
+    const entry = logEndOf(data);
     if (entry !== data.head) world.seen.add('a snapshot is made of uncommitted entries');
     if (purpose !== 'recover') return entry;
     const own = { revision: BigInt(entry.revision), compactRevision: BigInt(entry.compacted), entry };
