@@ -18,7 +18,7 @@ import { untilOrExplain } from './programs.js';
 
 export const DNS_SUFFIX = 'internal.example.test';
 /** Room for etcd's preallocated log and for a restore. */
-export const VOLUME_MIB = 400;
+export const VOLUME_MIB = 800;
 
 export class AwsCluster {
   /** Added to every daemon's command line. */
