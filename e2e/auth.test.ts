@@ -12,7 +12,7 @@ import { backUp, ctlJson, valuesOn } from './harness/restoring.js';
 import { until } from './harness/until.js';
 
 const ON = { enabled: true, users: ['app', 'root'], roles: ['app'] };
-const [FROM, TO] = process.env.AUTH_VERSIONS?.split(',') ?? ['3.4.23', '3.5'];
+const [FROM, TO] = ['3.4.23', '3.5'];
 
 const certificateOf = ({ pkiDir }: TestCluster, commonName: string) =>
   issueClientCertificate({ pkiDir, role: 'etcd-client', commonName, validityMs: 3_600_000 });
@@ -109,6 +109,19 @@ describe("three members with etcd's auth on", function () {
     await cluster.until('the outage', ({ health }) => health === 'unavailable');
     await change(cluster, ['recover', '--lost=etcd-b,etcd-c']);
     await expectAuth({ ...ON, users: ['app', 'late', 'root'], roles: ['app', 'late'] });
+  });
+});
+
+describe("a member whose etcd ignores certificates' names", function () {
+  needs('etcd 3.5');
+  this.timeout(300_000);
+  const create = useClusters();
+
+  it('says that auth refuses its daemon, and advises no recover', async () => {
+    const cluster = await create({ hosts: 1, env: { ETCD_CLIENT_CERT_AUTH: 'false' } });
+    await switchAuthOn((await cluster.start()).hosts[0].client());
+    const { advice } = await cluster.until('the cause', ({ summary }) => summary.includes('auth refuses'));
+    expect(advice.join()).to.include('ETCD_CLIENT_CERT_AUTH').and.not.include('recover');
   });
 });
 

@@ -19,6 +19,7 @@ export function conditionOf(
     return `etcd is held stopped, since the store shows epoch ${report.overtakenBy}`;
   if (!probe.serving && isDefragmenting(report)) return 'defragmenting';
   if (probe.serving) return disk.quarantined ? 'serving, with clients shut out' : 'serving';
+  if (probe.denied) return "etcd's auth refuses its daemon";
   if (process.removed) return 'removed from the cluster';
   if (probe.status) return probe.status.isLearner ? 'catching up' : 'running without quorum';
   if (process.lastError) return `etcd fails: ${process.lastError}`;

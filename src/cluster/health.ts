@@ -1,5 +1,6 @@
 import { archiveOf, archiveWarnings } from './archive.js';
 import { epochName } from './moment.js';
+import { formerSourceConcerns, formerSourceNotices } from './import/former-source.js';
 import { reportsOf, type Observation } from './observation.js';
 import { countOf, listOf, timeOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
@@ -32,6 +33,7 @@ export function assess(
     ...upkeep.concerns,
     ...memberConcerns(roster, spec),
     ...controlConcerns(cluster),
+    ...formerSourceConcerns(cluster),
     ...archive.concerns,
   ];
   const notices = [
@@ -39,6 +41,7 @@ export function assess(
     ...archive.notices,
     ...noticesOf(cluster, spec),
     ...commandNotices(cluster),
+    ...formerSourceNotices(cluster),
   ];
   const isOpen = roster?.voters.some(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
@@ -60,6 +63,8 @@ export function assess(
 
 function whyUnavailable(cluster: Observation, roster: Roster | undefined): string {
   if (roster) return 'clients are shut out';
+  if (reportsOf(cluster).some(({ probe }) => probe.denied))
+    return "etcd's auth refuses the daemons, so they cannot tell whether it serves";
   if (storeOwnerOf(cluster) === 'other')
     return 'these hosts are not those of the living cluster that the store belongs to';
   const operation = cluster.record?.operation;

@@ -20,6 +20,8 @@ const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('import-step'), step: importStepSchema }),
   /** Restart a quarantined etcd on its client URLs. */
   z.object({ kind: z.literal('admit-clients') }),
+  /** Restart etcd on its quarantine URLs, for the import in the record. */
+  z.object({ kind: z.literal('shut-out-clients') }),
   /** Stop etcd and set its data aside. */
   z.object({ kind: z.literal('leave') }),
   z.object({ kind: z.literal('add-member'), memberIds, peerUrls: z.array(z.string()), learner: z.boolean() }),

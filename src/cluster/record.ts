@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { bigintText, parseVersioned } from '../runtime/json.js';
-import { importSchema, type Import } from './import/state.js';
+import { formerSourceSchema, importSchema, type Import } from './import/state.js';
 import { tokenSchema } from './membership.js';
 import { outcomeSchema } from './operation-fields.js';
 import { operationSchema } from './operation.js';
@@ -64,6 +64,7 @@ const recordSchema = z.object({
   paused: z.boolean(),
   operation: operationSchema.optional(),
   import: importSchema.optional(),
+  formerSource: formerSourceSchema.optional(),
   ...changeFields,
   /** Voters that an operator has declared gone for good. */
   lost: z.array(z.string()).optional(),

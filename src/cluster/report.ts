@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { backupFactsSchema } from './backup-facts.js';
 import { certificateExpirySchema } from './certificate-expiry.js';
 import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-facts.js';
-import { importOfferSchema } from './import/state.js';
+import { importOfferSchema, sourceSightingSchema } from './import/state.js';
 import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
 import { handoverSchema } from './outside.js';
@@ -41,6 +41,8 @@ const probeSchema = z.object({
   /** Such as `3.5.0`. Asked for only during an upgrade, since it takes a connection of its own. */
   versions: z.object({ cluster: z.string(), storage: z.string().optional() }).optional(),
   error: z.string().optional(),
+  /** etcd's auth is on and it does not take the daemon for its root user, so nothing is known of its quorum. */
+  denied: z.boolean().optional(),
 });
 export type Probe = z.infer<typeof probeSchema>;
 
@@ -74,6 +76,7 @@ const hostFactsSchema = z.object({
   setAside: z.array(z.object({ token: z.string(), atMs: z.number(), sizeBytes: z.number() })).optional(),
   /** Only from a daemon with `--import-from`. */
   importOffer: importOfferSchema.optional(),
+  formerSource: sourceSightingSchema.optional(),
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
   journal: journalFactsSchema.optional(),

@@ -20,7 +20,7 @@ import { deleteCommand } from './commands/delete-command.js';
 import { doctor } from './commands/doctor.js';
 import { get } from './commands/get.js';
 import { history } from './commands/history.js';
-import { importAbort, importCutover, importStart } from './commands/import.js';
+import { importAbort, importCutover, importForget, importStart } from './commands/import.js';
 import { listBackups } from './commands/list-backups.js';
 import { listCommands } from './commands/list-commands.js';
 import { memberReplace } from './commands/member-replace.js';
@@ -61,6 +61,7 @@ export const COMMANDS: CtlCommand[] = [
   importStart,
   importCutover,
   importAbort,
+  importForget,
   certsInit,
   certsShow,
   certsIssue,

@@ -19,6 +19,7 @@ import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js'
 import { readSpec } from '../store/control-files.js';
 import { readCredentials, type ImportCredentials } from '../store/import-credentials.js';
 import type { Foundations } from './foundations.js';
+import { checkCopy, SourceWatch } from './source-watch.js';
 
 const LOOK_AGAIN_MS = 5000;
 
@@ -46,9 +47,17 @@ export function tlsOf({ ca, cert, key }: ImportCredentials): SourceAddress['tls'
 export class HostImport implements ImportWork {
   /** Undefined without `--import-from`. */
   offer: ImportOffer | undefined;
+  readonly watch: SourceWatch;
 
   constructor(private readonly parts: HostImportParts) {
     this.offer = parts.base.options.importFrom && {};
+    this.watch = new SourceWatch({
+      ...parts,
+      clock: parts.base.clock,
+      hasFlag: this.offer !== undefined,
+      withSource: (former, work) => this.#withSource(former, work),
+      copy: () => this.#client(),
+    });
   }
 
   /** Inspects the source of `--import-from` until there is a cluster, and then watches any that an import has left. */
@@ -59,6 +68,7 @@ export class HostImport implements ImportWork {
       onChange();
       await sleep(base.clock, LOOK_AGAIN_MS, signal);
     }
+    await this.watch.run(signal);
   }
 
   async saveSnapshot(file: string, { signal, progress }: JobControls): Promise<SnapshotFacts> {
@@ -103,6 +113,12 @@ export class HostImport implements ImportWork {
         }
       }
     });
+  }
+
+  async check(_state: Import, { signal }: JobControls): ReturnType<ImportWork['check']> {
+    const former = this.parts.record()?.formerSource;
+    if (!former) throw new ManagerError('refused', 'the import has ended');
+    return checkCopy(this.#client(), former, signal);
   }
 
   trim({ prefix }: Import, { signal }: JobControls): Promise<void> {

@@ -1,4 +1,7 @@
 import { describeSource, inspectSource } from '../backup/import/inspect.js';
+import { usersOf } from '../backup/import/source-auth.js';
+import { describeClientUsers } from '../cluster/auth-state.js';
+import { proposeForget } from '../cluster/import/former-source.js';
 import { proposeAbort, proposeCutover, proposeImport } from '../cluster/import/request.js';
 import type { Observation } from '../cluster/observation.js';
 import type { Proposal } from '../cluster/verdict.js';
@@ -7,7 +10,7 @@ import {
   type StartImportRequest,
 } from '../generated/etcdmanager/v1/import.js';
 import { seal } from '../pki/sealing.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, messageOf } from '../runtime/errors.js';
 import { credentialsKeyOf } from '../store/import-credentials.js';
 import type { FrontDesk } from './front-desk.js';
 import { tlsOf } from './host-import.js';
@@ -18,11 +21,22 @@ const DEADLINE_MS = 2 * 60_000;
 
 export function serveImportService(desk: FrontDesk): void {
   desk.serveChange(IMPORT.startImport, (request) => prepareImport(desk, request));
-  desk.serveChange(IMPORT.cutOver, ({ freeze, quietMs, deadlineMs }) => {
+  desk.serveChange(IMPORT.cutOver, async ({ freeze, quietMs, deadlineMs }) => {
+    const warnings = await usersOfCopy(desk).catch((error: unknown) => [
+      `whether etcd's auth is on in the copy could not be read: ${messageOf(error)}`,
+    ]);
     const limits = { quietMs: quietMs || QUIET_MS, limitMs: deadlineMs || DEADLINE_MS };
-    return (cluster) => proposeCutover(cluster, { freeze, ...limits });
+    return (cluster) => proposeCutover(cluster, { freeze, warnings, ...limits });
   });
   desk.serveChange(IMPORT.abortImport, () => proposeAbort);
+  desk.serveChange(IMPORT.forgetSource, () => proposeForget);
+}
+
+/** They may have changed since the import's own plan, and one that `--import-from` began has had none. */
+async function usersOfCopy(desk: FrontDesk): Promise<string[]> {
+  const { etcd } = desk.host();
+  const [{ enabled }, client] = [await etcd.auth(), etcd.client()];
+  return enabled && client ? [describeClientUsers(await usersOf(client))] : [];
 }
 
 async function prepareImport(
@@ -61,6 +75,8 @@ async function prepareImport(
       prefix,
       replace,
       keyCount: own && keyCount,
+      hasUsers: own && own.userCount > 0,
+      dropsAuth: own?.enabled && !report.auth,
     });
     const sealed = key && caKey && credentialsKey ? seal(key, caKey, credentialsKey) : '';
     const store = credentialsKey

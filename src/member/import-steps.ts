@@ -11,6 +11,8 @@ export interface ImportWork {
    * how far it is. It ends only if the copy has strayed.
    */
   follow(state: Import, controls: JobControls): Promise<{ strayed: string }>;
+  /** Whether a client has written to the copy of the record's former source. */
+  check(state: Import, controls: JobControls): Promise<{ copy: 'used' | 'unused'; revision: string }>;
   trim(state: Import, controls: JobControls): Promise<void>;
   thaw(state: Import, controls: JobControls): Promise<void>;
 }

@@ -47,6 +47,11 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       if (!tenant.membership?.quarantined) return;
       await tenant.restart({ quarantined: false }, { inUnison: record?.import !== undefined });
       return etcd.untilListening(LISTEN_WAIT_MS);
+    case 'shut-out-clients':
+      if (record?.import?.phase !== 'closing') throw changed('the import has moved on');
+      if (tenant.membership?.quarantined) return;
+      await tenant.restart({ quarantined: true }, { inUnison: true });
+      return etcd.untilListening(LISTEN_WAIT_MS);
     case 'leave':
       if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');
       return tenant.setAside('it is no longer a member');

@@ -1,4 +1,5 @@
 import type { Probe } from '../cluster/report.js';
+import { REFUSED_BY_AUTH } from '../etcd/calls.js';
 import { messageOf } from '../runtime/errors.js';
 import type { LocalEtcd } from './local-etcd.js';
 
@@ -24,5 +25,6 @@ export async function probeEtcd(etcd: Pick<LocalEtcd, 'client' | 'state'>): Prom
   } catch (error) {
     probe.error = messageOf(error);
   }
+  if (REFUSED_BY_AUTH.test(probe.error ?? '')) probe.denied = true;
   return probe;
 }

@@ -1,5 +1,6 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { ManagerError } from '../../runtime/errors.js';
+import { OPENS_EVERY_KEY } from '../auth-state.js';
 import { hasBinary, installAdvice } from '../condition.js';
 import { reportsOf, type Observation } from '../observation.js';
 import { summarise } from '../operation.js';
@@ -12,6 +13,7 @@ import { clusterOf } from '../roster.js';
 import { minorOf } from '../spec.js';
 import type { Proposal } from '../verdict.js';
 import { verifiedFollower } from './following.js';
+import { WATCH_FOR_MS } from './former-source.js';
 import { describeImport, isPastReturn, type Import, type Legacy } from './state.js';
 import { keep } from './steps.js';
 
@@ -24,10 +26,13 @@ export interface ImportRequest {
   replace: boolean;
   /** Of this cluster. Undefined if it cannot say. */
   keyCount: number | undefined;
+  /** Whether this cluster has users of its own, and whether auth is on here and off in the source. */
+  hasUsers?: boolean | undefined;
+  dropsAuth?: boolean | undefined;
 }
 
 export function proposeImport(observation: Observation, request: ImportRequest): Proposal {
-  const { legacy, prefix, replace, keyCount } = request;
+  const { legacy, prefix, replace, keyCount, hasUsers } = request;
   const { record, freshToken: id, nowMs: startedMs } = observation;
   if (!record) {
     throw new ManagerError('refused', 'there is no cluster to import into yet', {
@@ -52,9 +57,14 @@ export function proposeImport(observation: Observation, request: ImportRequest):
     throw new ManagerError('usage', 'the source is this very cluster', {
       hint: "give the legacy cluster's URLs to --from",
     });
-  if (keyCount !== 0 && !replace) {
+  const isEmpty = keyCount === 0 && !hasUsers;
+  if (!isEmpty && !replace) {
     const holds =
-      keyCount === undefined ? 'cannot say whether it holds keys' : `holds ${countOf(keyCount, 'key')}`;
+      keyCount === undefined
+        ? 'cannot say whether it holds keys'
+        : keyCount === 0
+          ? 'has etcd users of its own'
+          : `holds ${countOf(keyCount, 'key')}`;
     throw new ManagerError('refused', `this cluster ${holds}`, {
       hint: 'add --replace to have its data set aside',
     });
@@ -68,7 +78,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   // Only a quorum can show that this cluster has never been written to.
   const raise = earlier ? earlier.raise : roster?.witness.probe.status?.revision !== 1n;
   const originalToken = earlier ? earlier.originalToken : record.token;
-  const phase = keyCount && !earlier ? 'saving' : 'loading';
+  const phase = (keyCount || hasUsers) && !earlier ? 'saving' : 'loading';
   const state: Import = {
     id,
     startedMs,
@@ -90,7 +100,11 @@ export function proposeImport(observation: Observation, request: ImportRequest):
     ],
     warnings: [
       ...request.warnings,
-      ...(keyCount === 0 ? [] : [`this cluster's data is set aside, as ${setAsideName(record.token)}`]),
+      ...(request.dropsAuth ? [OPENS_EVERY_KEY] : []),
+      ...(prefix
+        ? ["the source's whole snapshot, with the keys outside the prefix, goes among this cluster's backups"]
+        : []),
+      ...(isEmpty ? [] : [`this cluster's data is set aside, as ${setAsideName(record.token)}`]),
       ...(raise
         ? [
             'this cluster has served before, so the cut-over copies the data once more to raise its revision, which lengthens the pause',
@@ -112,7 +126,12 @@ function runningImport({ record }: Observation): Import {
 
 export function proposeCutover(
   cluster: Observation,
-  { freeze, quietMs, limitMs }: { freeze: boolean; quietMs: number; limitMs: number },
+  {
+    freeze,
+    quietMs,
+    limitMs,
+    warnings = [],
+  }: { freeze: boolean; quietMs: number; limitMs: number; warnings?: string[] },
 ): Proposal {
   const state = runningImport(cluster);
   if (state.lastRevision !== undefined || state.cutover?.deadlineMs !== undefined)
@@ -147,9 +166,12 @@ export function proposeCutover(
       'let clients in; from here on there is no way back',
     ],
     warnings: [
+      ...warnings,
       freeze
         ? "the freeze is etcd's CORRUPT alarm: the source's /health fails while it stands, and it stays after the cut-over"
-        : 'a client that writes to the source after the cut-over is not noticed, and its write does not come here',
+        : state.unattended
+          ? 'if the source takes a write after the cut-over, it is followed again, unless a client has written here by then'
+          : `a write to the source after the cut-over does not come here; for ${formatDuration(WATCH_FOR_MS)}, the status turns degraded if there is one`,
     ],
     action: keep(state, { cutover, frozenBy: freeze ? id : undefined }),
     operationId: id,

@@ -7,6 +7,7 @@ import { unfitBesides, type Cluster, type Roster } from '../roster.js';
 import { backupBefore } from '../rules/safety-backup.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
 import { enforceDeadline, follow, isOverdue, loadAgain, replaceLostCopy } from './following.js';
+import { closeCopy, formerSourceOf, reopen, watchFormerSource } from './former-source.js';
 import { isPastReturn, type Import } from './state.js';
 import { end, ensureJob, forgetCredentials, importOutcome, jobOf, keep, thaw } from './steps.js';
 
@@ -23,10 +24,12 @@ export function continueImport(cluster: Cluster): Verdict {
 export function explainImport(cluster: Cluster): Verdict {
   const { record, roster } = cluster;
   const state = record.import;
-  if (!state) return pass;
+  if (!state) return watchFormerSource(cluster);
   const freeze = enforceDeadline(cluster, state) ?? thaw(cluster, state);
   if (freeze) return freeze;
   switch (state.phase) {
+    case 'closing':
+      return closeCopy(cluster, state);
     case 'saving':
       return save(cluster, state);
     case 'loading':
@@ -106,6 +109,7 @@ function load(cluster: Cluster, state: Import): Verdict {
     );
   }
   const isUntouched = cluster.record.token === state.originalToken;
+  if (failure && isUntouched && state.isRepeat) return reopen(state, 'failed', failure);
   return failure && isUntouched
     ? end(cluster, state, {
         result: 'failed',
@@ -170,14 +174,19 @@ function open(cluster: Cluster, state: Import): Verdict {
       return act({ ...keep(state, { openedMs: cluster.nowMs }), quiet: true }, reason);
     if (Math.abs(cluster.nowMs - state.openedMs) < OPENING_PATIENCE_MS) return wait(reason);
   }
+  if (state.givenUp) return end(cluster, state, state.givenUp);
   const frozen = state.frozenBy
     ? 'the source stays frozen, so that a forgotten client cannot write to it; `etcdctl alarm disarm` there undoes that'
     : 'shut the source down: what is written to it from now on does not come here';
-  return end(cluster, state, {
-    result: 'done',
-    message: `the cluster serves the source's data as of its revision ${state.lastRevision}`,
-    advice: ['point the clients at this cluster', frozen],
-  });
+  const message = `the cluster serves the source's data as of its revision ${state.lastRevision}`;
+  const advice = ['point the clients at this cluster', frozen];
+  const lastOutcome = importOutcome(cluster, state, { result: 'done', message, advice });
+  const formerSource = formerSourceOf(cluster, state);
+  const unwatched = [cluster.record.formerSource ?? [], formerSource ? [] : state].flat();
+  return act(
+    { record: { import: undefined, lastOutcome, formerSource }, store: unwatched.flatMap(forgetCredentials) },
+    message,
+  );
 }
 
 function abort(cluster: Cluster, state: Import): Verdict {
@@ -188,6 +197,7 @@ function abort(cluster: Cluster, state: Import): Verdict {
     : [];
   const cancelled = (message: string): Verdict =>
     end(cluster, state, { result: 'cancelled', message, advice: frozen });
+  if (token === originalToken && state.isRepeat) return reopen(state, 'cancelled', 'the import was aborted');
   if (token === originalToken) return cancelled('the import was aborted before it changed anything');
   const abandon = (reason: string): Verdict => {
     const message = `the import was aborted, and clients stay shut out: ${reason}`;

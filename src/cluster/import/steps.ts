@@ -14,7 +14,9 @@ export function importOutcome(cluster: Observation, state: Import, outcome: Endi
   return outcomeOf(cluster, { id: shownIdOf(state), kind: 'import' }, outcome);
 }
 
-export function forgetCredentials({ legacy: { credentialsKey: key } }: Import): StoreEffect[] {
+export function forgetCredentials({
+  legacy: { credentialsKey: key },
+}: Pick<Import, 'legacy'>): StoreEffect[] {
   return key ? [{ kind: 'delete-credentials', key }] : [];
 }
 

@@ -51,5 +51,7 @@ export function finish(cluster: Observation, operation: RestoreOperation): Verdi
     ...destroyAdvice(cluster.record?.lost ?? []),
   ];
   const action = end(cluster, operation, { result: 'done', message, advice });
-  return act({ ...action, record: { ...action.record, lost: [], failedJoins: [] } }, message);
+  const importing = cluster.record?.import;
+  const raised = importing?.phase === 'raising' && { import: { ...importing, raisedTo: staged?.revision } };
+  return act({ ...action, record: { ...action.record, ...raised, lost: [], failedJoins: [] } }, message);
 }

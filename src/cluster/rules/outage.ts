@@ -18,6 +18,13 @@ const RESTORE = '`etcd-manager-ctl restore latest` to go back to what the store 
 export function explainLostQuorum(cluster: Cluster): Verdict {
   if (cluster.roster) return pass;
   const voters = voterNames(cluster.record);
+  const denied = voters.filter((name) => reportOf(cluster, name)?.probe.denied);
+  if (denied.length > 0) {
+    return wait(
+      `etcd on ${listOf(denied)} does not take its daemon's certificate for its root user`,
+      'leave ETCD_CLIENT_CERT_AUTH and the TLS files to the daemons, and restart each with its etcd, one at a time',
+    );
+  }
   const conditions = conditionsOf(cluster.daemons, voters, cluster.record.token);
   const mayHoldData = possibleHolders(cluster);
   if (isMajority(voters, mayHoldData)) {

@@ -1,10 +1,12 @@
+import { isUtf8 } from 'node:buffer';
 import { etcdUrl } from '../../daemon/settings/address-kinds.js';
 import { commaList, defaulted, optional, toggle } from '../../daemon/settings/option.js';
 import { readSettingsFile } from '../../daemon/settings/settings-file.js';
-import { duration, filePath, invalid, plainText } from '../../daemon/settings/value-kinds.js';
+import { duration, filePath, invalid } from '../../daemon/settings/value-kinds.js';
 import type { ImportServiceService } from '../../generated/etcdmanager/v1/import.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
+import { prefixOption } from '../prefix-option.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 
 const FILE = filePath('FILE');
@@ -33,7 +35,7 @@ export const importStart = defineCommand({
     'from-cacert': optional(FILE, "The source's CA."),
     'from-cert': optional(FILE, 'A client certificate that it accepts.'),
     'from-key': optional(FILE, "That certificate's key."),
-    prefix: optional(plainText('PREFIX'), 'Keep only the keys that begin with this.'),
+    prefix: prefixOption('Keep only the keys that begin with this.'),
     replace: toggle('Allow a target that holds keys. They are set aside.'),
     ...CHANGE_OPTIONS,
   },
@@ -42,7 +44,10 @@ export const importStart = defineCommand({
     'import start --from https://old:2379 --from-cacert ca.crt',
   ],
   async run(context, options) {
-    const { from: urls, prefix = '', replace } = options;
+    const { from: urls, replace } = options;
+    if (options.prefix && !isUtf8(options.prefix))
+      throw new ManagerError('usage', '--prefix is not UTF-8', { hint: 'give the part of it that is text' });
+    const prefix = options.prefix?.toString() ?? '';
     if (urls.length === 0)
       throw new ManagerError('usage', '--from is missing', {
         hint: "give the source's client URLs, such as --from https://10.0.0.9:2379",
@@ -95,6 +100,18 @@ export const importCutover = defineCommand({
       request: (daemon, ask) =>
         daemon.change(cutOver, { freeze: options.freeze, quietMs, deadlineMs, ...ask }),
     });
+  },
+});
+
+export const importForget = defineCommand({
+  name: 'import forget',
+  summary: "Stop watching an ended import's source",
+  details: 'It accepts that what was written to the source after the cut-over is not in this cluster.',
+  options: CHANGE_OPTIONS,
+  examples: ['import forget'],
+  async run(context, options) {
+    const { forgetSource } = await service();
+    return runChange(context, options, { request: (daemon, ask) => daemon.change(forgetSource, ask) });
   },
 });
 
