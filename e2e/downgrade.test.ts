@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
+import { setDowngrade } from '../src/member/versions.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { change, runningVersions, untilShown } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
@@ -56,6 +57,18 @@ describe('three members on the newest etcd 3.5, under a writer', function () {
     await until('etcd to restart with the setting', hasSetting);
     await cluster.untilHealthy();
     expect([a.etcdPid(), c.etcdPid()]).to.deep.equal(pids);
+    await writer.verify();
+  });
+
+  it('replace a lost disk while etcd has a downgrade enabled, which keeps every joiner out', async () => {
+    const [a, , c] = cluster.hosts;
+    const { memberId } = await c.client().status();
+    await until('the downgrade', () => setDowngrade(a.client(), '3.4.0').then(() => true));
+    await c.wipe();
+    c.start();
+    await until('etcd-c to serve again', () => c.client().linearizableRevision());
+    await cluster.untilHealthy();
+    expect((await c.client().status()).memberId).not.to.equal(memberId);
     await writer.verify();
   });
 

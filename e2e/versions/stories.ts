@@ -23,6 +23,7 @@ export function storiesFor(versions: string[]): Story[] {
     ...versions.slice(0, -1).map((from) => wholeWay(from, versions.at(-1))),
     ...pairs.flatMap(([from, to]) => [hop(from, to, 'moved'), hop(from, to, 'waiting')]),
     ...versions.map(lifecycle),
+    ...(pairs.length > 0 ? [alone(versions[0], versions.at(-1))] : []),
     ...(on35 && on36 ? [v2Keys(on35, on36), kubernetes(on35, on36)] : []),
   ];
 }
@@ -88,11 +89,25 @@ function wholeWay(from: string, to: string): Story {
     async play(start) {
       const etcd = await start({ version: from, memberCount: 1 });
       await etcd.change('resize', '3');
+      const backToTheOldest = await etcd.markMoment('on the oldest');
       await etcd.goTo(to);
       const backToTheNewest = await etcd.markMoment('on the newest');
       await etcd.goTo(from);
       await backToTheNewest();
       await etcd.goTo(to);
+      await backToTheOldest();
+    },
+  };
+}
+
+function alone(from: string, to: string): Story {
+  return {
+    title: `${from}, as a lone member, to ${to} and back`,
+    versions: [from, to],
+    async play(start) {
+      const etcd = await start({ version: from, hosts: 1 });
+      await etcd.goTo(to);
+      await etcd.goTo(from);
     },
   };
 }

@@ -49,9 +49,20 @@ export async function endOfLog(walDir: string): Promise<{ term: bigint; index: b
     : entry;
 }
 
-async function readLog(walDir: string): Promise<Tail & { last: string }> {
+/** Passes every entry in a member's log to `onEntry`, and gives the index of the snapshot that etcd would start from. */
+export async function scanLog(walDir: string, onEntry: (entry: Uint8Array) => void): Promise<bigint> {
+  let index = 0n;
+  for (const file of await logFiles(walDir)) index = (await readTail(file, onEntry)).snapshot?.index ?? index;
+  return index;
+}
+
+async function logFiles(walDir: string): Promise<string[]> {
   const names = (await readdir(walDir)).filter((name) => name.endsWith('.wal')).sort();
-  const [last, ...earlier] = names.map((name) => path.join(walDir, name)).reverse();
+  return names.map((name) => path.join(walDir, name));
+}
+
+async function readLog(walDir: string): Promise<Tail & { last: string }> {
+  const [last, ...earlier] = (await logFiles(walDir)).reverse();
   if (!last) throw new ManagerError('not-found', `${walDir} holds no log`);
   const tail = await readTail(last);
   // A file that has just been started holds no entry yet.
@@ -59,7 +70,7 @@ async function readLog(walDir: string): Promise<Tail & { last: string }> {
   return { ...tail, last };
 }
 
-async function readTail(file: string): Promise<Tail> {
+async function readTail(file: string, onEntry?: (entry: Uint8Array) => void): Promise<Tail> {
   const tail: Tail = { offset: 0, crc: 0 };
   let unread = Buffer.alloc(0);
   for await (const chunk of createReadStream(file, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>) {
@@ -69,7 +80,7 @@ async function readTail(file: string): Promise<Tail> {
       if (length === 0) return tail;
       const end = WORD_BYTES + length + (unread.readUInt8(7) & 7);
       if (unread.length < end) break;
-      if (!take(unread.subarray(WORD_BYTES, WORD_BYTES + length), tail)) {
+      if (!take(unread.subarray(WORD_BYTES, WORD_BYTES + length), tail, onEntry)) {
         if (isTorn(unread.subarray(WORD_BYTES, end), tail.offset + WORD_BYTES)) return tail;
         throw new ManagerError(
           'damaged',
@@ -87,13 +98,14 @@ async function readTail(file: string): Promise<Tail> {
 }
 
 /** Notes a record in the tail, or returns false if it is not sound. */
-function take(bytes: Buffer, tail: Tail): boolean {
+function take(bytes: Buffer, tail: Tail, onEntry?: (entry: Uint8Array) => void): boolean {
   const record = decodeRecord(bytes);
   if (!record || (record.type !== CRC_SEED && record.crc !== crc32c(tail.crc, record.data))) return false;
   tail.crc = record.crc;
   if (record.type === ENTRY) {
     const [, term, index] = decodeIntegers(record.data);
     tail.entry = { term, index };
+    onEntry?.(record.data);
   } else if (record.type === STATE) {
     const [term, vote, commit] = decodeIntegers(record.data);
     tail.state = { term, vote, commit };

@@ -39,6 +39,8 @@ const orderSchema = z.discriminatedUnion('kind', [
   }),
   /** Starts a job that fails unless this version's binary runs here. */
   z.object({ kind: z.literal('check-binary'), jobId: z.string(), version: z.string() }),
+  /** Starts a job that checks this member's data for the next minor version, and mends what loses nothing. */
+  z.object({ kind: z.literal('ready-data'), memberIds, jobId: z.string(), minor: z.int() }),
   /** Has etcd prepare for an older minor version, such as `3.5.0`; without one, calls that off. With an id, as a job. */
   z.object({ kind: z.literal('downgrade'), to: z.string().optional(), jobId: z.string().optional() }),
   /** For the daemon beside the etcd leader. */

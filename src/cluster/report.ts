@@ -39,7 +39,9 @@ const probeSchema = z.object({
   /** Learners do not give the list. */
   members: z.array(etcdMemberSchema).optional(),
   /** Such as `3.5.0`. Asked for only during an upgrade, since it takes a connection of its own. */
-  versions: z.object({ cluster: z.string(), storage: z.string().optional() }).optional(),
+  versions: z
+    .object({ cluster: z.string(), storage: z.string().optional(), downgrading: z.boolean().optional() })
+    .optional(),
   error: z.string().optional(),
   /** etcd's auth is on and it does not take the daemon for its root user, so nothing is known of its quorum. */
   denied: z.boolean().optional(),

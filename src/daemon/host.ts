@@ -8,6 +8,7 @@ import { killStrayScratch } from '../etcd/scratch.js';
 import { DiskRestore } from '../member/disk-restore.js';
 import type { MixedCluster } from '../kops/mixed-cluster.js';
 import { DiskVolume } from '../member/disk-volume.js';
+import { DiskEtcdFiles } from '../member/etcd-files.js';
 import { servesAt } from '../member/remote-member.js';
 import { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { endpointOf, urlHost, type PeerAddress } from '../network/discovery.js';
@@ -141,6 +142,7 @@ export class Host {
         }),
         import: this.import,
         upkeep: this.upkeep,
+        files: new DiskEtcdFiles({ ...base, layout: this.volume.layout, tuning: options.tuning }),
         backUp: async (step, { signal, progress }) =>
           (await this.duty.archivist.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress }))
             .name,

@@ -57,9 +57,8 @@ function parseZap(line: string): Entry | undefined {
     const fatal = level === 'fatal' || level === 'panic' || msg === 'failed to verify flags';
     // "discovery failed" heads every error at start, whatever its cause.
     const heading = msg === 'discovery failed' ? '' : msg;
-    const text = [heading, error, typeof panic === 'object' ? JSON.stringify(panic) : panic]
-      .filter(Boolean)
-      .join(': ');
+    const cause = typeof panic === 'string' ? panic : JSON.stringify(panic);
+    const text = [heading, error, cause].filter(Boolean).join(': ');
     return { severity: fatal ? 'fatal' : level === 'error' ? 'error' : 'other', text };
   } catch {
     return undefined;

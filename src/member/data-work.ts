@@ -1,3 +1,4 @@
+import type { EtcdFiles } from './etcd-files.js';
 import type { ImportWork } from './import-steps.js';
 import type { JobControls } from './jobs.js';
 import type { RestoreWork } from './restore-work.js';
@@ -8,6 +9,7 @@ export interface DataWork {
   restore: RestoreWork;
   import: ImportWork;
   upkeep: UpkeepWork;
+  files: EtcdFiles;
   /** Returns the stored backup's name. */
   backUp(step: string, controls: JobControls): Promise<string>;
 }

@@ -1,12 +1,15 @@
 import type { Order } from '../cluster/order.js';
 import type { Peers } from '../cluster/peer.js';
 import type { ClusterRecord } from '../cluster/record.js';
+import { FIRST_WITH_DOWNGRADE_FLAG } from '../cluster/rolling/versions.js';
+import { minorOf } from '../cluster/spec.js';
 import type { DataWork } from './data-work.js';
 import { startImportStep } from './import-steps.js';
 import { confirmOthersServe } from './interruption.js';
 import type { Jobs } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
+import { readyData } from './ready-data.js';
 import { startRestoreStep } from './restore-steps.js';
 import type { Tenant } from './tenant.js';
 import { checkBinary, setDowngrade } from './versions.js';
@@ -56,7 +59,7 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');
       return tenant.setAside('it is no longer a member');
     case 'add-member':
-      return void (await (await confirmedClient(etcd, order)).addMember(order, CHANGE));
+      return addMember(await confirmedClient(etcd, order), order);
     case 'remove-member':
       return removeMember(await confirmedClient(etcd, order), order.id);
     case 'promote-member':
@@ -69,9 +72,11 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       }));
     case 'check-binary':
       return context.jobs.start(order.jobId, () => checkBinary(etcd, order.version));
+    case 'ready-data':
+      return readyData(order, await confirmedClient(etcd, order), context);
     case 'downgrade':
-      if (order.jobId === undefined) return setDowngrade(etcd, order.to);
-      return context.jobs.start(order.jobId, () => setDowngrade(etcd, order.to).then(() => ({})));
+      if (order.jobId === undefined) return setDowngrade(etcd.client(), order.to);
+      return context.jobs.start(order.jobId, () => setDowngrade(etcd.client(), order.to).then(() => ({})));
     case 'restart':
       if (order.onlyIfDown && (await probeEtcd(etcd)).serving) throw changed('its etcd serves again');
       await confirmOthersServe(order.others, context.peers);
@@ -86,6 +91,13 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'move-leader':
       return etcd.client()?.moveLeader(order.to, CHANGE);
   }
+}
+
+/** No version of etcd joins while a downgrade is enabled. One that is still needed is enabled again after the join. */
+async function addMember(client: MemberClient, order: Extract<Order, { kind: 'add-member' }>): Promise<void> {
+  const { version } = await client.status(CHANGE);
+  if (minorOf(version) >= FIRST_WITH_DOWNGRADE_FLAG) await setDowngrade(client, undefined);
+  await client.addMember(order, CHANGE);
 }
 
 /**

@@ -1,13 +1,15 @@
 import type { Job, Probe } from '../cluster/report.js';
 import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/rolling/versions.js';
 import { minorOf } from '../cluster/spec.js';
+import type { CallOptions } from '../etcd/calls.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
-import type { LocalEtcd } from './local-etcd.js';
+import type { LocalEtcd, MemberClient } from './local-etcd.js';
 
 const ASK = { timeoutMs: 800 };
 const CHANGE = { timeoutMs: 5000 };
 /** How etcd refuses what has been done already. */
-const REPEATED = /downgrade job in progress|no inflight downgrade job/;
+const ENABLED = 'downgrade job in progress';
+const NOT_ENABLED = 'no inflight downgrade job';
 
 /** Once the cluster version is this member's own, only a downgrade can change it while the member runs. */
 export async function clusterVersionsOf(
@@ -17,10 +19,25 @@ export async function clusterVersionsOf(
 ): Promise<Probe['versions']> {
   const own = minorOf(status?.version ?? '');
   if (last && minorOf(last.cluster) === own && own < FIRST_WITH_DOWNGRADE_API) return last;
-  return etcd
-    .client()
-    ?.versions(ASK)
-    .catch(() => undefined);
+  const client = etcd.client();
+  try {
+    const versions = await client?.versions(ASK);
+    if (!client || !versions || own < FIRST_WITH_DOWNGRADE_API) return versions;
+    return { ...versions, downgrading: await isDowngrading(client, versions.cluster) };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Asked whether it could go back one more minor version, etcd refuses if a downgrade is enabled. */
+function isDowngrading(client: MemberClient, clusterVersion: string): Promise<boolean> {
+  return client.downgrade('validate', `3.${minorOf(clusterVersion) - 1}.0`, ASK).then(
+    () => false,
+    (error: unknown) => {
+      if (!messageOf(error).includes(ENABLED)) throw error;
+      return true;
+    },
+  );
 }
 
 /** A later patch will do, since kOps links the folders of older patches to the newest. */
@@ -32,10 +49,14 @@ export async function checkBinary(etcd: LocalEtcd, version: string): Promise<Job
   });
 }
 
-export async function setDowngrade(etcd: LocalEtcd, to: string | undefined): Promise<void> {
-  try {
-    await etcd.client()?.downgrade(to ? 'enable' : 'cancel', to ?? '', CHANGE);
-  } catch (error) {
-    if (!REPEATED.test(messageOf(error))) throw error;
-  }
+/** 3.5 carries the call out and never answers it. Its refusal of a second call is then the proof. */
+export async function setDowngrade(client: MemberClient | undefined, to: string | undefined): Promise<void> {
+  const call = async (options: CallOptions): Promise<void> => {
+    try {
+      await client?.downgrade(to ? 'enable' : 'cancel', to ?? '', options);
+    } catch (error) {
+      if (!messageOf(error).includes(to ? ENABLED : NOT_ENABLED)) throw error;
+    }
+  };
+  await call(ASK).catch(() => call(CHANGE));
 }

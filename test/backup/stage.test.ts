@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { until } from '../../e2e/harness/until.js';
 import { snapshotOfDataDir } from '../../src/backup/data-dir-snapshot.js';
 import { fetchBackup } from '../../src/backup/fetch.js';
 import { inspectSnapshot, leasesOfSnapshot } from '../../src/backup/inspect-snapshot.js';
@@ -10,6 +11,7 @@ import { openSnapshot } from '../../src/backup/open-snapshot.js';
 import { writeSnapshotFile } from '../../src/backup/snapshot-file.js';
 import { stageDataDir } from '../../src/backup/stage.js';
 import { startScratchEtcd } from '../../src/etcd/scratch.js';
+import { setDowngrade } from '../../src/member/versions.js';
 import { FileStore } from '../../src/store/file/store.js';
 import { etcdVersion, needs } from '../parts/needs.js';
 import { PlainMember, startPlainEtcd, testBinaries } from '../parts/plain-etcd.js';
@@ -147,6 +149,31 @@ describe('staging a restore', () => {
     expect(hashes).to.deep.equal(Array(3).fill({ ...hashes[0], revision: TARGET }));
   });
 
+  it('takes a snapshot that is marked as of 3.7, with a downgrade enabled, into an older etcd without either', async () => {
+    const { client } = await start();
+    await putMany(client, ['/k']);
+    await until('the downgrade', () => setDowngrade(client, '3.4.0').then(() => true));
+    await save(client);
+    const marked = readFileSync(bench.file('db'), 'latin1').replaceAll(
+      'clusterVersion3.5',
+      'clusterVersion3.7',
+    );
+    writeFileSync(bench.file('db'), marked, 'latin1');
+    expect((await inspectSnapshot(bench.file('db'))).clusterVersion).to.equal('3.7.0');
+    expect(marked).to.include('"enabled":true');
+
+    await stage({ isVerified: true });
+    expect((await inspectSnapshot(bench.file('data/member/snap/db'))).clusterVersion).to.equal('3.5.0');
+    const etcd = await startScratchEtcd({
+      ...bench.tools,
+      version: DEFAULT_ETCD,
+      dataDir: bench.file('data'),
+    });
+    bench.later(etcd.stop);
+    expect(await etcd.client.countKeys()).to.equal(1);
+    await failure(etcd.client.downgrade('cancel', ''), 'refused', /no inflight downgrade job/);
+  });
+
   it('refuses what cannot work, and leaves nothing behind', async () => {
     const { client } = await start();
     await putMany(client, ['/k']);
@@ -155,10 +182,10 @@ describe('staging a restore', () => {
     await failure(stage({ targetDir: bench.root }), 'conflict', /holds data already/);
 
     const bytes = readFileSync(bench.file('db'), 'latin1');
-    writeFileSync(bench.file('db'), bytes.replaceAll(/clusterVersion3\.\d/g, 'clusterVersion3.7'), 'latin1');
-    await failure(stage({ version: '3.5.16' }), 'refused', /etcd 3.7.0 cannot be restored into etcd 3.5.16/);
+    writeFileSync(bench.file('db'), bytes.replaceAll(/clusterVersion3\.\d/g, 'clusterVersion3.8'), 'latin1');
+    await failure(stage({ version: '3.7.1' }), 'refused', /etcd 3.8.0 cannot be restored into etcd 3.7.1/);
     await failure(
-      stage({ version: '3.7.1' }),
+      stage({ version: '3.8.0' }),
       'failed',
       /etcdutl could not restore the snapshot: expected sha256/,
     );

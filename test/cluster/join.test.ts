@@ -44,6 +44,11 @@ describe('a join', () => {
     expect(ordersOf(plan(begun('3.3.15', 1).added('etcd-c', { learner: false })))).to.eql(['enter → etcd-c']);
   });
 
+  it('adds the second member as a voter up to 3.4.3, which would never promote it', () => {
+    const isLearner = (version, count) => actionOf(plan(begun(version, count))).orders[0].order.learner;
+    expect([isLearner('3.4.3', 1), isLearner('3.4.3', 2), isLearner('3.4.4', 1)]).to.eql([false, true, true]);
+  });
+
   it('prefers a spare in a zone that has no voter', () => {
     const zones = { 'etcd-a': 'x', 'etcd-b': 'y', 'etcd-c': 'y', 'etcd-d': 'z' };
     const cluster = short()

@@ -98,8 +98,8 @@ const UNSTEERED: Mutation[] = [
   ]),
   mutation('rule 5', 'a joiner votes at once', [
     'cluster/rules/join.ts',
-    'const learner = minorOf(etcdVersion) >= 4',
-    'const learner = false',
+    'const learner = joinsAsLearner(',
+    'const learner = false && joinsAsLearner(',
   ]),
   mutation('rule 5', 'a learner is promoted before it has caught up', [
     'cluster/rules/join.ts',
@@ -285,6 +285,22 @@ const UNSTEERED: Mutation[] = [
     'OLDEST_TO_LEAVE[minor] ?? ',
     '',
   ]),
+  mutation(
+    'upgrade path',
+    'the members are not rewritten for 3.6',
+    ['member/ready-data.ts', 'await rewriteMembers(subject);', ';'],
+    ['member/ready-data.ts', 'await checkMembers(subject);', ''],
+  ),
+  mutation('upgrade path', '3.7 starts on a log with v2 requests', [
+    'member/ready-data.ts',
+    'if (lastRequest === undefined) return {};',
+    'return {};',
+  ]),
+  mutation('convergence', 'a member joins while a downgrade is enabled', [
+    'member/orders.ts',
+    'await setDowngrade(client, undefined);',
+    ';',
+  ]),
   mutation('convergence', 'no backup follows a gap in the journal', [
     'backup/archivist.ts',
     'this.#journal.current?.wantsBackup',
@@ -308,6 +324,9 @@ const STEERING: Record<string, string[]> = {
   'the snapshot is taken from another disk than was read': ['opening:loses most hosts, and'],
   'a snapshot is stored unchecked': ['archives:true', 'etcd is killed'],
   'a minor version is left from any patch': ['etcdVersion:3.5.16', 'another version'],
+  'the members are not rewritten for 3.6': ['etcdVersion:3.5.16', 'another version'],
+  '3.7 starts on a log with v2 requests': ['etcdVersion:3.5.30', 'another version'],
+  'a member joins while a downgrade is enabled': ['another version', 'the disk is replaced'],
   'an empty cluster is formed in spite of --import-from': ['importsFrom:true'],
   'a restore to a revision takes its whole segment': ['opening:restores to a revision'],
   'a restore to a time takes later writes': ['opening:restores to a time'],

@@ -5,7 +5,7 @@ import type { Observation } from '../../src/cluster/observation.js';
 import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
 import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
-import { minorOf, type ClusterSpec } from '../../src/cluster/spec.js';
+import { type ClusterSpec } from '../../src/cluster/spec.js';
 import { proposeReclaim } from '../../src/cluster/store-dispute.js';
 import { proposeFinish } from '../../src/cluster/upkeep/certificate-requests.js';
 import type { Proposal } from '../../src/cluster/verdict.js';
@@ -254,17 +254,13 @@ export class Operator {
   #rescue(): void {
     const { hosts, archive, ledger, chance } = this.world;
     const token = this.record?.token ?? ledger.token;
-    const fits = (minor: number) => minor <= Math.max(5, minorOf(this.spec.etcdVersion));
     const survivors = hosts.flatMap(({ disk: { data } }) => (data && data.token === token ? data : []));
-    const backup = archive.backups.findLast(
-      ({ name, etcdVersion }) => fits(minorOf(etcdVersion)) && !archive.isMarked(name),
-    );
+    const backup = archive.backups.findLast(({ name }) => !archive.isMarked(name));
     this.#triedInVain = true;
     this.world.trace('OPERATOR', 'sees that quorum is lost');
     // Without a record the store's spec counts, and it may name the target of a downgrade that never ran.
     if (!this.world.leadership.stored) this.configure({});
-    if (survivors.length > 0 && survivors.every(({ head }) => fits(head.minor)))
-      this.recover(chance.odds(0.15) ? chance.pick(hosts).name : '');
+    if (survivors.length > 0) this.recover(chance.odds(0.15) ? chance.pick(hosts).name : '');
     else if (!backup) this.hasGivenUp = true;
     else if (chance.odds(0.5)) this.restoreLatest();
     else this.restore({ name: backup.name });

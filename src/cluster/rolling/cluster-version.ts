@@ -34,10 +34,17 @@ export function alignClusterVersion(
   if (now.some((each) => each < minor)) return raiseClusterVersion(cluster, roster, upgrade, minor - 1);
   if (now.every((each) => each === minor)) return undefined;
   const minors = clusterMinors(roster);
-  if (minors?.every((each) => each <= minor)) return undefined;
-  const isEnabled = roster.witness.probe.versions?.cluster.startsWith(`3.${minor}.`);
+  const { cluster: clusterVersion = '', downgrading } = roster.witness.probe.versions ?? {};
   const isMixed = roster.voters.some((voter) => minorOf(versionOf(voter) ?? '') === minor);
-  if (!minors || isEnabled || isMixed) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
+  // It is left from the hop before, or from a backup, and etcd enables only one at a time.
+  if (downgrading && !isMixed && cluster.record.expectedDowngrade?.minor !== minor)
+    return act(tell(roster.witness.name, { kind: 'downgrade' }), 'ending an earlier downgrade in etcd');
+  // Only these two keep the cluster version down. A join ends the downgrade in etcd, and may replace the older member.
+  const isHeldDown = isMixed || downgrading;
+  if (isHeldDown && minors?.every((each) => each <= minor)) return undefined;
+  if (isHeldDown || !minors) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
+  if (minorOf(clusterVersion) <= minor)
+    return wait(`etcd has yet to raise its cluster version to 3.${minor + 1}, from where it can go back`);
   return act(
     {
       ...tell(roster.witness.name, { kind: 'downgrade', to: `3.${minor}.0` }),

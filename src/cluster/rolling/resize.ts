@@ -6,13 +6,13 @@ import type { Report } from '../report.js';
 import type { Cluster, Roster, RosterMember } from '../roster.js';
 import { explainMissingVoter } from '../rules/outage.js';
 import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../rules/spares.js';
-import { minorOf } from '../spec.js';
 import { act, wait, type Proposal, type Verdict } from '../verdict.js';
 import type { Resize } from './change.js';
 import type { Chore } from './chore.js';
 import { dismiss } from './dismiss.js';
 import { backUpFirst, end, ending, keeping, settingSpec } from './progress.js';
 import { readyForChange, refusal, refuseSecond } from './refusals.js';
+import { joinsAsLearner } from './versions.js';
 import { holdForAgreement } from './turn.js';
 
 const SIZES = [1, 3, 5, 7];
@@ -131,7 +131,7 @@ export function proposeResize(observation: Observation, size: number): Proposal 
     throw refusal(`only ${voters.length} of ${wanted} could be had`, hints.join('; '));
   }
   const resize = record.resize ?? newResize(cluster, roster, size);
-  const hasLearners = minorOf(runningVersion(cluster, roster)) >= 4;
+  const version = roster.witness.probe.status?.version ?? runningVersion(cluster, roster);
   return {
     summary:
       roster.voters.length === size ? `stay at ${wanted}` : `go from ${roster.voters.length} to ${wanted}`,
@@ -141,16 +141,16 @@ export function proposeResize(observation: Observation, size: number): Proposal 
       ...leavers.map(({ name, healthy }) =>
         healthy ? `remove ${name}, and set its data aside on its volume` : `remove ${name}, which is down`,
       ),
-      ...joiners.map(({ name }) =>
-        hasLearners
+      ...joiners.map(({ name }, index) =>
+        joinsAsLearner(version, roster.voters.length + index)
           ? `add ${name} as a learner, and promote it once it has caught up`
           : `add ${name} as a voter`,
       ),
     ],
     warnings: [
       ...(size === 1 ? ['a lone voter survives no failure, and each of its restarts is an outage'] : []),
-      ...(!hasLearners && roster.voters.length === 1 && size > 1
-        ? ['etcd 3.3 has no learners, so writes stop until the second member has started']
+      ...(!joinsAsLearner(version, 1) && roster.voters.length === 1 && size > 1
+        ? [`etcd ${version} cannot take the second member as a learner, so writes stop until it has started`]
         : []),
       ...zoneWarnings(voters),
     ],

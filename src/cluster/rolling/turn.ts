@@ -3,6 +3,7 @@ import type { Order } from '../order.js';
 import { countOf, listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import { etcdLeaderOf, unfitBesides, type Cluster, type Roster, type RosterMember } from '../roster.js';
+import { explainShortage, sparesOf } from '../rules/spares.js';
 import { suspectsOf } from '../upkeep/finding.js';
 import { act, pass, tell, wait, type Action, type Verdict } from '../verdict.js';
 
@@ -83,10 +84,14 @@ export function holdForAgreement({ record }: Cluster, roster: Roster, step: stri
 }
 
 /** An outage is no longer unavoidable once the missing voters have joined. */
-function holdForOutage({ spec }: Cluster, roster: Roster): Verdict | undefined {
+function holdForOutage(cluster: Cluster, roster: Roster): Verdict | undefined {
+  const { spec } = cluster;
   const { length } = roster.voters;
   if (!outageOf(roster) || spec.memberCount <= Math.max(length, 2)) return undefined;
-  return wait(`with ${length} of ${countOf(spec.memberCount, 'voter')}, stopping one would be an outage`);
+  const shortage = sparesOf(cluster, roster).length > 0 ? pass : explainShortage(cluster, roster);
+  return shortage.kind === 'wait'
+    ? wait(`stopping a voter would be an outage: ${shortage.reason}`, ...shortage.advice)
+    : wait(`with ${length} of ${countOf(spec.memberCount, 'voter')}, stopping one would be an outage`);
 }
 
 /** Stopping the etcd leader would cost an election. The heir is, if possible, one that will not be next. */

@@ -8,6 +8,7 @@ import { bareVersion, minorOf, specProblem } from '../spec.js';
 import type { Proposal } from '../verdict.js';
 import type { Upgrade } from './change.js';
 import { keeping, settingSpec, summariseChange } from './progress.js';
+import { needsReadyData } from './readiness.js';
 import { readyForChange, refusal, refuseSecond } from './refusals.js';
 import { routeTo, versionOf, type Route } from './route.js';
 import { inTurnOrder, outageOf } from './turn.js';
@@ -52,6 +53,8 @@ function stepsOf(roster: Roster, { from, hops }: Route): string[] {
       return;
     }
     if (how === 'downgrade-api') steps.push(`have etcd prepare its data for 3.${minor}`);
+    if (needsReadyData(hops[index - 1]?.version ?? from, version))
+      steps.push(`check that each member's data suits 3.${minor}, and mend what loses nothing`);
     // Who leads in a later hop depends on who takes over in this one.
     if (index > 0)
       steps.push(`restart ${listOf(due)} on etcd ${version}, one at a time and the etcd leader last`);
@@ -63,6 +66,8 @@ function stepsOf(roster: Roster, { from, hops }: Route): string[] {
     if (minor > minorOf(hops[index - 1]?.version ?? from))
       steps.push(`wait for etcd's cluster version to rise to 3.${minor}`);
   });
+  const last = hops.at(-1);
+  if (last?.how === 'downgrade-api') steps.push(`take a backup on etcd ${last.version}`);
   return steps;
 }
 

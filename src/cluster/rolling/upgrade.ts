@@ -1,17 +1,19 @@
 import { conditionsOf } from '../condition.js';
 import { listOf } from '../phrases.js';
 import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../roster.js';
+import { backupBefore } from '../rules/safety-backup.js';
 import { bareVersion, minorOf } from '../spec.js';
-import { act, wait, type Verdict } from '../verdict.js';
+import { act, pass, wait, type Verdict } from '../verdict.js';
 import type { Move, Upgrade } from './change.js';
 import type { Chore } from './chore.js';
 import { alignClusterVersion, endExpectedDowngrade, raiseClusterVersion } from './cluster-version.js';
 import { copyOffline } from './downgrade.js';
 import { backUpFirst, end, ending, keeping } from './progress.js';
+import { readyData } from './readiness.js';
 import { routeTo, versionOf, type Route } from './route.js';
 import { failUpgrade, restarting } from './setback.js';
 import { takeTurn } from './turn.js';
-import { directionOf, faultWarnings } from './versions.js';
+import { directionOf, faultWarnings, lowersStorageVersion } from './versions.js';
 
 /** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
 export function changeVersion(cluster: Cluster, roster: Roster): Chore | undefined {
@@ -70,7 +72,11 @@ function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Rou
       backUpFirst(cluster, upgrade, directionOf(upgrade.from, to)));
   if (prepared) return prepared;
   if (hop.how === 'offline-copy') return copyOffline(cluster, roster, upgrade);
-  return alignClusterVersion(cluster, roster, upgrade, hop) ?? roll(cluster, roster, upgrade, hop);
+  return (
+    alignClusterVersion(cluster, roster, upgrade, hop) ??
+    readyData(cluster, roster, upgrade, hop) ??
+    roll(cluster, roster, upgrade, hop)
+  );
 }
 
 /** Until the member that was restarted last has served, `setback.ts` watches over it. */
@@ -150,15 +156,26 @@ function finish(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
   const { to } = upgrade;
   const unsure = unhealthyVoters(roster);
   if (unsure.length > 0) return wait(conditionsOf(cluster.daemons, unsure));
+  const rising = raiseClusterVersion(cluster, roster, upgrade, minorOf(to));
+  if (rising) return rising;
+  // The daemons restore a newer version's backup too, but etcd's own tools and kOps' do not.
+  const { error, verdict = pass } = lowersStorageVersion(upgrade.from, to)
+    ? backupBefore(cluster, { id: `${upgrade.id}/end`, step: 'end of the downgrade' })
+    : {};
+  if (!error && verdict.kind !== 'pass') return verdict;
   const message = `every member runs etcd ${to}`;
-  return (
-    raiseClusterVersion(cluster, roster, upgrade, minorOf(to)) ??
-    end(
-      cluster,
-      upgrade,
-      upgrade.cancelled
-        ? { result: 'cancelled', message: `the change of version was cancelled, and ${message}` }
-        : { result: 'done', message, advice: faultWarnings(to) },
-    )
+  const unsaved = error
+    ? [`no backup of etcd ${to} exists yet (${error}): run \`etcd-manager-ctl backup create\``]
+    : [];
+  return end(
+    cluster,
+    upgrade,
+    upgrade.cancelled
+      ? {
+          result: 'cancelled',
+          message: `the change of version was cancelled, and ${message}`,
+          advice: unsaved,
+        }
+      : { result: 'done', message, advice: [...unsaved, ...faultWarnings(to)] },
   );
 }

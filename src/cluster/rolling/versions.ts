@@ -11,8 +11,11 @@ export interface Hop {
 
 /** The next minor version needs what these patches mend in the stored membership. */
 const OLDEST_TO_LEAVE: Record<number, string> = { 5: '3.5.26', 6: '3.6.11' };
-/** 3.5 has the call too, but nothing behind it rewrites the data for 3.4. */
+/** 3.5 can be told of a downgrade too, but nothing there rewrites the data for 3.4. */
+export const FIRST_WITH_DOWNGRADE_FLAG = 5;
 export const FIRST_WITH_DOWNGRADE_API = 6;
+/** 3.6 has no v2 keys and takes its members from the database. 3.7 replays no v2 request at all. */
+export const FIRST_WITHOUT_V2_STORE = 6;
 
 /** A spec or a `state` file can hold what is no semantic version, such as `3.5.16-my_build`. */
 export function compareVersions(a: string, b: string): number {
@@ -23,6 +26,16 @@ export function compareVersions(a: string, b: string): number {
 
 export function directionOf(from: string, to: string): 'upgrade' | 'downgrade' {
   return compareVersions(to, from) < 0 ? 'downgrade' : 'upgrade';
+}
+
+/** 3.3 has no learners, and before 3.4.4 etcd refuses to promote one beside a lone voter. */
+export function joinsAsLearner(version: string, voters: number): boolean {
+  return minorOf(version) >= 4 && (voters > 1 || compareVersions(version, '3.4.4') >= 0);
+}
+
+/** From 3.6 on, a database says which minor version it is laid out for. */
+export function lowersStorageVersion(from: string, to: string): boolean {
+  return minorOf(from) >= FIRST_WITH_DOWNGRADE_API && minorOf(to) < minorOf(from);
 }
 
 /**

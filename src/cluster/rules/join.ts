@@ -5,6 +5,7 @@ import type { JoinOperation } from '../operation.js';
 import { byName, countOf, listOf } from '../phrases.js';
 import { diskIdOf } from '../report.js';
 import { passLeadership } from '../rolling/turn.js';
+import { joinsAsLearner } from '../rolling/versions.js';
 import {
   etcdLeaderOf,
   lagOf,
@@ -89,7 +90,7 @@ function addMember(cluster: Cluster, roster: Roster, { joiner, etcdVersion }: Jo
   const notReady = reportOf(cluster, joiner.name) ? unfit : [joiner.name];
   if (notReady.length > 0)
     return wait(`${joiner.name} cannot be added yet; ${conditionsOf(cluster.daemons, notReady)}`);
-  const learner = minorOf(etcdVersion) >= 4;
+  const learner = joinsAsLearner(roster.witness.probe.status?.version ?? etcdVersion, roster.voters.length);
   const outage = roster.voters.length === 1 ? ', and writes stop until it has started' : '';
   return act(
     tell(roster.witness.name, {
@@ -100,7 +101,7 @@ function addMember(cluster: Cluster, roster: Roster, { joiner, etcdVersion }: Jo
     }),
     learner
       ? `adding ${joiner.name} as a learner`
-      : `adding ${joiner.name} as a voter: etcd 3.3 has no learners${outage}`,
+      : `adding ${joiner.name} as a voter: etcd ${etcdVersion} cannot take it as a learner${outage}`,
   );
 }
 
@@ -126,7 +127,7 @@ function enter(
   );
 }
 
-/** On 3.3 the second member votes from the moment it is added, so there is no quorum until it starts. */
+/** Up to 3.4.3 the second member votes from the moment it is added, so there is no quorum until it starts. */
 function enterWithoutQuorum(cluster: Cluster, operation: JoinOperation): Verdict {
   const listed = reportsOf(cluster)
     .filter(({ disk }) => disk.holds === 'member' && disk.token === cluster.record.token)

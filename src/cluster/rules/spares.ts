@@ -4,7 +4,8 @@ import { reportsOf } from '../observation.js';
 import { countOf, listOf } from '../phrases.js';
 import { voterNames } from '../record.js';
 import type { Report } from '../report.js';
-import type { Cluster, Roster } from '../roster.js';
+import { FIRST_WITH_DOWNGRADE_API } from '../rolling/versions.js';
+import { etcdLeaderOf, type Cluster, type Roster } from '../roster.js';
 import { minorOf } from '../spec.js';
 import { suspectsOf } from '../upkeep/finding.js';
 import { hashStateOf } from '../upkeep/state.js';
@@ -12,8 +13,14 @@ import { pass, wait, type Verdict } from '../verdict.js';
 
 const RETRY_AFTER_MS = 5 * 60_000;
 
-/** The oldest version among the voters, which is never older than the cluster allows. */
+/**
+ * The version for a joiner: the oldest among the voters, which is never older than the cluster allows. But a joiner
+ * replays the etcd leader's log, and an older etcd dies of the entry that raised the cluster version before a downgrade.
+ */
 export function runningVersion({ spec }: Cluster, roster: Roster): string {
+  const disk = etcdLeaderOf(roster)?.report?.disk;
+  if (disk?.holds === 'member' && minorOf(disk.etcdVersion) >= FIRST_WITH_DOWNGRADE_API)
+    return disk.etcdVersion;
   const versions = roster.voters.flatMap(({ report }) =>
     report?.disk.holds === 'member' ? report.disk.etcdVersion : [],
   );

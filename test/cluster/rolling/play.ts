@@ -19,8 +19,8 @@ const nameOf = (id: bigint) => `etcd-${String.fromCharCode(96 + Number(id))}`;
 const reports = (story: Story) => story.daemons.flatMap(({ report }) => report ?? []);
 
 /** Every running member gives this as the cluster's minor version. */
-export function clusterAt(story: Story, minor: number, storage?: number): Story {
-  const versions = { cluster: `3.${minor}.0`, storage: storage && `3.${storage}.0` };
+export function clusterAt(story: Story, minor: number, storage?: number, downgrading = false): Story {
+  const versions = { cluster: `3.${minor}.0`, storage: storage && `3.${storage}.0`, downgrading };
   return story.with((next) => {
     for (const { probe } of reports(next)) if (probe.status) probe.versions = versions;
   });
@@ -32,9 +32,16 @@ export function ready(story: Story): Story {
   return clusterAt(withDuty, minorOf(story.version));
 }
 
+function withoutDowngrade(story: Story): Story {
+  return story.with((next) => {
+    for (const { probe } of reports(next)) if (probe.versions) probe.versions.downgrading = false;
+  });
+}
+
 function obey(story: Story, to: string, order: Order): Story {
   switch (order.kind) {
     case 'check-binary':
+    case 'ready-data':
     case 'back-up':
       return withJob(story, to, { id: order.jobId, result: { name: 'backup-1' } });
     case 'restart':
@@ -53,13 +60,14 @@ function obey(story: Story, to: string, order: Order): Story {
     case 'move-leader':
       return story.with((next) => (next.etcdLeader = nameOf(order.to)));
     case 'downgrade':
-      return order.jobId ? withJob(story, to, { id: order.jobId }) : clusterAt(story, minorOf(order.to));
+      if (order.to) return clusterAt(story, minorOf(order.to), undefined, true);
+      return withoutDowngrade(order.jobId ? withJob(story, to, { id: order.jobId }) : story);
     case 'remove-member':
       return story.unlisted(nameOf(order.id));
     case 'leave':
       return story.spare(to);
     case 'add-member':
-      return story.added(new URL(order.peerUrls[0]).hostname);
+      return withoutDowngrade(story).added(new URL(order.peerUrls[0]).hostname);
     case 'enter':
       return story.member(to, { learner: true });
     case 'promote-member':

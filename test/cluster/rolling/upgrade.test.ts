@@ -44,7 +44,7 @@ describe('an upgrade', () => {
       ['3.5.30', '3.6.14', '3.7.1'].flatMap((each) => [each, each, each]),
     );
     expect(steps.join('\n')).to.match(
-      /3\.7\.1 runs on[^]*backup[^]*version to 3\.6\nrestarting \S+ on etcd 3\.7\.1/,
+      /3\.7\.1 runs on[^]*backup[^]*version to 3\.6\nchecking the data .* 3\.7\nrestarting \S+ on etcd 3\.7\.1/,
     );
   });
 
@@ -168,6 +168,59 @@ describe('an upgrade', () => {
   });
 });
 
+describe('the data, before 3.6 and 3.7', () => {
+  const checking = (from = '3.5.30', to = '3.6.14') => {
+    const { story } = play(on(from).wants({ etcdVersion: to }), /^the backup before/);
+    const { orders } = actionOf(plan(story));
+    const ids = Object.fromEntries(orders.map(({ to: name, order }) => [name, order.jobId]));
+    const done = orders.reduce((each, { to: name }) => withJob(each, name, { id: ids[name] }), story);
+    const job = (name, more) =>
+      withJob(
+        done.where(name, (report) => (report.jobs = [])),
+        name,
+        { id: ids[name], ...more },
+      );
+    return { story, done, job };
+  };
+
+  it('is checked on every member before the first stops, and the plan says so', () => {
+    for (const [from, to] of [
+      ['3.5.30', '3.6.14'],
+      ['3.6.14', '3.7.1'],
+    ]) {
+      const { story, done, job } = checking(from, to);
+      expect(ordersOf(plan(story))).to.deep.equal(['a', 'b', 'c'].map((each) => `ready-data → etcd-${each}`));
+      expect(waitOf(plan(job('etcd-a', { state: 'running', message: 'padding' })))).to.equal(
+        'etcd-a is padding',
+      );
+      expect(ordersOf(plan(done))).to.deep.equal(['restart → etcd-b']);
+      expect(proposeUpgrade(on(from), to).steps.join()).to.include(`data suits ${to.slice(0, 3)}`);
+    }
+    expect(play(on('3.6.5').wants({ etcdVersion: '3.6.14' })).steps.join()).not.to.include('the data');
+  });
+
+  it('stops the upgrade, with every member as it was, where only the operator can help', () => {
+    const { story, steps } = play(
+      checking().job('etcd-c', { result: { obstacle: 'it has v2 keys', hint: 'delete them' } }),
+    );
+    expect(steps).to.deep.equal(['the upgrade to etcd 3.6.14 stopped: on etcd-c, it has v2 keys']);
+    expect(story.record.lastOutcome.advice[0]).to.equal('delete them');
+  });
+
+  it('is checked again after an error, which the status shows meanwhile', () => {
+    const { story, job } = checking();
+    const failed = job('etcd-c', { state: 'failed', message: 'no leader', endedMs: story.nowMs });
+    expect(waitOf(plan(failed))).to.include('etcd-c is not ready for etcd 3.6: no leader');
+    const rested = failed.where('etcd-c', (report) => (report.wallMs += 5000));
+    expect(ordersOf(plan(rested))).to.deep.equal(['ready-data → etcd-c']);
+  });
+
+  it('is checked once changed settings are in force', () => {
+    const stale = checking().story.where('etcd-b', ({ process }) => (process.settingsStale = true));
+    expect(plan(stale).reason).to.include('whose settings have changed');
+  });
+});
+
 describe('a member that fails on the new version', () => {
   it('goes back and holds the roll, until the operator asks again', () => {
     const { story, steps } = play(after('etcd-c').failing('etcd-c', 'bad flag', 3));
@@ -229,15 +282,61 @@ describe('a downgrade', () => {
   it("from 3.7 to 3.5 uses etcd's API before each hop", () => {
     const { story, steps } = play(on('3.7.1').wants({ etcdVersion: '3.5.30' }));
     expect(steps.join('\n')).to.match(
-      /backup-1\n.*prepare its data for 3\.6\n[^]*serves on etcd 3\.6\.14\n.*prepare its data for 3\.5\n/,
+      /backup-1\n.*prepare its data for 3\.6\n[^]*serves on etcd 3\.6\.14\nending an earlier downgrade in etcd\n.*prepare its data for 3\.5\n/,
     );
     expect(versionsOf(story)).to.equal('3.5.30 3.5.30 3.5.30');
   });
 
+  it('from 3.6 ends with a backup, and says so if that fails', () => {
+    const start = on('3.6.14').wants({ etcdVersion: '3.5.30' });
+    expect(play(start).steps.slice(-2)).to.deep.equal([
+      'taking a backup before the end of the downgrade',
+      'every member runs etcd 3.5.30',
+    ]);
+    const { story } = play(start, /^etcd-a serves/);
+    const job = { id: `${story.record.upgrade.id}/end/backup`, message: 'denied', endedMs: story.nowMs };
+    const { lastOutcome } = play(withJob(story, 'etcd-a', { ...job, state: 'failed' })).story.record;
+    expect(lastOutcome.result).to.equal('done');
+    expect(lastOutcome.advice[0]).to.include('no backup of etcd 3.5.30 exists yet (denied)');
+  });
+
+  describe('that loses a disk', () => {
+    const losing = (name: string) =>
+      play(on('3.6.14').wants({ etcdVersion: '3.5.30' }), /^etcd-b serves/)
+        .story.wiped(name)
+        .binaries(INSTALLED);
+
+    it("has the joiner run the etcd leader's version, whose log it replays", () => {
+      expect(play(losing('etcd-c'), /is a voter/).steps).to.include('starting etcd 3.6.14 on etcd-c');
+    });
+
+    it('is enabled again after the join, where no older member is left to hold the cluster version down', () => {
+      const joined = play(losing('etcd-b'), /is a voter/)
+        .story.binaries(INSTALLED)
+        .runs('etcd-b', '3.6.14');
+      const { story, steps } = play(clusterAt(joined, 5));
+      expect(steps.slice(0, 3)).to.deep.equal([
+        'etcd has yet to raise its cluster version to 3.6, from where it can go back',
+        'telling etcd to prepare its data for 3.5',
+        'restarting etcd-b on etcd 3.5.30',
+      ]);
+      expect(versionsOf(story)).to.equal('3.5.30 3.5.30 3.5.30');
+    });
+
+    it('shows the error of a join that fails', () => {
+      const entered = play(losing('etcd-c').spare('etcd-c').binaries(INSTALLED), /^starting etcd/).story;
+      const { story } = play(entered.failing('etcd-c', 'incompatible', 4), /did not join/);
+      const blank = clusterAt(story.spare('etcd-c').binaries(INSTALLED), 5);
+      const { waitingFor, advice } = statusOf(blank, plan(blank), 'etcd-a');
+      expect(waitingFor).to.include('etcd-c could not join: etcd fails: incompatible');
+      expect(advice.join()).to.include('restart its daemon');
+    });
+  });
+
   it("stops nobody before every member's data has been rewritten", () => {
     const { story } = play(on('3.6.5').wants({ etcdVersion: '3.5.30' }), /prepare its data/);
-    expect(waitOf(plan(clusterAt(story, 5, 6)))).to.include('yet to confirm');
-    expect(ordersOf(plan(clusterAt(story, 5, 5)))).to.deep.equal(['restart → etcd-b']);
+    expect(waitOf(plan(clusterAt(story, 5, 6, true)))).to.include('yet to confirm');
+    expect(ordersOf(plan(clusterAt(story, 5, 5, true)))).to.deep.equal(['restart → etcd-b']);
   });
 
   it('from 3.5 to 3.4 becomes a copy, which is not repeated once it has been cancelled', () => {

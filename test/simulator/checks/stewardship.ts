@@ -47,6 +47,13 @@ export class Stewardship {
     this.#versions.set(data.memberId, version);
     if (minor > data.head.minor + 1)
       this.world.fail('upgrade path', `${name} starts ${version} in a cluster of 3.${data.head.minor}`);
+    if (minor >= 6 && data.misstored?.length)
+      this.world.fail(
+        'upgrade path',
+        `${name} starts ${version} on a database that lists its members wrongly`,
+      );
+    if (minor >= 7 && data.head.v2RequestAt > data.head.snapshotAt)
+      this.world.fail('upgrade path', `${name} starts ${version} on a log with a v2 request`);
     this.#highestMinor = Math.max(this.#highestMinor, data.head.minor);
     if (minor <= minorOf(before) || !floor || minor <= this.#highestMinor) return;
     this.#highestMinor = minor;

@@ -55,11 +55,14 @@ export class Boot {
     );
     if (initial.state === 'new') return this.found(site, initial, (members) => firstEntry(members, minor));
     if (!remote) throw new Error('cannot fetch cluster info from peer urls');
-    const { members, minor: clusterMinor } = remote.applied;
+    const { members, minor: clusterMinor, downgradeTo, loweredAt } = remote.applied;
     if (members.length !== initial.nodes.length) throw new Error('member count is unequal');
     if (!members.every(({ peerUrls }) => initial.nodes.some(({ peerUrl }) => peerUrl === peerUrls[0])))
       throw new Error('PeerURLs: no match found for existing member');
-    if (clusterMinor > minor) throw new Error('incompatible with current running cluster');
+    if (clusterMinor > minor || downgradeTo !== undefined)
+      throw new Error('incompatible with current running cluster');
+    if (minor === clusterMinor && remote.leader?.minor > minor && loweredAt > remote.leader.logFrom)
+      throw new Error('invalid downgrade; server version is lower than determined cluster version');
     const memberId = members.find(({ peerUrls }) => peerUrls[0] === launch.peerUrl).id;
     const head = { ...firstEntry(members, clusterMinor), index: 0 };
     return { token: initial.token, clusterId: remote.data.clusterId, memberId, term: 0, head };

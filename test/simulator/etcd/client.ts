@@ -122,7 +122,10 @@ export class SimulatedClient implements MemberClient {
   }
 
   async alarms(options?: CallOptions): Promise<EtcdAlarm[]> {
-    return this.#ask(options, (process) => process.applied.alarms);
+    return this.#ask(options, (process) => {
+      if (process.minor >= 5 && this.raft.serves(process)) this.raft.commit(process.leader);
+      return process.applied.alarms;
+    });
   }
 
   disarm({ memberId, type }: EtcdAlarm, options?: CallOptions): Promise<void> {
@@ -178,11 +181,15 @@ export class SimulatedClient implements MemberClient {
       if (action === 'cancel' && downgradeTo === undefined)
         throw etcdSays('refused', 'no inflight downgrade job');
       if (action === 'cancel') return { downgradeTo: undefined };
-      if (downgradeTo !== undefined) throw etcdSays('refused', 'cluster has a downgrade job in progress');
       if (minorOf(version) !== minor - 1) throw etcdSays('refused', 'invalid downgrade target version');
-      return action === 'enable' ? { downgradeTo: minor - 1 } : undefined;
+      if (downgradeTo !== undefined) throw etcdSays('refused', 'cluster has a downgrade job in progress');
+      return { downgradeTo: minor - 1 };
     };
-    return this.#propose('telling etcd of a downgrade', { apply }, options);
+    if (action === 'validate') return this.#read(options, (applied) => void apply(applied));
+    const via = this.listener();
+    const told = this.#propose('telling etcd of a downgrade', { apply }, options);
+    // 3.5 carries it out and never answers.
+    return via?.minor === 5 ? told.then(() => this.#unanswered(via, options)) : told;
   }
 
   #read<T>(options: CallOptions | undefined, read: (applied: Entry) => T): Promise<T> {

@@ -23,6 +23,10 @@ export interface Entry {
   minor: number;
   /** The minor that a downgrade has been enabled for. */
   downgradeTo: number | undefined;
+  /** The indexes of the last fall of the cluster version, the last v2 request and the log's last snapshot, or 0. */
+  loweredAt: number;
+  v2RequestAt: number;
+  snapshotAt: number;
   alarms: EtcdAlarm[];
   /** In the copy of an import's source: the last revision of the source that it holds. */
   imported: number | undefined;
@@ -39,6 +43,8 @@ export interface EtcdData {
   /** What it appended as a leader that no quorum heard. It counts only while it follows on from the head. */
   uncommitted?: Entry;
   fileBytes?: number;
+  /** The members whose entry in its database is out of date. */
+  misstored?: bigint[];
   /** Set once its keys have silently come to differ from the others'. */
   damage?: number;
   /** Set where staging wrote something else than the snapshot. */
@@ -59,13 +65,22 @@ export function firstEntry(members: EtcdMember[], minor: number): Entry {
     removed: [],
     minor,
     downgradeTo: undefined,
+    loweredAt: 0,
+    v2RequestAt: 0,
+    snapshotAt: 0,
     alarms: [],
     imported: undefined,
   };
 }
 
+/** `ETCD_SNAPSHOT_COUNT`. */
+const SNAPSHOT_COUNT = 300;
+
 export function nextEntry(parent: Entry, change?: Partial<Entry>): Entry {
-  return { ...parent, parent, depth: parent.depth + 1, index: parent.index + 1, ...change };
+  const entry = { ...parent, parent, depth: parent.depth + 1, index: parent.index + 1, ...change };
+  if (entry.minor < parent.minor) entry.loweredAt = entry.snapshotAt = entry.index;
+  if (entry.index - entry.snapshotAt > SNAPSHOT_COUNT) entry.snapshotAt = entry.index;
+  return entry;
 }
 
 /** The last entry of its log, committed or not. */

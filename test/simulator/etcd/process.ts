@@ -36,6 +36,8 @@ export class EtcdProcess {
   uncommitted: ((leader: EtcdProcess) => void)[] = [];
   onExit: (why: string) => void = () => {};
   readonly minor: number;
+  /** A joiner gets its log from here on, and a snapshot for the rest. */
+  readonly logFrom: number;
   #linkedSinceMs = new Map<EtcdProcess, number>();
 
   constructor(
@@ -44,6 +46,7 @@ export class EtcdProcess {
     readonly launch: Launch,
   ) {
     this.minor = minorOf(launch.version);
+    this.logFrom = data.head.snapshotAt;
   }
 
   get awake(): boolean {

@@ -5,7 +5,7 @@ import { logEndOf, majorityOf, nextEntry, votersOf, withMember, type Entry } fro
 import { QUOTA_BYTES, sizesOf } from './database.js';
 import { afterWrite } from './keys.js';
 import type { EtcdProcess, Site } from './process.js';
-import { etcdSays } from './reconfiguration.js';
+import { etcdSays, storeMembers } from './reconfiguration.js';
 
 const TICK_MS = 150;
 const ELECTION_MS = 1000;
@@ -89,6 +89,7 @@ export class Raft {
     if (change?.members) this.options.onReconfigure?.(leader, entry, via);
     const followers = this.processes.filter((process) => this.follows(process, leader));
     for (const { data } of followers) data.head = entry;
+    if (change?.members) for (const follower of followers) storeMembers(follower);
     if (change?.members || entry.downgradeTo !== entry.parent.downgradeTo) this.stir();
     return entry;
   }
@@ -231,7 +232,11 @@ export class Raft {
   #publish(process: EtcdProcess): void {
     const leader = this.leaderFor(process);
     if (!leader) return;
-    this.commit(leader, withMember(leader.data.head, process.data.memberId, { name: process.site.name }));
+    const { head } = leader.data;
+    this.commit(leader, {
+      ...withMember(head, process.data.memberId, { name: process.site.name }),
+      ...(process.minor <= 5 && { v2RequestAt: head.index + 1 }),
+    });
     process.ready = true;
     this.options.onReady?.(process);
   }

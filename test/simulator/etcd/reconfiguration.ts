@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import semver from 'semver';
+import type { EtcdMember } from '../../../src/cluster/etcd-facts.js';
 import { ManagerError, type ErrorCode } from '../../../src/runtime/errors.js';
 import { majorityOf, votersOf, withMember, type Entry } from './data.js';
 import type { EtcdProcess } from './process.js';
@@ -22,6 +24,20 @@ export function runs({ launch }: EtcdProcess, range: string): boolean {
   const key = `${launch.version} ${range}`;
   if (!ranges.has(key)) ranges.set(key, semver.satisfies(launch.version, range));
   return ranges.get(key);
+}
+
+/** Follows a change of the members. Early releases of 3.5 do not store a change to a member that they have. */
+export function storeMembers(process: EtcdProcess): void {
+  const { data } = process;
+  const { members, parent } = data.head;
+  const forgets = runs(process, '>=3.5.0 <3.5.20');
+  const isWrong = (member: EtcdMember) => {
+    const before = parent.members.find(({ id }) => id === member.id);
+    const wasWrong = data.misstored?.includes(member.id);
+    if (before === member) return wasWrong;
+    return forgets && before && (wasWrong || !isDeepStrictEqual(before, member));
+  };
+  data.misstored = members.filter(isWrong).map(({ id }) => id);
 }
 
 const steadyVoters = (via: EtcdProcess, nowMs: number) =>
@@ -85,8 +101,7 @@ export function move(id: bigint, peerUrls: string[]): Reconfiguration {
     apply(head, leader) {
       if (!head.members.some((member) => member.id === id)) throw etcdSays('not-found', 'member not found');
       const holder = head.members.find((member) => member.peerUrls[0] === peerUrls[0]);
-      if (holder?.id === id) return undefined;
-      if (holder) throw etcdSays('refused', 'Peer URLs already exists');
+      if (holder && holder.id !== id) throw etcdSays('refused', 'Peer URLs already exists');
       const promotes = !runs(leader, '~3.5.31 || >=3.6.12');
       return withMember(head, id, promotes ? { peerUrls, isLearner: false } : { peerUrls });
     },

@@ -9,6 +9,7 @@ import type { ObjectStore } from '../../../src/store/object-store.js';
 import type { Entry } from '../etcd/data.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
+import { SimulatedFiles } from './etcd-files.js';
 import { SimulatedImport } from './import-work.js';
 import type { Life } from './life.js';
 import { SimulatedRestore } from './restore-work.js';
@@ -20,6 +21,7 @@ export class SimulatedWork implements DataWork {
   readonly restore: SimulatedRestore;
   readonly upkeep: SimulatedUpkeep;
   readonly import: SimulatedImport;
+  readonly files: SimulatedFiles;
 
   constructor(
     private readonly world: World,
@@ -31,6 +33,7 @@ export class SimulatedWork implements DataWork {
   ) {
     this.restore = new SimulatedRestore(world, host, life, store, this);
     this.import = new SimulatedImport(world, host, life);
+    this.files = new SimulatedFiles(host, life);
     this.upkeep = new SimulatedUpkeep(world, host, life);
   }
 

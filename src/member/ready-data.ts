@@ -1,0 +1,147 @@
+import type { EtcdMember } from '../cluster/etcd-facts.js';
+import { sameUrls } from '../cluster/membership.js';
+import type { Order } from '../cluster/order.js';
+import { listOf } from '../cluster/phrases.js';
+import type { Job } from '../cluster/report.js';
+import { FIRST_WITHOUT_V2_STORE } from '../cluster/rolling/versions.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { EtcdFiles, StoredMembers } from './etcd-files.js';
+import type { JobControls, Jobs } from './jobs.js';
+import type { MemberClient } from './local-etcd.js';
+import type { Tenant } from './tenant.js';
+
+const CALL = { timeoutMs: 5000 };
+const CALLS_AT_ONCE = 32;
+/** Ten times etcd's highest default for the entries between two snapshots. */
+const MOST_ENTRIES = 1_000_000;
+const NAMES_SHOWN = 5;
+
+interface Subject {
+  name: string;
+  token: string;
+  client: MemberClient;
+  files: EtcdFiles;
+}
+
+/** The members are rewritten under the order's fence. The job changes no key, revision or member. */
+export async function readyData(
+  { jobId, minor }: Extract<Order, { kind: 'ready-data' }>,
+  client: MemberClient,
+  {
+    name,
+    tenant,
+    jobs,
+    work: { files },
+  }: { name: string; tenant: Tenant; jobs: Jobs; work: { files: EtcdFiles } },
+): Promise<void> {
+  const subject = { name, token: tenant.membership?.token ?? '', client, files };
+  if (minor === FIRST_WITHOUT_V2_STORE) await rewriteMembers(subject);
+  jobs.start(jobId, (controls) =>
+    minor === FIRST_WITHOUT_V2_STORE ? readyFor36(subject, controls) : readyFor37(subject, controls),
+  );
+}
+
+/**
+ * Before 3.5.20, etcd did not store a promotion, a move or a joiner's name, and old restores left members behind.
+ * From 3.5.26 an update that changes nothing makes every member store that entry whole, and drop the leftovers.
+ */
+async function rewriteMembers({ token, client, files }: Subject): Promise<void> {
+  const stored = await files.storedMembers(token);
+  const live = await client.members(CALL);
+  const wrong = misstored(stored, live);
+  // Before 3.5.31 the update would promote a learner.
+  const any =
+    zombiesOf(stored, live).length > 0 ? live.filter(({ isLearner }) => !isLearner).slice(0, 1) : [];
+  for (const { id, peerUrls } of wrong.length > 0 ? wrong : any)
+    await client.updateMember(id, peerUrls, CALL);
+}
+
+function misstored({ members }: StoredMembers, live: EtcdMember[]): EtcdMember[] {
+  return live.filter(({ id, name, peerUrls, isLearner }) => {
+    const entry = members.find((each) => each.id === id);
+    return !isLearner && (entry?.name !== name || entry.isLearner || !sameUrls(entry.peerUrls, peerUrls));
+  });
+}
+
+function zombiesOf({ members }: StoredMembers, live: EtcdMember[]): EtcdMember[] {
+  return members.filter((entry) => !live.some(({ id }) => id === entry.id));
+}
+
+/** An `obstacle` in the result is what only the operator may remove. A job that fails is tried again. */
+async function readyFor36(subject: Subject, controls: JobControls): Promise<Job['result']> {
+  const { token, files } = subject;
+  await checkMembers(subject);
+  let remains = await files.v2Remains(token);
+  if (remains.lastClientRequest !== undefined) {
+    await snapshotPast(remains.lastClientRequest, subject, controls);
+    remains = await files.v2Remains(token);
+  }
+  const { names } = remains;
+  if (names.length > 0) {
+    const rest = names.length > NAMES_SHOWN ? [`${names.length - NAMES_SHOWN} more`] : [];
+    return {
+      obstacle: `etcd's v2 store holds ${listOf([...names.slice(0, NAMES_SHOWN), ...rest])}, which etcd 3.6 would refuse or drop and no backup has`,
+      hint: 'set ETCD_ENABLE_V2=true, copy what you need, delete it with `ETCDCTL_API=2 etcdctl rm --recursive KEY` (or `user remove`, `role remove`), and take that setting away again',
+    };
+  }
+  if (files.servesV2) {
+    return {
+      obstacle:
+        'etcd serves its v2 API, and one call of that, even a health check, would crash every member on 3.6',
+      hint: "take ETCD_ENABLE_V2 out of each host's settings, and restart its daemon",
+    };
+  }
+  refuseRequest(remains.lastClientRequest);
+  return {};
+}
+
+async function readyFor37(subject: Subject, controls: JobControls): Promise<Job['result']> {
+  const { token, files } = subject;
+  const { lastRequest } = await files.v2Remains(token);
+  if (lastRequest === undefined) return {};
+  await snapshotPast(lastRequest, subject, controls);
+  refuseRequest((await files.v2Remains(token)).lastRequest);
+  return {};
+}
+
+function refuseRequest(index: bigint | undefined): void {
+  if (index !== undefined) throw new ManagerError('conflict', `entry ${index} of its log is a v2 request`);
+}
+
+async function checkMembers({ name, token, client, files }: Subject): Promise<void> {
+  const stored = await files.storedMembers(token);
+  const live = await client.members(CALL);
+  const label = (member: EtcdMember): string => member.name || member.id.toString(16);
+  const faults = [
+    ...misstored(stored, live).map((member) => `has a wrong entry for ${label(member)}`),
+    ...zombiesOf(stored, live).map((member) => `still lists the former member ${label(member)}`),
+    ...live
+      .filter(({ id }) => stored.removed.includes(id))
+      .map((member) => `lists ${label(member)} as removed`),
+  ];
+  if (faults.length === 0) return;
+  throw new ManagerError('conflict', `its database ${listOf(faults)}`, {
+    hint: `if that lasts, run \`etcd-manager-ctl member replace ${name}\``,
+  });
+}
+
+/**
+ * etcd replays its log from the last snapshot, and takes a snapshot only after a set number of entries.
+ * Listing the alarms makes an entry that changes nothing, so no member has to restart for it.
+ */
+async function snapshotPast(
+  index: bigint,
+  { token, client, files }: Subject,
+  { signal, progress }: JobControls,
+): Promise<void> {
+  progress({ message: 'adding empty entries to the log, until etcd takes a snapshot past its v2 requests' });
+  for (let added = 0; (await files.snapshotIndex(token)) < index; added += CALLS_AT_ONCE) {
+    signal.throwIfAborted();
+    if (added >= MOST_ENTRIES) {
+      throw new ManagerError('failed', `etcd took no snapshot of its log in ${MOST_ENTRIES} entries`, {
+        hint: 'lower ETCD_SNAPSHOT_COUNT',
+      });
+    }
+    await Promise.all(Array.from({ length: CALLS_AT_ONCE }, () => client.alarms(CALL)));
+  }
+}
