@@ -114,11 +114,14 @@ export class KopsCases {
       machine: instance.machine,
       status,
       statusWhen,
-      formed: (count) =>
-        statusWhen(
+      async formed(count) {
+        // Each look at the status starts a ctl, so none is taken before it can be good.
+        await eventually('etcd to serve', () => output.includes('ready to serve client requests'), 100);
+        return statusWhen(
           ({ health, members, backups }) =>
             health === 'healthy' && members.length === count && backups?.newest,
-        ),
+        );
+      },
       /** Both in what `kubectl logs` shows and in the host's file. */
       logs: (line) =>
         eventually(line, () => line.test(output) && line.test(readFileSync(pod.logFile, 'utf8')), 100),
