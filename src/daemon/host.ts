@@ -193,6 +193,7 @@ export class Host {
       // A volume that cannot be read shows in the report's disk.
       setAside: await this.volume.trash.list().catch(() => undefined),
       importOffer: this.import.offer,
+      formerSource: this.import.watch.sighting,
       backups: this.duty.archivist.facts(),
       journal: this.duty.archivist.journalFacts(),
       handover: this.mixed.handover(),
