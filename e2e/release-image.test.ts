@@ -90,6 +90,8 @@ describe('the container image', function () {
       expect(await daemon.stop(), daemon.output()).to.equal(0);
       expect(await readFile(log, 'utf8')).to.contain('etcd-a');
       expect(daemon.output()).to.contain('etcd-a');
+      for (const said of [daemon.output(), await readFile(log, 'utf8')])
+        expect(said).to.match(/^\{"level":"info".*ready to serve client requests/m);
     });
   }
 });

@@ -67,7 +67,10 @@ export class Host {
         this.duty.review();
       },
       // A container's log is the only one that its operators look at.
-      forwardLog: options.containerized ? (lines) => void process.stdout.write(lines) : undefined,
+      forwardLog:
+        options.containerized || options.env.container
+          ? (lines) => void process.stdout.write(lines)
+          : undefined,
     });
     this.neighbours = new Neighbours({
       ...base,
