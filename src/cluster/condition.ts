@@ -23,6 +23,7 @@ export function conditionOf(
   if (process.removed) return 'removed from the cluster';
   if (probe.status) return probe.status.isLearner ? 'catching up' : 'running without quorum';
   if (process.lastError) return `etcd fails: ${process.lastError}`;
+  if (probe.error?.includes('TLS handshake failed')) return probe.error;
   return process.phase === 'running' ? 'etcd is starting or has no quorum' : 'etcd is stopped';
 }
 

@@ -9,6 +9,7 @@ import {
 import type { Etcd3, ISnapshotResponse, Services } from 'etcd3';
 import { formatDuration } from '../runtime/duration.js';
 import { ManagerError, messageOf, type ErrorCode } from '../runtime/errors.js';
+import { tlsFaultIn } from '../runtime/tls-fault.js';
 
 export interface CallOptions {
   timeoutMs?: number | undefined;
@@ -140,6 +141,11 @@ export function etcdError(url: string, cause: unknown, timeoutMs?: number): Mana
     code === grpcStatus.DEADLINE_EXCEEDED && timeoutMs !== undefined
       ? `no answer within ${formatDuration(timeoutMs)}`
       : details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '');
+  const rejection = details.startsWith('No connection established') ? tlsFaultIn(text) : undefined;
+  if (rejection)
+    return new ManagerError('unavailable', `etcd at ${url}: the TLS handshake failed: ${rejection}`, {
+      cause,
+    });
   const hint = text.endsWith('unhealthy cluster')
     ? 'etcd changes its members only once they have been connected for 5 s'
     : undefined;

@@ -1,5 +1,6 @@
 import { Metadata, status, type ServiceError, type StatusObject } from '@grpc/grpc-js';
 import { hintOf, ManagerError, messageOf, type ErrorCode } from '../runtime/errors.js';
+import { tlsFaultIn } from '../runtime/tls-fault.js';
 
 const HINT_TRAILER = 'hint-bin';
 
@@ -18,8 +19,6 @@ const STATUS_OF: Record<ErrorCode, status> = {
 const BROKEN_CONNECTION =
   /^(Connection dropped|Stream refused|Received RST_STREAM|Write (error|failed)|(read|write) E[A-Z]+$)/;
 
-/** OpenSSL's and Node's words for a certificate that either end rejects, or for a port without TLS. */
-const FAILED_HANDSHAKE = /certificate|altnames|SSL routines|subtree violation|critical extension/;
 /** How grpc-js reports a connection that was made, and ended before its first word. */
 const HUNG_UP = /\(\d{4}-[\d:.T-]+Z\)$|before starting HTTP\/2/;
 const HANDSHAKE_HINT = 'check that both ends have the CAs of the same cluster, and clocks that agree';
@@ -43,11 +42,10 @@ export function fromStatus(cause: ServiceError, endpoint: string, isSecure = fal
       cause.details,
     );
   const fault = (isSecure && transportFault?.[1]) || '';
-  if (FAILED_HANDSHAKE.test(fault) || HUNG_UP.test(fault)) {
-    const why = FAILED_HANDSHAKE.test(fault)
-      ? (/SSL routines:[^:]*:([^:]+)/.exec(fault)?.[1] ?? fault.replace(/; if the root CA.*/, '').trim())
-      : 'it hung up, as a daemon does on a certificate that it rejects; its log says why';
-    const message = `the TLS handshake with ${endpoint} failed: ${why}`;
+  const hungUp = 'it hung up, as a daemon does on a certificate that it rejects; its log says why';
+  const rejection = tlsFaultIn(fault) ?? (HUNG_UP.test(fault) ? hungUp : undefined);
+  if (rejection) {
+    const message = `the TLS handshake with ${endpoint} failed: ${rejection}`;
     return new ManagerError('unavailable', message, { hint: HANDSHAKE_HINT, cause });
   }
   if (transportFault) {

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { watchChanges } from '../../src/backup/journal/watch.js';
+import { conditionOf } from '../../src/cluster/condition.js';
 import { checkCertificates } from '../../src/ctl/doctor/setup-checks.js';
 import { EtcdClient } from '../../src/etcd/client.js';
 import { StatusServiceService as STATUS } from '../../src/generated/etcdmanager/v1/status.js';
+import { probeEtcd } from '../../src/member/probe.js';
 import { issueClientCertificate } from '../../src/pki/client-certificate.js';
 import { cleanBundle, cleanClientPair } from '../../src/pki/given-tls.js';
 import { initAuthorities } from '../../src/pki/init.js';
@@ -116,6 +118,22 @@ describe('CAs that others made', () => {
     }
     await until(() => turnedAway.length > 0);
     expect(turnedAway.at(-1)).to.match(/^127\.[\d.]+: its certificate is not from a CA in this host's/);
+  });
+
+  it("give the reason when etcd rejects its daemon's certificate, as the member's condition", async () => {
+    const { certificates } = await daemon();
+    const files = await certificates.issueForEtcd({ dir: pki.file('member'), peerUrls: [], clientUrls: [] });
+    const etcd = await startPlainEtcd({ tls: files.client });
+    const tls = { ...(await operatorCredentials(pki.dir)), ca: certificates.etcdClient().ca };
+    const client = new EtcdClient({ url: etcd.url, tls: { ...tls, serverName: 'etcd-a' } });
+    cleanUps.push(() => client.close(), etcd.stop);
+    const process = { phase: 'running' };
+    // With TLS 1.3, etcd's reset of the connection can overtake its alert.
+    await until(async () => {
+      const probe = await probeEtcd({ client: () => client, state: () => process });
+      const report = { disk: { holds: 'member' }, process, probe, jobs: [] };
+      return /the TLS handshake failed: .*alert/.test(conditionOf({ report }));
+    });
   });
 
   it("read a client's files however they were saved, and name the fault of a pair that cannot work", async () => {
