@@ -11,7 +11,7 @@ import { proposeFinish } from '../../src/cluster/upkeep/certificate-requests.js'
 import type { Proposal } from '../../src/cluster/verdict.js';
 import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
-import { SPEC_KEY, writeSpec } from '../../src/store/control-files.js';
+import { SPEC_KEY, writePause, writeSpec } from '../../src/store/control-files.js';
 import { isQuorumLost } from './checks/convergence.js';
 import type { Daemon, Host } from './host.js';
 import type { Life } from './seams/life.js';
@@ -152,8 +152,7 @@ export class Operator {
     const { bucket, scheduler, leadership } = world;
     if (!bucket.objects.has(SPEC_KEY)) this.configure({});
     if (this.isAsking || scheduler.nowMs - this.actedMs < PATIENCE_MS) return;
-    if (world.lastPass?.verdict['advice']?.some((line) => line.includes('reclaim-store')) && this.#reclaim())
-      return;
+    if (this.#undoMistake()) return;
     const { operation, failedUpgrade, rotation } = this.record ?? {};
     const isOrphaned = world.lastPass?.verdict['reason']?.startsWith('quorum is lost');
     const isRestoring =
@@ -239,9 +238,12 @@ export class Operator {
     this.ask((cluster) => proposeCutover(cluster, { freeze, quietMs: 1000, limitMs }));
   }
 
-  /** Only where the store's record was forged. Otherwise the members that are behind soon learn from the rest. */
-  #reclaim(): boolean {
-    if (!this.world.forger.hasForged) return false;
+  /** Only after a mistake with the store. Otherwise the members that are behind must learn from the rest. */
+  #undoMistake(): boolean {
+    const { lastPass, forger, epochs, bucket } = this.world;
+    const advice = lastPass?.atMs >= this.actedMs ? String(lastPass.verdict['advice']) : '';
+    if (epochs.recordWasDeleted && advice.includes('resume')) void writePause(bucket, false);
+    if (!advice.includes('reclaim-store') || !(forger.hasForged || epochs.wasRecordLost)) return false;
     this.world.seen.add('the store is reclaimed');
     this.#request(async () => proposeReclaim, { withoutLeader: true });
     return true;

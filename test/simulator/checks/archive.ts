@@ -19,6 +19,8 @@ export interface Backup {
   etcdVersion: string;
   /** The cluster's own data, of the kind that `latest` means. */
   isOwn: boolean;
+  /** Its member's data differed then, or came to later. No comparison can say since when. */
+  readonly isOfDivergedMember: boolean;
   /** In true time, which its name need not tell. */
   storedMs: number;
 }
@@ -113,7 +115,7 @@ export class Archive {
     if (
       key.endsWith(BACKUP_FILES.failed) &&
       !this.wasTamperedWith &&
-      this.backups.some((each) => each.name === name)
+      this.backups.some((each) => each.name === name && !each.isOfDivergedMember)
     )
       this.world.fail('rule 10', `${host.name} marks the sound backup ${name} as damaged`);
     if (!key.endsWith(BACKUP_FILES.meta)) return;
@@ -131,7 +133,15 @@ export class Archive {
       this.world.fail('rule 10', `backup ${name} does not hold what its description says`);
     const isOwn = !['uploaded', 'restored'].includes(reason.kind) && reason.step !== 'restore';
     const told = { name, revision, token: lineage?.token, kind: reason.kind, etcdVersion, isOwn };
-    this.#backups.push({ ...told, entry: content.entry, storedMs: scheduler.nowMs });
+    const source = host.disk.data;
+    this.#backups.push({
+      ...told,
+      entry: content.entry,
+      storedMs: scheduler.nowMs,
+      get isOfDivergedMember() {
+        return Boolean(source?.damage);
+      },
+    });
     if (reason.kind === 'periodic') this.#backedUpMs.set(host, scheduler.nowMs);
   }
 
@@ -177,7 +187,12 @@ export class Archive {
   /** The last revision of that data that the store can bring back; 0 if none. */
   newestRevision(token: string): number {
     const { backups, segments } = this;
-    const own = backups.filter((backup) => backup.token === token && backup.isOwn);
+    // One that was taken before a restore counts if the cluster went on after it.
+    const wentOn = ({ kind, revision }: Backup) =>
+      kind === 'safety' && reach(segments, token, revision) > revision;
+    const own = backups.filter(
+      (backup) => backup.token === token && (backup.isOwn || wentOn(backup)) && !this.isMarked(backup.name),
+    );
     return Math.max(0, ...own.map(({ revision }) => reach(segments, token, revision)));
   }
 

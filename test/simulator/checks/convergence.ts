@@ -42,7 +42,8 @@ export function unsettled(world: World): string | undefined {
     if (etcd.launch.version !== bareVersion(spec.etcdVersion)) return `${name} runs ${etcd.launch.version}`;
     if (etcd.launch.settings !== settings) return `${name} runs with old settings`;
     // A rotation is forgotten with the last copy of the record.
-    if (etcd.launch.trusted.length > 1 && !world.epochs.recordWasDeleted) return `${name} trusts two CAs`;
+    if (etcd.launch.trusted.length > 1 && !world.epochs.recordWasDeleted && !world.epochs.wasRotationLost)
+      return `${name} trusts two CAs`;
     if (!etcd.knowsAddressOf(etcd)) return `etcd does not list ${name} at ${urls.peer[0]}`;
   }
   return undefined;

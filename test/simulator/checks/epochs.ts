@@ -25,6 +25,9 @@ export class Epochs {
   /** A snapshot outlives the token that it was prepared under, when the members are chosen again. */
   readonly #preparedUnder = new Map<string, string>();
   readonly #spentCommands = new Set<string>();
+  /** Hosts that only the store links to the record take up none of its work. */
+  wasRotationLost = false;
+  #rotates = false;
   readonly #begun = new Set<string>();
   #forgottenRuns = 0;
   #clusterUid: string | undefined;
@@ -35,6 +38,8 @@ export class Epochs {
   recordStored(record: ClusterRecord): void {
     const { world } = this;
     const { operation, retiredTokens, highestRevision, clusterUid, spentCommands = [] } = record;
+    this.wasRotationLost ||= this.#rotates && !record.rotation && operation?.kind === 'restore';
+    this.#rotates = record.rotation !== undefined;
     const isFirst = clusterUid !== (this.#clusterUid ?? clusterUid);
     this.wasRecordLost ||= isFirst;
     this.#clusterUid = clusterUid;
