@@ -73,6 +73,8 @@ const recordSchema = z.object({
   ignoredCommands: z.array(z.string()).optional(),
   /** Those that no admin signed, and that were queued while the cluster had data. They never run either. */
   unsignedCommands: z.array(z.string()).optional(),
+  /** When the store was last found to have lost the record, and so perhaps its backups. */
+  storeLostMs: z.number().optional(),
   /** Set when this epoch began because the data no longer continued the one before. */
   forkedFrom: z.object({ epoch: z.int(), atMs: z.number(), reason: z.string() }).optional(),
   /** The last handover from another manager that this record takes into account. */

@@ -62,6 +62,7 @@ export class ClusterNode {
   readonly #stopping = new AbortController();
   #electing: Promise<void> | undefined;
   readonly #heartbeat: Heartbeat;
+  #storeLostMs: number | undefined;
 
   constructor(private readonly options: NodeOptions) {
     const { name, clock } = options;
@@ -130,6 +131,7 @@ export class ClusterNode {
   /** Reads the volume. Until this has resolved, the daemon must not answer its peers. */
   async open(): Promise<void> {
     await this.member.open();
+    this.#storeLostMs = this.member.record?.storeLostMs;
     this.election.observeTerm(this.member.record?.term ?? 0);
   }
 
@@ -256,7 +258,10 @@ export class ClusterNode {
   }
 
   #recordChanged(): void {
-    this.election.observeTerm(this.member.record?.term ?? 0);
+    const { term = 0, storeLostMs } = this.member.record ?? {};
+    this.election.observeTerm(term);
+    if (storeLostMs !== this.#storeLostMs) this.options.onStoreLoss();
+    this.#storeLostMs = storeLostMs;
     this.options.onChange();
   }
 

@@ -100,12 +100,12 @@ export class Operator {
     this.#request(prepare, { withoutLeader: true });
   }
 
-  queueRestore(backup: string | undefined): void {
+  queueRestore(backup: string | undefined, isSigned = this.world.chance.odds(0.7)): void {
     if (!backup) return;
-    const { bucket, wallMs, chance, setting } = this.world;
+    const { bucket, wallMs, setting } = this.world;
     const { clusterUid = '', epoch = 0 } = this.record ?? {};
     const sign = (text: string) => ({ certificate: '', signature: text });
-    const signer = chance.odds(0.7) ? { clusterUid, epoch, sha256: '', sign } : undefined;
+    const signer = isSigned ? { clusterUid, epoch, sha256: '', sign } : undefined;
 
     if (signer || setting.trustsStore) this.timesGoneBack += 1;
 

@@ -14,7 +14,7 @@ describe('a restore that is queued in the store of an idle cluster', () => {
         for (const host of hosts) host.start();
         await scheduler.sleep(chance.between(40_000, 60_000));
         expect(operator.record.operation, `seed ${seed}`).to.be.undefined;
-        operator.queueRestore('2026-03-01T00:00:00Z-000001');
+        operator.queueRestore('2026-03-01T00:00:00Z-000001', true);
         const queuedMs = scheduler.nowMs;
         while (operator.record.operation?.kind !== 'restore' && scheduler.nowMs < queuedMs + 60_000)
           await scheduler.sleep(50);

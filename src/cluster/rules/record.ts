@@ -52,8 +52,8 @@ export function rewriteRecord(cluster: Cluster): Verdict {
       'or run `etcd-manager-ctl recover` or `etcd-manager-ctl restore`, which replace it',
     );
   }
-  const store = unsigned ? [] : lostControlFiles(cluster, stored);
-  return act({ store }, `writing the record again from the members' copies: the store ${fault}`);
+  const mend = { record: { storeLostMs: cluster.nowMs }, store: lostControlFiles(cluster, stored) };
+  return act(unsigned ? {} : mend, `writing the record again from the members' copies: the store ${fault}`);
 }
 
 /** A store that was emptied or rolled back must not undo a resize, an upgrade or a pause. */
