@@ -12,6 +12,7 @@ import { toJson } from '../src/runtime/json.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { peerCredentials, servedCertificate } from './harness/fresh-connection.js';
 import { PORTS } from './harness/host.js';
+import { CTL, run } from './harness/programs.js';
 import { Writer } from './harness/writer.js';
 
 const refused = (attempt: Promise<unknown>) =>
@@ -109,13 +110,14 @@ describe('rotating every CA', function () {
   });
 
   it('finishes under another leader, and shuts out all that is old', async () => {
-    const issued = await cluster.ctl(
+    const issued = await run(CTL, [
       'certs',
       'issue',
+      `--pki-dir=${cluster.pkiDir}`,
       '--role=etcd-client',
       '--name=new',
       `--out-dir=${cluster.dir}`,
-    );
+    ]);
     expect(issued.code, issued.stderr).to.equal(0);
     const [ca, cert, key] = ['new-ca.crt', 'new.crt', 'new.key'].map((file) =>
       readFileSync(path.join(cluster.dir, file)),
