@@ -54,8 +54,9 @@ async function dispatch(
   }
   selection.checkArguments();
   const table = command.options ?? {};
+  const context = await Context.open(readGlobalOptions(given, command), terminal);
   for (const name of given.keys()) {
-    if (command.refuses?.options.includes(name)) {
+    if (command.refuses?.options.includes(name) && !(name === 'endpoint' && (await namesThisHost(context)))) {
       throw new ManagerError('usage', `${command.name} does not take --${name}: ${command.refuses.because}`, {
         hint: 'leave it out',
       });
@@ -66,13 +67,18 @@ async function dispatch(
     });
   }
   const options = readValues(table, given);
-  const context = await Context.open(readGlobalOptions(given, command), terminal);
   for (const note of notes) context.output.note(note, 'warning: ');
   try {
     return await command.run(context, options, selection.args);
   } finally {
     await context.close();
   }
+}
+
+/** Then a command that works on this host's files does act on the cluster that --endpoint names. */
+async function namesThisHost(context: Context): Promise<boolean> {
+  const host = await context.host();
+  return host !== undefined && (await context.endpoints()).includes(host.endpoint);
 }
 
 function readGlobalOptions(given: ReadonlyMap<string, Given>, command: CtlCommand): GlobalOptions {

@@ -97,6 +97,13 @@ describe('which cluster a command acts on', () => {
       await refused(line, /the TLS handshake with .* failed/);
   });
 
+  it("is this host's for a command that reads only its files", async () => {
+    enterPod('etcd');
+    const shown = await run(`certs show --endpoint 127.0.0.1:${daemons.etcd.port}`);
+    expect(shown.stdout).to.include(scratch.path('pki/etcd-manager-ca.crt'));
+    await refused('certs show --endpoint 127.0.0.1:1', /does not take --endpoint/);
+  });
+
   it('must be the same for --endpoint, --cluster-name and --backup-store', async () => {
     const main = `--endpoint 127.0.0.1:${daemons.etcd.port} --pki-dir ${scratch.path('pki-etcd')}`;
     await refused(
