@@ -86,6 +86,20 @@ describe("three members with etcd's auth on", function () {
     );
   });
 
+  it('restores a snapshot with auth on into a healthy cluster that has it off', async () => {
+    const withAuth = await backUp(cluster);
+    await change(cluster, ['restore', withoutAuth]);
+    expect(await until('the users', () => authOn(keys.client))).to.eql({
+      enabled: false,
+      users: [],
+      roles: [],
+    });
+    const { plan } = await change(cluster, ['restore', withAuth]);
+    expect(plan.warnings.join()).to.include('auth is off now and will be on');
+    await cluster.untilHealthy();
+    await expectAuth();
+  });
+
   it('upgrades, and replaces a member', async () => {
     const version = etcdVersion(TO);
     await change(cluster, ['upgrade', version]);

@@ -104,6 +104,14 @@ describe('an import', () => {
       expect(start(0)).not.to.throw();
     });
 
+    it("counts this cluster's users as data, and warns if its auth would go off", () => {
+      const request = { ...REQUEST, keyCount: 0, hasUsers: true, dropsAuth: true };
+      expect(() => proposeImport(threeVoters(), { ...request, replace: false })).to.throw('etcd users');
+      const { steps, warnings } = proposeImport(threeVoters(), request);
+      expect(steps[0]).to.equal('back this cluster up');
+      expect(warnings.join()).to.include('auth is on now and will be off');
+    });
+
     it('refuses this very cluster, and a second import even while the first is being aborted', () => {
       const own = { ...REQUEST, legacy: { ...legacy, clusterId: 77n } };
       expect(() => proposeImport(threeVoters(), own)).to.throw('this very cluster');
