@@ -3,7 +3,7 @@ import path from 'node:path';
 import { expect } from 'chai';
 import { FREEZE, freezeSource } from '../src/backup/import/freeze.js';
 import { Source } from '../src/backup/import/source.js';
-import { RECORD_KEY } from '../src/store/record-object.js';
+import { readRecord, RECORD_KEY, swapRecord } from '../src/store/record-object.js';
 import { putLeased } from '../test/backup/journal/workload.js';
 import { contents, numbered, putMany } from '../test/backup/workbench.js';
 import { needs } from '../test/parts/needs.js';
@@ -214,18 +214,14 @@ describe('importing into one member', function () {
       tls: { ca: readFileSync(tls.caFile), cert: readFileSync(tls.certFile), key: readFileSync(tls.keyFile) },
     });
     await freezeSource(source).finally(() => source.close());
-    const recordFile = path.join(cluster.storeDir, RECORD_KEY);
-    const record = JSON.parse(readFileSync(recordFile, 'utf8'));
-    const cutover = { id: 'overdue', freeze: true, quietMs: 0, deadlineMs: Date.now() };
-    writeFileSync(
-      recordFile,
-      JSON.stringify({
-        ...record,
-        serial: record.serial + 1,
-        nonce: 'edited',
-        import: { ...record.import, cutover, frozenBy: cutover.id },
-      }),
+    const { record, version } = await readRecord(cluster.store);
+    const { signingKey } = JSON.parse(
+      readFileSync(path.join(host.dataDir, 'etcd-manager/record.json'), 'utf8'),
     );
+    const cutover = { id: 'overdue', freeze: true, quietMs: 0, deadlineMs: Date.now() };
+    const frozen = { ...record.import, cutover, frozenBy: cutover.id };
+    const next = { ...record, serial: record.serial + 1, nonce: 'last', import: frozen, signingKey };
+    await swapRecord(cluster.store, next, version);
     host.start();
     await writer.progress();
 
