@@ -77,7 +77,7 @@ describe('importing a source with auth on, whose clients come back', function ()
     await putLeased(legacy.client, '/registry/leased', 900);
     await untilOpen(2);
     await expectUsers('app', 'root');
-    expect(cluster.hosts[0].log()).to.include('with the users "app", "root"');
+    expect(cluster.hosts.map((host) => host.log()).join()).to.include('with the users "app", "root"');
   });
 
   it('takes the end of a lease for no write, and follows again after a real one', async () => {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { endpointOf } from '../network/discovery.js';
 import { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { parseCertificates } from '../pki/pem.js';
@@ -57,6 +58,8 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   };
   const stopping = new AbortController();
   const { signal } = stopping;
+  // Each of the daemon's loops listens to it, and they are more than the ten at which Node suspects a leak.
+  setMaxListeners(50, signal);
   const changes = new ChangeLog(log, clock);
   let desk: FrontDesk | undefined;
   let host: Host | undefined;

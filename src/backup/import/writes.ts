@@ -49,7 +49,8 @@ async function isEndOfLease(
   const leases = new Set<bigint>();
   for (const { key, value } of events) {
     if (value) return false;
-    const request = { key, revision: String(revision - 1n), keys_only: true };
+    // With `keys_only`, etcd 3.7 leaves the lease out.
+    const request = { key, revision: String(revision - 1n) };
     const { kvs } = await callEtcd<IRangeResponse>(client, 'KV.Range', request, { signal });
     leases.add(BigInt(kvs[0]?.lease ?? 0));
     if (leases.has(0n) || leases.size > 1) return false;
