@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect } from 'chai';
-import { describeBackup, newestBackup } from '../src/backup/catalog.js';
+import { describeBackup, newestBackup } from '../src/archive/catalog.js';
 import { EtcdClient } from '../src/etcd/client.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { addUser, authOn, switchAuthOn } from '../test/parts/etcd-auth.js';

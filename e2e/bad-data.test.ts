@@ -2,11 +2,11 @@ import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, truncateSync, write
 import { open } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { expect } from 'chai';
-import { describeBackup, isGood, newestBackup } from '../src/backup/catalog.js';
-import { storeBackup } from '../src/backup/store-backup.js';
+import { describeBackup, isGood, newestBackup } from '../src/archive/catalog.js';
+import { storeBackup } from '../src/archive/store-backup.js';
 import { RestoreRequest, RestoreServiceService } from '../src/generated/etcdmanager/v1/restore.js';
 import { readRecord } from '../src/store/record-object.js';
-import { collect } from '../test/backup/workbench.js';
+import { collect } from '../test/archive/workbench.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../test/parts/programs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import type { TestHost } from './harness/host.js';

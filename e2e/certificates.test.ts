@@ -14,7 +14,7 @@ import { issue, selfSign } from '../src/pki/issue.js';
 import { ownFile } from '../src/pki/own-certificates.js';
 import { readKey } from '../src/pki/pem.js';
 import { clientNameOf, serverNameOf } from '../src/pki/roles.js';
-import { isUnimplemented } from '../src/rpc/grpc-errors.js';
+import { isUnimplemented } from '../src/api/grpc-errors.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { overriding, PORTS, type TestHost } from './harness/host.js';

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { expect } from 'chai';
 import { CLIENTS_CA, loadAuthority } from '../src/pki/authority.js';
 import { issue } from '../src/pki/issue.js';
-import { putLeased } from '../test/backup/journal/workload.js';
+import { putLeased } from '../test/journal/workload.js';
 import { addUser, authOn, switchAuthOn } from '../test/parts/etcd-auth.js';
 import { needs } from '../test/parts/needs.js';
 import { loopbackAddress, startPlainEtcd, type PlainEtcd } from '../test/parts/plain-etcd.js';

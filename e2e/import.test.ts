@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
-import { FREEZE, freezeSource } from '../src/backup/import/freeze.js';
-import { Source } from '../src/backup/import/source.js';
+import { FREEZE, freezeSource } from '../src/import/freeze.js';
+import { Source } from '../src/import/source.js';
 import { readRecord, RECORD_KEY, swapRecord } from '../src/store/record-object.js';
-import { putLeased } from '../test/backup/journal/workload.js';
-import { contents, numbered, putMany } from '../test/backup/workbench.js';
+import { putLeased } from '../test/journal/workload.js';
+import { contents, numbered, putMany } from '../test/archive/workbench.js';
 import { needs } from '../test/parts/needs.js';
 import { loopbackAddress, startPlainEtcd, type PlainOptions } from '../test/parts/plain-etcd.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, renameSync, rmSync } from 'node:fs';
 import { expect } from 'chai';
-import { listBackupNames } from '../src/backup/catalog.js';
+import { listBackupNames } from '../src/archive/catalog.js';
 import { readHeartbeat } from '../src/store/heartbeat-object.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import type { TestHost } from './harness/host.js';

@@ -3,8 +3,8 @@
 import { statSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import path from 'node:path';
-import { listBackupNames } from '../../src/backup/catalog.js';
-import { backupKey } from '../../src/backup/names.js';
+import { listBackupNames } from '../../src/archive/catalog.js';
+import { backupKey } from '../../src/archive/names.js';
 import { DEFAULT_ETCD } from '../../test/parts/programs.js';
 import type { TestHost } from '../harness/host.js';
 import { put } from '../harness/restoring.js';

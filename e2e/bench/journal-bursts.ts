@@ -1,8 +1,8 @@
 // What Kubernetes' largest bursts cost the journal. BENCH_KEYS=100000 and BENCH_LEASES=10000 choose their sizes.
 import { setTimeout as delay } from 'node:timers/promises';
-import { listEntries } from '../../src/backup/journal/entries.js';
-import { grantedTtl } from '../../src/backup/journal/lease-ttls.js';
-import { numbered, putMany } from '../../test/backup/workbench.js';
+import { listEntries } from '../../src/journal/entries.js';
+import { grantedTtl } from '../../src/journal/lease-ttls.js';
+import { numbered, putMany } from '../../test/archive/workbench.js';
 import { DEFAULT_ETCD } from '../../test/parts/programs.js';
 import { TestCluster } from '../harness/cluster.js';
 import { Keyspace } from '../harness/keyspace.js';

@@ -2,7 +2,7 @@ import { buffer } from 'node:stream/consumers';
 import { Readable } from 'node:stream';
 import { renameSync, rmSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { backupKey } from '../../src/backup/names.js';
+import { backupKey } from '../../src/archive/names.js';
 import { BEAT_MS } from '../../src/cluster/ownership.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
 import type { TestHost } from '../harness/host.js';

@@ -1,10 +1,10 @@
 import { expect } from 'chai';
-import { listBackupNames } from '../../src/backup/catalog.js';
-import { keyEntries } from '../../src/backup/keys.js';
-import { LeaseKeeper } from '../../src/backup/lease-keeper.js';
-import { backupKey } from '../../src/backup/names.js';
+import { listBackupNames } from '../../src/archive/catalog.js';
+import { keyEntries } from '../../src/snapshot/keys.js';
+import { LeaseKeeper } from '../../src/snapshot/lease-keeper.js';
+import { backupKey } from '../../src/archive/names.js';
 import { CREATED_MARKER_KEY, hasCreatedMarker, SPEC_KEY } from '../../src/store/control-files.js';
-import { backupObjects, collect } from '../../test/backup/workbench.js';
+import { backupObjects, collect } from '../../test/archive/workbench.js';
 import { useClusters, type TestCluster } from './cluster.js';
 import { Keyspace } from './keyspace.js';
 import { backUp, ctlJson } from './restoring.js';

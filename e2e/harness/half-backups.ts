@@ -1,9 +1,9 @@
 // Begins backups of a snapshot file, says when each is midway, and waits to be killed. Arguments: STORE FILE COUNT.
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { storeBackup } from '../../src/backup/store-backup.js';
+import { storeBackup } from '../../src/archive/store-backup.js';
 import { openStore } from '../../src/store/open.js';
-import { claiming } from '../../test/backup/workbench.js';
+import { claiming } from '../../test/archive/workbench.js';
 
 const [url, file, count] = process.argv.slice(2);
 const store = await openStore(url, { env: process.env });

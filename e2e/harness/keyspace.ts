@@ -1,5 +1,5 @@
-import { endOfPrefix, keyEntries } from '../../src/backup/keys.js';
-import { collect } from '../../test/backup/workbench.js';
+import { endOfPrefix, keyEntries } from '../../src/snapshot/keys.js';
+import { collect } from '../../test/archive/workbench.js';
 import type { TestCluster } from './cluster.js';
 import { until } from './until.js';
 

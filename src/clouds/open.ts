@@ -1,5 +1,5 @@
 import type { Cloud, Selector } from '../volumes/cloud.js';
-import type { Host } from '../volumes/host.js';
+import type { HostSystem } from '../volumes/host-system.js';
 
 type Env = Record<string, string | undefined>;
 
@@ -9,7 +9,7 @@ const CLOUDS = new Map([['aws', async () => (await import('./aws/cloud.js')).aws
 /** Undefined where the provider is no cloud. It contacts nothing. */
 export async function openCloud(
   settings: Selector & { volumeProvider?: string | undefined },
-  host: Host,
+  host: HostSystem,
   env: Env,
 ): Promise<Cloud | undefined> {
   const open = await CLOUDS.get(settings.volumeProvider ?? '')?.();

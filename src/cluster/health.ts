@@ -1,17 +1,17 @@
 import { archiveOf, archiveWarnings } from './archive.js';
 import { epochName } from './moment.js';
-import { formerSourceConcerns, formerSourceNotices } from './import/former-source.js';
+import { formerSourceConcerns, formerSourceNotices } from './operations/import/former-source.js';
 import { reportsOf, type Observation } from './observation.js';
 import { countOf, listOf, timeOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import { voterNames } from './record.js';
-import { describeRestore } from './restore/operation.js';
-import { commandNotices } from './restore/queued.js';
-import { faultWarnings } from './rolling/versions.js';
+import { describeRestore } from './operations/restore/state.js';
+import { commandNotices } from './operations/restore/queued.js';
+import { faultWarnings } from './etcd-versions.js';
 import type { Roster } from './roster.js';
 import { specProblem, type ClusterSpec } from './spec.js';
 import { storeOwnerOf } from './store-dispute.js';
-import { upkeepWarnings } from './upkeep/status.js';
+import { upkeepWarnings } from './member-warnings.js';
 
 export type Health = 'healthy' | 'degraded' | 'unavailable';
 

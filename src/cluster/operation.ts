@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { memberUrlsSchema } from './membership.js';
 import { operationFields } from './operation-fields.js';
 import { listOf } from './phrases.js';
-import { describeRestore, isCommitted, restoreSchema } from './restore/operation.js';
+import { describeRestore, isCommitted, restoreSchema } from './operations/restore/state.js';
 
 /** A daemon as it answered when it was chosen. With another disk it is someone else. */
 const chosenSchema = z.object({ name: z.string(), diskId: z.string(), urls: memberUrlsSchema });

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { bigintText } from '../runtime/json.js';
-import { importStepSchema } from './import/state.js';
+import { importStepSchema } from './operations/import/state.js';
 import { membershipSchema } from './membership.js';
-import { restoreStepSchema } from './restore/operation.js';
+import { restoreStepSchema } from './operations/restore/state.js';
 import { upkeepOrderSchemas } from './upkeep/orders.js';
 
 /** The ids in etcd's member list as the leader saw it. With any other list the order is void. */

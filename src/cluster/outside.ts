@@ -4,7 +4,7 @@ import * as z from 'zod';
 export interface OutsideLeadership {
   leader: string;
   /** The daemon of ours that takes backups meanwhile, if any can. */
-  archivist: string;
+  backupDaemon: string;
   reason: string;
   advice: string[];
 }

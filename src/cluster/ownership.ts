@@ -8,7 +8,7 @@ import { listOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import { restoreIn, type ClusterRecord } from './record.js';
 import { diskIdOf, tokenOf, type Report } from './report.js';
-import { isCommitted } from './restore/operation.js';
+import { isCommitted } from './operations/restore/state.js';
 import { rosterOf, type Cluster } from './roster.js';
 import { pass, wait, type Verdict } from './verdict.js';
 

@@ -8,7 +8,7 @@ export interface LeaseRequest {
   term: number;
   candidate: string;
   /** With `hold`: the daemon that takes the backups. */
-  archivist: string;
+  backupDaemon: string;
 }
 
 export interface LeaseReply {

@@ -1,17 +1,17 @@
 import { ManagerError, type ErrorCode } from '../runtime/errors.js';
-import { admitClients, continueImport, explainImport } from './import/rules.js';
+import { admitClients, continueImport, explainImport } from './operations/import/rules.js';
 import type { Observation } from './observation.js';
 import { awaitOtherHosts, awaitOwnHosts, knowsAnyHost, requireNoOtherHosts } from './ownership.js';
-import { deleteSpentCommands, runQueuedRestore } from './restore/queued.js';
-import { continueRestore, forgetLoss } from './restore/rules.js';
+import { deleteSpentCommands, runQueuedRestore } from './operations/restore/queued.js';
+import { continueRestore, forgetLoss } from './operations/restore/rules.js';
 import { doChore, explainChore } from './rolling/chores.js';
-import { handleSetback } from './rolling/setback.js';
+import { rollBackFailedMember } from './operations/upgrade/rollback.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
-import { adoptCluster } from './rules/adoption.js';
-import { beginFormation, continueFormation, respectEarlierCluster } from './rules/formation.js';
-import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './rules/handover.js';
-import { beginJoin, continueJoin } from './rules/join.js';
-import { explainLostQuorum, explainMissingVoter } from './rules/outage.js';
+import { adoptCluster } from './repair/adoption.js';
+import { beginFormation, continueFormation, respectEarlierCluster } from './operations/form/form.js';
+import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './repair/handover.js';
+import { beginJoin, continueJoin } from './operations/join/join.js';
+import { explainLostQuorum, explainMissingVoter } from './repair/outage.js';
 import {
   awaitStore,
   beginNewHistory,
@@ -21,7 +21,7 @@ import {
   noteAddresses,
   noteSpec,
   rewriteRecord,
-} from './rules/record.js';
+} from './repair/record.js';
 import {
   alignSeats,
   followMovedMember,
@@ -29,10 +29,10 @@ import {
   releaseRemovedMember,
   removeDeadVoter,
   removeStrayMember,
-} from './rules/repair.js';
-import { explainShortage } from './rules/spares.js';
+} from './repair/members.js';
+import { explainShortage } from './repair/spares.js';
 import { refuseForeignRecord, refuseLaterEpoch } from './store-dispute.js';
-import { compareHashes, compareSuspects } from './upkeep/divergence.js';
+import { compareHashes, compareSuspects } from './repair/divergence.js';
 import { act, pass, type Proposal, type Verdict } from './verdict.js';
 
 type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
@@ -67,7 +67,7 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   runQueuedRestore,
   continueImport,
   honourPause,
-  handleSetback,
+  rollBackFailedMember,
   continueOperation,
   explainLostQuorum,
 ];

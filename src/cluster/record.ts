@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { bigintText, parseVersioned } from '../runtime/json.js';
-import { formerSourceSchema, importSchema, type Import } from './import/state.js';
+import { formerSourceSchema, importSchema, type Import } from './operations/import/state.js';
 import { tokenSchema } from './membership.js';
 import { outcomeSchema } from './operation-fields.js';
 import { operationSchema } from './operation.js';
 import { namesOf } from './phrases.js';
-import type { RestoreOperation } from './restore/operation.js';
+import type { RestoreOperation } from './operations/restore/state.js';
 import { changeFields } from './rolling/change.js';
 import { clusterSpecSchema } from './spec.js';
 import { hashStateOf, spaceStateOf, upkeepRecordFields } from './upkeep/state.js';

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { backupFactsSchema } from './backup-facts.js';
 import { certificateExpirySchema } from './certificate-expiry.js';
 import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-facts.js';
-import { importOfferSchema, sourceSightingSchema } from './import/state.js';
+import { importOfferSchema, sourceSightingSchema } from './operations/import/state.js';
 import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
 import { handoverSchema } from './outside.js';

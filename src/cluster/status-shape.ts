@@ -3,10 +3,10 @@ import type { BackupStatus, JournalStatus } from './archive.js';
 import type { Health } from './health.js';
 import type { OperationSummary } from './operation.js';
 import type { Outcome } from './operation-fields.js';
-import type { PendingChore } from './rolling/chore.js';
+import type { PendingWork } from './rolling/chore.js';
 import type { ClusterSpec } from './spec.js';
 import type { StoreOwner } from './store-dispute.js';
-import type { HashCheckStatus, MemberUpkeepStatus } from './upkeep/status.js';
+import type { HashCheckStatus, MemberUpkeepStatus } from './member-warnings.js';
 
 export interface Status {
   clusterName: string;
@@ -25,7 +25,7 @@ export interface Status {
   term: number;
   revision: bigint;
   answeredBy: string;
-  pending: PendingChore[];
+  pending: PendingWork[];
   backups: BackupStatus | undefined;
   journal: JournalStatus | undefined;
   hashCheck: HashCheckStatus | undefined;

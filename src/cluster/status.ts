@@ -1,8 +1,8 @@
 import { archiveOf, backupStatus, journalStatus } from './archive.js';
 import { conditionOf } from './condition.js';
 import { assess } from './health.js';
-import { shownIdOf } from './import/state.js';
-import { summariseImport } from './import/status.js';
+import { shownIdOf } from './operations/import/state.js';
+import { summariseImport } from './operations/import/status.js';
 import { valueOf } from './known.js';
 import { electorateOf, reportsOf, type DaemonView, type Observation } from './observation.js';
 import { summarise, type OperationSummary } from './operation.js';
@@ -10,14 +10,14 @@ import { listOf, namesOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
 import { importIn, isAhead, type ClusterRecord } from './record.js';
 import { tokenOf } from './report.js';
-import { setAsideName } from './restore/operation.js';
+import { setAsideName } from './operations/restore/state.js';
 import { pendingChores } from './rolling/chores.js';
 import { runningChange, summariseChange } from './rolling/progress.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
 import { storeOwnerOf } from './store-dispute.js';
 import { upkeepOperation } from './upkeep/progress.js';
-import { hashCheckStatus, memberUpkeepStatus } from './upkeep/status.js';
+import { hashCheckStatus, memberUpkeepStatus } from './member-warnings.js';
 import { wait, type Verdict } from './verdict.js';
 
 /** What people and programs are told: the same observation and verdict that the leader acts on. */

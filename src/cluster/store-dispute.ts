@@ -8,7 +8,7 @@ import { awaitOtherHosts, hasSeat } from './ownership.js';
 import { listOf } from './phrases.js';
 import { renumbered, voterNames } from './record.js';
 import { tokenOf, type Report } from './report.js';
-import { holdersOf } from './restore/old-voters.js';
+import { holdersOf } from './operations/restore/old-voters.js';
 import { pass, wait, type Proposal, type Verdict } from './verdict.js';
 
 const RECLAIM = '`etcd-manager-ctl reclaim-store`';

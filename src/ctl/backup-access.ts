@@ -1,9 +1,9 @@
 import { tmpdir } from 'node:os';
 import type { MethodDefinition } from '@grpc/grpc-js';
-import type { Workshop } from '../backup/requests/open-target.js';
-import { repliesOf, type Caller } from '../backup/requests/replies.js';
-import { untilStalled } from '../backup/stall.js';
-import { ETCD_LARGEST_QUOTA_BYTES } from '../backup/snapshot-limit.js';
+import type { BackupTools } from '../api/backups/open-target.js';
+import { repliesOf, type Requester } from '../api/backups/replies.js';
+import { untilStalled } from '../runtime/stall.js';
+import { ETCD_LARGEST_QUOTA_BYTES } from '../snapshot/snapshot-limit.js';
 import { Binaries } from '../etcd/binaries.js';
 import type { Progress } from '../generated/etcdmanager/v1/backup.js';
 import type { ObjectStore } from '../store/object-store.js';
@@ -11,7 +11,7 @@ import type { Context } from './context.js';
 import type { DaemonClient } from './daemon-client.js';
 import { StepProgress } from './output/step-progress.js';
 
-export interface ScratchOptions {
+export interface ScratchFlags {
   'etcd-bin-dir'?: string | undefined;
   'work-dir'?: string | undefined;
 }
@@ -21,7 +21,7 @@ type WithProgress = { progress?: Progress | undefined };
 /** Works through a daemon, or through the store where none answers, none has that store, or the work is to be done here. */
 export async function throughDaemonOrStore<T>(
   context: Context,
-  options: ScratchOptions,
+  options: ScratchFlags,
   ask: (daemon: DaemonClient) => Promise<T>,
   use: (store: ObjectStore) => Promise<T>,
 ): Promise<T> {
@@ -32,18 +32,18 @@ export async function throughDaemonOrStore<T>(
 /** A job that a daemon or this process can run alike. `read` gets its replies, and may be called once for each. */
 export function runJob<Request, Reply extends WithProgress, T>(
   context: Context,
-  options: ScratchOptions,
+  options: ScratchFlags,
   job: {
     method: MethodDefinition<Request, Reply>;
     request: NoInfer<Request>;
-    here(workshop: Workshop, request: NoInfer<Request>, caller: Caller<NoInfer<Reply>>): Promise<void>;
+    here(tools: BackupTools, request: NoInfer<Request>, caller: Requester<NoInfer<Reply>>): Promise<void>;
     read(replies: AsyncIterable<NoInfer<Reply>>): Promise<T>;
   },
 ): Promise<T> {
   const signal = context.terminal.interrupted();
   const here = async (store: ObjectStore): Promise<T> => {
     const binDir = options['etcd-bin-dir'] ?? (await context.host())?.etcdBinDir;
-    const workshop: Workshop = {
+    const tools: BackupTools = {
       store,
       binaries: new Binaries({ binDir, path: context.terminal.env.PATH ?? '' }),
       // Only the daemons know the cluster's quota.
@@ -51,7 +51,7 @@ export function runJob<Request, Reply extends WithProgress, T>(
       workDir: options['work-dir'] ?? tmpdir(),
       live: () => undefined,
     };
-    const replies = repliesOf<Reply>(signal, (caller) => job.here(workshop, job.request, caller));
+    const replies = repliesOf<Reply>(signal, (caller) => job.here(tools, job.request, caller));
     return job.read(showingProgress(context, replies, signal));
   };
   return throughDaemonOrStore(

@@ -1,7 +1,7 @@
 import { cleanBundle, cleanClientPair, type GivenPem } from '../pki/given-tls.js';
 import { readPemText } from '../pki/pem.js';
 import { ANY_DAEMON_NAME } from '../pki/roles.js';
-import type { ChannelTls } from '../rpc/channel.js';
+import type { ChannelTls } from '../api/channel.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { GlobalOptions } from './global-options.js';
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { Backup } from '../backup/catalog.js';
-import { backupKey } from '../backup/names.js';
+import type { Backup } from '../archive/catalog.js';
+import { backupKey } from '../archive/names.js';
 import { signAsAdmin } from '../pki/admin-signature.js';
 import type { CommandSigner } from '../store/commands.js';
 import type { ObjectStore } from '../store/object-store.js';

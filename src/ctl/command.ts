@@ -1,4 +1,4 @@
-import type { OptionTable, ValuesOf } from '../daemon/settings/option.js';
+import type { OptionTable, ValuesOf } from '../options/option.js';
 import type { Context } from './context.js';
 import type { ExitStatus } from './exit-status.js';
 

@@ -1,8 +1,8 @@
-import type { Announcement } from '../daemon/host-registry.js';
-import { parseEnvFile } from '../daemon/settings/env-file.js';
-import { readSettingsFile } from '../daemon/settings/settings-file.js';
+import type { Announcement } from '../options/host-registry.js';
+import { parseEnvFile } from '../options/env-file.js';
+import { readSettingsFile } from '../options/settings-file.js';
 import { endpointOf } from '../network/discovery.js';
-import type { ChannelTls } from '../rpc/channel.js';
+import type { ChannelTls } from '../api/channel.js';
 import { systemClock } from '../runtime/clock.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
@@ -128,7 +128,7 @@ export class Context {
   /** Before a write that the store's cluster would obey: asks this host's daemon, if it answers, whose store it is. */
   async requireOwnStore(): Promise<void> {
     if ((await this.endpoints()).length === 0) return;
-    const { requireOwnStore } = await import('../rpc/own-store.js');
+    const { requireOwnStore } = await import('../api/own-store.js');
     try {
       const daemon = await this.daemon();
       await requireOwnStore(() => daemon.status({ local: true }), systemClock);
@@ -184,5 +184,5 @@ export class Context {
 
 /** A daemon that answers with another CA is not down. It may be another cluster's, and so may its store. */
 export async function isDown(error: unknown): Promise<boolean> {
-  return hasCode(error, 'unavailable') && !(await import('../rpc/grpc-errors.js')).isFailedHandshake(error);
+  return hasCode(error, 'unavailable') && !(await import('../api/grpc-errors.js')).isFailedHandshake(error);
 }

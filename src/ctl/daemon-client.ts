@@ -5,7 +5,7 @@ import {
   type HistoryEntry,
   StatusServiceService,
 } from '../generated/etcdmanager/v1/status.js';
-import { type ChannelTls, DaemonChannel } from '../rpc/channel.js';
+import { type ChannelTls, DaemonChannel } from '../api/channel.js';
 import { sleep, systemClock } from '../runtime/clock.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 

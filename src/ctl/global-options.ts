@@ -1,6 +1,6 @@
-import { hostAndPort, safeName } from '../daemon/settings/address-kinds.js';
-import { commaList, defaulted, optional, toggle, type ValuesOf } from '../daemon/settings/option.js';
-import { filePath, oneOf, plainText } from '../daemon/settings/value-kinds.js';
+import { hostAndPort, safeName } from '../options/address-kinds.js';
+import { commaList, defaulted, optional, toggle, type ValuesOf } from '../options/option.js';
+import { filePath, oneOf, plainText } from '../options/value-kinds.js';
 
 /** Every command takes these. On a member's host the daemon's own settings stand in for them. */
 export const GLOBAL_OPTIONS = {

@@ -3,7 +3,7 @@ import {
   chooseAnnouncement,
   readAnnouncements,
   usualRuntimeDirs,
-} from '../daemon/host-registry.js';
+} from '../options/host-registry.js';
 import { authorityFiles, MANAGER_CA } from '../pki/authority.js';
 import { readCertificates } from '../pki/pem.js';
 import { ManagerError } from '../runtime/errors.js';

@@ -1,6 +1,6 @@
-import { parseKey } from '../backup/key-text.js';
-import { plainText, type ValueKind } from '../daemon/settings/value-kinds.js';
-import { optional, type Option } from '../daemon/settings/option.js';
+import { parseKey } from '../snapshot/key-text.js';
+import { plainText, type ValueKind } from '../options/value-kinds.js';
+import { optional, type Option } from '../options/option.js';
 
 export const keyPrefix: ValueKind<Buffer> = {
   placeholder: 'PREFIX',

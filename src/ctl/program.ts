@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
-import type { OptionTable } from '../daemon/settings/option.js';
-import { didYouMean, quote } from '../daemon/settings/typed-text.js';
+import type { OptionTable } from '../options/option.js';
+import { didYouMean, quote } from '../options/typed-text.js';
 import { ManagerError } from '../runtime/errors.js';
 import { GROUP_SUMMARIES } from './command-list.js';
 import type { CtlCommand } from './command.js';

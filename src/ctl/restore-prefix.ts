@@ -1,5 +1,5 @@
-import { keyText } from '../backup/key-text.js';
-import { parseTarget, targetText } from '../backup/requests/target.js';
+import { keyText } from '../snapshot/key-text.js';
+import { parseTarget, targetText } from '../api/backups/target.js';
 import { countOf, listOf } from '../cluster/phrases.js';
 import {
   BackupServiceService as BACKUP,

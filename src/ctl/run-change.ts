@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { toggle, type ValuesOf } from '../daemon/settings/option.js';
+import { toggle, type ValuesOf } from '../options/option.js';
 import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
@@ -16,7 +16,7 @@ export const CHANGE_OPTIONS = {
   'dry-run': toggle('Show the plan and stop.'),
 };
 
-export interface Change {
+export interface ChangeCommand {
   /** Called for the plan, and again to carry it out. */
   request(daemon: DaemonClient, ask: { dryRun: boolean; fingerprint: string }): Promise<Plan>;
   /** Whether this plan means that there is nothing to do, and so nothing to ask. */
@@ -31,7 +31,7 @@ export interface Change {
 export async function runChange(
   context: Context,
   options: ValuesOf<typeof CHANGE_OPTIONS>,
-  change: Change,
+  change: ChangeCommand,
 ): Promise<ExitStatus> {
   const { output, terminal } = context;
   const daemon = await context.daemon();

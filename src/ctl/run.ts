@@ -1,6 +1,6 @@
-import { type Given, readValues, splitCommandLine } from '../daemon/settings/option.js';
-import { didYouMean } from '../daemon/settings/typed-text.js';
-import { errorText } from '../daemon/terminal-text.js';
+import { type Given, readValues, splitCommandLine } from '../options/option.js';
+import { didYouMean } from '../options/typed-text.js';
+import { errorText } from '../options/terminal-text.js';
 import { ManagerError } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
 import { COMMANDS } from './command-list.js';

@@ -1,5 +1,5 @@
-import { optional } from '../daemon/settings/option.js';
-import { filePath } from '../daemon/settings/value-kinds.js';
+import { optional } from '../options/option.js';
+import { filePath } from '../options/value-kinds.js';
 
 /** For commands that open a backup in a scratch etcd. With either, that runs here and not on a daemon's host. */
 export const SCRATCH_OPTIONS = {

@@ -1,4 +1,4 @@
-import { listBackupNames } from '../backup/catalog.js';
+import { listBackupNames } from '../archive/catalog.js';
 import { summarise } from '../cluster/operation.js';
 import { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { explain, hasCode, type ManagerError } from '../runtime/errors.js';

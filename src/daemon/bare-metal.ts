@@ -4,9 +4,9 @@ import { mkdir } from 'node:fs/promises';
 import path from 'node:path';
 import { entriesOf, readIfPresent, syncDirectory } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
-import { Host } from '../volumes/host.js';
+import { HostSystem } from '../volumes/host-system.js';
 import { mountAt } from '../volumes/mount-table.js';
-import type { DaemonOptions } from './options.js';
+import type { DaemonOptions } from '../options/daemon-options.js';
 
 const KOPS_STORE = '/mnt/disks/backups';
 
@@ -19,13 +19,13 @@ export function bareMetalStore(options: DaemonOptions): string | undefined {
   if (!containerized || volumeProvider !== 'external' || staticConfig?.nodes.length !== 1) return undefined;
   const named = path.resolve(backupStore.replace(/^file:\/\//, ''));
   if (named !== KOPS_STORE || existsSync(KOPS_STORE)) return undefined;
-  return new Host(true).path(KOPS_STORE, clusterName);
+  return new HostSystem(true).path(KOPS_STORE, clusterName);
 }
 
 /** Makes that directory, unless it may be on a share that is not mounted: an empty store allows an empty cluster. */
 export async function makeBareMetalStore(directory: string): Promise<void> {
   if (existsSync(directory)) return;
-  const host = new Host(true);
+  const host = new HostSystem(true);
   const parent = path.dirname(directory);
   if (!(await mountAt(host.own(), parent))) {
     const table = (await readIfPresent(host.path('/etc/fstab')))?.toString() ?? '';

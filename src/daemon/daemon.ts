@@ -2,11 +2,11 @@ import { setMaxListeners } from 'node:events';
 import { endpointOf } from '../network/discovery.js';
 import { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { parseCertificates } from '../pki/pem.js';
-import { serveDaemonService } from '../rpc/daemon-service.js';
-import { serverCredentials } from '../rpc/server-credentials.js';
-import { RpcServer } from '../rpc/server.js';
-import { serveStandardServices } from '../rpc/standard-services.js';
-import { serveStatusService } from '../rpc/status-service.js';
+import { serveDaemonService } from '../api/services/daemon-service.js';
+import { serverCredentials } from '../api/server-credentials.js';
+import { RpcServer } from '../api/server.js';
+import { serveStandardServices } from '../api/services/standard-services.js';
+import { serveStatusService } from '../api/services/status-service.js';
 import { systemClock as clock, within } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
@@ -14,19 +14,19 @@ import { systemRandom as random } from '../runtime/random.js';
 import { RELEASE } from '../runtime/release.js';
 import { Serial } from '../runtime/serial.js';
 import { openStore } from '../store/open.js';
-import { serveAdminService } from './admin-service.js';
-import { serveBackupService } from './backup-service.js';
-import type { Foundations } from './foundations.js';
-import { FrontDesk } from './front-desk.js';
-import { announce } from './host-registry.js';
-import { Host } from './host.js';
-import { serveImportService } from './import-service.js';
+import { serveAdminService } from '../api/services/admin-service.js';
+import { serveBackupService } from '../api/services/backup-service.js';
+import type { DaemonContext } from './context.js';
+import { RequestRouter } from '../api/request-router.js';
+import { announce } from '../options/host-registry.js';
+import { RunningDaemon } from './running-daemon.js';
+import { serveImportService } from '../api/services/import-service.js';
 import { serveKopsServices } from './kops-services.js';
-import type { DaemonOptions } from './options.js';
+import type { DaemonOptions } from '../options/daemon-options.js';
 import { openPlatform } from './platform.js';
-import { serveRestoreService } from './restore-service.js';
+import { serveRestoreService } from '../api/services/restore-service.js';
 import { notifySystemd } from './systemd.js';
-import { serveUpkeep } from './upkeep-service.js';
+import { serveUpkeep } from '../api/services/upkeep-service.js';
 
 export interface Daemon {
   stop(how: 'with-etcd' | 'leave-etcd'): Promise<void>;
@@ -46,7 +46,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     openPlatform(options, { clock, random, log }),
   ]);
   const store = await openStore(platform.storeUrl, { env: options.env, kmsKeyId: options.s3KmsKeyId });
-  const base: Foundations = {
+  const context: DaemonContext = {
     options,
     platform,
     certificates,
@@ -61,10 +61,10 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   // Each of the daemon's loops listens to it, and they are more than the ten at which Node suspects a leak.
   setMaxListeners(50, signal);
   const changes = new ChangeLog(log, clock);
-  let desk: FrontDesk | undefined;
-  let host: Host | undefined;
+  let router: RequestRouter<RunningDaemon> | undefined;
+  let host: RunningDaemon | undefined;
   const monitors = options.metricsPort
-    ? await (await import('./monitoring/listener.js')).listenForMonitors(base, () => host)
+    ? await (await import('./monitoring/listener.js')).listenForMonitors(context, () => host)
     : undefined;
   let onVolumeKnown = (): void => {};
   /** Resolves once the volume is here, or is seen not to be. */
@@ -73,7 +73,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   const onWaiting = (reason: string): void => {
     changes.note('start', 'info', `waiting: ${reason}`);
     systemd.status(`waiting: ${reason}`);
-    desk?.waitFor(reason);
+    router?.waitFor(reason);
     onVolumeKnown();
   };
 
@@ -100,9 +100,9 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   }
   certificates.onRenewed(() => void tellCtl());
 
-  async function listen(front: FrontDesk, address: string): Promise<void> {
+  async function listen(on: RequestRouter<RunningDaemon>, address: string): Promise<void> {
     const endpoint = endpointOf({ host: address, port: options.grpcPort });
-    await front.server.listen(endpoint);
+    await on.server.listen(endpoint);
     announced = endpoint;
     await tellCtl();
     log.info(`etcd-manager ${RELEASE} listens on ${endpoint}`);
@@ -111,8 +111,8 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   async function run(): Promise<void> {
     const hostAddress = await platform.volumes.address({ signal, onWaiting });
     await certificates.identify({ name: options.name, address: hostAddress });
-    desk = openDesk(base);
-    await listen(desk, hostAddress);
+    router = openRouter(context);
+    await listen(router, hostAddress);
     systemd.ready();
     void certificates.keepFresh(signal);
 
@@ -120,12 +120,12 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     const address = volume.address ?? hostAddress;
     if (volume.name !== options.name || address !== hostAddress)
       await certificates.identify({ name: volume.name, address, sourceAddress: hostAddress });
-    if (address !== hostAddress) await listen(desk, address);
-    host = new Host(base, volume, address);
+    if (address !== hostAddress) await listen(router, address);
+    host = new RunningDaemon(context, volume, address);
     onVolumeKnown();
     await host.open(signal);
     if (signal.aborted) return;
-    desk.admit(host);
+    router.admit(host);
     await host.run(signal);
   }
 
@@ -141,7 +141,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
       systemd.stopping();
       stopping.abort();
       await host?.node.stop(how);
-      await desk?.server.close();
+      await router?.server.close();
       host?.mesh.close();
       store.close();
       monitors?.close();
@@ -150,30 +150,43 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   };
 }
 
-function openDesk(base: Foundations): FrontDesk {
-  const changes = new ChangeLog(base.log, base.clock);
-  const server = new RpcServer(serverCredentials(base.certificates), (caller, reason) =>
+function openRouter({
+  options,
+  certificates,
+  store,
+  platform,
+  log,
+}: DaemonContext): RequestRouter<RunningDaemon> {
+  const changes = new ChangeLog(log, clock);
+  const server = new RpcServer(serverCredentials(certificates), (caller, reason) =>
     changes.note(reason, 'warn', `the TLS handshake with a caller at ${caller} failed: ${reason}`),
   );
-  const desk = new FrontDesk(server, base);
+  const router = new RequestRouter<RunningDaemon>(server, {
+    options,
+    certificates,
+    store,
+    warnings: () => platform.warnings(),
+    clock,
+    log,
+  });
   serveStandardServices(server, API_FILE);
-  serveStatusService(server, desk, clock);
-  serveAdminService(desk);
-  serveBackupService(desk);
-  serveKopsServices(desk);
-  serveRestoreService(desk);
-  serveImportService(desk);
-  serveUpkeep(desk);
+  serveStatusService(server, router, clock);
+  serveAdminService(router);
+  serveBackupService(router);
+  serveKopsServices(router);
+  serveRestoreService(router);
+  serveImportService(router);
+  serveUpkeep(router);
   serveDaemonService(server, () => {
-    const { self, node, mesh, neighbours, duty } = desk.host();
+    const { self, node, mesh, discovery, duty } = router.daemon();
     return {
-      clusterName: base.options.clusterName,
+      clusterName: options.clusterName,
       name: self.name,
       self: node.self,
       mesh,
-      book: neighbours.book,
-      keepBackupFacts: (facts) => duty.archivist.inherit(facts),
+      book: discovery.book,
+      keepBackupFacts: (facts) => duty.runner.inherit(facts),
     };
   });
-  return desk;
+  return router;
 }

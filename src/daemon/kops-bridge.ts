@@ -6,21 +6,21 @@ import { MixedCluster } from '../kops/mixed-cluster.js';
 import type { DiskVolume } from '../member/disk-volume.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import type { PeerAddress } from '../network/discovery.js';
-import { isUnimplemented } from '../rpc/grpc-errors.js';
-import type { Mesh } from '../rpc/mesh.js';
+import { isUnimplemented } from '../api/grpc-errors.js';
+import type { Mesh } from '../api/mesh.js';
 import type { HostVolume } from '../volumes/provider.js';
-import type { ClusterNode } from './cluster-node.js';
-import type { Foundations } from './foundations.js';
-import type { Neighbours } from './neighbours.js';
+import type { ClusterNode } from '../node/cluster-node.js';
+import type { DaemonContext } from './context.js';
+import type { PeerDiscovery } from '../network/peer-discovery.js';
 
 interface HostParts {
-  base: Foundations;
+  context: DaemonContext;
   self: PeerAddress;
   hostVolume: HostVolume;
   volume: DiskVolume;
   binaries: Binaries;
   etcd: SupervisedEtcd;
-  neighbours: Neighbours;
+  discovery: PeerDiscovery;
   mesh: Mesh;
   node: ClusterNode;
 }
@@ -33,17 +33,22 @@ export interface KopsBridge {
 
 /** The host's node is not made yet, and is used only later. */
 export function bridgeToKops(host: HostParts): KopsBridge {
-  const { base, self, mesh } = host;
-  const { options, platform, certificates, clock } = base;
+  const { context, self, mesh } = host;
+  const { options, platform, certificates, store, clock, random, log } = context;
   const link: Link = {
     self,
-    book: host.neighbours.book,
+    book: host.discovery.book,
     heard: (address) => mesh.heard(address),
     call: (...call) => mesh.call(...call),
   };
   const mixed = new MixedCluster({
-    ...base,
-    ...options,
+    clusterName: options.clusterName,
+    backupIntervalMs: options.backupIntervalMs,
+    tuning: options.tuning,
+    store,
+    clock,
+    random,
+    log,
     link,
     layout: host.volume.layout,
     binaries: host.binaries,
@@ -59,7 +64,7 @@ export function bridgeToKops(host: HostParts): KopsBridge {
     try {
       return await call;
     } catch (error) {
-      if (isUnimplemented(error) && mixed.census.kindOf(name) !== 'go') await mixed.rollCall.ping(name);
+      if (isUnimplemented(error) && mixed.known.kindOf(name) !== 'go') await mixed.pinger.ping(name);
       throw error;
     }
   }
@@ -74,7 +79,7 @@ export function bridgeToKops(host: HostParts): KopsBridge {
         fetchRecord: (have) => noticing(name, peer.fetchRecord(have)),
         // An observation with a fence is one that our leader will act on, and only our daemons obey it.
         report: (fence) =>
-          !fence && mixed.census.kindOf(name) === 'go'
+          !fence && mixed.known.kindOf(name) === 'go'
             ? reportOfGoDaemon(name, { link, clock, etcdCredentials: () => certificates.etcdClient() })
             : noticing(name, peer.report(fence)),
       };

@@ -1,23 +1,24 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import { EtcdManagerServiceService as MANAGER } from '../generated/kops/manager.js';
 import { ClusterServiceService as PEERS } from '../generated/kops/peers.js';
-import type { Follower } from '../kops/follower.js';
+import type { KopsMember } from '../kops/kops-member.js';
 import { explain } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
-import type { FrontDesk } from './front-desk.js';
+import type { RequestRouter } from '../api/request-router.js';
+import type { RunningDaemon } from './running-daemon.js';
 
 /** Every method fails until the volume has been read: a Go leader removes a member that looks blank. */
-export function serveKopsServices(desk: FrontDesk): void {
-  const changes = new ChangeLog(desk.base.log, desk.base.clock);
+export function serveKopsServices(router: RequestRouter<RunningDaemon>): void {
+  const changes = new ChangeLog(router.context.log, router.context.clock);
 
   function serve<Request, Reply extends object>(
     method: MethodDefinition<Request, Reply>,
-    handle: (follower: Follower, request: Request) => NoInfer<Reply | void | Promise<Reply | void>>,
+    handle: (member: KopsMember, request: Request) => NoInfer<Reply | void | Promise<Reply | void>>,
   ): void {
-    desk.server.unary(method, 'daemon', async (request) => {
-      const { follower } = desk.host().mixed;
+    router.server.unary(method, 'daemon', async (request) => {
+      const { kopsMember: member } = router.daemon().mixed;
       try {
-        const reply = await handle(follower, request);
+        const reply = await handle(member, request);
         changes.clear(method.path);
         return (reply ?? {}) as Reply;
       } catch (error) {
@@ -28,17 +29,17 @@ export function serveKopsServices(desk: FrontDesk): void {
     });
   }
 
-  desk.server.unary(PEERS.ping, 'daemon', (request, role) =>
+  router.server.unary(PEERS.ping, 'daemon', (request, role) =>
     Promise.resolve(
-      desk.host().mixed.rollCall.answer(request, role?.role === 'daemon' ? role.name : undefined),
+      router.daemon().mixed.pinger.answer(request, role?.role === 'daemon' ? role.name : undefined),
     ),
   );
-  serve(PEERS.leaderNotification, (follower, request) => follower.notified(request));
-  serve(MANAGER.getInfo, (follower) => follower.info());
-  serve(MANAGER.updateEndpoints, (follower, request) => follower.updateEndpoints(request));
-  serve(MANAGER.joinCluster, (follower, request) => follower.join(request));
-  serve(MANAGER.reconfigure, (follower, request) => follower.reconfigure(request));
-  serve(MANAGER.doBackup, (follower, request) => follower.backUp(request));
-  serve(MANAGER.doRestore, (follower, request) => follower.restore(request));
-  serve(MANAGER.stopEtcd, (follower, request) => follower.stopEtcd(request));
+  serve(PEERS.leaderNotification, (member, request) => member.notified(request));
+  serve(MANAGER.getInfo, (member) => member.info());
+  serve(MANAGER.updateEndpoints, (member, request) => member.updateEndpoints(request));
+  serve(MANAGER.joinCluster, (member, request) => member.join(request));
+  serve(MANAGER.reconfigure, (member, request) => member.reconfigure(request));
+  serve(MANAGER.doBackup, (member, request) => member.backUp(request));
+  serve(MANAGER.doRestore, (member, request) => member.restore(request));
+  serve(MANAGER.stopEtcd, (member, request) => member.stopEtcd(request));
 }

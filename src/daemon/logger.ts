@@ -1,8 +1,8 @@
 import winston from 'winston';
 import type { Log } from '../runtime/log.js';
 import { redact } from '../runtime/redact.js';
-import type { DaemonOptions } from './options.js';
-import { printable } from './terminal-text.js';
+import type { DaemonOptions } from '../options/daemon-options.js';
+import { printable } from '../options/terminal-text.js';
 
 /** One line for each message, whatever the message holds. */
 export function createLogger(

@@ -4,11 +4,11 @@ import { fileURLToPath } from 'node:url';
 import { hasCode } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
 import { keepHeapSmall } from './heap.js';
-import { daemonHelp } from './settings/help.js';
-import { loadOptions } from './settings/load-options.js';
-import { OPTION_GROUPS, OPTIONS } from './settings/option-table.js';
-import { readCommandLine } from './settings/option.js';
-import { errorText } from './terminal-text.js';
+import { daemonHelp } from '../options/help.js';
+import { loadOptions } from '../options/load-options.js';
+import { OPTION_GROUPS, OPTIONS } from '../options/option-table.js';
+import { readCommandLine } from '../options/option.js';
+import { errorText } from '../options/terminal-text.js';
 
 type Stop = 'with-etcd' | 'leave-etcd';
 

@@ -6,13 +6,13 @@ import { fixedDiscovery, seedDiscovery } from '../network/static-discovery.js';
 import { ManagerError } from '../runtime/errors.js';
 import { CloudProvider, type CloudParts } from '../volumes/cloud-provider.js';
 import { directoryProvider } from '../volumes/directory.js';
-import { externalProvider } from '../volumes/external.js';
-import { Host } from '../volumes/host.js';
+import { externalPlace, externalProvider } from '../volumes/external.js';
+import { HostSystem } from '../volumes/host-system.js';
 import type { Runtime } from '../volumes/keep-trying.js';
 import { Problems } from '../volumes/problems.js';
 import type { HostVolume, VolumeProvider } from '../volumes/provider.js';
 import { bareMetalStore, makeBareMetalStore } from './bare-metal.js';
-import type { DaemonOptions } from './options.js';
+import type { DaemonOptions } from '../options/daemon-options.js';
 
 /** What differs between places to run: where the volume, the peers and the names come from. */
 export interface Platform {
@@ -34,7 +34,7 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
   const listed = listedPeers(options);
   const problems = new Problems(runtime);
   const { route53ZoneId: zoneId, dnsSuffix } = options;
-  const host = new Host(options.containerized, options.env.PATH);
+  const host = new HostSystem(options.containerized, options.env.PATH);
   const cloud = await openCloud(options, host, options.env);
   const { volumes, discovery } = cloud
     ? cloudParts(options, { cloud, host, runtime, problems })
@@ -94,7 +94,7 @@ function localParts(
   runtime: Runtime,
 ): Pick<Platform, 'volumes' | 'discovery'> {
   if (options.volumeProvider === 'external') {
-    const seedsDir = new Host(options.containerized).path(SEEDS_DIR);
+    const seedsDir = new HostSystem(options.containerized).path(SEEDS_DIR);
     return {
       volumes: externalProvider({ ...externalPlace(options), address: options.address }, runtime),
       discovery: listed.length > 0 ? fixedDiscovery(listed) : seedDiscovery(seedsDir, options.grpcPort),
@@ -107,20 +107,6 @@ function localParts(
     });
   }
   return { volumes: directoryProvider({ ...options, dataDir }, runtime), discovery: fixedDiscovery(listed) };
-}
-
-/** Where `--volume-provider=external` looks. */
-export function externalPlace(options: Pick<DaemonOptions, 'volumeTags' | 'containerized' | 'mountRoot'>): {
-  disksDir: string;
-  prefix: string;
-} {
-  const [prefix, ...others] = options.volumeTags;
-  if (!prefix || others.length > 0) {
-    throw new ManagerError('usage', '--volume-provider=external needs exactly one --volume-tag', {
-      hint: "it is how the name of the volume's directory begins",
-    });
-  }
-  return { disksDir: new Host(options.containerized).path(options.mountRoot ?? '/mnt', 'disks'), prefix };
 }
 
 function staticNames({ staticConfig }: DaemonOptions): string[] | undefined {

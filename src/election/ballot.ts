@@ -8,7 +8,7 @@ export interface LeasePromise {
   untilMs: number;
   /** The holder has shown that it won. */
   established: boolean;
-  archivist: string;
+  backupDaemon: string;
 }
 
 /**
@@ -33,7 +33,7 @@ export class Ballot {
     return this.#promise && this.#promise.untilMs > this.clock.monotonicMs() ? this.#promise : undefined;
   }
 
-  answer({ phase, term, candidate, archivist }: LeaseRequest): LeaseReply {
+  answer({ phase, term, candidate, backupDaemon }: LeaseRequest): LeaseReply {
     const promise = this.livePromise();
     if (phase === 'release') {
       if (promise?.to === candidate && promise.term <= term) this.#promise = undefined;
@@ -45,7 +45,7 @@ export class Ballot {
     if (phase === 'hold' || (granted && phase === 'claim')) this.observeTerm(term);
     if (granted && phase !== 'probe') {
       const untilMs = this.clock.monotonicMs() + PROMISE_MS;
-      this.#promise = { to: candidate, term, untilMs, established: phase === 'hold', archivist };
+      this.#promise = { to: candidate, term, untilMs, established: phase === 'hold', backupDaemon };
     }
     return { granted, term: this.#term };
   }

@@ -13,14 +13,14 @@ export interface ElectionOptions {
   peers: Peers;
   clock: Clock;
   random: Random;
-  /** The leader or the archivist changed or, while this daemon leads, a follower came or went. */
+  /** The leader or the backup daemon changed or, while this daemon leads, a follower came or went. */
   onChange: () => void;
 }
 
 export interface Leadership {
   name: string;
   term: number;
-  archivist: string;
+  backupDaemon: string;
 }
 
 const RETRY = { firstMs: 150, maxMs: 1000 };
@@ -33,7 +33,7 @@ export class Election {
   readonly #grants = new Map<string, number>();
   readonly #answering = new Set<string>();
   #wonTerm: number | undefined;
-  #archivist = '';
+  #backupDaemon = '';
   #announced = '';
 
   constructor(private readonly options: ElectionOptions) {
@@ -44,10 +44,10 @@ export class Election {
   leader(): Leadership | undefined {
     const { name } = this.options;
     const term = this.leadingTerm();
-    if (term !== undefined) return { name, term, archivist: this.#archivist };
+    if (term !== undefined) return { name, term, backupDaemon: this.#backupDaemon };
     const promise = this.#ballot.livePromise();
     if (!promise?.established || promise.to === name) return undefined;
-    return { name: promise.to, term: promise.term, archivist: promise.archivist };
+    return { name: promise.to, term: promise.term, backupDaemon: promise.backupDaemon };
   }
 
   /** The term in which this daemon holds the lease at this very moment. Ask again before each effect. */
@@ -58,7 +58,7 @@ export class Election {
   answer(request: LeaseRequest): LeaseReply {
     const reply = this.#ballot.answer(request);
     if (request.phase === 'release' && request.candidate !== this.options.name) this.#wakeup.wake();
-    if (request.phase === 'hold' && reply.granted) this.#archivist = request.archivist;
+    if (request.phase === 'hold' && reply.granted) this.#backupDaemon = request.backupDaemon;
     this.#announce();
     return reply;
   }
@@ -69,9 +69,9 @@ export class Election {
   }
 
   /** Names the daemon that takes backups, for the next heartbeat to carry. */
-  appoint(archivist: string): void {
-    if (archivist === this.#archivist) return;
-    this.#archivist = archivist;
+  appoint(backupDaemon: string): void {
+    if (backupDaemon === this.#backupDaemon) return;
+    this.#backupDaemon = backupDaemon;
     this.#wakeup.wake();
   }
 
@@ -134,7 +134,7 @@ export class Election {
   /** Resolves as soon as a majority has granted, or all have answered. */
   #ask(phase: LeaseRequest['phase'], term: number, names: string[]): Promise<boolean> {
     const { name: candidate, peers, clock } = this.options;
-    const request = { phase, term, candidate, archivist: this.#archivist };
+    const request = { phase, term, candidate, backupDaemon: this.#backupDaemon };
     const sentMs = clock.monotonicMs();
     const granted: string[] = [];
     return new Promise((resolve) => {
@@ -183,7 +183,7 @@ export class Election {
 
   #announce(): void {
     const leader = this.leader();
-    const now = leader ? `${leader.name} ${leader.term} ${leader.archivist}` : '';
+    const now = leader ? `${leader.name} ${leader.term} ${leader.backupDaemon}` : '';
     if (now === this.#announced) return;
     this.#announced = now;
     this.options.onChange();

@@ -1,4 +1,4 @@
-import { takeBackup } from '../backup/take-backup.js';
+import { takeBackup } from '../archive/take-backup.js';
 import type { AuthState } from '../cluster/auth-state.js';
 import type { Membership } from '../cluster/membership.js';
 import type { ClusterRecord } from '../cluster/record.js';
@@ -51,8 +51,8 @@ export class DataOrders {
     if (!membership.quarantined)
       throw new ManagerError('refused', 'a backup is not copied into a cluster that clients are using');
     const [{ openBackup }, { copyKeys }] = await Promise.all([
-      import('../backup/open-snapshot.js'),
-      import('../backup/copy-prefix.js'),
+      import('../archive/open-backup.js'),
+      import('../snapshot/copy-prefix.js'),
     ]);
     const source = await openBackup({ ...this.options, name });
     try {

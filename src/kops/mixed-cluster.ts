@@ -12,23 +12,23 @@ import { explain, ManagerError } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import { ChangeLog } from '../runtime/log.js';
 import { Wakeup } from '../runtime/wakeup.js';
-import { Caretaker, type CaretakerOptions } from './caretaker.js';
-import { Census } from './census.js';
+import { KopsLeader, type KopsLeaderOptions } from './kops-leader.js';
+import { KnownDaemons } from './known-daemons.js';
 import { DataOrders, type DataOrdersOptions } from './data-orders.js';
-import { Follower } from './follower.js';
+import { KopsMember } from './kops-member.js';
 import { wasLeftByGo } from './footprint.js';
 import { explainHold } from './hold.js';
-import { HEALTHY_FOR_MS, RollCall } from './roll-call.js';
+import { HEALTHY_FOR_MS, Pinger } from './pinger.js';
 import { StoreGuard } from './store-guard.js';
 
 export interface MixedClusterOptions
   extends
-    Omit<CaretakerOptions, 'rollCall' | 'ownInfo' | 'local'>,
+    Omit<KopsLeaderOptions, 'pinger' | 'ownInfo' | 'local'>,
     Pick<DataOrdersOptions, 'binaries' | 'tuning' | 'client' | 'readAuth'> {
   layout: Layout;
   expectedNames: string[];
   member: () => Member;
-  /** The hold has begun or ended, or names another leader or archivist. */
+  /** The hold has begun or ended, or names another leader or backup daemon. */
   onChange: () => void;
 }
 
@@ -38,11 +38,11 @@ const DORMANT_MS = 24 * 3_600_000;
 
 /** Decides whether kOps' rule of leadership is in force, and plays this daemon's part while it is. */
 export class MixedCluster implements Outside {
-  readonly census: Census;
-  readonly rollCall: RollCall;
-  readonly follower: Follower;
+  readonly known: KnownDaemons;
+  readonly pinger: Pinger;
+  readonly kopsMember: KopsMember;
   readonly #guard: StoreGuard;
-  readonly #caretaker: Caretaker;
+  readonly #leader: KopsLeader;
   readonly #wakeup: Wakeup;
   readonly #changes: ChangeLog;
   readonly #startedMs: number;
@@ -50,27 +50,27 @@ export class MixedCluster implements Outside {
 
   constructor(private readonly options: MixedClusterOptions) {
     const { link, layout, member, binaries, client, clock, log } = options;
-    const census = new Census({
+    const known = new KnownDaemons({
       ownName: link.self.name,
       file: path.join(layout.ownDir, 'kops.json'),
       clock,
     });
-    const rollCall = new RollCall({
+    const pinger = new Pinger({
       ...options,
-      census,
+      known,
       greeting: () => this.#greeting(),
       onContact: () => this.#review(),
     });
-    this.census = census;
-    this.rollCall = rollCall;
+    this.known = known;
+    this.pinger = pinger;
     this.#guard = new StoreGuard({
       ...options,
       stake: () => this.#stake(),
-      staleBeforeMs: () => Math.max(census.lastSwapMs(), member().record?.handoverMs ?? 0),
+      staleBeforeMs: () => Math.max(known.lastSwapMs(), member().record?.handoverMs ?? 0),
     });
-    this.follower = new Follower({
+    this.kopsMember = new KopsMember({
       ...options,
-      rollCall,
+      pinger,
       guard: this.#guard,
       data: new DataOrders({ ...options, workDir: layout.workDir }),
       requireEtcd: (version) => binaries.find(version),
@@ -79,10 +79,10 @@ export class MixedCluster implements Outside {
           throw new ManagerError('unavailable', 'this daemon follows its own election for now');
       },
     });
-    this.#caretaker = new Caretaker({
+    this.#leader = new KopsLeader({
       ...options,
-      rollCall,
-      ownInfo: () => this.follower.info(),
+      pinger,
+      ownInfo: () => this.kopsMember.info(),
       local: () => ({ probe: member().lastProbe, client: client() }),
     });
     this.#wakeup = new Wakeup(clock);
@@ -94,12 +94,12 @@ export class MixedCluster implements Outside {
   async open(): Promise<void> {
     const { layout, expectedNames, log } = this.options;
     const { membership, record } = this.options.member();
-    const isKnown = await this.census.load().then(
+    const isKnown = await this.known.load().then(
       () => true,
       (error: unknown) => void log.warn(explain(error)),
     );
     if (isKnown && !(membership && (await wasLeftByGo(layout, membership, record)))) return;
-    this.census.takeOver([...expectedNames, ...(membership?.nodes.map(({ name }) => name) ?? [])]);
+    this.known.takeOver([...expectedNames, ...(membership?.nodes.map(({ name }) => name) ?? [])]);
     await this.#save();
   }
 
@@ -111,24 +111,19 @@ export class MixedCluster implements Outside {
     }
   }
 
-  /** Call it when a peer has appeared or moved, or the local etcd has changed. */
-  wake(): void {
-    this.#wakeup.wake();
-  }
-
   /** Undefined while our own election is in force. */
   hold(): OutsideLeadership | undefined {
     if (this.#mayRunGo().length === 0 || this.#isFinishing()) return undefined;
     const { objection, queued } = this.#guard;
-    const leader = this.rollCall.healthy()[0] ?? '';
+    const leader = this.pinger.healthy()[0] ?? '';
     return {
       leader,
-      archivist: this.rollCall.servingOurs()[0] ?? '',
+      backupDaemon: this.pinger.servingOurs()[0] ?? '',
       ...explainHold({
         leader,
-        go: this.census.named('go'),
-        unseen: this.census.named('unseen'),
-        answering: this.rollCall.answering(),
+        go: this.known.named('go'),
+        unseen: this.known.named('unseen'),
+        answering: this.pinger.answering(),
         queuedBackups: queued.map(({ backup }) => backup),
         objection,
       }),
@@ -136,14 +131,14 @@ export class MixedCluster implements Outside {
   }
 
   handover(): Handover | undefined {
-    const atMs = this.census.handoverMs();
-    return atMs > 1 ? { atMs, gone: this.census.named('gone') } : undefined;
+    const atMs = this.known.handoverMs();
+    return atMs > 1 ? { atMs, gone: this.known.named('gone') } : undefined;
   }
 
   /** On an operator's word. If a host does come back with a Go daemon, the hold begins again. */
   async giveUp({ names, dryRun }: { names: string[]; dryRun: boolean }): Promise<Proposal> {
-    await this.rollCall.pingAll();
-    const awaited = this.#mayRunGo().filter((name) => !this.rollCall.answering().includes(name));
+    await this.pinger.pingAll();
+    const awaited = this.#mayRunGo().filter((name) => !this.pinger.answering().includes(name));
     const other = names.find((name) => !awaited.includes(name));
     if (other !== undefined) {
       throw new ManagerError(
@@ -155,10 +150,10 @@ export class MixedCluster implements Outside {
       );
     }
     if (!dryRun) {
-      for (const name of names) this.census.note(name, 'gone');
-      await this.census.save();
+      for (const name of names) this.known.note(name, 'gone');
+      await this.known.save();
       this.#review();
-      await this.rollCall.pingAll();
+      await this.pinger.pingAll();
     }
     return {
       summary: `stop waiting for kOps' etcd-manager on ${listOf(names)}`,
@@ -168,7 +163,7 @@ export class MixedCluster implements Outside {
   }
 
   #mayRunGo(): string[] {
-    return this.census.named('go', 'unseen');
+    return this.known.named('go', 'unseen');
   }
 
   /** Past its point of no return an operation only goes forward, for as long as our daemons can elect. */
@@ -176,7 +171,7 @@ export class MixedCluster implements Outside {
     const { record } = this.options.member();
     if (!record?.operation || summarise(record.operation).cancellable) return false;
     const voters = voterNames(record);
-    const isCurrent = record.operation.startedMs > this.census.handoverMs();
+    const isCurrent = record.operation.startedMs > this.known.handoverMs();
     return (
       isCurrent &&
       isMajority(
@@ -188,13 +183,13 @@ export class MixedCluster implements Outside {
 
   async #cycle(): Promise<void> {
     const { name } = this.options.link.self;
-    await this.rollCall.pingAll();
+    await this.pinger.pingAll();
     this.#forgetStrangers();
     if (this.hold()) {
       await this.#guard.check();
-      const isStandIn = this.#guard.objection !== undefined && this.hold()?.archivist === name;
-      if (this.hold()?.leader === name) await this.#caretaker.lead();
-      else if (isStandIn) await this.#caretaker.spreadAddresses();
+      const isStandIn = this.#guard.objection !== undefined && this.hold()?.backupDaemon === name;
+      if (this.hold()?.leader === name) await this.#leader.lead();
+      else if (isStandIn) await this.#leader.spreadAddresses();
     }
     this.#review();
   }
@@ -206,8 +201,8 @@ export class MixedCluster implements Outside {
     if (!serving || members.some(({ name }) => name === '')) return;
     const hasListened = clock.monotonicMs() - this.#startedMs > HEALTHY_FOR_MS;
     for (const name of this.#mayRunGo()) {
-      if (members.some((listed) => listed.name === name) || this.rollCall.healthy().includes(name)) continue;
-      if (hasListened || this.census.kindOf(name) === 'unseen') this.census.note(name, 'gone');
+      if (members.some((listed) => listed.name === name) || this.pinger.healthy().includes(name)) continue;
+      if (hasListened || this.known.kindOf(name) === 'unseen') this.known.note(name, 'gone');
     }
   }
 
@@ -220,18 +215,18 @@ export class MixedCluster implements Outside {
   /** Voters that were never seen with a Go daemon are vouched for, with a time that any news overrules. */
   #greeting(): Greeting {
     const { record, lastProbe } = this.options.member();
-    const unlisted = (record ? voterNames(record) : []).filter((name) => !this.census.kindOf(name));
+    const unlisted = (record ? voterNames(record) : []).filter((name) => !this.known.kindOf(name));
     return {
       serving: lastProbe.serving && this.#stake() === 'open-member',
-      census: [...this.census.entries(), ...unlisted.map((name) => ({ name, kind: 'ours', sinceMs: 1 }))],
+      census: [...this.known.entries(), ...unlisted.map((name) => ({ name, kind: 'ours', sinceMs: 1 }))],
     };
   }
 
   #review(): void {
     const { link, member, onChange } = this.options;
-    if (this.census.named('go').length > 0 && !member().record) this.census.arrive();
+    if (this.known.named('go').length > 0 && !member().record) this.known.arrive();
     const hold = this.hold();
-    const seen = toJson([this.census.entries(), hold?.leader, hold?.archivist, hold?.reason]);
+    const seen = toJson([this.known.entries(), hold?.leader, hold?.backupDaemon, hold?.reason]);
     if (seen === this.#lastSeen) return;
     this.#lastSeen = seen;
     if (hold) this.#changes.note('hold', 'info', hold.reason);
@@ -244,7 +239,7 @@ export class MixedCluster implements Outside {
   }
 
   #save(): Promise<void> {
-    return this.census.save().catch((error: unknown) => {
+    return this.known.save().catch((error: unknown) => {
       this.#changes.note('save', 'warn', `which hosts run Go daemons was not saved: ${explain(error)}`);
     });
   }

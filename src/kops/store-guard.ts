@@ -1,4 +1,4 @@
-import { describeBackup, listBackupNames } from '../backup/catalog.js';
+import { describeBackup, listBackupNames } from '../archive/catalog.js';
 import type { QueuedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import type { Clock } from '../runtime/clock.js';

@@ -3,7 +3,7 @@ import type { Fence } from '../cluster/order.js';
 import { namesOf } from '../cluster/phrases.js';
 import { plan, weigh, type Asking } from '../cluster/planner.js';
 import { rosterOf } from '../cluster/roster.js';
-import { wrongMembers } from '../cluster/upkeep/finding.js';
+import { wrongMembers } from '../cluster/repair/finding.js';
 import { type Proposal, type Verdict } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
 import { sleep, type Clock } from '../runtime/clock.js';
@@ -110,7 +110,7 @@ export class Leader {
     if (!seen) return IDLE_MS;
     const { cluster, fence } = seen;
     const verdict = plan(cluster);
-    this.#appointArchivist(cluster);
+    this.#appointBackupDaemon(cluster);
     onPass(cluster, verdict);
     const lastedMs = this.#lastedMs(verdict);
     const againMs = Math.min(
@@ -163,14 +163,14 @@ export class Leader {
   }
 
   /** The duty stays where it is for as long as that member is healthy, and its data is not known to be wrong. */
-  #appointArchivist(cluster: Observation): void {
+  #appointBackupDaemon(cluster: Observation): void {
     const { election, name } = this.options;
     const roster = cluster.record && rosterOf(cluster, cluster.record.token);
     const wrong = wrongMembers(cluster.record);
     const able = namesOf(roster?.voters.filter(({ report }) => report?.probe.serving) ?? []).filter(
       (voter) => !wrong.includes(voter),
     );
-    const chosen = [election.leader()?.archivist, name, ...able].find(
+    const chosen = [election.leader()?.backupDaemon, name, ...able].find(
       (candidate) => candidate && able.includes(candidate),
     );
     if (chosen) election.appoint(chosen);

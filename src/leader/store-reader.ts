@@ -1,4 +1,4 @@
-import { listBackupNames, newestBackup as latestBackup } from '../backup/catalog.js';
+import { listBackupNames, newestBackup as latestBackup } from '../archive/catalog.js';
 import { no, unknown, yes, type Known } from '../cluster/known.js';
 import type { StoreView } from '../cluster/observation.js';
 import type { ClusterSpec } from '../cluster/spec.js';

@@ -1,18 +1,18 @@
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import path from 'node:path';
-import { describeBackup } from '../backup/catalog.js';
-import { proveDataDir, snapshotOfDataDir } from '../backup/data-dir-snapshot.js';
-import { fetchBackup } from '../backup/fetch.js';
-import { inspectSnapshot, type SnapshotFacts } from '../backup/inspect-snapshot.js';
-import { catchUpFromStore } from '../backup/journal/catch-up.js';
-import { storedEpochs } from '../backup/journal/reach.js';
-import { snapshotOfMoment, type MomentOptions } from '../backup/journal/replay.js';
-import { hashDataDir, stageDataDir } from '../backup/stage.js';
-import { storeBackup } from '../backup/store-backup.js';
-import { blamingBackup } from '../backup/verdicts.js';
-import { endOfLog } from '../backup/wal-tail.js';
-import { inTemporaryDirectory } from '../backup/work-space.js';
+import { describeBackup } from '../archive/catalog.js';
+import { proveDataDir, snapshotOfDataDir } from '../snapshot/data-dir-snapshot.js';
+import { fetchBackup } from '../archive/fetch.js';
+import { inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { catchUpFromStore } from '../journal/catch-up.js';
+import { storedEpochs } from '../journal/reach.js';
+import { snapshotOfMoment, type MomentOptions } from '../journal/replay.js';
+import { hashDataDir, stageDataDir } from '../snapshot/stage.js';
+import { storeBackup } from '../archive/store-backup.js';
+import { blamingBackup } from '../archive/verdicts.js';
+import { endOfLog } from '../snapshot/wal-tail.js';
+import { inTemporaryDirectory } from '../snapshot/work-space.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { MomentPlan } from '../cluster/moment-plan.js';
 import {
@@ -22,7 +22,7 @@ import {
   type Prepared,
   type RestoreOperation,
   type Staged,
-} from '../cluster/restore/operation.js';
+} from '../cluster/operations/restore/state.js';
 import { maxRevision } from '../cluster/revision.js';
 import { minorOf, type ClusterSpec } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';

@@ -1,8 +1,8 @@
 import { readdir } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
-import { readBoltFile } from '../backup/bolt-file.js';
-import { v2RemainsOf, type V2Remains } from '../backup/v2-remains.js';
+import { readBoltFile } from '../snapshot/bolt-file.js';
+import { v2RemainsOf, type V2Remains } from '../snapshot/v2-remains.js';
 import type { EtcdMember } from '../cluster/etcd-facts.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { sleep, type Clock } from '../runtime/clock.js';

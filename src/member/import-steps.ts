@@ -1,4 +1,9 @@
-import { importJobId, importStepSchema, type Import, type ImportStep } from '../cluster/import/state.js';
+import {
+  importJobId,
+  importStepSchema,
+  type Import,
+  type ImportStep,
+} from '../cluster/operations/import/state.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { Job } from '../cluster/report.js';
 import type { JobControls, Jobs } from './jobs.js';

@@ -16,11 +16,11 @@ import { carryOut } from './orders.js';
 import { probeEtcd } from './probe.js';
 import { RecordCopy } from './record-copy.js';
 import { isSealed, tidyRestores } from './restore-steps.js';
-import { Tenant, type TenantOptions } from './tenant.js';
+import { LocalMember, type LocalMemberOptions } from './local-member.js';
 import { clusterVersionsOf } from './versions.js';
 import { changed } from './void-order.js';
 
-export interface MemberOptions extends TenantOptions {
+export interface MemberOptions extends LocalMemberOptions {
   clusterName: string;
   random: Random;
   work: DataWork;
@@ -38,7 +38,7 @@ const BREAK_MS = 2 * BEAT_MS;
 /** This host's part in the cluster: it reports, keeps a copy of the record, and obeys fenced orders. */
 export class Member {
   readonly incarnation: string;
-  readonly #tenant: Tenant;
+  readonly #local: LocalMember;
   readonly #jobs: Jobs;
   readonly #turns = new Serial();
   readonly #wakeup: Wakeup;
@@ -55,8 +55,8 @@ export class Member {
 
   constructor(private readonly options: MemberOptions) {
     this.incarnation = options.random.token();
-    this.#tenant = new Tenant(options, (token) => isSealed(this.#copy.own, token) || this.#isHeld());
-    this.#copy = new RecordCopy({ ...options, disk: () => this.#tenant.disk });
+    this.#local = new LocalMember(options, (token) => isSealed(this.#copy.own, token) || this.#isHeld());
+    this.#copy = new RecordCopy({ ...options, disk: () => this.#local.disk });
     this.#jobs = new Jobs(options.clock, options.onChange);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
@@ -77,15 +77,15 @@ export class Member {
   }
 
   get membership(): Membership | undefined {
-    return this.#tenant.membership;
+    return this.#local.membership;
   }
 
   get disk(): Disk {
-    return this.#tenant.disk;
+    return this.#local.disk;
   }
 
   get urls(): MemberUrls {
-    return this.#tenant.urls;
+    return this.#local.urls;
   }
 
   /** At most a few seconds old. */
@@ -95,7 +95,7 @@ export class Member {
 
   /** Reads the volume, and starts nothing yet. */
   async open(): Promise<void> {
-    await this.#tenant.inspect();
+    await this.#local.inspect();
     try {
       await this.#copy.open();
     } catch (error) {
@@ -130,8 +130,8 @@ export class Member {
     await this.#jobs.discard(() => true);
     await this.#turns.run(async () => {
       if (how === 'leave-etcd') return this.options.etcd.release();
-      await this.#tenant.passLeadership();
-      await this.#tenant.stop();
+      await this.#local.passLeadership();
+      await this.#local.stop();
     });
   }
 
@@ -141,22 +141,19 @@ export class Member {
       throw new ManagerError('conflict', `${name} has answered a later leader`);
     this.#fence = fence ?? this.#fence;
     const wasBusy = this.#orders > 0;
-    const disk = JSON.stringify(this.#tenant.disk);
+    const disk = JSON.stringify(this.#local.disk);
     const [probe, host] = await Promise.all([this.#probe(), hostFacts()]);
     return {
       name,
       incarnation: this.incarnation,
       wallMs: clock.wallMs(),
-      urls: this.#tenant.urls,
-      moved: this.#tenant.hasMoved,
-      disk: this.#tenant.disk,
+      urls: this.#local.urls,
+      moved: this.#local.hasMoved,
+      disk: this.#local.disk,
       process: etcd.state(),
       probe,
       busy:
-        wasBusy ||
-        this.#orders > 0 ||
-        this.#phase !== 'running' ||
-        disk !== JSON.stringify(this.#tenant.disk),
+        wasBusy || this.#orders > 0 || this.#phase !== 'running' || disk !== JSON.stringify(this.#local.disk),
       jobs: this.#jobs.list(),
       record: this.#copy.kept,
       overtakenBy: this.#copy.overtakenBy,
@@ -171,15 +168,15 @@ export class Member {
       await this.#turns.run(async () => {
         if (this.#phase !== 'running' || expects.incarnation !== this.incarnation)
           throw changed(`${name}'s daemon is starting or stopping`);
-        await this.#tenant.inspect();
-        const { disk } = this.#tenant;
+        await this.#local.inspect();
+        const { disk } = this.#local;
         if (expects.diskId !== diskIdOf(disk) || expects.token !== tokenOf(disk))
           throw changed(`${name}'s disk has changed`);
         if (isBehind(fence, this.#fence) || fence.term < (this.#copy.own?.term ?? 0))
           throw changed('it came too late');
         await carryOut(order, {
           name,
-          tenant: this.#tenant,
+          local: this.#local,
           etcd,
           jobs: this.#jobs,
           work,
@@ -194,12 +191,12 @@ export class Member {
   }
 
   /** For an outside leader's order, which has no fence: the caller has checked it. */
-  async lend(order: (tenant: Tenant) => Promise<void>): Promise<void> {
+  async lend(order: (local: LocalMember) => Promise<void>): Promise<void> {
     try {
       await this.#turns.run(async () => {
         if (this.#phase !== 'running') throw changed(`${this.options.name}'s daemon is starting or stopping`);
-        await this.#tenant.inspect();
-        await order(this.#tenant);
+        await this.#local.inspect();
+        await order(this.#local);
       });
     } finally {
       this.#wakeup.wake();
@@ -269,7 +266,7 @@ export class Member {
 
   async #retireBy(record: ClusterRecord): Promise<void> {
     if (!this.#copy.retires(record)) return;
-    await this.#tenant.setAside(`the cluster has moved on to epoch ${record.epoch}`);
+    await this.#local.setAside(`the cluster has moved on to epoch ${record.epoch}`);
     this.wake();
   }
 
@@ -283,14 +280,14 @@ export class Member {
       await this.#turns.run(async () => {
         if (this.#phase !== 'running') return;
         const record = this.#copy.own;
-        if (this.record && this.#tenant.disk.holds === 'unknown') await this.#tenant.inspect();
+        if (this.record && this.#local.disk.holds === 'unknown') await this.#local.inspect();
         if (record) await this.#retireBy(record);
-        await this.#tenant.settle();
-        await this.#tenant.noteListedUrls(this.lastProbe);
+        await this.#local.settle();
+        await this.#local.noteListedUrls(this.lastProbe);
         await this.#copy.keep();
-        const parts = { ...this.options, tenant: this.#tenant, jobs: this.#jobs, record };
+        const parts = { ...this.options, local: this.#local, jobs: this.#jobs, record };
         await tidyImports(parts);
-        if (this.#tenant.disk.holds !== 'unknown') await tidyRestores(parts);
+        if (this.#local.disk.holds !== 'unknown') await tidyRestores(parts);
       });
       this.#changes.clear('upkeep');
     } catch (error) {
@@ -319,7 +316,7 @@ export class Member {
   #noteChange(): void {
     const { serving, status } = this.lastProbe;
     const seen = JSON.stringify([
-      this.#tenant.disk,
+      this.#local.disk,
       this.options.etcd.state(),
       serving,
       status?.isLearner,

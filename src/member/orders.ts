@@ -1,7 +1,7 @@
 import type { Order } from '../cluster/order.js';
 import type { Peers } from '../cluster/peer.js';
 import type { ClusterRecord } from '../cluster/record.js';
-import { FIRST_WITH_DOWNGRADE_FLAG } from '../cluster/rolling/versions.js';
+import { FIRST_WITH_DOWNGRADE_FLAG } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
 import type { DataWork } from './data-work.js';
 import { startImportStep } from './import-steps.js';
@@ -11,7 +11,7 @@ import type { LocalEtcd, MemberClient } from './local-etcd.js';
 import { probeEtcd } from './probe.js';
 import { readyData } from './ready-data.js';
 import { startRestoreStep } from './restore-steps.js';
-import type { Tenant } from './tenant.js';
+import type { LocalMember } from './local-member.js';
 import { checkBinary, setDowngrade } from './versions.js';
 import { carryOutUpkeep } from './upkeep-orders.js';
 import { changed } from './void-order.js';
@@ -19,7 +19,7 @@ import { changed } from './void-order.js';
 /** What carrying out an order may use. */
 export interface OrderContext {
   name: string;
-  tenant: Tenant;
+  local: LocalMember;
   etcd: LocalEtcd;
   jobs: Jobs;
   work: DataWork;
@@ -33,13 +33,13 @@ const CHANGE = { timeoutMs: 5000 };
 
 /** The fence and the receiver's identity have been checked; each order checks the rest of what it relies on. */
 export async function carryOut(order: Order, context: OrderContext): Promise<void> {
-  const { tenant, etcd, record } = context;
+  const { local, etcd, record } = context;
   switch (order.kind) {
     case 'enter':
     case 'enter-staged':
-      if (tenant.disk.holds !== 'nothing') throw changed('the disk is not blank');
+      if (local.disk.holds !== 'nothing') throw changed('the disk is not blank');
       if (order.membership.token !== record?.token) throw changed("the token is not the record's");
-      await tenant.enter(order.membership, { staged: order.kind === 'enter-staged' });
+      await local.enter(order.membership, { staged: order.kind === 'enter-staged' });
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'restore-step':
       return startRestoreStep(order, context);
@@ -47,17 +47,17 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       return startImportStep(order.step, context);
     case 'admit-clients':
       if (record?.import && record.import.phase !== 'opening') throw changed('the import has not ended');
-      if (!tenant.membership?.quarantined) return;
-      await tenant.restart({ quarantined: false }, { inUnison: record?.import !== undefined });
+      if (!local.membership?.quarantined) return;
+      await local.restart({ quarantined: false }, { inUnison: record?.import !== undefined });
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'shut-out-clients':
       if (record?.import?.phase !== 'closing') throw changed('the import has moved on');
-      if (tenant.membership?.quarantined) return;
-      await tenant.restart({ quarantined: true }, { inUnison: true });
+      if (local.membership?.quarantined) return;
+      await local.restart({ quarantined: true }, { inUnison: true });
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'leave':
       if ((await probeEtcd(etcd)).serving) throw changed('its etcd still serves');
-      return tenant.setAside('it is no longer a member');
+      return local.setAside('it is no longer a member');
     case 'add-member':
       return addMember(await confirmedClient(etcd, order), order);
     case 'remove-member':
@@ -80,8 +80,8 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'restart':
       if (order.onlyIfDown && (await probeEtcd(etcd)).serving) throw changed('its etcd serves again');
       await confirmOthersServe(order.others, context.peers);
-      await tenant.passLeadership();
-      return tenant.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
+      await local.passLeadership();
+      return local.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
     case 'defragment':
     case 'hash':
     case 'disarm':

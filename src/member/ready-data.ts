@@ -3,12 +3,12 @@ import { sameUrls } from '../cluster/membership.js';
 import type { Order } from '../cluster/order.js';
 import { listOf } from '../cluster/phrases.js';
 import type { Job } from '../cluster/report.js';
-import { FIRST_WITHOUT_V2_STORE } from '../cluster/rolling/versions.js';
+import { FIRST_WITHOUT_V2_STORE } from '../cluster/etcd-versions.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { EtcdFiles, StoredMembers } from './etcd-files.js';
 import type { JobControls, Jobs } from './jobs.js';
 import type { MemberClient } from './local-etcd.js';
-import type { Tenant } from './tenant.js';
+import type { LocalMember } from './local-member.js';
 
 const CALL = { timeoutMs: 5000 };
 const CALLS_AT_ONCE = 32;
@@ -29,12 +29,12 @@ export async function readyData(
   client: MemberClient,
   {
     name,
-    tenant,
+    local,
     jobs,
     work: { files },
-  }: { name: string; tenant: Tenant; jobs: Jobs; work: { files: EtcdFiles } },
+  }: { name: string; local: LocalMember; jobs: Jobs; work: { files: EtcdFiles } },
 ): Promise<void> {
-  const subject = { name, token: tenant.membership?.token ?? '', client, files };
+  const subject = { name, token: local.membership?.token ?? '', client, files };
   if (minor === FIRST_WITHOUT_V2_STORE) await rewriteMembers(subject);
   jobs.start(jobId, (controls) =>
     minor === FIRST_WITHOUT_V2_STORE ? readyFor36(subject, controls) : readyFor37(subject, controls),

@@ -1,13 +1,13 @@
 import { restoreIn, type ClusterRecord } from '../cluster/record.js';
-import { jobIdOf, type RestoreStep } from '../cluster/restore/operation.js';
+import { jobIdOf, type RestoreStep } from '../cluster/operations/restore/state.js';
 import type { Job } from '../cluster/report.js';
 import type { Jobs } from './jobs.js';
 import type { RestoreWork } from './restore-work.js';
-import type { Tenant } from './tenant.js';
+import type { LocalMember } from './local-member.js';
 import { changed } from './void-order.js';
 
 export interface RestoreParts {
-  tenant: Tenant;
+  local: LocalMember;
   jobs: Jobs;
   work: { restore: RestoreWork };
   record: ClusterRecord | undefined;
@@ -22,12 +22,12 @@ export function isSealed(record: ClusterRecord | undefined, token: string): bool
 /** The order names the step, and this daemon's copy of the record gives the rest. */
 export async function startRestoreStep(
   { step, token }: { step: RestoreStep; token: string },
-  { tenant, jobs, work, record }: RestoreParts,
+  { local, jobs, work, record }: RestoreParts,
 ): Promise<void> {
   const operation = restoreIn(record);
-  if (!record || operation?.token !== token || tenant.membership?.token === token)
+  if (!record || operation?.token !== token || local.membership?.token === token)
     throw changed('the restore has moved on');
-  if (operation.sealed) await tenant.settle();
+  if (operation.sealed) await local.settle();
   const lineage = { clusterUid: record.clusterUid, epoch: record.epoch, token: operation.oldToken };
   jobs.start(jobIdOf(operation, step), async (controls) => {
     if (step === 'read-log') return asResult(await work.restore.readLog(operation));

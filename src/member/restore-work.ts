@@ -1,5 +1,5 @@
 import type { Lineage } from '../cluster/lineage.js';
-import type { LogEnd, Prepared, RestoreOperation, Staged } from '../cluster/restore/operation.js';
+import type { LogEnd, Prepared, RestoreOperation, Staged } from '../cluster/operations/restore/state.js';
 import type { JobControls } from './jobs.js';
 
 /** A restore's work on this host's disk and the store, as a seam that the simulator replaces. */

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { authOfMember } from '../backup/read-auth.js';
+import { authOfMember } from '../snapshot/read-auth.js';
 import type { AuthState } from '../cluster/auth-state.js';
 import type { ProcessState } from '../cluster/etcd-facts.js';
 import type { Membership, MemberUrls } from '../cluster/membership.js';

@@ -1,7 +1,7 @@
 import type { Peers } from '../cluster/peer.js';
 import type { Job } from '../cluster/report.js';
 import type { RotationStep, UpkeepOrder } from '../cluster/upkeep/orders.js';
-import { diskToDefragment } from '../cluster/upkeep/space.js';
+import { diskToDefragment } from '../cluster/space.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 import { confirmOthersServe } from './interruption.js';
 import type { Jobs } from './jobs.js';

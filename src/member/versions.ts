@@ -1,5 +1,5 @@
 import type { Job, Probe } from '../cluster/report.js';
-import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/rolling/versions.js';
+import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
 import type { CallOptions } from '../etcd/calls.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';

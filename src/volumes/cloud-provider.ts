@@ -6,7 +6,7 @@ import { Attacher } from './attachment.js';
 import type { Cloud, DiskKey, Instance, Selector } from './cloud.js';
 import { attachedTo, checkNames, listDisks } from './disks.js';
 import { followSize } from './growth.js';
-import type { Host } from './host.js';
+import type { HostSystem } from './host-system.js';
 import { keepTrying, type Runtime } from './keep-trying.js';
 import { mountDisk, type MountedDisk, verifyMount } from './mount.js';
 import { mountAt, mountDirectory, mountedFirst } from './mount-table.js';
@@ -18,7 +18,7 @@ export interface CloudParts {
   cloud: Cloud;
   selector: Selector;
   mountRoot: string | undefined;
-  host: Host;
+  host: HostSystem;
   runtime: Runtime;
   problems: Problems;
 }

@@ -15,7 +15,7 @@ export interface DiskKey {
   tags: Record<string, string>;
 }
 
-export interface Disk extends DiskKey {
+export interface CloudDisk extends DiskKey {
   /** Only an instance in the same zone can attach it. */
   zone: string;
   /** `available` if it is free, or else the cloud's own word. */
@@ -53,13 +53,13 @@ export interface Cloud {
   /** Who am I? It is asked often, so the answer is kept. */
   self(): Promise<Instance>;
   /** The disks with the cluster's tags, in every zone and from every page. It fails rather than give a short list. */
-  listDisks(signal: AbortSignal): Promise<Disk[]>;
+  listDisks(signal: AbortSignal): Promise<CloudDisk[]>;
   namesOf(disk: DiskKey): DiskNames;
   /**
    * Asks for a disk; a later listing shows whether it came. `conflict` and `unavailable` leave that open.
    * Any other error means that it did not.
    */
-  attach(disk: Disk, signal: AbortSignal): Promise<void>;
+  attach(disk: CloudDisk, signal: AbortSignal): Promise<void>;
   /** Which device is it? Another disk may have the slot by now, so without `deviceName` only identity counts. */
   findDevice(disk: DiskKey & { deviceName?: string }): Promise<Device>;
   /** The address of each disk's member on the instance that holds it, in order, or undefined where it has none yet. */

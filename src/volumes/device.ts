@@ -2,7 +2,7 @@ import { readlink, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { readIfPresent } from '../runtime/durable-file.js';
 import { hasCode } from '../runtime/errors.js';
-import type { Host } from './host.js';
+import type { HostSystem } from './host-system.js';
 
 export interface Device {
   /** As the host names it. */
@@ -11,7 +11,7 @@ export interface Device {
   number: string;
 }
 
-export async function deviceSizeBytes(host: Host, device: Device): Promise<number> {
+export async function deviceSizeBytes(host: HostSystem, device: Device): Promise<number> {
   return Number(await readAttribute(host, `/sys/dev/block/${device.number}/size`)) * 512;
 }
 
@@ -20,12 +20,12 @@ export function deviceNumber(dev: bigint): string {
   return `${(dev >> 8n) & 0xfffn}:${(dev & 0xffn) | ((dev >> 12n) & 0xffffff00n)}`;
 }
 
-export async function readAttribute(host: Host, file: string): Promise<string> {
+export async function readAttribute(host: HostSystem, file: string): Promise<string> {
   return (await readIfPresent(host.path(file)))?.toString().trim() ?? '';
 }
 
 /** The block device at a path or a link, if there is one. */
-export async function blockDevice(host: Host, name: string): Promise<Device | undefined> {
+export async function blockDevice(host: HostSystem, name: string): Promise<Device | undefined> {
   // Followed by hand, because an absolute link would lead out of /rootfs.
   const target = await readlink(host.path(name)).catch(() => name);
   const resolved = path.resolve(path.dirname(name), target);

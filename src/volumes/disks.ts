@@ -1,8 +1,8 @@
-import type { Cloud, Disk, DiskKey, DiskNames, Selector } from './cloud.js';
+import type { Cloud, CloudDisk, DiskKey, DiskNames, Selector } from './cloud.js';
 import { checkMemberName } from './member-name.js';
 
 /** Its names are unchecked, since one disk's bad tag must not hide the others. */
-export type NamedDisk = Disk & DiskNames;
+export type NamedDisk = CloudDisk & DiskNames;
 export type AttachedDisk = NamedDisk & { deviceName: string };
 
 /** In the order of their names. Pages can overlap while disks change. */

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { entriesOf } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
 import { LOCAL_PACE, openDirectory } from './directory.js';
+import { HostSystem } from './host-system.js';
 import { keepTrying, type Runtime } from './keep-trying.js';
 import { checkMemberName } from './member-name.js';
 import type { VolumeProvider } from './provider.js';
@@ -59,4 +60,25 @@ function lowestAddress(): string {
   throw new ManagerError('not-found', 'this host has no address other than loopback and link-local ones', {
     hint: 'bring its network up, or give --address',
   });
+}
+
+/** Where `--volume-provider=external` looks. */
+export function externalPlace(options: {
+  volumeTags: string[];
+  containerized: boolean;
+  mountRoot?: string | undefined;
+}): {
+  disksDir: string;
+  prefix: string;
+} {
+  const [prefix, ...others] = options.volumeTags;
+  if (!prefix || others.length > 0) {
+    throw new ManagerError('usage', '--volume-provider=external needs exactly one --volume-tag', {
+      hint: "it is how the name of the volume's directory begins",
+    });
+  }
+  return {
+    disksDir: new HostSystem(options.containerized).path(options.mountRoot ?? '/mnt', 'disks'),
+    prefix,
+  };
 }

@@ -3,7 +3,7 @@ import { open } from 'node:fs/promises';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { type Device, deviceSizeBytes } from './device.js';
-import { complaint, type Host } from './host.js';
+import { complaint, type HostSystem } from './host-system.js';
 
 const FILE_SYSTEMS = ['ext4', 'ext3', 'xfs'] as const;
 export type FileSystem = (typeof FILE_SYSTEMS)[number];
@@ -28,7 +28,7 @@ const REMAINS = [
 ];
 
 /** What a device holds. Anything but a clear answer throws, so that doubt never reads as blank. */
-export async function probe(host: Host, device: Device): Promise<FileSystem | 'blank'> {
+export async function probe(host: HostSystem, device: Device): Promise<FileSystem | 'blank'> {
   const outcome = await host.attempt('blkid', '-p', '-o', 'export', device.path);
   const field = (name: string): string | undefined =>
     new RegExp(`^${name}=(.*)$`, 'm').exec(outcome.stdout)?.[1];
@@ -52,13 +52,13 @@ export async function probe(host: Host, device: Device): Promise<FileSystem | 'b
 }
 
 /** blkid also finds nothing on a device that is gone, empty or unreadable. */
-async function requireReadable(host: Host, device: Device): Promise<void> {
+async function requireReadable(host: HostSystem, device: Device): Promise<void> {
   const { length } = await read(host, device, 0, SAMPLE_BYTES);
   if (length < SAMPLE_BYTES) throw unknown(device, `only ${length} bytes of it can be read`);
 }
 
 /** blkid reads only the first superblock, and a format would destroy what a repair can save. */
-async function requireNoRemains(host: Host, device: Device): Promise<void> {
+async function requireNoRemains(host: HostSystem, device: Device): Promise<void> {
   for (const { type, repair, offsets, matches } of REMAINS) {
     for (const offset of offsets) {
       const sector = await read(host, device, offset, SECTOR_BYTES);
@@ -72,7 +72,7 @@ async function requireNoRemains(host: Host, device: Device): Promise<void> {
   }
 }
 
-async function read(host: Host, device: Device, offset: number, length: number): Promise<Buffer> {
+async function read(host: HostSystem, device: Device, offset: number, length: number): Promise<Buffer> {
   try {
     const handle = await open(host.path(device.path), 'r');
     const { buffer, bytesRead } = await handle
@@ -91,7 +91,7 @@ function unknown(device: Device, why: string): ManagerError {
 }
 
 /** Whether it is mounted in any namespace, or claimed by the kernel in another way. */
-export async function isInUse(host: Host, device: Device): Promise<boolean> {
+export async function isInUse(host: HostSystem, device: Device): Promise<boolean> {
   try {
     await (await open(host.path(device.path), constants.O_RDONLY | constants.O_EXCL)).close();
     return false;
@@ -101,13 +101,13 @@ export async function isInUse(host: Host, device: Device): Promise<boolean> {
   }
 }
 
-export async function format(host: Host, device: Device): Promise<FileSystem> {
+export async function format(host: HostSystem, device: Device): Promise<FileSystem> {
   await host.run('mkfs.ext4', '-q', '-m0', device.path);
   return 'ext4';
 }
 
 /** Makes the repairs that are safe unattended. xfs needs none: it replays its log when mounted. */
-export async function check(host: Host, device: Device, type: FileSystem, log: Log): Promise<void> {
+export async function check(host: HostSystem, device: Device, type: FileSystem, log: Log): Promise<void> {
   if (type === 'xfs') return;
   const outcome = await host.attempt('e2fsck', '-p', device.path);
   if (outcome.status < FSCK_UNCORRECTED) return;
@@ -129,7 +129,12 @@ export async function check(host: Host, device: Device, type: FileSystem, log: L
 }
 
 /** Fills the device. It is done while mounted, where the journal makes it safe against a crash. */
-export async function grow(host: Host, device: Device, type: FileSystem, mountPoint: string): Promise<void> {
+export async function grow(
+  host: HostSystem,
+  device: Device,
+  type: FileSystem,
+  mountPoint: string,
+): Promise<void> {
   try {
     await (type === 'xfs' ? host.run('xfs_growfs', '-d', mountPoint) : host.run('resize2fs', device.path));
   } catch (error) {
@@ -141,7 +146,7 @@ export async function grow(host: Host, device: Device, type: FileSystem, mountPo
 
 /** Of ext3 or ext4, for when their own tools will not read it. */
 async function readSuperblock(
-  host: Host,
+  host: HostSystem,
   device: Device,
 ): Promise<{ hasErrors: boolean; sizeBytes: number }> {
   const block = await read(host, device, SUPERBLOCK_BYTES, SUPERBLOCK_BYTES);

@@ -3,7 +3,7 @@ import { explain } from '../runtime/errors.js';
 import { backoffMs } from '../runtime/random.js';
 import { deviceSizeBytes } from './device.js';
 import { grow } from './file-system.js';
-import type { Host } from './host.js';
+import type { HostSystem } from './host-system.js';
 import type { Runtime } from './keep-trying.js';
 import { type MountedDisk, verifyMount } from './mount.js';
 import type { Problems } from './problems.js';
@@ -14,7 +14,7 @@ const RETRY = { firstMs: 10_000, maxMs: 10 * 60_000 };
 /** Grows the file system at the start and whenever the kernel reports a new size. It asks the cloud nothing. */
 export async function followSize(
   { device, type, mountPoint }: MountedDisk,
-  { host, runtime, problems }: { host: Host; runtime: Runtime; problems: Problems },
+  { host, runtime, problems }: { host: HostSystem; runtime: Runtime; problems: Problems },
   signal: AbortSignal,
 ): Promise<void> {
   let filledBytes: number | undefined;

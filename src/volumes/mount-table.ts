@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile, realpath } from 'node:fs/promises';
 import path from 'node:path';
-import type { Host } from './host.js';
+import type { HostSystem } from './host-system.js';
 
 export interface Mount {
   /** `major:minor`. */
@@ -14,14 +14,14 @@ export interface Mount {
 }
 
 /** Where volumes are mounted: kOps' choice, unless `--mount-root` makes another. */
-export function mountDirectory(host: Host, mountRoot: string | undefined): string {
+export function mountDirectory(host: HostSystem, mountRoot: string | undefined): string {
   const root = path.resolve(mountRoot ?? '/mnt');
   return root === '/mnt' && existsSync(host.path('/mnt/disks')) ? '/mnt/disks' : root;
 }
 
 /** Of the volumes that are attached, the one in use comes first. */
 export async function mountedFirst<Volume extends { mountName: string }>(
-  host: Host,
+  host: HostSystem,
   directory: string,
   volumes: Volume[],
 ): Promise<Volume[]> {
@@ -32,7 +32,7 @@ export async function mountedFirst<Volume extends { mountName: string }>(
 }
 
 /** The topmost mount on exactly this directory. */
-export async function mountAt(host: Host, point: string): Promise<Mount | undefined> {
+export async function mountAt(host: HostSystem, point: string): Promise<Mount | undefined> {
   const real = await resolveOnHost(host, point);
   const table = await readFile(host.path(host.containerized ? '/proc/1' : '/proc/self', 'mountinfo'), 'utf8');
   return table
@@ -42,7 +42,7 @@ export async function mountAt(host: Host, point: string): Promise<Mount | undefi
 }
 
 /** The kernel lists mount points with links followed, and some systems make /mnt a link. */
-async function resolveOnHost(host: Host, point: string): Promise<string> {
+async function resolveOnHost(host: HostSystem, point: string): Promise<string> {
   const real = await realpath(host.path(point)).catch(() => host.path(point));
   return path.join('/', path.relative(host.path('/'), real));
 }

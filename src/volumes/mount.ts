@@ -3,7 +3,7 @@ import { ManagerError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { type Device, deviceNumber } from './device.js';
 import { check, type FileSystem, format, isInUse, probe } from './file-system.js';
-import type { Host } from './host.js';
+import type { HostSystem } from './host-system.js';
 import { mountAt } from './mount-table.js';
 
 export interface MountedDisk {
@@ -15,7 +15,7 @@ export interface MountedDisk {
 
 /** Formats the device if it is blank, checks it and mounts it. A mount that is already there is reused. */
 export async function mountDisk(request: {
-  host: Host;
+  host: HostSystem;
   device: Device;
   mountPoint: string;
   /** Throws unless the device is still this member's. Asked just before a format. */
@@ -51,7 +51,7 @@ export async function mountDisk(request: {
 }
 
 /** Throws unless what this process writes under the mount point lands on the device. */
-export async function verifyMount(host: Host, device: Device, mountPoint: string): Promise<void> {
+export async function verifyMount(host: HostSystem, device: Device, mountPoint: string): Promise<void> {
   const directory = host.path(mountPoint);
   const mount = await mountAt(host.own(), directory);
   if (!mount || deviceNumber((await stat(directory, { bigint: true })).dev) !== device.number) {
@@ -66,7 +66,7 @@ export async function verifyMount(host: Host, device: Device, mountPoint: string
   }
 }
 
-async function isMounted(host: Host, device: Device, mountPoint: string): Promise<boolean> {
+async function isMounted(host: HostSystem, device: Device, mountPoint: string): Promise<boolean> {
   const mount = await mountAt(host, mountPoint);
   if (!mount) return false;
   if (mount.deviceNumber === device.number && mount.subtree === '/') return true;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
-import type { Host } from './host.js';
+import type { HostSystem } from './host-system.js';
 
 const FORMAT = 1;
 
@@ -17,7 +17,7 @@ const schema = z.object({
 export type VolumeNote = z.infer<typeof schema>;
 
 /** Beside the mount point, where it can be read after a reboot. */
-export function noteFileOf(host: Host, mountDirectory: string, clusterName: string): string {
+export function noteFileOf(host: HostSystem, mountDirectory: string, clusterName: string): string {
   return host.path(mountDirectory, `.etcd-manager-${clusterName}.json`);
 }
 

@@ -5,14 +5,14 @@ import { silentLog as log } from '../../src/runtime/log.js';
 import { systemRandom as random } from '../../src/runtime/random.js';
 import { findDevice } from '../../src/clouds/aws/device.js';
 import { followSize } from '../../src/volumes/growth.js';
-import { Host } from '../../src/volumes/host.js';
+import { HostSystem } from '../../src/volumes/host-system.js';
 import { keepTrying } from '../../src/volumes/keep-trying.js';
 import { mountDisk } from '../../src/volumes/mount.js';
 import { Problems } from '../../src/volumes/problems.js';
 
 const MOUNT_POINT = '/mnt/volume';
 const DRIVER = '/sys/bus/pci/drivers/nvme';
-const host = new Host(false);
+const host = new HostSystem(false);
 
 function sizeMib() {
   const { blocks, bsize } = statfsSync(MOUNT_POINT);

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
-import { proposeForget, WATCH_FOR_MS } from '../../src/cluster/import/former-source.js';
-import { proposeAbort } from '../../src/cluster/import/request.js';
-import { importJobId } from '../../src/cluster/import/state.js';
+import { proposeForget, WATCH_FOR_MS } from '../../src/cluster/operations/import/former-source.js';
+import { proposeAbort } from '../../src/cluster/operations/import/request.js';
+import { importJobId } from '../../src/cluster/operations/import/state.js';
 import { plan } from '../../src/cluster/planner.js';
 import { statusOf } from '../../src/cluster/status.js';
 import { accept, hosts } from './restore-play.js';

@@ -21,7 +21,7 @@ function queued(story: Story, atMs: number): Story {
 }
 
 describe("while another manager's daemons are present", () => {
-  const outside = { leader: 'etcd-b', archivist: 'etcd-a', reason: 'they lead', advice: ['replace them'] };
+  const outside = { leader: 'etcd-b', backupDaemon: 'etcd-a', reason: 'they lead', advice: ['replace them'] };
   const held = (story: Story) => story.with((each) => Object.assign(each, { outside, leader: undefined }));
 
   it('repairs, restores, upgrades and resizes wait, and say why', () => {

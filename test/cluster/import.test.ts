@@ -1,11 +1,11 @@
 import { expect } from 'chai';
-import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/import/request.js';
-import { importJobId, type Import, type ImportStep } from '../../src/cluster/import/state.js';
+import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/operations/import/request.js';
+import { importJobId, type Import, type ImportStep } from '../../src/cluster/operations/import/state.js';
 import { plan } from '../../src/cluster/planner.js';
 import type { Job } from '../../src/cluster/report.js';
-import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
-import { proposeResize } from '../../src/cluster/rolling/resize.js';
-import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
+import { proposeRecover, proposeRestore } from '../../src/cluster/operations/restore/request.js';
+import { proposeResize } from '../../src/cluster/operations/resize/resize.js';
+import { proposeUpgrade } from '../../src/cluster/operations/upgrade/request.js';
 import { accept, hosts } from './restore-play.js';
 import {
   actionOf,

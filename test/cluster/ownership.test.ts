@@ -2,11 +2,11 @@ import { expect } from 'chai';
 import { unknown, yes } from '../../src/cluster/known.js';
 import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import { plan, weigh } from '../../src/cluster/planner.js';
-import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
-import { proposeCancel } from '../../src/cluster/rules/cancel.js';
+import { proposeRecover, proposeRestore } from '../../src/cluster/operations/restore/request.js';
+import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import { proposeReclaim } from '../../src/cluster/store-dispute.js';
-import { proposeDefrag } from '../../src/cluster/upkeep/defrag-request.js';
-import { fingerprintOf, requireConfirmed } from '../../src/daemon/plan-fingerprint.js';
+import { proposeDefrag } from '../../src/cluster/operations/defrag/request.js';
+import { fingerprintOf, requireConfirmed } from '../../src/api/plan-fingerprint.js';
 import { NOW_MS, TOKEN } from './story-reports.js';
 import { actionOf, step, threeVoters, voters, waitOf, type Story } from './story.js';
 

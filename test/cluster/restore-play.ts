@@ -8,8 +8,8 @@ import {
   jobIdOf,
   restoredRevision,
   type RestoreOperation,
-} from '../../src/cluster/restore/operation.js';
-import { proposeRecover, proposeRestore } from '../../src/cluster/restore/request.js';
+} from '../../src/cluster/operations/restore/state.js';
+import { proposeRecover, proposeRestore } from '../../src/cluster/operations/restore/request.js';
 import { act, type Action, type Proposal } from '../../src/cluster/verdict.js';
 import { NOW_MS, VERSION, withJob, type Story } from './story.js';
 

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import { unknown, yes } from '../../src/cluster/known.js';
 import { plan } from '../../src/cluster/planner.js';
-import { commandNotices } from '../../src/cluster/restore/queued.js';
-import { proposeCancel } from '../../src/cluster/rules/cancel.js';
+import { commandNotices } from '../../src/cluster/operations/restore/queued.js';
+import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import { accept, operationOf, play, queued, recovering, restoring, without } from './restore-play.js';
 import { actionOf, blankHosts, threeVoters, waitOf, type Story } from './story.js';
 

@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import { plan } from '../../src/cluster/planner.js';
 import { voterNames } from '../../src/cluster/record.js';
-import { beginRestore, type Wish } from '../../src/cluster/restore/beginning.js';
-import { proposeLoss, proposeRecover } from '../../src/cluster/restore/request.js';
-import { proposeCancel } from '../../src/cluster/rules/cancel.js';
+import { beginRestore, type Wish } from '../../src/cluster/operations/restore/beginning.js';
+import { proposeLoss, proposeRecover } from '../../src/cluster/operations/restore/request.js';
+import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import { proposeWithoutLeader } from '../../src/leader/takeover.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import {

@@ -2,9 +2,9 @@ import { expect } from 'chai';
 import { yes } from '../../src/cluster/known.js';
 import { plan } from '../../src/cluster/planner.js';
 import { voterNames } from '../../src/cluster/record.js';
-import { REVISION_JUMP } from '../../src/cluster/restore/operation.js';
-import { proposeLoss, proposeRestore } from '../../src/cluster/restore/request.js';
-import { proposeCancel } from '../../src/cluster/rules/cancel.js';
+import { REVISION_JUMP } from '../../src/cluster/operations/restore/state.js';
+import { proposeLoss, proposeRestore } from '../../src/cluster/operations/restore/request.js';
+import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import {
   accept,
   back,

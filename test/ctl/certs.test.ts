@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFile, stat, writeFile } from 'node:fs/promises';
 import { ServerCredentials } from '@grpc/grpc-js';
 import { expect } from 'chai';
-import { announce } from '../../src/daemon/host-registry.js';
+import { announce } from '../../src/options/host-registry.js';
 import { DaemonCertificates } from '../../src/pki/daemon-certificates.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { silentLog } from '../../src/runtime/log.js';

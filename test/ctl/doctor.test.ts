@@ -2,7 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { checkFreeSpace, judgeSyncs } from '../../src/ctl/doctor/disk-checks.js';
 import { checkClocks } from '../../src/ctl/doctor/peer-checks.js';
-import { announce } from '../../src/daemon/host-registry.js';
+import { announce } from '../../src/options/host-registry.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../parts/programs.js';
 import { ctl, scratchDir, tooWide } from './run-ctl.js';
 

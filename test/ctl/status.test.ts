@@ -1,7 +1,7 @@
 import { cp, mkdir } from 'node:fs/promises';
 import { expect } from 'chai';
 import { firstRecord } from '../../src/cluster/record.js';
-import { announce } from '../../src/daemon/host-registry.js';
+import { announce } from '../../src/options/host-registry.js';
 import { readPause } from '../../src/store/control-files.js';
 import { openStore } from '../../src/store/open.js';
 import { swapRecord } from '../../src/store/record-object.js';

@@ -1,9 +1,9 @@
 import { cpSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { expect } from 'chai';
-import { announce } from '../../src/daemon/host-registry.js';
+import { announce } from '../../src/options/host-registry.js';
 import { DaemonCertificates } from '../../src/pki/daemon-certificates.js';
 import { readCertificates } from '../../src/pki/pem.js';
-import { serverCredentials } from '../../src/rpc/server-credentials.js';
+import { serverCredentials } from '../../src/api/server-credentials.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { opensslCa } from '../pki/openssl-cas.js';

@@ -7,7 +7,7 @@ describe('a ballot', () => {
   let clock: SteppedClock;
   let ballot: Ballot;
   const grants = (phase, candidate: string, term: number) =>
-    ballot.answer({ phase, candidate, term, archivist: '' }).granted;
+    ballot.answer({ phase, candidate, term, backupDaemon: '' }).granted;
   beforeEach(() => (ballot = new Ballot((clock = new SteppedClock()))));
 
   it('is not changed by a probe', () => {

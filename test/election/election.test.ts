@@ -64,12 +64,12 @@ describe('the election', () => {
     return daemons;
   }
 
-  it('keeps one leader in one term, whom a spare knows too, with its archivist', async () => {
+  it('keeps one leader in one term, whom a spare knows too, with its backupDaemon', async () => {
     const daemons = await settled([...VOTERS, 'spare']);
     daemons.of('a').appoint('b');
     await daemons.leaderAfter(20_000);
     for (const name of [...VOTERS, 'spare'])
-      expect(daemons.of(name).leader()).to.eql({ name: 'a', term: 1, archivist: 'b' });
+      expect(daemons.of(name).leader()).to.eql({ name: 'a', term: 1, backupDaemon: 'b' });
   });
 
   it('needs a majority of the voters, for which spares do not count', async () => {

@@ -2,12 +2,12 @@ import { once } from 'node:events';
 import { createServer } from 'node:http2';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { watchChanges } from '../../src/backup/journal/watch.js';
+import { watchChanges } from '../../src/journal/watch.js';
 import { EtcdClient } from '../../src/etcd/client.js';
 import { ResponseParts } from '../../src/etcd/watch-stream.js';
 import { WatchRequest, WatchResponse } from '../../src/generated/etcd/watch.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
-import { collect, failure } from '../backup/workbench.js';
+import { collect, failure } from '../archive/workbench.js';
 
 const SEED = Number(process.env.SEED ?? 1);
 

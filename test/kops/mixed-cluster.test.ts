@@ -33,13 +33,13 @@ describe("etcd-b's part among kOps' daemons", () => {
       member: () => member,
     });
     await mixed.open();
-    await mixed.rollCall.pingAll();
+    await mixed.pinger.pingAll();
   }
 
   const go = (name) => ({ info: infoOf(name) });
   const ours = (name, census = []) => ({ info: infoOf(name), greeting: { serving: true, census } });
   const notify = (...names) =>
-    mixed.follower.notified({ view: { leadershipToken: 'token', healthy: names.map(infoOf) } });
+    mixed.kopsMember.notified({ view: { leadershipToken: 'token', healthy: names.map(infoOf) } });
 
   beforeEach(async () => {
     dir = mkdtempSync(path.join(tmpdir(), 'mixed-'));
@@ -52,7 +52,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     answering = { 'etcd-a': go('etcd-a'), 'etcd-c': go('etcd-c') };
   });
   afterEach(async () => {
-    await mixed.census.save();
+    await mixed.known.save();
     rmSync(dir, { recursive: true });
   });
 
@@ -67,16 +67,16 @@ describe("etcd-b's part among kOps' daemons", () => {
     await start();
     delete answering['etcd-a'];
     await clock.pass(59_000);
-    await mixed.rollCall.pingAll();
+    await mixed.pinger.pingAll();
     expect(mixed.hold().leader).to.equal('etcd-a');
     await clock.pass(2000);
-    expect(mixed.hold()).to.include({ leader: 'etcd-b', archivist: 'etcd-b' });
+    expect(mixed.hold()).to.include({ leader: 'etcd-b', backupDaemon: 'etcd-b' });
     expect(mixed.hold().advice.join()).to.contain('member lost etcd-a');
   });
 
   it('remembers a silent Go daemon across its own restart', async () => {
     await start();
-    await mixed.census.save();
+    await mixed.known.save();
     member.record = { token: 'token', retiredTokens: [], voters: [] };
     answering = { 'etcd-c': ours('etcd-c') };
     await start();
@@ -88,7 +88,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     await start();
     expect(mixed.hold().reason).to.match(/^etcd-a may still run/);
     answering = { 'etcd-c': ours('etcd-c', [{ name: 'etcd-a', kind: 'ours', sinceMs: 5 }]) };
-    await mixed.rollCall.pingAll();
+    await mixed.pinger.pingAll();
     expect(mixed.hold()).to.equal(undefined);
   });
 
@@ -100,7 +100,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     expect(mixed.hold()).to.not.equal(undefined);
     await mixed.giveUp({ names: ['etcd-a'] });
     expect([mixed.hold(), mixed.handover().gone]).to.eql([undefined, ['etcd-a']]);
-    mixed.rollCall.answer(go('etcd-a'), 'etcd-a');
+    mixed.pinger.answer(go('etcd-a'), 'etcd-a');
     expect(mixed.hold().leader).to.equal('etcd-a');
   });
 
@@ -162,7 +162,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     const spec = { memberCount: 3, etcdVersion: '3.5.16' };
     await queueRestore(store, { backup: 'old', spec, wallMs: clock.wallMs() });
     await clock.pass(1000);
-    mixed.rollCall.answer(go('etcd-a'), 'etcd-a');
+    mixed.pinger.answer(go('etcd-a'), 'etcd-a');
     expect(await failureOf(notify(...NAMES))).to.contain('has lain queued');
   });
 

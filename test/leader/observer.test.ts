@@ -26,7 +26,7 @@ async function termAfter(code: ErrorCode): Promise<number> {
     election,
   });
   await observer.observe({ term: 3, step: 1 });
-  return election.answer({ phase: 'probe', term: 0, candidate: 'etcd-b', archivist: '' }).term;
+  return election.answer({ phase: 'probe', term: 0, candidate: 'etcd-b', backupDaemon: '' }).term;
 }
 
 describe("a leader's observation", () => {

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import { expect } from 'chai';
 import { until } from '../../e2e/harness/until.js';
-import { writeSnapshotFile } from '../../src/backup/snapshot-file.js';
+import { writeSnapshotFile } from '../../src/snapshot/snapshot-file.js';
 import { DiskEtcdFiles } from '../../src/member/etcd-files.js';
 import { Jobs } from '../../src/member/jobs.js';
 import { readyData } from '../../src/member/ready-data.js';
@@ -28,7 +28,7 @@ describe("getting a member's data ready for the next etcd", function () {
   function ready(member: PlainMember, minor: number) {
     return until('the job to end', async () => {
       const jobs = new Jobs(clock, () => {});
-      const context = { name: member.name, tenant: {}, jobs, work: { files: filesOf(member) } };
+      const context = { name: member.name, local: {}, jobs, work: { files: filesOf(member) } };
       await readyData({ jobId: 'job', minor } as never, member.client, context as never);
       const job = await until('its end', () => jobs.list().find(({ state }) => state !== 'running'));
       if (job.message.startsWith('etcd at')) throw new Error(job.message);

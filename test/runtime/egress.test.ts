@@ -12,7 +12,7 @@ import { awsCloud } from '../../src/clouds/aws/cloud.js';
 import { egressAgents, isExempt } from '../../src/runtime/egress.js';
 import { writeSpec } from '../../src/store/control-files.js';
 import { openStore } from '../../src/store/open.js';
-import { Host } from '../../src/volumes/host.js';
+import { HostSystem } from '../../src/volumes/host-system.js';
 import { AwsBed, SELECTOR } from '../aws-bed/bed.js';
 import { relay } from '../aws-bed/cluster.js';
 import { startMinio } from '../parts/minio.js';
@@ -80,7 +80,7 @@ describe('the way out to a cloud or a store', function () {
             'unavailable',
             ...said,
           );
-          const cloud = awsCloud(SELECTOR, new Host(false), behind);
+          const cloud = awsCloud(SELECTOR, new HostSystem(false), behind);
           await fails(cloud.listDisks(new AbortController().signal), 'unavailable', ...said);
         }
       } finally {

@@ -1,8 +1,8 @@
 import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
-import { Source } from '../../src/backup/import/source.js';
+import { Source } from '../../src/import/source.js';
 import { createLogger } from '../../src/daemon/logger.js';
-import { OPTIONS } from '../../src/daemon/settings/option-table.js';
+import { OPTIONS } from '../../src/options/option-table.js';
 import { explain, ManagerError } from '../../src/runtime/errors.js';
 import { redact } from '../../src/runtime/redact.js';
 import { ctl } from '../ctl/run-ctl.js';

@@ -1,9 +1,9 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { expect } from 'chai';
-import { parseEnvFile } from '../../src/daemon/settings/env-file.js';
-import { loadOptions } from '../../src/daemon/settings/load-options.js';
-import { OPTIONS } from '../../src/daemon/settings/option-table.js';
-import { readCommandLine } from '../../src/daemon/settings/option.js';
+import { parseEnvFile } from '../../src/options/env-file.js';
+import { loadOptions } from '../../src/options/load-options.js';
+import { OPTIONS } from '../../src/options/option-table.js';
+import { readCommandLine } from '../../src/options/option.js';
 
 const read = (file) => readFileSync(file, 'utf8');
 

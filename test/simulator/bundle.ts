@@ -11,14 +11,14 @@ const REPLACED: Record<string, string[]> = {
   'node:crypto': ['subtle'],
   'node:zlib': ['gzip', 'createGunzip'],
   'etcd/watch-stream.js': ['openWatch'],
-  'backup/open-snapshot.js': ['openBackup'],
-  'backup/requests/replies.js': ['repliesOf'],
-  'backup/snapshot-changes.js': ['digestsOfSnapshot'],
-  'backup/work-space.js': ['sweepTemporaryDirectories'],
-  'backup/journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot', 'openMoment', 'replayOnto'],
+  'archive/open-backup.js': ['openBackup'],
+  'api/backups/replies.js': ['repliesOf'],
+  'journal/snapshot-digests.js': ['digestsOfSnapshot'],
+  'snapshot/work-space.js': ['sweepTemporaryDirectories'],
+  'journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot', 'openMoment', 'replayOnto'],
 };
 /** Whatever else the product loads on demand, no run uses. */
-const ON_DEMAND = ['backup/drill.js', 'backup/journal/drill.js', 'backup/requests/restore-prefix.js'];
+const ON_DEMAND = ['archive/drill.js', 'journal/drill.js', 'api/backups/restore-prefix.js'];
 
 const standIns: Plugin = {
   name: 'stand-ins',
@@ -28,7 +28,7 @@ const standIns: Plugin = {
       const name = wanted.startsWith('.') ? path.relative(SRC, path.join(resolveDir, wanted)) : wanted;
       if (kind !== 'dynamic-import') return REPLACED[name] && { path: name, namespace: 'stand-in' };
       // The drill takes only its scratch etcd's settings from here.
-      if (name === 'backup/journal/replay.js') return { path: name, namespace: 'empty' };
+      if (name === 'journal/replay.js') return { path: name, namespace: 'empty' };
       return ON_DEMAND.includes(name) ? undefined : { path: wanted, external: true };
     });
     bundler.onResolve({ filter: /^etcd3$/ }, ({ path }) => ({ path, namespace: 'empty' }));

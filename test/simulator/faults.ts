@@ -240,7 +240,7 @@ export const ARCHIVE_FAULTS: typeof FAULTS = {
     for (const host of world.hosts) {
       host.stepClock(skippedMs);
       // It looks at the clock once a minute.
-      host.daemon?.life.after(0, () => host.daemon.duty.archivist.wake());
+      host.daemon?.life.after(0, () => host.daemon.duty.runner.wake());
     }
   },
   'clients compact the history'({ world: { raft, chance, scheduler }, forMs }) {
@@ -250,7 +250,7 @@ export const ARCHIVE_FAULTS: typeof FAULTS = {
     });
   },
   'the daemon that writes the journal is killed'(strike) {
-    const host = strike.world.hosts.find(({ daemon }) => daemon?.duty.archivist.facts());
+    const host = strike.world.hosts.find(({ daemon }) => daemon?.duty.runner.facts());
     if (host) FAULTS['the daemon is killed']({ ...strike, host });
   },
   'a segment of the journal is deleted'({ world: { archive, bucket, chance } }) {

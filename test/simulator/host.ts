@@ -1,8 +1,8 @@
-import type { ImportOffer } from '../../src/cluster/import/state.js';
+import type { ImportOffer } from '../../src/cluster/operations/import/state.js';
 import type { MemberUrls } from '../../src/cluster/membership.js';
 import type { HostFacts } from '../../src/cluster/report.js';
-import { BackupDutyHolder } from '../../src/daemon/backup-duty.js';
-import { ClusterNode } from '../../src/daemon/cluster-node.js';
+import { BackupDutyHolder } from '../../src/node/backup-duty.js';
+import { ClusterNode } from '../../src/node/cluster-node.js';
 import { silentLog, type Log } from '../../src/runtime/log.js';
 import type { ObjectStore } from '../../src/store/object-store.js';
 import { QUOTA_BYTES } from './etcd/database.js';
@@ -116,7 +116,7 @@ export class Host {
     const duty = world.setting.archives
       ? this.#dutyOf({ life, store, etcd, scratch }, () => node)
       : undefined;
-    const work = new SimulatedWork(world, this, life, store, duty?.archivist);
+    const work = new SimulatedWork(world, this, life, store, duty?.runner);
     const node: ClusterNode = new ClusterNode({
       name,
       clusterName: 'etcd',
@@ -135,7 +135,7 @@ export class Host {
       trustsStore: world.setting.trustsStore,
       verifyCommand: (text, { signature }) => (signature === text ? 'the operator' : undefined),
       servesAt: (recorded, clusterId) => life.later(5, () => world.servesAt(recorded, clusterId, this)),
-      onStoreLoss: () => duty?.archivist.storeWasLost(),
+      onStoreLoss: () => duty?.runner.storeWasLost(),
       hostFacts: () => Promise.resolve(this.#facts(daemon)),
       onChange: () => duty?.review(),
       onPass: (cluster, verdict) => {
@@ -203,19 +203,22 @@ export class Host {
     node: () => ClusterNode,
   ) {
     const { chance, setting } = this.world;
-    const options = {
-      backupIntervalMs: HOUR_MS / 4,
+    const runner = {
+      store,
+      binaries: scratch,
+      intervalMs: HOUR_MS / 4,
       drillIntervalMs: 12 * HOUR_MS,
-      hourlyRetentionMs: 4 * HOUR_MS,
-      dailyRetentionMs: 72 * HOUR_MS,
+      retention: { hourlyMs: 4 * HOUR_MS, dailyMs: 72 * HOUR_MS },
       journalIntervalMs: 1000,
       journalRetentionMs: setting.journalRetentionMs,
+      clock: life,
+      random: chance,
+      log: this.#log(life),
     };
-    const base = { options, store, clock: life, random: chance, log: this.#log(life) };
     return new BackupDutyHolder({
-      base,
       name: this.name,
-      binaries: scratch,
+      clock: life,
+      runner,
       etcd,
       node,
       outside: { hold() {} },
@@ -232,8 +235,8 @@ export class Host {
   }
 
   #backupFacts({ node, life, duty }: Daemon): HostFacts['backups'] {
-    if (duty) return duty.archivist.facts();
-    if (node.election.leader()?.archivist !== this.name || node.member.membership?.quarantined !== false)
+    if (duty) return duty.runner.facts();
+    if (node.election.leader()?.backupDaemon !== this.name || node.member.membership?.quarantined !== false)
       return undefined;
     const nowMs = life.wallMs();
     const none = { failures: 0, pruneErrors: [], pruneErrorCount: 0 };
@@ -254,7 +257,7 @@ export class Host {
         ? []
         : this.disk.trash.map(({ token }) => ({ token, atMs: 0, sizeBytes: 1e6 })),
       backups: this.#backupFacts(daemon),
-      journal: daemon.duty?.archivist.journalFacts(),
+      journal: daemon.duty?.runner.journalFacts(),
       importOffer: daemon.importOffer,
     };
   }

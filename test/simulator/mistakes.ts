@@ -1,4 +1,4 @@
-import { backupKey } from '../../src/backup/names.js';
+import { backupKey } from '../../src/archive/names.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
 import { toJson } from '../../src/runtime/json.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';

@@ -18,7 +18,7 @@ const mutation = (breaks: string, title: string, ...edits: Edit[]): Mutation => 
 
 const NO_SECOND_LOOK: Edit = ['member/interruption.ts', 'unfit.length > 0', 'false'];
 const NO_HOLD: Edit = [
-  'cluster/rolling/turn.ts',
+  'cluster/operations/turn.ts',
   'const unfit = unfitBesides(roster, member.name);',
   'const unfit = [];',
 ];
@@ -26,27 +26,27 @@ const BLANK = "if (report?.disk.holds === 'nothing')";
 
 const UNSTEERED: Mutation[] = [
   mutation('rule 1', 'etcd waits for a store that hangs', [
-    'daemon/cluster-node.ts',
+    'node/cluster-node.ts',
     'START_SEARCH_MS = 2000',
     'START_SEARCH_MS = 20_000',
   ]),
   mutation('rule 2', 'a silent voter counts as blank', [
-    'cluster/rules/repair.ts',
+    'cluster/repair/members.ts',
     BLANK,
     "if ((report?.disk.holds ?? 'nothing') === 'nothing')",
   ]),
   mutation('rule 2', 'an unreadable disk counts as blank', [
-    'cluster/rules/repair.ts',
+    'cluster/repair/members.ts',
     BLANK,
     "if (report && report.disk.holds !== 'member')",
   ]),
   mutation('rule 2', 'etcd starts on a copy of its volume', [
-    'member/tenant.ts',
+    'member/local-member.ts',
     'this.#content.cloned || ',
     '',
   ]),
   mutation('rule 2', 'a founder that was wiped starts empty again', [
-    'cluster/rules/formation.ts',
+    'cluster/operations/form/form.ts',
     ' && disk.diskId === diskId',
     '',
   ]),
@@ -56,12 +56,12 @@ const UNSTEERED: Mutation[] = [
     '  begin',
   ]),
   mutation('rule 3', 'a daemon that does not answer counts as blank', [
-    'cluster/rules/formation.ts',
+    'cluster/operations/form/form.ts',
     '!isPristine(cluster, name)',
     'reportOf(cluster, name) && !isPristine(cluster, name)',
   ]),
   mutation('rule 3', 'an empty cluster is formed in spite of --import-from', [
-    'cluster/import/birth.ts',
+    'cluster/operations/import/birth.ts',
     'offering.length === 0',
     'true',
   ]),
@@ -71,7 +71,7 @@ const UNSTEERED: Mutation[] = [
     'const isFree = true ||',
   ]),
   mutation('rule 4', 'discovery gives the quorum size', [
-    'daemon/cluster-node.ts',
+    'node/cluster-node.ts',
     ': this.electorate())',
     ': [name, ...peers.names()])',
   ]),
@@ -92,22 +92,22 @@ const UNSTEERED: Mutation[] = [
   ]),
   mutation('rule 5', 'a voter is stopped while another is down', NO_HOLD, NO_SECOND_LOOK),
   mutation('rule 5', 'a living voter is removed while another is down', [
-    'cluster/rolling/dismiss.ts',
+    'cluster/operations/dismiss.ts',
     'return holdForOthers(cluster, roster, member)',
     'return undefined',
   ]),
   mutation('rule 5', 'a joiner votes at once', [
-    'cluster/rules/join.ts',
+    'cluster/operations/join/join.ts',
     'const learner = joinsAsLearner(',
     'const learner = false && joinsAsLearner(',
   ]),
   mutation('rule 5', 'a learner is promoted before it has caught up', [
-    'cluster/rules/join.ts',
+    'cluster/operations/join/join.ts',
     'lag > MAX_LAG',
     'false',
   ]),
   mutation('rule 5', 'certificates are reissued before etcd trusts the new CA', [
-    'cluster/upkeep/rotation.ts',
+    'cluster/operations/rotate-ca/steps.ts',
     'if (behind.length === 0) return settleVoters(cluster, roster)',
     'if (behind.length === 0) return undefined',
   ]),
@@ -115,12 +115,12 @@ const UNSTEERED: Mutation[] = [
     'rule 6',
     'the leader recovers from a lost quorum by itself',
     [
-      'cluster/rules/outage.ts',
+      'cluster/repair/outage.ts',
       'const RECOVER =',
-      "import { proposeRecover } from '../restore/request.js';\nconst RECOVER =",
+      "import { proposeRecover } from '../operations/restore/request.js';\nconst RECOVER =",
     ],
     [
-      'cluster/rules/outage.ts',
+      'cluster/repair/outage.ts',
       'const hasSurvivor =',
       "try { return { kind: 'act', reason: '', action: proposeRecover(cluster, { lost: [] }).action }; } catch {}\nconst hasSurvivor =",
     ],
@@ -128,31 +128,35 @@ const UNSTEERED: Mutation[] = [
   mutation(
     'rule 6',
     'a queued restore runs again',
-    ['cluster/restore/queued.ts', '...ignoredCommands, ...spentCommands, ', '...ignoredCommands, '],
-    ['cluster/restore/ending.ts', 'store: spentCommandEffects(cluster)', 'store: []'],
+    [
+      'cluster/operations/restore/queued.ts',
+      '...ignoredCommands, ...spentCommands, ',
+      '...ignoredCommands, ',
+    ],
+    ['cluster/operations/restore/ending.ts', 'store: spentCommandEffects(cluster)', 'store: []'],
   ),
   mutation('rule 6', 'a restore to a revision takes its whole segment', [
-    'backup/journal/read.ts',
+    'journal/read.ts',
     'yield wanted;',
     'yield changes.filter(({ revision }) => next <= revision);',
   ]),
   mutation('rule 6', 'a restore to a time takes later writes', [
-    'backup/journal/resolve.ts',
+    'journal/resolve.ts',
     'if (!reached({ revision, timeMs })) return best;',
     '',
   ]),
   mutation('rule 6', 'the latest moment is that of the first epoch', [
-    'backup/journal/histories.ts',
+    'journal/histories.ts',
     'a.epoch - b.epoch',
     'b.epoch - a.epoch',
   ]),
   mutation('rule 6', 'a restore of a prefix overwrites what its backup lacks', [
-    'backup/requests/restore-prefix.ts',
+    'api/backups/restore-prefix.ts',
     '{ keepAfter: revision }',
     '{}',
   ]),
   mutation('rule 6', 'a restore of a prefix gives up a whole batch for one newer key', [
-    'backup/copy-prefix.ts',
+    'snapshot/copy-prefix.ts',
     'writes.length === 1',
     'true',
   ]),
@@ -162,32 +166,32 @@ const UNSTEERED: Mutation[] = [
     'operation?.oldToken',
   ]),
   mutation('rule 7', 'a copy is taken while clients still write', [
-    'cluster/restore/source.ts',
+    'cluster/operations/restore/source.ts',
     "const sealed = source.kind === 'members'",
     'const sealed = false',
   ]),
   mutation('rule 7', 'the stalest survivor is the source', [
-    'cluster/restore/source.ts',
+    'cluster/operations/restore/source.ts',
     'b.index - a.index',
     'a.index - b.index',
   ]),
   mutation('rule 7', 'the snapshot is taken from another disk than was read', [
-    'cluster/restore/source.ts',
+    'cluster/operations/restore/source.ts',
     "'read-log', [origin]).done.length === 0",
     "'read-log', [origin]).done.length < 0",
   ]),
   mutation('rule 7', 'a recover leaves the journal out', [
-    'backup/journal/catch-up.ts',
+    'journal/catch-up.ts',
     'const { plan } = await',
     'return own;\nconst { plan } = await',
   ]),
   mutation('rule 7', 'an import opens before its cut-over has ended', [
-    'cluster/import/following.ts',
+    'cluster/operations/import/following.ts',
     'cutover && attempt === cutover.id && lastRevision) {',
     'cutover) {\nconst lastRevision = verified ?? 0;',
   ]),
   mutation('rule 8', 'a new epoch opens while old voters could form a quorum', [
-    'cluster/restore/old-voters.ts',
+    'cluster/operations/restore/old-voters.ts',
     '? unaccounted : []',
     '? [] : []',
   ]),
@@ -197,57 +201,57 @@ const UNSTEERED: Mutation[] = [
     'return false',
   ]),
   mutation('rule 9', 'a restored cluster starts just above the old', [
-    'cluster/restore/operation.ts',
+    'cluster/operations/restore/state.ts',
     'REVISION_JUMP = 1_000_000_000n',
     'REVISION_JUMP = 0n',
   ]),
   mutation('rule 9', 'only the backups say how far revisions have gone', [
-    'cluster/restore/staging.ts',
+    'cluster/operations/restore/staging.ts',
     'const revisions = reportsOf',
     'return prepared.highestRevision;\nconst revisions = reportsOf',
   ]),
   mutation(
     'rule 9',
     'members open without comparing their hashes',
-    ['cluster/restore/staging.ts', 'hash !== staged.hash || ', ''],
-    ['cluster/restore/opening.ts', '.hash === staged?.hash', ''],
+    ['cluster/operations/restore/staging.ts', 'hash !== staged.hash || ', ''],
+    ['cluster/operations/restore/opening.ts', '.hash === staged?.hash', ''],
   ),
   mutation('rule 10', 'a snapshot is stored unchecked', [
-    'backup/store-backup.ts',
+    'archive/store-backup.ts',
     'check.pass(snapshot.body)',
     'snapshot.body',
   ]),
   mutation(
     'rule 10',
     'retention removes the newest good backup',
-    ['backup/prune.ts', 'isSuperseded(folder) && ', ''],
-    ['backup/retention.ts', 'nowMs - timeMs < HOUR_MS', 'false'],
+    ['archive/prune.ts', 'isSuperseded(folder) && ', ''],
+    ['archive/retention.ts', 'nowMs - timeMs < HOUR_MS', 'false'],
   ),
   mutation('rule 10', 'retention removes the base of a kept journal', [
-    'backup/archivist.ts',
+    'node/backup-runner.ts',
     '...bases, ',
     '',
   ]),
   mutation('rule 10', 'retention removes a backup that a restore is using', [
-    'daemon/backup-duty.ts',
+    'node/backup-duty.ts',
     'backupsInUse(record)',
     '[]',
   ]),
   mutation('rule 10', 'retention removes a fresh upload or safety backup', [
-    'backup/retention.ts',
+    'archive/retention.ts',
     'PROTECTED_MS = 7 * DAY_MS',
     'PROTECTED_MS = 0',
   ]),
   mutation('rule 10', 'the journal is trimmed inside its window', [
-    'backup/journal/journal.ts',
+    'journal/journal.ts',
     'clock.wallMs() - retentionMs',
     'clock.wallMs()',
   ]),
   mutation(
     'rule 10',
     'a drill blames the backup for an outage',
-    ['backup/drill.ts', "hasCode(error, 'damaged')", 'true'],
-    ['backup/drill.ts', 'await openBackup(options)', 'await openBackup(options).catch(blame)'],
+    ['archive/drill.ts', "hasCode(error, 'damaged')", 'true'],
+    ['archive/drill.ts', 'await openBackup(options)', 'await openBackup(options).catch(blame)'],
   ),
   mutation(
     'rule 4',
@@ -265,23 +269,23 @@ const UNSTEERED: Mutation[] = [
     'return true',
   ]),
   mutation('rule 6', 'a queued restore needs no signature', [
-    'cluster/restore/queued.ts',
+    'cluster/operations/restore/queued.ts',
     'signed !== undefined || cluster.trustsStore',
     'true',
   ]),
   mutation(
     'rule 6',
     'the journal goes on after the disks went back',
-    ['backup/archivist.ts', 'continues: !reason', 'continues: true'],
-    ['cluster/rules/record.ts', 'fork?.epoch !== epoch', 'true'],
+    ['node/backup-runner.ts', 'continues: !reason', 'continues: true'],
+    ['cluster/repair/record.ts', 'fork?.epoch !== epoch', 'true'],
   ),
   mutation('rule 8', 'a cluster writes no heartbeat', [
-    'daemon/cluster-node.ts',
+    'node/cluster-node.ts',
     'if (!member.isStoreDisputed) await',
     'if (false) await',
   ]),
   mutation('upgrade path', 'a minor version is left from any patch', [
-    'cluster/rolling/versions.ts',
+    'cluster/etcd-versions.ts',
     'OLDEST_TO_LEAVE[minor] ?? ',
     '',
   ]),
@@ -302,7 +306,7 @@ const UNSTEERED: Mutation[] = [
     ';',
   ]),
   mutation('convergence', 'no backup follows a gap in the journal', [
-    'backup/archivist.ts',
+    'node/backup-runner.ts',
     'this.#journal.current?.wantsBackup',
     'false',
   ]),

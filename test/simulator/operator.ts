@@ -1,13 +1,13 @@
-import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/import/request.js';
-import { isGivenUp, isPastReturn, type Import } from '../../src/cluster/import/state.js';
+import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/operations/import/request.js';
+import { isGivenUp, isPastReturn, type Import } from '../../src/cluster/operations/import/state.js';
 import type { MomentPlan } from '../../src/cluster/moment-plan.js';
 import type { Observation } from '../../src/cluster/observation.js';
 import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
-import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
+import { proposeUpgrade } from '../../src/cluster/operations/upgrade/request.js';
 import { type ClusterSpec } from '../../src/cluster/spec.js';
 import { proposeReclaim } from '../../src/cluster/store-dispute.js';
-import { proposeFinish } from '../../src/cluster/upkeep/certificate-requests.js';
+import { proposeFinish } from '../../src/cluster/operations/rotate-ca/request.js';
 import type { Proposal } from '../../src/cluster/verdict.js';
 import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
@@ -167,7 +167,7 @@ export class Operator {
     else if (failedUpgrade) this.ask((cluster) => proposeUpgrade(cluster, this.spec.etcdVersion));
   }
 
-  /** The daemon passes it on as the front desk does. */
+  /** The daemon passes it on as the request router does. */
   #request(
     prepare: (daemon: Daemon) => Promise<Decide>,
     { withoutLeader }: { withoutLeader: boolean },

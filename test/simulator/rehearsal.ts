@@ -1,5 +1,5 @@
 import type { Peer } from '../../src/cluster/peer.js';
-import { ClusterNode } from '../../src/daemon/cluster-node.js';
+import { ClusterNode } from '../../src/node/cluster-node.js';
 import { explain, ManagerError } from '../../src/runtime/errors.js';
 import { silentLog } from '../../src/runtime/log.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';

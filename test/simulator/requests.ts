@@ -1,10 +1,10 @@
-import { setAsideName } from '../../src/cluster/restore/operation.js';
-import { proposeReplacement } from '../../src/cluster/rolling/replace.js';
-import { proposeResize } from '../../src/cluster/rolling/resize.js';
-import { proposeUpgrade } from '../../src/cluster/rolling/upgrade-request.js';
-import { proposeCancel } from '../../src/cluster/rules/cancel.js';
-import { proposeRenewal, proposeRotation } from '../../src/cluster/upkeep/certificate-requests.js';
-import { proposeDefrag } from '../../src/cluster/upkeep/defrag-request.js';
+import { setAsideName } from '../../src/cluster/operations/restore/state.js';
+import { proposeReplacement } from '../../src/cluster/operations/replace/replace.js';
+import { proposeResize } from '../../src/cluster/operations/resize/resize.js';
+import { proposeUpgrade } from '../../src/cluster/operations/upgrade/request.js';
+import { proposeCancel } from '../../src/cluster/operations/cancel.js';
+import { proposeRenewal, proposeRotation } from '../../src/cluster/operations/rotate-ca/request.js';
+import { proposeDefrag } from '../../src/cluster/operations/defrag/request.js';
 import { explain } from '../../src/runtime/errors.js';
 import { deleteCommand, listCommands } from '../../src/store/commands.js';
 import { writePause } from '../../src/store/control-files.js';
@@ -23,7 +23,7 @@ function otherVersion({ chance, operator }: World): string {
   return chance.pick(choices);
 }
 
-const onDuty = ({ hosts }: World) => hosts.find(({ daemon }) => daemon?.duty?.archivist.facts());
+const onDuty = ({ hosts }: World) => hosts.find(({ daemon }) => daemon?.duty?.runner.facts());
 
 /** What an operator may do at any time. Each is told in the trace by its name. */
 export const REQUESTS: Record<string, (strike: Strike) => void> = {
@@ -202,7 +202,7 @@ export const ARCHIVE_REQUESTS: typeof REQUESTS = {
   'verifies a backup'({ world }) {
     const daemon = onDuty(world)?.daemon;
     const name = world.chance.odds(0.3) ? world.chance.pick(world.operator.backups) : undefined;
-    daemon?.life.later(1, () => daemon.duty.archivist.drillNow(name)).catch(() => {});
+    daemon?.life.later(1, () => daemon.duty.runner.drillNow(name)).catch(() => {});
   },
   'restores the latest moment': ({ world }) => world.operator.restoreLatest(),
   'loses most hosts while the survivor is behind'(strike) {

@@ -4,7 +4,7 @@ import { thisInstance } from '../../src/clouds/aws/instance.js';
 import { Attacher } from '../../src/volumes/attachment.js';
 import { CLOUD_PACE } from '../../src/volumes/cloud-provider.js';
 import { readNameTag } from '../../src/volumes/disks.js';
-import { Host } from '../../src/volumes/host.js';
+import { HostSystem } from '../../src/volumes/host-system.js';
 import { keepTrying } from '../../src/volumes/keep-trying.js';
 import { AwsBed, NAME_TAG, SELECTOR } from '../aws-bed/bed.js';
 import { hurriedRuntime } from '../aws-bed/hurried-runtime.js';
@@ -26,7 +26,7 @@ describe('attaching an EBS volume', () => {
     runtime = hurriedRuntime(),
     onWaiting = () => {},
   } = {}) {
-    const attacher = new Attacher(awsCloud(selector, new Host(false), on.env), selector, runtime);
+    const attacher = new Attacher(awsCloud(selector, new HostSystem(false), on.env), selector, runtime);
     const stop = new AbortController();
     const acquisition = {
       signal: stop.signal,

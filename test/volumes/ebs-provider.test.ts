@@ -15,7 +15,7 @@ import path from 'node:path';
 import { expect } from 'chai';
 import { until } from '../../e2e/harness/until.js';
 import { grow } from '../../src/volumes/file-system.js';
-import { Host } from '../../src/volumes/host.js';
+import { HostSystem } from '../../src/volumes/host-system.js';
 import { AwsBed } from '../aws-bed/bed.js';
 import { bundle, startAcquirer } from '../aws-bed/programs.js';
 import { needs } from '../parts/needs.js';
@@ -212,7 +212,7 @@ describe('the EBS volume on a host', function () {
       .to.throw()
       .with.property('status', 12);
     // With nothing to grow into, the old resize2fs is no fault.
-    await grow(new Host(false), { path: disk.device, number: disk.number }, 'ext4', mountPoint);
+    await grow(new HostSystem(false), { path: disk.device, number: disk.number }, 'ext4', mountPoint);
     const daemon = start();
     await daemon.volume();
     await daemon.logs(/mounted unchecked/);

@@ -1,12 +1,16 @@
 import type { Cloud, Selector } from '../../volumes/cloud.js';
 import { readNameTag } from '../../volumes/disks.js';
-import type { Host } from '../../volumes/host.js';
+import type { HostSystem } from '../../volumes/host-system.js';
 import { findDevice } from './device.js';
 import { attachVolume, listVolumes } from './ebs.js';
 import { addressesOf, thisInstance } from './instance.js';
 import { allocationIdOf, associateAddress, claimInterface, interfaceIdOf } from './stable-address.js';
 
-export function awsCloud(selector: Selector, host: Host, env: Record<string, string | undefined>): Cloud {
+export function awsCloud(
+  selector: Selector,
+  host: HostSystem,
+  env: Record<string, string | undefined>,
+): Cloud {
   const self = thisInstance(env);
   return {
     name: 'EC2',

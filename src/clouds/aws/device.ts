@@ -2,11 +2,11 @@ import { readdir } from 'node:fs/promises';
 import path from 'node:path';
 import { ManagerError } from '../../runtime/errors.js';
 import { blockDevice, type Device, readAttribute } from '../../volumes/device.js';
-import type { Host } from '../../volumes/host.js';
+import type { HostSystem } from '../../volumes/host-system.js';
 
 /** Finds an EBS volume's block device by identity: its NVMe serial, then udev's link, then its Xen name. */
 export async function findDevice(
-  host: Host,
+  host: HostSystem,
   { volumeId, deviceName }: { volumeId: string; deviceName?: string },
 ): Promise<Device> {
   const serial = volumeId.replace('-', '');
@@ -39,7 +39,7 @@ function xenNames(deviceName: string): Set<string> {
   return new Set([deviceName.replace(/^(\/dev\/)?sd/, '/dev/xvd'), path.resolve('/dev', deviceName)]);
 }
 
-async function nvmeDisks(host: Host): Promise<{ name: string; serial: string; number: string }[]> {
+async function nvmeDisks(host: HostSystem): Promise<{ name: string; serial: string; number: string }[]> {
   const names = (await readdir(host.path('/sys/block'))).filter((name) => /^nvme\d+n\d+$/.test(name));
   return Promise.all(
     names.map(async (name) => ({

@@ -1,6 +1,6 @@
 import { AttachVolumeCommand, DescribeVolumesCommand, type Filter, type Volume } from '@aws-sdk/client-ec2';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
-import type { Disk } from '../../volumes/cloud.js';
+import type { CloudDisk } from '../../volumes/cloud.js';
 import { awsCode, call, everyPage } from './calls.js';
 import type { Ec2Instance } from './instance.js';
 
@@ -15,7 +15,7 @@ export async function listVolumes(
   { ec2 }: Ec2Instance,
   tags: string[],
   signal: AbortSignal,
-): Promise<Disk[]> {
+): Promise<CloudDisk[]> {
   const Filters = tags.map(tagFilter);
   const pages = await everyPage('ec2:DescribeVolumes', (NextToken) =>
     ec2.send(new DescribeVolumesCommand({ Filters, MaxResults: 500, NextToken }), { abortSignal: signal }),
@@ -55,7 +55,7 @@ function tagFilter(tag: string): Filter {
   return { Name: `tag:${tag.slice(0, split)}`, Values: literal(tag.slice(split + 1)) };
 }
 
-function toDisk({ VolumeId: volumeId = '', Tags = [], Attachments = [], ...volume }: Volume): Disk {
+function toDisk({ VolumeId: volumeId = '', Tags = [], Attachments = [], ...volume }: Volume): CloudDisk {
   return {
     volumeId,
     tags: Object.fromEntries(Tags.map(({ Key = '', Value = '' }) => [Key, Value])),

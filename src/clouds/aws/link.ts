@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { ManagerError } from '../../runtime/errors.js';
 import { parseJson } from '../../runtime/json.js';
-import type { Host } from '../../volumes/host.js';
+import type { HostSystem } from '../../volumes/host-system.js';
 
 /** The numbering of Amazon's own network scripts, so that both can set up the same interface. */
 const FIRST_TABLE = 10_000;
@@ -19,7 +19,7 @@ const linksSchema = z.array(
  * source's, so the address gets a routing table of its own. Whatever is already set up is left as it is.
  */
 export async function configureLink(
-  host: Host,
+  host: HostSystem,
   {
     mac,
     address,

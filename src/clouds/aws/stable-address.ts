@@ -7,7 +7,7 @@ import {
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import { call } from './calls.js';
 import type { Ec2Instance } from './instance.js';
-import type { Host } from '../../volumes/host.js';
+import type { HostSystem } from '../../volumes/host-system.js';
 import { configureLink } from './link.js';
 
 const LAST_DEVICE_INDEX = 15;
@@ -33,7 +33,7 @@ function readTag(tags: Tags, key: string): string | undefined {
 /** One attempt to attach an interface and bring its address up. It never takes one from another instance. */
 export async function claimInterface(
   instance: Ec2Instance,
-  host: Host,
+  host: HostSystem,
   id: string,
   signal: AbortSignal,
 ): Promise<string> {

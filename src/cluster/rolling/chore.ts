@@ -2,7 +2,7 @@ import type { Cluster, Roster } from '../roster.js';
 import type { Verdict } from '../verdict.js';
 
 /** A piece of maintenance that is due. One that waits holds up neither repair nor the other chores. */
-export interface Chore {
+export interface Maintenance {
   /** One word for programs, such as `upgrade`. */
   kind: string;
   /** Such as `restart etcd-a with its changed settings`. */
@@ -14,10 +14,10 @@ export interface Chore {
 }
 
 /** Undefined where nothing is due. */
-export type ChoreRule = (cluster: Cluster, roster: Roster) => Chore | undefined;
+export type MaintenanceRule = (cluster: Cluster, roster: Roster) => Maintenance | undefined;
 
 /** A chore that waits, as the status lists it. */
-export interface PendingChore {
+export interface PendingWork {
   kind: string;
   description: string;
   reason: string;

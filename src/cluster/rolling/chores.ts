@@ -1,18 +1,18 @@
 import type { Observation } from '../observation.js';
 import { clusterOf, type Cluster, type Roster } from '../roster.js';
-import { recoverSpace } from '../upkeep/alarm.js';
-import { defragment } from '../upkeep/defragment.js';
-import { replaceDivergedMember } from '../upkeep/divergence.js';
-import { rotateAuthorities } from '../upkeep/rotation.js';
+import { recoverSpace } from '../operations/defrag/alarm.js';
+import { defragment } from '../operations/defrag/steps.js';
+import { replaceDivergedMember } from '../repair/divergence.js';
+import { rotateAuthorities } from '../operations/rotate-ca/steps.js';
 import { pass, type Verdict } from '../verdict.js';
-import type { Chore, ChoreRule, PendingChore } from './chore.js';
-import { replaceMember } from './replace.js';
-import { resizeCluster } from './resize.js';
-import { rollOutSettings } from './settings.js';
-import { changeVersion } from './upgrade.js';
+import type { Maintenance, MaintenanceRule, PendingWork } from './chore.js';
+import { replaceMember } from '../operations/replace/replace.js';
+import { resizeCluster } from '../operations/resize/resize.js';
+import { rollOutSettings } from '../repair/settings.js';
+import { changeVersion } from '../operations/upgrade/steps.js';
 
 /** Where several could take a step, the earliest does. */
-const CHORE_RULES: ChoreRule[] = [
+const CHORE_RULES: MaintenanceRule[] = [
   replaceMember,
   replaceDivergedMember,
   defragment,
@@ -23,7 +23,7 @@ const CHORE_RULES: ChoreRule[] = [
   rollOutSettings,
 ];
 
-function choresOf(cluster: Cluster, roster: Roster): Chore[] {
+function choresOf(cluster: Cluster, roster: Roster): Maintenance[] {
   return CHORE_RULES.flatMap((rule) => rule(cluster, roster) ?? []).filter(
     ({ verdict }) => verdict.kind !== 'pass',
   );
@@ -42,7 +42,7 @@ export function explainChore(cluster: Cluster, roster: Roster): Verdict {
 }
 
 /** Every chore but the one whose step is being taken. One that is ready waits for whatever the leader does instead. */
-export function pendingChores(observation: Observation, current: Verdict): PendingChore[] {
+export function pendingChores(observation: Observation, current: Verdict): PendingWork[] {
   const cluster = observation.record && clusterOf(observation, observation.record);
   if (!cluster?.roster || current.kind === 'pass') return [];
   return choresOf(cluster, cluster.roster).flatMap(({ kind, description, verdict, operationId = '' }) => {

@@ -4,11 +4,11 @@ import type { OperationSummary } from '../operation.js';
 import { countOf } from '../phrases.js';
 import type { ClusterRecord, RecordContent } from '../record.js';
 import type { Cluster } from '../roster.js';
-import { backUpAndNote } from '../rules/safety-backup.js';
+import { backUpAndNote } from '../operations/safety-backup.js';
 import type { ClusterSpec } from '../spec.js';
 import { act, type Action, type Verdict } from '../verdict.js';
 import type { Change } from './change.js';
-import { directionOf } from './versions.js';
+import { directionOf } from '../etcd-versions.js';
 
 const FIELDS = { replace: 'replacement', resize: 'resize', upgrade: 'upgrade' } as const;
 

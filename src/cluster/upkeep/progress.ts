@@ -3,8 +3,8 @@ import type { ClusterRecord } from '../record.js';
 import type { Cluster } from '../roster.js';
 import type { OperationStatus } from '../status-shape.js';
 import type { Proposal } from '../verdict.js';
-import { cancelRotation } from './certificate-requests.js';
-import { cancelDefrag } from './defrag-request.js';
+import { cancelRotation } from '../operations/rotate-ca/request.js';
+import { cancelDefrag } from '../operations/defrag/request.js';
 import { spaceStateOf, type DefragRound, type Rotation } from './state.js';
 
 const PHASES = {

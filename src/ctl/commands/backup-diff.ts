@@ -1,4 +1,4 @@
-import { keyText } from '../../backup/key-text.js';
+import { keyText } from '../../snapshot/key-text.js';
 import type { DiffSides } from '../../generated/etcdmanager/v1/backup.js';
 import { defineCommand } from '../command.js';
 import { prefixOption } from '../prefix-option.js';
@@ -20,14 +20,14 @@ export const backupDiff = defineCommand({
     const [{ runJob }, { BackupServiceService: BACKUP }, { parseTarget, targetText }] = await Promise.all([
       import('../backup-access.js'),
       import('../../generated/etcdmanager/v1/backup.js'),
-      import('../../backup/requests/target.js'),
+      import('../../api/backups/target.js'),
     ]);
     const { output } = context;
     const [from = '', to = ''] = sides.map((text) => targetText(parseTarget(text)));
     const result = await runJob(context, options, {
       method: BACKUP.diffKeys,
       request: { from, to, prefix: options.prefix ?? Buffer.alloc(0) },
-      here: async (...job) => (await import('../../backup/requests/look-inside.js')).diffKeys(...job),
+      here: async (...job) => (await import('../../api/backups/look-inside.js')).diffKeys(...job),
       async read(replies) {
         let resolved: DiffSides | undefined;
         const keys: { change: string; key: string }[] = [];

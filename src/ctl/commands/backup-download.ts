@@ -1,4 +1,4 @@
-import { filePath, parseValue } from '../../daemon/settings/value-kinds.js';
+import { filePath, parseValue } from '../../options/value-kinds.js';
 import type {
   BackupInfo,
   DownloadBackupReply,
@@ -21,8 +21,8 @@ export const backupDownload = defineCommand({
       await Promise.all([
         import('../backup-access.js'),
         import('../../generated/etcdmanager/v1/backup.js'),
-        import('../../backup/requests/target.js'),
-        import('../../backup/snapshot-file.js'),
+        import('../../api/backups/target.js'),
+        import('../../snapshot/snapshot-file.js'),
       ]);
     let backup: BackupInfo | undefined;
     let at: ResolvedTarget | undefined;
@@ -36,9 +36,9 @@ export const backupDownload = defineCommand({
     await runJob(context, options, {
       method: BACKUP.downloadBackup,
       request: { name: targetText(parseTarget(text)) },
-      here: async (workshop, ...job) =>
-        (await import('../../backup/requests/download.js')).download(
-          { store: workshop.store, withWorkshop: (work) => work(workshop) },
+      here: async (tools, ...job) =>
+        (await import('../../api/backups/download.js')).download(
+          { store: tools.store, withTools: (work) => work(tools) },
           ...job,
         ),
       read: (replies) => saveSnapshot(dataOf(replies), file, { what: 'the download' }),

@@ -1,4 +1,4 @@
-import { keyText, parseKey } from '../../backup/key-text.js';
+import { keyText, parseKey } from '../../snapshot/key-text.js';
 import { defineCommand } from '../command.js';
 import { SCRATCH_OPTIONS } from '../scratch-options.js';
 
@@ -16,12 +16,12 @@ export const backupGet = defineCommand({
       await Promise.all([
         import('../backup-access.js'),
         import('../../generated/etcdmanager/v1/backup.js'),
-        import('../../backup/requests/target.js'),
+        import('../../api/backups/target.js'),
       ]);
     const found = await runJob(context, options, {
       method: BACKUP.getKey,
       request: { target: targetText(parseTarget(text)), key },
-      here: async (...job) => (await import('../../backup/requests/look-inside.js')).getKeyAt(...job),
+      here: async (...job) => (await import('../../api/backups/look-inside.js')).getKeyAt(...job),
       read: (replies) => resultOf(replies, 'found'),
     });
     const { output, terminal } = context;

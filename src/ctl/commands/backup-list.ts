@@ -25,7 +25,7 @@ export const backupList = defineCommand({
         return { ...stored, setAside: setAsideOf(members) };
       },
       async (store) => {
-        const { listBackups } = await import('../../backup/requests/list.js');
+        const { listBackups } = await import('../../api/backups/list.js');
         return { ...(await listBackups(store)), setAside: undefined };
       },
     );

@@ -1,6 +1,6 @@
-import { keyText, parseKey } from '../../backup/key-text.js';
-import { defaulted, optional, toggle } from '../../daemon/settings/option.js';
-import { plainText, wholeNumber } from '../../daemon/settings/value-kinds.js';
+import { keyText, parseKey } from '../../snapshot/key-text.js';
+import { defaulted, optional, toggle } from '../../options/option.js';
+import { plainText, wholeNumber } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { keyLogLines } from '../output/backup-view.js';
@@ -30,7 +30,7 @@ export const backupLog = defineCommand({
         import('../backup-access.js'),
         import('../../generated/etcdmanager/v1/backup.js'),
         import('../../cluster/moment.js'),
-        import('../../backup/requests/target.js'),
+        import('../../api/backups/target.js'),
       ]);
     const log = await runJob(
       context,
@@ -44,7 +44,7 @@ export const backupLog = defineCommand({
           since: since ? formatTime(parseTime(since, localNow())) : '',
           limit,
         },
-        here: async (...job) => (await import('../../backup/requests/key-log.js')).keyLog(...job),
+        here: async (...job) => (await import('../../api/backups/key-log.js')).keyLog(...job),
         read: (replies) => resultOf(replies, 'log'),
       },
     );

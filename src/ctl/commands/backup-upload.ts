@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { filePath, parseValue } from '../../daemon/settings/value-kinds.js';
+import { filePath, parseValue } from '../../options/value-kinds.js';
 import type { UploadBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
 import { defineCommand } from '../command.js';
 import { storedLine } from '../output/backup-view.js';
@@ -26,7 +26,7 @@ export const backupUpload = defineCommand({
     ] = await Promise.all([
       import('../backup-access.js'),
       import('../../generated/etcdmanager/v1/backup.js'),
-      import('../../backup/upload.js'),
+      import('../../archive/upload.js'),
       import('../output/progress-bar.js'),
     ]);
     await readHead(file);
@@ -50,7 +50,7 @@ export const backupUpload = defineCommand({
           .finally(() => bar.stop()),
       async (store) => {
         const [{ infoOf }, { readSpec }] = await Promise.all([
-          import('../../backup/requests/list.js'),
+          import('../../api/backups/list.js'),
           import('../../store/control-files.js'),
         ]);
         const stored = await uploadBackup({

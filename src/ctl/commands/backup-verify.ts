@@ -15,19 +15,19 @@ export const backupVerify = defineCommand({
     const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { parseBackupName }] = await Promise.all([
       import('../backup-access.js'),
       import('../../generated/etcdmanager/v1/backup.js'),
-      import('../../backup/requests/target.js'),
+      import('../../api/backups/target.js'),
     ]);
     const proof = await runJob(context, options, {
       method: BACKUP.verifyBackup,
       request: { name: parseBackupName(name), local: false },
-      async here(workshop, request, caller) {
+      async here(tools, request, caller) {
         const [{ verify }, { verifyBackup }] = await Promise.all([
-          import('../../backup/requests/verify.js'),
-          import('../../backup/drill.js'),
+          import('../../api/backups/verify.js'),
+          import('../../archive/drill.js'),
         ]);
-        const { store } = workshop;
+        const { store } = tools;
         await verify(
-          { store, drill: (name, job) => verifyBackup({ ...workshop, ...job, name }) },
+          { store, drill: (name, job) => verifyBackup({ ...tools, ...job, name }) },
           request,
           caller,
         );

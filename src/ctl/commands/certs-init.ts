@@ -1,5 +1,5 @@
-import { defaulted } from '../../daemon/settings/option.js';
-import { lifetime } from '../../daemon/settings/value-kinds.js';
+import { defaulted } from '../../options/option.js';
+import { lifetime } from '../../options/value-kinds.js';
 import { defineCommand, ON_THIS_HOST } from '../command.js';
 
 export const certsInit = defineCommand({

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
-import { safeName } from '../../daemon/settings/address-kinds.js';
-import { defaulted, optional, required } from '../../daemon/settings/option.js';
-import { lifetime, filePath, oneOf } from '../../daemon/settings/value-kinds.js';
+import { safeName } from '../../options/address-kinds.js';
+import { defaulted, optional, required } from '../../options/option.js';
+import { lifetime, filePath, oneOf } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand, ON_THIS_HOST } from '../command.js';
 import { labelled } from '../output/layout.js';

@@ -1,5 +1,5 @@
-import { commaList, optional, toggle } from '../../daemon/settings/option.js';
-import { lifetime, oneOf } from '../../daemon/settings/value-kinds.js';
+import { commaList, optional, toggle } from '../../options/option.js';
+import { lifetime, oneOf } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';

@@ -1,5 +1,5 @@
-import type { OptionTable } from '../../daemon/settings/option.js';
-import { oneOf, parseValue } from '../../daemon/settings/value-kinds.js';
+import type { OptionTable } from '../../options/option.js';
+import { oneOf, parseValue } from '../../options/value-kinds.js';
 import { type CtlCommand, defineCommand } from '../command.js';
 import { GLOBAL_OPTIONS, SHORT_FLAGS } from '../global-options.js';
 

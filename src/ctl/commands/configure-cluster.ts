@@ -1,5 +1,5 @@
-import { optional } from '../../daemon/settings/option.js';
-import { plainText, wholeNumber } from '../../daemon/settings/value-kinds.js';
+import { optional } from '../../options/option.js';
+import { plainText, wholeNumber } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { openKopsStore, specText } from '../kops-output.js';

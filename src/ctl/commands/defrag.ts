@@ -1,4 +1,4 @@
-import { toggle } from '../../daemon/settings/option.js';
+import { toggle } from '../../options/option.js';
 import { defineCommand } from '../command.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 

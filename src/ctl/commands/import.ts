@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import { etcdUrl } from '../../daemon/settings/address-kinds.js';
-import { commaList, defaulted, optional, toggle } from '../../daemon/settings/option.js';
-import { readSettingsFile } from '../../daemon/settings/settings-file.js';
-import { duration, filePath, invalid } from '../../daemon/settings/value-kinds.js';
+import { etcdUrl } from '../../options/address-kinds.js';
+import { commaList, defaulted, optional, toggle } from '../../options/option.js';
+import { readSettingsFile } from '../../options/settings-file.js';
+import { duration, filePath, invalid } from '../../options/value-kinds.js';
 import type { ImportServiceService } from '../../generated/etcdmanager/v1/import.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';

@@ -6,7 +6,7 @@ export const listBackups = defineCommand({
   summary: "List the backups' names, oldest first",
   examples: ['list-backups --backup-store s3://bucket/main'],
   async run(context) {
-    const { listBackupNames } = await import('../../backup/catalog.js');
+    const { listBackupNames } = await import('../../archive/catalog.js');
     context.output.report(
       { backups: await listBackupNames(await openKopsStore(context)) },
       ({ backups }) => backups,

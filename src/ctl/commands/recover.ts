@@ -1,5 +1,5 @@
-import { safeName } from '../../daemon/settings/address-kinds.js';
-import { optional } from '../../daemon/settings/option.js';
+import { safeName } from '../../options/address-kinds.js';
+import { optional } from '../../options/option.js';
 import { defineCommand } from '../command.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 import { LOST_OPTION } from './restore.js';

@@ -11,7 +11,7 @@ export const restoreBackup = defineCommand({
   examples: ['restore-backup 2026-03-01T10:15:00Z-000042'],
   async run(context, _options, [name = '']) {
     const [{ describeBackup }, { specProblem }, { queueRestore }] = await Promise.all([
-      import('../../backup/catalog.js'),
+      import('../../archive/catalog.js'),
       import('../../cluster/spec.js'),
       import('../../store/commands.js'),
     ]);

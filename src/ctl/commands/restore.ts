@@ -1,6 +1,6 @@
-import { safeName } from '../../daemon/settings/address-kinds.js';
-import { commaList, optional, repeated } from '../../daemon/settings/option.js';
-import { plainText } from '../../daemon/settings/value-kinds.js';
+import { safeName } from '../../options/address-kinds.js';
+import { commaList, optional, repeated } from '../../options/option.js';
+import { plainText } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { keyPrefix } from '../prefix-option.js';
@@ -54,7 +54,7 @@ export const restore = defineCommand({
     const [{ formatTime, parseRevision, parseTime }, { localNow }, { RestoreServiceService }] =
       await Promise.all([
         import('../../cluster/moment.js'),
-        import('../../backup/requests/target.js'),
+        import('../../api/backups/target.js'),
         import('../../generated/etcdmanager/v1/restore.js'),
       ]);
     const target = {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { safeName } from '../../daemon/settings/address-kinds.js';
-import { optional, toggle } from '../../daemon/settings/option.js';
-import { didYouMean } from '../../daemon/settings/typed-text.js';
+import { safeName } from '../../options/address-kinds.js';
+import { optional, toggle } from '../../options/option.js';
+import { didYouMean } from '../../options/typed-text.js';
 import type { ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';

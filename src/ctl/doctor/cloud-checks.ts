@@ -4,10 +4,10 @@ import { whyNoneIsFree } from '../../volumes/attachment.js';
 import type { Cloud, Selector } from '../../volumes/cloud.js';
 import { attachedTo, checkNames, listDisks, type NamedDisk, rivalry } from '../../volumes/disks.js';
 import { probe } from '../../volumes/file-system.js';
-import type { Host } from '../../volumes/host.js';
+import type { HostSystem } from '../../volumes/host-system.js';
 import { verifyMount } from '../../volumes/mount.js';
 import { mountDirectory, mountedFirst } from '../../volumes/mount-table.js';
-import type { Findings, Outcome } from './findings.js';
+import type { Findings, CheckResult } from './findings.js';
 
 const LISTING_TIMEOUT_MS = 15_000;
 
@@ -15,7 +15,7 @@ const LISTING_TIMEOUT_MS = 15_000;
 export async function checkCloud(
   findings: Findings,
   cloud: Cloud,
-  host: Host,
+  host: HostSystem,
   selector: Selector & { mountRoot?: string | undefined },
 ): Promise<string | undefined> {
   const directory = mountDirectory(host, selector.mountRoot);
@@ -52,7 +52,7 @@ export async function checkCloud(
   });
 }
 
-function judgeTags(volumes: NamedDisk[], selector: Selector): Outcome {
+function judgeTags(volumes: NamedDisk[], selector: Selector): CheckResult {
   const clash = rivalry(volumes);
   if (clash) throw new ManagerError('conflict', clash);
   volumes.forEach(checkNames);

@@ -2,7 +2,7 @@ import { open, rm, statfs } from 'node:fs/promises';
 import path from 'node:path';
 import prettyBytes from 'pretty-bytes';
 import { ManagerError } from '../../runtime/errors.js';
-import type { Outcome } from './findings.js';
+import type { CheckResult } from './findings.js';
 
 /** etcd makes each file of its log this large at once, and keeps the next one ready. */
 const LOG_FILE_BYTES = 64_000_000;
@@ -14,7 +14,7 @@ const SYNCS = 200;
 const SYNC_LIMIT_MS = 2000;
 const ENTRY = Buffer.alloc(2300);
 
-export async function checkFreeSpace(directory: string, dbSizeBytes: number): Promise<Outcome> {
+export async function checkFreeSpace(directory: string, dbSizeBytes: number): Promise<CheckResult> {
   const { bavail, blocks, bsize } = await statfs(directory);
   const freeBytes = bavail * bsize;
   const detail = `${prettyBytes(freeBytes)} of ${prettyBytes(blocks * bsize)} is free`;
@@ -25,7 +25,7 @@ export async function checkFreeSpace(directory: string, dbSizeBytes: number): Pr
 }
 
 /** Appends and syncs small entries as etcd's log does, in a file that is unlinked at once. */
-export async function checkSyncLatency(directory: string): Promise<Outcome> {
+export async function checkSyncLatency(directory: string): Promise<CheckResult> {
   const file = path.join(directory, `.doctor-${process.pid}`);
   const handle = await open(file, 'wx', 0o600);
   const timesMs: number[] = [];
@@ -44,7 +44,7 @@ export async function checkSyncLatency(directory: string): Promise<Outcome> {
   return judgeSyncs(timesMs);
 }
 
-export function judgeSyncs(timesMs: number[]): Outcome {
+export function judgeSyncs(timesMs: number[]): CheckResult {
   const slowMs = timesMs.toSorted((a, b) => a - b)[Math.ceil(timesMs.length * 0.99) - 1] ?? 0;
   const detail = `99% of ${timesMs.length} syncs took at most ${slowMs.toFixed(1)} ms`;
   if (slowMs <= SLOW_SYNC_MS) return { detail };

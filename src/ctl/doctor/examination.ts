@@ -1,19 +1,18 @@
 import { openCloud } from '../../clouds/open.js';
-import type { Announcement } from '../../daemon/host-registry.js';
-import { externalPlace } from '../../daemon/platform.js';
+import type { Announcement } from '../../options/host-registry.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { openDirectory } from '../../volumes/directory.js';
-import { findExternalVolume } from '../../volumes/external.js';
-import { Host } from '../../volumes/host.js';
+import { externalPlace, findExternalVolume } from '../../volumes/external.js';
+import { HostSystem } from '../../volumes/host-system.js';
 import type { Context } from '../context.js';
 import { checkCloud } from './cloud-checks.js';
 import { checkFreeSpace, checkSyncLatency } from './disk-checks.js';
-import { type Finding, Findings } from './findings.js';
+import { type CheckLine, Findings } from './findings.js';
 import { checkClocks, checkDaemon, checkNames, checkPeers } from './peer-checks.js';
 import { checkBinaries, checkCertificates, checkStore } from './setup-checks.js';
 
 /** Makes every check that it can. It attaches, formats and mounts nothing. */
-export async function examine(context: Context): Promise<Finding[]> {
+export async function examine(context: Context): Promise<CheckLine[]> {
   const endpoints = await context.endpoints();
   const [endpoint] = endpoints;
   const announced = await context.host();
@@ -83,7 +82,7 @@ async function checkVolume(
 ): Promise<string | undefined> {
   const { volumeTags = [], containerized = false } = announced;
   const settings = { ...announced, volumeTags, containerized };
-  const host = new Host(containerized, env.PATH);
+  const host = new HostSystem(containerized, env.PATH);
   const cloud = await openCloud(settings, host, env);
   if (cloud) return checkCloud(findings, cloud, host, settings);
   findings.skip("the disk is not a cloud's volume", 'tags', 'attachment', 'device');

@@ -19,7 +19,7 @@ const CHECKS = {
 
 export type CheckName = keyof typeof CHECKS;
 
-export interface Finding {
+export interface CheckLine {
   check: CheckName;
   result: 'ok' | 'warning' | 'failed' | 'skipped';
   detail: string;
@@ -28,7 +28,7 @@ export interface Finding {
 }
 
 /** A check throws to fail. `gives` is for the checks that depend on it. */
-export interface Outcome<T = undefined> {
+export interface CheckResult<T = undefined> {
   detail: string;
   /** Makes it a warning. */
   fix?: string | undefined;
@@ -36,9 +36,9 @@ export interface Outcome<T = undefined> {
 }
 
 export class Findings {
-  readonly #found = new Map<CheckName, Omit<Finding, 'check'>>();
+  readonly #found = new Map<CheckName, Omit<CheckLine, 'check'>>();
 
-  async run<T>(check: CheckName, work: () => Promise<Outcome<T>>): Promise<T | undefined> {
+  async run<T>(check: CheckName, work: () => Promise<CheckResult<T>>): Promise<T | undefined> {
     try {
       const { detail, fix = '', gives } = await work();
       this.#found.set(check, { result: fix ? 'warning' : 'ok', detail, fix });
@@ -60,7 +60,7 @@ export class Findings {
     }
   }
 
-  list(): Finding[] {
+  list(): CheckLine[] {
     return (Object.keys(CHECKS) as CheckName[]).flatMap((check) => {
       const found = this.#found.get(check);
       return found ? [{ check, ...found }] : [];

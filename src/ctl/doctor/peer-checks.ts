@@ -1,6 +1,6 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
-import type { Announcement } from '../../daemon/host-registry.js';
+import type { Announcement } from '../../options/host-registry.js';
 import {
   type ClusterStatus,
   type MemberStatus,
@@ -10,7 +10,7 @@ import { sameAddress } from '../../network/discovery.js';
 import { formatDuration } from '../../runtime/duration.js';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Context } from '../context.js';
-import type { Outcome } from './findings.js';
+import type { CheckResult } from './findings.js';
 
 const CALL = { timeoutMs: 5000 };
 /** Where etcd begins to warn of a peer's clock. */
@@ -23,7 +23,7 @@ export interface ClockReading {
   doubtMs: number;
 }
 
-export async function checkDaemon(context: Context): Promise<Outcome<ClusterStatus>> {
+export async function checkDaemon(context: Context): Promise<CheckResult<ClusterStatus>> {
   const status = await (await context.daemon()).status();
   const { health, summary, waitingFor, warnings, advice } = status;
   const detail = [`${health}: ${summary}`, waitingFor && `waiting: ${waitingFor}`, ...warnings]
@@ -42,7 +42,7 @@ export async function checkDaemon(context: Context): Promise<Outcome<ClusterStat
 export async function checkPeers(
   context: Context,
   members: MemberStatus[],
-): Promise<Outcome<ClockReading[]>> {
+): Promise<CheckResult<ClockReading[]>> {
   const faults: string[] = [];
   const readings = await Promise.all(
     members.map(({ name, endpoint }) =>
@@ -74,7 +74,7 @@ async function readClock(context: Context, name: string, endpoint: string): Prom
   }
 }
 
-export function checkClocks(readings: ClockReading[]): Outcome {
+export function checkClocks(readings: ClockReading[]): CheckResult {
   const skewed = readings
     .filter(({ aheadMs, doubtMs }) => Math.abs(aheadMs) - doubtMs > SKEW_LIMIT_MS)
     .map(
@@ -91,7 +91,7 @@ export async function checkNames(
   { dnsSuffix, route53ZoneId: zoneId, hostsFile }: Announcement,
   members: MemberStatus[],
   env: Record<string, string | undefined>,
-): Promise<Outcome> {
+): Promise<CheckResult> {
   if (!dnsSuffix) return { detail: 'members go by address, since there is no --dns-suffix' };
   const records = members
     .map(({ name, endpoint }) => ({

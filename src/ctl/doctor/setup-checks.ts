@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { type ClusterSpec, specProblem } from '../../cluster/spec.js';
-import type { Announcement } from '../../daemon/host-registry.js';
+import type { Announcement } from '../../options/host-registry.js';
 import { Binaries } from '../../etcd/binaries.js';
 import { Layout } from '../../member/layout.js';
 import { decodeState } from '../../member/state-file.js';
@@ -14,7 +14,7 @@ import { hintOf, ManagerError, messageOf } from '../../runtime/errors.js';
 import { readSpec } from '../../store/control-files.js';
 import { PROBE } from '../../store/object-store.js';
 import type { Context } from '../context.js';
-import type { Outcome } from './findings.js';
+import type { CheckResult } from './findings.js';
 
 const CONFIGURE = 'run etcd-manager-ctl configure-cluster --member-count N --etcd-version VERSION';
 
@@ -22,7 +22,7 @@ export async function checkCertificates(
   pkiDir: string,
   host: Announcement | undefined,
   baseDir: string | undefined,
-): Promise<Outcome> {
+): Promise<CheckResult> {
   const nowMs = Date.now();
   const names = [
     ...(host?.insecure ? [] : ([MANAGER_CA] as const)),
@@ -63,7 +63,7 @@ async function etcdPkiDirs(baseDir: string): Promise<string[]> {
 export async function checkStore(
   context: Context,
   daemonsSpec: ClusterSpec | undefined,
-): Promise<Outcome<ClusterSpec>> {
+): Promise<CheckResult<ClusterSpec>> {
   const store = await context.store();
   const spec = (await readSpec(store)) ?? (daemonsSpec?.etcdVersion ? daemonsSpec : undefined);
   await store.listFolders('');
@@ -79,7 +79,7 @@ export async function checkBinaries(
   { etcdBinDir }: Announcement,
   version: string,
   env: Record<string, string | undefined>,
-): Promise<Outcome> {
+): Promise<CheckResult> {
   const binaries = new Binaries({ binDir: etcdBinDir, path: env.PATH ?? '' });
   const detail = `etcd ${await binaries.actualVersion(version)} is in ${path.dirname(await binaries.find(version))}`;
   try {

@@ -1,5 +1,5 @@
 import picocolors from 'picocolors';
-import { hanging, printable } from '../../daemon/terminal-text.js';
+import { hanging, printable } from '../../options/terminal-text.js';
 import type { Terminal } from '../terminal.js';
 
 export type Colours = ReturnType<typeof picocolors.createColors>;

@@ -1,7 +1,7 @@
 import { MAX_MEMBERS } from '../../cluster/spec.js';
-import { describeOptions } from '../settings/help.js';
-import { defaulted, optional, type ValuesOf } from '../settings/option.js';
-import { filePath, plainText, wholeNumber } from '../settings/value-kinds.js';
+import { describeOptions } from '../../options/help.js';
+import { defaulted, optional, type ValuesOf } from '../../options/option.js';
+import { filePath, plainText, wholeNumber } from '../../options/value-kinds.js';
 
 export const DEV_OPTIONS = {
   members: optional(wholeNumber(1, MAX_MEMBERS), 'How many members a new cluster has. Default: 3.'),

@@ -4,8 +4,8 @@ import { probeEtcd } from '../../member/probe.js';
 import { onAwsAttempt } from '../../runtime/aws-attempts.js';
 import { explain, ManagerError, messageOf } from '../../runtime/errors.js';
 import { sharedRun } from '../../runtime/shared-run.js';
-import type { Foundations } from '../foundations.js';
-import type { Host } from '../host.js';
+import type { DaemonContext } from '../context.js';
+import type { RunningDaemon } from '../running-daemon.js';
 import { Metrics } from './metrics.js';
 import { whyNotReady } from './readiness.js';
 import { reader } from './reading.js';
@@ -21,12 +21,12 @@ const MOST_CONNECTIONS = 64;
 
 /** Serves `/metrics`, `/healthz` and `/readyz`. Load this module only where the port is on. */
 export async function listenForMonitors(
-  base: Foundations,
-  currentHost: () => Host | undefined,
+  context: DaemonContext,
+  currentHost: () => RunningDaemon | undefined,
 ): Promise<Listener> {
-  const { clusterName, metricsAddress, metricsPort } = base.options;
+  const { clusterName, metricsAddress, metricsPort } = context.options;
   const metrics = new Metrics(clusterName);
-  const read = reader(base, currentHost);
+  const read = reader(context, currentHost);
 
   async function readiness(): Promise<Answer> {
     const host = currentHost();
@@ -67,7 +67,7 @@ export async function listenForMonitors(
       });
     },
   );
-  server.on('error', (error) => base.log.warn(`the metrics port failed: ${messageOf(error)}`));
+  server.on('error', (error) => context.log.warn(`the metrics port failed: ${messageOf(error)}`));
   const unsubscribe = onAwsAttempt((attempt) => metrics.count(attempt));
   return {
     close() {

@@ -9,8 +9,8 @@ import type { Probe } from '../../cluster/report.js';
 import type { Status } from '../../cluster/status-shape.js';
 import { quotaBytesOf } from '../../etcd/settings.js';
 import { within } from '../../runtime/clock.js';
-import type { Foundations } from '../foundations.js';
-import type { Host } from '../host.js';
+import type { DaemonContext } from '../context.js';
+import type { RunningDaemon } from '../running-daemon.js';
 
 /** What a daemon already knows. A scrape calls no peer, etcd or store, so it works in any outage. */
 export interface Reading {
@@ -38,8 +38,11 @@ export interface HostReading {
 
 const DISK_LIMIT_MS = 1000;
 
-export function reader(base: Foundations, currentHost: () => Host | undefined): () => Promise<Reading> {
-  const { clock, certificates, options } = base;
+export function reader(
+  context: DaemonContext,
+  currentHost: () => RunningDaemon | undefined,
+): () => Promise<Reading> {
+  const { clock, certificates, options } = context;
   // A call to a hung disk holds one of Node's four file threads, so there is never a second.
   let measuring: Promise<StatsFs | undefined> | undefined;
 
@@ -66,8 +69,8 @@ export function reader(base: Foundations, currentHost: () => Host | undefined): 
         space,
       },
       cluster: lastPass?.status.term === election.leadingTerm() ? lastPass : undefined,
-      backups: host.duty.archivist.facts(),
-      journal: host.duty.archivist.journalFacts(),
+      backups: host.duty.runner.facts(),
+      journal: host.duty.runner.journalFacts(),
     };
   };
 }

@@ -8,7 +8,7 @@ import { expect } from 'chai';
 import { overriding } from '../../../e2e/harness/host.js';
 import { DEV_OPTIONS } from '../../../src/daemon/dev/dev-options.js';
 import { prepare } from '../../../src/daemon/dev/prepare.js';
-import { readCommandLine, readValues } from '../../../src/daemon/settings/option.js';
+import { readCommandLine, readValues } from '../../../src/options/option.js';
 
 describe('preparing a development cluster', () => {
   let root;

@@ -6,7 +6,7 @@ import { COMMANDS } from '../../../src/ctl/command-list.js';
 import { GLOBAL_OPTIONS } from '../../../src/ctl/global-options.js';
 import { DEV_OPTIONS } from '../../../src/daemon/dev/dev-options.js';
 import { Metrics } from '../../../src/daemon/monitoring/metrics.js';
-import { OPTIONS } from '../../../src/daemon/settings/option-table.js';
+import { OPTIONS } from '../../../src/options/option-table.js';
 
 const read = (file) => readFileSync(file, 'utf8');
 const METRICS = new Metrics('etcd').registry.getMetricsAsArray().map(({ name }) => name);

@@ -1,5 +1,5 @@
-import { resolveMoment } from '../../../src/backup/journal/resolve.js';
-import { backupKey, backupTimeMs, BACKUP_FILES } from '../../../src/backup/names.js';
+import { resolveMoment } from '../../../src/journal/resolve.js';
+import { backupKey, backupTimeMs, BACKUP_FILES } from '../../../src/archive/names.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { explain } from '../../../src/runtime/errors.js';
@@ -90,8 +90,8 @@ export class Archive {
   watch(host: Host, { duty }: Daemon): void {
     if (!duty) return;
     const { world } = this;
-    const drillNow = duty.archivist.drillNow.bind(duty.archivist);
-    duty.archivist.drillNow = async (name, options) => {
+    const drillNow = duty.runner.drillNow.bind(duty.runner);
+    duty.runner.drillNow = async (name, options) => {
       const data = host.disk.data;
       try {
         const proof = await drillNow(name, options);

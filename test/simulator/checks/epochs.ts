@@ -1,5 +1,5 @@
 import type { ClusterRecord } from '../../../src/cluster/record.js';
-import { isCommitted, type RestoreOperation } from '../../../src/cluster/restore/operation.js';
+import { isCommitted, type RestoreOperation } from '../../../src/cluster/operations/restore/state.js';
 import { entryAt, holds, type EtcdData } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
 import type { Host } from '../host.js';

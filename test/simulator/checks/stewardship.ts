@@ -1,4 +1,4 @@
-import { compareVersions } from '../../../src/cluster/rolling/versions.js';
+import { compareVersions } from '../../../src/cluster/etcd-versions.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import { majorityOf, votersOf, type Entry } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';

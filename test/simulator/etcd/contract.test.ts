@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { keyEntries, type KeyView } from '../../../src/backup/keys.js';
+import { keyEntries, type KeyView } from '../../../src/snapshot/keys.js';
 import { failureOf } from '../../etcd/examples.js';
 import { needs } from '../../parts/needs.js';
 import { realBed, simulatedBed, type Bed, type BedMember } from './beds.js';

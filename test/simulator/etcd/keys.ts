@@ -12,7 +12,7 @@ export function afterWrite(keys: Keys, revision: number): Keys {
   return { ...keys, [NAMES[revision % NAMES.length]]: { value, revision } };
 }
 
-/** etcd's Range, for the ranges that backup/keys.ts asks for. They all fit in one page. */
+/** etcd's Range, for the ranges that snapshot/keys.ts asks for. They all fit in one page. */
 export function range(head: Entry, request: IRangeRequest) {
   const revision = Number(request.revision ?? 0) || head.revision;
   if (revision > head.revision) throw FUTURE;

@@ -1,4 +1,4 @@
-import { serveBackupService } from '../../../src/daemon/backup-service.js';
+import { serveBackupService } from '../../../src/api/services/backup-service.js';
 import {
   BackupServiceService as BACKUP,
   type PrefixRestore,
@@ -12,13 +12,13 @@ export async function restorePrefix(daemon: Daemon, target: string): Promise<Pre
   const { store, life, duty, scratch, etcd, node } = daemon;
   const handlers = new Map();
   const serve = (method, _role, handler) => handlers.set(method, handler);
-  const desk = {
-    base: { store, clock: life, log: silentLog, options: {} },
+  const router = {
+    context: { store, clock: life, log: silentLog, options: {} },
     server: { stream: serve, unary: serve, receive: serve },
-    host: () => ({ duty, binaries: scratch, volume: { layout: {} }, etcd, node }),
+    daemon: () => ({ duty, binaries: scratch, volume: { layout: {} }, etcd, node }),
     requireOwnRule() {},
   };
-  serveBackupService(desk as never);
+  serveBackupService(router as never);
   const request = { target, prefix: Buffer.from(PREFIX), prefixes: [], dryRun: false, local: true };
   for await (const { outcome } of handlers.get(BACKUP.restorePrefix)(request, new AbortController().signal))
     if (outcome) return outcome;

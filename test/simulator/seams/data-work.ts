@@ -1,7 +1,7 @@
-import type { BackupReason } from '../../../src/backup/descriptions.js';
-import { storeBackup } from '../../../src/backup/store-backup.js';
-import { takeBackup } from '../../../src/backup/take-backup.js';
-import type { Archivist } from '../../../src/backup/archivist.js';
+import type { BackupReason } from '../../../src/archive/descriptions.js';
+import { storeBackup } from '../../../src/archive/store-backup.js';
+import { takeBackup } from '../../../src/archive/take-backup.js';
+import type { BackupRunner } from '../../../src/node/backup-runner.js';
 import type { DataWork } from '../../../src/member/data-work.js';
 import type { JobControls } from '../../../src/member/jobs.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
@@ -29,7 +29,7 @@ export class SimulatedWork implements DataWork {
     private readonly life: Life,
     private readonly store: ObjectStore,
     /** Absent where the run does without scheduled backups, which cost much. */
-    private readonly archivist: Archivist | undefined,
+    private readonly runner: BackupRunner | undefined,
   ) {
     this.restore = new SimulatedRestore(world, host, life, store, this);
     this.import = new SimulatedImport(world, host, life);
@@ -40,7 +40,7 @@ export class SimulatedWork implements DataWork {
   async backUp(step?: string, controls?: JobControls): Promise<string> {
     const reason: BackupReason = step ? { kind: 'safety', step } : { kind: 'requested' };
     const signal = controls?.signal;
-    const taking = this.archivist?.backUpNow(reason, { signal }) ?? this.#take(reason, signal);
+    const taking = this.runner?.backUpNow(reason, { signal }) ?? this.#take(reason, signal);
     return (await this.world.expecting(taking)).name;
   }
 

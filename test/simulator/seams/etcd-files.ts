@@ -1,4 +1,4 @@
-import type { V2Remains } from '../../../src/backup/v2-remains.js';
+import type { V2Remains } from '../../../src/snapshot/v2-remains.js';
 import type { EtcdFiles, StoredMembers } from '../../../src/member/etcd-files.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { EtcdData } from '../etcd/data.js';

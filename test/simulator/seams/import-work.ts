@@ -1,4 +1,4 @@
-import type { Import } from '../../../src/cluster/import/state.js';
+import type { Import } from '../../../src/cluster/operations/import/state.js';
 import type { ImportWork } from '../../../src/member/import-steps.js';
 import type { JobControls } from '../../../src/member/jobs.js';
 import { sleep } from '../../../src/runtime/clock.js';

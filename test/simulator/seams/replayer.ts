@@ -1,7 +1,7 @@
-import { describeBackup } from '../../../src/backup/catalog.js';
-import { readJournal } from '../../../src/backup/journal/read.js';
-import { backupKey } from '../../../src/backup/names.js';
-import { condemn, DamagedBackup } from '../../../src/backup/verdicts.js';
+import { describeBackup } from '../../../src/archive/catalog.js';
+import { readJournal } from '../../../src/journal/read.js';
+import { backupKey } from '../../../src/archive/names.js';
+import { condemn, DamagedBackup } from '../../../src/archive/verdicts.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import { ManagerError } from '../../../src/runtime/errors.js';

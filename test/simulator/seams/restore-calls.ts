@@ -1,6 +1,6 @@
 import type { Observation } from '../../../src/cluster/observation.js';
 import type { Proposal } from '../../../src/cluster/verdict.js';
-import { serveRestoreService } from '../../../src/daemon/restore-service.js';
+import { serveRestoreService } from '../../../src/api/services/restore-service.js';
 import { RestoreServiceService as RESTORE } from '../../../src/generated/etcdmanager/v1/restore.js';
 import type { Daemon } from '../host.js';
 
@@ -13,11 +13,11 @@ export async function prepareCall(
   request: object,
 ): Promise<Decide> {
   const handlers = new Map();
-  const desk = {
-    base: { store, clock: life },
-    host: () => ({ node }),
+  const router = {
+    context: { store, clock: life },
+    daemon: () => ({ node }),
     serveChange: (method, handler) => handlers.set(method, handler),
   };
-  serveRestoreService(desk as never);
+  serveRestoreService(router as never);
   return handlers.get(RESTORE[call])(request);
 }

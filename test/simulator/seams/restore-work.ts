@@ -1,6 +1,6 @@
-import { describeBackup } from '../../../src/backup/catalog.js';
-import { catchUpFromStore } from '../../../src/backup/journal/catch-up.js';
-import { storedEpochs } from '../../../src/backup/journal/reach.js';
+import { describeBackup } from '../../../src/archive/catalog.js';
+import { catchUpFromStore } from '../../../src/journal/catch-up.js';
+import { storedEpochs } from '../../../src/journal/reach.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import {
@@ -9,7 +9,7 @@ import {
   type Prepared,
   type RestoreOperation,
   type Staged,
-} from '../../../src/cluster/restore/operation.js';
+} from '../../../src/cluster/operations/restore/state.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import type { JobControls } from '../../../src/member/jobs.js';
 import type { RestoreWork } from '../../../src/member/restore-work.js';

@@ -1,5 +1,5 @@
 import type { IRangeRequest } from 'etcd3';
-import { describeBackup } from '../../../src/backup/catalog.js';
+import { describeBackup } from '../../../src/archive/catalog.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { ObjectStore } from '../../../src/store/object-store.js';

@@ -1,0 +1,136 @@
+import { describeBackup, isGood, newestBackup } from '../../archive/catalog.js';
+import { reachOf, resolveMoment } from '../../journal/resolve.js';
+import { authOfMember } from '../../snapshot/read-auth.js';
+import { restoreProblem } from '../../snapshot/stage.js';
+import { authNotes, type AuthState } from '../../cluster/auth-state.js';
+import type { MomentPlan } from '../../cluster/moment-plan.js';
+import { namedMoment, parseTime, type Moment } from '../../cluster/moment.js';
+import type { Observation } from '../../cluster/observation.js';
+import { timeOf } from '../../cluster/phrases.js';
+import { tokenOfSetAside } from '../../cluster/operations/restore/state.js';
+import {
+  proposeLoss,
+  proposeRecover,
+  proposeRestore,
+  type StoredSource,
+} from '../../cluster/operations/restore/request.js';
+import type { Proposal } from '../../cluster/verdict.js';
+import {
+  RestoreServiceService as RESTORE,
+  type RestoreRequest,
+} from '../../generated/etcdmanager/v1/restore.js';
+import { ManagerError } from '../../runtime/errors.js';
+import type { ObjectStore } from '../../store/object-store.js';
+import type { RequestRouter } from '../request-router.js';
+
+const IN_AN_OUTAGE = { withoutLeader: true };
+
+export function serveRestoreService(router: RequestRouter): void {
+  const { store, clock } = router.context;
+  router.serveChange(
+    RESTORE.restore,
+    (request) => prepareRestore(store, request, clock.wallMs(), localAuth(router)),
+    IN_AN_OUTAGE,
+  );
+  router.serveChange(
+    RESTORE.recover,
+    async ({ lost, from }) => {
+      // This only words the plan. The operation itself looks again.
+      const { record } = router.daemon().node.member;
+      const stored =
+        record &&
+        (await reachOf(store, { clusterUid: record.clusterUid, epoch: record.epoch, token: record.token }));
+      return (cluster) => proposeRecover(cluster, { lost, from: from || undefined, stored });
+    },
+    IN_AN_OUTAGE,
+  );
+  router.serveChange(
+    RESTORE.declareLost,
+    ({ names }) =>
+      (cluster) =>
+        proposeLoss(cluster, names),
+    { ...IN_AN_OUTAGE, whileHeld: (request) => router.daemon().mixed.giveUp(request) },
+  );
+}
+
+/** What this host's volume shows of etcd's auth: in the member's data, or in the data that is set aside as `token`. */
+type LocalAuth = (token?: string) => Promise<AuthState | undefined>;
+
+function localAuth(router: RequestRouter): LocalAuth {
+  const read: LocalAuth = async (token) => {
+    const { etcd, volume } = router.daemon();
+    if (token === undefined) return etcd.auth();
+    const data = (await volume.trash.list()).find((each) => each.token === token);
+    return data && authOfMember(data.directory);
+  };
+  // This only words the plan, which says so where a state is not known.
+  return (token) => read(token).catch(() => undefined);
+}
+
+function withNotes(proposal: Proposal, { step, warnings }: ReturnType<typeof authNotes>): Proposal {
+  return { ...proposal, steps: [...proposal.steps, step], warnings: [...warnings, ...proposal.warnings] };
+}
+
+async function prepareRestore(
+  store: ObjectStore,
+  request: RestoreRequest,
+  nowMs: number,
+  authOf: LocalAuth,
+): Promise<(cluster: Observation) => Proposal> {
+  const { name, lost } = request;
+  const moment = momentOf(request, nowMs);
+  const setAside = tokenOfSetAside(name);
+  if (setAside !== undefined) {
+    const notes = authNotes(name, await authOf(setAside), await authOf());
+    return (cluster) => withNotes(proposeRestore(cluster, { source: { setAside }, lost }), notes);
+  }
+  const source = await storedSource(store, moment ? await resolveMoment(store, moment) : name);
+  const notes = authNotes(`backup ${source.plan.base}`, source.auth, await authOf());
+  return (cluster) => {
+    const isLatest = moment?.kind === 'latest';
+    const proposal = withNotes(proposeRestore(cluster, { source: { ...source, isLatest }, lost }), notes);
+    const operation = proposal.action?.record?.operation;
+    const problem =
+      operation?.kind === 'restore' && restoreProblem(source.etcdVersion, operation.etcdVersion);
+    if (problem)
+      throw new ManagerError('refused', problem, {
+        hint: 'choose an older backup, or change the spec first',
+      });
+    return proposal;
+  };
+}
+
+function momentOf({ name, toRevision, toTime }: RestoreRequest, nowMs: number): Moment | undefined {
+  if ([name, toRevision, toTime].filter(Boolean).length !== 1)
+    throw new ManagerError('usage', 'give exactly one of a name, a revision and a time');
+  if (toRevision) return { kind: 'revision', revision: toRevision };
+  if (toTime) return { kind: 'time', timeMs: parseTime(toTime, { nowMs, offsetMinutesAt: () => 0 }) };
+  return namedMoment(name);
+}
+
+async function storedSource(
+  store: ObjectStore,
+  wanted: MomentPlan | string,
+): Promise<StoredSource & { etcdVersion: string; auth: AuthState | undefined }> {
+  const backup = await describeBackup(store, typeof wanted === 'string' ? wanted : wanted.base);
+  const { name, sidecar, takenMs, spec, etcdVersion, drill } = backup;
+  if (!isGood(backup)) {
+    const good = await newestBackup(store);
+    const message =
+      drill?.passed === false
+        ? `this backup has been found damaged: ${drill.error}`
+        : `backup ${name} is damaged: its data is missing or cut short`;
+    throw new ManagerError('damaged', message, {
+      hint: `no member was stopped. ${good ? `The newest good backup is ${good.name}` : 'The store holds no good backup'}`,
+    });
+  }
+  const own = { lineage: sidecar?.lineage, revision: sidecar?.revision ?? 0n, timeMs: takenMs };
+  const plan =
+    typeof wanted === 'string' ? { base: name, fallbacks: [], exact: false, notes: [], ...own } : wanted;
+  const epoch = plan.lineage ? ` of epoch ${plan.lineage.epoch}` : '';
+  const label =
+    plan.revision > own.revision || plan.exact
+      ? `revision ${plan.revision}${epoch} (${timeOf(plan.timeMs)}, from backup ${name} and the journal)`
+      : `backup ${name}${epoch}`;
+  return { plan, label, spec, etcdVersion, auth: sidecar?.auth };
+}

@@ -1,0 +1,34 @@
+import { timeOf } from '../../cluster/phrases.js';
+import type { HistoryEntry } from '../../cluster/record.js';
+import { StatusServiceService as STATUS, type ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
+import { sleep, type Clock } from '../../runtime/clock.js';
+import { toJson } from '../../runtime/json.js';
+import type { RpcServer } from '../server.js';
+
+export interface StatusSource {
+  status(options: { local: boolean }): Promise<ClusterStatus>;
+  history(): Promise<HistoryEntry[]>;
+}
+
+const WATCH_EVERY_MS = 500;
+const WATCH_OPERATION_EVERY_MS = 200;
+
+export function serveStatusService(server: RpcServer, source: StatusSource, clock: Clock): void {
+  server.unary(STATUS.getStatus, 'viewer', (request) => source.status(request));
+  server.unary(STATUS.getHistory, 'viewer', async () => ({
+    entries: (await source.history()).map(({ atMs, ...entry }) => ({ ...entry, time: timeOf(atMs) })),
+  }));
+  server.unary(STATUS.getTime, 'viewer', () =>
+    Promise.resolve({ time: new Date(clock.wallMs()).toISOString() }),
+  );
+  server.stream(STATUS.watchStatus, 'viewer', async function* (request, signal) {
+    let sent = '';
+    while (!signal.aborted) {
+      const status = await source.status(request);
+      const text = toJson(status);
+      if (text !== sent) yield status;
+      sent = text;
+      await sleep(clock, status.operation ? WATCH_OPERATION_EVERY_MS : WATCH_EVERY_MS, signal);
+    }
+  });
+}

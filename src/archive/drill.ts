@@ -1,0 +1,90 @@
+import { systemClock } from '../runtime/clock.js';
+import type { Clock } from '../runtime/clock.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { Backup } from './catalog.js';
+import { countKeys, keyNames } from '../snapshot/keys.js';
+import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
+import { refuseCorruptAlarm } from '../snapshot/stage.js';
+import { openBackup, type OpenBackupOptions } from './open-backup.js';
+import { recordVerdict } from './verdicts.js';
+
+/**
+ * Runs on the scratch etcd once the backup has passed, and gives the revision that it proved, if any.
+ * Its failure fails the drill, and does not blame the backup.
+ */
+export type ReplayStep = (
+  opened: OpenSnapshot & { backup: Backup },
+  signal: AbortSignal | undefined,
+) => Promise<bigint | undefined>;
+
+export interface DrillOptions extends OpenBackupOptions {
+  replay?: ReplayStep | undefined;
+  clock?: Clock | undefined;
+}
+
+export interface Proof {
+  name: string;
+  atMs: number;
+  revision: bigint;
+  keyCount: number;
+  /** The revision up to which the journal was replayed, and matched the cluster. */
+  replayedTo?: bigint | undefined;
+  /** Why the result is not in the store, if it is not. */
+  unrecorded?: string | undefined;
+}
+
+/**
+ * Restores a backup into a scratch etcd and reads it all. A damaged backup is marked so in the store and
+ * fails the call with `damaged`. Any other failure, such as a full disk, says nothing of the backup.
+ */
+export async function verifyBackup(options: DrillOptions): Promise<Proof> {
+  const { store, name, signal, clock = systemClock } = options;
+
+  const blame = async (error: unknown): Promise<never> => {
+    if (hasCode(error, 'damaged')) {
+      await recordVerdict(
+        store,
+        name,
+        { passed: false, atMs: clock.wallMs(), error: messageOf(error) },
+        { signal },
+      );
+    }
+    throw error;
+  };
+  const opened = await openBackup(options);
+  try {
+    const found = { ...(await examine(opened, signal).catch(blame)), atMs: clock.wallMs() };
+    const unrecorded = await recordVerdict(store, name, { passed: true, ...found }, { signal });
+    return { name, ...found, unrecorded, replayedTo: await options.replay?.(opened, signal) };
+  } finally {
+    await opened.close();
+  }
+}
+
+async function examine(
+  opened: OpenSnapshot & { backup: Backup },
+  signal: AbortSignal | undefined,
+): Promise<{ revision: bigint; keyCount: number }> {
+  const { client, revision, snapshot, backup } = opened;
+  const { sidecar } = backup;
+  const damaged = (why: string): ManagerError =>
+    new ManagerError('damaged', `backup ${backup.name} is damaged: ${why}`, { hint: 'take a new backup' });
+  refuseCorruptAlarm(snapshot);
+  const served = await client.linearizableRevision({ signal });
+  if (served < revision) throw damaged(`it holds revision ${revision}, but etcd starts at ${served}`);
+  if (sidecar && revision < sidecar.revision) {
+    throw damaged(`it holds revision ${revision}, not the recorded ${sidecar.revision}`);
+  }
+  // A compaction between the count and the snapshot leaves nothing to compare with.
+  if (sidecar?.keyCount !== undefined && sidecar.revision >= snapshot.compactRevision) {
+    const then = await countKeys({ client, revision: sidecar.revision });
+    if (then.keyCount !== sidecar.keyCount) {
+      throw damaged(`it holds ${then.keyCount} keys, not the recorded ${sidecar.keyCount}`);
+    }
+  }
+  const { keyCount } = await countKeys(opened);
+  let read = 0;
+  for await (const names of keyNames(opened, { signal })) read += names.length;
+  if (read !== keyCount) throw damaged(`${read} of its ${keyCount} keys can be read`);
+  return { revision, keyCount };
+}

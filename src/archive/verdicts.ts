@@ -1,0 +1,88 @@
+import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import { backupsNewestFirst, isGood, newestBackup } from './catalog.js';
+import { encodeOwn, type DrillResult } from './descriptions.js';
+import { backupKey } from './names.js';
+import { checkEveryPage } from '../snapshot/snapshot-changes.js';
+
+/** Stores what was found out about a backup. Returns why that failed, if it did: it must not hide the result itself. */
+export async function recordVerdict(
+  store: ObjectStore,
+  name: string,
+  result: DrillResult,
+  call: StoreCall,
+): Promise<string | undefined> {
+  try {
+    await store.put(backupKey(name, result.passed ? 'passed' : 'failed'), encodeOwn(result), call);
+    const failedKey = backupKey(name, 'failed');
+    if (!result.passed || !(await store.get(failedKey, call))) return undefined;
+    return (await store.delete([failedKey], call))[0]?.reason;
+  } catch (error) {
+    return explain(error);
+  }
+}
+
+/** The backup itself is at fault, so an earlier one may do in its place. */
+export class DamagedBackup extends ManagerError {}
+
+export interface Suspect extends StoreCall {
+  store: ObjectStore;
+  name: string;
+}
+
+/** Safety rule 14: whatever finds a backup damaged marks it, so that nothing picks it again. Returns the error to throw. */
+export async function condemn(
+  { store, name, signal }: Suspect,
+  message: string,
+  cause: unknown,
+): Promise<ManagerError> {
+  await recordVerdict(store, name, { passed: false, atMs: Date.now(), error: message }, { signal });
+  const hint = await newestBackup(store, (other) => other.name !== name, { signal }).then(
+    (good) => (good ? `the newest good backup is ${good.name}` : 'the store holds no other good backup'),
+    () => '`etcd-manager-ctl backup list` shows the other backups',
+  );
+  return new DamagedBackup('damaged', message, { hint, cause });
+}
+
+/**
+ * Runs work that hands a backup's snapshot to etcd. A checksum shows only that the bytes are those that etcd sent,
+ * and etcd's failure may be the host's fault. So after a failure the pages themselves decide whom to blame.
+ */
+export async function blamingBackup<T>(
+  backup: Suspect & { file: string },
+  work: () => Promise<T>,
+): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (backup.signal?.aborted || !hasCode(error, 'failed', 'damaged')) throw error;
+    const damage: unknown = await checkEveryPage(backup.file).catch((found: unknown) => found);
+    if (!hasCode(damage, 'damaged')) throw error;
+    throw await condemn(backup, `backup ${backup.name} is damaged: ${messageOf(damage)}`, error);
+  }
+}
+
+/** Marks what those members backed up after they were last seen to agree with the rest. Returns the backups' names. */
+export async function condemnBackupsOf(
+  store: ObjectStore,
+  { members, sinceMs, token }: { members: string[]; sinceMs: number; token: string },
+  { signal }: StoreCall,
+): Promise<string[]> {
+  const marked: string[] = [];
+  for await (const backup of backupsNewestFirst(store, { signal, onUnreadable() {} })) {
+    const { member = '', lineage } = backup.sidecar ?? {};
+    if (backup.takenMs < sinceMs) break;
+    if (!members.includes(member) || lineage?.token !== token || !isGood(backup)) continue;
+    const error = `it was taken from ${member}, whose data then turned out to differ from the majority's`;
+    const failure = await recordVerdict(
+      store,
+      backup.name,
+      { passed: false, atMs: Date.now(), error },
+      { signal },
+    );
+    if (failure)
+      throw new ManagerError('unavailable', `backup ${backup.name} could not be marked: ${failure}`);
+    marked.push(backup.name);
+  }
+  return marked;
+}

@@ -1,0 +1,70 @@
+import type { CertificateExpiry } from './certificate-expiry.js';
+import type { Observation } from './observation.js';
+import { namesOf, timeOf } from './phrases.js';
+import type { ClusterRecord } from './record.js';
+import type { Report } from './report.js';
+import type { Roster } from './roster.js';
+import { describeFinding, INCONCLUSIVE_TRIES, suspectsOf } from './repair/finding.js';
+import { spaceWarnings } from './space.js';
+import { hashStateOf, spaceStateOf, type Finding } from './upkeep/state.js';
+
+export interface MemberUpkeepStatus {
+  quotaBytes: number;
+  diskSizeBytes: number;
+  diskFreeBytes: number;
+  caExpiry: string;
+  clientCertificateExpiry: string;
+}
+
+export interface HashCheckStatus {
+  time: string;
+  revision: bigint;
+  result: Finding['result'];
+  members: string[];
+}
+
+export function memberUpkeepStatus(report: Report | undefined): MemberUpkeepStatus {
+  const firstEnd = (wanted: CertificateExpiry['kind']): string => {
+    const ends = (report?.host.certificates ?? [])
+      .filter(({ kind, notAfterMs }) => kind === wanted && notAfterMs > 0)
+      .map(({ notAfterMs }) => notAfterMs);
+    return ends.length > 0 ? timeOf(Math.min(...ends)) : '';
+  };
+  const space = report?.host.space;
+  return {
+    quotaBytes: space?.quotaBytes ?? 0,
+    diskSizeBytes: space?.disk?.sizeBytes ?? 0,
+    diskFreeBytes: space?.disk?.freeBytes ?? 0,
+    caExpiry: firstEnd('ca'),
+    clientCertificateExpiry: firstEnd('client'),
+  };
+}
+
+export function hashCheckStatus(record: ClusterRecord): HashCheckStatus | undefined {
+  const { last } = hashStateOf(record);
+  if (!last) return undefined;
+  const { atMs, revision, result, members } = last;
+  return { time: timeOf(atMs), revision, result, members: namesOf(members) };
+}
+
+/** Concerns make the cluster degraded; notices only show. */
+export function upkeepWarnings(
+  { record }: Observation,
+  roster: Roster | undefined,
+): { concerns: string[]; notices: string[] } {
+  if (!record || !roster) return { concerns: [], notices: [] };
+  const concerns: string[] = [];
+  const notices = spaceWarnings(roster);
+  const failure = spaceStateOf(record).last?.error;
+  if (failure) notices.push(`the last defragmentation failed: ${failure}`);
+  const { last } = hashStateOf(record);
+  const members = suspectsOf(record, roster);
+  if (last && members.length > 0) concerns.push(describeFinding({ ...last, members }));
+  // A suspicion holds up restarts and changes until a comparison settles it.
+  if (
+    last?.reason &&
+    (last.result === 'inconclusive' ? last.times >= INCONCLUSIVE_TRIES : members.length > 0)
+  )
+    notices.push(describeFinding({ ...last, result: 'inconclusive' }));
+  return { concerns, notices };
+}

@@ -1,0 +1,71 @@
+import type { Maintenance } from '../../rolling/chore.js';
+import type { Cluster, Roster } from '../../roster.js';
+import { act, tell, wait, type Verdict } from '../../verdict.js';
+import { beginRound, defragment, ending } from './steps.js';
+import { fullnessOf, hasRoom, usageOf, usagesOf } from '../../space.js';
+import { isDefragmenting, spaceStateOf, type DefragRound, type LastRound } from '../../upkeep/state.js';
+
+const SHORTEST_REST_MS = 5000;
+/** Expiring leases keep moving the revision, and must not keep the members defragmenting. */
+const REST_PER_WORK = 3;
+/** How long a round that was begun for another reason may keep the alarm's own waiting. */
+const OTHER_ROUND_MS = 30_000;
+
+/** Under a NOSPACE alarm: compact, defragment, and clear the alarm only if that has made room. */
+export function recoverSpace(cluster: Cluster, roster: Roster): Maintenance | undefined {
+  const { alarms = [], revision } = roster.witness.probe.status ?? {};
+  const noSpace = alarms.filter(({ type }) => type === 'NOSPACE');
+  if (noSpace.length === 0 || !usageOf(roster.witness)) return undefined;
+  const chore = (verdict: Verdict): Maintenance => ({
+    kind: 'alarm',
+    description: 'clear the NOSPACE alarm',
+    verdict,
+  });
+  // Disarming either alarm lifts the restrictions of both.
+  if (noSpace.length < alarms.length)
+    return chore(wait('a CORRUPT alarm stands too', 'find its cause, and then run `etcdctl alarm disarm`'));
+
+  const { round, last } = spaceStateOf(cluster.record);
+  const full = usagesOf(roster).find((usage) => !hasRoom(usage));
+  if (!full) {
+    // A raised quota counts once etcd runs with it.
+    if (roster.voters.some(({ report }) => report?.process.settingsStale || isDefragmenting(report)))
+      return undefined;
+    const action = tell(roster.witness.name, { kind: 'disarm', alarms: noSpace });
+    const space = { epoch: cluster.record.epoch, round };
+    return chore(act({ ...action, record: { space } }, 'clearing the NOSPACE alarm: there is room again'));
+  }
+  const purpose = { cause: 'alarm', compactTo: revision } as const;
+  const own = beginRound(cluster, roster, roster.voters, purpose, 'the NOSPACE alarm is raised');
+  if (round) {
+    const ended = own.verdict.kind === 'act' ? endStuckRound(cluster, roster, round) : undefined;
+    return ended && chore(ended);
+  }
+  if (last?.cause !== 'alarm' || isWorthAnotherRound(last, revision, cluster.nowMs)) return own;
+  if (last.error) return chore(wait(`no room could be won: ${last.error}`, 'mend that; it is tried again'));
+  return chore(
+    wait(
+      `the NOSPACE alarm stays: even compacted and defragmented, ${fullnessOf(full)}`,
+      'delete keys, which etcd still allows; their space is then reclaimed by itself',
+      'or restart each daemon with a larger --quota-backend-bytes',
+    ),
+  );
+}
+
+/** The alarm's round needs no backup, and less disk once it has compacted. */
+function endStuckRound(cluster: Cluster, roster: Roster, round: DefragRound): Verdict | undefined {
+  if (round.cause === 'alarm' || Math.abs(cluster.nowMs - round.startedMs) <= OTHER_ROUND_MS)
+    return undefined;
+  const stuck = defragment(cluster, roster)?.verdict;
+  if (stuck?.kind !== 'wait') return undefined;
+  const message = `the defragmentation gives way to clearing the NOSPACE alarm: ${stuck.reason}`;
+  const result = round.cause === 'operator' ? 'cancelled' : 'done';
+  return act({ record: ending(cluster, round, { result, message, advice: stuck.advice }) }, message);
+}
+
+function isWorthAnotherRound(last: LastRound, revision: bigint | undefined, nowMs: number): boolean {
+  const restMs = Math.max(SHORTEST_REST_MS, (last.endedMs - last.startedMs) * REST_PER_WORK);
+  return (
+    (last.error !== undefined || revision !== last.compactedTo) && Math.abs(nowMs - last.endedMs) >= restMs
+  );
+}

@@ -1,0 +1,59 @@
+import prettyBytes from 'pretty-bytes';
+import type { Observation } from '../../observation.js';
+import { listOf } from '../../phrases.js';
+import { readyForChange, refusal } from '../refusals.js';
+import { inTurnOrder, outageOf } from '../turn.js';
+import { etcdLeaderOf, type Cluster, type Roster, type RosterMember } from '../../roster.js';
+import type { Proposal } from '../../verdict.js';
+import { ending, keeping, newRound, turnOf } from './steps.js';
+import { usageOf, wasteOf } from '../../space.js';
+import { spaceStateOf, type DefragRound } from '../../upkeep/state.js';
+
+export function proposeDefrag(observation: Observation, { compact }: { compact: boolean }): Proposal {
+  const { cluster, roster } = readyForChange(observation);
+  if (spaceStateOf(cluster.record).round)
+    throw refusal(
+      'the members are being defragmented already',
+      '`etcd-manager-ctl status --watch` follows it',
+    );
+  const compactTo = compact ? roster.witness.probe.status?.revision : undefined;
+  const round = newRound(cluster, roster.voters, { cause: 'operator', compactTo });
+  const first = turnOf(cluster, roster, round, roster.voters);
+  const outage = outageOf(roster);
+  return {
+    summary: `${compact ? 'compact and ' : ''}defragment ${listOf(roster.voters)}`,
+    steps: [
+      'take a backup',
+      ...(compact ? [`drop the history before revision ${compactTo}`] : []),
+      ...inTurnOrder(roster, roster.voters).flatMap((member) => stepsFor(roster, member, compact)),
+    ],
+    warnings: [
+      ...(first.kind === 'wait' ? [`it has to wait: ${first.reason}`] : []),
+      ...(outage ? [`a member answers nothing during its turn; ${outage}`] : []),
+      ...(compact ? ['clients that watch or read from an earlier revision must start over'] : []),
+    ],
+    action: { record: keeping(cluster, round) },
+    operationId: round.id,
+  };
+}
+
+function stepsFor(roster: Roster, { id, name, report }: RosterMember, compact: boolean): string[] {
+  // What compacting frees is not known beforehand.
+  const usage = compact ? undefined : usageOf(report);
+  const sizes = usage ? `: ${prettyBytes(wasteOf(usage))} of ${prettyBytes(usage.sizeBytes)} is unused` : '';
+  const leads = etcdLeaderOf(roster)?.id === id && roster.voters.length > 1;
+  return [...(leads ? [`move etcd's leadership away from ${name}`] : []), `defragment ${name}${sizes}`];
+}
+
+export function cancelDefrag(cluster: Cluster, round: DefragRound): Proposal {
+  if (round.cause === 'alarm')
+    throw refusal('etcd refuses writes until space has been won', '`etcd-manager-ctl pause` holds it');
+  const message = 'the defragmentation was cancelled';
+  return {
+    summary: 'cancel the defragmentation',
+    steps: ['let a member that has begun finish, and begin on no other'],
+    warnings: [],
+    action: { record: ending(cluster, round, { result: 'cancelled', message }) },
+    operationId: round.id,
+  };
+}

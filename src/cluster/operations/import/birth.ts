@@ -1,0 +1,37 @@
+import type { Observation } from '../../observation.js';
+import { listOf } from '../../phrases.js';
+import type { RecordContent } from '../../record.js';
+import type { Report } from '../../report.js';
+import { act, wait, type Verdict } from '../../verdict.js';
+
+/** In place of an empty cluster, if any daemon has `--import-from`. The record is the one that would have formed it. */
+export function importInstead(
+  cluster: Observation,
+  reports: Report[],
+  record: RecordContent,
+): Verdict | undefined {
+  const offering = reports.filter(({ host }) => host.importOffer);
+  if (offering.length === 0) return undefined;
+  const without = reports.filter(({ host }) => !host.importOffer);
+  if (without.length > 0)
+    return wait(
+      `${listOf(offering)} has --import-from, and ${listOf(without)} has not`,
+      'give every daemon the same flags',
+    );
+  const legacy = offering.map(({ host }) => host.importOffer?.legacy).find(Boolean);
+  if (!legacy) {
+    const problem = offering.map(({ host }) => host.importOffer?.problem).find(Boolean);
+    return problem
+      ? wait(
+          `the cluster is to be born from --import-from, but ${problem}`,
+          'mend that; no empty cluster is formed while the flag is there',
+        )
+      : wait('looking at the cluster that --import-from names');
+  }
+  const { freshToken: id, nowMs: startedMs } = cluster;
+  const state = { id, startedMs, legacy, prefix: '', etcdVersion: record.spec.etcdVersion, raise: false };
+  return act(
+    { record: { ...record, operation: undefined, import: { ...state, unattended: true, phase: 'loading' } } },
+    `importing ${legacy.urls.join(',')}, etcd ${legacy.version}: every disk is blank and the store shows no earlier cluster`,
+  );
+}

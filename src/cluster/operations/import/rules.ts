@@ -1,0 +1,227 @@
+import { reportsOf } from '../../observation.js';
+import { listOf } from '../../phrases.js';
+import { tokenOf, type Report } from '../../report.js';
+import { beginRestore, type Wish } from '../restore/beginning.js';
+import { setAsideName } from '../restore/state.js';
+import { unfitBesides, type Cluster, type Roster } from '../../roster.js';
+import { backupBefore } from '../safety-backup.js';
+import { act, pass, tell, wait, type Verdict } from '../../verdict.js';
+import { enforceDeadline, follow, isOverdue, loadAgain, replaceLostCopy } from './following.js';
+import { closeCopy, formerSourceOf, reopen, watchFormerSource } from './former-source.js';
+import { isPastReturn, type Import } from './state.js';
+import { end, ensureJob, forgetCredentials, importOutcome, jobOf, keep, thaw } from './steps.js';
+
+const RETRY_AFTER_MS = 10_000;
+/** After this, a member that does not come up is left to repair. */
+const OPENING_PATIENCE_MS = 30_000;
+
+/** While the copy follows, its waits are left to `explainImport`, so that repair goes on. */
+export function continueImport(cluster: Cluster): Verdict {
+  const verdict = explainImport(cluster);
+  return verdict.kind === 'wait' && cluster.record.import?.phase === 'following' ? pass : verdict;
+}
+
+export function explainImport(cluster: Cluster): Verdict {
+  const { record, roster } = cluster;
+  const state = record.import;
+  if (!state) return watchFormerSource(cluster);
+  const freeze = enforceDeadline(cluster, state) ?? thaw(cluster, state);
+  if (freeze) return freeze;
+  switch (state.phase) {
+    case 'closing':
+      return closeCopy(cluster, state);
+    case 'saving':
+      return save(cluster, state);
+    case 'loading':
+      return load(cluster, state);
+    case 'following':
+      return roster ? follow(cluster, roster, state) : (replaceLostCopy(cluster, state) ?? pass);
+    case 'trimming':
+      return roster ? trim(cluster, roster, state) : (replaceLostCopy(cluster, state) ?? pass);
+    case 'raising':
+      return raise(cluster, state);
+    case 'opening':
+      return open(cluster, state);
+    case 'aborting':
+      return abort(cluster, state);
+    case 'abandoned':
+      if (record.token !== state.copyToken || record.token === state.originalToken)
+        return act({ record: { import: undefined }, quiet: true }, 'the import is over');
+      return wait('the import was given up, and clients are shut out of what it left', ...waysOn(state));
+  }
+}
+
+function waysOn({ originalToken }: Import): string[] {
+  const again = 'run `etcd-manager-ctl import start --from URLS --replace`';
+  return originalToken === undefined
+    ? [again]
+    : [`run \`etcd-manager-ctl restore ${setAsideName(originalToken)}\` for the earlier data`, `or ${again}`];
+}
+
+function save(cluster: Cluster, state: Import): Verdict {
+  const { name, error, verdict } = backupBefore(cluster, { id: state.id, step: 'import' });
+  if (error)
+    return end(cluster, state, {
+      result: 'failed',
+      message: `the backup before the import failed: ${error}`,
+    });
+  return name || !cluster.roster
+    ? act(keep(state, { phase: 'loading' }), "loading the source's snapshot")
+    : verdict;
+}
+
+/** Runs a restore for the import. `done` once it has committed and ended, and `failure` if it ended without. */
+function restoring(
+  cluster: Cluster,
+  state: Import,
+  wish: Pick<Wish, 'source' | 'label' | 'quarantined'>,
+): { verdict: Verdict; done?: true; failure?: string } {
+  const { record, nowMs, freshToken } = cluster;
+  const { restoreFrom, setback } = state;
+  if (restoreFrom !== undefined && restoreFrom !== record.token) return { verdict: pass, done: true };
+  if (restoreFrom !== undefined) {
+    const failure = record.lastOutcome?.message ?? 'its restore ended early';
+    const next = keep(state, { restoreFrom: undefined, setback: { reason: failure, atMs: nowMs } });
+    return { verdict: act({ ...next, quiet: true }, failure), failure };
+  }
+  if (setback && Math.abs(nowMs - setback.atMs) < RETRY_AFTER_MS)
+    return { verdict: wait(`${setback.reason}; trying again`) };
+  const { action } = beginRestore(cluster, {
+    ...wish,
+    purpose: 'import',
+    etcdVersion: state.etcdVersion,
+    id: `${state.id}-${freshToken}`,
+    lost: [],
+  });
+  const next = keep(state, { restoreFrom: record.token, setback: undefined });
+  return { verdict: act({ record: { ...action.record, ...next.record } }, `taking ${wish.label}`) };
+}
+
+function load(cluster: Cluster, state: Import): Verdict {
+  const wish = { source: { kind: 'legacy' }, label: "the source's snapshot", quarantined: true } as const;
+  const { verdict, done, failure } = restoring(cluster, state, wish);
+  if (done) {
+    const next = keep(state, { phase: 'following', restoreFrom: undefined, copyToken: cluster.record.token });
+    // The status would show the restore's own outcome as that of the import.
+    return act(
+      { record: { ...next.record, lastOutcome: undefined } },
+      "the members hold the source's snapshot, with clients shut out",
+    );
+  }
+  const isUntouched = cluster.record.token === state.originalToken;
+  if (failure && isUntouched && state.isRepeat) return reopen(state, 'failed', failure);
+  return failure && isUntouched
+    ? end(cluster, state, {
+        result: 'failed',
+        message: failure,
+        advice: ['this cluster and the source are as they were'],
+      })
+    : verdict;
+}
+
+function trim(cluster: Cluster, { witness }: Roster, state: Import): Verdict {
+  const isDone = ({ name }: Report): boolean => jobOf(cluster, state, 'trim', name)?.state === 'done';
+  if (reportsOf(cluster).some(isDone))
+    return act(
+      keep(state, { phase: state.raise ? 'raising' : 'opening' }),
+      'only the keys under the prefix are left',
+    );
+  const { name } =
+    reportsOf(cluster).find((report) => report.probe.serving && jobOf(cluster, state, 'trim', report.name)) ??
+    witness;
+  const doing = 'dropping the keys outside the prefix';
+  return ensureJob(cluster, state, { step: 'trim', name, doing }) ?? wait(doing);
+}
+
+/** Safety rule 9. Following needs the source's own numbers, so the revision can only be raised at the end. */
+function raise(cluster: Cluster, state: Import): Verdict {
+  const lost = isPastReturn(state, cluster.record.token) ? undefined : replaceLostCopy(cluster, state);
+  if (lost) return lost;
+  const { verdict, done, failure } = restoring(cluster, state, {
+    source: { kind: 'members' },
+    label: 'the copy, to raise its revision',
+  });
+  if (failure && isOverdue(cluster, state)) return loadAgain(cluster, state, failure);
+  return done
+    ? act(keep(state, { phase: 'opening', restoreFrom: undefined }), 'the revision is raised')
+    : verdict;
+}
+
+function quarantinedOf(cluster: Cluster): Report[] {
+  return reportsOf(cluster).filter(
+    ({ disk }) => disk.holds === 'member' && disk.token === cluster.record.token && disk.quarantined,
+  );
+}
+
+/** No client is served yet, so every member restarts at once. */
+function open(cluster: Cluster, state: Import): Verdict {
+  const closed = quarantinedOf(cluster);
+  if (closed.length > 0) {
+    const orders = closed.map(({ name }) => ({ to: name, order: { kind: 'admit-clients' } as const }));
+    return act({ orders, together: true }, `letting clients in on ${listOf(closed)}`);
+  }
+  if (!cluster.roster) return pass;
+  const isStarting = ({ disk, probe, process }: Report): boolean =>
+    tokenOf(disk) === cluster.record.token &&
+    !probe.serving &&
+    process.phase === 'running' &&
+    probe.status?.leaderId !== 0n &&
+    !process.failures;
+  const starting = reportsOf(cluster).filter(isStarting);
+  if (starting.length > 0 && !cluster.record.operation) {
+    const reason = `etcd is starting on ${listOf(starting)}`;
+    if (state.openedMs === undefined)
+      return act({ ...keep(state, { openedMs: cluster.nowMs }), quiet: true }, reason);
+    if (Math.abs(cluster.nowMs - state.openedMs) < OPENING_PATIENCE_MS) return wait(reason);
+  }
+  if (state.givenUp) return end(cluster, state, state.givenUp);
+  const frozen = state.frozenBy
+    ? 'the source stays frozen, so that a forgotten client cannot write to it; `etcdctl alarm disarm` there undoes that'
+    : 'shut the source down: what is written to it from now on does not come here';
+  const message = `the cluster serves the source's data as of its revision ${state.lastRevision}`;
+  const advice = ['point the clients at this cluster', frozen];
+  const lastOutcome = importOutcome(cluster, state, { result: 'done', message, advice });
+  const formerSource = formerSourceOf(cluster, state);
+  const unwatched = [cluster.record.formerSource ?? [], formerSource ? [] : state].flat();
+  return act(
+    { record: { import: undefined, lastOutcome, formerSource }, store: unwatched.flatMap(forgetCredentials) },
+    message,
+  );
+}
+
+function abort(cluster: Cluster, state: Import): Verdict {
+  const { originalToken } = state;
+  const { token } = cluster.record;
+  const frozen = state.thawFailed
+    ? ['the source may still be frozen; `etcdctl alarm disarm` there undoes that']
+    : [];
+  const cancelled = (message: string): Verdict =>
+    end(cluster, state, { result: 'cancelled', message, advice: frozen });
+  if (token === originalToken && state.isRepeat) return reopen(state, 'cancelled', 'the import was aborted');
+  if (token === originalToken) return cancelled('the import was aborted before it changed anything');
+  const abandon = (reason: string): Verdict => {
+    const message = `the import was aborted, and clients stay shut out: ${reason}`;
+    const lastOutcome = importOutcome(cluster, state, {
+      result: 'cancelled',
+      message,
+      advice: [...waysOn(state), ...frozen],
+    });
+    const { record } = keep(state, { phase: 'abandoned', copyToken: token });
+    return act({ record: { ...record, lastOutcome }, store: forgetCredentials(state) }, message);
+  };
+  if (originalToken === undefined) return abandon('there is no earlier data to go back to');
+  const wish = {
+    source: { kind: 'set-aside', token: originalToken },
+    label: setAsideName(originalToken),
+  } as const;
+  const { verdict, done, failure } = restoring(cluster, state, wish);
+  if (done) return cancelled('the import was aborted, and the cluster holds its earlier data again');
+  return failure ? abandon(failure) : verdict;
+}
+
+/** A member that was away when an import opened, or that another manager left closed, is opened in its turn. */
+export function admitClients(cluster: Cluster, roster: Roster): Verdict {
+  const closed = quarantinedOf(cluster).find(({ name }) => unfitBesides(roster, name).length === 0);
+  if (!closed || cluster.record.import) return pass;
+  return act(tell(closed.name, { kind: 'admit-clients' }), `letting clients in on ${closed.name}`);
+}

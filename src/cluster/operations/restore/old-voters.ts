@@ -1,0 +1,98 @@
+import { conditionsOf } from '../../condition.js';
+import { reportOf, reportsOf, type Observation } from '../../observation.js';
+import { listOf, namesOf } from '../../phrases.js';
+import { quorumOf } from '../../quorum.js';
+import { tokenOf, type Report } from '../../report.js';
+import { wrongMembers } from '../../repair/finding.js';
+import { wait, type Verdict } from '../../verdict.js';
+import { isCommitted, type RestoreOperation } from './state.js';
+
+/** Whether the host is plainly not lost. A daemon whose volume is broken answers, and may still be. */
+export function showsLife(cluster: Observation, name: string): boolean {
+  const report = reportOf(cluster, name);
+  return report !== undefined && (report.disk.holds !== 'unknown' || report.process.phase === 'running');
+}
+
+/**
+ * Safety rule 8: the old voters that are unaccounted for, if they could form a quorum by themselves.
+ * One that answers is accounted for; after the commit, only once its old data is set aside.
+ */
+export function rivalQuorum(cluster: Observation, operation: RestoreOperation, lost: string[]): string[] {
+  const names = namesOf(operation.oldVoters);
+  const unaccounted = names.filter((name) => {
+    const disk = reportOf(cluster, name)?.disk;
+    if (!disk || disk.holds === 'unknown') return !lost.includes(name) || showsLife(cluster, name);
+    return isCommitted(operation) && tokenOf(disk) === operation.oldToken;
+  });
+  // Seats trail etcd's own list: one may be left over from a change of size, or wait for a blank disk to rejoin.
+  const blanks = isCommitted(operation)
+    ? names.filter(hadNoData(cluster, operation))
+    : blanksOf(cluster, names);
+  const fewestVoters = names.length <= 2 ? 1 : Math.max(2, names.length - Math.max(1, blanks.length));
+  return unaccounted.length >= quorumOf(fewestVoters) ? unaccounted : [];
+}
+
+function blanksOf(cluster: Observation, names: string[]): string[] {
+  return names.filter((name) => reportOf(cluster, name)?.disk.holds === 'nothing');
+}
+
+/** After the commit every old voter turns blank, so only those that brought no data count. */
+function hadNoData(cluster: Observation, { survivors }: RestoreOperation): (name: string) => boolean {
+  return (name) => !survivors.includes(name) && reportOf(cluster, name)?.disk.holds === 'nothing';
+}
+
+export function awaitOldVoters(cluster: Observation, operation: RestoreOperation): Verdict | undefined {
+  const rivals = rivalQuorum(cluster, operation, cluster.record?.lost ?? []);
+  if (rivals.length === 0) return undefined;
+  // Every restore passes through this, so it is no cause for alarm.
+  if (rivals.every((name) => reportOf(cluster, name)?.disk.holds === 'member'))
+    return wait(`${listOf(rivals)} must set the old data aside; if that lasts, the daemon's log says why`);
+  return awaitHosts(cluster, operation, rivals, 'could still serve the old data');
+}
+
+/** A wait that only the hosts' return or an operator ends. */
+export function awaitHosts(
+  cluster: Observation,
+  operation: RestoreOperation,
+  names: string[],
+  why: string,
+): Verdict {
+  const silent = names.filter((name) => !reportOf(cluster, name));
+  const broken = names.filter((name) => !silent.includes(name));
+  return wait(
+    `${listOf(names)} ${why}; ${conditionsOf(cluster.daemons, names)}`,
+    ...(silent.length > 0 ? [`start the daemon on ${listOf(silent)}`] : []),
+    ...(broken.length > 0 ? [`mend the volume of ${listOf(broken)}; the daemon's log says what fails`] : []),
+    `or destroy a host that is gone for good, and run \`etcd-manager-ctl member lost ${names[0]}\``,
+    ...(isCommitted(operation) ? [] : ['or run `etcd-manager-ctl cancel`']),
+  );
+}
+
+/** The daemons that answer with data under this token. */
+export function holdersOf(cluster: Observation, token: string): Report[] {
+  return reportsOf(cluster).filter(({ disk }) => tokenOf(disk) === token);
+}
+
+/** Safety rule 14: why this holder's data is known to be wrong, if it is. */
+export function faultOf({ record }: Observation, { name, disk }: Report): string | undefined {
+  if (disk.holds === 'member' && disk.damage) return `its data is damaged: ${disk.damage}`;
+  return wrongMembers(record).includes(name) ? "its data differed from the majority's" : undefined;
+}
+
+/** The old voters whose etcd could count towards a quorum. */
+export function survivorsOf(
+  cluster: Observation,
+  { oldToken, oldVoters }: Pick<RestoreOperation, 'oldToken' | 'oldVoters'>,
+): string[] {
+  return holdersOf(cluster, oldToken)
+    .filter(
+      ({ name, disk }) =>
+        disk.holds === 'member' && !disk.cloned && !disk.damage && oldVoters.some((old) => old.name === name),
+    )
+    .map(({ name }) => name);
+}
+
+export function destroyAdvice(lost: string[]): string[] {
+  const risk = 'a lost host that returns cut off from the store and the new members could serve the old data';
+  return lost.length > 0 ? [`destroy ${listOf(lost)}: ${risk}`] : [];
+}

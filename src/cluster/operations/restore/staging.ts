@@ -1,0 +1,109 @@
+import { reportOf, reportsOf } from '../../observation.js';
+import { awaitOtherHosts } from '../../ownership.js';
+import { listOf, namesOf } from '../../phrases.js';
+import { diskIdOf, tokenOf } from '../../report.js';
+import { maxRevision } from '../../revision.js';
+import type { Cluster } from '../../roster.js';
+import { backupBefore } from '../safety-backup.js';
+import { act, wait, type Verdict } from '../../verdict.js';
+import { fail } from './ending.js';
+import { awaitOldVoters, survivorsOf } from './old-voters.js';
+import { REVISION_JUMP, stagedSchema, type Prepared, type RestoreOperation, type Staged } from './state.js';
+import { fallBack, lateCopies } from './source.js';
+import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
+
+/** Safety rule 7: every member stages and checks the new data while the old is still in place. */
+export function stage(cluster: Cluster, operation: RestoreOperation, prepared: Prepared): Verdict {
+  const { members } = operation;
+  const replaced = members.filter(({ name, diskId }) => {
+    const disk = reportOf(cluster, name)?.disk;
+    return disk && (diskIdOf(disk) ?? diskId) !== diskId;
+  });
+  if (replaced.length > 0) return regather(operation, `the disk of ${listOf(replaced)} was replaced`);
+  const late = lateCopies(cluster, operation);
+  if (late.length > 0) return regather(operation, `${listOf(late)} may have fresher data`);
+
+  const names = namesOf(members);
+  const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, 'stage', names);
+  if (failed[0]) {
+    const { name, job } = failed[0];
+    return fallBack(operation, job) ?? fail(cluster, operation, `${name}: ${job.message}`, job.hint);
+  }
+  if (unstarted.length > 0) {
+    // Members work out the new revision from this, so it is fixed before the first of them starts.
+    const floorRevision = operation.floorRevision ?? highestRevision(cluster, prepared);
+    return act(
+      { ...advance(operation, { floorRevision }), ...orderStep(operation, 'stage', unstarted) },
+      `staging the data on ${listOf(unstarted)}`,
+    );
+  }
+  const safety = saveOldData(cluster, operation);
+  if (safety?.kind === 'act') return safety;
+  if (running.length > 0) return wait(`staging the data on ${listOf(running)}`);
+  if (silent.length > 0) return awaitOrRegather(cluster, operation, silent);
+
+  const [staged, ...others] = done.map(({ job }) => stagedSchema.parse(job.result));
+  if (!staged || others.some(({ hash, revision }) => hash !== staged.hash || revision !== staged.revision))
+    return fail(
+      cluster,
+      operation,
+      `the data staged on ${listOf(done)} differs`,
+      'check their disks, and try again',
+    );
+  if (
+    operation.source.kind !== 'legacy' &&
+    staged.revision < highestRevision(cluster, prepared) + REVISION_JUMP
+  )
+    return regather(operation, 'the old cluster has written past the room that was left for it');
+  const elsewhere = awaitOtherHosts(cluster);
+  if (elsewhere.kind !== 'pass') return elsewhere;
+  return safety ?? awaitOldVoters(cluster, operation) ?? commit(cluster, operation, prepared, staged);
+}
+
+function highestRevision(cluster: Cluster, prepared: Prepared): bigint {
+  const revisions = reportsOf(cluster).map(({ probe }) => probe.status?.revision ?? 0n);
+  return maxRevision(cluster.record.highestRevision, prepared.highestRevision, ...revisions);
+}
+
+/** A backup is often impossible just when a restore is needed. The data that is set aside then stands in. */
+function saveOldData(cluster: Cluster, operation: RestoreOperation): Verdict | undefined {
+  if (operation.safetyBackup !== undefined || operation.sealed || cluster.record.import) return undefined;
+  const { name, error, verdict } = backupBefore(cluster, { id: operation.id, step: 'restore' });
+  if (name || error) {
+    const reason = name
+      ? `the old data is in backup ${name}`
+      : `going on without a backup of the old data: ${error}`;
+    return act(advance(operation, { safetyBackup: name ?? '' }), reason);
+  }
+  return reportsOf(cluster).some(({ host, probe }) => host.backups && probe.serving) ? verdict : undefined;
+}
+
+/** The point of no return. Each daemon that learns of this version stops etcd and sets its data aside. */
+function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepared, staged: Staged): Verdict {
+  const { record } = cluster;
+  const { token, members, oldToken, oldVoters } = operation;
+  const held = oldVoters.flatMap(({ name }) => {
+    const disk = reportOf(cluster, name)?.disk;
+    return (disk && tokenOf(disk)) ?? [];
+  });
+  const epoch = Math.max(record.epoch, prepared.highestEpoch) + 1;
+  const survivors = survivorsOf(cluster, operation);
+  const { record: next } = advance(operation, { phase: 'retiring', staged, sealed: false, survivors });
+  return act(
+    {
+      record: {
+        ...next,
+        epoch,
+        token,
+        forkedFrom: undefined,
+        retiredTokens: [
+          ...new Set([...record.retiredTokens, ...prepared.tokens, record.token, oldToken, ...held]),
+        ],
+        voters: members.map(({ name, diskId }) => ({ name, diskId })),
+        highestRevision: maxRevision(staged.revision, record.highestRevision),
+      },
+      store: cluster.store.spec.is === 'no' ? [{ kind: 'write-spec', spec: cluster.spec }] : [],
+    },
+    `committing to epoch ${epoch}: the staged data agrees on ${listOf(members)}`,
+  );
+}

@@ -1,0 +1,151 @@
+import { formatDuration } from '../../../runtime/duration.js';
+import { reportsOf, type Observation } from '../../observation.js';
+import { listOf } from '../../phrases.js';
+import { readyForChange, refusal } from '../refusals.js';
+import { outageOf } from '../turn.js';
+import type { Roster } from '../../roster.js';
+import type { Proposal } from '../../verdict.js';
+import { bringTo, oldClientsOf, silentOf } from './steps.js';
+import type { Rotation } from '../../upkeep/state.js';
+
+const FINISH = 'run `etcd-manager-ctl certs rotate-ca --finish`';
+
+/** Nothing restarts, so it needs neither a quorum nor a turn. */
+export function proposeRenewal(cluster: Observation): Proposal {
+  const issuers = reportsOf(cluster).filter(({ host }) => host.authorities?.length);
+  if (issuers.length === 0) throw refusal('the daemons run without TLS', 'there is no certificate to renew');
+  if (!cluster.record)
+    throw refusal('there is no cluster yet', 'a daemon issues new certificates whenever it starts');
+  return {
+    summary: `renew the certificates of ${listOf(issuers)}`,
+    steps: issuers.map(
+      ({ name }) => `${name} reads the CAs again and reissues its certificates, with no restart`,
+    ),
+    warnings: silentOf(cluster).map(
+      (name) => `${name} does not answer; it renews its own when its daemon starts`,
+    ),
+    action: {
+      orders: issuers.map(({ name }) => ({ to: name, order: { kind: 'renew-certificates' } })),
+      together: true,
+    },
+  };
+}
+
+export function proposeRotation(
+  observation: Observation,
+  wanted: { names: string[]; validityMs: number },
+): Proposal {
+  const { cluster, roster } = readyForChange(observation);
+  const { rotation: running } = cluster.record;
+  if (running?.stage === 'hold')
+    throw refusal(
+      'a CA rotation waits for its clients',
+      `${FINISH} once they are ready, or \`etcd-manager-ctl cancel\``,
+    );
+  if (running) throw refusal('a CA rotation is under way', '`etcd-manager-ctl status --watch` follows it');
+  const maker = roster.witness;
+  const inUse = (maker.host.authorities ?? []).map(({ name }) => name);
+  const unused = wanted.names.filter((name) => !inUse.includes(name));
+  if (unused.length > 0)
+    throw refusal(`the daemons do not use ${listOf(unused)}`, `they use ${listOf(inUse)}`);
+  const names = inUse.filter((name) => wanted.names.length === 0 || wanted.names.includes(name));
+  const { freshToken: id, nowMs: startedMs } = cluster;
+  const { validityMs } = wanted;
+  const rotation: Rotation = {
+    id,
+    startedMs,
+    rotationId: id,
+    stage: 'make',
+    names,
+    validityMs,
+    maker: maker.name,
+    successors: [],
+  };
+  return {
+    summary: `start replacing ${listOf(names)}`,
+    steps: [
+      'take a backup',
+      `make new CAs that last for ${formatDuration(validityMs)}, and write them to --pki-dir on every host`,
+      ...restartsOf(roster, names, 'trust both'),
+      `stop, so that clients can get new certificates; then ${FINISH}`,
+    ],
+    warnings: [
+      ...outagesOf(roster, names),
+      ...silentOf(cluster).map((name) =>
+        roster.voters.some((voter) => voter.name === name)
+          ? `it has to wait for ${name}, which does not answer`
+          : `${name} does not answer, and is shut out unless it is back before the finish`,
+      ),
+    ],
+    action: { record: { rotation } },
+    operationId: id,
+  };
+}
+
+export function proposeFinish(observation: Observation, { force }: { force: boolean }): Proposal {
+  const { cluster, roster } = readyForChange(observation);
+  const { rotation } = cluster.record;
+  if (!rotation) throw refusal('no CA rotation has been started', 'run it without --finish first');
+  if (rotation.stage !== 'hold')
+    throw refusal('the CA rotation is still at work', '`etcd-manager-ctl status --watch` follows it');
+  const unready = bringTo('trust', cluster, roster, rotation);
+  if (unready && unready.kind !== 'pass')
+    throw refusal(
+      `not every member is known to trust the new CAs: ${unready.reason}`,
+      'ask again when that is over',
+    );
+  const old = oldClientsOf(cluster);
+  if (old.length > 0 && !force)
+    throw refusal(
+      `${listOf(old)} would stop working`,
+      'replace each with `etcd-manager-ctl certs issue`, or add --force',
+    );
+  const { freshToken: id, nowMs: startedMs } = cluster;
+  return {
+    summary: `finish replacing ${listOf(rotation.names)}`,
+    steps: [
+      'reissue every certificate of the daemons and etcd from the new CAs',
+      'drop the old CAs from --pki-dir on every host',
+      ...restartsOf(roster, rotation.names, 'trust only the new'),
+    ],
+    warnings: [
+      'a client that still has an old certificate, or trusts only an old CA, is shut out; this cannot be cancelled',
+      ...outagesOf(roster, rotation.names),
+      ...silentOf(cluster).map(
+        (name) => `${name} does not answer, and will need the new CAs' files copied to it`,
+      ),
+    ],
+    action: { record: { rotation: { ...rotation, id, startedMs, stage: 'reissue' } } },
+    operationId: id,
+  };
+}
+
+export function cancelRotation({ freshToken }: Observation, rotation: Rotation): Proposal {
+  if (rotation.stage === 'reissue' || rotation.stage === 'drop')
+    throw refusal('certificates from the new CAs are in use', 'the rotation only goes forward');
+  // The first request's outcome has been given already.
+  const id = rotation.stage === 'hold' ? freshToken : rotation.id;
+  return {
+    summary: 'cancel the CA rotation',
+    steps: ['remove the new CAs from every host', 'restart each etcd that trusts them, one at a time'],
+    warnings: ['a client that has been given a certificate from a new CA is shut out'],
+    action: { record: { rotation: { ...rotation, id, stage: 'abandon' } } },
+    operationId: id,
+  };
+}
+
+/** The daemons' own CA changes without a restart. */
+function concernsEtcd(names: string[]): boolean {
+  return names.some((name) => name !== 'etcd-manager-ca');
+}
+
+function restartsOf(roster: Roster, names: string[], purpose: string): string[] {
+  return concernsEtcd(names)
+    ? [`restart etcd on ${listOf(roster.voters)}, one at a time, to ${purpose}`]
+    : [];
+}
+
+function outagesOf(roster: Roster, names: string[]): string[] {
+  const outage = concernsEtcd(names) && outageOf(roster);
+  return outage ? [`etcd restarts; ${outage}`] : [];
+}

@@ -1,0 +1,181 @@
+import { conditionsOf } from '../../condition.js';
+import { listOf } from '../../phrases.js';
+import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
+import { backupBefore } from '../safety-backup.js';
+import { bareVersion, minorOf } from '../../spec.js';
+import { act, pass, wait, type Verdict } from '../../verdict.js';
+import type { Move, Upgrade } from '../../rolling/change.js';
+import type { Maintenance } from '../../rolling/chore.js';
+import { alignClusterVersion, endExpectedDowngrade, raiseClusterVersion } from './cluster-version.js';
+import { copyOffline } from './offline-downgrade.js';
+import { backUpFirst, end, ending, keeping } from '../../rolling/progress.js';
+import { readyData } from './readiness.js';
+import { routeTo, versionOf, type Route } from './route.js';
+import { failUpgrade, restarting } from './rollback.js';
+import { takeTurn } from '../turn.js';
+import { directionOf, faultWarnings, lowersStorageVersion } from '../../etcd-versions.js';
+
+/** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
+export function changeVersion(cluster: Cluster, roster: Roster): Maintenance | undefined {
+  const { upgrade, operation } = cluster.record;
+  if (operation?.kind === 'restore') return undefined;
+  const to = bareVersion(cluster.spec.etcdVersion);
+  const route = routeTo(cluster, roster, to);
+  const verdict =
+    endExpectedDowngrade(cluster, roster) ??
+    (upgrade ? nextStep(cluster, roster, upgrade, route) : begin(cluster, roster, to, route));
+  const description = `${directionOf(route?.from ?? upgrade?.from ?? to, to)} to etcd ${to}`;
+  return verdict && { kind: 'upgrade', description, verdict, operationId: upgrade?.id };
+}
+
+export function newUpgrade({ freshToken, nowMs, record }: Cluster, from: string, to: string): Upgrade {
+  const moves = record.upgrade?.moves ?? [];
+  return { kind: 'upgrade', id: freshToken, startedMs: nowMs, from, to, checked: [], moves };
+}
+
+function begin(cluster: Cluster, roster: Roster, to: string, route: Route | undefined): Verdict | undefined {
+  const { failedUpgrade: failed } = cluster.record;
+  if (failed?.to === to) {
+    if (route) return wait(failed.reason, ...failed.advice);
+    if (!roster.voters.every(({ healthy }) => healthy)) return undefined;
+    return act({ record: { failedUpgrade: undefined }, quiet: true }, `every member runs etcd ${to}`);
+  }
+  if (route?.obstacle) return wait(route.obstacle.reason, ...route.obstacle.advice);
+  // With nothing to restart, it still ends a downgrade that etcd was told to expect.
+  if (!route && !failed) return undefined;
+  const from = route?.from ?? to;
+  return act(
+    { record: { ...keeping(newUpgrade(cluster, from, to)), failedUpgrade: undefined } },
+    route ? `starting the ${directionOf(from, to)} from etcd ${from} to ${to}` : `staying on etcd ${to}`,
+  );
+}
+
+function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Route | undefined): Verdict {
+  const to = bareVersion(cluster.spec.etcdVersion);
+  if (to !== upgrade.to) {
+    const message = `the change to etcd ${upgrade.to} ends: the spec now asks for ${to}`;
+    const ended = ending(cluster, upgrade, { result: 'cancelled', message });
+    const next = keeping(newUpgrade(cluster, route?.from ?? upgrade.from, to));
+    return act({ record: { ...ended, ...next } }, message);
+  }
+  if (upgrade.failure)
+    return wait(`the roll has stopped; ${conditionsOf(cluster.daemons, [upgrade.failure.name])}`);
+  const awaited = awaitReturn(cluster, roster, upgrade);
+  if (awaited) return awaited;
+  const [hop] = route?.hops ?? [];
+  if (!route || !hop) return finish(cluster, roster, upgrade);
+  if (route.obstacle) return wait(route.obstacle.reason, ...route.obstacle.advice);
+  // Going back needs no more than is there already, and must work while the store takes no backups.
+  const prepared = upgrade.cancelled
+    ? undefined
+    : (checkBinaries(cluster, upgrade, route) ??
+      backUpFirst(cluster, upgrade, directionOf(upgrade.from, to)));
+  if (prepared) return prepared;
+  if (hop.how === 'offline-copy') return copyOffline(cluster, roster, upgrade);
+  return (
+    alignClusterVersion(cluster, roster, upgrade, hop) ??
+    readyData(cluster, roster, upgrade, hop) ??
+    roll(cluster, roster, upgrade, hop)
+  );
+}
+
+/** Until the member that was restarted last has served, `setback.ts` watches over it. */
+function awaitReturn(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict | undefined {
+  const move = upgrade.moves.find(({ trying }) => trying);
+  const member = roster.voters.find(({ name }) => name === move?.name);
+  if (!move || !member) return undefined;
+  const hasMoved = versionOf(member) === move.to;
+  if (!member.healthy && (hasMoved || member.report?.busy)) return restarting(cluster, move);
+  if (!hasMoved) return undefined;
+  return act(
+    { record: keeping({ ...upgrade, moves: settled(upgrade), movedMs: cluster.nowMs }) },
+    `${move.name} serves on etcd ${move.to}`,
+  );
+}
+
+function settled({ moves }: Upgrade): Move[] {
+  return moves.map((move) => ({ ...move, trying: undefined }));
+}
+
+/** A file that is there may still be for another machine, or of another version. */
+function checkBinaries(cluster: Cluster, upgrade: Upgrade, route: Route): Verdict | undefined {
+  const hop = route.hops.find(({ version }) => !upgrade.checked.includes(version));
+  if (!hop) return undefined;
+  const { version } = hop;
+  const jobId = `${upgrade.id}/etcd-${version}`;
+  const checks = hop.due.map(({ name, report }) => ({
+    name,
+    job: report?.jobs.find(({ id }) => id === jobId),
+  }));
+  const failed = checks.find(({ job }) => job?.state === 'failed');
+  if (failed?.job) {
+    const { message, hint } = failed.job;
+    return failUpgrade(cluster, upgrade, `on ${failed.name}, ${message}`, hint ? [hint] : []);
+  }
+  const unasked = checks.filter(({ job }) => !job);
+  if (unasked.length > 0) {
+    const orders = unasked.map(({ name }) => ({
+      to: name,
+      order: { kind: 'check-binary', jobId, version } as const,
+    }));
+    return act({ orders, together: true }, `checking that etcd ${version} runs on ${listOf(unasked)}`);
+  }
+  if (checks.some(({ job }) => job?.state === 'running')) return wait(`etcd ${version} is being checked`);
+  const checked = [...upgrade.checked, version];
+  return act({ record: keeping({ ...upgrade, checked }), quiet: true }, `etcd ${version} runs on every host`);
+}
+
+function roll(
+  cluster: Cluster,
+  roster: Roster,
+  upgrade: Upgrade,
+  { version, due }: Route['hops'][number],
+): Verdict {
+  const moveOf = (member: RosterMember): Move => ({
+    name: member.name,
+    token: cluster.record.token,
+    from: versionOf(member) ?? version,
+    to: version,
+    trying: { incarnation: member.report?.incarnation ?? '', sinceMs: cluster.nowMs },
+  });
+  // kOps compares a member's version with the spec's as text.
+  const etcdVersion = version === upgrade.to ? cluster.spec.etcdVersion : version;
+  return takeTurn(cluster, roster, {
+    due,
+    doing: (name) => `restarting ${name} on etcd ${version}`,
+    order: (_member, others) => ({ kind: 'restart', others, etcdVersion }),
+    record: (member) =>
+      keeping({
+        ...upgrade,
+        moves: [...settled(upgrade).filter(({ name }) => name !== member.name), moveOf(member)],
+      }),
+  });
+}
+
+function finish(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
+  const { to } = upgrade;
+  const unsure = unhealthyVoters(roster);
+  if (unsure.length > 0) return wait(conditionsOf(cluster.daemons, unsure));
+  const rising = raiseClusterVersion(cluster, roster, upgrade, minorOf(to));
+  if (rising) return rising;
+  // The daemons restore a newer version's backup too, but etcd's own tools and kOps' do not.
+  const { error, verdict = pass } = lowersStorageVersion(upgrade.from, to)
+    ? backupBefore(cluster, { id: `${upgrade.id}/end`, step: 'end of the downgrade' })
+    : {};
+  if (!error && verdict.kind !== 'pass') return verdict;
+  const message = `every member runs etcd ${to}`;
+  const unsaved = error
+    ? [`no backup of etcd ${to} exists yet (${error}): run \`etcd-manager-ctl backup create\``]
+    : [];
+  return end(
+    cluster,
+    upgrade,
+    upgrade.cancelled
+      ? {
+          result: 'cancelled',
+          message: `the change of version was cancelled, and ${message}`,
+          advice: unsaved,
+        }
+      : { result: 'done', message, advice: [...unsaved, ...faultWarnings(to)] },
+  );
+}

@@ -1,0 +1,58 @@
+import { setMaxListeners } from 'node:events';
+import { hasCode } from '../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import { describeFolder, isGood, listBackupFolders, objectOf } from '../archive/catalog.js';
+import type { Backup, BackupFolder } from '../archive/catalog.js';
+import { backupTimeMs } from '../archive/names.js';
+import type { Base } from './coverage.js';
+
+const READS_AT_ONCE = 16;
+
+/** The backups that a journal can follow: good ones that say which history they belong to. */
+export function basesOf(backups: Backup[]): Base[] {
+  return backups.filter(isGood).flatMap(({ name, takenMs, sidecar }) =>
+    sidecar?.lineage
+      ? [
+          {
+            name,
+            timeMs: takenMs,
+            revision: sidecar.revision,
+            lineage: sidecar.lineage,
+            auth: sidecar.auth,
+          },
+        ]
+      : [],
+  );
+}
+
+/** Describes every dated backup, and on later calls only those that have changed. */
+export class BackupIndex {
+  #known = new Map<string, Backup>();
+
+  constructor(private readonly store: ObjectStore) {}
+
+  /** Newest first. */
+  async read(call: StoreCall = {}): Promise<{ backups: Backup[]; unreadable: string[] }> {
+    const folders = (await listBackupFolders(this.store, call))
+      .filter((folder) => objectOf(folder, 'meta') && backupTimeMs(folder.name) !== undefined)
+      .reverse();
+    // Each read listens for it, and Node warns of more than ten.
+    if (call.signal) setMaxListeners(0, call.signal);
+    const found = new Map<string, Backup>();
+    const unreadable: string[] = [];
+    const describe = async (folder: BackupFolder): Promise<void> => {
+      const stamp = JSON.stringify(folder.objects);
+      try {
+        found.set(stamp, this.#known.get(stamp) ?? (await describeFolder(this.store, folder, call)));
+      } catch (error) {
+        if (!hasCode(error, 'damaged', 'not-found')) throw error;
+        if (hasCode(error, 'damaged')) unreadable.push(folder.name);
+      }
+    };
+    for (let at = 0; at < folders.length; at += READS_AT_ONCE) {
+      await Promise.all(folders.slice(at, at + READS_AT_ONCE).map(describe));
+    }
+    this.#known = found;
+    return { backups: [...found.values()].sort((a, b) => (a.name < b.name ? 1 : -1)), unreadable };
+  }
+}

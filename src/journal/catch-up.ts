@@ -1,0 +1,35 @@
+import { isLaterAuth } from '../cluster/auth-state.js';
+import type { Lineage } from '../cluster/lineage.js';
+import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { type Digests, compareWithJournal } from './continuity.js';
+import { journalAfter } from './reach.js';
+import { type MomentOptions, snapshotOfMoment, advanceSnapshot } from './replay.js';
+import { reachOf } from './resolve.js';
+import { digestsOfSnapshot } from './snapshot-digests.js';
+
+/**
+ * Carries a survivor's snapshot as far as the store knows its lineage. The survivor's log may end in entries that
+ * were never committed, while the journal holds only committed ones, so the store wins wherever the two differ.
+ */
+export async function catchUpFromStore(
+  own: SnapshotFacts,
+  lineage: Lineage,
+  options: Omit<MomentOptions, 'plan'> & { file: string; version: string },
+): Promise<SnapshotFacts> {
+  const { store, file, signal } = options;
+  const { plan } = await reachOf(store, lineage, { signal });
+  const { reaches } = await journalAfter(store, lineage, own.revision, { signal });
+  // The journal holds no change of etcd's auth, so the side with the later one is built on where it can be.
+  const isAhead =
+    plan &&
+    (plan.revision > own.revision || (plan.revision === own.revision && isLaterAuth(plan.auth, own.auth)));
+  if (isAhead && (!isLaterAuth(own.auth, plan.auth) || (reaches?.revision ?? 0n) < plan.revision))
+    return snapshotOfMoment({ ...options, plan });
+
+  const digests = (first: bigint, last: bigint): Promise<Digests> => digestsOfSnapshot(file, first, last);
+  const difference = await compareWithJournal({ ...own, digests }, { store, lineage, signal });
+  if (!difference)
+    return reaches ? advanceSnapshot(file, { lineage, revision: reaches.revision }, options) : own;
+  // With no backup to build on, the survivor's own history is the only whole one.
+  return plan && plan.revision >= difference ? snapshotOfMoment({ ...options, plan }) : own;
+}

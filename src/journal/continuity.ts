@@ -1,0 +1,152 @@
+// Equal revision numbers prove nothing: disks that were put back from a copy count through the same numbers again.
+// So a history is continued only by data whose own changes at those revisions are the stored ones.
+import { createHash } from 'node:crypto';
+import { sameLineage, type Lineage } from '../cluster/lineage.js';
+import { maxRevision } from '../cluster/revision.js';
+import { bareVersion } from '../cluster/spec.js';
+import type { EtcdClient } from '../etcd/client.js';
+import { hashIfPossible, isCompacted } from '../etcd/hash.js';
+import type { Clock } from '../runtime/clock.js';
+import { hasCode, messageOf } from '../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import { backupsNewestFirst } from '../archive/catalog.js';
+import type { Sidecar } from '../archive/descriptions.js';
+import { countKeys } from '../snapshot/keys.js';
+import type { RevisionChange } from '../snapshot/revision-changes.js';
+import { furthest, isSegment, listEntries, segmentHolding } from './entries.js';
+import { readJournal } from './read.js';
+import { watchChanges } from './watch.js';
+
+/** How far back the two are compared. Disks that went back would have had to repeat all of it, byte for byte. */
+const COMPARED_REVISIONS = 1000n;
+
+/** A database, live or in a file. */
+export interface Database {
+  revision: bigint;
+  /** What it did up to here is no longer known. */
+  compactRevision: bigint;
+  /** Fails with `conflict` if it has compacted some of them. */
+  digests: (first: bigint, last: bigint) => Promise<Digests>;
+}
+
+/** A fingerprint of what each revision did. */
+export type Digests = Map<bigint, string>;
+
+interface Stored extends StoreCall {
+  store: ObjectStore;
+  lineage: Lineage;
+}
+
+/** The first revision at which the database did something else than the journal says, among the last that both have. */
+export async function compareWithJournal(
+  data: Database,
+  { store, lineage, signal }: Stored,
+): Promise<bigint | undefined> {
+  const segments = (await listEntries(store, lineage, { signal })).filter(isSegment);
+  const end = furthest(segments.filter(({ first }) => first <= data.revision))?.last ?? 0n;
+  const last = end < data.revision ? end : data.revision;
+  const floor = maxRevision(last - COMPARED_REVISIONS + 1n, data.compactRevision + 1n);
+  let first = last + 1n;
+  for (let held; first > floor && (held = segmentHolding(segments, first - 1n));)
+    first = maxRevision(held.first, floor);
+  if (first > last) return undefined;
+
+  const own = await data.digests(first, last);
+  const stored = await digestsOf(readJournal(store, lineage, { first, last, signal }), last);
+  signal?.throwIfAborted();
+  return [...stored.keys()].find((revision) => own.get(revision) !== stored.get(revision));
+}
+
+/** Why the cluster does not continue what the store holds of its lineage, if it does not. */
+export async function forkOf(
+  client: EtcdClient,
+  stored: Stored & { clock: Clock },
+): Promise<string | undefined> {
+  const { store, lineage, signal } = stored;
+  const journalled = furthest(await listEntries(store, lineage, { signal }))?.last ?? 0n;
+  const backup = await backupBeyond(journalled, stored);
+  // Read last, this holds whatever any daemon had stored by the listings.
+  const revision = await client.linearizableRevision({ signal });
+  const wentBack = (how: string): string => `the disks went back: ${how}`;
+
+  const highest = backup?.sidecar.revision ?? journalled;
+  if (revision < highest)
+    return wentBack(`etcd was at revision ${revision}, and the store holds revision ${highest}`);
+  if (backup && (await contradicts(client, backup.sidecar, signal)))
+    return wentBack(`etcd's data at revision ${highest} was not that of backup ${backup.name}`);
+  try {
+    const difference = await compareLive(client, revision, stored);
+    return difference ? wentBack(`etcd's revision ${difference} was not the journal's`) : undefined;
+  } catch (error) {
+    if (!hasCode(error, 'damaged')) throw error;
+    return `the journal's end could not be compared with etcd: ${messageOf(error)}`;
+  }
+}
+
+/** etcd does not say how far it has compacted, so each refusal halves the span. */
+async function compareLive(
+  client: EtcdClient,
+  revision: bigint,
+  stored: Stored & { clock: Clock },
+): Promise<bigint | undefined> {
+  const { clock, signal = new AbortController().signal } = stored;
+  let compactRevision = 0n;
+  const digests = (first: bigint, last: bigint): Promise<Digests> => {
+    compactRevision = (first + last) / 2n;
+    return digestsOf(watchChanges(client, { after: first - 1n, clock, signal }), last);
+  };
+  for (;;) {
+    try {
+      return await compareWithJournal({ revision, compactRevision, digests }, stored);
+    } catch (error) {
+      if (!hasCode(error, 'conflict')) throw error;
+    }
+  }
+}
+
+/** The newest backup, if it is of this lineage and holds revisions that the journal does not. */
+async function backupBeyond(
+  journalled: bigint,
+  { store, lineage, signal }: Stored,
+): Promise<{ name: string; sidecar: Sidecar } | undefined> {
+  for await (const { name, sidecar } of backupsNewestFirst(store, { signal, onUnreadable() {} })) {
+    if (!sidecar?.lineage) continue;
+    return sameLineage(sidecar.lineage, lineage) && sidecar.revision > journalled
+      ? { name, sidecar }
+      : undefined;
+  }
+  return undefined;
+}
+
+async function contradicts(
+  client: EtcdClient,
+  sidecar: Sidecar,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  const { hash, revision, etcdVersion } = sidecar;
+  const own = hash && (await hashIfPossible(client, revision, signal));
+  // Releases differ in what a compaction keeps.
+  const { version } = await client.status({ signal });
+  if (own && own.compactRevision === hash.compactRevision && version === bareVersion(etcdVersion))
+    return own.hash !== hash.value;
+  const then = await countKeys({ client, revision: sidecar.revision }).catch((error: unknown) => {
+    if (!isCompacted(error)) throw error;
+  });
+  return then !== undefined && sidecar.keyCount !== undefined && then.keyCount !== sidecar.keyCount;
+}
+
+export async function digestsOf(batches: AsyncIterable<RevisionChange[]>, last: bigint): Promise<Digests> {
+  const digests = new Map<bigint, string>();
+  for await (const changes of batches) {
+    for (const { revision, events } of changes) {
+      const hash = createHash('sha256');
+      for (const { key, value, lease } of events) {
+        hash.update(`${key.length} ${value?.length} ${value ? lease : 0n} `).update(key);
+        if (value) hash.update(value);
+      }
+      digests.set(revision, hash.digest('base64'));
+      if (revision >= last) return digests;
+    }
+  }
+  return digests;
+}

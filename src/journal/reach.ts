@@ -1,0 +1,40 @@
+import type { Point } from '../cluster/journal-facts.js';
+import type { Lineage } from '../cluster/lineage.js';
+import { maxRevision } from '../cluster/revision.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import { BackupIndex } from './bases.js';
+import { spansOf } from './coverage.js';
+import { furthest, listEntries } from './entries.js';
+
+/** What the backups and the journal tell of all earlier epochs, which a new one must stand above. */
+export async function storedEpochs(
+  store: ObjectStore,
+  call: StoreCall = {},
+): Promise<{ highestRevision: bigint; highestEpoch: number; tokens: string[] }> {
+  const journalled = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
+  // A restore must not be barred by one bad description, and its margin dwarfs what one backup could add.
+  const sidecars = (await new BackupIndex(store).read(call)).backups.flatMap(({ sidecar }) => sidecar ?? []);
+  const lineages = sidecars.flatMap(({ lineage }) => lineage ?? []);
+  return {
+    highestRevision: sidecars.reduce((highest, { revision }) => maxRevision(highest, revision), journalled),
+    highestEpoch: Math.max(0, ...lineages.map(({ epoch }) => epoch)),
+    tokens: [...new Set(lineages.map(({ token }) => token))],
+  };
+}
+
+/**
+ * How far the journal can carry a database that stands at `revision`: `reaches` is the last revision that follows
+ * unbroken, if any does, and `stranded` the last of those that lie beyond a hole.
+ */
+export async function journalAfter(
+  store: ObjectStore,
+  lineage: Lineage,
+  revision: bigint,
+  call: StoreCall = {},
+): Promise<{ reaches: Point | undefined; stranded: bigint | undefined }> {
+  const entries = await listEntries(store, lineage, call);
+  const [span] = spansOf([{ name: '', lineage, revision, timeMs: 0 }], entries);
+  const reaches = span && span.to.revision > revision ? span.to : undefined;
+  const last = furthest(entries)?.last ?? 0n;
+  return { reaches, stranded: last > (reaches?.revision ?? revision) ? last : undefined };
+}

@@ -1,0 +1,224 @@
+import { sameAuth } from '../cluster/auth-state.js';
+import { describePoint } from '../cluster/journal-facts.js';
+import type { Point } from '../cluster/journal-facts.js';
+import { describeMoment } from '../cluster/moment.js';
+import type { Moment } from '../cluster/moment.js';
+import { ManagerError } from '../runtime/errors.js';
+import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import { isGoodUpload, isLatestCandidate } from '../archive/catalog.js';
+import type { Backup } from '../archive/catalog.js';
+import { BackupIndex } from './bases.js';
+import type { Covered } from './coverage.js';
+import { furthest, isSegment, listEntries } from './entries.js';
+import { historiesOf, holeAfter, servesLatest } from './histories.js';
+import type { History } from './histories.js';
+import type { MomentPlan } from '../cluster/moment-plan.js';
+import { missingSegment, readJournal } from './read.js';
+import { sameLineage, type Lineage } from '../cluster/lineage.js';
+import type { StoredReach } from '../cluster/operations/restore/request.js';
+
+/** Earlier backups to try if the nearest one turns out to be damaged, or to hold revisions past the target. */
+const FALLBACKS = 2;
+
+/** Decides which backup and which revisions make up a moment. It changes nothing. */
+export async function resolveMoment(
+  store: ObjectStore,
+  moment: Moment,
+  call: StoreCall = {},
+): Promise<MomentPlan> {
+  const index = new BackupIndex(store);
+  const attempt = async (): Promise<MomentPlan> => {
+    const { backups, unreadable } = await index.read(call);
+    const notes = unreadable.map(unusedNote);
+    const entries = await listEntries(store, undefined, call);
+    const usable =
+      moment.kind === 'latest' && moment.epoch === undefined
+        ? backups.filter((backup) => servesLatest(backup, entries))
+        : backups;
+    const histories = historiesOf(usable, entries);
+    const plan =
+      moment.kind === 'latest'
+        ? planLast(store, histories, backups, moment.epoch)
+        : await planExact(store, histories, moment, call);
+    return { ...plan, notes: [...plan.notes, ...notes] };
+  };
+  // A listing that straddles a merge shows a hole that is not there.
+  return attempt().catch((error: unknown) => {
+    if (error instanceof ManagerError && error.code === 'damaged') return attempt();
+    throw error;
+  });
+}
+
+function planLast(
+  store: ObjectStore,
+  histories: History[],
+  backups: Backup[],
+  epoch: number | undefined,
+): MomentPlan {
+  if (epoch === undefined) return planLatest(store, histories.at(-1), backups);
+  const history = histories.findLast(({ lineage }) => lineage.epoch === epoch);
+  if (history) return planLatest(store, history, []);
+  throw new ManagerError('not-found', `${store.url} holds no good backup of epoch ${epoch}`, {
+    hint: '`etcd-manager-ctl backup list` shows the backups and their epochs',
+  });
+}
+
+/** The newest moment of one history that can be restored, and what the store has or may have beyond it. */
+export async function reachOf(
+  store: ObjectStore,
+  lineage: Lineage,
+  call: StoreCall = {},
+): Promise<StoredReach> {
+  const { backups, unreadable } = await new BackupIndex(store).read(call);
+  const entries = await listEntries(store, lineage, call);
+  const history = historiesOf(backups, entries).find((each) => sameLineage(each.lineage, lineage));
+  const span = history?.spans.at(-1);
+  const last = furthest(entries.filter(isSegment))?.last ?? 0n;
+  const reached = span?.to.revision ?? 0n;
+  const stranded = `the journal has revisions up to ${last}, but a backup or a segment before them is missing or damaged; those that the survivor lacks may be lost`;
+  return {
+    plan: history && span && { ...planOf(history, span, span.to), exact: false },
+    problems: [...(last > reached ? [stranded] : []), ...unreadable.map(unusedNote)],
+  };
+}
+
+const unusedNote = (name: string): string => `backup ${name} is unreadable and was not used`;
+
+/** `backups` are newest first. */
+function planLatest(store: ObjectStore, history: History | undefined, backups: Backup[]): MomentPlan {
+  const span = history?.spans.at(-1);
+  const own = backups.find(isLatestCandidate);
+  const upload = backups.find(isGoodUpload);
+  const passedOver = (timeMs: number): string[] =>
+    upload && upload.takenMs > timeMs
+      ? [`the upload ${upload.name} came later, and is restored only by its name`]
+      : [];
+  // kOps' backups belong to no lineage, so only their time can be compared.
+  if (own && !own.sidecar?.lineage && (!span || own.takenMs > span.to.timeMs))
+    return planOfBackup(own, passedOver(own.takenMs));
+  // A cluster that was never written to has nothing that an upload with data should give way to.
+  if (upload && (!span || (span.to.revision <= 1n && (upload.sidecar?.revision ?? 0n) > 1n))) {
+    return planOfBackup(upload, [
+      `the latest is the upload ${upload.name}, whose data may be far older than its name, or another cluster's`,
+    ]);
+  }
+  if (!history || !span) {
+    throw new ManagerError('not-found', `there is no backup to restore in ${store.url}`, {
+      hint: 'check --backup-store; `etcd-manager-ctl backup list` shows the backups',
+    });
+  }
+  const hole = holeAfter(history, span);
+  if (hole && !hole.recorded) throw missingSegment(history.lineage, hole.first, hole.last);
+  const lost =
+    hole && `revisions from ${hole.first} on cannot be restored: no backup follows the journal's gap`;
+  const notes = [...(lost ? [lost] : []), ...passedOver(span.to.timeMs)];
+  return { ...planOf(history, span, span.to), exact: false, notes };
+}
+
+function planOfBackup({ name, takenMs, sidecar }: Backup, notes: string[]): MomentPlan {
+  return {
+    base: name,
+    fallbacks: [],
+    revision: sidecar?.revision ?? 0n,
+    timeMs: takenMs,
+    exact: false,
+    notes,
+  };
+}
+
+async function planExact(
+  store: ObjectStore,
+  histories: History[],
+  moment: Exclude<Moment, { kind: 'latest' }>,
+  call: StoreCall,
+): Promise<MomentPlan> {
+  const past = (point: Point): number =>
+    moment.kind === 'time' ? point.timeMs - moment.timeMs : Number(point.revision - moment.revision);
+  const all = histories.flatMap((history) => history.spans.map((span) => ({ history, span })));
+  const begun = all.filter(({ span }) => past(span.from) <= 0);
+  const holding = begun.findLast(({ span }) => past(span.to) >= 0);
+  const before = holding ?? begun.at(-1);
+  if (holding) {
+    const { history, span } = holding;
+    const point = await pointIn(store, history, span, moment, call);
+    const plan = planOf(history, span, point, moment.kind === 'time' ? moment.timeMs : Infinity);
+    const isBackup = span.bases.some((base) => base.revision === point.revision);
+    return { ...plan, exact: moment.kind === 'revision' || !isBackup };
+  }
+  const after = all.find(({ span }) => past(span.from) > 0);
+  const hole = before && holeAfter(before.history, before.span);
+  // Nothing is written while a cluster is idle, so its last revision stands until its epoch ends.
+  if (moment.kind === 'time' && before && !hole && before.span === before.history.spans.at(-1)) {
+    const note = `epoch ${before.history.lineage.epoch} has nothing stored after ${describePoint(before.span.to)}`;
+    return { ...planOf(before.history, before.span, before.span.to), exact: false, notes: [note] };
+  }
+  const nearest = [before?.span.to, after?.span.from].flatMap((point) => (point ? describePoint(point) : []));
+  const hint =
+    nearest.length > 0
+      ? `the nearest that can be restored: ${nearest.join(' and ')}`
+      : 'no backup here has a journal; restore a backup by its name';
+  if (before && hole && !hole.recorded && before.history.entries.some((entry) => entry.first < hole.first)) {
+    throw missingSegment(before.history.lineage, hole.first, hole.last, hint);
+  }
+  const why = hole?.recorded ? 'falls in a gap of the journal' : 'is outside what the journal holds';
+  throw new ManagerError('refused', `${describeMoment(moment)} ${why}`, { hint });
+}
+
+/** A time means the last revision that is known to have been written by then. */
+async function pointIn(
+  store: ObjectStore,
+  { lineage, entries }: History,
+  span: Covered,
+  moment: Exclude<Moment, { kind: 'latest' }>,
+  call: StoreCall,
+): Promise<Point> {
+  const reached = (point: Point): boolean =>
+    moment.kind === 'time' ? point.timeMs <= moment.timeMs : point.revision <= moment.revision;
+  let best: Point = span.bases.findLast(reached) ?? span.from;
+  const segments = entries.filter((entry) => isSegment(entry) && entry.last <= span.to.revision);
+  const whole = furthest(segments.filter(({ last, timeMs }) => reached({ revision: last, timeMs })));
+  if (whole && whole.last > best.revision) best = { revision: whole.last, timeMs: whole.timeMs };
+  if (moment.kind === 'revision' && best.revision === moment.revision) return best;
+  const range = {
+    first: best.revision + 1n,
+    last: moment.kind === 'time' ? span.to.revision : moment.revision,
+  };
+  for await (const changes of readJournal(store, lineage, { ...call, ...range })) {
+    for (const { revision, receivedMs: timeMs } of changes) {
+      if (!reached({ revision, timeMs })) return best;
+      best = { revision, timeMs };
+    }
+  }
+  return best;
+}
+
+/** etcd's auth comes from the base alone, so one that was taken after `untilMs` will not do, even at the same revision. */
+function planOf(
+  { lineage }: History,
+  span: Covered,
+  { revision, timeMs }: Point,
+  untilMs = Infinity,
+): MomentPlan {
+  const usable = span.bases.filter(
+    (base) => base.revision < revision || (base.revision === revision && base.timeMs <= untilMs),
+  );
+  const base = usable.pop() ?? span.bases[0];
+  const fallbacks = usable.filter(({ auth }) => sameAuth(auth, base.auth)).map(({ name }) => name);
+  const next = span.bases[span.bases.indexOf(base) + 1];
+  const notes =
+    next && !sameAuth(next.auth, base.auth)
+      ? [
+          `etcd's users, roles or auth switch changed between backups ${base.name} and ${next.name}, and that change is not restored; the first moment that has it is ${describePoint(next)}`,
+        ]
+      : [];
+  return {
+    lineage,
+    base: base.name,
+    ...(base.auth && { auth: { enabled: base.auth.enabled, revision: base.auth.revision } }),
+    fallbacks: fallbacks.slice(-FALLBACKS).reverse(),
+    revision,
+    timeMs,
+    exact: true,
+    notes,
+  };
+}

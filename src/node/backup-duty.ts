@@ -1,0 +1,151 @@
+import { BackupRunner, type BackupDuty, type BackupRunnerOptions } from './backup-runner.js';
+import { archiveOf } from '../cluster/archive.js';
+import type { BackupFacts } from '../cluster/backup-facts.js';
+import type { Observation } from '../cluster/observation.js';
+import { backupsInUse } from '../cluster/operations/restore/rules.js';
+import type { Report } from '../cluster/report.js';
+import type { Outside } from '../cluster/outside.js';
+import type { SupervisedEtcd } from '../member/supervised-etcd.js';
+import { sleep, type Clock } from '../runtime/clock.js';
+import type { ClusterNode } from './cluster-node.js';
+import { isDeepStrictEqual } from 'node:util';
+import { distrustOf, wrongMembers } from '../cluster/repair/finding.js';
+
+export interface DutyParts {
+  name: string;
+  clock: Clock;
+  runner: Omit<BackupRunnerOptions, 'onChange'>;
+  etcd: SupervisedEtcd;
+  readAuth: BackupDuty['readAuth'];
+  node: () => ClusterNode;
+  outside: Outside;
+  share: (facts: BackupFacts) => void;
+}
+
+/** An election takes less than this, and is no reason to break off a backup. */
+const KEEP_WITHOUT_LEADER_MS = 5000;
+const LEADERLESS_CHECK_MS = 2000;
+
+/** Decides when this daemon is the one that takes backups and writes the journal. */
+export class BackupDutyHolder {
+  readonly runner: BackupRunner;
+  #appointedMs = -Infinity;
+  #leaderlessChecks = 0;
+  #standsIn = false;
+  #held: BackupDuty | undefined;
+  #shared: BackupFacts | undefined;
+
+  constructor(private readonly parts: DutyParts) {
+    this.runner = new BackupRunner({
+      ...parts.runner,
+      onChange: () => {
+        parts.node().nudgeLeader();
+        this.#share();
+      },
+    });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const check = async (): Promise<void> => {
+      while (!signal.aborted) {
+        await sleep(this.parts.clock, LEADERLESS_CHECK_MS, signal);
+        this.#standsIn = await this.#mustStandIn();
+        this.review();
+      }
+    };
+    await Promise.all([this.runner.run(() => this.#duty(), signal), check()]);
+  }
+
+  /** Call it when the leader, the record or the local etcd has changed. */
+  review(): void {
+    const duty = this.#duty();
+    const held = this.#held;
+    const isSame =
+      duty?.client === held?.client &&
+      duty?.pid === held?.pid &&
+      isDeepStrictEqual(duty?.lineage, held?.lineage);
+    const isNew = duty && !this.#held;
+    this.#held = duty;
+    if (!isSame) this.runner.wake();
+    if (isNew) this.parts.node().nudgeLeader();
+  }
+
+  /** Failures leave no trace in a store that refuses writes, so every daemon that sees them remembers. */
+  remember(cluster: Observation): void {
+    const archive = archiveOf(cluster);
+    if (archive && archive.archivist !== this.parts.name) this.runner.inherit(archive.backups);
+  }
+
+  /** Only the leader observes, and it is often the very daemon whose loss passes the duty on. */
+  #share(): void {
+    const facts = this.runner.facts();
+    if (facts && facts !== this.#shared) this.parts.share(facts);
+    this.#shared = facts;
+  }
+
+  #duty(): BackupDuty | undefined {
+    const { member } = this.parts.node();
+    const { membership, record, lastProbe } = member;
+    if (!this.#isChosen() || !membership || membership.quarantined) return undefined;
+    if (this.parts.node().mustSpareStore() || wrongMembers(record).includes(this.parts.name))
+      return undefined;
+    const client = this.parts.etcd.client();
+    if (!client || (!this.#held && !lastProbe.serving)) return undefined;
+    const { etcdVersion, token, nodes } = membership;
+    const current = record?.token === token ? record : undefined;
+    return {
+      client,
+      member: this.parts.name,
+      distrust: current && distrustOf(current),
+      pid: this.parts.etcd.state().pid,
+      readAuth: this.parts.readAuth,
+      etcdVersion,
+      lineage: current && { clusterUid: current.clusterUid, epoch: current.epoch, token },
+      spec: current?.spec ?? { memberCount: lastProbe.members?.length ?? nodes.length, etcdVersion },
+      pinned: backupsInUse(record),
+    };
+  }
+
+  /** The leader appoints. Where the daemons have no leader, etcd's own election picks one of them. */
+  #isChosen(): boolean {
+    const { election, member } = this.parts.node();
+    const nowMs = this.parts.clock.monotonicMs();
+    const leader = this.parts.outside.hold() ?? election.leader();
+    if (leader) {
+      this.#appointedMs = leader.backupDaemon === this.parts.name ? nowMs : -Infinity;
+      return leader.backupDaemon === this.parts.name;
+    }
+    const { lastProbe } = member;
+    return (
+      nowMs - this.#appointedMs < KEEP_WITHOUT_LEADER_MS ||
+      leadsEtcd(lastProbe) ||
+      (this.#standsIn && lastProbe.serving)
+    );
+  }
+
+  /** etcd outlives its daemon, so the etcd leader may have none. The first by name of those that serve then stands in. */
+  async #mustStandIn(): Promise<boolean> {
+    const { name, node } = this.parts;
+    const { election, member, peers } = node();
+    this.#leaderlessChecks = election.leader() || !member.lastProbe.serving ? 0 : this.#leaderlessChecks + 1;
+    if (this.#leaderlessChecks * LEADERLESS_CHECK_MS < KEEP_WITHOUT_LEADER_MS) return false;
+    const others = peers.names().filter((other) => other !== name);
+    const reports = await Promise.all(
+      others.map((other) =>
+        peers
+          .get(other)
+          .report(undefined)
+          .catch(() => undefined),
+      ),
+    );
+    const wrong = wrongMembers(member.record);
+    return !reports.some(
+      (other) =>
+        other?.probe.serving && !wrong.includes(other.name) && (leadsEtcd(other.probe) || other.name < name),
+    );
+  }
+}
+
+function leadsEtcd({ serving, status }: Report['probe']): boolean {
+  return serving && status?.leaderId === status?.memberId;
+}
