@@ -1,6 +1,7 @@
 import type { ClusterSpec } from '../cluster/spec.js';
 import { ManagerError } from '../runtime/errors.js';
-import type { ListedObject, ObjectStore, StoreCall } from '../store/object-store.js';
+import type { ListedObject, StoreCall } from '../store/object-store.js';
+import type { Archive } from './archive.js';
 import { BEFORE_RESTORE, parseDrillResult, parseMeta, parseSidecar } from './descriptions.js';
 import type { DrillResult, Sidecar } from './descriptions.js';
 import { BACKUP_FILES, backupTimeMs, checkBackupName, isBackupName } from './names.js';
@@ -30,7 +31,7 @@ export function objectOf(folder: BackupFolder, file: BackupFile): ListedObject |
 }
 
 /** Every folder that is or was to be a backup, ascending. It reads no object and never enters the journal. */
-export async function listBackupFolders(store: ObjectStore, call: StoreCall = {}): Promise<BackupFolder[]> {
+export async function listBackupFolders(store: Archive, call: StoreCall = {}): Promise<BackupFolder[]> {
   const names = (await store.listFolders('', call)).map((name) => name.replace(/\/$/, ''));
   const folders = new Map(names.filter(isBackupName).map((name) => [name, [] as ListedObject[]]));
   // Dated names all begin with their year's 2, so one listing covers them.
@@ -44,17 +45,13 @@ export async function listBackupFolders(store: ObjectStore, call: StoreCall = {}
 }
 
 /** Ascending, which for dated names is oldest first. */
-export async function listBackupNames(store: ObjectStore, call: StoreCall = {}): Promise<string[]> {
+export async function listBackupNames(store: Archive, call: StoreCall = {}): Promise<string[]> {
   const folders = await listBackupFolders(store, call);
   return folders.filter((folder) => objectOf(folder, 'meta')).map(({ name }) => name);
 }
 
 /** Fails with `usage` for a malformed name and `not-found` if there is no such backup. */
-export async function describeBackup(
-  store: ObjectStore,
-  name: string,
-  call: StoreCall = {},
-): Promise<Backup> {
+export async function describeBackup(store: Archive, name: string, call: StoreCall = {}): Promise<Backup> {
   const objects: ListedObject[] = [];
   for await (const object of store.list(`${checkBackupName(name)}/`, call)) objects.push(object);
   return describeFolder(store, { name, objects }, call);
@@ -62,7 +59,7 @@ export async function describeBackup(
 
 /** As `describeBackup`, for a folder that has been listed already. */
 export async function describeFolder(
-  store: ObjectStore,
+  store: Archive,
   folder: BackupFolder,
   call: StoreCall = {},
 ): Promise<Backup> {
@@ -114,7 +111,7 @@ export function isGoodUpload(backup: Backup): boolean {
 
 /** Describes dated backups from the newest back, reading each only when it is asked for. */
 export async function* backupsNewestFirst(
-  store: ObjectStore,
+  store: Archive,
   options: StoreCall & {
     folders?: BackupFolder[];
     onUnreadable?: (name: string, error: unknown) => void;
@@ -139,7 +136,7 @@ export async function* backupsNewestFirst(
  * read fails the search, since passing over it would silently pick older data.
  */
 export async function newestBackup(
-  store: ObjectStore,
+  store: Archive,
   filter: (backup: Backup) => boolean = () => true,
   call: StoreCall = {},
 ): Promise<Backup | undefined> {

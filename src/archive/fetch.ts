@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import type { ObjectStore } from '../store/object-store.js';
+import type { Archive } from './archive.js';
 import { describeBackup } from './catalog.js';
 import type { Backup } from './catalog.js';
 import { gunzip } from '../snapshot/gzip.js';
@@ -16,7 +16,7 @@ import { condemn } from './verdicts.js';
 import { ETCD_OVERHEAD_BYTES } from '../snapshot/work-space.js';
 
 interface ReadOptions {
-  store: ObjectStore;
+  store: Archive;
   name: string;
   /** What the stored data must hash to, where an admin has signed for exactly that. */
   sha256?: string | undefined;

@@ -1,7 +1,8 @@
 import { countOf, listOf } from '../cluster/phrases.js';
 import { formatDuration } from '../runtime/duration.js';
 import { explain, hasCode } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
+import type { Archive } from './archive.js';
 import {
   backupsNewestFirst,
   describeFolder,
@@ -21,7 +22,7 @@ export const ABANDONED_MS = 6 * 3_600_000;
 const NAMES_LOGGED = 10;
 
 export interface PruneOptions {
-  store: ObjectStore;
+  store: Archive;
   policy: RetentionPolicy;
   /** Backups in use. Asked last of all, so that a restore that has just begun counts. If it throws, nothing goes. */
   pinned: () => Iterable<string> | Promise<Iterable<string>>;
@@ -85,7 +86,7 @@ export function describeRemoval(removed: string[], { hourlyMs, dailyMs }: Retent
 }
 
 async function newestGoodName(
-  store: ObjectStore,
+  store: Archive,
   folders: BackupFolder[],
   call: StoreCall,
 ): Promise<string | undefined> {

@@ -6,7 +6,7 @@ import type { Clock } from '../runtime/clock.js';
 import { hasCode } from '../runtime/errors.js';
 import { systemRandom } from '../runtime/random.js';
 import type { Random } from '../runtime/random.js';
-import type { ObjectStore } from '../store/object-store.js';
+import type { Archive } from './archive.js';
 import type { Backup } from './catalog.js';
 import { encodeMeta, encodeOwn } from './descriptions.js';
 import type { Sidecar } from './descriptions.js';
@@ -19,7 +19,7 @@ const NAME_ATTEMPTS = 5;
 const CLEAN_UP_MS = 5000;
 
 export interface StoreBackupOptions {
-  store: ObjectStore;
+  store: Archive;
   spec: ClusterSpec | undefined;
   /** Counts the snapshot's bytes, before compression. */
   onProgress?: ((progress: Progress) => void) | undefined;

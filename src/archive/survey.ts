@@ -1,6 +1,7 @@
 import { isSharpFall } from '../cluster/backup-facts.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
+import type { Archive } from './archive.js';
 import {
   backupsNewestFirst,
   describeFolder,
@@ -24,7 +25,7 @@ export interface Survey {
 }
 
 /** One listing, and the descriptions of a few backups. */
-export async function surveyBackups(store: ObjectStore, call: StoreCall): Promise<Survey> {
+export async function surveyBackups(store: Archive, call: StoreCall): Promise<Survey> {
   const folders = (await listBackupFolders(store, call)).filter((folder) => objectOf(folder, 'meta'));
   const recent: Backup[] = [];
   for await (const backup of backupsNewestFirst(store, { ...call, folders, onUnreadable() {} })) {

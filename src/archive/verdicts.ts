@@ -1,5 +1,6 @@
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
+import type { Archive } from './archive.js';
 import { backupsNewestFirst, isGood, newestBackup } from './catalog.js';
 import { encodeOwn, type DrillResult } from './descriptions.js';
 import { backupKey } from './names.js';
@@ -7,7 +8,7 @@ import { checkEveryPage } from '../snapshot/snapshot-changes.js';
 
 /** Stores what was found out about a backup. Returns why that failed, if it did: it must not hide the result itself. */
 export async function recordVerdict(
-  store: ObjectStore,
+  store: Archive,
   name: string,
   result: DrillResult,
   call: StoreCall,
@@ -26,7 +27,7 @@ export async function recordVerdict(
 export class DamagedBackup extends ManagerError {}
 
 export interface Suspect extends StoreCall {
-  store: ObjectStore;
+  store: Archive;
   name: string;
 }
 
@@ -64,7 +65,7 @@ export async function blamingBackup<T>(
 
 /** Marks what those members backed up after they were last seen to agree with the rest. Returns the backups' names. */
 export async function condemnBackupsOf(
-  store: ObjectStore,
+  store: Archive,
   { members, sinceMs, token }: { members: string[]; sinceMs: number; token: string },
   { signal }: StoreCall,
 ): Promise<string[]> {

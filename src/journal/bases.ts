@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
+import type { Archive } from '../archive/archive.js';
 import { hasCode } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import { describeFolder, isGood, listBackupFolders, objectOf } from '../archive/catalog.js';
 import type { Backup, BackupFolder } from '../archive/catalog.js';
 import { backupTimeMs } from '../archive/names.js';
@@ -29,7 +30,7 @@ export function basesOf(backups: Backup[]): Base[] {
 export class BackupIndex {
   #known = new Map<string, Backup>();
 
-  constructor(private readonly store: ObjectStore) {}
+  constructor(private readonly store: Archive) {}
 
   /** Newest first. */
   async read(call: StoreCall = {}): Promise<{ backups: Backup[]; unreadable: string[] }> {

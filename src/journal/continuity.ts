@@ -1,6 +1,7 @@
 // Equal revision numbers prove nothing: disks that were put back from a copy count through the same numbers again.
 // So a history is continued only by data whose own changes at those revisions are the stored ones.
 import { createHash } from 'node:crypto';
+import type { Archive } from '../archive/archive.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import { maxRevision } from '../cluster/revision.js';
 import { bareVersion } from '../cluster/spec.js';
@@ -8,7 +9,7 @@ import type { EtcdClient } from '../etcd/client.js';
 import { hashIfPossible, isCompacted } from '../etcd/hash.js';
 import type { Clock } from '../runtime/clock.js';
 import { hasCode, messageOf } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import { backupsNewestFirst } from '../archive/catalog.js';
 import type { Sidecar } from '../archive/descriptions.js';
 import { countKeys } from '../snapshot/keys.js';
@@ -33,7 +34,7 @@ export interface Database {
 export type Digests = Map<bigint, string>;
 
 interface Stored extends StoreCall {
-  store: ObjectStore;
+  store: Archive;
   lineage: Lineage;
 }
 

@@ -1,10 +1,10 @@
+import type { Archive } from '../archive/archive.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { hashIfPossible } from '../etcd/hash.js';
 import { sleep } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
 import { ManagerError } from '../runtime/errors.js';
-import type { ObjectStore } from '../store/object-store.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
 import { listEntries } from './entries.js';
 import { replayOnto } from './replay.js';
@@ -16,7 +16,7 @@ const GRACE_MS = 30_000;
 export async function drillJournal(
   opened: OpenSnapshot,
   options: {
-    store: ObjectStore;
+    store: Archive;
     lineage: Lineage;
     live: EtcdClient;
     intervalMs: number;

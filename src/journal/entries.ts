@@ -1,5 +1,6 @@
+import type { Archive } from '../archive/archive.js';
 import type { Lineage } from '../cluster/lineage.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 
 /** One object of the journal. Its name says all this, so a listing is the journal's index. */
 export interface JournalEntry {
@@ -26,7 +27,7 @@ export function entryKey(lineage: Lineage, entry: Omit<JournalEntry, 'key' | 'si
 
 /** One lineage's entries by first revision, or with no lineage those of every folder in turn. */
 export async function listEntries(
-  store: ObjectStore,
+  store: Archive,
   lineage: Lineage | undefined,
   call: StoreCall = {},
 ): Promise<JournalEntry[]> {

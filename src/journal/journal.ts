@@ -1,3 +1,4 @@
+import type { Archive } from '../archive/archive.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import { countOf, timeOf } from '../cluster/phrases.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
@@ -9,7 +10,6 @@ import { explain, hasCode } from '../runtime/errors.js';
 import { formatDuration } from '../runtime/duration.js';
 import { ChangeLog } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
-import type { ObjectStore } from '../store/object-store.js';
 import type { Backup } from '../archive/catalog.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
 import { BackupIndex, basesOf } from './bases.js';
@@ -21,7 +21,7 @@ import { mergeSegments, planMerges, planRetention, removeEntries } from './upkee
 import { JournalWriter } from './writer.js';
 
 export interface JournalOptions {
-  store: ObjectStore;
+  store: Archive;
   lineage: Lineage;
   /** Undefined once this daemon has lost the duty, or the cluster has another lineage. */
   duty: () => { client: EtcdClient; pinned: string[] } | undefined;

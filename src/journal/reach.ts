@@ -1,14 +1,15 @@
+import type { Archive } from '../archive/archive.js';
 import type { Point } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import { maxRevision } from '../cluster/revision.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import { BackupIndex } from './bases.js';
 import { spansOf } from './coverage.js';
 import { furthest, listEntries } from './entries.js';
 
 /** What the backups and the journal tell of all earlier epochs, which a new one must stand above. */
 export async function storedEpochs(
-  store: ObjectStore,
+  store: Archive,
   call: StoreCall = {},
 ): Promise<{ highestRevision: bigint; highestEpoch: number; tokens: string[] }> {
   const journalled = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
@@ -27,7 +28,7 @@ export async function storedEpochs(
  * unbroken, if any does, and `stranded` the last of those that lie beyond a hole.
  */
 export async function journalAfter(
-  store: ObjectStore,
+  store: Archive,
   lineage: Lineage,
   revision: bigint,
   call: StoreCall = {},

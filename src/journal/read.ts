@@ -1,6 +1,7 @@
+import type { Archive } from '../archive/archive.js';
 import type { Lineage } from '../cluster/lineage.js';
 import { ManagerError, hasCode } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { journalFolder, listEntries, segmentHolding } from './entries.js';
 import { fetchSegment, unpackSegment } from './segment.js';
@@ -10,7 +11,7 @@ const LISTINGS_PER_REVISION = 3;
 
 /** Yields every revision from `first` to `last` in batches, or fails by naming the one it cannot read. */
 export async function* readJournal(
-  store: ObjectStore,
+  store: Archive,
   lineage: Lineage,
   { first, last, signal }: StoreCall & { first: bigint; last: bigint },
 ): AsyncGenerator<RevisionChange[]> {

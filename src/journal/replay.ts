@@ -1,10 +1,10 @@
 import { rename } from 'node:fs/promises';
 import path from 'node:path';
+import type { Archive } from '../archive/archive.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
-import type { ObjectStore } from '../store/object-store.js';
 import { fetchBackup } from '../archive/fetch.js';
 import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
 import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
@@ -25,7 +25,7 @@ export const REPLAY_VARIABLES = { ETCD_UNSAFE_NO_FSYNC: 'true', ETCD_QUOTA_BACKE
 const ATTEMPTS = 3;
 
 export interface ReplayOptions {
-  store: ObjectStore;
+  store: Archive;
   onReplay?: ((progress: { doneRevisions: number; totalRevisions: number }) => void) | undefined;
   signal?: AbortSignal | undefined;
 }

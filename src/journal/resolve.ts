@@ -1,10 +1,11 @@
+import type { Archive } from '../archive/archive.js';
 import { sameAuth } from '../cluster/auth-state.js';
 import { describePoint } from '../cluster/journal-facts.js';
 import type { Point } from '../cluster/journal-facts.js';
 import { describeMoment } from '../cluster/moment.js';
 import type { Moment } from '../cluster/moment.js';
 import { ManagerError } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import { isGoodUpload, isLatestCandidate } from '../archive/catalog.js';
 import type { Backup } from '../archive/catalog.js';
 import { BackupIndex } from './bases.js';
@@ -22,7 +23,7 @@ const FALLBACKS = 2;
 
 /** Decides which backup and which revisions make up a moment. It changes nothing. */
 export async function resolveMoment(
-  store: ObjectStore,
+  store: Archive,
   moment: Moment,
   call: StoreCall = {},
 ): Promise<MomentPlan> {
@@ -50,7 +51,7 @@ export async function resolveMoment(
 }
 
 function planLast(
-  store: ObjectStore,
+  store: Archive,
   histories: History[],
   backups: Backup[],
   epoch: number | undefined,
@@ -64,11 +65,7 @@ function planLast(
 }
 
 /** The newest moment of one history that can be restored, and what the store has or may have beyond it. */
-export async function reachOf(
-  store: ObjectStore,
-  lineage: Lineage,
-  call: StoreCall = {},
-): Promise<StoredReach> {
+export async function reachOf(store: Archive, lineage: Lineage, call: StoreCall = {}): Promise<StoredReach> {
   const { backups, unreadable } = await new BackupIndex(store).read(call);
   const entries = await listEntries(store, lineage, call);
   const history = historiesOf(backups, entries).find((each) => sameLineage(each.lineage, lineage));
@@ -85,7 +82,7 @@ export async function reachOf(
 const unusedNote = (name: string): string => `backup ${name} is unreadable and was not used`;
 
 /** `backups` are newest first. */
-function planLatest(store: ObjectStore, history: History | undefined, backups: Backup[]): MomentPlan {
+function planLatest(store: Archive, history: History | undefined, backups: Backup[]): MomentPlan {
   const span = history?.spans.at(-1);
   const own = backups.find(isLatestCandidate);
   const upload = backups.find(isGoodUpload);
@@ -127,7 +124,7 @@ function planOfBackup({ name, takenMs, sidecar }: Backup, notes: string[]): Mome
 }
 
 async function planExact(
-  store: ObjectStore,
+  store: Archive,
   histories: History[],
   moment: Exclude<Moment, { kind: 'latest' }>,
   call: StoreCall,
@@ -166,7 +163,7 @@ async function planExact(
 
 /** A time means the last revision that is known to have been written by then. */
 async function pointIn(
-  store: ObjectStore,
+  store: Archive,
   { lineage, entries }: History,
   span: Covered,
   moment: Exclude<Moment, { kind: 'latest' }>,

@@ -2,11 +2,12 @@ import { subtle } from 'node:crypto';
 import { promisify } from 'node:util';
 import { createGunzip, gzip } from 'node:zlib';
 import * as z from 'zod';
+import type { Archive } from '../archive/archive.js';
 import { lineageSchema, sameLineage } from '../cluster/lineage.js';
 import type { Lineage } from '../cluster/lineage.js';
 import { ManagerError, hasCode, messageOf } from '../runtime/errors.js';
 import { bigintText, parseVersioned, toJson } from '../runtime/json.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { entryKey } from './entries.js';
 import type { JournalEntry } from './entries.js';
@@ -43,7 +44,7 @@ export function sealGap(lineage: Lineage, extent: Extent, reason: string): Seale
 }
 
 /** Never overwrites. An object of the same name holds the same revisions, so it does as well as ours. */
-export async function putSealed(store: ObjectStore, object: Sealed, call: StoreCall = {}): Promise<void> {
+export async function putSealed(store: Archive, object: Sealed, call: StoreCall = {}): Promise<void> {
   try {
     await store.put(object.key, object.body, { ...call, condition: { ifAbsent: true } });
   } catch (error) {
@@ -54,7 +55,7 @@ export async function putSealed(store: ObjectStore, object: Sealed, call: StoreC
 
 /** The compressed records, once the checksum and the header hold. Fails with `not-found` or `damaged`. */
 export async function fetchSegment(
-  store: ObjectStore,
+  store: Archive,
   lineage: Lineage,
   entry: JournalEntry,
   call: StoreCall = {},

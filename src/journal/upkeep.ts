@@ -1,7 +1,8 @@
+import type { Archive } from '../archive/archive.js';
 import { sameAuth } from '../cluster/auth-state.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import { ManagerError } from '../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { StoreCall } from '../store/object-store.js';
 import { DAY_MS } from '../archive/retention.js';
 import { spansOf } from './coverage.js';
 import type { Base } from './coverage.js';
@@ -37,7 +38,7 @@ export function planMerges(entries: JournalEntry[], nowMs: number): JournalEntry
 
 /** The parts go only once the whole has been read back, so a reader always finds one or the other. */
 export async function mergeSegments(
-  store: ObjectStore,
+  store: Archive,
   lineage: Lineage,
   parts: JournalEntry[],
   call: StoreCall = {},
@@ -61,7 +62,7 @@ export async function mergeSegments(
 }
 
 export async function removeEntries(
-  store: ObjectStore,
+  store: Archive,
   entries: JournalEntry[],
   call: StoreCall = {},
 ): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Archive } from '../archive/archive.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
@@ -8,7 +9,6 @@ import { ChangeLog } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
 import { backoffMs, systemRandom } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
-import type { ObjectStore } from '../store/object-store.js';
 import { Backlog } from './backlog.js';
 import { furthest, listEntries } from './entries.js';
 import type { JournalEntry } from './entries.js';
@@ -18,7 +18,7 @@ import { putSealed } from './segment.js';
 import { watchChanges } from './watch.js';
 
 export interface WriterOptions {
-  store: ObjectStore;
+  store: Archive;
   lineage: Lineage;
   /** Asked anew for each watch. Undefined while there is no member to use. */
   client: () => EtcdClient | undefined;

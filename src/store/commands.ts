@@ -5,6 +5,7 @@ import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import { CONTROL_PREFIX } from './control-files.js';
+import type { ControlStore } from './control-store.js';
 import { isKey, isSegment, locationOf } from './keys.js';
 import {
   kopsInteger,
@@ -15,7 +16,7 @@ import {
   specFields,
   toKopsJson,
 } from './kops-json.js';
-import type { ObjectStore, StoreCall } from './object-store.js';
+import type { StoreCall } from './object-store.js';
 
 const COMMAND_FILE = '/_command.json';
 /** Beside the command, since kOps' readers refuse a field that they do not know. */
@@ -66,7 +67,7 @@ const commandSchema = kopsMessage({
 
 /** One unreadable command does not hide the others. A store that does not answer still throws. */
 export async function listCommands(
-  store: ObjectStore,
+  store: ControlStore,
   { verify, ...options }: StoreCall & { verify?: CommandVerifier } = {},
 ): Promise<QueuedCommands> {
   const { commands, unreadable }: QueuedCommands = { commands: [], unreadable: [] };
@@ -93,7 +94,7 @@ export async function listCommands(
 }
 
 async function signatureOf(
-  store: ObjectStore,
+  store: ControlStore,
   key: string,
   command: string,
   verify: CommandVerifier,
@@ -114,7 +115,7 @@ async function signatureOf(
 
 /** Whether the backup exists is for the caller to check. */
 export async function queueRestore(
-  store: ObjectStore,
+  store: ControlStore,
   {
     backup,
     spec,
@@ -150,7 +151,7 @@ export async function queueRestore(
 }
 
 /** False if the key holds something else. A conflict may be with this call's own retry, and a copy would restore twice. */
-async function create(store: ObjectStore, key: string, body: string, options?: StoreCall): Promise<boolean> {
+async function create(store: ControlStore, key: string, body: string, options?: StoreCall): Promise<boolean> {
   try {
     await store.put(key, body, { ...options, condition: { ifAbsent: true } });
     return true;
@@ -161,7 +162,7 @@ async function create(store: ObjectStore, key: string, body: string, options?: S
 }
 
 /** Takes a key from `listCommands`. A command that is gone already is no failure. */
-export async function deleteCommand(store: ObjectStore, key: string, options?: StoreCall): Promise<void> {
+export async function deleteCommand(store: ControlStore, key: string, options?: StoreCall): Promise<void> {
   if (!key.startsWith(CONTROL_PREFIX) || !key.endsWith(COMMAND_FILE)) {
     throw new ManagerError('usage', `${JSON.stringify(key)} is not a queued command`);
   }

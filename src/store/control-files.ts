@@ -1,8 +1,9 @@
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import type { ControlStore } from './control-store.js';
 import { locationOf } from './keys.js';
 import { kopsSpec, nanosecondsOf, parseKopsJson, specFields, toKopsJson } from './kops-json.js';
-import type { ObjectStore, StoreCall } from './object-store.js';
+import type { StoreCall } from './object-store.js';
 
 export const CONTROL_PREFIX = 'control/';
 export const SPEC_KEY = 'control/etcd-cluster-spec';
@@ -10,7 +11,7 @@ export const CREATED_MARKER_KEY = 'control/etcd-cluster-created';
 export const PAUSE_KEY = 'control/etcd-manager-paused';
 
 /** Undefined if there is none. Whether its values can be acted on is for `specProblem` to say. */
-export async function readSpec(store: ObjectStore, options?: StoreCall): Promise<ClusterSpec | undefined> {
+export async function readSpec(store: ControlStore, options?: StoreCall): Promise<ClusterSpec | undefined> {
   const object = await store.get(SPEC_KEY, options);
   try {
     return object && parseKopsJson(kopsSpec, object.body, locationOf(store, SPEC_KEY));
@@ -22,18 +23,18 @@ export async function readSpec(store: ObjectStore, options?: StoreCall): Promise
   }
 }
 
-export async function writeSpec(store: ObjectStore, spec: ClusterSpec, options?: StoreCall): Promise<void> {
+export async function writeSpec(store: ControlStore, spec: ClusterSpec, options?: StoreCall): Promise<void> {
   await store.put(SPEC_KEY, toKopsJson(specFields(spec)), options);
 }
 
 /** Any content counts, even none: a damaged marker is no proof that the cluster is new. */
-export async function hasCreatedMarker(store: ObjectStore, options?: StoreCall): Promise<boolean> {
+export async function hasCreatedMarker(store: ControlStore, options?: StoreCall): Promise<boolean> {
   return (await store.get(CREATED_MARKER_KEY, options)) !== undefined;
 }
 
 /** A marker that is there already keeps its time. */
 export async function writeCreatedMarker(
-  store: ObjectStore,
+  store: ControlStore,
   wallMs: number,
   options?: StoreCall,
 ): Promise<void> {
@@ -49,12 +50,12 @@ export async function writeCreatedMarker(
 const RESUMED = toKopsJson({ format: 1, paused: false });
 
 /** Anything but what resuming writes is a pause, so a damaged or newer object errs towards changing nothing. */
-export async function readPause(store: ObjectStore, options?: StoreCall): Promise<boolean> {
+export async function readPause(store: ControlStore, options?: StoreCall): Promise<boolean> {
   const object = await store.get(PAUSE_KEY, options);
   return object !== undefined && object.body.toString().replace(/\s/g, '') !== RESUMED.replace(/\s/g, '');
 }
 
 /** Resuming writes rather than deletes, because a locked bucket refuses deletes. */
-export async function writePause(store: ObjectStore, paused: boolean, options?: StoreCall): Promise<void> {
+export async function writePause(store: ControlStore, paused: boolean, options?: StoreCall): Promise<void> {
   await store.put(PAUSE_KEY, paused ? toKopsJson({ format: 1, paused }) : RESUMED, options);
 }

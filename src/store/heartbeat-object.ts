@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseJson, toJson } from '../runtime/json.js';
-import type { ObjectStore } from './object-store.js';
+import type { ControlStore } from './control-store.js';
 
 export const HEARTBEAT_KEY = 'control/etcd-manager-heartbeat';
 const FORMAT = 1;
@@ -24,7 +24,7 @@ export interface FoundBeat {
   beat?: Beat;
 }
 
-export async function readHeartbeat(store: ObjectStore): Promise<FoundBeat | undefined> {
+export async function readHeartbeat(store: ControlStore): Promise<FoundBeat | undefined> {
   const object = await store.get(HEARTBEAT_KEY);
   if (!object) return undefined;
   const found = { text: object.body.toString(), version: object.version };
@@ -37,7 +37,7 @@ export async function readHeartbeat(store: ObjectStore): Promise<FoundBeat | und
 
 /** Replaces exactly that version, so no two beats share a serial unless the store has gone back. */
 export async function writeHeartbeat(
-  store: ObjectStore,
+  store: ControlStore,
   beat: Beat,
   replaces: string | undefined,
 ): Promise<FoundBeat> {

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { ManagerError } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import { CONTROL_PREFIX } from './control-files.js';
-import type { ObjectStore } from './object-store.js';
+import type { ControlStore } from './control-store.js';
 
 const FORMAT = 2;
 
@@ -18,7 +18,7 @@ export function credentialsKeyOf(id: string): string {
 
 /** The private key must have been sealed. */
 export async function writeCredentials(
-  store: ObjectStore,
+  store: ControlStore,
   key: string,
   credentials: ImportCredentials,
 ): Promise<void> {
@@ -27,7 +27,7 @@ export async function writeCredentials(
 
 /** Format 1 has the private key in clear. */
 export async function readCredentials(
-  store: ObjectStore,
+  store: ControlStore,
   key: string,
 ): Promise<ImportCredentials & { isSealed: boolean }> {
   const object = await store.get(key);
@@ -40,7 +40,7 @@ export async function readCredentials(
   });
 }
 
-export async function deleteCredentials(store: ObjectStore, key: string): Promise<void> {
+export async function deleteCredentials(store: ControlStore, key: string): Promise<void> {
   const [failure] = await store.delete([key], { hideIfKept: true });
   if (failure)
     throw new ManagerError(

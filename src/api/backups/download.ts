@@ -1,11 +1,11 @@
 import { createReadStream } from 'node:fs';
 import path from 'node:path';
+import type { Archive } from '../../archive/archive.js';
 import { describePoint } from '../../cluster/journal-facts.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { minorOf } from '../../cluster/spec.js';
 import type { DownloadBackupReply, DownloadBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
 import { ManagerError } from '../../runtime/errors.js';
-import type { ObjectStore } from '../../store/object-store.js';
 import { describeBackup, type Backup } from '../../archive/catalog.js';
 import { readBackup } from '../../archive/fetch.js';
 import { snapshotOfMoment } from '../../journal/replay.js';
@@ -20,7 +20,7 @@ import { parseTarget } from './target.js';
 const PART_BYTES = 512 * 1024;
 
 export interface Downloader {
-  store: ObjectStore;
+  store: Archive;
   withTools: (work: (tools: BackupTools) => Promise<void>) => Promise<void>;
 }
 

@@ -1,3 +1,4 @@
+import type { Archive } from '../../archive/archive.js';
 import { formatTime, parseTime } from '../../cluster/moment.js';
 import { maxRevision } from '../../cluster/revision.js';
 import type {
@@ -7,7 +8,6 @@ import type {
   KeyLog,
 } from '../../generated/etcdmanager/v1/backup.js';
 import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
-import type { ObjectStore } from '../../store/object-store.js';
 import { BackupIndex } from '../../journal/bases.js';
 import type { RevisionChange } from '../../snapshot/revision-changes.js';
 import { isSegment, listEntries, segmentHolding } from '../../journal/entries.js';
@@ -21,7 +21,7 @@ const LARGEST_LIMIT = 10_000;
 
 /** Searches the journal of every epoch. It needs no etcd. */
 export async function keyLog(
-  { store }: { store: ObjectStore },
+  { store }: { store: Archive },
   { key, isPrefix, deletesOnly, since, limit: asked }: GetKeyLogRequest,
   caller: Requester<GetKeyLogReply>,
 ): Promise<void> {
@@ -58,7 +58,7 @@ export async function keyLog(
 
 /** Unlike a replay, a search is of use beyond a hole. So each hole is named in `gaps`, and the search goes on. */
 async function* readable(
-  store: ObjectStore,
+  store: Archive,
   { lineage, entries }: History,
   gaps: string[],
   signal: AbortSignal,

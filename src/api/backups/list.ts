@@ -1,7 +1,8 @@
+import type { Archive } from '../../archive/archive.js';
 import { formatTime } from '../../cluster/moment.js';
 import { BackupInfo, type BackupList } from '../../generated/etcdmanager/v1/backup.js';
 import { hasCode, messageOf } from '../../runtime/errors.js';
-import type { ObjectStore, StoreCall } from '../../store/object-store.js';
+import type { StoreCall } from '../../store/object-store.js';
 import {
   describeFolder,
   isGood,
@@ -17,7 +18,7 @@ import { historiesOf } from '../../journal/histories.js';
 const READS_AT_ONCE = 16;
 
 /** Every backup, also those that cannot be read, and the spans that the journal adds. */
-export async function listBackups(store: ObjectStore, call: StoreCall = {}): Promise<BackupList> {
+export async function listBackups(store: Archive, call: StoreCall = {}): Promise<BackupList> {
   const folders = (await listBackupFolders(store, call)).filter((folder) => objectOf(folder, 'meta'));
   const readable: Backup[] = [];
   const describe = async (folder: BackupFolder): Promise<BackupInfo[]> => {

@@ -1,10 +1,10 @@
+import type { Archive } from '../../archive/archive.js';
 import { openBackup } from '../../archive/open-backup.js';
 import { describePoint } from '../../cluster/journal-facts.js';
 import { tokenOfSetAside } from '../../cluster/operations/restore/state.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import type { ResolvedTarget } from '../../generated/etcdmanager/v1/backup.js';
 import { ManagerError } from '../../runtime/errors.js';
-import type { ObjectStore } from '../../store/object-store.js';
 import { describeBackup } from '../../archive/catalog.js';
 import { openMoment } from '../../journal/replay.js';
 import { resolveMoment } from '../../journal/resolve.js';
@@ -15,7 +15,7 @@ import { parseTarget } from './target.js';
 
 /** What it takes to open backups: a daemon's own, or the ctl's where it works through the store. */
 export interface BackupTools extends Pick<OpenOptions, 'binaries' | 'tuning' | 'workDir'> {
-  store: ObjectStore;
+  store: Archive;
   /** The running cluster, if it is in reach. */
   live(): EtcdClient | undefined;
   /** Keeps retention away from the backups that a target is made of. */

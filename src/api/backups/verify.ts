@@ -1,5 +1,5 @@
+import type { Archive } from '../../archive/archive.js';
 import type { VerifyBackupReply, VerifyBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
-import type { ObjectStore } from '../../store/object-store.js';
 import type { JobOptions } from '../../node/backup-runner.js';
 import { describeBackup } from '../../archive/catalog.js';
 import type { Proof } from '../../archive/drill.js';
@@ -7,7 +7,7 @@ import { resolveMoment } from '../../journal/resolve.js';
 import type { Requester } from './replies.js';
 
 export interface Driller {
-  store: ObjectStore;
+  store: Archive;
   drill: (name: string, options: JobOptions) => Promise<Proof>;
 }
 
