@@ -2,7 +2,7 @@ import { systemClock } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { Backup } from './catalog.js';
-import { countKeys, keyNames } from '../snapshot/keys.js';
+import { countKeys, keyEntries } from '../snapshot/keys.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
 import { refuseCorruptAlarm } from '../snapshot/stage.js';
 import { openBackup, type OpenBackupOptions } from './open-backup.js';
@@ -84,7 +84,7 @@ async function examine(
   }
   const { keyCount } = await countKeys(opened);
   let read = 0;
-  for await (const names of keyNames(opened, { signal })) read += names.length;
+  for (const entries = keyEntries(opened, { signal }); !(await entries.next()).done;) read++;
   if (read !== keyCount) throw damaged(`${read} of its ${keyCount} keys can be read`);
   return { revision, keyCount };
 }

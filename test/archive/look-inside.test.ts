@@ -124,6 +124,15 @@ describe('looking inside backups', () => {
       await failure(verify(name), 'damaged', /holds revision 3, not the recorded 4/);
     });
 
+    it('reads every value, since etcd 3.7 gives the names from its index alone', async () => {
+      await putMany(client, numbered('/large/', 100), 'x'.repeat(10_000));
+      let sentBytes;
+      const replay = async (opened) =>
+        void (sentBytes = await opened.client.metric('etcd_network_client_grpc_sent_bytes_total'));
+      expect(await verify((await bench.backUp(client)).name, { replay })).to.include({ keyCount: 300 });
+      expect(sentBytes).to.be.above(100 * 10_000);
+    });
+
     it('does not blame the backup for a missing etcd or a failed replay', async () => {
       const { name } = await bench.backUp(client);
       await failure(verify(name, { version: '3.5.999' }), 'not-found', /not installed/);
