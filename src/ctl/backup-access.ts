@@ -2,7 +2,7 @@ import { tmpdir } from 'node:os';
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { BackupTools } from '../api/backups/open-target.js';
 import { repliesOf, type Requester } from '../api/backups/replies.js';
-import { untilStalled } from '../runtime/stall.js';
+import { untilStalled } from '../runtime/deadline.js';
 import { ETCD_LARGEST_QUOTA_BYTES } from '../snapshot/snapshot-limit.js';
 import { Binaries } from '../etcd/binaries.js';
 import type { Progress } from '../generated/etcdmanager/v1/backup.js';

@@ -7,6 +7,7 @@ import {
 } from '../generated/etcdmanager/v1/status.js';
 import { type ChannelTls, DaemonChannel } from '../api/channel.js';
 import { sleep, systemClock } from '../runtime/clock.js';
+import { Stalled, untilStalled } from '../runtime/deadline.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 
 const READ_TIMEOUT_MS = 10_000;
@@ -79,31 +80,27 @@ export class DaemonClient {
     signal: AbortSignal,
     silenceMs = READ_TIMEOUT_MS,
   ): AsyncGenerator<ClusterStatus | ManagerError> {
+    const subscribe = (signal: AbortSignal): AsyncIterable<ClusterStatus> =>
+      this.channel.stream(StatusServiceService.watchStatus, { local: false }, { signal });
+    const silent = new ManagerError('unavailable', `${this.channel.endpoint} does not answer`);
     while (!signal.aborted) {
-      const subscription = new AbortController();
-      const end = (): void => subscription.abort();
-      const silence = setTimeout(end, silenceMs);
-      signal.addEventListener('abort', end);
       let answered = false;
       try {
-        for await (const status of this.channel.stream(
-          StatusServiceService.watchStatus,
-          { local: false },
-          subscription,
-        )) {
+        for await (const status of untilStalled(subscribe, {
+          what: 'the status',
+          stallMs: silenceMs,
+          signal,
+        })) {
           answered = true;
-          silence.refresh();
           yield status;
         }
-        if (!answered && !signal.aborted)
-          yield new ManagerError('unavailable', `${this.channel.endpoint} does not answer`);
+        if (!answered) yield silent;
       } catch (error) {
+        if (signal.aborted) return;
         // A stream that is cut midway ends in any of several statuses.
         if (!(error instanceof ManagerError) || !(answered || hasCode(error, 'unavailable'))) throw error;
-        yield error;
-      } finally {
-        clearTimeout(silence);
-        signal.removeEventListener('abort', end);
+        if (!(error instanceof Stalled)) yield error;
+        else if (!answered) yield silent;
       }
       await sleep(systemClock, RECONNECT_MS, signal);
     }

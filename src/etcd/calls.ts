@@ -1,12 +1,16 @@
+import { addAbortListener } from 'node:events';
 import {
   status as grpcStatus,
   Metadata,
   type CallOptions as GrpcOptions,
+  type ClientDuplexStream,
   type ClientReadableStream,
+  type MethodDefinition,
   type ClientUnaryCall,
   type ServiceError,
 } from '@grpc/grpc-js';
 import type { Etcd3, ISnapshotResponse, Services } from 'etcd3';
+import { cancelledOr, untilStalled } from '../runtime/deadline.js';
 import { formatDuration } from '../runtime/duration.js';
 import { ManagerError, messageOf, type ErrorCode } from '../runtime/errors.js';
 import { tlsFaultIn } from '../runtime/tls-fault.js';
@@ -23,7 +27,14 @@ export interface SnapshotOptions {
 }
 
 export const DEFAULT_TIMEOUT_MS = 5000;
-const DEFAULT_STALL_MS = 60_000;
+type Method = `${keyof typeof Services}.${string}`;
+
+interface Connection {
+  raw: Etcd3;
+  url: string;
+}
+
+export type EtcdStream = ClientDuplexStream<object, unknown>;
 
 type Unary<T> = (
   request: object,
@@ -33,106 +44,96 @@ type Unary<T> = (
 ) => ClientUnaryCall;
 
 /**
- * Calls on the library's gRPC stubs. Its own wrappers cannot be cancelled, lose the status code,
- * misspell HashKV, and drop every connection after one failure.
+ * A call on the library's gRPC stub, with a deadline, a signal and our own errors. Its own wrappers cannot be
+ * cancelled, lose the status code, misspell HashKV, and drop every connection after one failure.
  */
-export class Calls {
-  constructor(
-    private readonly etcd: Etcd3,
-    private readonly url: string,
-  ) {}
-
-  async unary<T>(
-    method: `${keyof typeof Services}.${string}`,
-    request: object,
-    { timeoutMs = DEFAULT_TIMEOUT_MS, signal, needsLeader }: CallOptions & { needsLeader?: boolean } = {},
-  ): Promise<T> {
-    let call: ClientUnaryCall | undefined;
-    const cancel = (): void => call?.cancel();
-    signal?.addEventListener('abort', cancel);
-    try {
-      const invoke = await this.#stub<Unary<T>>(method);
-      signal?.throwIfAborted();
-      const metadata = new Metadata();
-      if (needsLeader) metadata.set('hasleader', 'true');
-      return await new Promise<T>((resolve, reject) => {
-        call = invoke(request, metadata, { deadline: Date.now() + timeoutMs }, (error, response) =>
-          error ? reject(error) : resolve(response),
-        );
-      });
-    } catch (error) {
-      throw etcdError(this.url, error, timeoutMs);
-    } finally {
-      signal?.removeEventListener('abort', cancel);
-    }
-  }
-
-  /** Reads until the stream ends: `remaining_bytes` reaches 0 before the checksum is sent. */
-  async *snapshot({ signal, stallMs = DEFAULT_STALL_MS }: SnapshotOptions): AsyncGenerator<Buffer> {
-    let stream: ClientReadableStream<ISnapshotResponse> | undefined;
-    let timer: NodeJS.Timeout | undefined;
-    const fail = (reason: string): unknown => stream?.destroy(new Error(reason));
-    const cancel = (): unknown => fail('the snapshot was cancelled');
-    const stall = (): unknown => fail(`the snapshot stalled for ${formatDuration(stallMs)}`);
-    signal?.addEventListener('abort', cancel);
-    try {
-      const open =
-        await this.#stub<(request: object) => ClientReadableStream<ISnapshotResponse>>(
-          'Maintenance.Snapshot',
-        );
-      signal?.throwIfAborted();
-      // Cancelling below raises an error that nobody is reading any more.
-      stream = open({}).on('error', () => {});
-      timer = setTimeout(stall, stallMs);
-      for await (const message of stream as AsyncIterable<ISnapshotResponse>) {
-        clearTimeout(timer);
-        yield message.blob;
-        timer = setTimeout(stall, stallMs);
-      }
-    } catch (error) {
-      throw etcdError(this.url, error);
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', cancel);
-      stream?.cancel();
-    }
-  }
-
-  #stub<F>(method: string): Promise<F> {
-    const [service, name] = method.split('.') as [keyof typeof Services, string];
-    return this.etcd['pool'].withConnection(service, ({ client }) => {
-      const invoke = Reflect.get(client, name) as (...args: unknown[]) => unknown;
-      return invoke.bind(client) as F;
+export async function callEtcd<T>(
+  client: Connection,
+  method: Method,
+  request: object,
+  { timeoutMs = DEFAULT_TIMEOUT_MS, signal, needsLeader }: CallOptions & { needsLeader?: boolean } = {},
+): Promise<T> {
+  let call: ClientUnaryCall | undefined;
+  using _cancel = signal && addAbortListener(signal, () => call?.cancel());
+  try {
+    const { invoke } = await stubOf<Unary<T>>(client, method);
+    signal?.throwIfAborted();
+    const metadata = needsLeader ? needingLeader() : new Metadata();
+    return await new Promise<T>((resolve, reject) => {
+      call = invoke(request, metadata, { deadline: Date.now() + timeoutMs }, (error, response) =>
+        error ? reject(error) : resolve(response),
+      );
     });
+  } catch (error) {
+    throw etcdError(client.url, error, timeoutMs);
   }
+}
+
+/** Reads until the stream ends: `remaining_bytes` reaches 0 before the checksum is sent. */
+export async function* streamSnapshot(client: Connection, options: SnapshotOptions): AsyncGenerator<Buffer> {
+  async function* blobs(ended: AbortSignal): AsyncGenerator<Buffer> {
+    const { invoke } = await stubOf<(request: object) => ClientReadableStream<unknown>>(
+      client,
+      'Maintenance.Snapshot',
+    );
+    // Cancelling raises an error that nobody is reading any more.
+    const stream = invoke({}).on('error', () => {});
+    addAbortListener(ended, () => stream.cancel());
+    for await (const { blob } of stream as AsyncIterable<ISnapshotResponse>) yield blob;
+  }
+  try {
+    yield* untilStalled(blobs, { ...options, what: 'the snapshot' });
+  } catch (error) {
+    throw etcdError(client.url, cancelledOr(error, options.signal));
+  }
+}
+
+/** A stream that ends when the member loses its etcd leader, rather than falling silent. */
+export async function openStream(client: Connection, method: Method): Promise<EtcdStream> {
+  return (await stubOf<(metadata: Metadata) => EtcdStream>(client, method)).invoke(needingLeader());
+}
+
+/** The library's stub of one method. `serialize` turns its request into protobuf. */
+export function stubOf<Invoke>(
+  { raw }: Connection,
+  method: Method,
+): Promise<{ invoke: Invoke; serialize: (request: object) => Buffer }> {
+  const [service, name] = method.split('.') as [keyof typeof Services, string];
+  return raw['pool'].withConnection(service, ({ client }) => {
+    const stub = Reflect.get(client, name) as (() => unknown) & MethodDefinition<object, unknown>;
+    return { invoke: stub.bind(client) as Invoke, serialize: stub.requestSerialize };
+  });
+}
+
+function needingLeader(): Metadata {
+  const metadata = new Metadata();
+  metadata.set('hasleader', 'true');
+  return metadata;
 }
 
 /** What etcd tells a caller that lacks the role for a call while its auth is on. */
 export const REFUSED_BY_AUTH =
   /(etcdserver|auth): (user name is empty|permission denied|user (name )?not found)/;
 
+const REFUSALS: unknown[] = [
+  grpcStatus.INVALID_ARGUMENT,
+  grpcStatus.ALREADY_EXISTS,
+  grpcStatus.PERMISSION_DENIED,
+  grpcStatus.RESOURCE_EXHAUSTED,
+  grpcStatus.FAILED_PRECONDITION,
+  grpcStatus.OUT_OF_RANGE,
+  grpcStatus.UNIMPLEMENTED,
+  grpcStatus.DATA_LOSS,
+  grpcStatus.UNAUTHENTICATED,
+];
 /** etcd gives these the codes of lasting refusals, but they pass by themselves. */
 const PASSING = /too many requests|in sync with leader|not capable|revision (in header|of auth store) is old/;
 
 function codeOf(status: unknown, text: string): ErrorCode {
   if (PASSING.test(text)) return 'unavailable';
-  switch (status) {
-    case grpcStatus.NOT_FOUND:
-      return 'not-found';
-    case grpcStatus.INVALID_ARGUMENT:
-    case grpcStatus.ALREADY_EXISTS:
-    case grpcStatus.PERMISSION_DENIED:
-    case grpcStatus.RESOURCE_EXHAUSTED:
-    case grpcStatus.FAILED_PRECONDITION:
-    case grpcStatus.OUT_OF_RANGE:
-    case grpcStatus.UNIMPLEMENTED:
-    case grpcStatus.DATA_LOSS:
-    case grpcStatus.UNAUTHENTICATED:
-      return 'refused';
-    default:
-      // Older releases send some refusals with no code of their own.
-      return /not enough started members/.test(text) ? 'refused' : 'unavailable';
-  }
+  if (status === grpcStatus.NOT_FOUND) return 'not-found';
+  // Older releases send some refusals with no code of their own.
+  return REFUSALS.includes(status) || /not enough started members/.test(text) ? 'refused' : 'unavailable';
 }
 
 export function etcdError(url: string, cause: unknown, timeoutMs?: number): ManagerError {

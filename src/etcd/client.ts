@@ -10,9 +10,16 @@ import type {
 import * as z from 'zod';
 import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../cluster/etcd-facts.js';
 import { withDeadline } from '../runtime/deadline.js';
-import { hasCode, messageOf } from '../runtime/errors.js';
+import { ignoring, messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
-import { Calls, DEFAULT_TIMEOUT_MS, etcdError, type CallOptions, type SnapshotOptions } from './calls.js';
+import {
+  callEtcd,
+  DEFAULT_TIMEOUT_MS,
+  etcdError,
+  streamSnapshot,
+  type CallOptions,
+  type SnapshotOptions,
+} from './calls.js';
 import { connect, httpGet, type EtcdEndpoint } from './connection.js';
 import { toAlarms, toMember, toStatus } from './responses.js';
 
@@ -36,22 +43,20 @@ export class EtcdClient {
   /** For KV and lease calls. Its errors are the library's. */
   readonly raw: Etcd3;
   readonly url: string;
-  readonly #calls: Calls;
 
   constructor(readonly endpoint: EtcdEndpoint) {
     this.url = endpoint.url;
     this.raw = connect(endpoint);
-    this.#calls = new Calls(this.raw, endpoint.url);
   }
 
   async status(options?: CallOptions): Promise<EtcdStatus> {
-    return toStatus(await this.#calls.unary<IStatusResponse>('Maintenance.Status', {}, options));
+    return toStatus(await callEtcd<IStatusResponse>(this, 'Maintenance.Status', {}, options));
   }
 
   /** The proof of quorum. Fails at once on a member that knows of no etcd leader. */
   async linearizableRevision(options?: CallOptions): Promise<bigint> {
     const request = { key: FIRST_KEY, count_only: true };
-    const response = await this.#calls.unary<IRangeResponse>('KV.Range', request, {
+    const response = await callEtcd<IRangeResponse>(this, 'KV.Range', request, {
       ...options,
       needsLeader: true,
     });
@@ -60,12 +65,12 @@ export class EtcdClient {
 
   async countKeys(options?: CallOptions): Promise<number> {
     const request = { key: FIRST_KEY, range_end: FIRST_KEY, count_only: true };
-    return Number((await this.#calls.unary<IRangeResponse>('KV.Range', request, long(options))).count);
+    return Number((await callEtcd<IRangeResponse>(this, 'KV.Range', request, long(options))).count);
   }
 
   /** This member's own view, which may be behind. */
   async members(options?: CallOptions): Promise<EtcdMember[]> {
-    const response = await this.#calls.unary<IMemberListResponse>('Cluster.MemberList', {}, options);
+    const response = await callEtcd<IMemberListResponse>(this, 'Cluster.MemberList', {}, options);
     return response.members.map(toMember);
   }
 
@@ -76,7 +81,7 @@ export class EtcdClient {
   ): Promise<EtcdMember> {
     try {
       const request = { peerURLs: peerUrls, isLearner: learner };
-      const response = await this.#calls.unary<IMemberAddResponse>('Cluster.MemberAdd', request, options);
+      const response = await callEtcd<IMemberAddResponse>(this, 'Cluster.MemberAdd', request, options);
       return toMember(response.member);
     } catch (error) {
       const holder = await this.#holderAfter(error, peerUrls, options);
@@ -86,25 +91,18 @@ export class EtcdClient {
   }
 
   async removeMember(id: bigint, options?: CallOptions): Promise<void> {
-    try {
-      await this.#calls.unary('Cluster.MemberRemove', { ID: String(id) }, options);
-    } catch (error) {
-      if (!hasCode(error, 'not-found')) throw error;
-    }
+    await callEtcd(this, 'Cluster.MemberRemove', { ID: String(id) }, options).catch(ignoring('not-found'));
   }
 
   async promoteMember(id: bigint, options?: CallOptions): Promise<void> {
-    try {
-      await this.#calls.unary('Cluster.MemberPromote', { ID: String(id) }, options);
-    } catch (error) {
-      // The refusal of a learner that is behind starts with the same words.
-      if (!messageOf(error).endsWith('can only promote a learner member')) throw error;
-    }
+    // The refusal of a learner that is behind starts with the same words.
+    const isVoter = /can only promote a learner member$/;
+    await callEtcd(this, 'Cluster.MemberPromote', { ID: String(id) }, options).catch(ignoring(isVoter));
   }
 
   async updateMember(id: bigint, peerUrls: string[], options?: CallOptions): Promise<void> {
     try {
-      await this.#calls.unary('Cluster.MemberUpdate', { ID: String(id), peerURLs: peerUrls }, options);
+      await callEtcd(this, 'Cluster.MemberUpdate', { ID: String(id), peerURLs: peerUrls }, options);
     } catch (error) {
       if ((await this.#holderAfter(error, peerUrls, options))?.id !== id) throw error;
     }
@@ -112,11 +110,11 @@ export class EtcdClient {
 
   /** Only the etcd leader takes this call. */
   async moveLeader(id: bigint, options?: CallOptions): Promise<void> {
-    await this.#calls.unary('Maintenance.MoveLeader', { targetID: String(id) }, options);
+    await callEtcd(this, 'Maintenance.MoveLeader', { targetID: String(id) }, options);
   }
 
   async alarms(options?: CallOptions): Promise<EtcdAlarm[]> {
-    return toAlarms(await this.#calls.unary<IAlarmResponse>('Maintenance.Alarm', { action: 'Get' }, options));
+    return toAlarms(await callEtcd<IAlarmResponse>(this, 'Maintenance.Alarm', { action: 'Get' }, options));
   }
 
   raiseAlarm(alarm: EtcdAlarm, options?: CallOptions): Promise<void> {
@@ -129,18 +127,18 @@ export class EtcdClient {
 
   /** The member answers nothing meanwhile, and goes on after a timeout. */
   async defragment(options?: CallOptions): Promise<void> {
-    await this.#calls.unary('Maintenance.Defragment', {}, long(options));
+    await callEtcd(this, 'Maintenance.Defragment', {}, long(options));
   }
 
   /** Returns once the old revisions are gone from this member's database. */
   async compact(revision: bigint, options?: CallOptions): Promise<void> {
-    await this.#calls.unary('KV.Compact', { revision: String(revision), physical: true }, long(options));
+    await callEtcd(this, 'KV.Compact', { revision: String(revision), physical: true }, long(options));
   }
 
   /** Revision 0 means the newest. */
   async hashKv(revision: bigint, options?: CallOptions): Promise<KvHash> {
     const request = { revision: String(revision) };
-    const response = await this.#calls.unary<IHashKVResponse>('Maintenance.HashKV', request, long(options));
+    const response = await callEtcd<IHashKVResponse>(this, 'Maintenance.HashKV', request, long(options));
     return {
       hash: Number(response.hash),
       compactRevision: BigInt(response.compact_revision),
@@ -153,7 +151,7 @@ export class EtcdClient {
     version: string,
     options?: CallOptions,
   ): Promise<void> {
-    await this.#calls.unary('Maintenance.Downgrade', { action: DOWNGRADE_NAMES[action], version }, options);
+    await callEtcd(this, 'Maintenance.Downgrade', { action: DOWNGRADE_NAMES[action], version }, options);
   }
 
   /** Such as `3.5.0`: the lowest minor among the members. `not_decided` in a cluster's first moments. */
@@ -162,45 +160,39 @@ export class EtcdClient {
   }
 
   /** The cluster version and, from 3.6, the version that this member's data is laid out for. */
-  async versions({ timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {}): Promise<{
-    cluster: string;
-    storage?: string | undefined;
-  }> {
-    try {
-      const page = await withDeadline(timeoutMs, signal, (bounded) =>
-        httpGet(this.endpoint, '/version', bounded),
-      );
+  versions(options?: CallOptions): Promise<{ cluster: string; storage?: string | undefined }> {
+    return this.#readPage('/version', options, (page) => {
       const { etcdcluster: cluster, storage } = parseJson(versionPage, page, 'its /version page');
       return { cluster, storage };
-    } catch (error) {
-      throw etcdError(this.endpoint.url, error);
-    }
+    });
   }
 
   /** A gauge without labels. Undefined if this release lacks it. */
-  async metric(
-    name: string,
-    { timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {},
-  ): Promise<number | undefined> {
-    const page = await withDeadline(timeoutMs, signal, (bounded) =>
-      httpGet(this.endpoint, '/metrics', bounded),
-    ).catch((error: unknown) => Promise.reject(etcdError(this.url, error)));
-    const line = page.split('\n').find((each) => each.startsWith(`${name} `));
+  async metric(name: string, options?: CallOptions): Promise<number | undefined> {
+    const lines = await this.#readPage('/metrics', options, (page) => page.split('\n'));
+    const line = lines.find((each) => each.startsWith(`${name} `));
     return line === undefined ? undefined : Number(line.slice(name.length));
   }
 
   /** The database and then its SHA-256, no faster than the reader takes them. */
   snapshot(options: SnapshotOptions = {}): AsyncIterable<Buffer> {
-    return this.#calls.snapshot(options);
+    return streamSnapshot(this, options);
   }
 
   close(): void {
     this.raw.close();
   }
 
+  #readPage<T>(path: string, options: CallOptions | undefined, parse: (page: string) => T): Promise<T> {
+    const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options ?? {};
+    return withDeadline(timeoutMs, signal, (bounded) => httpGet(this.endpoint, path, bounded))
+      .then(parse)
+      .catch((error: unknown) => Promise.reject(etcdError(this.url, error)));
+  }
+
   async #setAlarm(action: string, { memberId, type }: EtcdAlarm, options?: CallOptions): Promise<void> {
     const request = { action, memberID: String(memberId), alarm: ALARM_NAMES[type] };
-    await this.#calls.unary('Maintenance.Alarm', request, options);
+    await callEtcd(this, 'Maintenance.Alarm', request, options);
   }
 
   /** A repeated change is refused in several wordings, so the list says whether it was made before. */

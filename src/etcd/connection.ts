@@ -30,13 +30,10 @@ export interface EtcdEndpoint {
     | undefined;
 }
 
-interface TlsOptions {
-  ca: Buffer | undefined;
-  cert: Buffer | undefined;
-  key: Buffer | undefined;
+type TlsOptions = EtcdEndpoint['tls'] & {
   servername: string;
   checkServerIdentity: typeof checkServerIdentity;
-}
+};
 
 const RAW_CALL_TIMEOUT_MS = 30_000;
 

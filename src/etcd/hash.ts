@@ -1,8 +1,11 @@
-import { messageOf } from '../runtime/errors.js';
+import { ignoring, messageOf } from '../runtime/errors.js';
 import type { EtcdClient, KvHash } from './client.js';
 
+/** etcd's refusal of a revision that it no longer has. */
+export const COMPACTED = /revision has been compacted/;
+
 export function isCompacted(error: unknown): boolean {
-  return messageOf(error).includes('revision has been compacted');
+  return COMPACTED.test(messageOf(error));
 }
 
 /** 3.2 has no HashKV, and some later releases refuse it at exactly the compaction revision. */
@@ -11,8 +14,5 @@ export function hashIfPossible(
   revision: bigint,
   signal?: AbortSignal,
 ): Promise<KvHash | undefined> {
-  return client.hashKv(revision, { signal }).catch((error: unknown) => {
-    if (isCompacted(error) || /unknown method|future revision/.test(messageOf(error))) return undefined;
-    throw error;
-  });
+  return client.hashKv(revision, { signal }).catch(ignoring(COMPACTED, /unknown method|future revision/));
 }

@@ -43,21 +43,17 @@ export class LogFile {
   }
 
   async #readTo(size: number): Promise<void> {
-    const handle = await open(this.file, 'r');
-    try {
-      while (this.#offset < size) {
-        const buffer = Buffer.alloc(Math.min(READ_BYTES, size - this.#offset));
-        const { bytesRead } = await handle.read({ buffer, position: this.#offset });
-        // Half a line waits for its end, unless it fills the buffer.
-        const length = buffer.lastIndexOf('\n') + 1 || (bytesRead === READ_BYTES ? bytesRead : 0);
-        if (length === 0) return;
-        this.#offset += length;
-        const lines = buffer.toString('utf8', 0, length);
-        this.#recent = (this.#recent + lines).slice(-KEPT_CHARACTERS);
-        this.forward?.(lines);
-      }
-    } finally {
-      await handle.close();
+    await using handle = await open(this.file, 'r');
+    while (this.#offset < size) {
+      const buffer = Buffer.alloc(Math.min(READ_BYTES, size - this.#offset));
+      const { bytesRead } = await handle.read({ buffer, position: this.#offset });
+      // Half a line waits for its end, unless it fills the buffer.
+      const length = buffer.lastIndexOf('\n') + 1 || (bytesRead === READ_BYTES ? bytesRead : 0);
+      if (length === 0) return;
+      this.#offset += length;
+      const lines = buffer.toString('utf8', 0, length);
+      this.#recent = (this.#recent + lines).slice(-KEPT_CHARACTERS);
+      this.forward?.(lines);
     }
   }
 }

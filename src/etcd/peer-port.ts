@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
+import { withDeadline } from '../runtime/deadline.js';
 import { hasCode } from '../runtime/errors.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
 import type { EtcdLaunch } from './launch.js';
@@ -13,9 +14,9 @@ import { localUrls } from './settings.js';
  */
 export async function peerPortAnswers(launch: EtcdLaunch, timeoutMs: number): Promise<boolean> {
   const [url = ''] = localUrls(launch.peerUrls, launch.listenAddress);
-  const options = { path: '/version', agent: false, signal: AbortSignal.timeout(Math.ceil(timeoutMs)) };
   const files = launch.tls?.peer;
-  try {
+  const ask = async (signal: AbortSignal): Promise<boolean> => {
+    const options = { path: '/version', agent: false, signal };
     const request = files
       ? https.get(url, {
           ...options,
@@ -30,8 +31,7 @@ export async function peerPortAnswers(launch: EtcdLaunch, timeoutMs: number): Pr
     const [response] = (await once(request, 'response')) as [http.IncomingMessage];
     response.resume();
     return true;
-  } catch (error) {
-    // etcd hangs up on a caller whose address is not in its certificate, and that is an answer too.
-    return hasCode(error, 'ECONNRESET', 'EPIPE');
-  }
+  };
+  // etcd hangs up on a caller whose address is not in its certificate, and that is an answer too.
+  return withDeadline(timeoutMs, undefined, ask).catch((error) => hasCode(error, 'ECONNRESET', 'EPIPE'));
 }

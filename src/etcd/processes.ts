@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { sleep, type Clock } from '../runtime/clock.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, ignoring, ManagerError } from '../runtime/errors.js';
 
 /** A pid alone may pass to another process; with the start time it names one. */
 export interface ProcessId {
@@ -45,12 +45,8 @@ export async function findEtcds(): Promise<FoundEtcd[]> {
   const found: FoundEtcd[] = [];
   for (const name of await readdir('/proc')) {
     if (!/^\d+$/.test(name)) continue;
-    try {
-      const etcd = await inspect(Number(name));
-      if (etcd) found.push(etcd);
-    } catch (error) {
-      if (!hasCode(error, 'ENOENT', 'ESRCH', 'EACCES', 'EPERM')) throw error;
-    }
+    const etcd = await inspect(Number(name)).catch(ignoring('ENOENT', 'ESRCH', 'EACCES', 'EPERM'));
+    if (etcd) found.push(etcd);
   }
   return found.sort((a, b) => Number(a.startTicks) - Number(b.startTicks));
 }

@@ -167,15 +167,11 @@ export class Supervisor {
     const { version, settings, hash } = await this.#settingsOf(launch);
     await mkdir(runDir, { recursive: true, mode: 0o700 });
     if (needsRootSocket(launch)) await prepareRootSocket(runDir);
-    const output = await this.#output.begin();
-    try {
-      if (this.#released) return undefined;
-      const process = await spawnMember(program, settings, { runDir, logFd: output.fd, settingsHash: hash });
-      log[this.#state.failures > 1 ? 'debug' : 'info'](`started etcd ${version} (pid ${process.pid})`);
-      return process;
-    } finally {
-      await output.close();
-    }
+    await using output = await this.#output.begin();
+    if (this.#released) return undefined;
+    const process = await spawnMember(program, settings, { runDir, logFd: output.fd, settingsHash: hash });
+    log[this.#state.failures > 1 ? 'debug' : 'info'](`started etcd ${version} (pid ${process.pid})`);
+    return process;
   }
 
   async #watch(process: MemberProcess): Promise<void> {

@@ -1,8 +1,8 @@
 import { minorOf } from '../cluster/spec.js';
+import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { isCompacted } from '../etcd/hash.js';
-import { callEtcd } from '../etcd/stubs.js';
-import { ManagerError } from '../runtime/errors.js';
+import { COMPACTED } from '../etcd/hash.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
 import { diverged } from '../journal/guarded-txn.js';
 import { grantedTtl, LOOKUPS_AT_ONCE } from '../journal/lease-ttls.js';
 import { endOfPrefix } from '../snapshot/keys.js';
@@ -63,9 +63,7 @@ export async function trimToPrefix(target: EtcdClient, prefix: string, signal?: 
   await callEtcd(target, 'KV.DeleteRange', { key: ZERO, range_end: start }, call);
   await callEtcd(target, 'KV.DeleteRange', { key: endOfPrefix(start), range_end: ZERO }, call);
   const request = { revision: String(await target.linearizableRevision({ signal })) };
-  await callEtcd(target, 'KV.Compact', request, call).catch((error: unknown) => {
-    if (!isCompacted(error)) throw error;
-  });
+  await callEtcd(target, 'KV.Compact', request, call).catch(ignoring(COMPACTED));
 }
 
 /** A client may hold a lease that it has put no key under yet, which no watch shows. 3.2 cannot list them. */

@@ -2,19 +2,19 @@ import type { IRangeResponse } from 'etcd3';
 import prettyBytes from 'pretty-bytes';
 import * as z from 'zod';
 import { describeClientUsers } from '../cluster/auth-state.js';
-import { etcdAlarmSchema } from '../cluster/etcd-facts.js';
+import { type EtcdAlarm } from '../cluster/etcd-facts.js';
 import type { EtcdStatus } from '../cluster/etcd-facts.js';
 import { countOf } from '../cluster/phrases.js';
 import { minorOf } from '../cluster/spec.js';
-import { REFUSED_BY_AUTH } from '../etcd/calls.js';
+import { callEtcd, REFUSED_BY_AUTH } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { httpGet } from '../etcd/connection.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
-import { callEtcd } from '../etcd/stubs.js';
+import { withDeadline } from '../runtime/deadline.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import { bigintText, parseJson } from '../runtime/json.js';
+import { parseJson } from '../runtime/json.js';
 import { endOfPrefix } from '../snapshot/keys.js';
 import { restoreProblem } from '../snapshot/stage.js';
 import { isFreeze } from './freeze.js';
@@ -22,23 +22,22 @@ import { authStatusOf, usersOf } from './source-auth.js';
 import { Source } from './source.js';
 import type { SourceAddress } from './source.js';
 
-export const sourceReportSchema = z.object({
-  clusterId: bigintText,
+export interface SourceReport {
+  clusterId: bigint;
   /** The lowest among the endpoints that answered. */
-  version: z.string(),
-  revision: bigintText,
-  sizeBytes: z.number(),
-  keyCount: z.int(),
+  version: string;
+  revision: bigint;
+  sizeBytes: number;
+  keyCount: number;
   /** `unknown` where the v2 API is off, which hides any such data. */
-  v2Data: z.enum(['yes', 'no', 'unknown']),
-  auth: z.boolean(),
-  users: z.array(z.string()),
-  hidesPasswords: z.boolean(),
-  alarms: z.array(etcdAlarmSchema),
+  v2Data: 'yes' | 'no' | 'unknown';
+  auth: boolean;
+  users: string[];
+  hidesPasswords: boolean;
+  alarms: EtcdAlarm[];
   /** Sentences for the plan. */
-  warnings: z.array(z.string()),
-});
-export type SourceReport = z.infer<typeof sourceReportSchema>;
+  warnings: string[];
+}
 
 export interface InspectOptions extends SourceAddress {
   /** The cluster that is to take the data. */
@@ -127,10 +126,10 @@ async function checkPrefix(client: EtcdClient, prefix: string): Promise<void> {
   const matches = async (text: string): Promise<boolean> => {
     const key = Buffer.from(text);
     const request = { key, range_end: endOfPrefix(key), count_only: true };
-    return (
-      (await callEtcd<IRangeResponse>(client, 'KV.Range', request, { timeoutMs: COUNT_TIMEOUT_MS })).count !==
-      '0'
-    );
+    const found = await callEtcd<IRangeResponse>(client, 'KV.Range', request, {
+      timeoutMs: COUNT_TIMEOUT_MS,
+    });
+    return found.count !== '0';
   };
   if (await matches(prefix)) return;
   throw new ManagerError('usage', `no key of the source begins with ${JSON.stringify(prefix)}`, {
@@ -142,7 +141,9 @@ async function checkPrefix(client: EtcdClient, prefix: string): Promise<void> {
 
 async function hasV2Data(endpoint: EtcdEndpoint): Promise<SourceReport['v2Data']> {
   try {
-    const page = await httpGet(endpoint, '/v2/keys/', AbortSignal.timeout(HTTP_TIMEOUT_MS));
+    const page = await withDeadline(HTTP_TIMEOUT_MS, undefined, (signal) =>
+      httpGet(endpoint, '/v2/keys/', signal),
+    );
     return parseJson(v2Root, page, 'the v2 root').node.nodes.length > 0 ? 'yes' : 'no';
   } catch {
     return 'unknown';

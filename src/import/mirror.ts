@@ -1,8 +1,9 @@
+import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { isCompacted } from '../etcd/hash.js';
-import { callEtcd } from '../etcd/stubs.js';
+import { COMPACTED } from '../etcd/hash.js';
 import { grantedTtl } from '../journal/lease-ttls.js';
 import { compactIfBehind } from '../journal/same-keys.js';
+import { ignoring } from '../runtime/errors.js';
 import type { LeaseKeeper } from '../snapshot/lease-keeper.js';
 
 const LEASES_PER_ROUND = 500;
@@ -27,13 +28,8 @@ async function oldestReadable(client: EtcdClient, ceiling: bigint, signal: Abort
   while (low < high) {
     const middle = (low + high) / 2n;
     const request = { key: Buffer.from([0]), revision: String(middle), count_only: true, serializable: true };
-    try {
-      await callEtcd(client, 'KV.Range', request, { signal });
-      high = middle;
-    } catch (error) {
-      if (!isCompacted(error)) throw error;
-      low = middle + 1n;
-    }
+    if (await callEtcd(client, 'KV.Range', request, { signal }).catch(ignoring(COMPACTED))) high = middle;
+    else low = middle + 1n;
   }
   return low;
 }

@@ -1,7 +1,7 @@
 import type { Cutover } from '../cluster/operations/import/state.js';
-import { isCompacted } from '../etcd/hash.js';
+import { COMPACTED } from '../etcd/hash.js';
 import { sleep, systemClock as clock } from '../runtime/clock.js';
-import { explain, hasCode } from '../runtime/errors.js';
+import { explain, hasCode, ignoring } from '../runtime/errors.js';
 import { finishFollowing } from './cut-over.js';
 import { Replicator, type FollowOptions } from './replicator.js';
 import { freezeSource } from './freeze.js';
@@ -37,15 +37,9 @@ export async function shadowSource(options: ShadowOptions): Promise<void> {
       await sleep(clock, LOOK_MS, signal);
       signal.throwIfAborted();
       if (clock.monotonicMs() < dueMs) continue;
-      verified = await verifyAt(options, await follower.caughtUp(signal), verified, signal).catch(
-        (error: unknown) => {
-          if (isCompacted(error) || hasCode(error, 'unavailable')) return verified;
-          throw error;
-        },
-      );
-      await compareAuth(options, signal).catch((error: unknown) => {
-        if (!hasCode(error, 'unavailable')) throw error;
-      });
+      const verifying = verifyAt(options, await follower.caughtUp(signal), verified, signal);
+      verified = (await verifying.catch(ignoring(COMPACTED, 'unavailable'))) ?? verified;
+      await compareAuth(options, signal).catch(ignoring('unavailable'));
       dueMs = clock.monotonicMs() + VERIFY_EVERY_MS;
     }
     ended = { cutover: cutover.id, ...(await cutOver(follower, cutover, verified, signal)) };

@@ -7,8 +7,8 @@ import type {
   IAuthUserListResponse,
 } from 'etcd3';
 import { minorOf } from '../cluster/spec.js';
+import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { callEtcd } from '../etcd/stubs.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 
 // A snapshot brings etcd's users, roles and switch along, but no watch shows a change to them.

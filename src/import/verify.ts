@@ -3,7 +3,7 @@ import type { EtcdClient } from '../etcd/client.js';
 import { hashIfPossible, isCompacted } from '../etcd/hash.js';
 import { systemClock } from '../runtime/clock.js';
 import { withDeadline } from '../runtime/deadline.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
 import { firstDifference, hashesAgree } from '../journal/same-keys.js';
 import { watchChanges } from '../journal/watch.js';
 import type { Replicator, FollowOptions } from './replicator.js';
@@ -63,15 +63,15 @@ async function sameChanges(
   signal?: AbortSignal,
 ): Promise<boolean> {
   if (after >= last) return after === last;
-  const [ours, theirs] = await Promise.all(
-    sides.map((side) =>
-      withDeadline(CHANGES_TIMEOUT_MS, signal, (bounded) => digestOfChanges(side, after, last, bounded)),
-    ),
-  );
+  // Undefined if that history cannot be had.
+  const digestOf = (side: EtcdClient): Promise<string | undefined> =>
+    withDeadline(CHANGES_TIMEOUT_MS, signal, (bounded) => digestOfChanges(side, after, last, bounded)).catch(
+      ignoring('conflict', /^no answer within/),
+    );
+  const [ours, theirs] = await Promise.all(sides.map(digestOf));
   return ours !== undefined && ours === theirs;
 }
 
-/** Undefined if that history cannot be had. */
 async function digestOfChanges(
   client: EtcdClient,
   after: bigint,
@@ -79,18 +79,14 @@ async function digestOfChanges(
   signal: AbortSignal,
 ): Promise<string | undefined> {
   const hash = createHash('sha256');
-  try {
-    for await (const changes of watchChanges(client, { after, clock: systemClock, signal })) {
-      for (const { revision, events } of changes) {
-        for (const { key, value, lease, createRevision, version } of events) {
-          hash.update(`${[revision, createRevision, version, lease, key.length, value?.length].join()};`);
-          hash.update(key).update(value ?? '');
-        }
-        if (revision === last) return hash.digest('hex');
+  for await (const changes of watchChanges(client, { after, clock: systemClock, signal })) {
+    for (const { revision, events } of changes) {
+      for (const { key, value, lease, createRevision, version } of events) {
+        hash.update(`${[revision, createRevision, version, lease, key.length, value?.length].join()};`);
+        hash.update(key).update(value ?? '');
       }
+      if (revision === last) return hash.digest('hex');
     }
-  } catch (error) {
-    if (!hasCode(error, 'conflict')) throw error;
   }
   return undefined;
 }

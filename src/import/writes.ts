@@ -1,7 +1,7 @@
 import type { IRangeResponse } from 'etcd3';
+import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { isCompacted } from '../etcd/hash.js';
-import { callEtcd } from '../etcd/stubs.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import { withDeadline } from '../runtime/deadline.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';

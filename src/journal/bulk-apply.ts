@@ -1,5 +1,5 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { etcdError } from '../etcd/calls.js';
+import { etcdError, stubOf } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { httpCall } from '../etcd/connection.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
@@ -9,7 +9,6 @@ import { ManagerError } from '../runtime/errors.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { diverged, guardedTxns } from './guarded-txn.js';
 import { checkApplied } from './same-keys.js';
-import { serializerOf } from '../etcd/stubs.js';
 
 /** Field numbers of raftpb.Message, raftpb.Entry and etcdserverpb.InternalRaftRequest. */
 const MESSAGE = { type: 1, to: 2, from: 3, entries: 7 };
@@ -41,9 +40,9 @@ export type BulkApplier = (changes: RevisionChange[], signal?: AbortSignal) => P
  * different releases rely on that message, so it is stable. A Txn whose guard fails leaves the revision short.
  */
 export async function bulkApplier(client: EtcdClient, peer: EtcdEndpoint): Promise<BulkApplier> {
-  const [{ clusterId, memberId, version }, serialize] = await Promise.all([
+  const [{ clusterId, memberId, version }, { serialize }] = await Promise.all([
     client.status(),
-    serializerOf(client, 'KV.Txn'),
+    stubOf(client, 'KV.Txn'),
   ]);
   const headers = {
     'X-Etcd-Cluster-ID': clusterId.toString(16),

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { ILeaseTimeToLiveResponse } from 'etcd3';
+import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { callEtcd } from '../etcd/stubs.js';
 import { sleep } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, ignoring, ManagerError } from '../runtime/errors.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 
 /** The lease ended before it could be asked about, so it was a short one or its keys go soon in any case. */
@@ -98,14 +98,7 @@ export async function grantedTtl(
   id: bigint,
   signal?: AbortSignal,
 ): Promise<number | undefined> {
-  try {
-    const request = { ID: String(id) };
-    const lease = await callEtcd<ILeaseTimeToLiveResponse>(client, 'Lease.LeaseTimeToLive', request, {
-      signal,
-    });
-    return Number(lease.grantedTTL) || undefined;
-  } catch (error) {
-    if (hasCode(error, 'not-found')) return undefined;
-    throw error;
-  }
+  const request = { ID: String(id) };
+  const asking = callEtcd<ILeaseTimeToLiveResponse>(client, 'Lease.LeaseTimeToLive', request, { signal });
+  return Number((await asking.catch(ignoring('not-found')))?.grantedTTL) || undefined;
 }

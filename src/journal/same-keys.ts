@@ -1,5 +1,6 @@
 import type { EtcdClient, KvHash } from '../etcd/client.js';
-import { hashIfPossible, isCompacted } from '../etcd/hash.js';
+import { COMPACTED, hashIfPossible } from '../etcd/hash.js';
+import { ignoring } from '../runtime/errors.js';
 import { quotedKey } from '../snapshot/key-text.js';
 import { compare, getKey } from '../snapshot/keys.js';
 import type { KeyScope } from '../snapshot/keys.js';
@@ -25,9 +26,7 @@ export async function compactIfBehind(
   revision: bigint,
   signal?: AbortSignal,
 ): Promise<void> {
-  await client.compact(revision, { signal }).catch((error: unknown) => {
-    if (!isCompacted(error)) throw error;
-  });
+  await client.compact(revision, { signal }).catch(ignoring(COMPACTED));
 }
 
 /** Streams both sides at one revision, and describes the first key that differs in any way. It shows no value. */

@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import { etcdError } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { openWatch } from '../etcd/watch-stream.js';
@@ -112,8 +113,7 @@ async function* watchOnce(
   stream.on('error', (error) => fail(etcdError(client.url, error)));
   // A failed stream ends too, and its error says more.
   stream.on('status', () => fail(new ManagerError('unavailable', `etcd at ${client.url} closed the watch`)));
-  const onAbort = (): void => wake();
-  signal.addEventListener('abort', onAbort);
+  using _waking = addAbortListener(signal, () => wake());
   try {
     stream.write({
       createRequest: { key: ALL_KEYS, rangeEnd: ALL_KEYS, startRevision: after, fragment },
@@ -131,7 +131,6 @@ async function* watchOnce(
       }
     }
   } finally {
-    signal.removeEventListener('abort', onAbort);
     stream.cancel();
   }
 }

@@ -2,7 +2,8 @@ import { describeBackup, listBackupNames } from '../archive/catalog.js';
 import type { QueuedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import type { Clock } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError } from '../runtime/errors.js';
+import { withDeadline } from '../runtime/deadline.js';
+import { explain, ignoring, ManagerError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { sharedRun } from '../runtime/shared-run.js';
 import { listCommands } from '../store/commands.js';
@@ -42,9 +43,10 @@ export class StoreGuard {
   #markerMissedMs = -Infinity;
 
   readonly check = sharedRun(async () => {
-    const call = { signal: AbortSignal.timeout(STORE_LIMIT_MS) };
+    const look = async (signal: AbortSignal): Promise<Objection | undefined> =>
+      (await this.#keepMarker({ signal })) ?? this.#checkCommands({ signal });
     try {
-      this.objection = (await this.#keepMarker(call)) ?? (await this.#checkCommands(call));
+      this.objection = await withDeadline(STORE_LIMIT_MS, undefined, look);
     } catch (error) {
       this.objection = {
         reason: `the store cannot be checked (${explain(error)})`,
@@ -116,14 +118,8 @@ export class StoreGuard {
         advice: [`${remove}, and queue it again if it is still wanted`],
       };
     }
-    const isThere = await describeBackup(store, backup, call).then(
-      ({ sizeBytes }) => Boolean(sizeBytes),
-      (error: unknown) => {
-        if (hasCode(error, 'not-found', 'damaged', 'usage')) return false;
-        throw error;
-      },
-    );
-    if (isThere) return undefined;
+    const found = await describeBackup(store, backup, call).catch(ignoring('not-found', 'damaged', 'usage'));
+    if (found?.sizeBytes) return undefined;
     return { reason: `a restore is queued of ${backup}, which is not a usable backup`, advice: [remove] };
   }
 }

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { constants } from 'node:fs';
 import { type FileHandle, open, readFile } from 'node:fs/promises';
-import { createServer, type Server } from 'node:net';
+import { createServer } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { readIfPresent } from '../runtime/durable-file.js';
-import { hasCode, hintOf, ManagerError, messageOf } from '../runtime/errors.js';
+import { hintOf, ignoring, ManagerError, messageOf } from '../runtime/errors.js';
 import { type HostsEntry, renderBlock, withBlock } from './hosts-block.js';
 
 /** One character per byte, so that other people's lines survive whatever their encoding. */
@@ -40,34 +40,24 @@ export async function writeHostsBlock(request: {
 async function update(file: string, block: string[]): Promise<boolean> {
   // Go daemons take no lock, so each write is read back.
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const handle = await open(file, constants.O_RDWR | constants.O_CREAT, 0o644);
-    let lock: Server | undefined;
-    try {
-      lock = await lockFile(handle);
-      const before = await finishInterruptedEdit(handle, await readFile(file, BYTES));
-      const after = withBlock(before, block);
-      if (after === before) return attempt > 0;
-      await replace(handle, before, after);
-    } finally {
-      lock?.close();
-      await handle.close();
-    }
+    await using handle = await open(file, constants.O_RDWR | constants.O_CREAT, 0o644);
+    using _lock = await lockFile(handle);
+    const before = await finishInterruptedEdit(handle, await readFile(file, BYTES));
+    const after = withBlock(before, block);
+    if (after === before) return attempt > 0;
+    await replace(handle, before, after);
   }
   throw new ManagerError('conflict', 'another program keeps rewriting it');
 }
 
 /** An abstract socket is a lock that the kernel gives back when its holder is killed. */
-async function lockFile(handle: FileHandle): Promise<Server> {
+async function lockFile(handle: FileHandle): Promise<Disposable> {
   const { dev, ino } = await handle.stat();
   const deadlineMs = performance.now() + LOCK_WAIT_MS;
   while (performance.now() < deadlineMs) {
     const server = createServer((socket) => socket.destroy());
-    try {
-      await once(server.listen(`\0etcd-manager/hosts/${dev}/${ino}`), 'listening');
-      return server;
-    } catch (error) {
-      if (!hasCode(error, 'EADDRINUSE')) throw error;
-    }
+    const listening = once(server.listen(`\0etcd-manager/hosts/${dev}/${ino}`), 'listening');
+    if (await listening.catch(ignoring('EADDRINUSE'))) return { [Symbol.dispose]: () => void server.close() };
     await delay(2);
   }
   throw new ManagerError('unavailable', 'another daemon on this host holds its lock');

@@ -1,7 +1,7 @@
 import { mkdir, open, readdir, rename } from 'node:fs/promises';
 import path from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
-import { hasCode, ManagerError } from './errors.js';
+import { ignoring, ManagerError } from './errors.js';
 
 const LARGEST_FILE_BYTES = 16 * 1024 ** 2;
 
@@ -24,27 +24,15 @@ export async function moveDurably(from: string, to: string): Promise<void> {
 
 /** A new or renamed entry is on disk only once its directory is. */
 export async function syncDirectory(directory: string): Promise<void> {
-  const handle = await open(directory, 'r');
-  try {
-    await handle.sync();
-  } finally {
-    await handle.close();
-  }
+  await using handle = await open(directory, 'r');
+  await handle.sync();
 }
 
 /** A small file. Undefined only if there is none. Any other failure is not an answer, and throws. */
 export async function readIfPresent(file: string): Promise<Buffer | undefined> {
-  try {
-    const handle = await open(file, 'r');
-    try {
-      if ((await handle.stat()).size <= LARGEST_FILE_BYTES) return await handle.readFile();
-    } finally {
-      await handle.close();
-    }
-  } catch (error) {
-    if (hasCode(error, 'ENOENT')) return undefined;
-    throw error;
-  }
+  await using handle = await open(file, 'r').catch(ignoring('ENOENT'));
+  if (!handle) return undefined;
+  if ((await handle.stat()).size <= LARGEST_FILE_BYTES) return await handle.readFile();
   throw new ManagerError('damaged', `${file} is larger than 16 MiB`, {
     hint: 'find out what wrote it, then replace it',
   });
@@ -52,10 +40,5 @@ export async function readIfPresent(file: string): Promise<Buffer | undefined> {
 
 /** Empty only if there is no such directory. */
 export async function entriesOf(directory: string): Promise<string[]> {
-  try {
-    return await readdir(directory);
-  } catch (error) {
-    if (hasCode(error, 'ENOENT')) return [];
-    throw error;
-  }
+  return (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
 }

@@ -48,7 +48,24 @@ export function explain(error: unknown): string {
   return hint ? `${messageOf(error)}; ${hint}` : messageOf(error);
 }
 
-/** Matches our own codes and Node's, such as `ENOENT`. */
-export function hasCode(error: unknown, ...codes: (ErrorCode | `E${string}`)[]): boolean {
+/** Our own codes and Node's, such as `ENOENT`. */
+type Code = ErrorCode | `E${string}`;
+export function hasCode(error: unknown, ...codes: Code[]): boolean {
   return error instanceof Error && 'code' in error && codes.some((code) => code === error.code);
+}
+
+/** For `.catch`: a failure with one of these codes, or with a message that matches, gives undefined. */
+export function ignoring(...expected: (Code | RegExp)[]): (error: unknown) => undefined {
+  return (error) => {
+    const isExpected = (kind: Code | RegExp): boolean =>
+      kind instanceof RegExp ? kind.test(messageOf(error)) : hasCode(error, kind);
+    if (!expected.some(isExpected)) throw error;
+  };
+}
+
+/** For `.catch`: gives a failure with this code the hint that only the caller knows. */
+export function hinting(code: ErrorCode, hint: string): (cause: unknown) => never {
+  return (cause) => {
+    throw hasCode(cause, code) ? new ManagerError(code, messageOf(cause), { hint, cause }) : cause;
+  };
 }

@@ -57,7 +57,7 @@ type Order = 'ascending' | 'descending' | { from: Buffer };
 
 /** Reads a snapshot, or a database that nothing has open. */
 export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets) => Promise<T>): Promise<T> {
-  const handle = await open(file, 'r');
+  await using handle = await open(file, 'r');
   try {
     const first = parseBoltHeader(await readAt(handle, 0, BOLT_HEADER_BYTES));
     if (!first) throw new RangeError('it has no database header');
@@ -81,8 +81,6 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
   } catch (cause) {
     if (!(cause instanceof RangeError)) throw cause;
     throw new ManagerError('damaged', `the snapshot's database is unreadable: ${cause.message}`, { cause });
-  } finally {
-    await handle.close();
   }
 }
 

@@ -1,5 +1,5 @@
 import type { EtcdClient } from '../etcd/client.js';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { ignoring, ManagerError, messageOf } from '../runtime/errors.js';
 import { compare } from './keys.js';
 import type { KeyChange, KeyEntry, KeyView } from './keys.js';
 
@@ -136,12 +136,6 @@ async function putAll(
 
 async function grantIfMissing(ID: string, from: EtcdClient, to: EtcdClient): Promise<void> {
   const { grantedTTL } = await from.raw.leaseClient.leaseTimeToLive({ ID });
-  try {
-    await to.raw.leaseClient.leaseGrant({
-      ID,
-      TTL: Number(grantedTTL) > 0 ? grantedTTL : UNKNOWN_TTL_SECONDS,
-    });
-  } catch (error) {
-    if (!messageOf(error).includes('lease already exists')) throw error;
-  }
+  const TTL = Number(grantedTTL) > 0 ? grantedTTL : UNKNOWN_TTL_SECONDS;
+  await to.raw.leaseClient.leaseGrant({ ID, TTL }).catch(ignoring(/lease already exists/));
 }

@@ -6,7 +6,7 @@ import type { EtcdClient } from '../etcd/client.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { findEtcds, sameDirectory } from '../etcd/processes.js';
 import { startScratchEtcd } from '../etcd/scratch.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import type { Progress } from './snapshot-check.js';
@@ -100,10 +100,7 @@ async function memberFiles(dataDir: string): Promise<string[]> {
       });
     }
   }
-  const names = await readdir(dataDir, { recursive: true }).catch((error: unknown) => {
-    if (hasCode(error, 'ENOENT')) return [];
-    throw error;
-  });
+  const names = (await readdir(dataDir, { recursive: true }).catch(ignoring('ENOENT'))) ?? [];
   const files = names.filter((name) => /^member\/(snap\/(db|.*\.snap(\.db)?)|wal\/.*\.wal)$/.test(name));
   // Without its log, etcd would start as a new and empty cluster.
   if (!files.includes(DATABASE) || !files.some((name) => name.endsWith('.wal'))) {

@@ -45,34 +45,30 @@ export async function makeSnapshotOfDatabase(
 
 /** Commits write two headers in turn, and the file is grown ahead of need. A snapshot has one commit and no slack. */
 async function keepLastCommit(file: string): Promise<string | undefined> {
-  const handle = await open(file, 'r+');
-  try {
-    const read = async (at: number): Promise<Buffer> =>
-      (await handle.read(Buffer.alloc(BOLT_HEADER_BYTES + 8), 0, BOLT_HEADER_BYTES + 8, at)).buffer;
-    const first = await read(0);
-    const pageBytes = parseBoltHeader(first)?.pageBytes ?? 0;
-    const [last] = [first, await read(pageBytes)]
-      .flatMap((bytes) => {
-        const header = parseBoltHeader(bytes);
-        return header && bytes.readBigUInt64LE(BOLT_HEADER_BYTES) === checksumOf(bytes)
-          ? [{ bytes, ...header }]
-          : [];
-      })
-      .sort((a, b) => Number(b.transaction - a.transaction));
-    if (!last) return 'neither of its headers matches its checksum';
-    const { size } = await handle.stat();
-    if (size < last.sizeBytes) return `it ends after ${size} of ${last.sizeBytes} bytes`;
-    for (const page of [0n, 1n]) {
-      last.bytes.writeBigUInt64LE(page, 0);
-      last.bytes.writeBigUInt64LE(BigInt.asUintN(64, last.transaction - page), TRANSACTION_AT);
-      last.bytes.writeBigUInt64LE(checksumOf(last.bytes), BOLT_HEADER_BYTES);
-      await handle.write(last.bytes, 0, last.bytes.length, Number(page) * pageBytes);
-    }
-    await handle.truncate(last.sizeBytes);
-    return undefined;
-  } finally {
-    await handle.close();
+  await using handle = await open(file, 'r+');
+  const read = async (at: number): Promise<Buffer> =>
+    (await handle.read(Buffer.alloc(BOLT_HEADER_BYTES + 8), 0, BOLT_HEADER_BYTES + 8, at)).buffer;
+  const first = await read(0);
+  const pageBytes = parseBoltHeader(first)?.pageBytes ?? 0;
+  const [last] = [first, await read(pageBytes)]
+    .flatMap((bytes) => {
+      const header = parseBoltHeader(bytes);
+      return header && bytes.readBigUInt64LE(BOLT_HEADER_BYTES) === checksumOf(bytes)
+        ? [{ bytes, ...header }]
+        : [];
+    })
+    .sort((a, b) => Number(b.transaction - a.transaction));
+  if (!last) return 'neither of its headers matches its checksum';
+  const { size } = await handle.stat();
+  if (size < last.sizeBytes) return `it ends after ${size} of ${last.sizeBytes} bytes`;
+  for (const page of [0n, 1n]) {
+    last.bytes.writeBigUInt64LE(page, 0);
+    last.bytes.writeBigUInt64LE(BigInt.asUintN(64, last.transaction - page), TRANSACTION_AT);
+    last.bytes.writeBigUInt64LE(checksumOf(last.bytes), BOLT_HEADER_BYTES);
+    await handle.write(last.bytes, 0, last.bytes.length, Number(page) * pageBytes);
   }
+  await handle.truncate(last.sizeBytes);
+  return undefined;
 }
 
 /** FNV-1a. */

@@ -1,10 +1,9 @@
-import type { ClientDuplexStream } from '@grpc/grpc-js';
 import type { ILeaseKeepAliveResponse, ILeaseLeasesResponse } from 'etcd3';
+import { callEtcd, openStream, type EtcdStream } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { sleep, systemClock } from '../runtime/clock.js';
-import { messageOf } from '../runtime/errors.js';
+import { ignoring } from '../runtime/errors.js';
 import type { RevisionChange } from './revision-changes.js';
-import { callEtcd, openStream } from '../etcd/stubs.js';
 
 const TICK_MS = 200;
 const GRANTS_AT_ONCE = 64;
@@ -16,7 +15,7 @@ export class LeaseKeeper {
   /** When each lease is next renewed. */
   readonly #dueMs = new Map<bigint, number>();
   readonly #stop = new AbortController();
-  #stream: ClientDuplexStream<object, ILeaseKeepAliveResponse> | undefined;
+  #stream: EtcdStream | undefined;
 
   /** Takes on the leases that the copy has already. */
   constructor(
@@ -41,15 +40,12 @@ export class LeaseKeeper {
   }
 
   async grant(ttlsSeconds: Map<bigint, number>, signal?: AbortSignal): Promise<void> {
+    const call = { signal, timeoutMs: 30_000 };
     const lacking = [...ttlsSeconds].filter(([id]) => !this.#dueMs.has(id));
     for (let at = 0; at < lacking.length; at += GRANTS_AT_ONCE) {
       const grants = lacking.slice(at, at + GRANTS_AT_ONCE).map(async ([id, ttl]) => {
-        const request = { ID: String(id), TTL: ttl };
-        await callEtcd(this.client, 'Lease.LeaseGrant', request, { signal, timeoutMs: 30_000 }).catch(
-          (error: unknown) => {
-            if (!messageOf(error).includes('lease already exists')) throw error;
-          },
-        );
+        const granting = callEtcd(this.client, 'Lease.LeaseGrant', { ID: String(id), TTL: ttl }, call);
+        await granting.catch(ignoring(/lease already exists/));
         this.#dueMs.set(id, 0);
       });
       await Promise.all(grants);
@@ -86,8 +82,8 @@ export class LeaseKeeper {
     this.#stream?.cancel();
   }
 
-  async #open(): Promise<ClientDuplexStream<object, ILeaseKeepAliveResponse>> {
-    const stream = await openStream<ILeaseKeepAliveResponse>(this.client, 'Lease.LeaseKeepAlive');
+  async #open(): Promise<EtcdStream> {
+    const stream = await openStream(this.client, 'Lease.LeaseKeepAlive');
     stream.on('data', ({ ID, TTL }: ILeaseKeepAliveResponse) => {
       const id = BigInt(ID);
       if (Number(TTL) <= 0) this.#dueMs.delete(id);

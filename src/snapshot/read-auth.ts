@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { AuthState } from '../cluster/auth-state.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
 import { readBoltFile, type BoltBuckets } from './bolt-file.js';
 
 const NAMED_USERS = 50;
@@ -27,10 +27,7 @@ export async function authOfMember(dataDir: string): Promise<AuthState> {
   const file = path.join(dataDir, 'member/snap/db');
   let earlier: AuthState | undefined;
   for (let reads = 0; reads < LIVE_READS; reads++) {
-    const auth = await readBoltFile(file, authIn).catch((error: unknown) => {
-      if (!hasCode(error, 'damaged')) throw error;
-      return undefined;
-    });
+    const auth = await readBoltFile(file, authIn).catch(ignoring('damaged'));
     if (auth && isDeepStrictEqual(auth, earlier)) return auth;
     earlier = auth ?? earlier;
   }

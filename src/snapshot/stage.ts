@@ -5,8 +5,8 @@ import { promisify } from 'node:util';
 import * as z from 'zod';
 import { minorOf } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';
-import { moveDurably, syncDirectory } from '../runtime/durable-file.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { entriesOf, moveDurably, syncDirectory } from '../runtime/durable-file.js';
+import { ManagerError, messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
@@ -99,10 +99,7 @@ async function refuseUnfit(snapshot: SnapshotFacts, options: StageOptions): Prom
       `the new revision ${targetRevision} is not above the snapshot's ${snapshot.revision}`,
     );
   }
-  const present = await readdir(targetDir).catch((error: unknown) => {
-    if (hasCode(error, 'ENOENT')) return [];
-    throw error;
-  });
+  const present = await entriesOf(targetDir);
   if (present.length > 0) throw new ManagerError('conflict', `${targetDir} holds data already`);
 }
 

@@ -32,10 +32,6 @@ export async function markForVersion(file: string, version: string): Promise<voi
       }
     }
   });
-  const handle = await open(file, 'r+');
-  try {
-    for (const { at, text } of edits) await handle.write(text, at);
-  } finally {
-    await handle.close();
-  }
+  await using handle = await open(file, 'r+');
+  for (const { at, text } of edits) await handle.write(text, at);
 }

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rm, statfs } from 'node:fs/promises';
 import path from 'node:path';
 import prettyBytes from 'pretty-bytes';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, ignoring, ManagerError } from '../runtime/errors.js';
 
 /** etcd allocates two 64 MB log files as it starts. */
 export const ETCD_OVERHEAD_BYTES = 128e6;
@@ -42,10 +42,7 @@ export async function inTemporaryDirectory<T>(
 
 /** Removes the temporary directories of processes that are gone, and any scratch etcd still running in one. */
 export async function sweepTemporaryDirectories(parent: string): Promise<void> {
-  const entries = await readdir(parent, { withFileTypes: true }).catch((error: unknown) => {
-    if (hasCode(error, 'ENOENT')) return [];
-    throw error;
-  });
+  const entries = (await readdir(parent, { withFileTypes: true }).catch(ignoring('ENOENT'))) ?? [];
   for (const { name } of entries.filter((entry) => entry.isDirectory())) {
     const [, pid, run] = TEMPORARY.exec(name) ?? [];
     if (pid === undefined) continue;
@@ -53,10 +50,8 @@ export async function sweepTemporaryDirectories(parent: string): Promise<void> {
     if (Number(pid) === process.pid ? run === THIS_RUN : isRunning(Number(pid))) continue;
     const { killStrayScratch } = await import('../etcd/scratch.js');
     await killStrayScratch(path.join(parent, name));
-    await rm(path.join(parent, name), { recursive: true, force: true }).catch((error: unknown) => {
-      // Another user's, in a directory such as /tmp.
-      if (!hasCode(error, 'EACCES', 'EPERM')) throw error;
-    });
+    // It may be another user's, in a directory such as /tmp.
+    await rm(path.join(parent, name), { recursive: true, force: true }).catch(ignoring('EACCES', 'EPERM'));
   }
 }
 

@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { withDeadline } from '../../runtime/deadline.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { whyNoneIsFree } from '../../volumes/attachment.js';
 import type { Cloud, Selector } from '../../volumes/cloud.js';
@@ -21,7 +22,7 @@ export async function checkCloud(
   const directory = mountDirectory(host, selector.mountRoot);
   const listing = await findings.run('tags', async () => {
     const instance = await cloud.self();
-    const volumes = await listDisks(cloud, AbortSignal.timeout(LISTING_TIMEOUT_MS));
+    const volumes = await withDeadline(LISTING_TIMEOUT_MS, undefined, (signal) => listDisks(cloud, signal));
     if (!volumes.some(({ zone }) => zone === instance.zone)) throw whyNoneIsFree(instance, volumes, selector);
     return { ...judgeTags(volumes, selector), gives: { instance, volumes } };
   });

@@ -27,19 +27,15 @@ export async function checkFreeSpace(directory: string, dbSizeBytes: number): Pr
 /** Appends and syncs small entries as etcd's log does, in a file that is unlinked at once. */
 export async function checkSyncLatency(directory: string): Promise<CheckResult> {
   const file = path.join(directory, `.doctor-${process.pid}`);
-  const handle = await open(file, 'wx', 0o600);
+  await using handle = await open(file, 'wx', 0o600);
   const timesMs: number[] = [];
-  try {
-    await rm(file);
-    const endMs = performance.now() + SYNC_LIMIT_MS;
-    while (timesMs.length < SYNCS && performance.now() < endMs) {
-      await handle.write(ENTRY);
-      const startMs = performance.now();
-      await handle.datasync();
-      timesMs.push(performance.now() - startMs);
-    }
-  } finally {
-    await handle.close();
+  await rm(file);
+  const endMs = performance.now() + SYNC_LIMIT_MS;
+  while (timesMs.length < SYNCS && performance.now() < endMs) {
+    await handle.write(ENTRY);
+    const startMs = performance.now();
+    await handle.datasync();
+    timesMs.push(performance.now() - startMs);
   }
   return judgeSyncs(timesMs);
 }

@@ -7,6 +7,7 @@ import {
   StatusServiceService,
 } from '../../generated/etcdmanager/v1/status.js';
 import { sameAddress } from '../../network/discovery.js';
+import { withDeadline } from '../../runtime/deadline.js';
 import { formatDuration } from '../../runtime/duration.js';
 import { ManagerError, messageOf } from '../../runtime/errors.js';
 import type { Context } from '../context.js';
@@ -118,7 +119,8 @@ export async function checkNames(
   const { isPublished } = await import('../../clouds/aws/route53.js');
   const stale = [];
   for (const record of records) {
-    if (!(await isPublished(env, { zoneId, ...record }, AbortSignal.timeout(CALL.timeoutMs))))
+    const ask = (signal: AbortSignal): Promise<boolean> => isPublished(env, { zoneId, ...record }, signal);
+    if (!(await withDeadline(CALL.timeoutMs, undefined, ask, 'Route 53 did not answer')))
       stale.push(record.host);
   }
   if (stale.length === 0) return { detail: `${detail}, and Route 53 agrees` };

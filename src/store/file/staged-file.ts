@@ -39,20 +39,17 @@ export class StagedFile {
     const { tree } = this;
     await tree.checkRoot();
     await tree.run(() => mkdir(this.#folder, FOLDER_MODE));
-    const handle = await tree.calls.open(this.#file, 'wx', tree.signal);
-    try {
-      let unsyncedBytes = 0;
-      for await (const chunk of body) {
-        await tree.run(() => handle.writeFile(chunk));
-        unsyncedBytes += chunk.length;
-        if (unsyncedBytes < SYNC_EVERY_BYTES) continue;
-        await tree.run(() => handle.datasync());
-        unsyncedBytes = 0;
-      }
-      await tree.run(() => handle.sync());
-    } finally {
-      tree.calls.close(handle);
+    using file = await tree.calls.open(this.#file, 'wx', tree.signal);
+    const { handle } = file;
+    let unsyncedBytes = 0;
+    for await (const chunk of body) {
+      await tree.run(() => handle.writeFile(chunk));
+      unsyncedBytes += chunk.length;
+      if (unsyncedBytes < SYNC_EVERY_BYTES) continue;
+      await tree.run(() => handle.datasync());
+      unsyncedBytes = 0;
     }
+    await tree.run(() => handle.sync());
   }
 
   async lock(untilMs: number): Promise<void> {

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import path from 'node:path';
 import { systemClock, within } from '../../runtime/clock.js';
 import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
-import { FileCalls } from './calls.js';
-import { FileTree, type OpenFile } from './tree.js';
+import { FileCalls, type OpenFile } from './calls.js';
+import { FileTree } from './tree.js';
 import { checkKey, checkSmall, folderOf, locationOf } from '../keys.js';
 import {
   changedByAnother,
@@ -63,10 +63,9 @@ export class FileStore implements ObjectStore {
   ): Promise<{ sizeBytes: number; body: AsyncIterable<Buffer> }> {
     checkKey(key);
     const tree = this.#tree(options);
-    const { handle, sizeBytes } = await this.#open(tree, key);
     // The body opens the file again, so that one that is never read holds no descriptor.
-    this.#calls.close(handle);
-    return { sizeBytes, body: this.#chunks(tree, key, sizeBytes) };
+    using file = await this.#open(tree, key);
+    return { sizeBytes: file.sizeBytes, body: this.#chunks(tree, key, file.sizeBytes) };
   }
 
   async upload(key: string, body: AsyncIterable<Buffer>, options?: StoreCall): Promise<void> {
@@ -149,15 +148,11 @@ export class FileStore implements ObjectStore {
   }
 
   async #read(tree: FileTree, key: string): Promise<StoredObject | undefined> {
-    const file = await tree.open(key);
+    using file = await tree.open(key);
     if (!file) return undefined;
-    try {
-      checkSmall(locationOf(this, key), file.sizeBytes);
-      const body = await tree.run(() => file.handle.readFile());
-      return { body, version: versionOf(body) };
-    } finally {
-      this.#calls.close(file.handle);
-    }
+    checkSmall(locationOf(this, key), file.sizeBytes);
+    const body = await tree.run(() => file.handle.readFile());
+    return { body, version: versionOf(body) };
   }
 
   async #require(tree: FileTree, key: string, condition: PutCondition): Promise<void> {
@@ -166,27 +161,22 @@ export class FileStore implements ObjectStore {
     throw changedByAnother(locationOf(this, key));
   }
 
-  async #open(tree: FileTree, key: string): Promise<OpenFile> {
+  async #open(tree: FileTree, key: string): Promise<OpenFile & { sizeBytes: number }> {
     const file = await tree.open(key).catch(this.#failure('read', key));
     if (!file) throw new ManagerError('not-found', `${locationOf(this, key)} does not exist`);
     return file;
   }
 
   async *#chunks(tree: FileTree, key: string, sizeBytes: number): AsyncGenerator<Buffer> {
-    const { handle, sizeBytes: nowBytes } = await this.#open(tree, key);
+    using file = await this.#open(tree, key);
+    const { handle, sizeBytes: nowBytes } = file;
     const failure = this.#failure('read', key);
-    try {
-      for (let offset = 0; offset < sizeBytes;) {
-        const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, sizeBytes - offset));
-        const { bytesRead } = await tree
-          .run(() => handle.read(chunk, 0, chunk.length, offset))
-          .catch(failure);
-        if (bytesRead === 0 || nowBytes !== sizeBytes) failure(new Error('it changed while being read'));
-        offset += bytesRead;
-        yield chunk.subarray(0, bytesRead);
-      }
-    } finally {
-      this.#calls.close(handle);
+    for (let offset = 0; offset < sizeBytes;) {
+      const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, sizeBytes - offset));
+      const { bytesRead } = await tree.run(() => handle.read(chunk, 0, chunk.length, offset)).catch(failure);
+      if (bytesRead === 0 || nowBytes !== sizeBytes) failure(new Error('it changed while being read'));
+      offset += bytesRead;
+      yield chunk.subarray(0, bytesRead);
     }
   }
 

@@ -1,19 +1,13 @@
 import type { Dirent, Stats } from 'node:fs';
 import { constants } from 'node:fs';
-import type { FileHandle } from 'node:fs/promises';
 import { mkdir, readdir, rmdir, stat, unlink } from 'node:fs/promises';
 import path from 'node:path';
-import { hasCode } from '../../runtime/errors.js';
-import type { FileCalls } from './calls.js';
+import { hasCode, ignoring } from '../../runtime/errors.js';
+import type { FileCalls, OpenFile } from './calls.js';
 import { isSegment } from '../keys.js';
 import type { ListedObject } from '../object-store.js';
 
 export const FOLDER_MODE = 0o770;
-
-export interface OpenFile {
-  handle: FileHandle;
-  sizeBytes: number;
-}
 
 /** The folders and files under a store's root, for the length of one call. Paths are relative to the root. */
 export class FileTree {
@@ -39,25 +33,24 @@ export class FileTree {
     if (!stats.isDirectory()) throw new Error(`${this.root} is not a directory`);
   }
 
-  /** The caller closes the handle. */
-  async open(key: string): Promise<OpenFile | undefined> {
+  async open(key: string): Promise<(OpenFile & { sizeBytes: number }) | undefined> {
     // Without O_NONBLOCK, opening a FIFO waits for a writer.
     const flags = constants.O_RDONLY | constants.O_NONBLOCK;
-    const handle = await this.#ifPresent(this.calls.open(this.path(key), flags, this.signal), 'ENOENT');
-    if (!handle) return undefined;
+    const file = await this.#ifPresent(this.calls.open(this.path(key), flags, this.signal));
+    if (!file) return undefined;
     try {
-      const stats = await this.run(() => handle.stat());
+      const stats = await this.run(() => file.handle.stat());
       if (!stats.isFile()) throw new Error('it is not a regular file');
-      return { handle, sizeBytes: stats.size };
+      return { ...file, sizeBytes: stats.size };
     } catch (error) {
-      this.calls.close(handle);
+      file[Symbol.dispose]();
       throw error;
     }
   }
 
   async entries(folder: string): Promise<Dirent[]> {
     const reading = this.run(() => readdir(this.path(folder), { withFileTypes: true }));
-    return (await this.#ifPresent(reading, 'ENOENT', 'ENOTDIR')) ?? [];
+    return (await this.#ifPresent(reading, 'ENOTDIR')) ?? [];
   }
 
   /** The keys and folders directly in a folder, in key order. Folders end in a slash. */
@@ -94,50 +87,40 @@ export class FileTree {
   /** One level at a time, because a recursive mkdir would make a missing root too. */
   async makeParents(key: string): Promise<void> {
     for (const folder of parentsOf(key)) {
-      try {
-        await this.run(() => mkdir(this.path(folder), FOLDER_MODE));
-        await this.syncParent(folder);
-      } catch (error) {
-        if (!hasCode(error, 'EEXIST')) throw error;
-      }
+      const making = this.run(() => mkdir(this.path(folder), FOLDER_MODE));
+      await making.then(() => this.syncParent(folder), ignoring('EEXIST'));
     }
   }
 
   async syncParent(key: string): Promise<void> {
     const flags = constants.O_RDONLY | constants.O_DIRECTORY;
-    const handle = await this.calls.open(this.path(path.dirname(key)), flags, this.signal);
-    await this.run(() => handle.sync()).finally(() => this.calls.close(handle));
+    using folder = await this.calls.open(this.path(path.dirname(key)), flags, this.signal);
+    await this.run(() => folder.handle.sync());
   }
 
   /** Deletes a file and the folders that this leaves empty. */
   async remove(key: string): Promise<void> {
-    await this.#ifPresent(
-      this.run(() => unlink(this.path(key))),
-      'ENOENT',
-    );
+    await this.#ifPresent(this.run(() => unlink(this.path(key))));
     let highest = key;
     for (const folder of parentsOf(key).reverse()) {
-      const stays = await this.run(() => rmdir(this.path(folder))).catch((error: unknown) => {
-        return !hasCode(error, 'ENOENT');
-      });
+      const stays = await this.run(() => rmdir(this.path(folder))).catch(
+        (error) => !hasCode(error, 'ENOENT'),
+      );
       if (stays) break;
       highest = folder;
     }
-    await this.#ifPresent(this.syncParent(highest), 'ENOENT');
+    await this.#ifPresent(this.syncParent(highest));
   }
 
   #stat(key: string): Promise<Stats | undefined> {
-    return this.#ifPresent(
-      this.run(() => stat(this.path(key))),
-      'ENOENT',
-    );
+    return this.#ifPresent(this.run(() => stat(this.path(key))));
   }
 
-  async #ifPresent<T>(work: Promise<T>, ...absent: `E${string}`[]): Promise<T | undefined> {
+  async #ifPresent<T>(work: Promise<T>, ...alsoAbsent: `E${string}`[]): Promise<T | undefined> {
     try {
       return await work;
     } catch (error) {
-      if (!hasCode(error, ...absent)) throw error;
+      if (!hasCode(error, 'ENOENT', ...alsoAbsent)) throw error;
       await this.checkRoot();
       return undefined;
     }

@@ -8,24 +8,14 @@ import {
 } from '@aws-sdk/client-s3';
 import { MetadataService } from '@aws-sdk/ec2-metadata-service';
 import { withAttemptsTold } from '../../runtime/aws-attempts.js';
-import { systemClock } from '../../runtime/clock.js';
-import { formatDuration } from '../../runtime/duration.js';
+import { cancelledOr, withDeadline } from '../../runtime/deadline.js';
 import { CONNECT_TIMEOUT_MS, egressAgents } from '../../runtime/egress.js';
-import { locationOf } from '../keys.js';
-import type { StoreCall } from '../object-store.js';
-import { regionNamedBy, s3Failure, type S3Purpose } from './errors.js';
+import { regionNamedBy, s3Failure, type S3Request } from './errors.js';
 import type { S3Settings } from './settings.js';
 
 const FALLBACK_REGION = 'us-east-1';
 /** A body gets time for its size at this rate, 100 kB/s, on top of the usual deadline. */
 const SLOWEST_BYTES_PER_MS = 100;
-
-export interface S3Request extends StoreCall {
-  verb: string;
-  key: string;
-  action: string;
-  sizeBytes?: number;
-}
 
 /** Sends requests to one bucket, in its own region, each under a deadline and failing with a `ManagerError`. */
 export class S3Bucket {
@@ -49,10 +39,6 @@ export class S3Bucket {
     return { Bucket: this.name, Key: this.prefix + key };
   }
 
-  purpose({ verb, key, action }: S3Request): S3Purpose {
-    return { verb, action, location: locationOf(this, key) };
-  }
-
   send<Input extends ServiceInputTypes, Output extends ServiceOutputTypes>(
     request: S3Request,
     command: $Command<Input, Output, S3ClientResolvedConfig, ServiceInputTypes, ServiceOutputTypes>,
@@ -73,26 +59,11 @@ export class S3Bucket {
   }
 
   /** Rejects on time even where the work ignores its signal, as the SDK's search for credentials does. */
-  async bounded<T>(request: S3Request, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  bounded<T>(request: S3Request, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const limitMs = this.timeoutMs + (request.sizeBytes ?? 0) / SLOWEST_BYTES_PER_MS;
-    const controller = new AbortController();
-    const cancel = (): void => controller.abort(new Error('the call was cancelled'));
-    const cancelTimer = systemClock.after(limitMs, () =>
-      controller.abort(new Error(`no answer within ${formatDuration(limitMs)}`)),
-    );
-    request.signal?.addEventListener('abort', cancel);
-    try {
-      return await new Promise<T>((resolve, reject) => {
-        controller.signal.addEventListener('abort', () => reject(controller.signal.reason as Error));
-        if (request.signal?.aborted) cancel();
-        else work(controller.signal).then(resolve, reject);
-      });
-    } catch (error) {
-      throw s3Failure(error, this.purpose(request));
-    } finally {
-      cancelTimer();
-      request.signal?.removeEventListener('abort', cancel);
-    }
+    return withDeadline(limitMs, request.signal, work).catch((error: unknown) => {
+      throw s3Failure(cancelledOr(error, request.signal), this, request);
+    });
   }
 
   async client(): Promise<S3Client> {

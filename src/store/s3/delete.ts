@@ -32,24 +32,12 @@ export async function deleteAllVersions(
     versions = keys.map((key) => ({ key, latest: true }));
   }
 
+  const remove = (some: Version[]): Promise<Map<string, string>> => removeVersions(bucket, some, signal);
   // Deleting the newest version while an older one is locked would bring the older content back.
-  const older = await remove(
-    bucket,
-    versions.filter(({ latest }) => !latest),
-    signal,
-  );
-  const newest = await remove(
-    bucket,
-    versions.filter(({ key, latest }) => latest && !older.has(key)),
-    signal,
-  );
+  const older = await remove(versions.filter(({ latest }) => !latest));
+  const newest = await remove(versions.filter(({ key, latest }) => latest && !older.has(key)));
   const failures = [...older, ...newest].map(([key, reason]) => ({ key, reason }));
-  if (hideIfKept)
-    await remove(
-      bucket,
-      failures.map(({ key }) => ({ key, latest: true })),
-      signal,
-    );
+  if (hideIfKept) await remove(failures.map(({ key }) => ({ key, latest: true })));
   return failures;
 }
 
@@ -82,7 +70,7 @@ async function* versionsOf(
 }
 
 /** Returns the reason for each key that failed. */
-async function remove(
+async function removeVersions(
   bucket: S3Bucket,
   versions: Version[],
   signal?: AbortSignal,

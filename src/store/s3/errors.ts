@@ -1,12 +1,14 @@
 import { ManagerError, messageOf } from '../../runtime/errors.js';
-import { changedByAnother } from '../object-store.js';
+import { locationOf } from '../keys.js';
+import { changedByAnother, type StoreCall } from '../object-store.js';
 
 /** What a request was for, in the words of its error. */
-export interface S3Purpose {
+export interface S3Request extends StoreCall {
   verb: string;
-  location: string;
+  key: string;
   /** The IAM actions that it needs. */
   action: string;
+  sizeBytes?: number;
 }
 
 interface SdkError extends Error {
@@ -42,8 +44,13 @@ export function regionNamedBy(error: unknown): string | undefined {
   return region && /^[a-z\d-]{1,63}$/.test(region) ? region : undefined;
 }
 
-export function s3Failure(cause: unknown, { verb, location, action }: S3Purpose): ManagerError {
+export function s3Failure(
+  cause: unknown,
+  store: { url: string },
+  { verb, key, action }: S3Request,
+): ManagerError {
   if (cause instanceof ManagerError) return cause;
+  const location = locationOf(store, key);
   const error = sdkErrorOf(cause);
   const status = error?.$metadata?.httpStatusCode;
   // A connection that fails on every address has a code and no message.

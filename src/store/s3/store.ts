@@ -16,9 +16,9 @@ import {
   type StoreCall,
   type StoredObject,
 } from '../object-store.js';
-import { S3Bucket, type S3Request } from './bucket.js';
+import { S3Bucket } from './bucket.js';
 import { deleteAllVersions } from './delete.js';
-import { isS3Error, s3Failure } from './errors.js';
+import { isS3Error, s3Failure, type S3Request } from './errors.js';
 import { probeConditions, type Spelling } from './probe.js';
 import type { S3Settings } from './settings.js';
 import { S3Writer } from './writer.js';
@@ -215,7 +215,7 @@ export class S3Store implements ObjectStore {
       token = page.IsTruncated ? page.NextContinuationToken : undefined;
       // A short list, or some other server's 200, must not read as "no backups".
       if (page.IsTruncated !== false && !token) {
-        throw s3Failure(new Error('the listing is incomplete'), this.#bucket.purpose(request));
+        throw s3Failure(new Error('the listing is incomplete'), this, request);
       }
       yield page;
     } while (token);

@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import { Readable } from 'node:stream';
 import {
   AbortMultipartUploadCommand,
@@ -10,8 +11,8 @@ import {
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { systemClock, within } from '../../runtime/clock.js';
-import type { S3Bucket, S3Request } from './bucket.js';
-import { isS3Error } from './errors.js';
+import type { S3Bucket } from './bucket.js';
+import { isS3Error, type S3Request } from './errors.js';
 
 /** S3 takes 10,000 parts, so an object can be 78 GiB. */
 const PART_BYTES = 8 * 1024 * 1024;
@@ -48,12 +49,12 @@ export class S3Writer {
   /** The library cuts the parts and holds a few at a time. Its requests come back here for their deadlines. */
   async upload(key: string, body: AsyncIterable<Buffer>, signal: Signal): Promise<void> {
     const ending = new AbortController();
-    const cancel = (): void => ending.abort();
+    using _link = signal && addAbortListener(signal, () => ending.abort());
     // The first failure ends the requests in flight, and is the one that is reported.
     let failure: unknown;
     const fail = (error: unknown): void => {
       failure ??= error;
-      cancel();
+      ending.abort();
     };
     const send = (command: object): Promise<unknown> =>
       this.#sendForUpload(key, command, signal?.aborted ? signal : ending.signal).catch((error: unknown) => {
@@ -66,14 +67,9 @@ export class S3Writer {
       partSize: PART_BYTES,
       queueSize: PARTS_IN_FLIGHT,
     });
-    signal?.addEventListener('abort', cancel);
-    try {
-      await upload.done();
-    } catch (error) {
+    await upload.done().catch((error: unknown) => {
       throw failure ?? error;
-    } finally {
-      signal?.removeEventListener('abort', cancel);
-    }
+    });
   }
 
   async abort(key: string, UploadId: string | undefined, signal?: AbortSignal): Promise<void> {
@@ -96,12 +92,8 @@ export class S3Writer {
     }
     if (command instanceof AbortMultipartUploadCommand) {
       // kOps' policy does not allow this, and the first error is the one that matters.
-      return within(
-        systemClock,
-        ABORT_WAIT_MS,
-        this.abort(key, command.input.UploadId).catch(() => {}),
-        () => {},
-      );
+      const aborting = this.abort(key, command.input.UploadId).catch(() => {});
+      return within(systemClock, ABORT_WAIT_MS, aborting, () => {});
     }
     return this.bucket.send(this.#request(key, signal, PART_BYTES), command as UploadPartCommand);
   }
