@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import { keyLog } from '../../src/api/backups/key-log.js';
 import { repliesOf } from '../../src/api/backups/replies.js';
-import { planter } from '../journal/planted.js';
-import { collect, workbench } from './workbench.js';
+import { planter, timeOf } from '../journal/planted.js';
+import { collect, failure, workbench } from './workbench.js';
 
 describe('searching the journal', () => {
   const bench = workbench();
@@ -20,5 +20,20 @@ describe('searching the journal', () => {
       'the journal segment for revisions 7 to 7 is missing from journal/000001-first/',
       'revisions 9 to 12 fall in a gap of the journal',
     ]);
+  });
+
+  it('keeps to a period at both ends, and reads nothing beyond it', async () => {
+    backup(1);
+    await Promise.all([segment(2, 4), segment(5, 7), segment(9, 9)]);
+    const search = async (from, to) => {
+      const [since, until] = [from, to].map((revision) => new Date(timeOf(revision)).toISOString());
+      const request = { key: Buffer.from('k'), isPrefix: true, since, until };
+      const replies = repliesOf(new AbortController().signal, (caller) => keyLog(bench, request, caller));
+      return (await collect(replies)).find(({ log }) => log).log;
+    };
+    const { events, gaps } = await search(3, 6);
+    expect(events.map(({ revision }) => revision)).to.deep.equal([3n, 4n, 5n, 6n]);
+    expect(gaps).to.deep.equal([]);
+    await failure(search(6, 3), 'usage', /--since .* is later than --until/);
   });
 });

@@ -24,6 +24,8 @@ export interface BackupTools extends Pick<OpenOptions, 'binaries' | 'tuning' | '
 
 export interface OpenTarget extends KeyView {
   resolved: ResolvedTarget;
+  /** When the cluster was in this state. */
+  timeMs: number;
   close(): Promise<void>;
 }
 
@@ -42,7 +44,7 @@ export async function findTarget(
       const revision = await client.linearizableRevision({ signal });
       const description = `the running cluster at revision ${revision}`;
       const resolved = { target: 'live', description, revision, notes: [] };
-      return { client, revision, resolved, close: () => Promise.resolve() };
+      return { client, revision, resolved, timeMs: Date.now(), close: () => Promise.resolve() };
     };
   }
   if (target.kind === 'backup') {
@@ -52,11 +54,11 @@ export async function findTarget(
       });
     }
     tools.pin?.(target.name);
-    const { name } = await describeBackup(store, target.name, { signal });
+    const { name, takenMs } = await describeBackup(store, target.name, { signal });
     return async () => {
       const onProgress = caller.step(`opening backup ${name}`);
       const opened = await openBackup({ ...tools, name, onProgress, signal });
-      return { ...opened, resolved: asBackup(name, opened.revision, []) };
+      return { ...opened, timeMs: takenMs, resolved: asBackup(name, opened.revision, []) };
     };
   }
   const plan = await resolveMoment(store, target, { signal });
@@ -72,9 +74,9 @@ export async function findTarget(
     const { revision, snapshot } = opened;
     const { notes, timeMs } = plan;
     if (!plan.exact && revision === snapshot.revision)
-      return { ...opened, resolved: asBackup(plan.base, revision, notes) };
+      return { ...opened, timeMs, resolved: asBackup(plan.base, revision, notes) };
     const description = describePoint({ revision, timeMs });
-    return { ...opened, resolved: { target: String(revision), description, revision, notes } };
+    return { ...opened, timeMs, resolved: { target: String(revision), description, revision, notes } };
   };
 }
 

@@ -1,9 +1,10 @@
 import { keyText, parseKey } from '../../snapshot/key-text.js';
-import { defaulted, optional, toggle } from '../../options/option.js';
-import { plainText, wholeNumber } from '../../options/value-kinds.js';
+import { defaulted, toggle } from '../../options/option.js';
+import { wholeNumber } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { keyLogLines } from '../output/backup-view.js';
+import { PERIOD_OPTIONS, periodOf } from '../period-options.js';
 import { prefixOption } from '../prefix-option.js';
 
 export const backupLog = defineCommand({
@@ -14,24 +15,21 @@ export const backupLog = defineCommand({
   options: {
     prefix: prefixOption('Every key that starts with this, in place of KEY.'),
     deletes: toggle('Leave out the puts.'),
-    since: optional(plainText('TIME'), 'Search only from this time, such as "2h ago".'),
+    ...PERIOD_OPTIONS,
     limit: defaulted(wholeNumber(1, 10_000), '100', 'Show the newest so many.'),
   },
   examples: ['backup log /registry/namespaces/shop', 'backup log --prefix /registry/secrets/ --deletes'],
-  async run(context, { prefix, deletes, since, limit }, [typedKey = '']) {
+  async run(context, { prefix, deletes, limit, ...period }, [typedKey = '']) {
     const key = parseKey(typedKey);
     if (prefix ? key.length > 0 : key.length === 0) {
       throw new ManagerError('usage', 'backup log needs either KEY or --prefix', {
         hint: 'for example: etcd-manager-ctl backup log /registry/namespaces/shop',
       });
     }
-    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { formatTime, parseTime }, { localNow }] =
-      await Promise.all([
-        import('../backup-access.js'),
-        import('../../generated/etcdmanager/v1/backup.js'),
-        import('../../cluster/moment.js'),
-        import('../../api/backups/target.js'),
-      ]);
+    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }] = await Promise.all([
+      import('../backup-access.js'),
+      import('../../generated/etcdmanager/v1/backup.js'),
+    ]);
     const log = await runJob(
       context,
       {},
@@ -41,7 +39,7 @@ export const backupLog = defineCommand({
           key: prefix ?? key,
           isPrefix: Boolean(prefix),
           deletesOnly: deletes,
-          since: since ? formatTime(parseTime(since, localNow())) : '',
+          ...(await periodOf(period)),
           limit,
         },
         here: async (...job) => (await import('../../api/backups/key-log.js')).keyLog(...job),
