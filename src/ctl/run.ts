@@ -40,7 +40,7 @@ async function dispatch(
   // A flag may come before its command, so the line is split with the flags of all commands.
   const tables = [GLOBAL_OPTIONS, ...commands.map((command) => command.options ?? {})];
   // kubectl's users type -ojson.
-  const spelled = args.map((arg) => (arg === '-ojson' ? '-o=json' : arg));
+  const spelled = args.map((arg) => arg.replace(/^-o(json|yaml|name)$/, '-o=$1'));
   const { given, words, notes } = splitCommandLine(tables, spelled, SHORT_FLAGS);
   if (given.has('version')) return void terminal.stdout.write(`${RELEASE}\n`);
   if (given.has('help') || words[0] === 'help') {
@@ -82,7 +82,12 @@ async function namesThisHost(context: Context): Promise<boolean> {
 }
 
 function readGlobalOptions(given: ReadonlyMap<string, Given>, command: CtlCommand): GlobalOptions {
-  const options = readValues(GLOBAL_OPTIONS, given);
+  // A command with formats of its own prints those itself.
+  const isOwnFormat = command.options?.output && readValues(command.options, given).output !== 'json';
+  const options = readValues(
+    GLOBAL_OPTIONS,
+    new Map([...given].filter(([name]) => !(isOwnFormat && name === 'output'))),
+  );
   const ways = [
     (['cert', 'key', 'cacert'] as const).find((name) => options[name]),
     // doctor also checks the files there.

@@ -30,8 +30,14 @@ export function authorityFiles(pkiDir: string, name: AuthorityName): { certFile:
 }
 
 /** Reads a CA, and refuses one that cannot sign now. */
-export async function loadAuthority(pkiDir: string, name: AuthorityName, nowMs: number): Promise<Authority> {
-  const { certFile, keyFile } = authorityFiles(pkiDir, name);
+export function loadAuthority(pkiDir: string, name: AuthorityName, nowMs: number): Promise<Authority> {
+  return readAuthority(authorityFiles(pkiDir, name), nowMs);
+}
+
+export async function readAuthority(
+  { certFile, keyFile }: { certFile: string; keyFile: string },
+  nowMs: number,
+): Promise<Authority> {
   const certificates = await readCertificates(certFile).catch(explainMissing);
   const key = await readKey(keyFile).catch(explainMissing);
   // A CA that was extended stands in the bundle twice with one key.

@@ -16,7 +16,14 @@ export async function loadWorkingAuthority(
   name: AuthorityName,
   nowMs: number,
 ): Promise<Authority> {
-  const authority = await loadAuthority(pkiDir, name, nowMs);
+  return tryAuthority(await loadAuthority(pkiDir, name, nowMs), name, nowMs);
+}
+
+export async function tryAuthority(
+  authority: Authority,
+  name: AuthorityName,
+  nowMs: number,
+): Promise<Authority> {
   const hosts = name === MANAGER_CA ? [ANY_DAEMON_NAME, ...LOOPBACK] : LOOPBACK;
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const subject = { commonName: 'etcd-manager', hosts, usages: ['server' as const] };

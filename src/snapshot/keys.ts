@@ -39,6 +39,11 @@ export async function getKey(view: KeyView, key: string | Buffer): Promise<KeyEn
   return found && toEntry(found);
 }
 
+/** The first name from one key up to another. */
+export async function firstKey(view: KeyView, from: Buffer, end: Buffer): Promise<Buffer | undefined> {
+  return (await range(view, { key: from, range_end: end, limit: 1, keys_only: true })).kvs[0]?.key;
+}
+
 /** The count, and the revision at which it was taken. */
 export async function countKeys(view: KeyView): Promise<{ revision: bigint; keyCount: number }> {
   const { header, count } = await range(view, { key: ZERO, range_end: ZERO, count_only: true });

@@ -41,7 +41,11 @@ export class Output {
 
   /** One line of data, never wrapped. */
   line(text: string): void {
-    this.terminal.stdout.write(`${printable(text)}\n`);
+    this.lines([text]);
+  }
+
+  lines(texts: string[]): void {
+    this.terminal.stdout.write(texts.map((text) => `${printable(text)}\n`).join(''));
   }
 
   /** Progress or a remark, on standard error. */
