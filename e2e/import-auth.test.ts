@@ -2,6 +2,7 @@ import { createPrivateKey } from 'node:crypto';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { importIn } from '../src/cluster/operations/import/state.js';
 import { CLIENTS_CA, loadAuthority } from '../src/pki/authority.js';
 import { issue } from '../src/pki/issue.js';
 import { putLeased } from '../test/journal/workload.js';
@@ -31,7 +32,7 @@ describe('importing a source with auth on, whose clients come back', function ()
       async () =>
         (await recordOf(cluster)).formerSource &&
         (await recordOf(cluster)).epoch >= epoch &&
-        !(await recordOf(cluster)).import,
+        !importIn(await recordOf(cluster)),
       { timeoutMs: 200_000 },
     );
     return cluster.untilHealthy();

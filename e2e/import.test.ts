@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { importIn } from '../src/cluster/operations/import/state.js';
+import { restoreIn } from '../src/cluster/operations/restore/state.js';
 import { FREEZE, freezeSource } from '../src/import/freeze.js';
 import { Source } from '../src/import/source.js';
 import { readRecord, RECORD_KEY, swapRecord } from '../src/store/record-object.js';
@@ -82,8 +84,8 @@ describe('importing into three members', function () {
     const steps = new Set<string>();
     const look = () => {
       const record = JSON.parse(readFileSync(path.join(cluster.storeDir, RECORD_KEY), 'utf8'));
-      const { phase, cutover } = record.import ?? {};
-      const step = phase && [phase, Boolean(cutover), record.operation?.phase === 'opening'].join();
+      const { phase, cutover } = importIn(record) ?? {};
+      const step = phase && [phase, Boolean(cutover), restoreIn(record)?.phase === 'opening'].join();
       const leader = cluster.host(record.leader);
       if (!step || steps.has(step) || !cluster.hosts.every(({ isUp }) => isUp)) return;
       steps.add(step);
@@ -124,13 +126,13 @@ describe('importing into three members', function () {
           'the copy to follow',
           ({ operation }) => !operation || !['saving', 'loading', 'catching-up'].includes(operation.phase),
         );
-        const { import: state } = await recordOf(cluster);
+        const state = importIn(await recordOf(cluster));
         const hasBegun = !state || state.cutover;
         return hasBegun || void (await cluster.ctl('import', 'cutover', '--freeze', '--yes'));
       },
       { timeoutMs: 200_000, everyMs: 1000 },
     );
-    await until('the import to end', async () => !(await recordOf(cluster)).import, { timeoutMs: 200_000 });
+    await until('the import to end', async () => !importIn(await recordOf(cluster)), { timeoutMs: 200_000 });
     const after = await cluster.untilHealthy();
     isOver = true;
     await Promise.all([reading, writer.stop()]);
@@ -219,8 +221,8 @@ describe('importing into one member', function () {
       readFileSync(path.join(host.dataDir, 'etcd-manager/record.json'), 'utf8'),
     );
     const cutover = { id: 'overdue', freeze: true, quietMs: 0, deadlineMs: Date.now() };
-    const frozen = { ...record.import, cutover, frozenBy: cutover.id };
-    const next = { ...record, serial: record.serial + 1, nonce: 'last', import: frozen, signingKey };
+    const frozen = { ...importIn(record), cutover, frozenBy: cutover.id };
+    const next = { ...record, serial: record.serial + 1, nonce: 'last', operations: [frozen], signingKey };
     await swapRecord(cluster.store, next, version);
     host.start();
     await writer.progress();

@@ -1,6 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { exclusiveIn } from '../src/cluster/operations/entry.js';
+import { restoreIn } from '../src/cluster/operations/restore/state.js';
 import { listCommands } from '../src/store/commands.js';
 import { RECORD_KEY } from '../src/store/record-object.js';
 import { startMinio } from '../test/parts/minio.js';
@@ -17,7 +19,8 @@ const PHASES = ['gathering', 'preparing', 'staging', 'retiring', 'opening'];
 function killerOf(cluster: TestCluster) {
   const phases: string[] = [];
   const restarts: Promise<unknown>[] = [];
-  function see({ operation, leader }) {
+  function see(record) {
+    const [operation, { leader }] = [restoreIn(record), record];
     if (operation?.kind !== 'restore' || phases.includes(operation.phase)) return;
     const followers = cluster.hosts.filter(({ name }) => name !== leader);
     const victims = [cluster.host(leader), followers[phases.push(operation.phase) % followers.length]];
@@ -32,11 +35,11 @@ async function untilEpoch(cluster: TestCluster, epoch: number) {
     'the restore to end',
     async () => {
       const record = await recordOf(cluster);
-      return record.lastOutcome?.result === 'failed' || (record.epoch >= epoch && !record.operation);
+      return record.outcomes.at(-1)?.result === 'failed' || (record.epoch >= epoch && !exclusiveIn(record));
     },
     { timeoutMs: 240_000 },
   );
-  expect((await recordOf(cluster)).lastOutcome).to.include({ result: 'done' });
+  expect((await recordOf(cluster)).outcomes.at(-1)).to.include({ result: 'done' });
   return cluster.untilHealthy();
 }
 
@@ -73,9 +76,8 @@ describe('a restore whose leader and a follower are killed in each phase', funct
     expect(killer.phases).to.eql(PHASES);
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(Array(3).fill('backed up'));
     await until('the command to go', async () => (await listCommands(cluster.store)).commands.length === 0);
-    expect(await recordOf(cluster))
-      .to.include({ epoch: 2 })
-      .and.not.to.have.property('operation');
+    const record = await recordOf(cluster);
+    expect([record.epoch, exclusiveIn(record)]).to.eql([2, undefined]);
   });
 
   it('undoes an earlier one with every write, from the file store', async () => {

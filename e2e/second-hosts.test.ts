@@ -88,7 +88,12 @@ describe('a healthy cluster whose store others can write to', function () {
     };
     await production.store.put(
       RECORD_KEY,
-      JSON.stringify({ ...record, serial: record.serial + 1, nonce: 'edited', operation }),
+      JSON.stringify({
+        ...record,
+        serial: record.serial + 1,
+        nonce: 'edited',
+        operations: [{ ...operation, exclusive: true }],
+      }),
     );
     await until('the record to be written again', () => !storedRecord(production).includes('edited'));
     expect(storedRecord(production))

@@ -27,7 +27,7 @@ async function openPaced(file, ...rest) {
 async function renameAndHold(from, to) {
   const text = to === RECORD_FILE && readFileSync(from, 'utf8');
   await rename(from, to);
-  const { operation } = text ? JSON.parse(text) : {};
+  const operation = text && JSON.parse(text).operations.find(({ exclusive }) => exclusive);
   if (operation?.kind !== 'restore' || !existsSync(PHASES_DIR)) return;
   const copy = path.join(PHASES_DIR, operation.phase);
   if (existsSync(copy)) return;

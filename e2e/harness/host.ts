@@ -37,6 +37,8 @@ export class TestHost {
   env: Record<string, string> = {};
   /** A command to start the daemon under, such as `ip netns exec`. It must end in `exec`. */
   wrapper: string[] = [];
+  /** Another release's daemon may take its place. */
+  program = DAEMON;
   daemon: ChildProcess | undefined;
   #client: { url: string; client: EtcdClient } | undefined;
 
@@ -81,7 +83,7 @@ export class TestHost {
 
   start(): this {
     if (this.isUp) throw new Error(`${this.name}'s daemon is running already`);
-    const [program, ...args] = [...this.wrapper, DAEMON, ...this.args];
+    const [program, ...args] = [...this.wrapper, this.program, ...this.args];
     const log = openSync(this.logFile, 'a');
     this.daemon = spawn(program, args, {
       env: { ...CLEAN_ENV, ...this.cluster.env, ...this.env },

@@ -1,4 +1,6 @@
 import { expect } from 'chai';
+import { restoreIn } from '../../src/cluster/operations/restore/state.js';
+import { upgradeIn } from '../../src/cluster/operations/upgrade/state.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
 import { minorOf } from '../../src/cluster/spec.js';
 import { writePause } from '../../src/store/control-files.js';
@@ -58,12 +60,12 @@ export class CheckedCluster {
    */
   async loseDiskOnTheWay(version: string, whose: 'moved' | 'waiting'): Promise<string | undefined> {
     const { cluster } = this;
-    const moveOf = ({ upgrade }: ClusterRecord) => upgrade?.moves.find(({ to }) => to === version);
+    const moveOf = (seen: ClusterRecord) => upgradeIn(seen)?.moves.find(({ to }) => to === version);
     const record = await until(
       'the change to be under way',
       async () => {
         const seen = await recordOf(cluster);
-        return (moveOf(seen) || seen.operation?.['phase'] === 'staging') && seen;
+        return (moveOf(seen) || restoreIn(seen)?.phase === 'staging') && seen;
       },
       { everyMs: 20, timeoutMs: COMMAND_LIMIT_MS },
     );

@@ -10,6 +10,7 @@ import {
 import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
+import { metadataFor } from './access.js';
 import { fromStatus } from './grpc-errors.js';
 
 export interface ChannelTls {
@@ -56,7 +57,7 @@ export class DaemonChannel {
   call<Request, Reply>(
     method: MethodDefinition<Request, Reply>,
     request: NoInfer<Request>,
-    { timeoutMs }: { timeoutMs: number },
+    { timeoutMs, onBehalfOf }: { timeoutMs: number; onBehalfOf?: string | undefined },
   ): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.#closed)
@@ -66,6 +67,7 @@ export class DaemonChannel {
         method.requestSerialize,
         method.responseDeserialize,
         request,
+        metadataFor(onBehalfOf),
         { deadline: Date.now() + timeoutMs },
         (error, reply) =>
           error ? reject(fromStatus(error, this.endpoint, this.#isSecure)) : resolve(reply as Reply),
@@ -77,7 +79,7 @@ export class DaemonChannel {
   async *stream<Request, Reply>(
     method: MethodDefinition<Request, Reply>,
     request: NoInfer<Request>,
-    { signal }: { signal?: AbortSignal | undefined } = {},
+    { signal, onBehalfOf }: { signal?: AbortSignal | undefined; onBehalfOf?: string } = {},
   ): AsyncGenerator<Reply> {
     if (signal?.aborted) return;
     const call = this.#client.makeServerStreamRequest(
@@ -85,6 +87,7 @@ export class DaemonChannel {
       method.requestSerialize,
       method.responseDeserialize,
       request,
+      metadataFor(onBehalfOf),
     );
     const cancel = (): void => call.cancel();
     // Cancelling raises an error on the stream after the loop below has stopped listening.

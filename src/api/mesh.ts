@@ -1,9 +1,9 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
+import type { Successor } from '../cluster/operations/rotate-ca/state.js';
 import type { Peer, Peers } from '../cluster/peer.js';
-import { parseRecord } from '../cluster/record.js';
+import { encodeRecord, parseRecord } from '../cluster/record-format.js';
 import { reportSchema } from '../cluster/report.js';
-import type { Successor } from '../cluster/upkeep/state.js';
 import { CALL_TIMEOUT_MS } from '../election/timing.js';
 import { DaemonServiceService as DAEMON, type Caller } from '../generated/etcdmanager/v1/daemon.js';
 import type { AddressBook } from '../network/address-book.js';
@@ -51,7 +51,7 @@ export class Mesh implements Peers {
     const { clusterName, self, book } = this.options;
     const caller: Caller = { clusterName, ...self, callee: name };
     return {
-      lease: (request) => this.call(name, DAEMON.lease, { caller, ...request }, CALL_TIMEOUT_MS),
+      lease: (request) => this.call(name, DAEMON.lease, { caller, level: 0, ...request }, CALL_TIMEOUT_MS),
       report: async (fence) => {
         const rivals = book.rivalsFor(name);
         if (rivals)
@@ -79,7 +79,14 @@ export class Mesh implements Peers {
         return json ? parseRecord(json, `${name}'s record`) : undefined;
       },
       keepRecord: async (record) =>
-        void (await this.call(name, DAEMON.keepRecord, { caller, json: toJson(record) }, RECORD_TIMEOUT_MS)),
+        void (await this.call(
+          name,
+          DAEMON.keepRecord,
+          { caller, json: encodeRecord(record) },
+          RECORD_TIMEOUT_MS,
+        )),
+      ask: async (ask) =>
+        (await this.call(name, DAEMON.ask, { caller, json: toJson(ask) }, ORDER_TIMEOUT_MS)).operationId,
       nudge: async () => void (await this.call(name, DAEMON.nudge, { caller }, CALL_TIMEOUT_MS)),
     };
   }
@@ -102,6 +109,7 @@ export class Mesh implements Peers {
     method: MethodDefinition<Request, Reply>,
     request: NoInfer<Request>,
     timeoutMs: number,
+    onBehalfOf?: string,
   ): Promise<Reply> {
     const { book } = this.options;
     const channel = this.channelTo(name);
@@ -109,7 +117,7 @@ export class Mesh implements Peers {
       await channel.settled(CONNECT_WAIT_MS);
       if (channel.state === 'connecting')
         throw new ManagerError('unavailable', `cannot connect to ${channel.endpoint} in time`);
-      const reply = await channel.call(method, request, { timeoutMs });
+      const reply = await channel.call(method, request, { timeoutMs, onBehalfOf });
       book.reached(name);
       this.#changes.clear(name, `the TLS handshake with ${name} works again`);
       return reply;

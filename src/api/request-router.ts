@@ -1,10 +1,11 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Observation } from '../cluster/observation.js';
+import { refusal } from '../cluster/operations/refusals.js';
 import type { Outside } from '../cluster/outside.js';
 import { BEAT_MS, SILENCE_MS, STILL_WATCHING } from '../cluster/ownership.js';
 import type { HistoryEntry } from '../cluster/record.js';
-import type { Proposal } from '../cluster/verdict.js';
-import type { Binaries } from '../etcd/binaries.js';
+import { awaitUpdates, PROTOCOL_LEVEL } from '../cluster/releases.js';
+import { pass, type Proposal } from '../cluster/verdict.js';
 import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import type { DeclareLostRequest } from '../generated/etcdmanager/v1/restore.js';
 import { ClusterStatus, StatusServiceService as STATUS } from '../generated/etcdmanager/v1/status.js';
@@ -13,12 +14,13 @@ import type { DiskVolume } from '../member/disk-volume.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import type { PeerAddress } from '../network/discovery.js';
 import type { BackupDutyHolder } from '../node/backup-duty.js';
-import type { ClusterNode } from '../node/cluster-node.js';
+import { ELECTION_LOOK_MS, ELECTION_WAIT_MS, type ClusterNode } from '../node/cluster-node.js';
 import type { HostUpkeep } from '../node/upkeep-work.js';
 import type { DaemonOptions } from '../options/daemon-options.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { Log } from '../runtime/log.js';
 import type { ObjectStore } from '../store/object-store.js';
+import type { BackupTools } from './backups/open-target.js';
 import type { Mesh } from './mesh.js';
 import type { RpcServer } from './server.js';
 import type { StatusSource } from './services/status-service.js';
@@ -30,13 +32,14 @@ import { fingerprintOf, requireConfirmed } from './plan-fingerprint.js';
 
 const FORWARD_STATUS_MS = 7000;
 const FORWARD_REQUEST_MS = 60_000;
-const ELECTION_WAIT_MS = 8000;
-const ELECTION_LOOK_MS = 250;
+
 const WATCH_WAIT_MS = ELECTION_WAIT_MS + SILENCE_MS + BEAT_MS;
 const WATCH_LOOK_MS = 500;
 
 interface ChangeOptions<Request> {
   withoutLeader?: boolean;
+  /** It ends work rather than starting any, so a leader of an older release may have it too. */
+  isUndoing?: boolean;
   /** Answers in place of the refusal that other requests get while another manager's daemons are present. */
   whileHeld?: (request: Request) => Promise<Proposal>;
 }
@@ -63,7 +66,7 @@ export interface ServedDaemon {
   upkeep: HostUpkeep;
   etcd: SupervisedEtcd;
   volume: DiskVolume;
-  binaries: Binaries;
+  tools: BackupTools;
 }
 
 /** Where callers arrive: it answers from the first moment, and passes on to the leader what is the leader's. */
@@ -72,7 +75,8 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
   #waitingFor = 'the daemon is starting';
   readonly #ownStatus = sharedRun(() => this.daemon().node.status());
   readonly #leadersStatus = sharedRun(async () => {
-    const leader = this.otherLeader();
+    // An older leader's status would not say what waits for the update.
+    const leader = this.#isUpdating() ? undefined : this.otherLeader();
     const asked = leader
       ? this.daemon().mesh.call(leader, STATUS.getStatus, { local: true }, FORWARD_STATUS_MS)
       : undefined;
@@ -110,8 +114,9 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
     if (hold) throw new ManagerError('refused', hold.reason, { hint: hold.advice.join('; ') });
   }
 
-  nudgeLeader(): void {
-    this.#daemon?.node.nudgeLeader();
+  /** For a change that needs no leader. Without a volume, only this daemon's log has it. */
+  noteChange(text: string, by: string): void {
+    this.#daemon?.node.noteInHistory(`an operator asked: ${text}`, by);
   }
 
   async status({ local }: { local: boolean }): Promise<ClusterStatus> {
@@ -138,14 +143,16 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
     prepare: (
       request: Request,
     ) => Promise<(cluster: Observation) => Proposal> | ((cluster: Observation) => Proposal),
-    { withoutLeader = false, whileHeld }: ChangeOptions<Request> = {},
+    { withoutLeader = false, isUndoing = false, whileHeld }: ChangeOptions<Request> = {},
   ): void {
-    this.server.unary(method, 'admin', async (request) => {
+    this.server.unary(method, 'admin', async (request, { name: by }) => {
       const { node, mesh, mixed } = this.daemon();
       if (whileHeld && mixed.hold()) return planOf(await whileHeld(request));
       this.requireOwnRule();
+      const held = this.#isUpdating() && !isUndoing ? awaitUpdates(await node.observer.observe()) : pass;
+      if (held.kind === 'wait') throw refusal(held.reason, held.advice[0]);
       const { clock } = this.context;
-      const asking = { dryRun: request.dryRun, askedMs: clock.wallMs() };
+      const asking = { dryRun: request.dryRun, askedMs: clock.wallMs(), by };
       let fingerprint = '';
       const decider = async (): Promise<(cluster: Observation) => Proposal> => {
         const decide = await prepare(request);
@@ -158,7 +165,7 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
       };
       const attempt = async (): Promise<Plan> => {
         const leader = this.otherLeader();
-        if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS);
+        if (leader) return mesh.call(leader, method, request, FORWARD_REQUEST_MS, by);
         if (node.election.leader())
           return planOf(await node.leader.propose(await decider(), asking), fingerprint);
         const taken = withoutLeader && (await node.proposeWithoutLeader(await decider(), asking));
@@ -166,7 +173,7 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
         const hint = '`etcd-manager-ctl status` says why';
         throw new ManagerError('unavailable', 'the daemons have no leader', { hint, cause: UNTRIED });
       };
-      // Operators ask just after a failure, while the lease is passing on.
+
       for (const startMs = clock.monotonicMs(); ;) {
         try {
           return await attempt();
@@ -180,6 +187,10 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
         }
       }
     });
+  }
+
+  #isUpdating(): boolean {
+    return (this.daemon().node.member.record?.writerLevel ?? PROTOCOL_LEVEL) < PROTOCOL_LEVEL;
   }
 }
 

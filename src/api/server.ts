@@ -9,16 +9,17 @@ import {
   type ServerUnaryCall,
   type ServerWritableStream,
 } from '@grpc/grpc-js';
-import type { Role } from '../pki/roles.js';
-import { ManagerError } from '../runtime/errors.js';
-import { authorise, type Access } from './access.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
+import { silentLog, type Log } from '../runtime/log.js';
+import { authorise, identify, type Access, type Identity, type IncomingCall } from './access.js';
+import { callLine, refusalLine } from './audit.js';
 import { reportFailedHandshakes } from './failed-handshakes.js';
 import { toStatus } from './grpc-errors.js';
 
 const LARGEST_REQUEST_BYTES = 1024 * 1024;
 const DRAIN_MS = 200;
 
-/** The daemon's one gRPC port. No method can be added without saying who may call it. */
+/** The daemon's one gRPC port. No method can be added without saying who may call it, or escape the audit trail. */
 export class RpcServer {
   readonly grpc = new Server({
     'grpc.enable_channelz': 0,
@@ -32,15 +33,19 @@ export class RpcServer {
   constructor(
     private readonly credentials: ServerCredentials,
     private readonly onFailedHandshake: (caller: string, reason: string) => void = () => {},
+    private readonly log: Log = silentLog,
   ) {}
 
   unary<Request, Reply>(
     method: MethodDefinition<Request, Reply>,
     access: Access,
-    handle: (request: Request, role: Role | undefined) => Promise<NoInfer<Reply>>,
+    handle: (request: Request, caller: Identity) => Promise<NoInfer<Reply>>,
   ): void {
     const handler = (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>): void => {
-      void answer(reply, () => handle(call.request, this.#authorise(call, access)));
+      answer(
+        reply,
+        this.#admit(call, method, access, (caller) => handle(call.request, caller)),
+      );
     };
     this.grpc.register(method.path, handler, method.responseSerialize, method.requestDeserialize, 'unary');
   }
@@ -49,20 +54,21 @@ export class RpcServer {
   stream<Request, Reply>(
     method: MethodDefinition<Request, Reply>,
     access: Access,
-    handle: (request: Request, signal: AbortSignal) => AsyncIterable<NoInfer<Reply>>,
+    handle: (request: Request, signal: AbortSignal, caller: Identity) => AsyncIterable<NoInfer<Reply>>,
   ): void {
     const handler = (call: ServerWritableStream<Request, Reply>): void => {
       const gone = new AbortController();
       call.on('cancelled', () => gone.abort());
-      const send = async (): Promise<void> => {
-        this.#authorise(call, access);
-        for await (const reply of handle(call.request, gone.signal)) {
+      const send = async (caller: Identity): Promise<void> => {
+        for await (const reply of handle(call.request, gone.signal, caller)) {
           if (gone.signal.aborted) return;
           if (!call.write(reply)) await once(call, 'drain', { signal: gone.signal });
         }
         call.end();
       };
-      send().catch((error: unknown) => gone.signal.aborted || call.emit('error', toStatus(error)));
+      this.#admit(call, method, access, send).catch(
+        (error: unknown) => gone.signal.aborted || call.emit('error', toStatus(error)),
+      );
     };
     this.grpc.register(
       method.path,
@@ -77,15 +83,16 @@ export class RpcServer {
   receive<Request, Reply>(
     method: MethodDefinition<Request, Reply>,
     access: Access,
-    handle: (parts: AsyncIterable<Request>, signal: AbortSignal) => Promise<NoInfer<Reply>>,
+    handle: (parts: AsyncIterable<Request>, signal: AbortSignal, caller: Identity) => Promise<NoInfer<Reply>>,
   ): void {
     const handler = (call: ServerReadableStream<Request, Reply>, reply: sendUnaryData<Reply>): void => {
       const gone = new AbortController();
       call.on('cancelled', () => gone.abort());
-      void answer(reply, () => {
-        this.#authorise(call, access);
-        return handle(call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>, gone.signal);
-      });
+      const parts = call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>;
+      answer(
+        reply,
+        this.#admit(call, method, access, (caller) => handle(parts, gone.signal, caller)),
+      );
     };
     this.grpc.register(
       method.path,
@@ -124,15 +131,28 @@ export class RpcServer {
     }
   }
 
-  #authorise(call: Parameters<typeof authorise>[0], access: Access): Role | undefined {
-    return authorise(call, access, this.credentials._isSecure());
+  /** An admin's call is logged before it runs, so that not even a crash can hide it. */
+  async #admit<T>(
+    call: IncomingCall & { request?: unknown },
+    { path }: { path: string },
+    access: Access,
+    work: (caller: Identity) => Promise<T>,
+  ): Promise<T> {
+    const caller = identify(call);
+    try {
+      if (this.credentials._isSecure()) authorise(caller, access);
+      if (access === 'admin') this.log.info(callLine(caller, path, call.request));
+      return await work(caller);
+    } catch (error) {
+      if (access === 'admin' || hasCode(error, 'denied')) this.log.warn(refusalLine(caller, path, error));
+      throw error;
+    }
   }
 }
 
-async function answer<Reply>(reply: sendUnaryData<Reply>, work: () => Promise<Reply>): Promise<void> {
-  try {
-    reply(null, await work());
-  } catch (error) {
-    reply(toStatus(error));
-  }
+function answer<Reply>(reply: sendUnaryData<Reply>, work: Promise<Reply>): void {
+  work.then(
+    (value) => reply(null, value),
+    (error: unknown) => reply(toStatus(error)),
+  );
 }

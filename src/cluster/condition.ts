@@ -1,7 +1,7 @@
 import type { DaemonView } from './observation.js';
+import { isDefragmenting } from './operations/defrag/state.js';
 import type { Report } from './report.js';
 import { bareVersion } from './spec.js';
-import { isDefragmenting } from './upkeep/state.js';
 
 /** A few words on what a daemon's member is doing, to follow its name and a colon. */
 export function conditionOf(

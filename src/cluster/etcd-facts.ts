@@ -30,13 +30,13 @@ export const etcdStatusSchema = z.object({
   /** 3.3 does not report this, and gives `dbSizeBytes` in its place. */
   dbInUseBytes: z.number(),
   /** The alarms that stand in the cluster. 3.3 does not report them here, so a probe asks it apart. */
-  alarms: z.array(etcdAlarmSchema),
+  alarms: z.array(etcdAlarmSchema.extend({ type: etcdAlarmSchema.shape.type.catch('CORRUPT') })),
 });
 export type EtcdStatus = z.infer<typeof etcdStatusSchema>;
 
 /** The supervised process. `failing` is the pause between starts of an etcd that keeps exiting. */
 export const processStateSchema = z.object({
-  phase: z.enum(['stopped', 'running', 'failing']),
+  phase: z.enum(['stopped', 'running', 'failing']).catch('running'),
   pid: z.int().optional(),
   /** Exits in a row that came soon after the start. */
   failures: z.int(),

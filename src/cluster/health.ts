@@ -2,12 +2,12 @@ import { archiveOf, archiveWarnings } from './archive.js';
 import { epochName } from './moment.js';
 import { formerSourceConcerns, formerSourceNotices } from './operations/import/former-source.js';
 import { reportsOf, type Observation } from './observation.js';
+import { runningIn } from './operations/table.js';
 import { countOf, listOf, timeOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import { voterNames } from './record.js';
-import { describeRestore } from './operations/restore/state.js';
 import { commandNotices } from './operations/restore/queued.js';
-import { faultWarnings } from './etcd-versions.js';
+import { releaseNotices } from './releases.js';
 import type { Roster } from './roster.js';
 import { specProblem, type ClusterSpec } from './spec.js';
 import { storeOwnerOf } from './store-dispute.js';
@@ -67,10 +67,8 @@ function whyUnavailable(cluster: Observation, roster: Roster | undefined): strin
     return "etcd's auth refuses the daemons, so they cannot tell whether it serves";
   if (storeOwnerOf(cluster) === 'other')
     return 'these hosts are not those of the living cluster that the store belongs to';
-  const operation = cluster.record?.operation;
-  if (operation?.kind === 'form') return 'the cluster is forming';
-  if (cluster.record?.import) return 'clients are shut out';
-  if (operation?.kind === 'restore') return `no member serves; ${describeRestore(operation)}`;
+  const [work] = runningIn(cluster);
+  if (work?.row.scope === 'cluster') return work.outage ?? `no member serves; ${work.description}`;
   if (cluster.record) return `no quorum among ${listOf(voterNames(cluster.record))}`;
   return reportsOf(cluster).some(({ disk }) => disk.holds === 'member')
     ? 'no quorum'
@@ -129,7 +127,8 @@ function noticesOf(cluster: Observation, spec: ClusterSpec | undefined): string[
   return [
     ...texts.map((text) => `${listOf(ofHosts.filter((notice) => notice.text === text))}: ${text}`),
     ...forkNotices(cluster),
-    ...(cluster.record?.upgrade ? faultWarnings(cluster.record.upgrade.to) : []),
+    ...releaseNotices(cluster),
+    ...runningIn(cluster).flatMap(({ warnings = [] }) => warnings),
     ...(spec && spec.memberCount % 2 === 0
       ? [`${spec.memberCount} members survive no more failures than ${spec.memberCount - 1}`]
       : []),

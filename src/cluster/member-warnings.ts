@@ -1,12 +1,13 @@
 import type { CertificateExpiry } from './certificate-expiry.js';
 import type { Observation } from './observation.js';
+import { hashStateOf, type Finding } from './operations/compare/state.js';
+import { spaceStateOf } from './operations/defrag/state.js';
 import { namesOf, timeOf } from './phrases.js';
 import type { ClusterRecord } from './record.js';
 import type { Report } from './report.js';
 import type { Roster } from './roster.js';
-import { describeFinding, INCONCLUSIVE_TRIES, suspectsOf } from './repair/finding.js';
+import { describeFinding, INCONCLUSIVE_TRIES, suspectsOf } from './operations/compare/finding.js';
 import { spaceWarnings } from './space.js';
-import { hashStateOf, spaceStateOf, type Finding } from './upkeep/state.js';
 
 export interface MemberUpkeepStatus {
   quotaBytes: number;

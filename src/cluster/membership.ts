@@ -10,6 +10,9 @@ export const memberUrlsSchema = z.object({
 });
 export type MemberUrls = z.infer<typeof memberUrlsSchema>;
 
+/** A daemon as it answered when it was chosen. With another disk it is someone else. */
+export const chosenSchema = z.object({ name: z.string(), diskId: z.string(), urls: memberUrlsSchema });
+
 const nodeSchema = z.object({ name: z.string(), urls: memberUrlsSchema });
 
 /** What a volume needs to know to start its etcd: the content of kOps' `state` file. */

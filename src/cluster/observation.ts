@@ -57,6 +57,8 @@ export interface DaemonView {
 export interface Observation {
   clusterName: string;
   nowMs: number;
+  /** The observer's own protocol level. */
+  level: number;
   /** The elected daemon, as far as the observer knows. */
   leader: { name: string; term: number } | undefined;
   outside?: OutsideLeadership | undefined;
@@ -76,11 +78,11 @@ export interface Observation {
   daemons: DaemonView[];
 }
 
-export function reportOf(cluster: Observation, name: string): Report | undefined {
+export function reportOf(cluster: Pick<Observation, 'daemons'>, name: string): Report | undefined {
   return cluster.daemons.find((daemon) => daemon.name === name)?.report;
 }
 
-export function reportsOf(cluster: Observation): Report[] {
+export function reportsOf(cluster: Pick<Observation, 'daemons'>): Report[] {
   return cluster.daemons.map(({ report }) => report).filter((report) => report !== undefined);
 }
 

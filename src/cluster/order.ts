@@ -1,12 +1,11 @@
 import * as z from 'zod';
 import { bigintText } from '../runtime/json.js';
-import { importStepSchema } from './operations/import/state.js';
+import { etcdAlarmSchema } from './etcd-facts.js';
 import { membershipSchema } from './membership.js';
-import { restoreStepSchema } from './operations/restore/state.js';
-import { upkeepOrderSchemas } from './upkeep/orders.js';
+import { rotationStepSchema } from './operations/rotate-ca/state.js';
 
 /** The ids in etcd's member list as the leader saw it. With any other list the order is void. */
-const memberIds = z.array(bigintText);
+export const memberIds = z.array(bigintText);
 
 /** One step for one daemon. Repeating an order is harmless. */
 const orderSchema = z.discriminatedUnion('kind', [
@@ -14,22 +13,21 @@ const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('enter'), membership: membershipSchema }),
   /** The same, on the data that a restore has staged for this token. */
   z.object({ kind: z.literal('enter-staged'), membership: membershipSchema }),
-  /** Starts a job for the restore in the record, which must have this token. */
-  z.object({ kind: z.literal('restore-step'), step: restoreStepSchema, token: z.string() }),
-  /** Starts a job for the import in the record. */
-  z.object({ kind: z.literal('import-step'), step: importStepSchema }),
+  /** Begin long work, unless a job with this id runs or is done. The input is checked against the job's type. */
+  z.object({ kind: z.literal('start-job'), type: z.string(), id: z.string(), input: z.unknown() }),
+  /** Stop etcd and set its data aside, since the record has committed to a later epoch. */
+  z.object({ kind: z.literal('retire') }),
   /** Restart a quarantined etcd on its client URLs. */
   z.object({ kind: z.literal('admit-clients') }),
   /** Restart etcd on its quarantine URLs, for the import in the record. */
   z.object({ kind: z.literal('shut-out-clients') }),
-  /** Stop etcd and set its data aside. */
+  /** Set aside the data of a member that etcd no longer lists. */
   z.object({ kind: z.literal('leave') }),
   z.object({ kind: z.literal('add-member'), memberIds, peerUrls: z.array(z.string()), learner: z.boolean() }),
   z.object({ kind: z.literal('remove-member'), memberIds, id: bigintText }),
   z.object({ kind: z.literal('promote-member'), memberIds, id: bigintText }),
   z.object({ kind: z.literal('update-member'), memberIds, id: bigintText, peerUrls: z.array(z.string()) }),
-  /** For the daemon with the backup duty. It starts a job, or starts a failed one again. */
-  z.object({ kind: z.literal('back-up'), jobId: z.string(), step: z.string() }),
+
   /** Restart etcd, on another version if one is given, provided that the other voters serve. */
   z.object({
     kind: z.literal('restart'),
@@ -37,15 +35,13 @@ const orderSchema = z.discriminatedUnion('kind', [
     etcdVersion: z.string().optional(),
     onlyIfDown: z.boolean().optional(),
   }),
-  /** Starts a job that fails unless this version's binary runs here. */
-  z.object({ kind: z.literal('check-binary'), jobId: z.string(), version: z.string() }),
-  /** Starts a job that checks this member's data for the next minor version, and mends what loses nothing. */
-  z.object({ kind: z.literal('ready-data'), memberIds, jobId: z.string(), minor: z.int() }),
-  /** Has etcd prepare for an older minor version, such as `3.5.0`; without one, calls that off. With an id, as a job. */
-  z.object({ kind: z.literal('downgrade'), to: z.string().optional(), jobId: z.string().optional() }),
+  /** Has etcd prepare for an older minor version, such as `3.5.0`; without one, calls that off. */
+  z.object({ kind: z.literal('downgrade'), to: z.string().optional() }),
   /** For the daemon beside the etcd leader. */
   z.object({ kind: z.literal('move-leader'), to: bigintText }),
-  ...upkeepOrderSchemas,
+  z.object({ kind: z.literal('disarm'), alarms: z.array(etcdAlarmSchema) }),
+  z.object({ kind: z.literal('renew-certificates') }),
+  z.object({ kind: z.literal('rotate-ca'), rotationId: z.string(), change: rotationStepSchema }),
 ]);
 export type Order = z.infer<typeof orderSchema>;
 

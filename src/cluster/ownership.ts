@@ -6,9 +6,9 @@ import { ManagerError } from '../runtime/errors.js';
 import { reportOf, reportsOf, type Observation } from './observation.js';
 import { listOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
-import { restoreIn, type ClusterRecord } from './record.js';
+import { type ClusterRecord } from './record.js';
 import { diskIdOf, tokenOf, type Report } from './report.js';
-import { isCommitted } from './operations/restore/state.js';
+import { isCommitted, restoreIn } from './operations/restore/state.js';
 import { rosterOf, type Cluster } from './roster.js';
 import { pass, wait, type Verdict } from './verdict.js';
 

@@ -1,16 +1,18 @@
 import { ManagerError, type ErrorCode } from '../runtime/errors.js';
-import { admitClients, continueImport, explainImport } from './operations/import/rules.js';
+import { doMaintenance, explainMaintenance } from './maintenance.js';
+import { watchFormerSource } from './operations/import/former-source.js';
+import { admitClients } from './operations/import/rules.js';
 import type { Observation } from './observation.js';
+import { stepsAt } from './operations/table.js';
 import { awaitOtherHosts, awaitOwnHosts, knowsAnyHost, requireNoOtherHosts } from './ownership.js';
 import { deleteSpentCommands, runQueuedRestore } from './operations/restore/queued.js';
-import { continueRestore, forgetLoss } from './operations/restore/rules.js';
-import { doChore, explainChore } from './rolling/chores.js';
-import { rollBackFailedMember } from './operations/upgrade/rollback.js';
+import { forgetLoss } from './operations/restore/rules.js';
+import { awaitUpdates, refuseNewerRecord } from './releases.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './repair/adoption.js';
-import { beginFormation, continueFormation, respectEarlierCluster } from './operations/form/form.js';
+import { beginFormation, respectEarlierCluster } from './operations/form/steps.js';
 import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './repair/handover.js';
-import { beginJoin, continueJoin } from './operations/join/join.js';
+import { beginJoin } from './operations/join/steps.js';
 import { explainLostQuorum, explainMissingVoter } from './repair/outage.js';
 import {
   awaitStore,
@@ -25,19 +27,18 @@ import {
 import {
   alignSeats,
   followMovedMember,
-  interruptJoin,
   releaseRemovedMember,
   removeDeadVoter,
   removeStrayMember,
 } from './repair/members.js';
 import { explainShortage } from './repair/spares.js';
 import { refuseForeignRecord, refuseLaterEpoch } from './store-dispute.js';
-import { compareHashes, compareSuspects } from './repair/divergence.js';
+import { compareHashes, compareSuspects } from './operations/compare/steps.js';
 import { act, pass, type Proposal, type Verdict } from './verdict.js';
 
 type Rule<Seen extends unknown[]> = (...seen: Seen) => Verdict;
 
-const STORE_RULES: Rule<[Observation]>[] = [awaitOutside, awaitStore];
+const STORE_RULES: Rule<[Observation]>[] = [awaitOutside, awaitStore, refuseNewerRecord];
 
 const DISPUTE_RULES: Rule<[Observation]>[] = [refuseForeignRecord, refuseLaterEpoch];
 
@@ -59,27 +60,28 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   claimTerm,
   keepMarker,
   noteAddresses,
-  continueRestore,
+  stepsAt('first'),
   adoptCluster,
   beginNewHistory,
   noteSpec,
   forgetLoss,
   runQueuedRestore,
-  continueImport,
+  stepsAt('despitePause'),
+  watchFormerSource,
   honourPause,
-  rollBackFailedMember,
-  continueOperation,
+  // An exclusive operation passes only where there is no quorum, so that nothing is planned beside it.
+  stepsAt('beforeRepair'),
   explainLostQuorum,
 ];
 
 const LAST_RULES: Rule<[Cluster, Roster]>[] = [
   explainMissingVoter,
   explainShortage,
-  explainChore,
+  explainMaintenance,
   deleteSpentCommands,
 ];
 
-/** These run only with a quorum and no operation. Those that merely explain come last, so as to block nothing. */
+/** These run only with a quorum and no exclusive operation. Those that merely explain come last, so as to block nothing. */
 const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   followMovedMember,
   removeStrayMember,
@@ -87,17 +89,23 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   alignSeats,
   releaseRemovedMember,
   beginJoin,
-  explainImport,
+  stepsAt('afterRepair'),
   respectUnfinishedRestore,
   admitClients,
   compareSuspects,
-  doChore,
+  doMaintenance,
   compareUnseen,
   ...LAST_RULES,
 ];
 
 /** The one place where anything is decided: the first rule that has something to say, says it. */
 export function plan(observation: Observation): Verdict {
+  const verdict = decide(observation);
+  const held = verdict.kind === 'act' ? awaitUpdates(observation, verdict.action) : pass;
+  return held.kind === 'pass' ? verdict : held;
+}
+
+function decide(observation: Observation): Verdict {
   const blocked = first([...STORE_RULES, ...DISPUTE_RULES], observation);
   if (blocked.kind !== 'pass') return blocked;
   if (!observation.record) return first(RULES_WITHOUT_RECORD, observation);
@@ -113,13 +121,15 @@ export interface Asking {
   dryRun: boolean;
   /** When it arrived, by this daemon's clock. */
   askedMs: number;
+  /** The name in the caller's certificate. */
+  by?: string | undefined;
 }
 
 /** Turns a request into a proposal, which has no action if it is only a dry run. */
 export function weigh(
   observation: Observation,
-  decide: (cluster: Observation) => Proposal,
-  { dryRun, askedMs }: Asking,
+  request: (cluster: Observation) => Proposal,
+  { dryRun, askedMs, by }: Asking,
 ): Proposal {
   const refuse = (verdict: Verdict, code: ErrorCode): void => {
     if (verdict.kind === 'wait') throw new ManagerError(code, verdict.reason, { hint: verdict.advice[0] });
@@ -127,11 +137,13 @@ export function weigh(
   const dispute = first(DISPUTE_RULES, observation);
   const isReadable = observation.store.record.is !== 'unknown';
   if (isReadable && dispute.kind === 'pass') requireNoOtherHosts(observation, askedMs);
-  const proposal = decide(observation);
-  if (proposal.action && !proposal.overwritesStore) refuse(dispute, 'refused');
-  if (dryRun) return { ...proposal, action: undefined, operationId: undefined };
-  if (proposal.action) refuse(first(STORE_RULES, observation), 'unavailable');
-  return proposal;
+  const proposal = request(observation);
+  const { action } = proposal;
+  if (action && !proposal.overwritesStore) refuse(dispute, 'refused');
+  if (action) refuse(awaitUpdates(observation, action), 'refused');
+  if (dryRun || !action) return { ...proposal, action: undefined, operationId: undefined };
+  refuse(first(STORE_RULES, observation), 'unavailable');
+  return { ...proposal, action: { ...action, by } };
 }
 
 function first<Seen extends unknown[]>(rules: Rule<Seen>[], ...seen: Seen): Verdict {
@@ -142,22 +154,9 @@ function first<Seen extends unknown[]>(rules: Rule<Seen>[], ...seen: Seen): Verd
   return pass;
 }
 
+/** A routine comparison must not hide what the leader waits for. */
 function compareUnseen(cluster: Cluster, roster: Roster): Verdict {
   const verdict = compareHashes(cluster, roster);
   if (verdict.kind !== 'act' || !verdict.action.quiet) return verdict;
   return act({ ...verdict.action, behind: first(LAST_RULES, cluster, roster) }, verdict.reason);
-}
-
-/** An operation passes only where there is no quorum, so that nothing else is planned beside it. */
-function continueOperation(cluster: Cluster): Verdict {
-  const { operation } = cluster.record;
-  switch (operation?.kind) {
-    case undefined:
-    case 'restore':
-      return pass;
-    case 'form':
-      return continueFormation(cluster, operation);
-    case 'join':
-      return first([interruptJoin, continueJoin], cluster, operation);
-  }
 }

@@ -1,16 +1,17 @@
 import * as z from 'zod';
-import { bigintText, parseVersioned } from '../runtime/json.js';
-import { formerSourceSchema, importSchema, type Import } from './operations/import/state.js';
+import { bigintText } from '../runtime/json.js';
+import { hashStateOf, hashStateSchema } from './operations/compare/state.js';
+import { spaceStateOf, spaceStateSchema } from './operations/defrag/state.js';
+import { operationSchema, outcomeSchema } from './operations/entry.js';
+import { formerSourceSchema } from './operations/import/state.js';
 import { tokenSchema } from './membership.js';
-import { outcomeSchema } from './operation-fields.js';
-import { operationSchema } from './operation.js';
 import { namesOf } from './phrases.js';
-import type { RestoreOperation } from './operations/restore/state.js';
-import { changeFields } from './rolling/change.js';
 import { clusterSpecSchema } from './spec.js';
-import { hashStateOf, spaceStateOf, upkeepRecordFields } from './upkeep/state.js';
 
-export const RECORD_FORMAT = 1;
+export const RECORD_FORMAT = 2;
+
+/** Holds the text that a version was read from. A version that this daemon makes has none. */
+export const AS_READ = Symbol('as read');
 
 /** Where a version of the record stands among all the others. */
 export const positionSchema = z.object({
@@ -26,6 +27,8 @@ const historyEntrySchema = z.object({
   leader: z.string(),
   text: z.string(),
   attempts: z.int(),
+  /** The name in the certificate that asked for it. */
+  by: z.string().optional(),
 });
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 
@@ -39,8 +42,10 @@ const recordedHostSchema = z.object({
 export type RecordedHost = z.infer<typeof recordedHostSchema>;
 
 /** What is true of the cluster beyond etcd's own membership. It changes only by compare-and-swap. */
-const recordSchema = z.object({
+export const recordSchema = z.object({
   format: z.literal(RECORD_FORMAT),
+  /** The oldest protocol level that may write it. */
+  writerLevel: z.int(),
   ...positionSchema.shape,
   /** Tells a writer whose reply was lost that this version is its own. */
   nonce: z.string(),
@@ -62,10 +67,15 @@ const recordSchema = z.object({
   spec: clusterSpecSchema,
   highestRevision: bigintText,
   paused: z.boolean(),
-  operation: operationSchema.optional(),
-  import: importSchema.optional(),
+  /** Work in progress, at most one of each kind. It stands here so that the next leader resumes it. */
+  operations: z.array(operationSchema),
+  /** How the last few ended, oldest first. */
+  outcomes: z.array(outcomeSchema),
   formerSource: formerSourceSchema.optional(),
-  ...changeFields,
+  /** What etcd was told to prepare for. It outlasts the upgrade, since etcd goes on expecting it until told otherwise. */
+  expectedDowngrade: z.object({ id: z.string(), minor: z.int() }).optional(),
+  /** Keeps the spec from starting the same upgrade again and again. */
+  failedUpgrade: z.object({ to: z.string(), reason: z.string(), advice: z.array(z.string()) }).optional(),
   /** Voters that an operator has declared gone for good. */
   lost: z.array(z.string()).optional(),
   /** Restores in the store's queue that have run, and those that are older than the data and never will. */
@@ -79,24 +89,32 @@ const recordSchema = z.object({
   forkedFrom: z.object({ epoch: z.int(), atMs: z.number(), reason: z.string() }).optional(),
   /** The last handover from another manager that this record takes into account. */
   handoverMs: z.number().optional(),
-  lastOutcome: outcomeSchema.optional(),
+
   failedJoins: z.array(
     z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),
   ),
-  ...upkeepRecordFields,
+  /** What is known of the data. Each names its epoch, and so lapses with a restore. */
+  space: spaceStateSchema.optional(),
+  hashes: hashStateSchema.optional(),
   history: z.array(historyEntrySchema),
 });
-export type ClusterRecord = z.infer<typeof recordSchema>;
+export type ClusterRecord = z.infer<typeof recordSchema> & { [AS_READ]?: string | undefined };
 
 /** The part that rules decide. The leader fills in the rest as it writes. */
 export type RecordContent = Omit<
   ClusterRecord,
-  'format' | 'term' | 'serial' | 'nonce' | 'signingKey' | 'overtakenBy' | 'leader' | 'history'
+  | 'format'
+  | 'writerLevel'
+  | 'term'
+  | 'serial'
+  | 'nonce'
+  | 'signingKey'
+  | 'overtakenBy'
+  | 'leader'
+  | 'operations'
+  | 'outcomes'
+  | 'history'
 >;
-
-export function parseRecord(text: string, what: string): ClusterRecord {
-  return parseVersioned(recordSchema, RECORD_FORMAT, text, what);
-}
 
 /** The content of a cluster's first record. */
 export function firstRecord(
@@ -125,21 +143,12 @@ export function voterNames(record: Pick<ClusterRecord, 'voters'>): string[] {
   return namesOf(record.voters);
 }
 
-export function restoreIn(record: ClusterRecord | undefined): RestoreOperation | undefined {
-  return record?.operation?.kind === 'restore' ? record.operation : undefined;
-}
-
-/** One that was abandoned stands in the record only to keep clients out of what it left. */
-export function importIn(record: ClusterRecord | undefined): Import | undefined {
-  return record?.import?.phase === 'abandoned' ? undefined : record?.import;
-}
-
 const HISTORY_LENGTH = 200;
 
 /** A step that is tried again counts up rather than pushing older entries out. */
 export function withEntry(history: HistoryEntry[], entry: Omit<HistoryEntry, 'attempts'>): HistoryEntry[] {
   const last = history.at(-1);
-  if (last?.text === entry.text && last.leader === entry.leader) {
+  if (last?.text === entry.text && last.leader === entry.leader && last.by === entry.by) {
     return [...history.slice(0, -1), { ...last, attempts: last.attempts + 1 }];
   }
   return [...history, { ...entry, attempts: 1 }].slice(-HISTORY_LENGTH);

@@ -7,28 +7,36 @@ import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
 import { handoverSchema } from './outside.js';
 import { positionSchema } from './record.js';
-import { upkeepFactFields } from './upkeep/facts.js';
+import { upkeepFactFields } from './upkeep-facts.js';
 
-const diskSchema = z.discriminatedUnion('holds', [
-  z.object({
-    holds: z.literal('nothing'),
-    diskId: z.string(),
-    /** It never held a member: no data was set aside on it either. */
-    pristine: z.boolean(),
-  }),
-  z.object({
-    holds: z.literal('member'),
-    diskId: z.string(),
-    token: z.string(),
-    etcdVersion: z.string(),
-    quarantined: z.boolean(),
-    /** The data was written on another volume. It may have forgotten votes and writes, so etcd is not started. */
-    cloned: z.boolean(),
-    /** What proves that its files are damaged. etcd is not started on them. */
-    damage: z.string().optional(),
-  }),
-  z.object({ holds: z.literal('unknown'), reason: z.string() }),
-]);
+// Safety rule 13: a newer daemon's report may hold values that this release does not know. Each such part falls back
+// on what promises least, so that the rest, and above all whether the member serves, is still heard.
+
+const diskSchema = z
+  .discriminatedUnion('holds', [
+    z.object({
+      holds: z.literal('nothing'),
+      diskId: z.string(),
+      /** It never held a member: no data was set aside on it either. */
+      pristine: z.boolean(),
+    }),
+    z.object({
+      holds: z.literal('member'),
+      diskId: z.string(),
+      token: z.string(),
+      etcdVersion: z.string(),
+      quarantined: z.boolean(),
+      /** The data was written on another volume. It may have forgotten votes and writes, so etcd is not started. */
+      cloned: z.boolean(),
+      /** What proves that its files are damaged. etcd is not started on them. */
+      damage: z.string().optional(),
+    }),
+    z.object({ holds: z.literal('unknown'), reason: z.string() }),
+  ])
+  .catch({
+    holds: 'unknown',
+    reason: 'its daemon reports a state of its disk that this release does not know',
+  });
 export type Disk = z.infer<typeof diskSchema>;
 
 const probeSchema = z.object({
@@ -51,7 +59,7 @@ export type Probe = z.infer<typeof probeSchema>;
 /** Long work that an order started. It is forgotten if the daemon restarts, and the leader orders it again. */
 const jobSchema = z.object({
   id: z.string(),
-  state: z.enum(['running', 'done', 'failed']),
+  state: z.enum(['running', 'done', 'failed']).catch('running'),
   doneBytes: z.number(),
   totalBytes: z.number(),
   /** What it is doing now, or why it failed. */
@@ -59,7 +67,8 @@ const jobSchema = z.object({
   hint: z.string().optional(),
   /** The kind of its error, such as `damaged`. */
   code: z.string().optional(),
-  result: z.record(z.string(), z.string()),
+  /** In the shape that the job's type gives. */
+  result: z.unknown(),
   /** By its own host's clock. */
   endedMs: z.number().optional(),
 });
@@ -78,10 +87,10 @@ const hostFactsSchema = z.object({
   setAside: z.array(z.object({ token: z.string(), atMs: z.number(), sizeBytes: z.number() })).optional(),
   /** Only from a daemon with `--import-from`. */
   importOffer: importOfferSchema.optional(),
-  formerSource: sourceSightingSchema.optional(),
+  formerSource: sourceSightingSchema.optional().catch(undefined),
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
-  journal: journalFactsSchema.optional(),
+  journal: journalFactsSchema.optional().catch(undefined),
   handover: handoverSchema.optional(),
   ...upkeepFactFields,
 });
@@ -92,6 +101,8 @@ export const reportSchema = z.object({
   name: z.string(),
   /** New with each start of the daemon. */
   incarnation: z.string(),
+  /** Its protocol level. */
+  level: z.int().optional(),
   wallMs: z.number(),
   urls: memberUrlsSchema,
   /** Its peer URLs are not those that etcd's member list last had. */
@@ -109,11 +120,6 @@ export const reportSchema = z.object({
   host: hostFactsSchema,
 });
 export type Report = z.infer<typeof reportSchema>;
-
-/** Whether a job ended too lately to be tried again. Both times are by its own host's clock. */
-export function isResting({ wallMs }: Report, { endedMs = 0 }: Job, restMs: number): boolean {
-  return Math.abs(wallMs - endedMs) < restMs;
-}
 
 export function diskIdOf(disk: Disk): string | undefined {
   return disk.holds === 'unknown' ? undefined : disk.diskId;

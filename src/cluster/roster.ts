@@ -2,6 +2,7 @@ import type { EtcdMember } from './etcd-facts.js';
 import { valueOf } from './known.js';
 import { sameUrls } from './membership.js';
 import { reportsOf, type DaemonView, type Observation } from './observation.js';
+import { joinIn } from './operations/join/state.js';
 import { byName, namesOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import type { ClusterRecord } from './record.js';
@@ -65,7 +66,7 @@ export function rosterOf(observation: Observation, token: string): Roster | unde
 
 /** A member that has never started has no name yet, and is known by its peer URLs. */
 function daemonOf({ daemons, record }: Observation, entry: EtcdMember): DaemonView | undefined {
-  const joiner = record?.operation?.kind === 'join' ? record.operation.joiner : undefined;
+  const joiner = joinIn(record)?.joiner;
   const name = entry.name || (joiner && sameUrls(joiner.urls.peer, entry.peerUrls) ? joiner.name : undefined);
   return daemons.find((daemon) => daemon.name === name);
 }

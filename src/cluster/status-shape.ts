@@ -1,9 +1,9 @@
 // The shape of the status. proto/etcdmanager/v1/status.proto says what each field means.
 import type { BackupStatus, JournalStatus } from './archive.js';
 import type { Health } from './health.js';
-import type { OperationSummary } from './operation.js';
-import type { Outcome } from './operation-fields.js';
-import type { PendingWork } from './rolling/chore.js';
+import type { PendingWork } from './maintenance.js';
+import type { Outcome } from './operations/entry.js';
+import type { OperationProgress } from './operations/kind.js';
 import type { ClusterSpec } from './spec.js';
 import type { StoreOwner } from './store-dispute.js';
 import type { HashCheckStatus, MemberUpkeepStatus } from './member-warnings.js';
@@ -29,8 +29,13 @@ export interface Status {
   backups: BackupStatus | undefined;
   journal: JournalStatus | undefined;
   hashCheck: HashCheckStatus | undefined;
-  lastOutcome: (Omit<Outcome, 'finishedMs'> & { finished: string }) | undefined;
+  lastOutcome: OutcomeStatus | undefined;
+  outcomes: OutcomeStatus[];
 }
+
+export type OutcomeStatus = Pick<Outcome, 'id' | 'kind' | 'result' | 'message' | 'advice'> & {
+  finished: string;
+};
 
 export interface MemberStatus extends MemberUpkeepStatus {
   name: string;
@@ -52,10 +57,11 @@ export interface MemberStatus extends MemberUpkeepStatus {
   cannotStopReason: string;
 }
 
-export interface OperationStatus extends OperationSummary {
+export interface OperationStatus extends Pick<OperationProgress, 'phase' | 'description' | 'cancellable'> {
   id: string;
   kind: string;
   started: string;
+  by: string;
   doneBytes: number;
   totalBytes: number;
 }

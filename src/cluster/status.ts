@@ -1,22 +1,18 @@
 import { archiveOf, backupStatus, journalStatus } from './archive.js';
 import { conditionOf } from './condition.js';
 import { assess } from './health.js';
-import { shownIdOf } from './operations/import/state.js';
-import { summariseImport } from './operations/import/status.js';
+import { pendingWork } from './maintenance.js';
 import { valueOf } from './known.js';
 import { electorateOf, reportsOf, type DaemonView, type Observation } from './observation.js';
-import { summarise, type OperationSummary } from './operation.js';
+import { runningIn } from './operations/table.js';
 import { listOf, namesOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
-import { importIn, isAhead, type ClusterRecord } from './record.js';
+import { isAhead } from './record.js';
 import { tokenOf } from './report.js';
 import { setAsideName } from './operations/restore/state.js';
-import { pendingChores } from './rolling/chores.js';
-import { runningChange, summariseChange } from './rolling/progress.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
 import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
 import { storeOwnerOf } from './store-dispute.js';
-import { upkeepOperation } from './upkeep/progress.js';
 import { hashCheckStatus, memberUpkeepStatus } from './member-warnings.js';
 import { wait, type Verdict } from './verdict.js';
 
@@ -28,7 +24,16 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
   const visible = (verdict.kind === 'act' && verdict.action.behind) || verdict;
   const shown = cluster.leader || visible.kind === 'wait' ? visible : awaitLeader(cluster);
   const archive = archiveOf(cluster);
-  const outcome = record?.lastOutcome;
+  const outcomes = (record?.outcomes ?? [])
+    .filter(({ isStep }) => !isStep)
+    .map(({ id, kind, result, message, advice, finishedMs }) => ({
+      id,
+      kind,
+      result,
+      message,
+      advice,
+      finished: timeOf(finishedMs),
+    }));
   return {
     clusterName: cluster.clusterName,
     ...assess(cluster, roster, spec),
@@ -37,7 +42,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     advice: shown.kind === 'wait' ? shown.advice : [],
     spec,
     members: memberNames(cluster, roster).map((name) => memberStatus(cluster, roster, name)),
-    operation: record && operationStatus(cluster, record),
+    operation: operationStatus(cluster),
     paused: store.paused.is === 'unknown' ? Boolean(record?.paused) : store.paused.is === 'yes',
     store: {
       url: store.url,
@@ -49,11 +54,12 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     term: cluster.leader?.term ?? record?.term ?? 0,
     revision: roster?.witness.probe.status?.revision ?? 0n,
     answeredBy,
-    pending: pendingChores(cluster, shown),
+    pending: pendingWork(cluster, shown),
     backups: archive && backupStatus(archive),
     journal: archive && isStoreCurrent(cluster) ? journalStatus(archive) : undefined,
     hashCheck: record && hashCheckStatus(record),
-    lastOutcome: outcome && { ...outcome, finished: timeOf(outcome.finishedMs) },
+    lastOutcome: outcomes.at(-1),
+    outcomes,
   };
 }
 
@@ -136,54 +142,43 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
 }
 
 /** Safety rule 5, for an operator. */
-function whyNotStop({ record }: Observation, roster: Roster | undefined, name: string): string {
+function whyNotStop(cluster: Observation, roster: Roster | undefined, name: string): string {
   if (!roster) return 'the cluster has no quorum, and needs every voter that it can get';
   const count = roster.voters.length;
   if (count - 1 < quorumOf(count))
     return `with ${count === 1 ? 'one voter' : 'two voters'}, stopping one is an outage`;
   const unfit = unfitBesides(roster, name);
   if (unfit.length > 0) return `${listOf(unfit)} must first be healthy and caught up`;
-  const work = record && !record.paused && stoppingWork(record, roster);
+  const work = !cluster.record?.paused && stoppingWork(cluster, roster);
   const isUp = roster.voters.some((voter) => voter.name === name && voter.healthy);
   return work && isUp ? `${work} may stop another member at any moment` : '';
 }
 
-function stoppingWork(record: ClusterRecord, roster: Roster): string | undefined {
-  const change = runningChange(record);
-  if (change) return summariseChange(change).description;
+function stoppingWork(cluster: Observation, roster: Roster): string | undefined {
+  const work = runningIn(cluster).find(
+    ({ row, isHidden }) => !isHidden && ['members', 'upkeep'].includes(row.scope),
+  );
   const isStale = roster.voters.some(({ report }) => report?.process.settingsStale);
-  return upkeepOperation(record)?.description ?? (isStale ? 'rolling out changed settings' : undefined);
+  return work?.description ?? (isStale ? 'rolling out changed settings' : undefined);
 }
 
-/** What the operator asked for, rather than the join or the restore that is a step of it. */
-function shownOperation(
-  cluster: Observation,
-  record: ClusterRecord,
-): { id: string; kind: string; startedMs: number; summary: OperationSummary } | undefined {
-  const { operation } = record;
-  const importing = importIn(record);
-  if (importing) {
-    const summary = summariseImport(cluster, importing);
-    return { id: shownIdOf(importing), kind: 'import', startedMs: importing.startedMs, summary };
-  }
-  const change = runningChange(record);
-  if (change) return { ...change, summary: summariseChange(change) };
-  const kind = operation?.kind === 'restore' ? operation.purpose : operation?.kind;
-  return operation && kind && { ...operation, kind, summary: summarise(operation) };
-}
-
-function operationStatus(cluster: Observation, record: ClusterRecord): OperationStatus | undefined {
-  const operation = shownOperation(cluster, record);
-  if (!operation) return upkeepOperation(record);
-  const { id, kind, startedMs, summary } = operation;
+export function operationStatus(
+  cluster: Pick<Observation, 'record' | 'daemons'>,
+): OperationStatus | undefined {
+  const shown = runningIn(cluster).find(({ isHidden }) => !isHidden);
+  if (!shown) return undefined;
+  const { state, id = state.id, kind = state.kind, phase, description, cancellable } = shown;
   const jobs = reportsOf(cluster).flatMap((report) =>
-    report.jobs.filter((job) => job.id.startsWith(id) && job.state === 'running'),
+    report.jobs.filter((job) => job.id.startsWith(state.id) && job.state === 'running'),
   );
   return {
     id,
     kind,
-    started: timeOf(startedMs),
-    ...summary,
+    phase,
+    description,
+    cancellable,
+    started: timeOf(state.startedMs),
+    by: state.by ?? '',
     doneBytes: jobs.reduce((sum, job) => sum + job.doneBytes, 0),
     totalBytes: jobs.reduce((sum, job) => sum + job.totalBytes, 0),
   };

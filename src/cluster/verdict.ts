@@ -1,4 +1,5 @@
 import { explain, ManagerError } from '../runtime/errors.js';
+import type { Operation, Outcome } from './operations/entry.js';
 import type { Order } from './order.js';
 import type { RecordContent } from './record.js';
 import type { ClusterSpec } from './spec.js';
@@ -18,6 +19,11 @@ export type StoreEffect =
  */
 export interface Action {
   record?: Partial<RecordContent>;
+  /** By kind: the operation's next state, or undefined where it leaves the record. */
+  operations?: Record<string, Operation | undefined>;
+  outcome?: Outcome;
+  /** Who asked for it, for the history and for an operation that it begins. */
+  by?: string | undefined;
   store?: StoreEffect[];
   orders?: { to: string; order: Order }[];
   /** Send the orders side by side rather than one after another. */
@@ -46,6 +52,21 @@ export function act(action: Action, reason: string): Verdict {
 /** No later rule is asked. Each piece of advice is one thing that the operator can do. */
 export function wait(reason: string, ...advice: string[]): Verdict {
   return { kind: 'wait', reason, advice };
+}
+
+/** One step that does all of these. Where they differ, the later wins. */
+export function both(...actions: (Action | undefined)[]): Action {
+  return actions.reduce<Action>(
+    (sum, next = {}) => ({
+      ...sum,
+      ...next,
+      ...(sum.record && { record: { ...sum.record, ...next.record } }),
+      ...(sum.operations && { operations: { ...sum.operations, ...next.operations } }),
+      ...(sum.store && { store: [...sum.store, ...(next.store ?? [])] }),
+      ...(sum.orders && { orders: [...sum.orders, ...(next.orders ?? [])] }),
+    }),
+    {},
+  );
 }
 
 export function tell(to: string, order: Order): Action {

@@ -33,8 +33,9 @@ export async function followOperation(
         continue;
       }
       say('link', '');
-      const { operation, lastOutcome } = status;
-      if (lastOutcome?.id === id && operation?.id !== id) return lastOutcome;
+      const { operation, outcomes, lastOutcome } = status;
+      const outcome = [lastOutcome, ...outcomes].find((each) => each?.id === id);
+      if (outcome && operation?.id !== id) return outcome;
       const pending = status.pending.find(({ operationId }) => operationId === id);
       if (operation?.id === id || pending || !status.leader) seenMs = performance.now();
       if (operation?.id === id) {

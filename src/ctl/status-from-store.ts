@@ -1,5 +1,5 @@
 import { listBackupNames } from '../archive/catalog.js';
-import { summarise } from '../cluster/operation.js';
+import { operationStatus } from '../cluster/status.js';
 import { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { explain, hasCode, type ManagerError } from '../runtime/errors.js';
 import { readPause, readSpec } from '../store/control-files.js';
@@ -28,18 +28,13 @@ export async function statusFromStore(context: Context, fault: ManagerError): Pr
       listBackupNames(store),
     ]);
     const record = stored?.record;
-    const { operation } = record ?? {};
+
     return ClusterStatus.fromPartial({
       ...status,
       clusterName: record?.clusterName,
       spec: spec ?? record?.spec,
       members: record?.voters.map(({ name }) => ({ name, role: 'voter', state: 'unknown' })),
-      operation: operation && {
-        id: operation.id,
-        kind: operation.kind,
-        started: new Date(operation.startedMs).toISOString(),
-        ...summarise(operation),
-      },
+      operation: operationStatus({ record, daemons: [] }),
       paused,
       epoch: record?.epoch,
       term: record?.term,

@@ -26,7 +26,6 @@ import type { DaemonOptions } from '../options/daemon-options.js';
 import { openPlatform } from './platform.js';
 import { serveRestoreService } from '../api/services/restore-service.js';
 import { notifySystemd } from './systemd.js';
-import { serveUpkeep } from '../api/services/upkeep-service.js';
 
 export interface Daemon {
   stop(how: 'with-etcd' | 'leave-etcd'): Promise<void>;
@@ -158,8 +157,11 @@ function openRouter({
   log,
 }: DaemonContext): RequestRouter<RunningDaemon> {
   const changes = new ChangeLog(log, clock);
-  const server = new RpcServer(serverCredentials(certificates), (caller, reason) =>
-    changes.note(reason, 'warn', `the TLS handshake with a caller at ${caller} failed: ${reason}`),
+  const server = new RpcServer(
+    serverCredentials(certificates),
+    (caller, reason) =>
+      changes.note(reason, 'warn', `the TLS handshake with a caller at ${caller} failed: ${reason}`),
+    log,
   );
   const router = new RequestRouter<RunningDaemon>(server, {
     options,
@@ -176,7 +178,7 @@ function openRouter({
   serveKopsServices(router);
   serveRestoreService(router);
   serveImportService(router);
-  serveUpkeep(router);
+
   serveDaemonService(server, () => {
     const { self, node, mesh, discovery, duty } = router.daemon();
     return {

@@ -29,7 +29,7 @@ export function serveKopsServices(router: RequestRouter<RunningDaemon>): void {
     });
   }
 
-  router.server.unary(PEERS.ping, 'daemon', (request, role) =>
+  router.server.unary(PEERS.ping, 'daemon', (request, { role }) =>
     Promise.resolve(
       router.daemon().mixed.pinger.answer(request, role?.role === 'daemon' ? role.name : undefined),
     ),

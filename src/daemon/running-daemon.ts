@@ -1,5 +1,7 @@
+import type { BackupTools } from '../api/backups/open-target.js';
 import type { MemberUrls } from '../cluster/membership.js';
 import type { Observation } from '../cluster/observation.js';
+import { PROTOCOL_LEVEL } from '../cluster/releases.js';
 import type { HostFacts } from '../cluster/report.js';
 import type { Status } from '../cluster/status-shape.js';
 import type { Verdict } from '../cluster/verdict.js';
@@ -38,6 +40,7 @@ export class RunningDaemon {
   readonly duty: BackupDutyHolder;
   readonly upkeep: HostUpkeep;
   readonly import: HostImport;
+  readonly tools: BackupTools;
   /** What this daemon last saw as the leader, which it may no longer be. */
   lastPass: { status: Status; atMs: number } | undefined;
 
@@ -148,7 +151,18 @@ export class RunningDaemon {
       record: () => this.node.member.record,
       onChange: () => this.node.nudgeLeader(),
     });
+    this.tools = {
+      store,
+      binaries,
+      tuning,
+      workDir: layout.workDir,
+      live: () => {
+        const { membership, lastProbe } = this.node.member;
+        return lastProbe.serving && !membership?.quarantined ? this.etcd.client() : undefined;
+      },
+    };
     this.node = new ClusterNode({
+      level: PROTOCOL_LEVEL,
       store,
       clock,
       random,
@@ -177,8 +191,15 @@ export class RunningDaemon {
         import: this.import,
         upkeep: this.upkeep,
         files: new DiskEtcdFiles({ layout, tuning, clock }),
-        backUp: async (step, { signal, progress }) =>
-          (await this.duty.runner.backUpNow({ kind: 'safety', step }, { signal, onProgress: progress })).name,
+        backUp: async (step, { signal, progress }) => {
+          const backup = await this.duty.runner.backUpNow(
+            { kind: 'safety', step },
+            { signal, onProgress: progress },
+          );
+          return { name: backup.name, revision: backup.sidecar.revision };
+        },
+        writeKeys: async (input, controls) =>
+          (await import('../api/backups/restore-prefix.js')).writeKeys(this.tools, input, controls),
       },
       endpoint: endpointOf(this.self),
       trustsStore: options.containerized,

@@ -8,6 +8,7 @@ import { HEARTBEAT_MS, LEASE_MS, STAGGER_MS } from './timing.js';
 
 export interface ElectionOptions {
   name: string;
+  level: number;
   /** The record's voters or, without a record, the expected daemons. Never what discovery found. */
   electorate: () => string[];
   peers: Peers;
@@ -133,8 +134,8 @@ export class Election {
 
   /** Resolves as soon as a majority has granted, or all have answered. */
   #ask(phase: LeaseRequest['phase'], term: number, names: string[]): Promise<boolean> {
-    const { name: candidate, peers, clock } = this.options;
-    const request = { phase, term, candidate, backupDaemon: this.#backupDaemon };
+    const { name: candidate, level, peers, clock } = this.options;
+    const request = { phase, term, candidate, level, backupDaemon: this.#backupDaemon };
     const sentMs = clock.monotonicMs();
     const granted: string[] = [];
     return new Promise((resolve) => {

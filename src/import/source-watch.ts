@@ -2,7 +2,7 @@ import { authMarkOf, marksDiffer } from './source-auth.js';
 import type { Source } from './source.js';
 import { firstClientWrite } from './writes.js';
 import { mayFollowAgain } from '../cluster/operations/import/former-source.js';
-import type { FormerSource, SourceSighting } from '../cluster/operations/import/state.js';
+import { importIn, type FormerSource, type SourceSighting } from '../cluster/operations/import/state.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { sleep, type Clock } from '../runtime/clock.js';
@@ -51,7 +51,7 @@ export class SourceWatch {
     const { clock, hasFlag, withSource, copy } = this.parts;
     const record = this.parts.record();
     const former = record?.formerSource;
-    if (!former || record.import || (former.unattended && !hasFlag)) return undefined;
+    if (!former || importIn(record) || (former.unattended && !hasFlag)) return undefined;
     const { id, prefix, authMarks } = former;
     const seen = this.sighting?.id === id ? this.sighting : { id, checkedRevision: former.checkedRevision };
     this.sighting = seen;

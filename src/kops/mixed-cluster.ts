@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { summarise } from '../cluster/operation.js';
+import { runningIn } from '../cluster/operations/table.js';
 import type { Handover, Outside, OutsideLeadership } from '../cluster/outside.js';
 import { listOf } from '../cluster/phrases.js';
 import { isMajority } from '../cluster/quorum.js';
@@ -169,9 +169,10 @@ export class MixedCluster implements Outside {
   /** Past its point of no return an operation only goes forward, for as long as our daemons can elect. */
   #isFinishing(): boolean {
     const { record } = this.options.member();
-    if (!record?.operation || summarise(record.operation).cancellable) return false;
+    const running = runningIn({ record, daemons: [] }).find(({ state }) => state.exclusive);
+    if (!record || !running || running.cancellable) return false;
     const voters = voterNames(record);
-    const isCurrent = record.operation.startedMs > this.known.handoverMs();
+    const isCurrent = running.state.startedMs > this.known.handoverMs();
     return (
       isCurrent &&
       isMajority(

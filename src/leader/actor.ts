@@ -16,7 +16,7 @@ import { writeCreatedMarker, writePause, writeSpec } from '../store/control-file
 import { deleteCredentials, writeCredentials } from '../store/import-credentials.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { swapRecord } from '../store/record-object.js';
-import { nextRecord } from './next-record.js';
+import { nextRecord } from '../cluster/next-record.js';
 
 export interface ActorOptions {
   name: string;

@@ -1,13 +1,16 @@
+import { chooseBackupDaemon } from '../cluster/backup-duty.js';
+import { valueOf } from '../cluster/known.js';
 import { reportsOf, type Observation } from '../cluster/observation.js';
+import { exclusiveIn } from '../cluster/operations/entry.js';
+import { KINDS, propose } from '../cluster/operations/table.js';
 import type { Fence } from '../cluster/order.js';
-import { namesOf } from '../cluster/phrases.js';
+import type { Ask } from '../cluster/peer.js';
 import { plan, weigh, type Asking } from '../cluster/planner.js';
-import { rosterOf } from '../cluster/roster.js';
-import { wrongMembers } from '../cluster/repair/finding.js';
 import { type Proposal, type Verdict } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
+import { notUnderstood, parseExactly } from '../runtime/json.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
@@ -34,6 +37,8 @@ const LONGEST_IN_OPERATION_MS = 1000;
 /** A job's end wakes the leader, so until then a look only moves the progress bar, and takes CPU from the job. */
 const WHILE_DATA_MOVES_MS = 700;
 
+const MOST_NOTES = 20;
+
 /** The cause of a refusal that came before the request was weighed, so that it is safe to repeat. */
 export const UNTRIED = Symbol('untried');
 
@@ -42,6 +47,8 @@ export class Leader {
   readonly #turns = new Serial();
   readonly #wakeup: Wakeup;
   readonly #changes: ChangeLog;
+  /** Lines for the history that come from outside the planner, such as a drill's result. */
+  readonly #notes: { text: string; by: string | undefined }[] = [];
   #step = 0;
   #streak = { shape: '', sinceMs: 0 };
   #failure: { reason: string; error: string } | undefined;
@@ -53,6 +60,20 @@ export class Leader {
 
   wake(): void {
     this.#wakeup.wake();
+  }
+
+  /** Resolves with the id of the operation that it begins. A note is only queued. */
+  async ask(ask: Ask): Promise<string> {
+    if ('note' in ask) {
+      if (this.#notes.push({ text: ask.note, by: ask.by }) > MOST_NOTES) this.#notes.shift();
+      this.wake();
+      return '';
+    }
+    const row = KINDS.find(({ kind }) => kind === ask.kind);
+    if (!row?.request) throw notUnderstood(`the request for a ${ask.kind}`);
+    const request = parseExactly(row.request, ask.request, `the request for a ${ask.kind}`) as never;
+    const asking = { dryRun: false, askedMs: this.options.clock.wallMs(), by: ask.by };
+    return (await this.propose((cluster) => propose(row, cluster, request), asking)).operationId ?? '';
   }
 
   /** Why the step with this reason did not work when it was last tried. */
@@ -105,16 +126,17 @@ export class Leader {
 
   /** Returns how long to wait for the next pass. */
   async #pass(): Promise<number> {
-    const { actor, onPass } = this.options;
+    const { actor, election, onPass } = this.options;
     const seen = await this.#observe();
     if (!seen) return IDLE_MS;
     const { cluster, fence } = seen;
     const verdict = plan(cluster);
-    this.#appointBackupDaemon(cluster);
+    const backupDaemon = chooseBackupDaemon(cluster, election.leader()?.backupDaemon);
+    if (backupDaemon) election.appoint(backupDaemon);
     onPass(cluster, verdict);
     const lastedMs = this.#lastedMs(verdict);
     const againMs = Math.min(
-      cluster.record?.operation ? LONGEST_IN_OPERATION_MS : IDLE_MS,
+      exclusiveIn(cluster.record) ? LONGEST_IN_OPERATION_MS : IDLE_MS,
       SOONEST_MS + lastedMs * PATIENCE,
     );
     if (verdict.kind === 'act')
@@ -123,7 +145,7 @@ export class Leader {
     if (verdict.kind === 'wait')
       this.#changes.note('wait', verdict.advice.length > 0 ? 'warn' : 'info', `waiting: ${verdict.reason}`);
     else this.#changes.clear('wait', 'nothing is left to wait for');
-    if (await actor.spread(cluster)) return SOONEST_MS;
+    if ((await this.#writeNote(cluster, fence)) || (await actor.spread(cluster))) return SOONEST_MS;
     if (verdict.kind !== 'wait') return IDLE_MS;
     return movesData(cluster) ? WHILE_DATA_MOVES_MS : againMs;
   }
@@ -147,6 +169,22 @@ export class Leader {
     }
   }
 
+  /** Only on top of a version that this leader wrote itself, so that a note never stands in for a decision. */
+  async #writeNote(cluster: Observation, fence: Fence): Promise<boolean> {
+    const stored = valueOf(cluster.store.record);
+    const isOwn =
+      cluster.record?.term === fence.term &&
+      stored?.record.nonce === cluster.record.nonce &&
+      !stored.unsigned;
+    const note = isOwn && this.#notes.shift();
+    if (!note) return false;
+    const { actor, log } = this.options;
+    await actor
+      .perform(cluster, fence, { by: note.by }, note.text)
+      .catch((error: unknown) => log.warn(`the history may lack "${note.text}": ${explain(error)}`));
+    return true;
+  }
+
   /** The wall clock keeps the steps of a restarted daemon ahead of those it gave before. */
   #nextStep(): number {
     this.#step = Math.max(this.#step + 1, Math.floor(this.options.clock.wallMs()));
@@ -161,23 +199,9 @@ export class Leader {
     this.#streak = { shape, sinceMs: nowMs };
     return 0;
   }
-
-  /** The duty stays where it is for as long as that member is healthy, and its data is not known to be wrong. */
-  #appointBackupDaemon(cluster: Observation): void {
-    const { election, name } = this.options;
-    const roster = cluster.record && rosterOf(cluster, cluster.record.token);
-    const wrong = wrongMembers(cluster.record);
-    const able = namesOf(roster?.voters.filter(({ report }) => report?.probe.serving) ?? []).filter(
-      (voter) => !wrong.includes(voter),
-    );
-    const chosen = [election.leader()?.backupDaemon, name, ...able].find(
-      (candidate) => candidate && able.includes(candidate),
-    );
-    if (chosen) election.appoint(chosen);
-  }
 }
 
 function movesData(cluster: Observation): boolean {
-  const jobs = cluster.record?.operation ? reportsOf(cluster).flatMap((report) => report.jobs) : [];
+  const jobs = exclusiveIn(cluster.record) ? reportsOf(cluster).flatMap((report) => report.jobs) : [];
   return jobs.some(({ state, totalBytes }) => state === 'running' && totalBytes > 0);
 }

@@ -26,6 +26,7 @@ export interface RecordHolder {
 export interface ObserverOptions {
   name: string;
   clusterName: string;
+  level: number;
   expectedNames: string[];
   deadMemberGraceMs: number;
   peers: Peers;
@@ -48,7 +49,7 @@ export class Observer {
   constructor(private readonly options: ObserverOptions) {}
 
   async observe(fence?: Fence): Promise<Observation> {
-    const { clusterName, expectedNames, deadMemberGraceMs, trustsStore } = this.options;
+    const { clusterName, level, expectedNames, deadMemberGraceMs, trustsStore } = this.options;
     const { storeReader, heartbeat, copy, election, clock, random } = this.options;
     if (fence && fence.term !== this.#missedInTerm) this.#missedSinceMs.clear();
     const [firstRead, asked] = await Promise.all([
@@ -74,6 +75,7 @@ export class Observer {
       life: heartbeat.life(),
       trustsStore,
       clusterName,
+      level,
       nowMs: clock.wallMs(),
       leader: fence ? { name: this.options.name, term: fence.term } : election.leader(),
       outside: this.options.outside?.hold(),

@@ -30,9 +30,9 @@ import type { EtcdTuning } from '../etcd/launch.js';
 import { entriesOf } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
+import type { RestoreWork } from './data-work.js';
 import type { JobControls } from './jobs.js';
 import type { Layout } from './layout.js';
-import type { RestoreWork } from './restore-work.js';
 import type { Trash } from './trash.js';
 
 export interface DiskRestoreOptions {

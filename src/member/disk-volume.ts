@@ -4,7 +4,8 @@ import path from 'node:path';
 import * as z from 'zod';
 import type { Membership } from '../cluster/membership.js';
 import { namesOf } from '../cluster/phrases.js';
-import { parseRecord, RECORD_FORMAT, type ClusterRecord } from '../cluster/record.js';
+import { encodeRecord, parseRecord } from '../cluster/record-format.js';
+import { RECORD_FORMAT, type ClusterRecord } from '../cluster/record.js';
 import type { Clock } from '../runtime/clock.js';
 import {
   entriesOf,
@@ -146,13 +147,13 @@ export class DiskVolume implements MemberVolume {
 
   async readRecord(): Promise<ClusterRecord | undefined> {
     const text = (await readIfPresent(this.layout.recordFile))?.toString();
-    this.#hasNewerRecord = Number(/^\{"format":(\d+)/.exec(text ?? '')?.[1]) > RECORD_FORMAT;
+    this.#hasNewerRecord = Number(/"format":\s*(\d+)/.exec(text ?? '')?.[1]) > RECORD_FORMAT;
     return text === undefined ? undefined : parseRecord(text, this.layout.recordFile);
   }
 
-  async writeRecord({ format, ...content }: ClusterRecord): Promise<void> {
+  async writeRecord(record: ClusterRecord): Promise<void> {
     if (this.#hasNewerRecord) await this.readRecord();
-    await this.#writeOwn(this.layout.recordFile, toJson({ format, ...content }));
+    await this.#writeOwn(this.layout.recordFile, encodeRecord(record));
   }
 
   async #membership(): Promise<Membership | undefined> {

@@ -1,17 +1,24 @@
+import type { JobType } from '../cluster/jobs.js';
 import type { Job } from '../cluster/report.js';
 import type { Clock } from '../runtime/clock.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
+import { asJson } from '../runtime/json.js';
 
 export interface JobControls {
   signal: AbortSignal;
   progress: (change: Partial<Pick<Job, 'doneBytes' | 'totalBytes' | 'message' | 'result'>>) => void;
 }
 
+export type Work<Result> = (controls: JobControls) => Promise<Result>;
+
 const FINISHED_KEPT = 8;
 
 /** Long work that orders start. It runs beside the daemon's loops, and reports show how far it is. */
 export class Jobs {
-  readonly #entries = new Map<string, { job: Job; abort: AbortController; ended: Promise<void> }>();
+  readonly #entries = new Map<
+    string,
+    { type: JobType; job: Job; abort: AbortController; ended: Promise<void> }
+  >();
 
   constructor(
     private readonly clock: Clock,
@@ -23,13 +30,14 @@ export class Jobs {
   }
 
   /** Does nothing if a job of this id runs or is done, so repeating the order is harmless. */
-  start(id: string, work: (controls: JobControls) => Promise<Job['result']>): void {
+  start(type: JobType, id: string, work: Work<unknown>): void {
     if ((this.#entries.get(id)?.job.state ?? 'failed') !== 'failed') return;
     const job: Job = { id, state: 'running', doneBytes: 0, totalBytes: 0, message: '', result: {} };
     const abort = new AbortController();
     const run = async (): Promise<void> => {
       try {
-        job.result = await work({ signal: abort.signal, progress: (change) => Object.assign(job, change) });
+        const result = await work({ signal: abort.signal, progress: (change) => Object.assign(job, change) });
+        job.result = asJson(result ?? {});
         job.state = 'done';
       } catch (error) {
         Object.assign(job, {
@@ -43,12 +51,12 @@ export class Jobs {
       for (const old of finished.slice(0, -FINISHED_KEPT)) this.#entries.delete(old.id);
       this.onEnd();
     };
-    this.#entries.set(id, { job, abort, ended: run() });
+    this.#entries.set(id, { type, job, abort, ended: run() });
   }
 
   /** Aborts the jobs that match, waits for their end and forgets them. */
-  async discard(matches: (id: string) => boolean): Promise<void> {
-    const entries = [...this.#entries.values()].filter(({ job }) => matches(job.id));
+  async discard(matches: (type: JobType, id: string) => boolean): Promise<void> {
+    const entries = [...this.#entries.values()].filter(({ type, job }) => matches(type, job.id));
     for (const { abort } of entries) abort.abort();
     await Promise.all(entries.map(({ ended }) => ended));
     for (const { job } of entries) this.#entries.delete(job.id);

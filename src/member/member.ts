@@ -1,7 +1,10 @@
 import type { Membership, MemberUrls } from '../cluster/membership.js';
+import { importIn } from '../cluster/operations/import/state.js';
+import { restoreIn } from '../cluster/operations/restore/state.js';
+import { upgradeIn } from '../cluster/operations/upgrade/state.js';
 import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
 import { BEAT_MS } from '../cluster/ownership.js';
-import { restoreIn, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
+import { type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
@@ -10,18 +13,19 @@ import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import type { StoredRecord } from '../store/record-object.js';
 import type { DataWork } from './data-work.js';
-import { tidyImports } from './import-steps.js';
+import { abortUnwantedJobs } from './job-runners.js';
 import { Jobs } from './jobs.js';
+import { changed } from './order-context.js';
 import { carryOut } from './orders.js';
 import { probeEtcd } from './probe.js';
 import { RecordCopy } from './record-copy.js';
-import { isSealed, tidyRestores } from './restore-steps.js';
 import { LocalMember, type LocalMemberOptions } from './local-member.js';
 import { clusterVersionsOf } from './versions.js';
-import { changed } from './void-order.js';
 
 export interface MemberOptions extends LocalMemberOptions {
   clusterName: string;
+  /** This daemon's protocol level. */
+  level: number;
   random: Random;
   work: DataWork;
   hostFacts: () => Promise<HostFacts>;
@@ -34,6 +38,9 @@ const FIRST_LOOK_MS = 50;
 const UNSETTLED_LOOK_MS = 1000;
 /** Longer than an election, and shorter than the silence after which other hosts may restore the cluster. */
 const BREAK_MS = 2 * BEAT_MS;
+
+/** The leader's order to retire follows its commit at once. Should that leader have died, the member acts by itself. */
+const RETIRE_ORDER_MS = 3000;
 
 /** This host's part in the cluster: it reports, keeps a copy of the record, and obeys fenced orders. */
 export class Member {
@@ -49,13 +56,14 @@ export class Member {
   #failingSinceMs: number | undefined;
   #fence: Fence = { term: 0, step: 0 };
   #orders = 0;
+  #retireOrderDueMs = -Infinity;
   #phase: 'opening' | 'running' | 'stopped' = 'opening';
   #lastProbe: { probe: Probe; atMs: number } = { probe: { serving: false }, atMs: -Infinity };
   #lastSeen = '';
 
   constructor(private readonly options: MemberOptions) {
     this.incarnation = options.random.token();
-    this.#local = new LocalMember(options, (token) => isSealed(this.#copy.own, token) || this.#isHeld());
+    this.#local = new LocalMember(options, (token) => this.#isSealed(token) || this.#isHeld());
     this.#copy = new RecordCopy({ ...options, disk: () => this.#local.disk });
     this.#jobs = new Jobs(options.clock, options.onChange);
     this.#wakeup = new Wakeup(options.clock);
@@ -113,7 +121,8 @@ export class Member {
     while (!signal.aborted) {
       const before = this.#lastSeen;
       await this.#look(lookMs);
-      const isSettled = !this.membership || this.lastProbe.serving;
+      const isSettled =
+        !this.membership || (this.lastProbe.serving && !this.#awaitsRetireOrder(this.#copy.own));
       lookMs = before === this.#lastSeen ? Math.min(lookMs * 1.5, UNSETTLED_LOOK_MS) : FIRST_LOOK_MS;
       await this.#wakeup.wait(isSettled ? IDLE_LOOK_MS : lookMs);
     }
@@ -136,7 +145,7 @@ export class Member {
   }
 
   async report(fence?: Fence): Promise<Report> {
-    const { name, etcd, clock, hostFacts } = this.options;
+    const { name, level, etcd, clock, hostFacts } = this.options;
     if (fence && isBehind(fence, this.#fence))
       throw new ManagerError('conflict', `${name} has answered a later leader`);
     this.#fence = fence ?? this.#fence;
@@ -146,6 +155,7 @@ export class Member {
     return {
       name,
       incarnation: this.incarnation,
+      level,
       wallMs: clock.wallMs(),
       urls: this.#local.urls,
       moved: this.#local.hasMoved,
@@ -205,7 +215,9 @@ export class Member {
 
   /** Vouches to a leader that this very version is on the volume. */
   async keep(record: ClusterRecord): Promise<void> {
-    const { name } = this.options;
+    const { name, clock } = this.options;
+    if (restoreIn(record)?.phase === 'retiring' && restoreIn(this.#copy.own)?.phase === 'staging')
+      this.#retireOrderDueMs = clock.monotonicMs() + RETIRE_ORDER_MS;
     await this.learn(record, 'leader');
     if (record.term < this.#fence.term)
       throw new ManagerError('conflict', `${name} has answered a later leader`);
@@ -256,7 +268,7 @@ export class Member {
           if (record.retiredTokens.includes(this.membership?.token ?? '')) this.#copy.take(record);
           throw error;
         });
-        if ([before, record].some((each) => restoreIn(each) ?? each?.import ?? each?.overtakenBy))
+        if ([before, record].some((each) => each?.operations.length || each?.overtakenBy))
           this.#wakeup.wake();
         this.#copy.take(record);
       }
@@ -264,10 +276,23 @@ export class Member {
     });
   }
 
+  /** Safety rule 8, for a member that the leader's order has missed, such as one that was down during the restore. */
   async #retireBy(record: ClusterRecord): Promise<void> {
-    if (!this.#copy.retires(record)) return;
+    if (!this.#copy.retires(record) || this.#awaitsRetireOrder(record)) return;
     await this.#local.setAside(`the cluster has moved on to epoch ${record.epoch}`);
     this.wake();
+  }
+
+  #awaitsRetireOrder(record: ClusterRecord | undefined): boolean {
+    return (
+      restoreIn(record)?.phase === 'retiring' && this.options.clock.monotonicMs() < this.#retireOrderDueMs
+    );
+  }
+
+  /** Safety rule 7. The seal stands in the record, so it outlasts a crash and ends with the operation. */
+  #isSealed(token: string): boolean {
+    const operation = restoreIn(this.#copy.own);
+    return operation?.sealed === true && operation.oldToken === token;
   }
 
   /** Safety rule 8: under a later epoch, a member may go on serving, but may not begin to. */
@@ -281,13 +306,15 @@ export class Member {
         if (this.#phase !== 'running') return;
         const record = this.#copy.own;
         if (this.record && this.#local.disk.holds === 'unknown') await this.#local.inspect();
+        if (this.#awaitsRetireOrder(record)) return;
         if (record) await this.#retireBy(record);
         await this.#local.settle();
         await this.#local.noteListedUrls(this.lastProbe);
         await this.#copy.keep();
-        const parts = { ...this.options, local: this.#local, jobs: this.#jobs, record };
-        await tidyImports(parts);
-        if (this.#local.disk.holds !== 'unknown') await tidyRestores(parts);
+        const { name, work } = this.options;
+        await abortUnwantedJobs({ jobs: this.#jobs, record, name });
+        if (this.#local.disk.holds !== 'unknown')
+          await work.restore.tidy(restoreIn(record)?.token, importIn(record)?.originalToken);
       });
       this.#changes.clear('upkeep');
     } catch (error) {
@@ -302,7 +329,7 @@ export class Member {
   async #probe(): Promise<Probe> {
     const { etcd } = this.options;
     const probe = await probeEtcd(etcd);
-    if (probe.serving && this.record?.upgrade)
+    if (probe.serving && upgradeIn(this.record))
       probe.versions = await clusterVersionsOf(etcd, probe, this.lastProbe);
     const atMs = this.options.clock.monotonicMs();
     this.#lastProbe = { probe, atMs };

@@ -1,31 +1,18 @@
+import { importIn } from '../cluster/operations/import/state.js';
 import type { Order } from '../cluster/order.js';
-import type { Peers } from '../cluster/peer.js';
-import type { ClusterRecord } from '../cluster/record.js';
 import { FIRST_WITH_DOWNGRADE_FLAG } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
-import type { DataWork } from './data-work.js';
-import { startImportStep } from './import-steps.js';
-import { confirmOthersServe } from './interruption.js';
-import type { Jobs } from './jobs.js';
-import type { LocalEtcd, MemberClient } from './local-etcd.js';
+import { beginJob } from './job-runners.js';
+import type { MemberClient } from './local-etcd.js';
+import {
+  changed,
+  clientOf,
+  confirmedClient,
+  confirmOthersServe,
+  type OrderContext,
+} from './order-context.js';
 import { probeEtcd } from './probe.js';
-import { readyData } from './ready-data.js';
-import { startRestoreStep } from './restore-steps.js';
-import type { LocalMember } from './local-member.js';
-import { checkBinary, setDowngrade } from './versions.js';
-import { carryOutUpkeep } from './upkeep-orders.js';
-import { changed } from './void-order.js';
-
-/** What carrying out an order may use. */
-export interface OrderContext {
-  name: string;
-  local: LocalMember;
-  etcd: LocalEtcd;
-  jobs: Jobs;
-  work: DataWork;
-  peers: Peers;
-  record: ClusterRecord | undefined;
-}
+import { setDowngrade } from './versions.js';
 
 /** Members of a new cluster probe each other as they start, and wait out a timeout on one that is half up. */
 const LISTEN_WAIT_MS = 1500;
@@ -33,7 +20,7 @@ const CHANGE = { timeoutMs: 5000 };
 
 /** The fence and the receiver's identity have been checked; each order checks the rest of what it relies on. */
 export async function carryOut(order: Order, context: OrderContext): Promise<void> {
-  const { local, etcd, record } = context;
+  const { local, etcd, work, record } = context;
   switch (order.kind) {
     case 'enter':
     case 'enter-staged':
@@ -41,17 +28,19 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       if (order.membership.token !== record?.token) throw changed("the token is not the record's");
       await local.enter(order.membership, { staged: order.kind === 'enter-staged' });
       return etcd.untilListening(LISTEN_WAIT_MS);
-    case 'restore-step':
-      return startRestoreStep(order, context);
-    case 'import-step':
-      return startImportStep(order.step, context);
+    case 'start-job':
+      return beginJob(order, context);
+    case 'retire':
+      if (!record?.retiredTokens.includes(local.membership?.token ?? ''))
+        throw changed('its data is not of an earlier epoch');
+      return local.setAside(`the cluster has moved on to epoch ${record.epoch}`);
     case 'admit-clients':
-      if (record?.import && record.import.phase !== 'opening') throw changed('the import has not ended');
+      if ((importIn(record)?.phase ?? 'opening') !== 'opening') throw changed('the import has not ended');
       if (!local.membership?.quarantined) return;
-      await local.restart({ quarantined: false }, { inUnison: record?.import !== undefined });
+      await local.restart({ quarantined: false }, { inUnison: importIn(record) !== undefined });
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'shut-out-clients':
-      if (record?.import?.phase !== 'closing') throw changed('the import has moved on');
+      if (importIn(record)?.phase !== 'closing') throw changed('the import has moved on');
       if (local.membership?.quarantined) return;
       await local.restart({ quarantined: true }, { inUnison: true });
       return etcd.untilListening(LISTEN_WAIT_MS);
@@ -66,28 +55,20 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       return (await confirmedClient(etcd, order)).promoteMember(order.id, CHANGE);
     case 'update-member':
       return (await confirmedClient(etcd, order)).updateMember(order.id, order.peerUrls, CHANGE);
-    case 'back-up':
-      return context.jobs.start(order.jobId, async (controls) => ({
-        name: await context.work.backUp(order.step, controls),
-      }));
-    case 'check-binary':
-      return context.jobs.start(order.jobId, () => checkBinary(etcd, order.version));
-    case 'ready-data':
-      return readyData(order, await confirmedClient(etcd, order), context);
     case 'downgrade':
-      if (order.jobId === undefined) return setDowngrade(etcd.client(), order.to);
-      return context.jobs.start(order.jobId, () => setDowngrade(etcd.client(), order.to).then(() => ({})));
+      return setDowngrade(etcd.client(), order.to);
     case 'restart':
       if (order.onlyIfDown && (await probeEtcd(etcd)).serving) throw changed('its etcd serves again');
       await confirmOthersServe(order.others, context.peers);
       await local.passLeadership();
       return local.restart(order.etcdVersion ? { etcdVersion: order.etcdVersion } : {});
-    case 'defragment':
-    case 'hash':
     case 'disarm':
+      for (const alarm of order.alarms) await clientOf(etcd).disarm(alarm);
+      return;
     case 'renew-certificates':
+      return work.upkeep.renewCertificates();
     case 'rotate-ca':
-      return carryOutUpkeep(order, context);
+      return work.upkeep.rotateAuthorities(order.rotationId, order.change);
     case 'move-leader':
       return etcd.client()?.moveLeader(order.to, CHANGE);
   }
@@ -107,18 +88,4 @@ async function addMember(client: MemberClient, order: Extract<Order, { kind: 'ad
 async function removeMember(client: MemberClient, id: bigint): Promise<void> {
   await client.removeMember(id, CHANGE);
   await client.alarms(CHANGE).catch(() => {});
-}
-
-/** The client of an etcd that has a quorum, and the members that the leader planned for. */
-async function confirmedClient(
-  etcd: LocalEtcd,
-  { memberIds }: { memberIds: bigint[] },
-): Promise<MemberClient> {
-  const { serving, members = [] } = await probeEtcd(etcd);
-  const client = etcd.client();
-  if (!serving || !client) throw changed('its etcd has no quorum');
-  if (members.length !== memberIds.length || members.some(({ id }) => !memberIds.includes(id))) {
-    throw changed("etcd's members have changed");
-  }
-  return client;
 }

@@ -1,14 +1,14 @@
+import type * as z from 'zod';
 import type { EtcdMember } from '../cluster/etcd-facts.js';
 import { sameUrls } from '../cluster/membership.js';
-import type { Order } from '../cluster/order.js';
+import { READY_DATA } from '../cluster/operations/upgrade/state.js';
 import { listOf } from '../cluster/phrases.js';
-import type { Job } from '../cluster/report.js';
 import { FIRST_WITHOUT_V2_STORE } from '../cluster/etcd-versions.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { EtcdFiles, StoredMembers } from './etcd-files.js';
-import type { JobControls, Jobs } from './jobs.js';
+import type { JobControls, Work } from './jobs.js';
 import type { MemberClient } from './local-etcd.js';
-import type { LocalMember } from './local-member.js';
+import type { OrderContext } from './order-context.js';
 
 const CALL = { timeoutMs: 5000 };
 const CALLS_AT_ONCE = 32;
@@ -23,22 +23,18 @@ interface Subject {
   files: EtcdFiles;
 }
 
+type Readiness = z.infer<typeof READY_DATA.result>;
+
 /** The members are rewritten under the order's fence. The job changes no key, revision or member. */
 export async function readyData(
-  { jobId, minor }: Extract<Order, { kind: 'ready-data' }>,
+  minor: number,
   client: MemberClient,
-  {
-    name,
-    local,
-    jobs,
-    work: { files },
-  }: { name: string; local: LocalMember; jobs: Jobs; work: { files: EtcdFiles } },
-): Promise<void> {
+  { name, local, work: { files } }: Pick<OrderContext, 'name' | 'local' | 'work'>,
+): Promise<Work<Readiness>> {
   const subject = { name, token: local.membership?.token ?? '', client, files };
-  if (minor === FIRST_WITHOUT_V2_STORE) await rewriteMembers(subject);
-  jobs.start(jobId, (controls) =>
-    minor === FIRST_WITHOUT_V2_STORE ? readyFor36(subject, controls) : readyFor37(subject, controls),
-  );
+  if (minor !== FIRST_WITHOUT_V2_STORE) return (controls) => readyFor37(subject, controls);
+  await rewriteMembers(subject);
+  return (controls) => readyFor36(subject, controls);
 }
 
 /**
@@ -68,7 +64,7 @@ function zombiesOf({ members }: StoredMembers, live: EtcdMember[]): EtcdMember[]
 }
 
 /** An `obstacle` in the result is what only the operator may remove. A job that fails is tried again. */
-async function readyFor36(subject: Subject, controls: JobControls): Promise<Job['result']> {
+async function readyFor36(subject: Subject, controls: JobControls): Promise<Readiness> {
   const { token, files } = subject;
   await checkMembers(subject);
   let remains = await files.v2Remains(token);
@@ -95,7 +91,7 @@ async function readyFor36(subject: Subject, controls: JobControls): Promise<Job[
   return {};
 }
 
-async function readyFor37(subject: Subject, controls: JobControls): Promise<Job['result']> {
+async function readyFor37(subject: Subject, controls: JobControls): Promise<Readiness> {
   const { token, files } = subject;
   const { lastRequest } = await files.v2Remains(token);
   if (lastRequest === undefined) return {};

@@ -1,10 +1,5 @@
-import {
-  isAhead,
-  positionOf,
-  restoreIn,
-  type ClusterRecord,
-  type RecordPosition,
-} from '../cluster/record.js';
+import { restoreIn } from '../cluster/operations/restore/state.js';
+import { isAhead, positionOf, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk } from '../cluster/report.js';
 import type { StoredRecord } from '../store/record-object.js';
 import type { MemberVolume } from './volume.js';

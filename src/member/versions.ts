@@ -1,4 +1,4 @@
-import type { Job, Probe } from '../cluster/report.js';
+import type { Probe } from '../cluster/report.js';
 import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
 import type { CallOptions } from '../etcd/calls.js';
@@ -41,9 +41,9 @@ function isDowngrading(client: MemberClient, clusterVersion: string): Promise<bo
 }
 
 /** A later patch will do, since kOps links the folders of older patches to the newest. */
-export async function checkBinary(etcd: LocalEtcd, version: string): Promise<Job['result']> {
+export async function checkBinary(etcd: LocalEtcd, version: string): Promise<void> {
   const actual = await etcd.actualVersion(version);
-  if (minorOf(actual) === minorOf(version) && compareVersions(actual, version) >= 0) return { actual };
+  if (minorOf(actual) === minorOf(version) && compareVersions(actual, version) >= 0) return;
   throw new ManagerError('refused', `the binary in etcd-v${version}/ is etcd ${actual}`, {
     hint: `put etcd ${version} there`,
   });

@@ -1,20 +1,20 @@
+import { leadsEtcd, mustStandIn } from '../cluster/backup-duty.js';
+import { backupsInUse } from '../cluster/operations/table.js';
 import { BackupRunner, type BackupDuty, type BackupRunnerOptions } from './backup-runner.js';
 import { archiveOf } from '../cluster/archive.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { Observation } from '../cluster/observation.js';
-import { backupsInUse } from '../cluster/operations/restore/rules.js';
-import type { Report } from '../cluster/report.js';
 import type { Outside } from '../cluster/outside.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import type { ClusterNode } from './cluster-node.js';
 import { isDeepStrictEqual } from 'node:util';
-import { distrustOf, wrongMembers } from '../cluster/repair/finding.js';
+import { distrustOf, wrongMembers } from '../cluster/operations/compare/finding.js';
 
 export interface DutyParts {
   name: string;
   clock: Clock;
-  runner: Omit<BackupRunnerOptions, 'onChange'>;
+  runner: Omit<BackupRunnerOptions, 'onChange' | 'onDrill'>;
   etcd: SupervisedEtcd;
   readAuth: BackupDuty['readAuth'];
   node: () => ClusterNode;
@@ -38,6 +38,7 @@ export class BackupDutyHolder {
   constructor(private readonly parts: DutyParts) {
     this.runner = new BackupRunner({
       ...parts.runner,
+      onDrill: (text, by) => parts.node().noteInHistory(text, by),
       onChange: () => {
         parts.node().nudgeLeader();
         this.#share();
@@ -68,6 +69,11 @@ export class BackupDutyHolder {
     this.#held = duty;
     if (!isSame) this.runner.wake();
     if (isNew) this.parts.node().nudgeLeader();
+  }
+
+  /** The daemon that a leader has given the duty. Undefined while there is no leader. */
+  appointed(): string | undefined {
+    return (this.parts.outside.hold() ?? this.parts.node().election.leader())?.backupDaemon;
   }
 
   /** Failures leave no trace in a store that refuses writes, so every daemon that sees them remembers. */
@@ -108,14 +114,13 @@ export class BackupDutyHolder {
 
   /** The leader appoints. Where the daemons have no leader, etcd's own election picks one of them. */
   #isChosen(): boolean {
-    const { election, member } = this.parts.node();
     const nowMs = this.parts.clock.monotonicMs();
-    const leader = this.parts.outside.hold() ?? election.leader();
-    if (leader) {
-      this.#appointedMs = leader.backupDaemon === this.parts.name ? nowMs : -Infinity;
-      return leader.backupDaemon === this.parts.name;
+    const appointed = this.appointed();
+    if (appointed !== undefined) {
+      this.#appointedMs = appointed === this.parts.name ? nowMs : -Infinity;
+      return appointed === this.parts.name;
     }
-    const { lastProbe } = member;
+    const { lastProbe } = this.parts.node().member;
     return (
       nowMs - this.#appointedMs < KEEP_WITHOUT_LEADER_MS ||
       leadsEtcd(lastProbe) ||
@@ -123,29 +128,17 @@ export class BackupDutyHolder {
     );
   }
 
-  /** etcd outlives its daemon, so the etcd leader may have none. The first by name of those that serve then stands in. */
   async #mustStandIn(): Promise<boolean> {
     const { name, node } = this.parts;
     const { election, member, peers } = node();
     this.#leaderlessChecks = election.leader() || !member.lastProbe.serving ? 0 : this.#leaderlessChecks + 1;
     if (this.#leaderlessChecks * LEADERLESS_CHECK_MS < KEEP_WITHOUT_LEADER_MS) return false;
     const others = peers.names().filter((other) => other !== name);
-    const reports = await Promise.all(
-      others.map((other) =>
-        peers
-          .get(other)
-          .report(undefined)
-          .catch(() => undefined),
-      ),
-    );
-    const wrong = wrongMembers(member.record);
-    return !reports.some(
-      (other) =>
-        other?.probe.serving && !wrong.includes(other.name) && (leadsEtcd(other.probe) || other.name < name),
+    const answers = await Promise.allSettled(others.map(async (other) => peers.get(other).report()));
+    return mustStandIn(
+      name,
+      member.record,
+      answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : [])),
     );
   }
-}
-
-function leadsEtcd({ serving, status }: Report['probe']): boolean {
-  return serving && status?.leaderId === status?.memberId;
 }

@@ -10,7 +10,7 @@ import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdClient } from '../etcd/client.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { explain, hasCode, ManagerError } from '../runtime/errors.js';
-import { ChangeLog } from '../runtime/log.js';
+import { ChangeLog, type LogLevel } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
@@ -64,6 +64,8 @@ export interface BackupRunnerOptions extends ScheduleOptions {
   log: Log;
   /** Called when `facts()` may have changed. */
   onChange: () => void;
+  /** Gets each drill's result in words, and who asked for it. */
+  onDrill?: (text: string, by: string | undefined) => void;
   /** Absent or 0, there is no journal. */
   journalIntervalMs?: number | undefined;
   /** How far back every revision stays restorable. Default: a day. */
@@ -84,6 +86,7 @@ export class BackupRunner {
   // Apart, so that a backup before a risky step never waits for a drill.
   readonly #backups = new Serial();
   readonly #drills = new Serial();
+
   /** For each running job, the backups that it reads. */
   readonly #pins = new Set<string[]>();
   #duty: () => BackupDuty | undefined = () => undefined;
@@ -219,8 +222,12 @@ export class BackupRunner {
   }
 
   /** Proves the named backup, or else the newest good one. It needs no duty. */
-  drillNow(name?: string, { onProgress, signal }: JobOptions = {}): Promise<Proof> {
-    const { store, binaries, tuning, workDir, clock, log } = this.options;
+  drillNow(name?: string, { onProgress, signal, by }: JobOptions & { by?: string } = {}): Promise<Proof> {
+    const { store, binaries, tuning, workDir, clock, log, onDrill } = this.options;
+    const say = (level: LogLevel, text: string): void => {
+      log[level](text);
+      onDrill?.(text, by);
+    };
     const replay: ReplayStep = async (opened) => this.#journal.current?.drill(opened, signal);
     return this.#drills.run(async () => {
       try {
@@ -250,7 +257,8 @@ export class BackupRunner {
         });
         const drillError = proof.unrecorded && `its result could not be stored: ${proof.unrecorded}`;
         this.#schedule.drilled({ lastProven: { name: proof.name, atMs: proof.atMs }, drillError });
-        log.info(
+        say(
+          'info',
           `a drill restored backup ${proof.name}: ${countOf(proof.keyCount, 'key')} at revision ${proof.revision}`,
         );
         return proof;
@@ -258,7 +266,7 @@ export class BackupRunner {
         const mistyped = name !== undefined && hasCode(error, 'usage', 'not-found');
         if (signal?.aborted || mistyped) throw error;
         this.#schedule.drilled({ drillError: explain(error) });
-        log.error(`the restore drill failed: ${explain(error)}`);
+        say('error', `the restore drill failed: ${explain(error)}`);
         throw error;
       } finally {
         this.#drilling = undefined;

@@ -1,9 +1,10 @@
 import type { Observation } from '../cluster/observation.js';
 import type { Outside } from '../cluster/outside.js';
 import { BEAT_MS, isRecordedHost } from '../cluster/ownership.js';
-import type { Peer, Peers } from '../cluster/peer.js';
+import type { Ask, Peer, Peers } from '../cluster/peer.js';
 import { plan, type Asking } from '../cluster/planner.js';
 import { voterNames, type ClusterRecord } from '../cluster/record.js';
+import { levelOf } from '../cluster/releases.js';
 import { diskIdOf } from '../cluster/report.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import type { Status } from '../cluster/status-shape.js';
@@ -18,7 +19,7 @@ import { StoreReader, type StoreReaderOptions } from '../leader/store-reader.js'
 import { proposeWithoutLeader } from '../leader/takeover.js';
 import { Member, type MemberOptions } from '../member/member.js';
 import { sleep, within } from '../runtime/clock.js';
-import { explain } from '../runtime/errors.js';
+import { explain, ManagerError } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
 import { backoffMs } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
@@ -46,6 +47,9 @@ export interface NodeOptions
 const START_SEARCH_MS = 2000;
 const LEADERLESS_SEARCH = { firstMs: 1000, maxMs: 5000 };
 const ROUTINE_SEARCH_MS = 60_000;
+/** Operators ask just after a failure, while the lease is passing on. */
+export const ELECTION_WAIT_MS = 8000;
+export const ELECTION_LOOK_MS = 250;
 
 /** One daemon's member, election and leader, joined. All I/O is passed in, so the simulator runs this very code. */
 export class ClusterNode {
@@ -75,7 +79,7 @@ export class ClusterNode {
       ...options,
       peers,
       // With no electorate, this daemon neither stands nor holds a lease.
-      electorate: () => (options.outside?.hold() ? [] : this.electorate()),
+      electorate: () => (options.outside?.hold() || this.#isTooOld(options) ? [] : this.electorate()),
       onChange: () => this.#electionChanged(),
     });
     const shared = { ...options, peers, election, storeReader: new StoreReader(options) };
@@ -101,7 +105,11 @@ export class ClusterNode {
     this.#changes = new ChangeLog(options.log, clock);
     this.self = {
       lease: (request) =>
-        Promise.resolve(options.outside?.hold() ? { granted: false, term: 0 } : election.answer(request)),
+        Promise.resolve(
+          options.outside?.hold() || this.#isTooOld(request)
+            ? { granted: false, term: 0 }
+            : election.answer(request),
+        ),
       report(fence) {
         election.observeTerm(fence?.term ?? 0);
         return member.report(fence);
@@ -110,6 +118,7 @@ export class ClusterNode {
       fetchRecord: (have) =>
         Promise.resolve(isSameVersion(member.ownRecord, have) ? undefined : member.ownRecord),
       keepRecord: (record) => member.keep(record).finally(() => this.#recordChanged()),
+      ask: (ask) => this.leader.ask(ask),
       nudge: () => Promise.resolve(this.leader.wake()),
     };
   }
@@ -179,6 +188,29 @@ export class ClusterNode {
         .catch(() => {});
   }
 
+  /** Passes it to the leader, and waits out an election for that. */
+  async askLeader(ask: Ask): Promise<string> {
+    const { clock } = this.options;
+    for (
+      const untilMs = clock.monotonicMs() + ELECTION_WAIT_MS;
+      clock.monotonicMs() < untilMs;
+      await sleep(clock, ELECTION_LOOK_MS)
+    ) {
+      const leader = this.election.leader();
+      if (leader) return this.peers.get(leader.name).ask(ask);
+    }
+    throw new ManagerError('unavailable', 'the daemons have no leader', {
+      hint: '`etcd-manager-ctl status` says why',
+    });
+  }
+
+  /** Adds a line to the history, if a leader can write it. The log of this host has it in any case. */
+  noteInHistory(note: string, by?: string): void {
+    this.askLeader({ note, by }).catch((error: unknown) =>
+      this.options.log.debug(`the history lacks "${note}": ${explain(error)}`),
+    );
+  }
+
   /** For the requests that must work when most hosts are gone. Undefined if there is a leader to ask, or will be. */
   proposeWithoutLeader(
     decide: (cluster: Observation) => Proposal,
@@ -232,6 +264,11 @@ export class ClusterNode {
     }
     await this.#readStore();
     if (!member.isStoreDisputed) await this.#heartbeat.takeTurn(() => member.serves());
+  }
+
+  /** Safety rule 13: a leader that may not write the record would only hold up one that may. */
+  #isTooOld(daemon: { level?: number }): boolean {
+    return levelOf(daemon) < (this.member.record?.writerLevel ?? 0);
   }
 
   /** It may be a copy of a host, while the original still runs. */

@@ -7,13 +7,13 @@ import { describeSource, inspectSource } from '../import/inspect.js';
 import { saveSourceSnapshot } from '../import/load.js';
 import { shadowSource } from '../import/shadow.js';
 import { Source, type SourceAddress } from '../import/source.js';
+import type { ImportWork } from '../member/data-work.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { Log } from '../runtime/log.js';
 import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
-import type { Import, ImportOffer } from '../cluster/operations/import/state.js';
+import { importIn, type Import, type ImportOffer } from '../cluster/operations/import/state.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { EtcdClient } from '../etcd/client.js';
-import type { ImportWork } from '../member/import-steps.js';
 import type { JobControls } from '../member/jobs.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { cleanBundle, cleanClientPair } from '../pki/given-tls.js';
@@ -91,7 +91,7 @@ export class HostImport implements ImportWork {
   }
 
   async saveSnapshot(file: string, { signal, progress }: JobControls): Promise<SnapshotFacts> {
-    const state = this.parts.record()?.import;
+    const state = importIn(this.parts.record());
     if (!state) throw new ManagerError('refused', 'the import has ended');
     const { tuning } = this.parts;
     return this.#withSource(state, (source) =>
@@ -113,7 +113,7 @@ export class HostImport implements ImportWork {
         signal.throwIfAborted();
         const target = this.#client();
         const watched = {
-          cutover: () => record()?.import?.cutover,
+          cutover: () => importIn(record())?.cutover,
           isCurrent: () => etcd.client() === target,
         };
         try {

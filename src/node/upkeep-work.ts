@@ -1,17 +1,16 @@
 import { statfs } from 'node:fs/promises';
 import * as z from 'zod';
-import type { Successor } from '../cluster/upkeep/state.js';
+import type { RotationStep, Successor } from '../cluster/operations/rotate-ca/state.js';
 import type { EtcdTuning } from '../etcd/launch.js';
+import type { UpkeepWork } from '../member/data-work.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Log } from '../runtime/log.js';
 import type { BackupRunner } from './backup-runner.js';
 import { requireFreeSpace } from '../snapshot/work-space.js';
 import type { HostFacts } from '../cluster/report.js';
-import type { RotationStep } from '../cluster/upkeep/orders.js';
 import { quotaBytesOf } from '../etcd/settings.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
-import type { UpkeepWork } from '../member/upkeep-orders.js';
 import { AUTHORITY_NAMES } from '../pki/authority.js';
 import { AuthorityRotation } from '../pki/rotation.js';
 

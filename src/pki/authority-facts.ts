@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import type { AuthorityFacts } from '../cluster/upkeep/facts.js';
+import type { AuthorityFacts } from '../cluster/upkeep-facts.js';
 import type { Authority, AuthorityName } from './authority.js';
 import type { Watched } from './expiry.js';
 import { type NextAuthority, rotationOf } from './successor.js';

@@ -1,7 +1,7 @@
 import type { KeyObject } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
-import type { AuthorityFacts } from '../cluster/upkeep/facts.js';
+import type { AuthorityFacts } from '../cluster/upkeep-facts.js';
 import type { TlsFiles } from '../etcd/launch.js';
 import { type Clock, sleep } from '../runtime/clock.js';
 import { explain, hasCode, messageOf } from '../runtime/errors.js';

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { ManagerError, messageOf } from './errors.js';
 
@@ -34,6 +35,40 @@ export function parseVersioned<T>(schema: z.ZodType<T>, newest: number, text: st
     );
   }
   return check(schema, value, what);
+}
+
+/** Checks a value that was read, and leaves in it whatever the schema does not know. */
+export function parseKeeping<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
+  return withUnknown(check(schema, value, what), value) as T;
+}
+
+/** For what is obeyed: a part that the schema does not know may be a guard, so the whole is refused. */
+export function parseExactly<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
+  const { success, data } = schema.safeParse(value);
+  if (success && isDeepStrictEqual(asJson(data), value)) return data;
+  throw notUnderstood(what);
+}
+
+export function notUnderstood(what: string): ManagerError {
+  return new ManagerError('refused', `${what} has parts that this release of etcd-manager does not know`, {
+    hint: 'run the same release on every host',
+  });
+}
+
+/** The value as it is after a trip through JSON. */
+export function asJson(value: unknown): unknown {
+  return JSON.parse(toJson(value));
+}
+
+function withUnknown(parsed: unknown, raw: unknown): unknown {
+  if (!isObject(parsed) || !isObject(raw)) return parsed;
+  if (Array.isArray(parsed)) return parsed.map((item, index) => withUnknown(item, raw[index]));
+  const known = Object.entries(parsed).map(([key, item]) => [key, withUnknown(item, raw[key])] as const);
+  return { ...raw, ...Object.fromEntries(known) };
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null;
 }
 
 const versioned = z.object({ format: z.int() });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseJson, toJson } from '../runtime/json.js';
 import type { ControlStore } from './control-store.js';
 

@@ -1,5 +1,6 @@
 import { createHmac } from 'node:crypto';
-import { parseRecord, type ClusterRecord } from '../cluster/record.js';
+import { parseRecord } from '../cluster/record-format.js';
+import { type ClusterRecord } from '../cluster/record.js';
 import { hasCode } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import type { ObjectStore } from './object-store.js';
@@ -53,7 +54,7 @@ export async function swapRecord(
 ): Promise<void> {
   const condition = replaces === undefined ? ({ ifAbsent: true } as const) : { ifVersion: replaces };
   const { signingKey, ...fields } = record;
-  const signature = signingKey && signatureOf(fields, signingKey);
+  const signature = signingKey && signatureOf({ ...fields, signature: undefined }, signingKey);
   try {
     await store.put(RECORD_KEY, toJson({ ...fields, signature }, 1), { condition });
   } catch (error) {

@@ -5,9 +5,9 @@ import { actionOf, blankHosts, ordersOf, threeVoters, waitOf, type Story } from 
 
 describe('forming a cluster', () => {
   it('writes the record before anything starts', () => {
-    const { record, orders } = actionOf(plan(blankHosts()));
+    const { record, operations, orders } = actionOf(plan(blankHosts()));
     expect(orders).to.equal(undefined);
-    expect(record.operation.kind).to.equal('form');
+    expect(operations.form.kind).to.equal('form');
     expect(record.voters.map(({ diskId }) => diskId)).to.eql(['disk-etcd-a', 'disk-etcd-b', 'disk-etcd-c']);
   });
 
@@ -80,7 +80,7 @@ describe('forming a cluster', () => {
 
     it('ends when a quorum serves', () => {
       const serving = marked.recorded({ token: 'token' }).member('etcd-a').member('etcd-b').member('etcd-c');
-      expect(actionOf(plan(serving)).record).to.eql({ operation: undefined });
+      expect(actionOf(plan(serving))).to.eql({ operations: { form: undefined } });
     });
   });
 });

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
 import { proposeForget, WATCH_FOR_MS } from '../../src/cluster/operations/import/former-source.js';
+import { CHECK_COPY } from '../../src/cluster/operations/import/jobs.js';
 import { proposeAbort } from '../../src/cluster/operations/import/request.js';
-import { importJobId } from '../../src/cluster/operations/import/state.js';
+import { importIn } from '../../src/cluster/operations/import/state.js';
 import { plan } from '../../src/cluster/planner.js';
 import { statusOf } from '../../src/cluster/status.js';
 import { accept, hosts } from './restore-play.js';
@@ -32,15 +33,21 @@ const sees = (story: Story, seen) =>
   story.where('etcd-b', ({ host }) => (host.formerSource = { id: 'import', checkedRevision: 50n, ...seen }));
 const checked = (story: Story, result) =>
   withJob(story, 'etcd-a', {
-    id: importJobId(story.record.import, 'check', 'etcd-a'),
+    id: CHECK_COPY.idOf(importIn(story.record)),
     state: 'done',
     result,
   });
 
 function opening(change = {}): Story {
   const state = { id: 'import', startedMs: 0, legacy, unattended: true, prefix: '', etcdVersion: VERSION };
-  return each(threeVoters(), ({ host }) => (host.importOffer = {})).recorded({
-    import: { ...state, phase: 'opening', raise: false, copyToken: TOKEN, lastRevision: 50n, ...change },
+  return each(threeVoters(), ({ host }) => (host.importOffer = {})).running({
+    kind: 'import',
+    ...state,
+    phase: 'opening',
+    raise: false,
+    copyToken: TOKEN,
+    lastRevision: 50n,
+    ...change,
   });
 }
 const opened = (change = {}) => step(opening(change));
@@ -77,15 +84,15 @@ describe("an import's source after the cut-over", () => {
     expect(ordersOf(plan(closing()))).to.eql(NAMES.map((name) => `shut-out-clients → ${name}`));
     const oneOpen = closed(closing(), true, hosts('ab')).down('etcd-c');
     expect(waitOf(plan(oneOpen))).to.equal('etcd-c must shut clients out');
-    expect(ordersOf(plan(closed(closing())))).to.eql(['import-step → etcd-a']);
-    const next = (revision) => step(checked(closed(closing()), { copy: 'unused', revision })).record.import;
+    expect(ordersOf(plan(closed(closing())))).to.eql(['check → etcd-a']);
+    const next = (revision) => step(checked(closed(closing()), { copy: 'unused', revision })).of('import');
     expect(next('50')).to.include({ phase: 'loading', raise: false });
     expect(next('52')).to.include({ phase: 'loading', raise: true });
   });
 
   it('leaves the cluster open and degraded after a last-moment write, a timeout or an abort', () => {
     const late = checked(closed(closing()), { copy: 'used', revision: '51' });
-    const slow = closed(closing()).with(({ record }) => (record.import.startedMs -= 60_000));
+    const slow = closed(closing()).with(({ record }) => (importIn(record).startedMs -= 60_000));
     const aborted = closed(closing());
     for (const story of [late, slow, accept(aborted, proposeAbort(aborted))].map((each) => step(each))) {
       expect(ordersOf(plan(story))).to.eql(NAMES.map((name) => `admit-clients → ${name}`));

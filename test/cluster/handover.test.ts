@@ -3,7 +3,7 @@ import { unknown, yes } from '../../src/cluster/known.js';
 import { plan } from '../../src/cluster/planner.js';
 import { statusOf } from '../../src/cluster/status.js';
 import { pass } from '../../src/cluster/verdict.js';
-import { actionOf, NOW_MS, ordersOf, threeVoters, TOKEN, waitOf, type Story } from './story.js';
+import { actionOf, begunBy, NOW_MS, ordersOf, threeVoters, TOKEN, waitOf, type Story } from './story.js';
 
 const HANDOVER_MS = NOW_MS - 1000;
 
@@ -70,7 +70,7 @@ describe('a cluster that another manager hands back', () => {
     const broken = handedBack(threeVoters().wiped('etcd-b').wiped('etcd-c'));
     const old = queued(broken, HANDOVER_MS - 1);
     expect(waitOf(plan(old.after(plan(old))))).to.contain('quorum');
-    expect(actionOf(plan(queued(broken, NOW_MS))).record.operation.kind).to.equal('restore');
+    expect(begunBy(plan(queued(broken, NOW_MS))).kind).to.equal('restore');
   });
 
   it('is taken over after a restore that one member slept through', () => {

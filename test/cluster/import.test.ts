@@ -1,11 +1,16 @@
 import { expect } from 'chai';
+import { FOLLOW, THAW, TRIM } from '../../src/cluster/operations/import/jobs.js';
 import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/operations/import/request.js';
-import { importJobId, type Import, type ImportStep } from '../../src/cluster/operations/import/state.js';
+import { importIn, type Import } from '../../src/cluster/operations/import/state.js';
+import { finish, giveUp } from '../../src/cluster/operations/restore/ending.js';
+import { restoreIn } from '../../src/cluster/operations/restore/state.js';
+import { propose } from '../../src/cluster/operations/table.js';
 import { plan } from '../../src/cluster/planner.js';
 import type { Job } from '../../src/cluster/report.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/operations/restore/request.js';
-import { proposeResize } from '../../src/cluster/operations/resize/resize.js';
-import { proposeUpgrade } from '../../src/cluster/operations/upgrade/request.js';
+import { RESIZE } from '../../src/cluster/operations/resize/steps.js';
+import { UPGRADE } from '../../src/cluster/operations/upgrade/request.js';
+import { act } from '../../src/cluster/verdict.js';
 import { accept, hosts } from './restore-play.js';
 import {
   actionOf,
@@ -32,7 +37,7 @@ const REQUEST = { legacy, description: 'etcd 3.4.23', warnings: [], prefix: '', 
 const DEADLINE_MS = 120_000;
 const NAMES = hosts('abc');
 
-const stateOf = ({ record }: Story) => record.import;
+const stateOf = ({ record }: Story) => importIn(record);
 const aborting = (story: Story) => accept(story, proposeAbort(story));
 const restoreOf = (story: Story) => proposeRestore(story, { source: { setAside: 'original' }, lost: [] });
 const quarantined = (story: Story, value: boolean, names = NAMES) =>
@@ -41,13 +46,14 @@ const quarantined = (story: Story, value: boolean, names = NAMES) =>
     story,
   );
 
-function reports(story: Story, name: string, kind: ImportStep, change: Partial<Job>): Story {
-  return withJob(story, name, { id: importJobId(stateOf(story), kind, name), state: 'running', ...change });
+function reports(story: Story, name: string, type: string, change: Partial<Job>): Story {
+  const job = [FOLLOW, TRIM, THAW].find((each) => each.type === type);
+  return withJob(story, name, { id: job.idOf(stateOf(story)), state: 'running', ...change });
 }
 
 /** Three members hold a copy that etcd-a has verified. Their own data is set aside under `original`. */
 function following(change: Partial<Import> = {}): Story {
-  const begun = proposeImport(threeVoters(), REQUEST).action.record.import;
+  const begun = proposeImport(threeVoters(), REQUEST).action.operations.import;
   const copy = {
     phase: 'following',
     originalToken: 'original',
@@ -55,7 +61,7 @@ function following(change: Partial<Import> = {}): Story {
     follower: 'etcd-a',
   } as const;
   const story = quarantined(threeVoters(), true)
-    .recorded({ import: { ...begun, ...copy, id: 'import', raise: false, ...change } })
+    .running({ ...begun, ...copy, id: 'import', raise: false, ...change })
     .with(({ daemons }) => {
       for (const { report } of daemons) report.host.setAside = [{ token: 'original', atMs: 0, sizeBytes: 1 }];
     });
@@ -79,19 +85,15 @@ const thawFails = (story: Story, name: string) =>
   reports(story, name, 'thaw', { state: 'failed', message: 'no endpoint serves', endedMs: NOW_MS });
 
 function expectThaw(story: Story, on = 'etcd-a'): void {
-  expect(actionOf(plan(story)).orders).to.eql([{ to: on, order: { kind: 'import-step', step: 'thaw' } }]);
+  expect(ordersOf(plan(story))).to.eql([`thaw → ${on}`]);
 }
 
 function restoreFails(story: Story): Story {
-  const lastOutcome = {
-    id: 'x',
-    kind: 'import',
+  const { operations, outcome } = giveUp(story, restoreIn(story.record), {
     result: 'failed',
     message: 'disk full',
-    advice: [],
-    finishedMs: 0,
-  };
-  return story.recorded({ operation: undefined, lastOutcome } as never);
+  });
+  return story.after(act({ operations, outcome }, ''));
 }
 
 describe('an import', () => {
@@ -122,14 +124,18 @@ describe('an import', () => {
     it('backs the data up, and then loads with clients shut out', () => {
       const story = accept(threeVoters(), proposeImport(threeVoters(), REQUEST));
       expect(waitOf(plan(story))).to.include('needs a backup first');
-      const job = { id: 'fresh/backup', state: 'done', result: { name: 'backup' } } as never;
+      const job = {
+        id: 'fresh/backup',
+        state: 'done',
+        result: { name: 'backup', revision: '5000' },
+      } as never;
       const loading = step(step(story.where('etcd-a', ({ jobs }) => jobs.push(job))));
-      expect(loading.record.operation).to.deep.include({ source: { kind: 'legacy' }, quarantined: true });
+      expect(loading.operation).to.deep.include({ source: { kind: 'legacy' }, quarantined: true });
       expect(stateOf(loading)).to.include({ raise: true, originalToken: TOKEN });
     });
 
     it('raises the revision unless a quorum shows that nothing was ever written', () => {
-      const raises = (story: Story) => proposeImport(story, REQUEST).action.record.import.raise;
+      const raises = (story: Story) => proposeImport(story, REQUEST).action.operations.import.raise;
       const unwritten = threeVoters()
         .recorded({ highestRevision: 1n })
         .with(({ daemons }) => daemons.forEach(({ report }) => (report.probe.status.revision = 1n)));
@@ -138,19 +144,19 @@ describe('an import', () => {
     });
 
     it('is not shown as done when its snapshot is loaded', () => {
-      const lastOutcome = { id: 'x', kind: 'import', result: 'done', message: '', advice: [], finishedMs: 0 };
-      const loaded = following({ phase: 'loading', restoreFrom: 'original' }).recorded({
-        lastOutcome,
-      } as never);
+      const loading = step(following({ phase: 'loading' }));
+      const loaded = loading
+        .after(finish(loading, restoreIn(loading.record)))
+        .running({ ...stateOf(loading), restoreFrom: 'original' });
       expect(stateOf(step(loaded))).to.include({ phase: 'following' });
-      expect(step(loaded).record.lastOutcome).to.equal(undefined);
+      expect(step(loaded).lastOutcome).to.equal(undefined);
     });
 
     it('ends with nothing changed if its first load fails', () => {
       const story = accept(threeVoters(), proposeImport(threeVoters(), { ...REQUEST, keyCount: 0 }));
-      const { record, store } = actionOf(plan(restoreFails(step(story))));
-      expect(record).to.include({ import: undefined });
-      expect(record.lastOutcome).to.include({ result: 'failed', message: 'disk full' });
+      const { operations, outcome, store } = actionOf(plan(restoreFails(step(story))));
+      expect(operations).to.eql({ import: undefined });
+      expect(outcome).to.include({ result: 'failed', message: 'disk full' });
       expect(store).to.eql([{ kind: 'delete-credentials', key: 'control/tls' }]);
     });
 
@@ -163,9 +169,9 @@ describe('an import', () => {
       expect(waitOf(plan(offering({ legacy }, ['etcd-c'])))).to.include('etcd-c has --import-from');
       expect(waitOf(plan(offering({})))).to.include('looking at the cluster');
       expect(waitOf(plan(offering({ problem: 'it is unreachable' })))).to.include('it is unreachable');
-      const { record } = actionOf(plan(offering({ legacy })));
-      expect(record.operation).to.equal(undefined);
-      expect(record.import).to.include({ phase: 'loading', unattended: true });
+      const { operations } = actionOf(plan(offering({ legacy })));
+      expect(operations).to.have.keys('import');
+      expect(operations.import).to.include({ phase: 'loading', unattended: true });
     });
   });
 
@@ -179,7 +185,7 @@ describe('an import', () => {
 
     it('passes the following on when its member goes down', () => {
       const story = step(following().down('etcd-a'));
-      expect(ordersOf(plan(story))).to.eql(['import-step → etcd-b']);
+      expect(ordersOf(plan(story))).to.eql(['follow → etcd-b']);
     });
 
     it('replaces a wiped member, and loads again once most are wiped', () => {
@@ -191,13 +197,13 @@ describe('an import', () => {
 
     it('refuses a restore, a resize and an upgrade', () => {
       expect(() => restoreOf(following())).to.throw('is under way');
-      expect(() => proposeResize(following(), 5)).to.throw('busy importing');
-      expect(() => proposeUpgrade(following(), '3.6.4')).to.throw('busy importing');
+      expect(() => propose(RESIZE, following(), 5)).to.throw('busy importing');
+      expect(() => propose(UPGRADE, following(), '3.6.4')).to.throw('busy importing');
     });
 
     it('keeps to its version when the spec in the store changes', () => {
       const story = step(matched({ raise: true })).wants({ etcdVersion: '3.6.4' });
-      expect(step(story).record.operation).to.include({ etcdVersion: VERSION });
+      expect(step(story).operation).to.include({ etcdVersion: VERSION });
     });
   });
 
@@ -207,23 +213,23 @@ describe('an import', () => {
       expect(waitOf(plan(reports(freezing(), 'etcd-a', 'follow', { result: stale })))).to.include('freezing');
       const opening = step(matched());
       expect(ordersOf(plan(opening))).to.eql(NAMES.map((name) => `admit-clients → ${name}`));
-      const { record } = step(quarantined(opening, false));
-      expect(record.import).to.equal(undefined);
-      expect(record.lastOutcome.message).to.include('revision 5001');
-      expect(record.lastOutcome.advice.join()).to.include('stays frozen');
+      const opened = step(quarantined(opening, false));
+      expect(stateOf(opened)).to.equal(undefined);
+      expect(opened.lastOutcome.message).to.include('revision 5001');
+      expect(opened.lastOutcome.advice.join()).to.include('stays frozen');
     });
 
     it('trims and raises first, where it must', () => {
       const trimming = step(matched({ prefix: '/a', raise: true }));
-      expect(ordersOf(plan(trimming))).to.eql(['import-step → etcd-a']);
+      expect(ordersOf(plan(trimming))).to.eql(['trim → etcd-a']);
       const raising = step(step(reports(trimming, 'etcd-a', 'trim', { state: 'done' })));
-      expect(raising.record.operation).to.deep.include({ source: { kind: 'members' } });
+      expect(raising.operation).to.deep.include({ source: { kind: 'members' } });
     });
 
     it('thaws the source at the deadline, even with a late result or no quorum', () => {
       for (const story of [matched(), freezing().failing('etcd-b').failing('etcd-c')]) {
         const late = step(story.later(DEADLINE_MS));
-        expect(late.record.lastOutcome.message).to.include('by the deadline');
+        expect(late.lastOutcome.message).to.include('by the deadline');
         expectThaw(late);
         expect(stateOf(thawed(late))).to.include({ phase: 'following', frozenBy: undefined });
       }
@@ -238,9 +244,9 @@ describe('an import', () => {
       for (const story of [strayed, ...frozen.map((each) => each.wiped('etcd-b').wiped('etcd-c'))].map(
         step,
       )) {
-        expect(story.record.lastOutcome.message).to.include('the cut-over is off');
+        expect(story.lastOutcome.message).to.include('the cut-over is off');
         expectThaw(story);
-        expect(step(thawed(story)).record.operation).to.deep.include({ source: { kind: 'legacy' } });
+        expect(step(thawed(story)).operation).to.deep.include({ source: { kind: 'legacy' } });
       }
     });
 
@@ -254,7 +260,7 @@ describe('an import', () => {
       const opened = quarantined(step(matched()), false);
       const hung = step(opened.where('etcd-c', (report) => (report.probe = { serving: false })));
       expect(waitOf(plan(hung))).to.include('etcd is starting on etcd-c');
-      expect(step(hung.later(30_000)).record.lastOutcome).to.include({ result: 'done' });
+      expect(step(hung.later(30_000)).lastOutcome).to.include({ result: 'done' });
     });
 
     it('opens a member that was away, afterwards', () => {
@@ -264,9 +270,9 @@ describe('an import', () => {
     it('gives way to a recovery if the quorum is lost once clients may have written', () => {
       const story = quarantined(step(matched()), false).wiped('etcd-b').wiped('etcd-c');
       expect(waitOf(plan(story))).to.include('recover');
-      const { record } = accept(story, proposeRecover(story, { lost: [], from: undefined }));
-      expect(record.import).to.equal(undefined);
-      expect(record.operation).to.include({ purpose: 'recover' });
+      const recovering = accept(story, proposeRecover(story, { lost: [], from: undefined }));
+      expect(stateOf(recovering)).to.equal(undefined);
+      expect(recovering.operation).to.include({ purpose: 'recover' });
     });
   });
 
@@ -275,7 +281,7 @@ describe('an import', () => {
       const raising = step(step(matched({ raise: true })));
       for (const story of [matched(), step(matched({ prefix: '/a' })), raising].map(aborting)) {
         expectThaw(story);
-        const { operation } = step(thawed(story)).record;
+        const { operation } = step(thawed(story));
         expect(operation).to.deep.include({ source: { kind: 'set-aside', token: 'original' } });
       }
       for (const story of [step(matched()), raising.recorded({ token: 'raised' })])
@@ -288,7 +294,7 @@ describe('an import', () => {
       const failed = step(thawFails(once, 'etcd-a'));
       expectThaw(failed, 'etcd-b');
       expect(waitOf(plan(thawFails(thawFails(failed, 'etcd-b'), 'etcd-c')))).to.include('abort` again');
-      expect(step(aborting(failed)).record.lastOutcome.advice.join()).to.include('may still be frozen');
+      expect(step(aborting(failed)).lastOutcome.advice.join()).to.include('may still be frozen');
     });
 
     it('does not forget a freeze that no daemon has the flags to undo', () => {
@@ -299,7 +305,7 @@ describe('an import', () => {
     it('gives up bringing the earlier data back if another manager has had the cluster since', () => {
       const handover = { atMs: NOW_MS + 1, gone: [] };
       const story = step(aborting(following())).where('etcd-a', ({ host }) => (host.handover = handover));
-      expect(step(story).record.operation).to.equal(undefined);
+      expect(step(story).operation).to.equal(undefined);
     });
 
     it('keeps clients out if the earlier data does not come back, and names it', () => {
@@ -307,18 +313,20 @@ describe('an import', () => {
       expect(waitOf(plan(story)))
         .to.include('shut out')
         .and.include('restore set-aside-original');
-      expect(proposeImport(story, REQUEST).action.record.import).to.include({ originalToken: 'original' });
+      expect(proposeImport(story, REQUEST).action.operations.import).to.include({
+        originalToken: 'original',
+      });
       const restored = story.recorded({ token: 'restored' });
-      const next = proposeImport(restored, REQUEST).action.record.import;
+      const next = proposeImport(restored, REQUEST).action.operations.import;
       expect(next).to.include({ originalToken: 'restored', phase: 'saving' });
     });
 
     it('can be started again where it was given up in the middle of a join', () => {
-      const { operation } = step(voters(2).spare('etcd-c').wants({ memberCount: 3 })).record;
+      const { operation } = step(voters(2).spare('etcd-c').wants({ memberCount: 3 }));
       expect(operation).to.include({ kind: 'join' });
-      const story = following({ phase: 'abandoned', originalToken: undefined }).recorded({ operation });
+      const story = following({ phase: 'abandoned', originalToken: undefined }).running(operation);
       const loading = step(accept(story, proposeImport(story, REQUEST)));
-      expect(loading.record.operation).to.deep.include({ kind: 'restore', source: { kind: 'legacy' } });
+      expect(loading.operation).to.deep.include({ kind: 'restore', source: { kind: 'legacy' } });
     });
   });
 });

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { plan } from '../../src/cluster/planner.js';
-import { actionOf, idOf, ordersOf, voters, waitOf } from './story.js';
+import { actionOf, begunBy, idOf, ordersOf, voters, waitOf } from './story.js';
 
 const MINUTE_MS = 60_000;
 const short = (version?: string, count = 2) =>
@@ -9,12 +9,12 @@ const begun = (version?: string, count?: number) => short(version, count).after(
 
 describe('a join', () => {
   it('goes from the record to a learner to a voter', () => {
-    expect(actionOf(plan(short())).record.operation.joiner.name).to.equal('etcd-c');
+    expect(begunBy(plan(short())).joiner.name).to.equal('etcd-c');
     expect(actionOf(plan(begun())).orders[0].order).to.include({ kind: 'add-member', learner: true });
     expect(ordersOf(plan(begun().added('etcd-c')))).to.eql(['enter → etcd-c']);
     expect(ordersOf(plan(begun().member('etcd-c', { learner: true })))).to.eql(['promote-member → etcd-a']);
-    const { record } = actionOf(plan(begun().member('etcd-c')));
-    expect(record.operation).to.equal(undefined);
+    const { record, operations } = actionOf(plan(begun().member('etcd-c')));
+    expect(operations).to.eql({ join: undefined });
     expect(record.voters.at(-1)).to.eql({ name: 'etcd-c', diskId: 'disk-etcd-c' });
   });
 
@@ -54,7 +54,7 @@ describe('a join', () => {
     const cluster = short()
       .spare('etcd-d')
       .with(({ daemons }) => daemons.forEach(({ name, report }) => (report.host.zone = zones[name])));
-    expect(actionOf(plan(cluster)).record.operation.joiner.name).to.equal('etcd-d');
+    expect(begunBy(plan(cluster)).joiner.name).to.equal('etcd-d');
   });
 
   it('says which binary the spare lacks, or that there is no spare', () => {
@@ -68,7 +68,7 @@ describe('a join', () => {
     expect(actionOf(plan(stuck)).orders[0].order).to.include({ kind: 'remove-member', id: idOf('etcd-d') });
     const dropped = stuck.unlisted('etcd-d').where('etcd-d', ({ process }) => (process.removed = true));
     const free = dropped.after(plan(dropped));
-    expect(free.record).to.deep.include({ operation: undefined, failedJoins: [] });
+    expect(free.record).to.deep.include({ operations: [], failedJoins: [] });
     expect(actionOf(plan(free)).orders[0].order).to.include({ kind: 'remove-member', id: idOf('etcd-b') });
   });
 
@@ -90,7 +90,7 @@ describe('a join', () => {
       expect(waitOf(plan(resting))).to.include('etcd-c could not join: etcd fails: bad flag');
       const restarted = resting.where('etcd-c', (report) => (report.incarnation = 'next'));
       for (const cluster of [restarted, resting.later(6 * MINUTE_MS)])
-        expect(actionOf(plan(cluster)).record.operation.kind).to.equal('join');
+        expect(begunBy(plan(cluster)).kind).to.equal('join');
     });
   });
 });

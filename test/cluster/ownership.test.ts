@@ -1,14 +1,14 @@
 import { expect } from 'chai';
 import { unknown, yes } from '../../src/cluster/known.js';
+import { proposeCancel } from '../../src/cluster/operations/table.js';
 import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import { plan, weigh } from '../../src/cluster/planner.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/operations/restore/request.js';
-import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import { proposeReclaim } from '../../src/cluster/store-dispute.js';
 import { proposeDefrag } from '../../src/cluster/operations/defrag/request.js';
 import { fingerprintOf, requireConfirmed } from '../../src/api/plan-fingerprint.js';
 import { NOW_MS, TOKEN } from './story-reports.js';
-import { actionOf, step, threeVoters, voters, waitOf, type Story } from './story.js';
+import { actionOf, begunBy, step, threeVoters, voters, waitOf, type Story } from './story.js';
 
 const ALL = ['etcd-a', 'etcd-b', 'etcd-c'];
 const hosts = ALL.map((name) => ({ name, diskId: `disk-${name}`, endpoint: `${name}:3996`, clientUrl: '' }));
@@ -105,7 +105,7 @@ describe('a queued restore outside the pod of kOps', () => {
   };
 
   it('runs if it is signed for this very epoch, and only on the bytes that were signed for', () => {
-    expect(actionOf(plan(queued(healthy, signed))).record.operation).to.nested.include({
+    expect(begunBy(plan(queued(healthy, signed)))).to.nested.include({
       'source.plan.sha256': 'sum',
     });
     for (const other of [{ epoch: 0 }, { clusterUid: 'other' }])
@@ -113,7 +113,7 @@ describe('a queued restore outside the pod of kOps', () => {
   });
 
   it('runs unsigned only where every disk is blank, and not if it was seen while they had data', () => {
-    expect(actionOf(plan(queued(strangers))).record.operation.kind).to.equal('restore');
+    expect(begunBy(plan(queued(strangers))).kind).to.equal('restore');
     expect(waitOf(plan(living(queued(strangers))))).to.include('living cluster');
     const { unsignedCommands } = step(queued(healthy)).record;
     const lost = queued(strangers).with(({ record }) => (record.unsignedCommands = unsignedCommands));

@@ -1,7 +1,17 @@
 import { expect } from 'chai';
 import { plan } from '../../src/cluster/planner.js';
 import { pass } from '../../src/cluster/verdict.js';
-import { actionOf, idOf, ordersOf, threeVoters, urlsOf, voters, waitOf, type Story } from './story.js';
+import {
+  actionOf,
+  begunBy,
+  idOf,
+  ordersOf,
+  threeVoters,
+  urlsOf,
+  voters,
+  waitOf,
+  type Story,
+} from './story.js';
 
 const PAST_GRACE = { forMs: 31 * 60_000 };
 const orderOf = (cluster: Story) => actionOf(plan(cluster)).orders[0].order;
@@ -16,9 +26,7 @@ describe('repair', () => {
   it('removes a voter that answers with a blank disk, and then lets it join', () => {
     const wiped = threeVoters().wiped('etcd-b');
     expect(orderOf(wiped)).to.include(removal('etcd-b'));
-    expect(actionOf(plan(wiped.unlisted('etcd-b'))).record.operation.joiner.diskId).to.equal(
-      'new-disk-etcd-b',
-    );
+    expect(begunBy(plan(wiped.unlisted('etcd-b'))).joiner.diskId).to.equal('new-disk-etcd-b');
   });
 
   it('removes a voter whose volume is a copy', () => {

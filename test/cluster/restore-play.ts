@@ -5,8 +5,8 @@ import { plan } from '../../src/cluster/planner.js';
 import { tokenOf, type Job } from '../../src/cluster/report.js';
 import {
   isCommitted,
-  jobIdOf,
   restoredRevision,
+  restoreIn,
   type RestoreOperation,
 } from '../../src/cluster/operations/restore/state.js';
 import { proposeRecover, proposeRestore } from '../../src/cluster/operations/restore/request.js';
@@ -19,7 +19,7 @@ const MOMENT = { base: BACKUP, fallbacks: [], revision: 1000n, timeMs: NOW_MS, e
 /** How jobs end where they do not simply succeed, by `step host`. */
 export type Endings = Record<string, Partial<Job>>;
 
-export const operationOf = ({ record }: Story) => record.operation as RestoreOperation;
+export const operationOf = ({ operation }: Story) => operation as RestoreOperation;
 export const hosts = (letters: string) => [...letters].map((letter) => `etcd-${letter}`);
 export const without = (story: Story, letters: string) =>
   hosts(letters).reduce((each, name) => each.down(name), story);
@@ -63,15 +63,16 @@ function obey(story: Story, to: string, order: Order, endings: Endings): Story {
           .filter(({ name }) => operation.members.some((member) => member.name === name));
       });
   }
-  if (order.kind !== 'restore-step') throw new Error(`the story cannot carry out ${order.kind}`);
+  if (order.kind === 'retire') return story;
+  if (order.kind !== 'start-job') throw new Error(`the story cannot carry out ${order.kind}`);
   const result = {
     'read-log': { term: '2', index: '9000' },
-    prepare: { backup: BACKUP, revision: '1000', highestRevision: '1000', highestEpoch: '1', tokens: '' },
+    prepare: { backup: BACKUP, revision: '1000', highestRevision: '1000', highestEpoch: 1, tokens: [] },
     stage: { revision: String(restoredRevision(operation.floorRevision ?? 0n)), hash: 'same' },
-  }[order.step];
-  const ending = endings[`${order.step} ${to}`];
+  }[order.type];
+  const ending = endings[`${order.type} ${to}`];
   return withJob(story, to, {
-    id: jobIdOf(operation, order.step),
+    id: order.id,
     ...ending,
     result: { ...result, ...ending?.result },
   });
@@ -80,7 +81,7 @@ function obey(story: Story, to: string, order: Order, endings: Endings): Story {
 /** Daemons that answer stop sealed data, and set retired data aside, as they learn of the record. */
 function learn(story: Story): Story {
   return story.with(({ daemons, record }) => {
-    const operation = record.operation as RestoreOperation | undefined;
+    const operation = restoreIn(record);
     for (const report of daemons.flatMap((daemon) => daemon.report ?? [])) {
       if (report.disk.holds !== 'member') continue;
       const isRetired = record.retiredTokens.includes(tokenOf(report.disk));
@@ -107,7 +108,7 @@ export function play(start: Story, { until, endings = {} }: { until?: RegExp; en
     if (verdict.kind !== 'act') return { story, steps };
     story = perform(story, verdict.action, endings);
     steps.push(verdict.reason);
-    if (!story.record.operation || until?.test(verdict.reason)) return { story, steps };
+    if (!story.operation || until?.test(verdict.reason)) return { story, steps };
   }
   throw new Error(`the planner does not come to rest:\n${steps.slice(-10).join('\n')}`);
 }

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import { unknown, yes } from '../../src/cluster/known.js';
+import { proposeCancel } from '../../src/cluster/operations/table.js';
 import { plan } from '../../src/cluster/planner.js';
 import { commandNotices } from '../../src/cluster/operations/restore/queued.js';
-import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import { accept, operationOf, play, queued, recovering, restoring, without } from './restore-play.js';
 import { actionOf, blankHosts, threeVoters, waitOf, type Story } from './story.js';
 
@@ -13,7 +13,7 @@ const onlyDeletes = (story: Story) =>
 describe('a restore that is queued in the store', () => {
   it('runs once, even if its command cannot be deleted', () => {
     const { story } = play(queued(threeVoters(), 'old'));
-    expect([story.record.epoch, story.record.lastOutcome.result]).to.eql([2, 'done']);
+    expect([story.record.epoch, story.lastOutcome.result]).to.eql([2, 'done']);
     onlyDeletes(story);
   });
 
@@ -25,7 +25,7 @@ describe('a restore that is queued in the store', () => {
 
   it('is followed by the next in the queue', () => {
     const first = play(queued(threeVoters(), 'old', 'newer')).story;
-    expect(first.record.lastOutcome.message).to.include('holds backup old');
+    expect(first.lastOutcome.message).to.include('holds backup old');
     expect(operationOf(play(first, BEGUN).story).label).to.equal('backup newer');
   });
 
@@ -52,7 +52,7 @@ describe('a restore that is queued in the store', () => {
 
     it('runs once every disk is blank', () => {
       const { story } = play(start());
-      expect(story.record.lastOutcome.message).to.include('holds backup old');
+      expect(story.lastOutcome.message).to.include('holds backup old');
       onlyDeletes(story);
     });
 

@@ -1,9 +1,9 @@
 import { expect } from 'chai';
+import { proposeCancel } from '../../src/cluster/operations/table.js';
 import { plan } from '../../src/cluster/planner.js';
 import { voterNames } from '../../src/cluster/record.js';
 import { beginRestore, type Wish } from '../../src/cluster/operations/restore/beginning.js';
 import { proposeLoss, proposeRecover } from '../../src/cluster/operations/restore/request.js';
-import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import { proposeWithoutLeader } from '../../src/leader/takeover.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import {
@@ -73,14 +73,14 @@ describe('a recover', () => {
       const restarted = chosen.where('etcd-a', (report) => (report.jobs = []));
       const { story, steps } = play(restarted, { endings: B_IS_FRESHEST });
       expect(steps[0]).to.include('etcd-a has restarted since its log was read');
-      expect(story.record.lastOutcome.message).to.include('from etcd-b');
+      expect(story.lastOutcome.message).to.include('from etcd-b');
     });
 
     it('of a survivor that returns before the commit', () => {
       const staged = play(recovering(without(voters(5), 'bcde'), 'bcde'), { until: /^staging/ }).story;
       const { story, steps } = play(back(staged, 'etcd-b', voters(5)), { endings: B_IS_FRESHEST });
       expect(steps[0]).to.include('etcd-b may have fresher data');
-      expect(story.record.lastOutcome.message).to.include('from etcd-b');
+      expect(story.lastOutcome.message).to.include('from etcd-b');
     });
   });
 
@@ -88,8 +88,8 @@ describe('a recover', () => {
     const start = recovering(without(threeVoters(), 'bc'), 'bc');
     const outcomeAfter = (until: RegExp) =>
       play(back(play(start, { until }).story, 'etcd-b', threeVoters())).story.record;
-    expect(outcomeAfter(/^staging/)).to.deep.nested.include({ epoch: 1, 'lastOutcome.result': 'cancelled' });
-    expect(outcomeAfter(/^committing/)).to.deep.nested.include({ epoch: 2, 'lastOutcome.result': 'done' });
+    expect(outcomeAfter(/^staging/)).to.deep.nested.include({ epoch: 1, 'outcomes[0].result': 'cancelled' });
+    expect(outcomeAfter(/^committing/)).to.deep.nested.include({ epoch: 2, 'outcomes[0].result': 'done' });
   });
 });
 
@@ -133,7 +133,7 @@ describe('with too few daemons to elect a leader', () => {
 describe("a copy of the members' data that must lose nothing", () => {
   const wish: Wish = { purpose: 'downgrade', source: { kind: 'members' }, label: 'the data', lost: [] };
   const outcomeOf = (story: Story) =>
-    play(accept(story, beginRestore(story, wish) as never)).story.record.lastOutcome;
+    play(accept(story, beginRestore(story, wish) as never)).story.lastOutcome;
 
   it('does not count a cloned volume towards the majority that it reads', () => {
     const two = threeVoters().down('etcd-c');

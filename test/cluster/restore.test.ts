@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import { yes } from '../../src/cluster/known.js';
+import { proposeCancel } from '../../src/cluster/operations/table.js';
 import { plan } from '../../src/cluster/planner.js';
 import { voterNames } from '../../src/cluster/record.js';
 import { REVISION_JUMP } from '../../src/cluster/operations/restore/state.js';
 import { proposeLoss, proposeRestore } from '../../src/cluster/operations/restore/request.js';
-import { proposeCancel } from '../../src/cluster/operations/cancel.js';
 import {
   accept,
   back,
@@ -50,15 +50,15 @@ describe('a restore', () => {
       'starting etcd 3.5.16 on etcd-a, etcd-b and etcd-c',
     ]);
     expect(story.record.retiredTokens).to.eql([TOKEN]);
-    expect(story.record.lastOutcome.advice.join()).to.include('restore set-aside-token');
+    expect(story.lastOutcome.advice.join()).to.include('restore set-aside-token');
     expect(plan(story).kind).to.equal('pass');
   });
 
   it('creates the record on new hosts, in an epoch above all that the store knows', () => {
     const start = blankHosts().stored({ newestBackup: yes('backup-1') });
-    const endings = { 'prepare etcd-a': { result: { highestEpoch: '4', tokens: 'x,y' } } };
-    const { record } = play(restoring(start), { endings }).story;
-    expect([record.lastOutcome.result, record.epoch]).to.eql(['done', 5]);
+    const endings = { 'prepare etcd-a': { result: { highestEpoch: 4, tokens: ['x', 'y'] } } };
+    const { record, lastOutcome } = play(restoring(start), { endings }).story;
+    expect([lastOutcome.result, record.epoch]).to.eql(['done', 5]);
     expect(record.retiredTokens).to.include.members(['x', 'y']);
   });
 
@@ -68,7 +68,7 @@ describe('a restore', () => {
       host.setAside = [{ token: 'old', atMs: NOW_MS - 86_400_000, sizeBytes: 1 }];
     });
     expect(undo(kept).warnings[0]).to.include('on etcd-b was last written at 2026-02-28T10:00:00Z');
-    expect(play(accept(kept, undo(kept))).story.record.lastOutcome.message).to.include('from etcd-b');
+    expect(play(accept(kept, undo(kept))).story.lastOutcome.message).to.include('from etcd-b');
     expect(() => undo(threeVoters())).to.throw('no daemon that answers has set-aside-old');
   });
 
@@ -88,7 +88,7 @@ describe('a restore', () => {
           .to.include('could still serve the old data')
           .and.include('member lost');
         const declared = accept(story, proposeLoss(story, hosts(last(1))));
-        expect(play(declared).story.record.lastOutcome.result).to.equal('done');
+        expect(play(declared).story.lastOutcome.result).to.equal('done');
       });
     }
 
@@ -105,16 +105,14 @@ describe('a restore', () => {
       const start = threeVoters();
       const committed = play(restoring(start), COMMITTED).story;
       const story = back(back(committed, 'etcd-b', start), 'etcd-c', start);
-      expect(waitOf(plan(story)))
-        .to.include('etcd-b and etcd-c must set the old data aside')
-        .and.not.include('cancel');
+      expect(ordersOf(plan(story))).to.eql(['retire → etcd-b', 'retire → etcd-c']);
       expect(() => restoreOf(story)).to.throw('still waits for etcd-b and etcd-c');
     });
 
     it('and takes --lost for a daemon whose volume is broken, unless its etcd runs', () => {
       const story = broken(broken(threeVoters(), 'etcd-b'), 'etcd-c');
       expect(waitOf(plan(restoring(story)))).to.include('mend the volume of etcd-b and etcd-c');
-      expect(play(restoring(story, 'bc')).story.record.lastOutcome.result).to.equal('done');
+      expect(play(restoring(story, 'bc')).story.lastOutcome.result).to.equal('done');
       expect(() => restoreOf(broken(story, 'etcd-c', 'running'), 'bc')).to.throw('etcd-c is not lost');
     });
 
@@ -151,7 +149,7 @@ describe('a restore', () => {
     for (const [cause, ending] of Object.entries(FAULTS)) {
       it(`and says: ${cause}`, () => {
         const { story } = play(restoring(threeVoters()), { endings: { 'stage etcd-b': ending } });
-        expect(story.record.lastOutcome.message).to.include(`failed while staging: ${cause}`);
+        expect(story.lastOutcome.message).to.include(`failed while staging: ${cause}`);
         expect(story.record).to.include({ epoch: 1, token: TOKEN });
         expect(plan(story).kind).to.equal('pass');
       });
@@ -214,15 +212,15 @@ describe('a restore', () => {
         const running = play(restoring(threeVoters()), { until }).story;
         expect(() => restoreOf(running)).to.throw('is under way');
         const story = accept(running, proposeCancel(running));
-        expect(story.record).to.include({ epoch: 1, token: TOKEN, operation: undefined });
-        expect([story.record.lastOutcome.result, plan(story).kind]).to.eql(['cancelled', 'pass']);
+        expect(story.record).to.deep.include({ epoch: 1, token: TOKEN, operations: [] });
+        expect([story.lastOutcome.result, plan(story).kind]).to.eql(['cancelled', 'pass']);
       });
     }
 
     it('without a majority of the old voters, which no other ending may do without', () => {
       expect(proposeCancel(restoring(without(threeVoters(), 'bc'))).action.withoutMajority).to.equal(true);
       const last = plan(play(restoring(threeVoters()), { until: /^starting etcd/ }).story);
-      expect(actionOf(last).record.lastOutcome.result).to.equal('done');
+      expect(actionOf(last).outcome.result).to.equal('done');
       expect(actionOf(last)).not.to.have.property('withoutMajority');
     });
 

@@ -1,4 +1,5 @@
 import type { MemberUrls } from '../../src/cluster/membership.js';
+import { PROTOCOL_LEVEL } from '../../src/cluster/releases.js';
 import type { Report } from '../../src/cluster/report.js';
 
 export const NOW_MS = Date.parse('2026-03-01T10:00:00Z');
@@ -19,6 +20,7 @@ export function blankReport(name: string, version: string, diskId = `disk-${name
   return {
     name,
     incarnation: `run-of-${name}`,
+    level: PROTOCOL_LEVEL,
     wallMs: NOW_MS,
     urls: urlsOf(name),
     disk: { holds: 'nothing', diskId, pristine: true },

@@ -1,9 +1,14 @@
 import { expect } from 'chai';
 import type { EtcdMember } from '../../src/cluster/etcd-facts.js';
 import { no, unknown, yes } from '../../src/cluster/known.js';
+import { operationsAfter } from '../../src/cluster/next-record.js';
 import type { DaemonView, Observation, StoreView } from '../../src/cluster/observation.js';
+import { keep } from '../../src/cluster/operations/actions.js';
+import { exclusiveIn } from '../../src/cluster/operations/entry.js';
+import type { Order } from '../../src/cluster/order.js';
 import { plan } from '../../src/cluster/planner.js';
-import type { Action, Verdict } from '../../src/cluster/verdict.js';
+import { PROTOCOL_LEVEL } from '../../src/cluster/releases.js';
+import { both, type Action, type Verdict } from '../../src/cluster/verdict.js';
 import { quorumOf } from '../../src/cluster/quorum.js';
 import { firstRecord, positionOf, RECORD_FORMAT, type ClusterRecord } from '../../src/cluster/record.js';
 import type { Job, Report } from '../../src/cluster/report.js';
@@ -22,6 +27,7 @@ const namesOf = (count: number) => [...'abcdefg'].slice(0, count).map((letter) =
 export class Story implements Observation {
   clusterName = 'etcd';
   nowMs = NOW_MS;
+  level = PROTOCOL_LEVEL;
   leader: Observation['leader'] = { name: 'etcd-a', term: 1 };
   expectedNames: string[] = [];
   deadMemberGraceMs = GRACE_MS;
@@ -43,6 +49,26 @@ export class Story implements Observation {
   etcdMembers: EtcdMember[] = [];
   etcdLeader = 'etcd-a';
   version = VERSION;
+
+  /** The formation, join or restore in the record. */
+  get operation() {
+    return exclusiveIn(this.record);
+  }
+
+  /** As the status shows it. */
+  get lastOutcome() {
+    return this.record.outcomes.findLast(({ isStep }) => !isStep);
+  }
+
+  /** The record's operation of this kind. */
+  of(kind: string) {
+    return this.record.operations.find((operation) => operation.kind === kind);
+  }
+
+  /** The record has these operations too. */
+  running(...operations): Story {
+    return this.recorded(operationsAfter(this.record, both(...operations.map((each) => keep(each)))));
+  }
 
   /** For anything that has no word of its own. */
   with(edit: (story: Story) => void): Story {
@@ -140,7 +166,14 @@ export class Story implements Observation {
   /** Changes the record, in the store too. */
   recorded(change: Partial<ClusterRecord>): Story {
     return this.with((story) => {
-      story.record = { format: RECORD_FORMAT, ...story.record, ...change };
+      story.record = {
+        format: RECORD_FORMAT,
+        writerLevel: PROTOCOL_LEVEL,
+        operations: [],
+        outcomes: [],
+        ...story.record,
+        ...change,
+      };
       story.store.record = yes({ record: story.record, version: 'v1' });
       for (const { report } of story.daemons) if (report) report.record = positionOf(story.record);
     });
@@ -155,7 +188,8 @@ export class Story implements Observation {
       history: [],
       serial: (this.record?.serial ?? 0) + 1,
     };
-    return this.recorded({ ...stamp, ...actionOf(verdict).record });
+    const action = actionOf(verdict);
+    return this.recorded({ ...stamp, ...action.record, ...operationsAfter(this.record, action) });
   }
 
   /** Changes what the store answers, and nothing else. */
@@ -260,7 +294,13 @@ export function waitOf(verdict: Verdict): string {
   return [verdict.reason, ...verdict.advice].join('\n');
 }
 
+/** The formation, join or restore that the verdict puts in the record. */
+export const begunBy = (verdict: Verdict) => exclusiveIn(operationsAfter(undefined, actionOf(verdict)));
+
+/** An order's kind, or the type of the job that it starts. */
+export const kindOf = (order: Order) => (order.kind === 'start-job' ? order.type : order.kind);
+
 /** The verdict's orders as `kind → receiver`. */
 export function ordersOf(verdict: Verdict): string[] {
-  return (actionOf(verdict).orders ?? []).map(({ to, order }) => `${order.kind} → ${to}`);
+  return (actionOf(verdict).orders ?? []).map(({ to, order }) => `${kindOf(order)} → ${to}`);
 }

@@ -57,7 +57,7 @@ describe("etcd-b's part among kOps' daemons", () => {
   });
 
   it('holds nothing on a volume of its own', async () => {
-    member.record = { token: 'token', retiredTokens: [], voters: [] };
+    member.record = { token: 'token', retiredTokens: [], voters: [], operations: [] };
     answering = { 'etcd-a': ours('etcd-a') };
     await start();
     expect([mixed.hold(), mixed.handover()]).to.eql([undefined, undefined]);
@@ -77,7 +77,7 @@ describe("etcd-b's part among kOps' daemons", () => {
   it('remembers a silent Go daemon across its own restart', async () => {
     await start();
     await mixed.known.save();
-    member.record = { token: 'token', retiredTokens: [], voters: [] };
+    member.record = { token: 'token', retiredTokens: [], voters: [], operations: [] };
     answering = { 'etcd-c': ours('etcd-c') };
     await start();
     expect(mixed.hold().reason).to.match(/^etcd-a still runs/);
@@ -105,8 +105,20 @@ describe("etcd-b's part among kOps' daemons", () => {
   });
 
   it('finishes a committed restore under its own election, while most voters are ours', async () => {
-    const operation = { kind: 'restore', purpose: 'restore', phase: 'opening', startedMs: 5000, label: '' };
-    member.record = { token: 'token', retiredTokens: [], voters: NAMES.map((name) => ({ name })), operation };
+    const operation = {
+      kind: 'restore',
+      exclusive: true,
+      purpose: 'restore',
+      phase: 'opening',
+      startedMs: 5000,
+      label: '',
+    };
+    member.record = {
+      token: 'token',
+      retiredTokens: [],
+      voters: NAMES.map((name) => ({ name })),
+      operations: [operation],
+    };
     answering['etcd-c'] = ours('etcd-c');
     await start();
     expect(mixed.hold()).to.equal(undefined);
@@ -156,7 +168,7 @@ describe("etcd-b's part among kOps' daemons", () => {
   });
 
   it('objects to a restore that was queued under our daemons, when a Go daemon comes', async () => {
-    member.record = { token: 'token', retiredTokens: [], voters: [] };
+    member.record = { token: 'token', retiredTokens: [], voters: [], operations: [] };
     answering = { 'etcd-c': ours('etcd-c') };
     await start();
     const spec = { memberCount: 3, etcdVersion: '3.5.16' };

@@ -7,6 +7,7 @@ import { diskIdOf, tokenOf } from '../../src/cluster/report.js';
 import type { DiskVolume } from '../../src/member/disk-volume.js';
 import { Member, type MemberOptions } from '../../src/member/member.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
+import { asJson } from '../../src/runtime/json.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { systemRandom as random } from '../../src/runtime/random.js';
 import { blankReport } from '../cluster/story-reports.js';
@@ -131,7 +132,7 @@ describe('a member', () => {
       await member.keep(later);
       await startDaemon();
       expect(await outcomeOf(member.keep(version({ serial: 99 })))).to.include('holds a later record');
-      expect(member.record).to.eql(later);
+      expect(asJson(member.record)).to.eql(asJson(later));
     });
 
     it('and vouches for none that is not on its volume', async () => {
@@ -217,7 +218,11 @@ describe('a member', () => {
       it(`that no ${source} replaces with another cluster's`, async () => {
         await learn(version({ clusterUid: 'other', token: 'other', epoch: 9 }), source);
         await learn(version({ clusterName: 'events', retiredTokens: [TOKEN], epoch: 9 }), source);
-        expect([await volume.readRecord(), member.membership, etcdRuns]).to.eql([RECORD, MEMBERSHIP, true]);
+        expect([asJson(await volume.readRecord()), member.membership, etcdRuns]).to.eql([
+          asJson(RECORD),
+          MEMBERSHIP,
+          true,
+        ]);
       });
 
       it(`and sets its data aside when a ${source} shows a higher epoch`, async () => {

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import { expect } from 'chai';
 import { until } from '../../e2e/harness/until.js';
+import { READY_DATA } from '../../src/cluster/operations/upgrade/state.js';
 import { writeSnapshotFile } from '../../src/snapshot/snapshot-file.js';
 import { DiskEtcdFiles } from '../../src/member/etcd-files.js';
 import { Jobs } from '../../src/member/jobs.js';
@@ -29,7 +30,7 @@ describe("getting a member's data ready for the next etcd", function () {
     return until('the job to end', async () => {
       const jobs = new Jobs(clock, () => {});
       const context = { name: member.name, local: {}, jobs, work: { files: filesOf(member) } };
-      await readyData({ jobId: 'job', minor } as never, member.client, context as never);
+      jobs.start(READY_DATA, 'job', await readyData(minor, member.client, context as never));
       const job = await until('its end', () => jobs.list().find(({ state }) => state !== 'running'));
       if (job.message.startsWith('etcd at')) throw new Error(job.message);
       return job;

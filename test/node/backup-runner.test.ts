@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { describeBackup, isGood, listBackupNames } from '../../src/archive/catalog.js';
 import { BEFORE_RESTORE } from '../../src/archive/descriptions.js';
-import { restorePrefix } from '../../src/api/backups/restore-prefix.js';
+import { restorePrefix, writeKeys } from '../../src/api/backups/restore-prefix.js';
 import { backupFactsSchema, backupsDegraded } from '../../src/cluster/backup-facts.js';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { toJson } from '../../src/runtime/json.js';
@@ -167,16 +167,22 @@ describe('the backup runner', () => {
         ...bench.tools,
         store: altered(bench.store, { download }),
         live: () => etcd.client,
-        log: { info() {} },
-        backUp: async () => ({ ...(await a.runner.backUpNow(BEFORE_RESTORE)).sidecar, name: 'safety' }),
       };
+      const outcomes = [];
+      async function askLeader({ request: { target, prefixes } }) {
+        const { sidecar } = await a.runner.backUpNow(BEFORE_RESTORE);
+        const counts = await writeKeys(tools, { target, prefixes, keepAfter: sidecar.revision }, {});
+        outcomes.push({ id: 'id', result: 'done', details: { ...counts, safetyBackup: 'safety' } });
+        return 'id';
+      }
+      const asker = { node: { askLeader, member: { record: { operations: [], outcomes } } } };
       const request = {
         target: by === 'name' ? name : String(revision),
         prefix: Buffer.from('/shop/'),
         prefixes: [],
       };
-      const caller = { step() {}, send() {} };
-      await a.runner.withPins((pin) => restorePrefix({ ...tools, pin }, request, caller));
+      const caller = { step() {}, send() {}, signal: new AbortController().signal };
+      await a.runner.withPins((pin) => restorePrefix({ ...tools, pin }, asker, request, caller));
       expect(await etcd.client.raw.delete().key('/shop/prices')).to.include({ deleted: '1' });
       expect(await listBackupNames(bench.store)).to.include(name);
       await a.pass(2 * HOUR);

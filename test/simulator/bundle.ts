@@ -12,13 +12,13 @@ const REPLACED: Record<string, string[]> = {
   'node:zlib': ['gzip', 'createGunzip'],
   'etcd/watch-stream.js': ['openWatch'],
   'archive/open-backup.js': ['openBackup'],
-  'api/backups/replies.js': ['repliesOf'],
+
   'journal/snapshot-digests.js': ['digestsOfSnapshot'],
   'snapshot/work-space.js': ['sweepTemporaryDirectories'],
   'journal/replay.js': ['snapshotOfMoment', 'advanceSnapshot', 'openMoment', 'replayOnto'],
 };
 /** Whatever else the product loads on demand, no run uses. */
-const ON_DEMAND = ['archive/drill.js', 'journal/drill.js', 'api/backups/restore-prefix.js'];
+const ON_DEMAND = ['archive/drill.js', 'journal/drill.js'];
 
 const standIns: Plugin = {
   name: 'stand-ins',

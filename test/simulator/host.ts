@@ -1,5 +1,7 @@
+import type { BackupTools } from '../../src/api/backups/open-target.js';
 import type { ImportOffer } from '../../src/cluster/operations/import/state.js';
 import type { MemberUrls } from '../../src/cluster/membership.js';
+import { PROTOCOL_LEVEL } from '../../src/cluster/releases.js';
 import type { HostFacts } from '../../src/cluster/report.js';
 import { BackupDutyHolder } from '../../src/node/backup-duty.js';
 import { ClusterNode } from '../../src/node/cluster-node.js';
@@ -25,6 +27,8 @@ export interface Daemon {
   etcd: SimulatedLocalEtcd;
   store: ObjectStore;
   work: SimulatedWork;
+  level: number;
+  tools: BackupTools;
   scratch: Scratch;
   duty: BackupDutyHolder | undefined;
   importOffer?: ImportOffer;
@@ -47,6 +51,8 @@ export class Host {
   etcd: EtcdProcess | undefined;
   /** The edition of etcd's settings that the next daemon reads. */
   settings = 0;
+  /** Of the release that the next daemon runs. */
+  level = PROTOCOL_LEVEL;
   /** Their binaries answer `--version`, and exit when started as a member. */
   failingVersions: string[] = [];
   authority = FIRST_AUTHORITY;
@@ -120,6 +126,7 @@ export class Host {
     const node: ClusterNode = new ClusterNode({
       name,
       clusterName: 'etcd',
+      level: this.level,
       urls: this.urls,
       expectedNames: world.setting.expectedNames,
       deadMemberGraceMs: world.setting.graceMs,
@@ -147,7 +154,11 @@ export class Host {
       },
     });
     const ending = duty && new AbortController();
+    const live = () =>
+      node.member.lastProbe.serving && !node.member.membership?.quarantined ? etcd.client() : undefined;
     const daemon: Daemon = {
+      level: this.level,
+      tools: { store, binaries: scratch, live } as never,
       life,
       node,
       etcd,
@@ -246,7 +257,7 @@ export class Host {
   #facts(daemon: Daemon): HostFacts {
     return {
       endpoint: this.endpoint,
-      daemonVersion: '0.0.0',
+      daemonVersion: `0.${daemon.level}.0`,
       etcdVersions: VERSIONS,
       certificates: [],
       warnings: [],

@@ -1,4 +1,7 @@
 import { backupKey } from '../../src/archive/names.js';
+import { exclusiveIn } from '../../src/cluster/operations/entry.js';
+import { importIn } from '../../src/cluster/operations/import/state.js';
+import { restoreIn } from '../../src/cluster/operations/restore/state.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
 import { toJson } from '../../src/runtime/json.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';
@@ -12,7 +15,7 @@ export const MISTAKES: Record<string, (strike: Strike) => void> = {
   'every disk is copied, and later put back'({ world, mend }) {
     const { hosts, ledger, archive, operator } = world;
     const shape = () => {
-      const { token, epoch, voters, lastOutcome, operation, import: importing } = operator.record ?? {};
+      const { token, epoch, voters, outcomes } = operator.record ?? {};
       const heads = hosts.map(({ disk: { id, data, membership }, urls }) => [
         id,
         data?.memberId,
@@ -20,7 +23,8 @@ export const MISTAKES: Record<string, (strike: Strike) => void> = {
         membership,
         urls,
       ]);
-      return operation || importing ? undefined : toJson([token, epoch, voters, lastOutcome, heads]);
+      const isBusy = exclusiveIn(operator.record) || importIn(operator.record);
+      return isBusy ? undefined : toJson([token, epoch, voters, outcomes, heads]);
     };
     const [before, newest, writes] = [shape(), ledger.newest, ledger.writes.length];
     const copies = hosts.map(({ disk }) => Object.assign(disk.clone(), { cloned: disk.cloned }));
@@ -88,7 +92,7 @@ export const MISTAKES: Record<string, (strike: Strike) => void> = {
         },
         ...{ oldToken: token, oldVoters: voters, survivors: [], token: FORGED, members: [], compared: [] },
       };
-      return { operation };
+      return { operations: [{ ...operation, exclusive: true }] };
     });
   },
 
@@ -130,9 +134,9 @@ export class Forger {
   }
 
   /** Call it with each version that a daemon writes. */
-  check({ operation }: ClusterRecord): void {
+  check(record: ClusterRecord): void {
     const hasCopy = this.world.hosts.some(({ disk }) => disk.record && disk.data);
-    if (operation?.id === FORGED && hasCopy)
+    if (restoreIn(record)?.id === FORGED && hasCopy)
       this.world.fail('rule 6', 'a restore that was edited into the record runs');
   }
 }

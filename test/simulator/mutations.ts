@@ -16,7 +16,7 @@ export interface Mutation {
 
 const mutation = (breaks: string, title: string, ...edits: Edit[]): Mutation => ({ breaks, title, edits });
 
-const NO_SECOND_LOOK: Edit = ['member/interruption.ts', 'unfit.length > 0', 'false'];
+const NO_SECOND_LOOK: Edit = ['member/order-context.ts', 'unfit.length > 0', 'false'];
 const NO_HOLD: Edit = [
   'cluster/operations/turn.ts',
   'const unfit = unfitBesides(roster, member.name);',
@@ -46,7 +46,7 @@ const UNSTEERED: Mutation[] = [
     '',
   ]),
   mutation('rule 2', 'a founder that was wiped starts empty again', [
-    'cluster/operations/form/form.ts',
+    'cluster/operations/form/steps.ts',
     ' && disk.diskId === diskId',
     '',
   ]),
@@ -56,7 +56,7 @@ const UNSTEERED: Mutation[] = [
     '  begin',
   ]),
   mutation('rule 3', 'a daemon that does not answer counts as blank', [
-    'cluster/operations/form/form.ts',
+    'cluster/operations/form/steps.ts',
     '!isPristine(cluster, name)',
     'reportOf(cluster, name) && !isPristine(cluster, name)',
   ]),
@@ -97,12 +97,12 @@ const UNSTEERED: Mutation[] = [
     'return undefined',
   ]),
   mutation('rule 5', 'a joiner votes at once', [
-    'cluster/operations/join/join.ts',
+    'cluster/operations/join/steps.ts',
     'const learner = joinsAsLearner(',
     'const learner = false && joinsAsLearner(',
   ]),
   mutation('rule 5', 'a learner is promoted before it has caught up', [
-    'cluster/operations/join/join.ts',
+    'cluster/operations/join/steps.ts',
     'lag > MAX_LAG',
     'false',
   ]),
@@ -152,8 +152,8 @@ const UNSTEERED: Mutation[] = [
   ]),
   mutation('rule 6', 'a restore of a prefix overwrites what its backup lacks', [
     'api/backups/restore-prefix.ts',
-    '{ keepAfter: revision }',
-    '{}',
+    '{ keepAfter, signal }',
+    '{ signal }',
   ]),
   mutation('rule 6', 'a restore of a prefix gives up a whole batch for one newer key', [
     'snapshot/copy-prefix.ts',
@@ -161,7 +161,7 @@ const UNSTEERED: Mutation[] = [
     'true',
   ]),
   mutation('rule 7', 'a restore stops the old cluster before it commits', [
-    'member/restore-steps.ts',
+    'member/member.ts',
     'operation?.sealed === true && operation.oldToken',
     'operation?.oldToken',
   ]),
@@ -177,8 +177,8 @@ const UNSTEERED: Mutation[] = [
   ]),
   mutation('rule 7', 'the snapshot is taken from another disk than was read', [
     'cluster/operations/restore/source.ts',
-    "'read-log', [origin]).done.length === 0",
-    "'read-log', [origin]).done.length < 0",
+    'READ_LOG, [origin]).done.length === 0',
+    'READ_LOG, [origin]).done.length < 0',
   ]),
   mutation('rule 7', 'a recover leaves the journal out', [
     'journal/catch-up.ts',
@@ -284,6 +284,17 @@ const UNSTEERED: Mutation[] = [
     'if (!member.isStoreDisputed) await',
     'if (false) await',
   ]),
+  mutation(
+    'rule 13',
+    'an older daemon writes over a newer record',
+    ['cluster/releases.ts', 'record.writerLevel <= level', 'true'],
+    ['node/cluster-node.ts', 'levelOf(daemon) <', 'false &&'],
+  ),
+  mutation('rule 13', "an older daemon is given a newer leader's orders", [
+    'cluster/releases.ts',
+    'if (older.length === 0) return pass;',
+    'return pass;',
+  ]),
   mutation('upgrade path', 'a minor version is left from any patch', [
     'cluster/etcd-versions.ts',
     'OLDEST_TO_LEAVE[minor] ?? ',
@@ -354,6 +365,8 @@ const STEERING: Record<string, string[]> = {
   'a record is believed whoever wrote it': ['a restore is edited'],
   'a queued restore needs no signature': ['opening:queues a restore', 'trustsStore:false'],
   'the journal goes on after the disks went back': ['archives:true', 'every disk is copied'],
+  'an older daemon writes over a newer record': ['opening:updates etcd-manager'],
+  "an older daemon is given a newer leader's orders": ['opening:updates etcd-manager'],
   'discovery gives the quorum size': ['discovery gives it'],
 };
 

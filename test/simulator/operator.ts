@@ -1,13 +1,17 @@
-import { proposeAbort, proposeCutover, proposeImport } from '../../src/cluster/operations/import/request.js';
-import { isGivenUp, isPastReturn, type Import } from '../../src/cluster/operations/import/state.js';
+import { IMPORT } from '../../src/cluster/operations/import/kind.js';
+import { proposeAbort, proposeCutover } from '../../src/cluster/operations/import/request.js';
+import { importIn, isGivenUp, isPastReturn, type Import } from '../../src/cluster/operations/import/state.js';
 import type { MomentPlan } from '../../src/cluster/moment-plan.js';
 import type { Observation } from '../../src/cluster/observation.js';
+import { restoreIn, type RestoreOperation } from '../../src/cluster/operations/restore/state.js';
+import { rotationIn } from '../../src/cluster/operations/rotate-ca/state.js';
+import { propose } from '../../src/cluster/operations/table.js';
 import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import type { ClusterRecord } from '../../src/cluster/record.js';
-import { proposeUpgrade } from '../../src/cluster/operations/upgrade/request.js';
+import { UPGRADE } from '../../src/cluster/operations/upgrade/request.js';
 import { type ClusterSpec } from '../../src/cluster/spec.js';
 import { proposeReclaim } from '../../src/cluster/store-dispute.js';
-import { proposeFinish } from '../../src/cluster/operations/rotate-ca/request.js';
+import { ROTATE_CA } from '../../src/cluster/operations/rotate-ca/request.js';
 import type { Proposal } from '../../src/cluster/verdict.js';
 import { explain } from '../../src/runtime/errors.js';
 import { queueRestore } from '../../src/store/commands.js';
@@ -82,9 +86,8 @@ export class Operator {
       const decide = await prepareCall(daemon, 'restore', { name: '', ...target, lost });
       return (cluster) => {
         const proposal = decide(cluster);
-        const { operation } = proposal.action.record;
-        if (operation.kind === 'restore' && operation.source.kind === 'stored')
-          check?.(operation.source.plan);
+        const { source } = proposal.action.operations.restore as RestoreOperation;
+        if (source.kind === 'stored') check?.(source.plan);
         return proposal;
       };
     };
@@ -120,7 +123,7 @@ export class Operator {
   }
 
   finishRotation(): void {
-    this.ask((cluster) => proposeFinish(cluster, { force: false }));
+    this.ask((cluster) => propose(ROTATE_CA, cluster, { force: false }));
   }
 
   startImport(): void {
@@ -131,16 +134,25 @@ export class Operator {
       prefix: chance.pick(['', '', '/registry']),
       replace: true,
     };
-    this.ask((cluster) => proposeImport(cluster, { ...request, legacy: legacy.address, keyCount: 1 }));
+    this.ask((cluster) => propose(IMPORT, cluster, { ...request, legacy: legacy.address, keyCount: 1 }));
+  }
+
+  /** Puts a release on the host, and has its daemon pass etcd on to the new one. */
+  async install(host: Host, level: number): Promise<void> {
+    this.#note(`installs level ${level} on ${host.name}`);
+    host.level = level;
+    if (!host.daemon) return;
+    await host.stopDaemon('leave-etcd');
+    if (host.powered) host.start();
   }
 
   /** They are told to let the source's clients go on once a cut-over is off. */
   sees({ record }: Observation): void {
     const { legacy, scheduler } = this.world;
-    const outcome = record?.lastOutcome;
+    const outcome = record?.outcomes.findLast(({ isStep }) => !isStep);
     this.#lastOutcome = outcome?.id;
     if (legacy.clientsRun || outcome?.kind !== 'import' || outcome.result === 'done') return;
-    if (outcome.id === this.#stoppedAfter || record.import?.cutover) return;
+    if (outcome.id === this.#stoppedAfter || importIn(record)?.cutover) return;
     this.world.trace('OPERATOR', "starts the source's clients again");
     legacy.clientsRun = true;
     legacy.write(scheduler.nowMs);
@@ -152,19 +164,23 @@ export class Operator {
     const { bucket, scheduler, leadership } = world;
     if (!bucket.objects.has(SPEC_KEY)) this.configure({});
     if (this.isAsking || scheduler.nowMs - this.actedMs < PATIENCE_MS) return;
-    if (this.#undoMistake()) return;
-    const { operation, failedUpgrade, rotation } = this.record ?? {};
+    if (this.#finishUpdate() || this.#undoMistake()) return;
+    const [operation, rotation, importing] = [
+      restoreIn(this.record),
+      rotationIn(this.record),
+      importIn(this.record),
+    ];
+    const { failedUpgrade } = this.record ?? {};
     const isOrphaned = world.lastPass?.verdict['reason']?.startsWith('quorum is lost');
-    const isRestoring =
-      operation?.kind === 'restore' && !isOrphaned && (operation.phase !== 'opening' || this.#isOpening());
+    const isRestoring = operation && !isOrphaned && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
-    if (this.record?.import && this.#seeToImport(this.record.import, isLost)) return;
+    if (importing && this.#seeToImport(importing, isLost)) return;
     if (isLost && !this.#triedInVain) return this.#rescue();
     this.#triedInVain = false;
     if (this.#replaceDestroyedHosts() || this.#copyAuthority() || this.#deleteDivergedData()) return;
     if (isLost) this.#rescue();
     else if (rotation?.stage === 'hold') this.finishRotation();
-    else if (failedUpgrade) this.ask((cluster) => proposeUpgrade(cluster, this.spec.etcdVersion));
+    else if (failedUpgrade) this.ask((cluster) => propose(UPGRADE, cluster, this.spec.etcdVersion));
   }
 
   /** The daemon passes it on as the request router does. */
@@ -209,7 +225,7 @@ export class Operator {
     },
   }: Daemon): string[] {
     const { hosts, setting } = this.world;
-    const old = record?.operation?.kind === 'restore' ? record.operation.oldVoters : [];
+    const old = restoreIn(record)?.oldVoters ?? [];
     const voters = record ? [...record.voters, ...old].map(({ name }) => name) : setting.expectedNames;
     return hosts.filter(({ name, destroyed }) => destroyed && voters.includes(name)).map(({ name }) => name);
   }
@@ -249,6 +265,15 @@ export class Operator {
     return true;
   }
 
+  #finishUpdate(): boolean {
+    const { hosts, seen } = this.world;
+    const level = Math.max(this.record?.writerLevel ?? 0, ...hosts.map((host) => host.level));
+    const older = hosts.filter((host) => host.level < level);
+    if (older.length > 0) seen.add('an update is finished late');
+    for (const host of older) void this.install(host, level);
+    return older.length > 0;
+  }
+
   #isOpening(): boolean {
     return !this.world.lastPass?.verdict['advice']?.some((line) => /recover|restore/.test(line));
   }
@@ -284,7 +309,7 @@ export class Operator {
     const authority = lastPass?.cluster.daemons.flatMap(({ name, report }) =>
       report?.disk.holds === 'member' ? hosts.find((host) => host.name === name).authority : [],
     )[0];
-    if (!authority || this.record?.rotation) return false;
+    if (!authority || rotationIn(this.record)) return false;
     const behind = hosts.filter((host) => host.authority.trusted.join() !== authority.trusted.join());
     for (const host of behind) {
       this.#note(`copies the CA's files to ${host.name}`);

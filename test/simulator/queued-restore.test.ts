@@ -1,4 +1,6 @@
 import { expect } from 'chai';
+import { exclusiveIn } from '../../src/cluster/operations/entry.js';
+import { restoreIn } from '../../src/cluster/operations/restore/state.js';
 import { World } from './world.js';
 
 describe('a restore that is queued in the store of an idle cluster', () => {
@@ -13,11 +15,10 @@ describe('a restore that is queued in the store of an idle cluster', () => {
         operator.configure(setting.spec);
         for (const host of hosts) host.start();
         await scheduler.sleep(chance.between(40_000, 60_000));
-        expect(operator.record.operation, `seed ${seed}`).to.be.undefined;
+        expect(exclusiveIn(operator.record), `seed ${seed}`).to.be.undefined;
         operator.queueRestore('2026-03-01T00:00:00Z-000001', true);
         const queuedMs = scheduler.nowMs;
-        while (operator.record.operation?.kind !== 'restore' && scheduler.nowMs < queuedMs + 60_000)
-          await scheduler.sleep(50);
+        while (!restoreIn(operator.record) && scheduler.nowMs < queuedMs + 60_000) await scheduler.sleep(50);
         waitedMs = scheduler.nowMs - queuedMs;
       });
       expect(world.failure, `seed ${seed}`).to.be.undefined;

@@ -1,4 +1,6 @@
 import type { Peer } from '../../src/cluster/peer.js';
+import { isMajority } from '../../src/cluster/quorum.js';
+import { voterNames } from '../../src/cluster/record.js';
 import { ClusterNode } from '../../src/node/cluster-node.js';
 import { explain, ManagerError } from '../../src/runtime/errors.js';
 import { silentLog } from '../../src/runtime/log.js';
@@ -50,6 +52,8 @@ export class Rehearsal {
     }
     // A fault that was set for later may have struck meanwhile.
     isCalm &&= world.upsetMs < life.bornMs && world.hosts.every(({ daemon }) => daemon);
+    // Hosts with too few of the voters' names elect no leader to ask.
+    isCalm &&= isMajority(voterNames(world.operator.record), setting.expectedNames);
     if (isCalm && !answer.includes('living cluster'))
       world.fail('rule 8', `a second set of hosts asks to restore a healthy cluster, and gets ${answer}`);
     if (isCalm) world.seen.add('a rehearsal is refused');
@@ -94,6 +98,7 @@ export class Rehearsal {
       warnings: [],
     };
     const node: ClusterNode = new ClusterNode({
+      level: Math.max(...world.hosts.map(({ level }) => level)),
       name,
       clusterName: 'etcd',
       endpoint: at,

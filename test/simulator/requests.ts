@@ -1,17 +1,18 @@
-import { setAsideName } from '../../src/cluster/operations/restore/state.js';
-import { proposeReplacement } from '../../src/cluster/operations/replace/replace.js';
-import { proposeResize } from '../../src/cluster/operations/resize/resize.js';
-import { proposeUpgrade } from '../../src/cluster/operations/upgrade/request.js';
-import { proposeCancel } from '../../src/cluster/operations/cancel.js';
-import { proposeRenewal, proposeRotation } from '../../src/cluster/operations/rotate-ca/request.js';
-import { proposeDefrag } from '../../src/cluster/operations/defrag/request.js';
+import { restoreIn, setAsideName } from '../../src/cluster/operations/restore/state.js';
+import { REPLACE } from '../../src/cluster/operations/replace/steps.js';
+import { RESIZE } from '../../src/cluster/operations/resize/steps.js';
+import { rotationIn } from '../../src/cluster/operations/rotate-ca/state.js';
+import { propose, proposeCancel } from '../../src/cluster/operations/table.js';
+import { UPGRADE } from '../../src/cluster/operations/upgrade/request.js';
+import { proposeRenewal, ROTATE_CA } from '../../src/cluster/operations/rotate-ca/request.js';
+import { DEFRAG } from '../../src/cluster/operations/defrag/request.js';
 import { explain } from '../../src/runtime/errors.js';
 import { deleteCommand, listCommands } from '../../src/store/commands.js';
 import { writePause } from '../../src/store/control-files.js';
 import type { Write } from './checks/ledger.js';
 import { checkRestored } from './checks/prefixes.js';
 import { ARCHIVE_FAULTS, FAULTS, type Strike } from './faults.js';
-import { restorePrefix } from './seams/backup-calls.js';
+import { askForPrefix } from './seams/backup-calls.js';
 import { VERSIONS } from './setting.js';
 import type { World } from './world.js';
 
@@ -38,14 +39,14 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
     world.operator.configure({ etcdVersion: otherVersion(world) }),
   'asks for another version'({ world }) {
     const version = otherVersion(world);
-    world.operator.ask((cluster) => proposeUpgrade(cluster, version));
+    world.operator.ask((cluster) => propose(UPGRADE, cluster, version));
   },
   'asks for another size'({ world: { operator, chance, hosts } }) {
     const size = chance.pick([1, 3, 5].filter((each) => each <= hosts.length));
-    operator.ask((cluster) => proposeResize(cluster, size));
+    operator.ask((cluster) => propose(RESIZE, cluster, size));
   },
   'has a member replaced': ({ world, host }) =>
-    world.operator.ask((cluster) => proposeReplacement(cluster, host.name)),
+    world.operator.ask((cluster) => propose(REPLACE, cluster, host.name)),
   'has a member replaced, and then another fails'(strike) {
     const { world, host } = strike;
     const other = world.chance.pick(world.hosts);
@@ -106,8 +107,8 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
     const { world, host, mend } = strike;
     const copy = host.disk.clone();
     const watch = (looksLeft: number) => {
-      const operation = world.operator.record?.operation;
-      const isRecovering = operation?.kind === 'restore' && operation.oldToken === copy.data?.token;
+      const operation = restoreIn(world.operator.record);
+      const isRecovering = operation && operation.oldToken === copy.data?.token;
       if (!isRecovering || operation.phase !== 'preparing' || host.destroyed)
         return void (looksLeft > 0 && world.scheduler.after(100, () => watch(looksLeft - 1)));
       world.trace('FAULT', `${host.name}: the disk is replaced by the copy`);
@@ -123,12 +124,12 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
   },
   'has the members defragmented'({ world: { operator, chance } }) {
     const compact = chance.odds(0.5);
-    operator.ask((cluster) => proposeDefrag(cluster, { compact }));
+    operator.ask((cluster) => propose(DEFRAG, cluster, { compact }));
   },
   'has the certificates renewed': ({ world }) => world.operator.ask(proposeRenewal),
   'starts to rotate the CAs, or finishes'({ world: { operator } }) {
-    if (operator.record?.rotation) operator.finishRotation();
-    else operator.ask((cluster) => proposeRotation(cluster, { names: [], validityMs: 1e11 }));
+    if (rotationIn(operator.record)) operator.finishRotation();
+    else operator.ask((cluster) => propose(ROTATE_CA, cluster, { names: [], validityMs: 1e11 }));
   },
   'starts an import': ({ world }) => world.operator.startImport(),
   cancels: ({ world }) => world.operator.ask(proposeCancel),
@@ -140,6 +141,14 @@ export const REQUESTS: Record<string, (strike: Strike) => void> = {
       host.killDaemon();
       host.start();
     }
+  },
+  'updates etcd-manager on some hosts, and may go back on one'({ world, host }) {
+    const { chance, scheduler, hosts } = world;
+    const level = Math.max(...hosts.map((each) => each.level)) + 1;
+    for (const each of hosts.filter((other) => other === host || chance.odds(0.6)))
+      scheduler.after(chance.between(0, 4000), () => void world.operator.install(each, level));
+    if (chance.odds(0.3))
+      scheduler.after(chance.between(4000, 6000), () => void world.operator.install(host, level - 1));
   },
   'takes a backup'({ world, host }) {
     const { daemon } = onDuty(world) ?? host;
@@ -191,7 +200,7 @@ export const ARCHIVE_REQUESTS: typeof REQUESTS = {
         ? [backup.name, backup.entry]
         : [String(write.entry.revision), write.entry];
     daemon.life
-      .later(1, () => restorePrefix(daemon, target))
+      .later(1, () => askForPrefix(daemon, host.name, target))
       .then((outcome) => {
         if (!outcome) return;
         world.seen.add(`restore --prefix: done${outcome.newer > 0 ? ', sparing a newer key' : ''}`);

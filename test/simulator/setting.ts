@@ -6,6 +6,8 @@ export const VERSIONS = ['3.3.15', '3.4.23', '3.5.16', '3.5.30', '3.6.5', '3.6.1
 
 export const LONG_GRACE_MS = 30 * 60_000;
 
+export const SEEDS_IN_CI = 1000;
+
 /** What a seed decides before anything runs. */
 export interface Setting {
   spec: ClusterSpec;
@@ -16,7 +18,7 @@ export interface Setting {
   hashIntervalMs: number;
   /** The longest that a read of the store takes. */
   storeMs: number;
-  /** Messages go through JSON and their schemas. */
+  /** Messages go through JSON and their schemas. That is slow, so beyond CI's seeds few runs do it. */
   encodes: boolean;
   /** The daemons take backups by themselves, write the journal and apply retention. */
   archives: boolean;
@@ -27,7 +29,7 @@ export interface Setting {
   trustsStore: boolean;
 }
 
-export function chooseSetting(chance: Chance): Setting {
+export function chooseSetting(chance: Chance, seed: number): Setting {
   const memberCount = chance.pick([1, 2, 3, 3, 3, 3, 3, 3, 3, 5]);
   const spares = chance.pick(memberCount === 5 ? [0, 0, 1] : [0, 0, 0, 1, 1, 2]);
   const names = [...'abcdefg'].slice(0, memberCount + spares).map((letter) => `etcd-${letter}`);
@@ -38,7 +40,7 @@ export function chooseSetting(chance: Chance): Setting {
     graceMs: spares > 0 && chance.odds(0.5) ? 3000 : LONG_GRACE_MS,
     hashIntervalMs: chance.odds(0.15) ? 6000 : 0,
     storeMs: chance.odds(0.15) ? 20 : 200,
-    encodes: chance.odds(0.02),
+    encodes: chance.odds(0.02) || seed <= SEEDS_IN_CI,
     archives: chance.odds(0.12),
     journalRetentionMs: chance.pick([2, 24]) * 3_600_000,
     importsFrom: chance.odds(0.02),

@@ -1,12 +1,13 @@
 import { expect } from 'chai';
 import { MUTATIONS, pluginOf, sourcesOf } from './mutations.js';
 import { runSeeds } from './pool.js';
+import { SEEDS_IN_CI } from './setting.js';
 
 describe('the simulator', function () {
   this.timeout(8 * 60_000);
 
   it('finds every safety rule kept, and the cluster converging, in 1,000 seeds', async () => {
-    const { failures, seen, writes } = await runSeeds({ first: 1, count: 1000, jobs: 1 });
+    const { failures, seen, writes } = await runSeeds({ first: 1, count: SEEDS_IN_CI, jobs: 1 });
     const told = failures.map(
       ({ seed, check, message }) => `npm run simulate -- --seed ${seed}: ${check}: ${message}`,
     );

@@ -72,7 +72,7 @@ export class World {
   ) {
     this.traces = print !== undefined;
     this.chance = new Chance(seed);
-    this.setting = chooseSetting(this.chance);
+    this.setting = chooseSetting(this.chance, seed);
     this.hosts = this.setting.names.map((name) => new Host(this, name));
     this.raft = new Raft({
       scheduler: this.scheduler,

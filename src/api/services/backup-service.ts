@@ -1,15 +1,12 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { BackupRunner } from '../../node/backup-runner.js';
-import { BEFORE_RESTORE } from '../../archive/descriptions.js';
 import { infoOf, listBackups } from '../backups/list.js';
 import type { BackupTools } from '../backups/open-target.js';
 import { repliesOf, type Requester } from '../backups/replies.js';
 import { verify } from '../backups/verify.js';
 import { untilStalled } from '../../runtime/stall.js';
-import { describeRestore } from '../../cluster/operations/restore/state.js';
 import { BackupServiceService as BACKUP, type Progress } from '../../generated/etcdmanager/v1/backup.js';
 import { sleep } from '../../runtime/clock.js';
-import { ManagerError } from '../../runtime/errors.js';
 import { Serial } from '../../runtime/serial.js';
 import { readSpec } from '../../store/control-files.js';
 import type { RequestRouter } from '../request-router.js';
@@ -18,19 +15,20 @@ import type { RequestRouter } from '../request-router.js';
 const DUTY_WAIT_MS = 10_000;
 const DUTY_POLL_MS = 250;
 
-type Job<Request, Reply> = (request: Request, caller: Requester<NoInfer<Reply>>) => Promise<void>;
+type Job<Request, Reply> = (request: Request, caller: Requester<NoInfer<Reply>>, by: string) => Promise<void>;
 type WithProgress = { progress?: Progress | undefined };
 
 export function serveBackupService(router: RequestRouter): void {
   const { server, context } = router;
   const { store } = context;
   const runner = (): BackupRunner => router.daemon().duty.runner;
+  const tools = (): BackupTools => router.daemon().tools;
   const serve = <Request, Reply extends WithProgress>(
     method: MethodDefinition<Request, Reply>,
     job: Job<Request, Reply>,
   ): void =>
-    server.stream(method, 'admin', (request, signal) =>
-      repliesOf<Reply>(signal, (caller) => job(request, caller)),
+    server.stream(method, 'admin', (request, signal, { name }) =>
+      repliesOf<Reply>(signal, (caller) => job(request, caller, name)),
     );
   // Copies of the database share a volume with the member, so callers take turns.
   const turns = new Serial();
@@ -45,27 +43,25 @@ export function serveBackupService(router: RequestRouter): void {
   server.unary(BACKUP.listBackups, 'admin', () => listBackups(store));
   serve(BACKUP.downloadBackup, async (request, caller) => {
     const { download } = await import('../backups/download.js');
-    await download(
-      { store, withTools: (work) => inTurn(caller, () => work(toolsOf(router))) },
-      request,
-      caller,
-    );
+    await download({ store, withTools: (work) => inTurn(caller, () => work(tools())) }, request, caller);
   });
-  server.receive(BACKUP.uploadBackup, 'admin', async (parts, signal) => {
+  server.receive(BACKUP.uploadBackup, 'admin', async (parts, signal, { name: by }) => {
     const { receiveBackup } = await import('../backups/receive.js');
     const spec = await readSpec(store).catch(() => undefined);
-    return infoOf(await receiveBackup(parts, { ...toolsOf(router), spec, signal }));
+    const backup = await receiveBackup(parts, { ...tools(), spec, signal });
+    router.noteChange(`store an uploaded snapshot as backup ${backup.name}`, by);
+    return infoOf(backup);
   });
   serve(BACKUP.getKeyLog, async (request, caller) =>
     (await import('../backups/key-log.js')).keyLog(context, request, caller),
   );
   serve(BACKUP.getKey, async (request, caller) => {
     const { getKeyAt } = await import('../backups/look-inside.js');
-    await inTurn(caller, () => getKeyAt(toolsOf(router), request, caller));
+    await inTurn(caller, () => getKeyAt(tools(), request, caller));
   });
   serve(BACKUP.diffKeys, async (request, caller) => {
     const { diffKeys } = await import('../backups/look-inside.js');
-    await inTurn(caller, () => diffKeys(toolsOf(router), request, caller));
+    await inTurn(caller, () => diffKeys(tools(), request, caller));
   });
 
   serveOnDuty(router, BACKUP.createBackup, DUTY_WAIT_MS, async (_request, caller) => {
@@ -73,32 +69,17 @@ export function serveBackupService(router: RequestRouter): void {
     await caller.send({ backup: infoOf(await runner().backUpNow({ kind: 'requested' }, options)) });
   });
   // Any daemon can drill, but only the one with the duty replays the journal and shows the result in status.
-  serveOnDuty(router, BACKUP.verifyBackup, 0, (request, caller) =>
-    verify({ store, drill: (name, options) => runner().drillNow(name, options) }, request, caller),
+  serveOnDuty(router, BACKUP.verifyBackup, 0, (request, caller, by) =>
+    verify({ store, drill: (name, options) => runner().drillNow(name, { ...options, by }) }, request, caller),
   );
-  serveOnDuty(router, BACKUP.restorePrefix, DUTY_WAIT_MS, async (request, asker) => {
+  serveOnDuty(router, BACKUP.restorePrefix, DUTY_WAIT_MS, async (request, caller, by) => {
     const { restorePrefix } = await import('../backups/restore-prefix.js');
-    // Half a prefix helps nobody, so a caller that leaves does not end the work.
-    const caller = request.dryRun ? asker : { ...asker, signal: new AbortController().signal };
-    await inTurn(asker, () => {
-      refuseDuringReplacement(router);
-      return runner().withPins((pin) =>
-        restorePrefix(
-          {
-            ...toolsOf(router),
-            pin,
-            log: context.log,
-            async backUp(options) {
-              const { name, sidecar } = await runner().backUpNow(BEFORE_RESTORE, options);
-              refuseDuringReplacement(router);
-              return { name, revision: sidecar.revision };
-            },
-          },
-          request,
-          caller,
-        ),
-      );
-    });
+    router.requireOwnRule();
+    const { node, self } = router.daemon();
+    const asker = { node, writer: self.name, by, clock: context.clock };
+    await inTurn(caller, () =>
+      runner().withPins((pin) => restorePrefix({ ...tools(), pin }, asker, request, caller)),
+    );
   });
 }
 
@@ -109,17 +90,20 @@ function serveOnDuty<Request extends { local: boolean }, Reply extends WithProgr
   waitMs: number,
   job: Job<Request, Reply>,
 ): void {
-  router.server.stream(method, 'admin', async function* (request, signal) {
+  router.server.stream(method, 'admin', async function* (request, signal, { name: by }) {
     const other = request.local ? undefined : await otherBackupDaemon(router, waitMs, signal);
     if (!other) {
-      yield* repliesOf<Reply>(signal, (caller) => job(request, caller));
+      yield* repliesOf<Reply>(signal, (caller) => job(request, caller, by));
       return;
     }
     const channel = router.daemon().mesh.channelTo(other);
-    yield* untilStalled((signal) => channel.stream(method, { ...request, local: true }, { signal }), {
-      what: `${other}'s answer`,
-      signal,
-    });
+    yield* untilStalled(
+      (signal) => channel.stream(method, { ...request, local: true }, { signal, onBehalfOf: by }),
+      {
+        what: `${other}'s answer`,
+        signal,
+      },
+    );
   });
 }
 
@@ -132,34 +116,10 @@ async function otherBackupDaemon(
   const { duty, self } = router.daemon();
   const deadlineMs = clock.monotonicMs() + waitMs;
   while (!duty.runner.facts()) {
-    const name = (await router.status({ local: false })).backups?.archivist;
+    const name = duty.appointed() ?? (await router.status({ local: true })).backups?.archivist;
     if (name && name !== self.name) return name;
     if (signal.aborted || clock.monotonicMs() >= deadlineMs) break;
     await sleep(clock, DUTY_POLL_MS, signal);
   }
   return undefined;
-}
-
-function toolsOf(router: RequestRouter): BackupTools {
-  const { binaries, volume, etcd, node } = router.daemon();
-  return {
-    store: router.context.store,
-    binaries,
-    tuning: router.context.options.tuning,
-    workDir: volume.layout.workDir,
-    live() {
-      const { membership, lastProbe } = node.member;
-      return lastProbe.serving && !membership?.quarantined ? etcd.client() : undefined;
-    },
-  };
-}
-
-/** A restore, ours or another manager's, would replace the very data that the prefix is written into. */
-function refuseDuringReplacement(router: RequestRouter): void {
-  router.requireOwnRule();
-  const operation = router.daemon().node.member.record?.operation;
-  if (operation?.kind !== 'restore') return;
-  throw new ManagerError('refused', `${describeRestore(operation)} is under way`, {
-    hint: 'wait for it to end, or end it with `etcd-manager-ctl cancel`',
-  });
 }

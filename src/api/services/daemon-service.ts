@@ -3,12 +3,12 @@ import type { MethodDefinition } from '@grpc/grpc-js';
 import * as z from 'zod';
 import { backupFactsSchema, type BackupFacts } from '../../cluster/backup-facts.js';
 import { fencedOrderSchema } from '../../cluster/order.js';
-import type { Peer } from '../../cluster/peer.js';
-import { parseRecord } from '../../cluster/record.js';
+import { askSchema, type Peer } from '../../cluster/peer.js';
+import { encodeRecord, parseRecord } from '../../cluster/record-format.js';
 import { DaemonServiceService as DAEMON, type Caller } from '../../generated/etcdmanager/v1/daemon.js';
 import type { AddressBook } from '../../network/address-book.js';
 import { ManagerError } from '../../runtime/errors.js';
-import { parseJson, toJson } from '../../runtime/json.js';
+import { parseExactly, parseJson, toJson } from '../../runtime/json.js';
 import type { Mesh } from '../mesh.js';
 import type { RpcServer } from '../server.js';
 
@@ -30,7 +30,7 @@ export function serveDaemonService(server: RpcServer, callee: () => Callee): voi
     method: MethodDefinition<Request, Reply>,
     handle: (request: Request, own: Callee, caller: Caller) => Promise<NoInfer<Reply>>,
   ): void {
-    server.unary(method, 'daemon', (request, role) => {
+    server.unary(method, 'daemon', (request, { role }) => {
       const own = callee();
       const caller = checkCaller(request.caller, own, role?.role === 'daemon' ? role.name : undefined);
       own.mesh.heard({ name: caller.name, host: caller.host, port: caller.port });
@@ -38,18 +38,18 @@ export function serveDaemonService(server: RpcServer, callee: () => Callee): voi
     });
   }
 
-  serve(DAEMON.lease, ({ phase, term, backupDaemon }, { self }, caller) =>
-    self.lease({ phase: phaseSchema.parse(phase), term, backupDaemon, candidate: caller.name }),
+  serve(DAEMON.lease, ({ phase, term, level, backupDaemon }, { self }, caller) =>
+    self.lease({ phase: phaseSchema.parse(phase), term, level, backupDaemon, candidate: caller.name }),
   );
   serve(DAEMON.report, async ({ fence }, { self }) => ({
     json: toJson(await self.report(fence && { term: fence.term, step: Number(fence.step) })),
   }));
   serve(DAEMON.obey, ({ json }, { self }) =>
-    self.obey(parseJson(fencedOrderSchema, json, 'the order')).then(() => ({})),
+    self.obey(parseExactly(fencedOrderSchema, JSON.parse(json), 'the order')).then(() => ({})),
   );
   serve(DAEMON.fetchRecord, async ({ have }, { self, book }) => {
     const record = await self.fetchRecord(have);
-    return { json: record ? toJson(record) : '', sightings: book.sightings() };
+    return { json: record ? encodeRecord(record) : '', sightings: book.sightings() };
   });
   serve(DAEMON.keepRecord, ({ json }, { self }) =>
     self.keepRecord(parseRecord(json, 'the record')).then(() => ({})),
@@ -58,6 +58,9 @@ export function serveDaemonService(server: RpcServer, callee: () => Callee): voi
     own.keepBackupFacts(parseJson(backupFactsSchema, json, 'the facts of the backups'));
     return Promise.resolve({});
   });
+  serve(DAEMON.ask, async ({ json }, { self }) => ({
+    operationId: await self.ask(parseExactly(askSchema, JSON.parse(json), 'the request')),
+  }));
   serve(DAEMON.nudge, (_request, { self }) => self.nudge().then(() => ({})));
 }
 

@@ -1,12 +1,14 @@
+import { IMPORT } from '../../cluster/operations/import/kind.js';
+import { propose } from '../../cluster/operations/table.js';
 import { describeSource, inspectSource } from '../../import/inspect.js';
 import { usersOf } from '../../import/source-auth.js';
 import { describeClientUsers } from '../../cluster/auth-state.js';
 import { proposeForget } from '../../cluster/operations/import/former-source.js';
-import { proposeAbort, proposeCutover, proposeImport } from '../../cluster/operations/import/request.js';
+import { proposeAbort, proposeCutover } from '../../cluster/operations/import/request.js';
 import type { Observation } from '../../cluster/observation.js';
 import type { Proposal } from '../../cluster/verdict.js';
 import {
-  ImportServiceService as IMPORT,
+  ImportServiceService as SERVICE,
   type StartImportRequest,
 } from '../../generated/etcdmanager/v1/import.js';
 import { seal } from '../../pki/sealing.js';
@@ -20,16 +22,16 @@ const QUIET_MS = 3000;
 const DEADLINE_MS = 2 * 60_000;
 
 export function serveImportService(router: RequestRouter): void {
-  router.serveChange(IMPORT.startImport, (request) => prepareImport(router, request));
-  router.serveChange(IMPORT.cutOver, async ({ freeze, quietMs, deadlineMs }) => {
+  router.serveChange(SERVICE.startImport, (request) => prepareImport(router, request));
+  router.serveChange(SERVICE.cutOver, async ({ freeze, quietMs, deadlineMs }) => {
     const warnings = await usersOfCopy(router).catch((error: unknown) => [
       `whether etcd's auth is on in the copy could not be read: ${messageOf(error)}`,
     ]);
     const limits = { quietMs: quietMs || QUIET_MS, limitMs: deadlineMs || DEADLINE_MS };
     return (cluster) => proposeCutover(cluster, { freeze, warnings, ...limits });
   });
-  router.serveChange(IMPORT.abortImport, () => proposeAbort);
-  router.serveChange(IMPORT.forgetSource, () => proposeForget);
+  router.serveChange(SERVICE.abortImport, () => proposeAbort);
+  router.serveChange(SERVICE.forgetSource, () => proposeForget);
 }
 
 /** They may have changed since the import's own plan, and one that `--import-from` began has had none. */
@@ -69,7 +71,7 @@ async function prepareImport(
     const credentialsKey = ca || cert || key ? credentialsKeyOf(cluster.freshToken) : undefined;
     const legacy = { urls, clusterId: report.clusterId, version: report.version, credentialsKey };
     const { warnings } = report;
-    const proposal = proposeImport(cluster, {
+    const proposal = propose(IMPORT, cluster, {
       legacy,
       description: describeSource(report),
       warnings,

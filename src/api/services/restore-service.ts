@@ -1,4 +1,5 @@
 import { describeBackup, isGood, newestBackup } from '../../archive/catalog.js';
+import { operationsAfter } from '../../cluster/next-record.js';
 import { reachOf, resolveMoment } from '../../journal/resolve.js';
 import { authOfMember } from '../../snapshot/read-auth.js';
 import { restoreProblem } from '../../snapshot/stage.js';
@@ -7,7 +8,7 @@ import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { namedMoment, parseTime, type Moment } from '../../cluster/moment.js';
 import type { Observation } from '../../cluster/observation.js';
 import { timeOf } from '../../cluster/phrases.js';
-import { tokenOfSetAside } from '../../cluster/operations/restore/state.js';
+import { restoreIn, tokenOfSetAside } from '../../cluster/operations/restore/state.js';
 import {
   proposeLoss,
   proposeRecover,
@@ -89,9 +90,8 @@ async function prepareRestore(
   return (cluster) => {
     const isLatest = moment?.kind === 'latest';
     const proposal = withNotes(proposeRestore(cluster, { source: { ...source, isLatest }, lost }), notes);
-    const operation = proposal.action?.record?.operation;
-    const problem =
-      operation?.kind === 'restore' && restoreProblem(source.etcdVersion, operation.etcdVersion);
+    const operation = restoreIn(operationsAfter(undefined, proposal.action ?? {}));
+    const problem = operation && restoreProblem(source.etcdVersion, operation.etcdVersion);
     if (problem)
       throw new ManagerError('refused', problem, {
         hint: 'choose an older backup, or change the spec first',

@@ -16,7 +16,11 @@ const WATCH_OPERATION_EVERY_MS = 200;
 export function serveStatusService(server: RpcServer, source: StatusSource, clock: Clock): void {
   server.unary(STATUS.getStatus, 'viewer', (request) => source.status(request));
   server.unary(STATUS.getHistory, 'viewer', async () => ({
-    entries: (await source.history()).map(({ atMs, ...entry }) => ({ ...entry, time: timeOf(atMs) })),
+    entries: (await source.history()).map(({ atMs, by = '', ...entry }) => ({
+      ...entry,
+      by,
+      time: timeOf(atMs),
+    })),
   }));
   server.unary(STATUS.getTime, 'viewer', () =>
     Promise.resolve({ time: new Date(clock.wallMs()).toISOString() }),

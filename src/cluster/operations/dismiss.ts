@@ -8,7 +8,7 @@ import {
   type RosterMember,
 } from '../roster.js';
 import { removeMember } from '../repair/members.js';
-import { refusesToStart, suspectsOf } from '../repair/finding.js';
+import { refusesToStart, suspectsOf } from './compare/finding.js';
 import { wait, type Verdict } from '../verdict.js';
 import { passLeadership, holdForOthers } from './turn.js';
 

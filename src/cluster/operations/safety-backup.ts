@@ -1,62 +1,63 @@
+import * as z from 'zod';
+import { bigintText } from '../../runtime/json.js';
+import { always, pollJob, startJob } from '../jobs.js';
 import { reportsOf, type Observation } from '../observation.js';
-import type { RecordContent } from '../record.js';
-import { isResting } from '../report.js';
-import { act, pass, tell, wait, type Verdict } from '../verdict.js';
+import { act, pass, wait, type Verdict } from '../verdict.js';
+import { keep } from './actions.js';
+import type { Operation } from './entry.js';
 
 const RETRY_AFTER_MS = 15_000;
 
+export const storedBackupSchema = z.object({ name: z.string(), revision: bigintText });
+export type SafetyBackup = z.infer<typeof storedBackupSchema>;
+
+/** For the daemon with the backup duty. The step is what it comes before, such as `upgrade`. */
+export const BACK_UP = {
+  type: 'back-up',
+  input: z.object({ step: z.string() }),
+  result: storedBackupSchema,
+  isWanted: always,
+};
+
 export interface BackupProgress {
   /** Set once the backup is stored. Note it in the record, since a daemon that restarts forgets its jobs. */
-  name?: string | undefined;
+  backup?: SafetyBackup;
   /** Why the last try failed. */
-  error?: string | undefined;
+  error?: string;
   /** The next step towards the backup; `pass` once it is stored. */
   verdict: Verdict;
 }
 
-/** Has a backup taken before a risky step, such as `upgrade`. The id names this one occasion. */
+/** Has a backup taken before a risky step. The id names this one occasion. */
 export function backupBefore(
   cluster: Observation,
   { id, step }: { id: string; step: string },
 ): BackupProgress {
   const jobId = `${id}/backup`;
-  const tries = reportsOf(cluster).flatMap((report) =>
-    report.jobs.filter((job) => job.id === jobId).map((job) => ({ report, job })),
-  );
-  const name = tries.find(({ job }) => job.state === 'done')?.job.result.name;
-  if (name) return { name, verdict: pass };
-  const running = tries.find(({ job }) => job.state === 'running');
-  if (running) return { verdict: wait(`${running.report.name} is taking a backup before the ${step}`) };
-  const failed = tries.find(({ report, job }) => isResting(report, job, RETRY_AFTER_MS));
-  if (failed) {
-    const error = failed.job.message;
-    return {
-      error,
-      verdict: wait(
-        `the ${step} needs a backup first, which failed: ${error}`,
-        failed.job.hint ?? 'mend the store',
-      ),
-    };
-  }
-  const backupDaemon = reportsOf(cluster).find(({ host, probe }) => host.backups && probe.serving);
-  if (!backupDaemon)
+  const { done, running, failed } = pollJob(BACK_UP, cluster, jobId);
+  if (done[0]) return { backup: done[0].result, verdict: pass };
+  if (running[0]) return { verdict: wait(`${running[0].name} is taking a backup before the ${step}`) };
+  const { message: error, hint = 'mend the store' } =
+    failed.find(({ endedForMs }) => endedForMs < RETRY_AFTER_MS) ?? {};
+  if (error !== undefined)
+    return { error, verdict: wait(`the ${step} needs a backup first, which failed: ${error}`, hint) };
+  const { name } = reportsOf(cluster).find(({ host, probe }) => host.backups && probe.serving) ?? {};
+  if (!name)
     return {
       verdict: wait(`the ${step} needs a backup first, and no serving member has the backup duty yet`),
     };
-  return {
-    verdict: act(
-      tell(backupDaemon.name, { kind: 'back-up', jobId, step }),
-      `taking a backup before the ${step}`,
-    ),
-  };
+  return { verdict: act(startJob(BACK_UP, jobId, { step }, [name]), `taking a backup before the ${step}`) };
 }
 
-/** For work that cannot go on without the backup: the next step towards it, and in the end the one that notes it. */
-export function backUpAndNote(
+/** For an operation that cannot go on without it: the next step towards its backup. Undefined once its state names one. */
+export function backUpFirst(
   cluster: Observation,
-  occasion: { id: string; step: string },
-  noting: (backup: string) => Partial<RecordContent>,
-): Verdict {
-  const { name, verdict } = backupBefore(cluster, occasion);
-  return name ? act({ record: noting(name) }, `the backup before the ${occasion.step} is ${name}`) : verdict;
+  state: Operation & { backup?: string | undefined },
+  step: string,
+): Verdict | undefined {
+  if (state.backup) return undefined;
+  const { backup, verdict } = backupBefore(cluster, { id: state.id, step });
+  return backup
+    ? act(keep(state, { backup: backup.name }), `the backup before the ${step} is ${backup.name}`)
+    : verdict;
 }

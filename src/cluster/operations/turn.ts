@@ -1,10 +1,9 @@
 import { conditionsOf } from '../condition.js';
-import type { Order } from '../order.js';
 import { countOf, listOf } from '../phrases.js';
 import { quorumOf } from '../quorum.js';
 import { etcdLeaderOf, unfitBesides, type Cluster, type Roster, type RosterMember } from '../roster.js';
 import { explainShortage, sparesOf } from '../repair/spares.js';
-import { suspectsOf } from '../repair/finding.js';
+import { suspectsOf } from './compare/finding.js';
 import { act, pass, tell, wait, type Action, type Verdict } from '../verdict.js';
 
 /** Work that takes each of some voters out of service for a moment. */
@@ -14,9 +13,7 @@ export interface Round {
   /** Such as `restarting etcd-b`. */
   doing(name: string): string;
   /** `others` are the voters that must go on serving, for the receiver to check again. */
-  order(member: RosterMember, others: string[]): Order;
-  /** What to write along with the order. */
-  record?(member: RosterMember): Action['record'];
+  step(member: RosterMember, others: string[]): Action;
 }
 
 /** Safety rule 5: one voter at a time, while all the rest are fit, and the etcd leader last, once another leads. */
@@ -27,15 +24,13 @@ export function takeTurn(cluster: Cluster, roster: Roster, round: Round): Verdic
   if (held) return held;
   if (!member.report || member.report.busy) return wait(conditionsOf(cluster.daemons, [member.name]));
   const others = roster.voters.filter(({ id }) => id !== member.id).map(({ name }) => name);
-  const order = round.order(member, others);
+  const step = round.step(member, others);
+  const restarts = step.orders?.some(({ order }) => order.kind === 'restart');
   const outage = outageOf(roster);
   return (
-    (order.kind === 'restart' && member.healthy ? holdForDivergence(cluster, roster) : undefined) ??
+    (restarts && member.healthy ? holdForDivergence(cluster, roster) : undefined) ??
     passLeadership(roster, member, round.due) ??
-    act(
-      { ...tell(member.name, order), record: round.record?.(member) ?? {} },
-      `${round.doing(member.name)}${outage ? `; ${outage}` : ''}`,
-    )
+    act(step, `${round.doing(member.name)}${outage ? `; ${outage}` : ''}`)
   );
 }
 

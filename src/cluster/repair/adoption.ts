@@ -2,6 +2,8 @@ import { conditionsOf } from '../condition.js';
 import { handoverMsOf, isDeclaredGone, isHandedBack } from '../handed-back.js';
 import { valueOf } from '../known.js';
 import { electorateOf, reportsOf, type Observation } from '../observation.js';
+import { drop } from '../operations/actions.js';
+import { exclusiveIn } from '../operations/entry.js';
 import { listOf } from '../phrases.js';
 import { firstRecord } from '../record.js';
 import { diskIdOf, tokenOf } from '../report.js';
@@ -80,7 +82,7 @@ export function adoptCluster(cluster: Observation): Verdict {
     token,
     retiredTokens: record?.retiredTokens ?? [],
     highestRevision: record?.highestRevision ?? 0n,
-    operation: undefined,
+
     handoverMs: handoverMsOf(cluster) || undefined,
     // Go daemons leave commands unread for months.
     ignoredCommands: commandIds(cluster),
@@ -90,5 +92,8 @@ export function adoptCluster(cluster: Observation): Verdict {
     })),
     spec: stored && !specProblem(stored) ? stored : running,
   });
-  return act({ record: content }, `taking over the running cluster of ${listOf(roster.voters)} as it is`);
+  return act(
+    { record: content, ...drop(exclusiveIn(record)) },
+    `taking over the running cluster of ${listOf(roster.voters)} as it is`,
+  );
 }

@@ -1,13 +1,15 @@
 import { handoverMsOf, isHandedBack } from '../handed-back.js';
 import { type Observation } from '../observation.js';
+import { exclusiveIn } from '../operations/entry.js';
+import { importIn } from '../operations/import/state.js';
+import { proposeCancel } from '../operations/table.js';
 import { listOf } from '../phrases.js';
 import { diskIdOf } from '../report.js';
 import { awaitCommands, commandIdOf, commandIds, queuedRestores } from '../operations/restore/command-ids.js';
-import { describeRestore, isCommitted } from '../operations/restore/state.js';
+import { describeRestore, isCommitted, restoreIn } from '../operations/restore/state.js';
 import { proposeCancelRestore } from '../operations/restore/request.js';
 import type { Cluster, Roster } from '../roster.js';
 import { act, pass, wait, type Verdict } from '../verdict.js';
-import { proposeCancel } from '../operations/cancel.js';
 
 /** The other manager could not finish a change of ours, and may lead at any moment. */
 export function awaitOutside({ outside }: Observation): Verdict {
@@ -19,15 +21,15 @@ export function resumeAfterHandover(cluster: Cluster): Verdict {
   const { record, roster } = cluster;
   if (!isHandedBack(cluster)) return pass;
   const handoverMs = handoverMsOf(cluster);
-  const { operation } = record;
-  if (operation?.kind === 'restore' && operation.startedMs < handoverMs && !isCommitted(operation)) {
+  const operation = restoreIn(record);
+  if (operation && operation.startedMs < handoverMs && !isCommitted(operation)) {
     // Aborting an import a second time would leave the abort's own restore running.
-    const isAborting = record.import?.phase === 'aborting';
+    const isAborting = importIn(record)?.phase === 'aborting';
     const { action } = isAborting ? proposeCancelRestore(cluster, operation) : proposeCancel(cluster);
     const what = describeRestore(operation);
     if (action) return act(action, `cancelled ${what}: it was asked for before another manager took over`);
   }
-  if (operation) return pass;
+  if (exclusiveIn(record)) return pass;
   const unlisted = awaitCommands(cluster);
   if (unlisted.kind !== 'pass') return unlisted;
   if (!roster) return ignoreEarlierCommands(cluster, handoverMs);
@@ -62,7 +64,7 @@ export function respectUnfinishedRestore(cluster: Cluster, roster: Roster): Verd
   const command = queuedRestores(cluster).find((each) =>
     cluster.record.ignoredCommands?.includes(commandIdOf(each)),
   );
-  if (cluster.record.import || disks.some(({ quarantined }) => !quarantined)) return pass;
+  if (importIn(cluster.record) || disks.some(({ quarantined }) => !quarantined)) return pass;
   if (!command) return awaitCommands(cluster);
   return wait(
     `another manager did not finish restoring ${command.backup}, so the members may be empty and clients stay shut out`,

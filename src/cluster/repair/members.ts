@@ -1,7 +1,8 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { sameUrls } from '../membership.js';
 import { reportOf, reportsOf } from '../observation.js';
-import type { JoinOperation } from '../operation.js';
+import { drop } from '../operations/actions.js';
+import type { JoinOperation } from '../operations/join/state.js';
 import { byName } from '../phrases.js';
 import { voterNames } from '../record.js';
 import { tokenOf } from '../report.js';
@@ -69,13 +70,14 @@ export function removeDeadVoter(cluster: Cluster, roster: Roster): Verdict {
 }
 
 /** No learner is promoted while a lost voter is listed, and no voter is removed during a join: so the join gives way. */
-export function interruptJoin({ roster }: Cluster, { joiner }: JoinOperation): Verdict {
+export function interruptJoin({ roster }: Cluster, operation: JoinOperation): Verdict | undefined {
+  const { joiner } = operation;
   const lost = roster?.voters.find((voter) => proofOfLoss(voter));
-  if (!roster || !lost || roster.voters.some(({ name }) => name === joiner.name)) return pass;
+  if (!roster || !lost || roster.voters.some(({ name }) => name === joiner.name)) return undefined;
   const reason = `${lost.name} has lost its data, and must be removed first`;
   const learner = roster.members.find(({ name }) => name === joiner.name);
   if (learner) return removeMember(roster, learner, reason);
-  return act({ record: { operation: undefined } }, `${joiner.name} will join later: ${reason}`);
+  return act(drop(operation), `${joiner.name} will join later: ${reason}`);
 }
 
 /** A call to add a member can take effect after its join was given up, and would hold the only learner's place. */

@@ -1,12 +1,13 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { conditionsOf } from '../condition.js';
 import { reportOf } from '../observation.js';
+import { isDefragmenting } from '../operations/defrag/state.js';
+import { formationIn } from '../operations/form/state.js';
 import { listOf } from '../phrases.js';
 import { isMajority, quorumOf } from '../quorum.js';
 import { voterNames } from '../record.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
-import { refusesToStart } from './finding.js';
-import { isDefragmenting } from '../upkeep/state.js';
+import { refusesToStart } from '../operations/compare/finding.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 import { possibleHolders } from './members.js';
 import { isJoinHeld } from './spares.js';
@@ -28,7 +29,7 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
   const conditions = conditionsOf(cluster.daemons, voters, cluster.record.token);
   const mayHoldData = possibleHolders(cluster);
   if (isMajority(voters, mayHoldData)) {
-    if (cluster.record.operation?.kind === 'form') return wait(`etcd is starting; ${conditions}`);
+    if (formationIn(cluster.record)) return wait(`etcd is starting; ${conditions}`);
     const paused = voters.find((name) => isDefragmenting(reportOf(cluster, name)));
     if (paused && voters.length <= 2)
       return wait(`${paused} is defragmenting; clients are served again after it`);

@@ -1,6 +1,8 @@
 import { archiveOf } from '../archive.js';
 import { valueOf } from '../known.js';
 import { reportsOf, type Observation } from '../observation.js';
+import { exclusiveIn } from '../operations/entry.js';
+import { formationIn } from '../operations/form/state.js';
 import { awaitOtherHosts, hasSeat, isRecordedHost } from '../ownership.js';
 import { listOf, namesOf } from '../phrases.js';
 import { isMajority } from '../quorum.js';
@@ -44,7 +46,7 @@ export function rewriteRecord(cluster: Cluster): Verdict {
     );
   }
   // Other hosts may be restoring a cluster that is lost, and what is left of it must not stop them.
-  const isAtWork = cluster.record.operation !== undefined && awaitOtherHosts(cluster).kind === 'pass';
+  const isAtWork = exclusiveIn(cluster.record) !== undefined && awaitOtherHosts(cluster).kind === 'pass';
   if (unsigned && !cluster.roster && !isAtWork) {
     return wait(
       `the store ${fault}, and these hosts have no quorum to overrule it`,
@@ -84,9 +86,9 @@ export function noteAddresses(cluster: Cluster): Verdict {
 
 /** The stored history goes on only where the data is proven to continue it. Otherwise it ends, and another begins. */
 export function beginNewHistory(cluster: Cluster): Verdict {
-  const { epoch, operation } = cluster.record;
+  const { epoch } = cluster.record;
   const fork = archiveOf(cluster)?.backups.fork;
-  if (fork?.epoch !== epoch || operation?.kind === 'restore' || !cluster.roster) return pass;
+  if (fork?.epoch !== epoch || !cluster.roster) return pass;
   return act(
     {
       record: {
@@ -108,7 +110,7 @@ export function claimTerm({ record, leader }: Cluster): Verdict {
 export function keepMarker({ store, record }: Cluster): Verdict {
   if (store.marker.is !== 'no') return pass;
   return act(
-    { store: [{ kind: 'write-marker' }], quiet: record.operation?.kind === 'form' },
+    { store: [{ kind: 'write-marker' }], quiet: formationIn(record) !== undefined },
     'writing control/etcd-cluster-created, which is missing from the store',
   );
 }

@@ -1,7 +1,8 @@
+import type { Maintenance } from '../operations/kind.js';
 import { listOf } from '../phrases.js';
 import type { Cluster, Roster } from '../roster.js';
-import type { Maintenance } from '../rolling/chore.js';
 import { takeTurn } from '../operations/turn.js';
+import { tell } from '../verdict.js';
 
 /** A member that cannot start with the new settings stays down, and so keeps the others from restarting. */
 export function rollOutSettings(cluster: Cluster, roster: Roster): Maintenance | undefined {
@@ -13,7 +14,7 @@ export function rollOutSettings(cluster: Cluster, roster: Roster): Maintenance |
     verdict: takeTurn(cluster, roster, {
       due,
       doing: (name) => `restarting ${name}, whose settings have changed`,
-      order: (_member, others) => ({ kind: 'restart', others }),
+      step: ({ name }, others) => tell(name, { kind: 'restart', others }),
     }),
   };
 }

@@ -1,14 +1,15 @@
 import { formatDuration } from '../../runtime/duration.js';
 import { conditionsOf, hasBinary, installAdvice } from '../condition.js';
 import { reportsOf } from '../observation.js';
+import { hashStateOf } from '../operations/compare/state.js';
 import { countOf, listOf } from '../phrases.js';
 import { voterNames } from '../record.js';
+import { isUpToDate } from '../releases.js';
 import type { Report } from '../report.js';
 import { FIRST_WITH_DOWNGRADE_API } from '../etcd-versions.js';
 import { etcdLeaderOf, type Cluster, type Roster } from '../roster.js';
 import { minorOf } from '../spec.js';
-import { suspectsOf } from './finding.js';
-import { hashStateOf } from '../upkeep/state.js';
+import { suspectsOf } from '../operations/compare/finding.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 
 const RETRY_AFTER_MS = 5 * 60_000;
@@ -49,7 +50,9 @@ export function sparesOf(cluster: Cluster, roster: Roster): Report[] {
   const crowding = ({ host }: Report): number =>
     roster.voters.filter((voter) => voter.report?.host.zone === host.zone).length;
   return blankOutsiders(cluster, roster)
-    .filter((report) => hasBinary(report, version) && !lastFailure(cluster, report))
+    .filter(
+      (report) => hasBinary(report, version) && isUpToDate(cluster, report) && !lastFailure(cluster, report),
+    )
     .sort((a, b) => seatless(a) - seatless(b) || crowding(a) - crowding(b));
 }
 
@@ -78,6 +81,11 @@ export function explainShortage(cluster: Cluster, roster: Roster): Verdict {
   for (const report of blankOutsiders(cluster, roster)) {
     if (!hasBinary(report, version))
       return wait(`${short}, and ${report.name} lacks etcd ${version}`, installAdvice(version));
+    if (!isUpToDate(cluster, report))
+      return wait(
+        `${short}, and ${report.name} runs etcd-manager ${report.host.daemonVersion}, which is too old`,
+        'update it',
+      );
     const failure = lastFailure(cluster, report);
     if (failure) {
       return wait(

@@ -21,16 +21,17 @@ export const history = defineCommand({
 
 async function fromStore(store: ObjectStore): Promise<HistoryEntry[]> {
   const stored = await (await import('../../store/record-object.js')).readRecord(store);
-  return (stored?.record.history ?? []).map(({ atMs, ...entry }) => ({
+  return (stored?.record.history ?? []).map(({ atMs, by = '', ...entry }) => ({
+    by,
     time: new Date(atMs).toISOString(),
     ...entry,
   }));
 }
 
-function row({ time, leader, text, attempts }: HistoryEntry): string[] {
+function row({ time, leader, text, attempts, by }: HistoryEntry): string[] {
   return [
     time.slice(0, 19).replace('T', ' '),
     leader,
-    attempts > 1 ? `${text} (${attempts} attempts)` : text,
+    `${text}${by && ` (by ${by})`}${attempts > 1 ? ` (${attempts} attempts)` : ''}`,
   ];
 }

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { plan } from '../../../src/cluster/planner.js';
-import { proposeReplacement } from '../../../src/cluster/operations/replace/replace.js';
-import { proposeResize } from '../../../src/cluster/operations/resize/resize.js';
+import { proposeReplacement } from '../../../src/cluster/operations/replace/steps.js';
+import { proposeResize } from '../../../src/cluster/operations/resize/steps.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { pass } from '../../../src/cluster/verdict.js';
 import { accept, play, ready } from './play.js';
@@ -47,7 +47,7 @@ function compare(due: Story, ...answers): Story {
 }
 
 const statusIn = (story: Story) => statusOf(story, plan(story), 'etcd-a');
-const replaced = (story: Story) => actionOf(plan(story)).record.replacement?.name;
+const replaced = (story: Story) => actionOf(plan(story)).operations?.replace?.name;
 
 describe("comparing the members' hashes", () => {
   const due = (story?: Story) => checked(story).later(HOUR_MS);
@@ -84,7 +84,7 @@ describe("comparing the members' hashes", () => {
   it('uses a revision that a majority has reached', () => {
     for (const revision of [3n, 9000n]) {
       const story = due().where('etcd-a', ({ probe }) => (probe.status.revision = revision));
-      expect(actionOf(plan(story)).record.hashes.running.revision).to.equal(5000n);
+      expect(actionOf(plan(story)).operations.compare.revision).to.equal(5000n);
     }
   });
 
@@ -100,7 +100,7 @@ describe("comparing the members' hashes", () => {
     expect(statusIn(once).health).to.equal('degraded');
     expect(statusIn(once).summary).to.include("the data on etcd-b differs from the majority's");
     expect(replaced(once)).to.equal(undefined);
-    expect(actionOf(plan(compare(once, X, Y, X))).record.replacement).to.include({
+    expect(actionOf(plan(compare(once, X, Y, X))).operations?.replace).to.include({
       name: 'etcd-b',
       suspect: true,
     });
@@ -181,7 +181,7 @@ describe("comparing the members' hashes", () => {
     const story = compare(due(), X, Y, X)
       .binaries([VERSION, '3.5.99'])
       .wants({ etcdVersion: '3.5.99' })
-      .recorded({ upgrade: { ...upgrade, checked: ['3.5.99'], moves: [] } } as never);
+      .running({ ...upgrade, checked: ['3.5.99'], moves: [] });
     expect(ordersOf(plan(story))).to.deep.equal(['hash → etcd-a', 'hash → etcd-b', 'hash → etcd-c']);
   });
 
@@ -214,8 +214,8 @@ describe("comparing the members' hashes", () => {
     expect(() => proposeReplacement(found, 'etcd-c')).to.throw('the data on etcd-b differs');
     expect(proposeReplacement(found, 'etcd-b').summary).to.equal('replace etcd-b');
     const asked = accept(due(), proposeReplacement(due(), 'etcd-c'));
-    const { record } = actionOf(plan(asked.recorded({ hashes: found.record.hashes })));
-    expect(record.lastOutcome.message).to.include('etcd-c is not replaced');
+    const { outcome } = actionOf(plan(asked.recorded({ hashes: found.record.hashes })));
+    expect(outcome.message).to.include('etcd-c is not replaced');
   });
 
   it('keeps a suspicion through a comparison that fails, and looks again after a while', () => {
@@ -242,14 +242,14 @@ describe("comparing the members' hashes", () => {
     const replace = (story: Story, name: string) =>
       play(accept(story, proposeReplacement(story, name)), /was removed|will join/).story;
     const two = replace(split, 'etcd-c');
-    expect(two.record.lastOutcome.message).to.include('could copy the wrong data');
+    expect(two.lastOutcome.message).to.include('could copy the wrong data');
     const again = compare(
       two.with((story) => (story.freshToken = 'fresh')),
       X,
       Y,
     );
     expect(waitOf(plan(again))).to.include('member replace');
-    expect(replace(two, 'etcd-b').record.operation.kind).to.equal('join');
+    expect(replace(two, 'etcd-b').operation.kind).to.equal('join');
   });
 
   it('keeps a missing voter while no majority agrees, until an operator replaces it', () => {
@@ -258,7 +258,7 @@ describe("comparing the members' hashes", () => {
     expect(plan(overdue).kind).to.equal('wait');
     expect(statusIn(overdue).advice.join()).to.include('can show which of the others is right');
     const { story } = play(accept(overdue, proposeReplacement(overdue, 'etcd-c')), /was removed/);
-    expect(story.record.lastOutcome.message).to.include('etcd-c was removed');
+    expect(story.lastOutcome.message).to.include('etcd-c was removed');
   });
 
   it('gives advice that can be followed when a voter refuses to start and no majority agrees', () => {
@@ -267,7 +267,7 @@ describe("comparing the members' hashes", () => {
       .to.include('member replace` for etcd-c')
       .and.not.include('bring etcd-c back');
     const { story } = play(accept(refusing, proposeReplacement(refusing, 'etcd-c')), /was removed/);
-    expect(story.record.lastOutcome.message).to.include('etcd-c was removed');
+    expect(story.lastOutcome.message).to.include('etcd-c was removed');
   });
 
   it('ends a replacement that waits for another voter, so that this one can be replaced too', () => {
@@ -275,7 +275,7 @@ describe("comparing the members' hashes", () => {
       play(accept(story, proposeReplacement(story, name))).story;
     const refusing = (story: Story) => story.failing('etcd-d', REFUSAL).failing('etcd-e', REFUSAL);
     const split = replace(refusing(ready(compare(refusing(due(voters(5))), X, X, Y))), 'etcd-d');
-    expect(split.record.lastOutcome.message).to.include('etcd-d was removed, but etcd-e');
+    expect(split.lastOutcome.message).to.include('etcd-d was removed, but etcd-e');
     expect(proposeReplacement(split, 'etcd-e').summary).to.equal('replace etcd-e');
 
     const damaged = ready(voters(5)).failing('etcd-d', 'panic').failing('etcd-e', 'panic');
@@ -294,7 +294,7 @@ describe("comparing the members' hashes", () => {
     expect(waitOf(plan(stuck))).to.include('no other voter may stop');
     expect(() => proposeReplacement(stuck, 'etcd-c')).to.throw('replacing etcd-b is under way');
     const { story } = play(accept(stuck, proposeReplacement(stuck, 'etcd-e')), /has been replaced/);
-    expect(story.record.lastOutcome.message).to.include('etcd-e has been replaced');
+    expect(story.lastOutcome.message).to.include('etcd-e has been replaced');
     expect(replaced(story)).to.equal('etcd-b');
   });
 

@@ -3,7 +3,7 @@ import type { Order } from '../../../src/cluster/order.js';
 import { plan } from '../../../src/cluster/planner.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import { act, type Action, type Proposal } from '../../../src/cluster/verdict.js';
-import { NOW_MS, withJob, type Story } from '../story.js';
+import { kindOf, NOW_MS, withJob, type Story } from '../story.js';
 
 const BACKUPS = {
   updatedMs: NOW_MS,
@@ -39,11 +39,11 @@ function withoutDowngrade(story: Story): Story {
 }
 
 function obey(story: Story, to: string, order: Order): Story {
-  switch (order.kind) {
+  switch (kindOf(order)) {
     case 'check-binary':
     case 'ready-data':
     case 'back-up':
-      return withJob(story, to, { id: order.jobId, result: { name: 'backup-1' } });
+      return withJob(story, to, { id: order.id, result: { name: 'backup-1', revision: '5000' } });
     case 'restart':
       return story
         .member(to)
@@ -61,7 +61,9 @@ function obey(story: Story, to: string, order: Order): Story {
       return story.with((next) => (next.etcdLeader = nameOf(order.to)));
     case 'downgrade':
       if (order.to) return clusterAt(story, minorOf(order.to), undefined, true);
-      return withoutDowngrade(order.jobId ? withJob(story, to, { id: order.jobId }) : story);
+      return withoutDowngrade(story);
+    case 'end-downgrade':
+      return withoutDowngrade(withJob(story, to, { id: order.id }));
     case 'remove-member':
       return story.unlisted(nameOf(order.id));
     case 'leave':

@@ -1,9 +1,9 @@
 import { expect } from 'chai';
+import { proposeCancel } from '../../../src/cluster/operations/table.js';
 import { plan } from '../../../src/cluster/planner.js';
 import { voterNames } from '../../../src/cluster/record.js';
-import { proposeReplacement } from '../../../src/cluster/operations/replace/replace.js';
-import { proposeResize } from '../../../src/cluster/operations/resize/resize.js';
-import { proposeCancel } from '../../../src/cluster/operations/cancel.js';
+import { proposeReplacement } from '../../../src/cluster/operations/replace/steps.js';
+import { proposeResize } from '../../../src/cluster/operations/resize/steps.js';
 import { voters, waitOf, type Story } from '../story.js';
 import { accept, play, ready } from './play.js';
 
@@ -67,7 +67,7 @@ describe('a resize', () => {
   it('fails once every host that could join has failed', () => {
     const start = of(1).spare('etcd-b').spare('etcd-c');
     const joining = play(accept(start, proposeResize(start, 3)), /^starting etcd .* on etcd-c/).story;
-    const { lastOutcome } = play(joining.failing('etcd-c', 'bad flag', 4)).story.record;
+    const { lastOutcome } = play(joining.failing('etcd-c', 'bad flag', 4)).story;
     expect(lastOutcome.result).to.equal('failed');
     expect(lastOutcome.message).to.include('etcd-c could not join').and.include('bad flag');
   });
@@ -75,7 +75,7 @@ describe('a resize', () => {
   it('that is cancelled goes back to the old size', () => {
     const half = play(accept(of(5), proposeResize(of(5), 3)), /^removing/).story;
     const { story } = play(accept(half, proposeCancel(half)));
-    expect(story.record.lastOutcome.result).to.equal('cancelled');
+    expect(story.lastOutcome.result).to.equal('cancelled');
     expect(voterNames(story.record)).to.have.length(5);
   });
 });
@@ -123,7 +123,7 @@ describe('a replacement', () => {
 
   it('fails where the place stays empty', () => {
     const { story } = play(play(replacing(of(3), 'etcd-b'), /^removing/).story.down('etcd-b'));
-    expect(story.record.lastOutcome).to.equal(undefined);
-    expect(play(story.later(120_000)).story.record.lastOutcome.result).to.equal('failed');
+    expect(story.lastOutcome).to.equal(undefined);
+    expect(play(story.later(120_000)).story.lastOutcome.result).to.equal('failed');
   });
 });

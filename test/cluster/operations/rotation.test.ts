@@ -1,6 +1,6 @@
 import { expect } from 'chai';
+import { proposeCancel } from '../../../src/cluster/operations/table.js';
 import { plan } from '../../../src/cluster/planner.js';
-import { proposeCancel } from '../../../src/cluster/operations/cancel.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import {
   proposeFinish,
@@ -36,7 +36,7 @@ const secured = (story = threeVoters()) =>
 function begun(story = secured()): Story {
   const asked = start(story, proposeRotation(story, { names: [], validityMs: 1e10 }));
   expect(waitOf(plan(asked))).to.include('needs a backup first');
-  return asked.recorded({ rotation: { ...asked.record.rotation, backup: 'backup' } });
+  return asked.running({ ...asked.of('rotate-ca'), backup: 'backup' });
 }
 
 /** Obeys the leader for as long as it acts. */
@@ -67,7 +67,7 @@ describe('a CA rotation', () => {
   it('has every etcd trust both, and then holds for the operator', () => {
     const { story, steps } = play(begun());
     expect(steps).to.equal('make a, trust a, trust b, trust c, restart b, restart c, restart a');
-    expect(story.record.lastOutcome).to.include({ kind: 'rotate-ca', result: 'done' });
+    expect(story.lastOutcome).to.include({ kind: 'rotate-ca', result: 'done' });
     expect(waitOf(plan(story.later(30 * 86_400_000)))).to.match(/waits for its clients[^]*--finish/);
     expect(statusOf(story, plan(story), 'etcd-a')).to.include({ health: 'healthy', operation: undefined });
   });
@@ -107,14 +107,14 @@ describe('a CA rotation', () => {
   it('shuts out a watched client only by force', () => {
     const story = held().where('etcd-b', ({ host }) => host.authorities[0].oldClients.push('/pki/api.crt'));
     expect(() => finishing(story)).to.throw('/pki/api.crt on etcd-b would stop working');
-    expect(proposeFinish(story, { force: true }).action.record.rotation.stage).to.equal('reissue');
+    expect(proposeFinish(story, { force: true }).action.operations['rotate-ca'].stage).to.equal('reissue');
   });
 
   it('can be cancelled until the finish, and no later', () => {
     const { story, steps } = play(start(held(), proposeCancel(held())));
     expect(steps).to.equal('abandon a, abandon b, abandon c, restart a, restart c, restart b');
-    expect(story.record.rotation).to.equal(undefined);
-    expect(story.record.lastOutcome.result).to.equal('cancelled');
+    expect(story.of('rotate-ca')).to.equal(undefined);
+    expect(story.lastOutcome.result).to.equal('cancelled');
     expect(() => proposeCancel(finishing())).to.throw('in use');
   });
 

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
+import { proposeCancel } from '../../../src/cluster/operations/table.js';
 import { plan } from '../../../src/cluster/planner.js';
-import { proposeCancel } from '../../../src/cluster/operations/cancel.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { proposeRenewal } from '../../../src/cluster/operations/rotate-ca/request.js';
 import { proposeDefrag } from '../../../src/cluster/operations/defrag/request.js';
@@ -33,7 +33,7 @@ const statusIn = (story: Story) => statusOf(story, plan(story), 'etcd-a');
 const job = (story: Story, name: string, state: 'running' | 'done' | 'failed', message = '') =>
   story.where(name, (report) => {
     report.jobs = [
-      { id: 'fresh/defrag', state, doneBytes: 0, totalBytes: 0, message, result: { wonBytes: '5000000' } },
+      { id: 'fresh/defrag', state, doneBytes: 0, totalBytes: 0, message, result: { wonBytes: 5e6 } },
     ];
   });
 
@@ -41,7 +41,7 @@ const job = (story: Story, name: string, state: 'running' | 'done' | 'failed', m
 function playRound(begun: Story, size: number) {
   const orders: string[] = [];
   let story = begun;
-  while (story.record.space.round) {
+  while (story.of('defrag')) {
     const verdict = plan(story);
     story = story.after(verdict);
     orders.push(...ordersOf(verdict));
@@ -65,7 +65,7 @@ describe('routine defragmentation', () => {
       'defragment → etcd-a',
     ]);
     expect(plan(story)).to.equal(pass);
-    expect(story.record.lastOutcome).to.equal(undefined);
+    expect(story.lastOutcome).to.equal(undefined);
   });
 
   for (const [why, usage] of Object.entries({
@@ -78,7 +78,7 @@ describe('routine defragmentation', () => {
 
   it('settles for less near the quota', () => {
     expect(
-      actionOf(plan(sized(threeVoters(), { size: 850, inUse: 700 }))).record.space.round.due,
+      actionOf(plan(sized(threeVoters(), { size: 850, inUse: 700 }))).operations.defrag.due,
     ).to.have.length(3);
   });
 
@@ -139,7 +139,7 @@ describe('defrag on request', () => {
     expect(waitOf(plan(story))).to.include('needs a backup first');
     expect(() => asked(story)).to.throw('being defragmented already');
     const cancelled = story.after(act(proposeCancel(story).action, ''));
-    expect(cancelled.record.lastOutcome).to.include({ id: 'fresh', result: 'cancelled' });
+    expect(cancelled.lastOutcome).to.include({ id: 'fresh', result: 'cancelled' });
     expect(plan(cancelled)).to.equal(pass);
   });
 
@@ -202,7 +202,10 @@ describe('a NOSPACE alarm', () => {
 
   it('is cleared after every member has been compacted and defragmented', () => {
     const begun = step(full());
-    expect(actionOf(plan(begun)).orders[0].order).to.include({ kind: 'defragment', compactTo: 5000n });
+    expect(actionOf(plan(begun)).orders[0].order).to.nested.include({
+      type: 'defragment',
+      'input.compactTo': '5000',
+    });
     expect(() => proposeCancel(begun)).to.throw('refuses writes');
     const { story, orders } = playRound(begun, 899);
     expect(orders.filter((order) => order.startsWith('defragment'))).to.have.length(3);
@@ -241,7 +244,7 @@ describe('a NOSPACE alarm', () => {
     expect(waitOf(plan(story.later(86_400_000)))).to.match(/alarm stays.*90% of its[^]*delete keys/);
     const deleted = everyStatus(story, { revision: 5001n });
     expect(plan(deleted).kind).to.equal('wait');
-    expect(actionOf(plan(deleted.later(5000))).record.space.round.compactTo).to.equal(5001n);
+    expect(actionOf(plan(deleted.later(5000))).operations.defrag.compactTo).to.equal(5001n);
   });
 
   it('is cleared by a larger quota once etcd runs with it', () => {
@@ -262,8 +265,8 @@ describe('a NOSPACE alarm', () => {
     const asked = full().after(act(proposeDefrag(full(), { compact: false }).action, ''));
     expect(waitOf(plan(asked))).to.include('needs a backup first');
     const ended = step(asked.later(31_000));
-    expect(ended.record.lastOutcome).to.include({ id: 'fresh', result: 'cancelled' });
-    expect(step(ended).record.space.round.cause).to.equal('alarm');
+    expect(ended.lastOutcome).to.include({ id: 'fresh', result: 'cancelled' });
+    expect(step(ended).of('defrag').cause).to.equal('alarm');
     const working = job(asked, 'etcd-b', 'running').later(31_000);
     expect(waitOf(plan(working))).to.equal('etcd-b is defragmenting');
   });

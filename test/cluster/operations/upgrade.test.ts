@@ -1,7 +1,7 @@
 import { expect } from 'chai';
+import { proposeCancel } from '../../../src/cluster/operations/table.js';
 import { plan } from '../../../src/cluster/planner.js';
 import { proposeUpgrade } from '../../../src/cluster/operations/upgrade/request.js';
-import { proposeCancel } from '../../../src/cluster/operations/cancel.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { actionOf, ordersOf, voters, waitOf, withJob, type Story } from '../story.js';
 import { accept, clusterAt, play, ready } from './play.js';
@@ -34,7 +34,7 @@ describe('an upgrade', () => {
       'every member runs etcd 3.5.16',
     ]);
     expect(versionsOf(story), "in the spec's spelling").to.equal('v3.5.16 v3.5.16 v3.5.16');
-    expect(story.record.lastOutcome).to.include({ kind: 'upgrade', result: 'done' });
+    expect(story.lastOutcome).to.include({ kind: 'upgrade', result: 'done' });
     expect(plan(story).kind).to.equal('pass');
   });
 
@@ -155,7 +155,7 @@ describe('an upgrade', () => {
   it('is cancelled by rolling back, until the last member has moved', () => {
     const { story } = play(accept(after('etcd-c'), proposeCancel(after('etcd-c'))));
     expect(versionsOf(story)).to.equal('3.4.23 3.4.23 3.4.23');
-    expect(story.record.lastOutcome).to.include({
+    expect(story.lastOutcome).to.include({
       id: after('etcd-c').record.upgrade.id,
       result: 'cancelled',
     });
@@ -172,7 +172,7 @@ describe('the data, before 3.6 and 3.7', () => {
   const checking = (from = '3.5.30', to = '3.6.14') => {
     const { story } = play(on(from).wants({ etcdVersion: to }), /^the backup before/);
     const { orders } = actionOf(plan(story));
-    const ids = Object.fromEntries(orders.map(({ to: name, order }) => [name, order.jobId]));
+    const ids = Object.fromEntries(orders.map(({ to: name, order }) => [name, order.id]));
     const done = orders.reduce((each, { to: name }) => withJob(each, name, { id: ids[name] }), story);
     const job = (name, more) =>
       withJob(
@@ -204,7 +204,7 @@ describe('the data, before 3.6 and 3.7', () => {
       checking().job('etcd-c', { result: { obstacle: 'it has v2 keys', hint: 'delete them' } }),
     );
     expect(steps).to.deep.equal(['the upgrade to etcd 3.6.14 stopped: on etcd-c, it has v2 keys']);
-    expect(story.record.lastOutcome.advice[0]).to.equal('delete them');
+    expect(story.lastOutcome.advice[0]).to.equal('delete them');
   });
 
   it('is checked again after an error, which the status shows meanwhile', () => {
@@ -225,7 +225,7 @@ describe('a member that fails on the new version', () => {
   it('goes back and holds the roll, until the operator asks again', () => {
     const { story, steps } = play(after('etcd-c').failing('etcd-c', 'bad flag', 3));
     expect(steps.at(-1)).to.include('etcd-c failed on etcd 3.5.16 (bad flag), and is back on 3.4.23');
-    expect(story.record.lastOutcome.result).to.equal('failed');
+    expect(story.lastOutcome.result).to.equal('failed');
     expect(versionsOf(story)).to.equal('3.4.23 3.5.16 3.4.23');
     expect(waitOf(plan(story))).to.include('upgrade 3.5.16` tries again');
     expect(versionsOf(play(accept(story, proposeUpgrade(story, '3.5.16'))).story)).to.equal(
@@ -251,16 +251,14 @@ describe('a member that fails on the new version', () => {
     const { story, steps } = play(clusterAt(after('etcd-a'), 5).failing('etcd-a', 'bad flag', 3));
     expect(versionsOf(story)).to.equal('3.5.16 3.5.16 3.5.16');
     expect(steps.at(-1)).to.include('no longer suits 3.4.23');
-    expect(story.record.lastOutcome.advice.join())
-      .to.include('member replace etcd-a')
-      .and.include('backup-1');
+    expect(story.lastOutcome.advice.join()).to.include('member replace etcd-a').and.include('backup-1');
   });
 
   it('returns to the new version if etcd refuses to go back', () => {
     const back = play(after('etcd-a', 1).failing('etcd-a', 'bad flag', 3), /^taking etcd-a back/).story;
     const { story } = play(back.failing('etcd-a', 'cluster cannot be downgraded'));
     expect(versionsOf(story)).to.equal('3.5.16');
-    expect(story.record.lastOutcome.result).to.equal('failed');
+    expect(story.lastOutcome.result).to.equal('failed');
   });
 
   it('is not taken back after a restore has replaced its data', () => {
@@ -295,7 +293,7 @@ describe('a downgrade', () => {
     ]);
     const { story } = play(start, /^etcd-a serves/);
     const job = { id: `${story.record.upgrade.id}/end/backup`, message: 'denied', endedMs: story.nowMs };
-    const { lastOutcome } = play(withJob(story, 'etcd-a', { ...job, state: 'failed' })).story.record;
+    const { lastOutcome } = play(withJob(story, 'etcd-a', { ...job, state: 'failed' })).story;
     expect(lastOutcome.result).to.equal('done');
     expect(lastOutcome.advice[0]).to.include('no backup of etcd 3.5.30 exists yet (denied)');
   });
@@ -344,7 +342,7 @@ describe('a downgrade', () => {
     expect(proposal.warnings[0]).to.include('clients are not served during the copy');
     const { story, steps } = play(accept(on('3.5.16'), proposal), /clients are shut out/);
     expect(restartsOf(steps)).to.deep.equal([]);
-    expect(story.record.operation).to.include({ purpose: 'downgrade', id: proposal.operationId });
+    expect(story.operation).to.include({ purpose: 'downgrade', id: proposal.operationId });
     expect(waitOf(plan(accept(story, proposeCancel(story))))).to.include('upgrade 3.5.16` goes back');
   });
 
@@ -357,8 +355,8 @@ describe('a downgrade', () => {
   it('is never an outage as the way back from a cancelled upgrade', () => {
     const cancelled = accept(after('etcd-c'), proposeCancel(after('etcd-c')));
     const { story } = play(clusterAt(cancelled.runs('etcd-a', '3.5.16'), 5));
-    expect(story.record.operation).to.equal(undefined);
-    expect(story.record.lastOutcome.message).to.include('going back takes an outage');
+    expect(story.operation).to.equal(undefined);
+    expect(story.lastOutcome.message).to.include('going back takes an outage');
   });
 
   it('that is cancelled is called off in etcd too', () => {

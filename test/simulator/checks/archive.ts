@@ -1,3 +1,4 @@
+import { restoreIn } from '../../../src/cluster/operations/restore/state.js';
 import { resolveMoment } from '../../../src/journal/resolve.js';
 import { backupKey, backupTimeMs, BACKUP_FILES } from '../../../src/archive/names.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
@@ -231,8 +232,8 @@ export class Archive {
 }
 
 function namesInUse(record: ClusterRecord | undefined): string[] {
-  if (record?.operation?.kind !== 'restore') return [];
-  const { source, prepared } = record.operation;
+  if (!restoreIn(record)) return [];
+  const { source, prepared } = restoreIn(record);
   return [prepared?.backup, source.kind === 'stored' ? source.plan.base : undefined];
 }
 

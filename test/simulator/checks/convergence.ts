@@ -14,9 +14,11 @@ export function unsettled(world: World): string | undefined {
   if (lastPass.verdict.kind !== 'pass') return `the last leader said: ${lastPass.verdict.reason}`;
   if (lastPass.host.daemon?.node.election.leadingTerm() === undefined) return 'no daemon leads';
   if (!record || !bucket.objects.has(CREATED_MARKER_KEY)) return 'the store lacks the record or the marker';
-  if (record.operation) return `the operation ${record.operation.kind} still runs`;
+  const running = record.operations.find(({ kind }) => kind !== 'compare');
+  if (running) return `the operation ${running.kind} still runs`;
+  if (new Set(world.hosts.map(({ level }) => level)).size > 1) return 'an update is unfinished';
   if (world.operator.isAsking) return 'a request is under way';
-  if (record.import) return `the import is ${record.import.phase}`;
+
   const { spec } = record;
   if (
     JSON.stringify(valueOf(lastPass.cluster.store.spec)) !== JSON.stringify(spec) ||

@@ -1,5 +1,10 @@
+import { rotationIn } from '../../../src/cluster/operations/rotate-ca/state.js';
 import type { ClusterRecord } from '../../../src/cluster/record.js';
-import { isCommitted, type RestoreOperation } from '../../../src/cluster/operations/restore/state.js';
+import {
+  isCommitted,
+  restoreIn,
+  type RestoreOperation,
+} from '../../../src/cluster/operations/restore/state.js';
 import { entryAt, holds, type EtcdData } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
 import type { Host } from '../host.js';
@@ -37,9 +42,10 @@ export class Epochs {
 
   recordStored(record: ClusterRecord): void {
     const { world } = this;
-    const { operation, retiredTokens, highestRevision, clusterUid, spentCommands = [] } = record;
-    this.wasRotationLost ||= this.#rotates && !record.rotation && operation?.kind === 'restore';
-    this.#rotates = record.rotation !== undefined;
+    const operation = restoreIn(record);
+    const { retiredTokens, highestRevision, clusterUid, spentCommands = [] } = record;
+    this.wasRotationLost ||= this.#rotates && !rotationIn(record) && operation?.kind === 'restore';
+    this.#rotates = rotationIn(record) !== undefined;
     const isFirst = clusterUid !== (this.#clusterUid ?? clusterUid);
     this.wasRecordLost ||= isFirst;
     this.#clusterUid = clusterUid;

@@ -41,6 +41,12 @@ export class Leadership {
     const { world, stored } = this;
     const record: ClusterRecord = JSON.parse(world.bucket.objects.get(RECORD_KEY).body.toString());
     world.forger.check(record);
+    if (
+      !this.isStoreForged &&
+      stored?.clusterUid === record.clusterUid &&
+      stored.writerLevel > record.writerLevel
+    )
+      world.fail('rule 13', `${writer.name} wrote over a record that needs a newer release`);
     // A forgery may have replaced a version that had reached no volume yet.
     if (this.isStoreForged) this.isStoreForged = false;
     else if (stored && rank(record, stored) <= 0)
@@ -51,8 +57,9 @@ export class Leadership {
     this.hasStored = true;
     world.epochs.recordStored(record);
     this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
-    if (record.operation) world.seen.add(`operation ${record.operation.kind}`);
-    if (record.lastOutcome) world.seen.add(`outcome ${record.lastOutcome.kind} ${record.lastOutcome.result}`);
+    for (const { kind } of record.operations) world.seen.add(`operation ${kind}`);
+    for (const { kind, result, isStep } of record.outcomes)
+      if (!isStep) world.seen.add(`outcome ${kind} ${result}`);
   }
 
   recordKept({ name }: Host, { nonce }: ClusterRecord): void {
@@ -76,7 +83,7 @@ export class Leadership {
   }
 
   /** Listens in on the reports and orders that reach a daemon, from its own leader too. */
-  watch(host: Host, { node: { self }, life }: Daemon): void {
+  watch(host: Host, { node: { self }, life, level }: Daemon): void {
     const { world } = this;
     const { scheduler } = world;
     const { lease, report, obey } = self;
@@ -115,7 +122,9 @@ export class Leadership {
       } finally {
         orders.splice(orders.indexOf(running), 1);
       }
-      world.seen.add(`order ${order.kind}`);
+      world.seen.add(`order ${order.kind === 'start-job' ? order.type : order.kind}`);
+      if (this.#lastOfTerm.get(fence.term).every(({ writerLevel }) => writerLevel > level))
+        world.fail('rule 13', `${host.name} was given ${order.kind} by a newer release`);
       if (isLate)
         world.fail('rule 4', `${host.name} obeyed ${order.kind} after answering a later observation`);
     };

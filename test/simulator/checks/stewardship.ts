@@ -1,4 +1,7 @@
 import { compareVersions } from '../../../src/cluster/etcd-versions.js';
+import { joinIn } from '../../../src/cluster/operations/join/state.js';
+import { replacementIn } from '../../../src/cluster/operations/replace/state.js';
+import { resizeIn } from '../../../src/cluster/operations/resize/steps.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import { majorityOf, votersOf, type Entry } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
@@ -122,9 +125,10 @@ export class Stewardship {
     if (isInformed && after.length - down.length < majorityOf(after.length))
       world.fail('rule 5', `removing ${gone.name} leaves no quorum`);
     const host = world.hosts.find(({ disk }) => disk.data?.memberId === gone.id && !disk.cloned);
-    const { operation, replacement, resize } = (via.site as Host).disk.record ?? {};
+    const { record } = (via.site as Host).disk;
+    const [replacement, resize] = [replacementIn(record), resizeIn(record)];
     // A change that commits late was judged by what stood when it was sent.
-    if (!host || !order || operation?.kind === 'join' || !gone.name) return;
+    if (!host || !order || joinIn(record) || !gone.name) return;
     if (replacement?.suspect && replacement.memberId === gone.id && !host.disk.data.damage && isAlive)
       world.fail('rule 2', `${gone.name} is replaced for divergence, though its data is sound`);
     if (!replacement && !resize && world.setting.graceMs === LONG_GRACE_MS)

@@ -1,6 +1,8 @@
+import { writeKeys } from '../../../src/api/backups/restore-prefix.js';
 import type { BackupReason } from '../../../src/archive/descriptions.js';
 import { storeBackup } from '../../../src/archive/store-backup.js';
 import { takeBackup } from '../../../src/archive/take-backup.js';
+import type { SafetyBackup } from '../../../src/cluster/operations/safety-backup.js';
 import type { BackupRunner } from '../../../src/node/backup-runner.js';
 import type { DataWork } from '../../../src/member/data-work.js';
 import type { JobControls } from '../../../src/member/jobs.js';
@@ -37,11 +39,16 @@ export class SimulatedWork implements DataWork {
     this.upkeep = new SimulatedUpkeep(world, host, life);
   }
 
-  async backUp(step?: string, controls?: JobControls): Promise<string> {
+  async backUp(step?: string, controls?: JobControls): Promise<SafetyBackup> {
     const reason: BackupReason = step ? { kind: 'safety', step } : { kind: 'requested' };
     const signal = controls?.signal;
     const taking = this.runner?.backUpNow(reason, { signal }) ?? this.#take(reason, signal);
-    return (await this.world.expecting(taking)).name;
+    const { name, sidecar } = await this.world.expecting(taking);
+    return { name, revision: sidecar.revision };
+  }
+
+  writeKeys(input, controls: JobControls) {
+    return this.world.expecting(writeKeys(this.host.daemon.tools, input, controls));
   }
 
   /** For a snapshot that comes from a file. */

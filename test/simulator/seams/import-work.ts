@@ -1,5 +1,5 @@
-import type { Import } from '../../../src/cluster/operations/import/state.js';
-import type { ImportWork } from '../../../src/member/import-steps.js';
+import { importIn, type Import } from '../../../src/cluster/operations/import/state.js';
+import type { ImportWork } from '../../../src/member/data-work.js';
 import type { JobControls } from '../../../src/member/jobs.js';
 import { sleep } from '../../../src/runtime/clock.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
@@ -53,7 +53,7 @@ export class SimulatedImport implements ImportWork {
       if (!raft.serves(etcd)) continue;
       const { revision, imported } = etcd.applied;
       if (revision !== imported) return { strayed: 'the copy has a write of its own' };
-      const cutover = host.daemon.node.member.record.import?.cutover;
+      const cutover = importIn(host.daemon.node.member.record)?.cutover;
       if (ended && ended.cutover === cutover?.id) continue;
       if (cutover?.freeze && !legacy.frozen) {
         await life.effect('freezing the source', 20, () => (legacy.frozen ||= !signal.aborted));

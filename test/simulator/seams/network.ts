@@ -1,9 +1,11 @@
 import { fencedOrderSchema } from '../../../src/cluster/order.js';
-import type { Peer, Peers } from '../../../src/cluster/peer.js';
+import { askSchema, type Peer, type Peers } from '../../../src/cluster/peer.js';
+import { encodeRecord, parseRecord } from '../../../src/cluster/record-format.js';
+import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { reportSchema } from '../../../src/cluster/report.js';
 import { CALL_TIMEOUT_MS } from '../../../src/election/timing.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
-import { parseJson, toJson } from '../../../src/runtime/json.js';
+import { asJson, parseExactly, parseJson, toJson } from '../../../src/runtime/json.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
 import type { Life } from './life.js';
@@ -28,6 +30,7 @@ export class Network {
   cuts: Cut[] = [];
   /** The share of messages that are lost, and as many again are late. */
   noise = 0;
+  readonly #records = new WeakMap<ClusterRecord, ClusterRecord>();
 
   constructor(private readonly world: World) {}
 
@@ -57,6 +60,7 @@ export class Network {
     // Messages pass by reference, which is fast. Some runs pay for the real encoding, to check the schemas.
     const { encodes } = this.world.setting;
     const recode = (schema, value) => (encodes ? parseJson(schema, toJson(value), 'a message') : value);
+    const carry = (record: ClusterRecord) => (encodes ? this.#decoded(record) : record);
     return {
       lease: (request) => call(CALL_TIMEOUT_MS, (peer) => peer.lease(request)),
       report: (fence) =>
@@ -65,13 +69,17 @@ export class Network {
         ),
       obey: (order) => {
         life.beforeEffect(`sending ${order.order.kind} to ${callee?.name}`);
-        return call(20_000, (peer) => peer.obey(recode(fencedOrderSchema, order)));
+        return call(20_000, (peer) =>
+          peer.obey(encodes ? parseExactly(fencedOrderSchema, asJson(order), 'the order') : order),
+        );
       },
-      fetchRecord: (have) => call(5000, (peer) => peer.fetchRecord(have)),
+      fetchRecord: (have) =>
+        call(5000, (peer) => peer.fetchRecord(have).then((record) => record && carry(record))),
       keepRecord: (record) => {
         life.beforeEffect(`copying the record to ${callee?.name}`);
-        return call(5000, (peer) => peer.keepRecord(record));
+        return call(5000, (peer) => peer.keepRecord(carry(record)));
       },
+      ask: (ask) => call(20_000, (peer) => peer.ask(recode(askSchema, ask))),
       nudge: () => call(CALL_TIMEOUT_MS, (peer) => peer.nudge()),
     };
   }
@@ -103,6 +111,13 @@ export class Network {
         if (delayMs !== undefined) scheduler.after(delayMs, deliver, daemon.life);
       }),
     );
+  }
+
+  /** A leader sends one version to every daemon, and all would read the same from it. */
+  #decoded(record: ClusterRecord): ClusterRecord {
+    if (!this.#records.has(record))
+      this.#records.set(record, parseRecord(encodeRecord(record), 'the record'));
+    return this.#records.get(record);
   }
 
   #isCut(from: Host, to: Host, dialling: boolean): boolean {

@@ -11,8 +11,8 @@ import {
   type Staged,
 } from '../../../src/cluster/operations/restore/state.js';
 import { minorOf } from '../../../src/cluster/spec.js';
+import type { RestoreWork } from '../../../src/member/data-work.js';
 import type { JobControls } from '../../../src/member/jobs.js';
-import type { RestoreWork } from '../../../src/member/restore-work.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { ObjectStore } from '../../../src/store/object-store.js';
 import { firstEntry, logEndOf, type Entry, type EtcdData } from '../etcd/data.js';

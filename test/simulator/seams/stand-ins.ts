@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { digestsOf } from '../../../src/journal/continuity.js';
-import type { Requester } from '../../../src/api/backups/replies.js';
 import type { Lineage } from '../../../src/cluster/lineage.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { SimulatedClient } from '../etcd/client.js';
@@ -24,16 +23,6 @@ export const createGunzip = () => ({ end: (packed: Buffer) => [packed] });
 export async function sweepTemporaryDirectories(): Promise<void> {}
 
 export const openWatch = (client: SimulatedClient) => client.watch();
-
-/** Without the real one's timer, and with every reply at the end. */
-export async function* repliesOf<Reply>(
-  signal: AbortSignal,
-  job: (caller: Requester<Reply>) => Promise<void>,
-) {
-  const replies: Reply[] = [];
-  await job({ signal, send: async (reply) => void replies.push(reply), step: () => () => {} });
-  yield* replies;
-}
 
 export const openBackup = (call: ScratchCall & { name: string }) => call.binaries.openBackup(call);
 

@@ -1,6 +1,6 @@
-import type { AuthorityFacts } from '../../../src/cluster/upkeep/facts.js';
-import type { RotationStep } from '../../../src/cluster/upkeep/orders.js';
-import type { UpkeepWork } from '../../../src/member/upkeep-orders.js';
+import type { RotationStep } from '../../../src/cluster/operations/rotate-ca/state.js';
+import type { AuthorityFacts } from '../../../src/cluster/upkeep-facts.js';
+import type { UpkeepWork } from '../../../src/member/data-work.js';
 import { ManagerError } from '../../../src/runtime/errors.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';

@@ -1,9 +1,9 @@
-import type { Maintenance } from '../../rolling/chore.js';
 import type { Cluster, Roster } from '../../roster.js';
 import { act, tell, wait, type Verdict } from '../../verdict.js';
-import { beginRound, defragment, ending } from './steps.js';
+import type { Maintenance } from '../kind.js';
+import { isDefragmenting, roundIn, spaceStateOf, type DefragRound, type LastRound } from './state.js';
+import { beginRound, defragment, endRound } from './steps.js';
 import { fullnessOf, hasRoom, usageOf, usagesOf } from '../../space.js';
-import { isDefragmenting, spaceStateOf, type DefragRound, type LastRound } from '../../upkeep/state.js';
 
 const SHORTEST_REST_MS = 5000;
 /** Expiring leases keep moving the revision, and must not keep the members defragmenting. */
@@ -16,34 +16,38 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Maintenance | un
   const { alarms = [], revision } = roster.witness.probe.status ?? {};
   const noSpace = alarms.filter(({ type }) => type === 'NOSPACE');
   if (noSpace.length === 0 || !usageOf(roster.witness)) return undefined;
-  const chore = (verdict: Verdict): Maintenance => ({
+  const maintain = (verdict: Verdict): Maintenance => ({
     kind: 'alarm',
     description: 'clear the NOSPACE alarm',
     verdict,
   });
   // Disarming either alarm lifts the restrictions of both.
   if (noSpace.length < alarms.length)
-    return chore(wait('a CORRUPT alarm stands too', 'find its cause, and then run `etcdctl alarm disarm`'));
+    return maintain(
+      wait('a CORRUPT alarm stands too', 'find its cause, and then run `etcdctl alarm disarm`'),
+    );
 
-  const { round, last } = spaceStateOf(cluster.record);
+  const round = roundIn(cluster.record);
+  const { last } = spaceStateOf(cluster.record);
   const full = usagesOf(roster).find((usage) => !hasRoom(usage));
   if (!full) {
     // A raised quota counts once etcd runs with it.
     if (roster.voters.some(({ report }) => report?.process.settingsStale || isDefragmenting(report)))
       return undefined;
     const action = tell(roster.witness.name, { kind: 'disarm', alarms: noSpace });
-    const space = { epoch: cluster.record.epoch, round };
-    return chore(act({ ...action, record: { space } }, 'clearing the NOSPACE alarm: there is room again'));
+    const space = { epoch: cluster.record.epoch };
+    return maintain(act({ ...action, record: { space } }, 'clearing the NOSPACE alarm: there is room again'));
   }
   const purpose = { cause: 'alarm', compactTo: revision } as const;
   const own = beginRound(cluster, roster, roster.voters, purpose, 'the NOSPACE alarm is raised');
   if (round) {
     const ended = own.verdict.kind === 'act' ? endStuckRound(cluster, roster, round) : undefined;
-    return ended && chore(ended);
+    return ended && maintain(ended);
   }
   if (last?.cause !== 'alarm' || isWorthAnotherRound(last, revision, cluster.nowMs)) return own;
-  if (last.error) return chore(wait(`no room could be won: ${last.error}`, 'mend that; it is tried again'));
-  return chore(
+  if (last.error)
+    return maintain(wait(`no room could be won: ${last.error}`, 'mend that; it is tried again'));
+  return maintain(
     wait(
       `the NOSPACE alarm stays: even compacted and defragmented, ${fullnessOf(full)}`,
       'delete keys, which etcd still allows; their space is then reclaimed by itself',
@@ -60,7 +64,7 @@ function endStuckRound(cluster: Cluster, roster: Roster, round: DefragRound): Ve
   if (stuck?.kind !== 'wait') return undefined;
   const message = `the defragmentation gives way to clearing the NOSPACE alarm: ${stuck.reason}`;
   const result = round.cause === 'operator' ? 'cancelled' : 'done';
-  return act({ record: ending(cluster, round, { result, message, advice: stuck.advice }) }, message);
+  return act(endRound(cluster, round, { result, message, advice: stuck.advice }), message);
 }
 
 function isWorthAnotherRound(last: LastRound, revision: bigint | undefined, nowMs: number): boolean {

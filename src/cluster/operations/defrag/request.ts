@@ -1,17 +1,35 @@
 import prettyBytes from 'pretty-bytes';
 import type { Observation } from '../../observation.js';
 import { listOf } from '../../phrases.js';
+import { keep } from '../actions.js';
+import type { OperationKind } from '../kind.js';
 import { readyForChange, refusal } from '../refusals.js';
 import { inTurnOrder, outageOf } from '../turn.js';
 import { etcdLeaderOf, type Cluster, type Roster, type RosterMember } from '../../roster.js';
 import type { Proposal } from '../../verdict.js';
-import { ending, keeping, newRound, turnOf } from './steps.js';
+import { recoverSpace } from './alarm.js';
+import { defragRoundSchema, roundIn, type DefragRound } from './state.js';
+import { defragment, endRound, newRound, turnOf } from './steps.js';
 import { usageOf, wasteOf } from '../../space.js';
-import { spaceStateOf, type DefragRound } from '../../upkeep/state.js';
+
+export const DEFRAG: OperationKind<DefragRound, { compact: boolean }> = {
+  kind: 'defrag',
+  schema: defragRoundSchema,
+  scope: 'upkeep',
+  excludes: ['cluster'],
+  propose: proposeDefrag,
+  maintenance: [defragment, recoverSpace],
+  progress: ({ cause, backup }) => ({
+    phase: cause === 'operator' && !backup ? 'backing-up' : 'defragmenting',
+    description: cause === 'alarm' ? 'winning room to clear the NOSPACE alarm' : 'defragmenting the members',
+    cancellable: cause !== 'alarm',
+  }),
+  cancel: cancelDefrag,
+};
 
 export function proposeDefrag(observation: Observation, { compact }: { compact: boolean }): Proposal {
   const { cluster, roster } = readyForChange(observation);
-  if (spaceStateOf(cluster.record).round)
+  if (roundIn(cluster.record))
     throw refusal(
       'the members are being defragmented already',
       '`etcd-manager-ctl status --watch` follows it',
@@ -32,7 +50,7 @@ export function proposeDefrag(observation: Observation, { compact }: { compact: 
       ...(outage ? [`a member answers nothing during its turn; ${outage}`] : []),
       ...(compact ? ['clients that watch or read from an earlier revision must start over'] : []),
     ],
-    action: { record: keeping(cluster, round) },
+    action: keep(round),
     operationId: round.id,
   };
 }
@@ -45,7 +63,7 @@ function stepsFor(roster: Roster, { id, name, report }: RosterMember, compact: b
   return [...(leads ? [`move etcd's leadership away from ${name}`] : []), `defragment ${name}${sizes}`];
 }
 
-export function cancelDefrag(cluster: Cluster, round: DefragRound): Proposal {
+function cancelDefrag(cluster: Cluster, round: DefragRound): Proposal {
   if (round.cause === 'alarm')
     throw refusal('etcd refuses writes until space has been won', '`etcd-manager-ctl pause` holds it');
   const message = 'the defragmentation was cancelled';
@@ -53,7 +71,7 @@ export function cancelDefrag(cluster: Cluster, round: DefragRound): Proposal {
     summary: 'cancel the defragmentation',
     steps: ['let a member that has begun finish, and begin on no other'],
     warnings: [],
-    action: { record: ending(cluster, round, { result: 'cancelled', message }) },
+    action: endRound(cluster, round, { result: 'cancelled', message }),
     operationId: round.id,
   };
 }

@@ -1,18 +1,17 @@
 import prettyBytes from 'pretty-bytes';
 import { archiveOf } from '../../archive.js';
 import { conditionsOf } from '../../condition.js';
-import type { Observation } from '../../observation.js';
-import { outcomeOf, type Ending, type Outcome } from '../../operation-fields.js';
+import { adviceOf, pollJob, startJob } from '../../jobs.js';
 import { listOf, namesOf } from '../../phrases.js';
-import type { RecordContent } from '../../record.js';
-import type { Job } from '../../report.js';
-import type { Maintenance } from '../../rolling/chore.js';
+import { conclude, drop, keep, type Ending } from '../actions.js';
+import type { Outcome } from '../entry.js';
+import type { Maintenance } from '../kind.js';
+import { backUpFirst } from '../safety-backup.js';
 import { holdForOthers, outageOf, takeTurn } from '../turn.js';
 import { lagOf, MAX_LAG, type Cluster, type Roster, type RosterMember } from '../../roster.js';
-import { backUpAndNote } from '../safety-backup.js';
-import { act, wait, type Verdict } from '../../verdict.js';
+import { act, wait, type Action, type Verdict } from '../../verdict.js';
 import { diskShortage, isNearQuota, usageOf, wasteOf, type SpaceUsage } from '../../space.js';
-import { DEFRAG_JOB, spaceStateOf, type DefragRound } from '../../upkeep/state.js';
+import { defragJobId, DEFRAGMENT, roundIn, spaceStateOf, type DefragRound } from './state.js';
 
 const REST_MS = 60 * 60_000;
 const REST_NEAR_QUOTA_MS = 5 * 60_000;
@@ -23,7 +22,7 @@ const JOURNAL_PATIENCE_MS = 30_000;
 
 /** Goes on with the round in the record, or begins one where enough can be won. */
 export function defragment(cluster: Cluster, roster: Roster): Maintenance | undefined {
-  const { round } = spaceStateOf(cluster.record);
+  const round = roundIn(cluster.record);
   if (!round) return beginRoutineRound(cluster, roster);
   const due = roster.voters.filter(({ name }) => round.due.includes(name));
   return {
@@ -66,73 +65,49 @@ export function beginRound(
   return {
     kind: 'defrag',
     description,
-    verdict:
-      first.kind === 'wait'
-        ? first
-        : act({ record: keeping(cluster, round) }, `going to ${description}: ${why}`),
+    verdict: first.kind === 'wait' ? first : act(keep(round), `going to ${description}: ${why}`),
   };
 }
 
 export function newRound(
-  { freshToken, nowMs }: Observation,
+  { freshToken: id, nowMs: startedMs, record }: Cluster,
   due: RosterMember[],
   purpose: Pick<DefragRound, 'cause' | 'compactTo'>,
 ): DefragRound {
-  return { id: freshToken, startedMs: nowMs, due: namesOf(due), wonBytes: 0, ...purpose };
+  return { kind: 'defrag', id, startedMs, token: record.token, due: namesOf(due), wonBytes: 0, ...purpose };
 }
 
-export function keeping({ record }: Cluster, round: DefragRound): Partial<RecordContent> {
-  return { space: { ...spaceStateOf(record), round } };
-}
-
-/** Takes the round out of the record. Only an operator's leaves an outcome, which would hide another's. */
-export function ending(
-  { record, nowMs }: Cluster,
-  { id, cause, startedMs, compactTo }: DefragRound,
-  outcome: Ending,
-): Partial<RecordContent> {
-  const error = outcome.result === 'failed' ? outcome.message : undefined;
-  const isAwaited = cause === 'operator' || outcome.result === 'cancelled';
+/** Takes the round out of the record. Only one that an operator asked for or cancelled leaves an outcome. */
+export function endRound(cluster: Cluster, round: DefragRound, ending: Ending): Action {
+  const { cause, startedMs, compactTo: compactedTo } = round;
+  const error = ending.result === 'failed' ? ending.message : undefined;
+  const last = { cause, startedMs, endedMs: cluster.nowMs, compactedTo, error };
+  const isAwaited = cause === 'operator' || ending.result === 'cancelled';
   return {
-    space: { epoch: record.epoch, last: { cause, startedMs, endedMs: nowMs, compactedTo: compactTo, error } },
-    ...(isAwaited && { lastOutcome: outcomeOf({ nowMs }, { id, kind: 'defrag' }, outcome) }),
+    ...(isAwaited ? conclude(cluster, round, ending) : drop(round)),
+    record: { space: { epoch: cluster.record.epoch, last } },
   };
 }
 
 function nextStep(cluster: Cluster, roster: Roster, round: DefragRound, due: RosterMember[]): Verdict {
-  const end = (result: Outcome['result'], message: string, ...advice: string[]): Verdict =>
-    act({ record: ending(cluster, round, { result, message, advice }) }, message);
-  if (due.length === 0) return end('done', `defragmenting won ${prettyBytes(round.wonBytes)} in all`);
-  for (const member of due) {
-    const job = jobOf(member, round);
-    if (job?.state === 'running') return wait(`${member.name} is defragmenting`);
-    if (job?.state === 'failed')
-      return end(
-        'failed',
-        `${member.name} was not defragmented: ${job.message}`,
-        ...(job.hint ? [job.hint] : []),
-      );
-    if (!job) continue;
-    const won = Number(job.result.wonBytes);
-    const rest = { due: round.due.filter((name) => name !== member.name), wonBytes: round.wonBytes + won };
-    return act(
-      { record: keeping(cluster, { ...round, ...rest }) },
-      `${member.name} is defragmented, and ${prettyBytes(won)} smaller`,
-    );
+  const finish = (result: Outcome['result'], message: string, ...advice: string[]): Verdict =>
+    act(endRound(cluster, round, { result, message, advice }), message);
+  if (round.token !== cluster.record.token)
+    return act(drop(round), 'the defragmentation ends: the cluster has been restored since');
+  if (due.length === 0) return finish('done', `defragmenting won ${prettyBytes(round.wonBytes)} in all`);
+  const jobs = pollJob(DEFRAGMENT, cluster, defragJobId(round), namesOf(due));
+  const [[running], [failed], [done]] = [jobs.running, jobs.failed, jobs.done];
+  if (running) return wait(`${running.name} is defragmenting`);
+  if (failed)
+    return finish('failed', `${failed.name} was not defragmented: ${failed.message}`, ...adviceOf(failed));
+  if (done) {
+    const { wonBytes } = done.result;
+    const rest = { due: round.due.filter((name) => name !== done.name), wonBytes: round.wonBytes + wonBytes };
+    return act(keep(round, rest), `${done.name} is defragmented, and ${prettyBytes(wonBytes)} smaller`);
   }
-  return backUpFirst(cluster, round) ?? holdForJournal(cluster, round) ?? turnOf(cluster, roster, round, due);
-}
-
-function jobOf({ report }: RosterMember, round: DefragRound): Job | undefined {
-  return report?.jobs.find(({ id }) => id === round.id + DEFRAG_JOB);
-}
-
-/** Automatic rounds rely on the periodic backups, since one taken here is kept for a week. */
-function backUpFirst(cluster: Cluster, round: DefragRound): Verdict | undefined {
-  if (round.cause !== 'operator' || round.backup) return undefined;
-  return backUpAndNote(cluster, { id: round.id, step: 'defragmentation' }, (backup) =>
-    keeping(cluster, { ...round, backup }),
-  );
+  // Automatic rounds rely on the periodic backups, since one taken here is kept for a week.
+  const backup = round.cause === 'operator' ? backUpFirst(cluster, round, 'defragmentation') : undefined;
+  return backup ?? holdForJournal(cluster, round) ?? turnOf(cluster, roster, round, due);
 }
 
 /** Revisions that are compacted before the journal has them can never be restored. */
@@ -160,12 +135,8 @@ export function turnOf(cluster: Cluster, roster: Roster, round: DefragRound, due
   return takeTurn(cluster, roster, {
     due,
     doing: (name) => `defragmenting ${name}`,
-    order: (_member, others) => ({
-      kind: 'defragment',
-      jobId: round.id + DEFRAG_JOB,
-      others,
-      compactTo: round.compactTo,
-    }),
+    step: ({ name }, others) =>
+      startJob(DEFRAGMENT, defragJobId(round), { others, compactTo: round.compactTo }, [name]),
   });
 }
 

@@ -3,6 +3,8 @@ import { listOf } from '../../phrases.js';
 import type { RecordContent } from '../../record.js';
 import type { Report } from '../../report.js';
 import { act, wait, type Verdict } from '../../verdict.js';
+import { keep } from '../actions.js';
+import type { Import } from './state.js';
 
 /** In place of an empty cluster, if any daemon has `--import-from`. The record is the one that would have formed it. */
 export function importInstead(
@@ -29,9 +31,20 @@ export function importInstead(
       : wait('looking at the cluster that --import-from names');
   }
   const { freshToken: id, nowMs: startedMs } = cluster;
-  const state = { id, startedMs, legacy, prefix: '', etcdVersion: record.spec.etcdVersion, raise: false };
+  const { etcdVersion } = record.spec;
+  const state: Import = {
+    kind: 'import',
+    id,
+    startedMs,
+    legacy,
+    prefix: '',
+    etcdVersion,
+    raise: false,
+    unattended: true,
+    phase: 'loading',
+  };
   return act(
-    { record: { ...record, operation: undefined, import: { ...state, unattended: true, phase: 'loading' } } },
+    { record, ...keep(state) },
     `importing ${legacy.urls.join(',')}, etcd ${legacy.version}: every disk is blank and the store shows no earlier cluster`,
   );
 }

@@ -1,13 +1,15 @@
 import { formatDuration } from '../../../runtime/duration.js';
+import { pollJob } from '../../jobs.js';
 import { countOf } from '../../phrases.js';
 import { isMajority } from '../../quorum.js';
 import { voterNames } from '../../record.js';
-import type { Job } from '../../report.js';
 import type { Cluster, Roster } from '../../roster.js';
 import { possibleHolders } from '../../repair/members.js';
-import { act, wait, type Verdict } from '../../verdict.js';
+import { act, both, wait, type Verdict } from '../../verdict.js';
+import { keep } from '../actions.js';
+import { announceImport } from './ending.js';
 import type { Import } from './state.js';
-import { canReachSource, ensureJob, jobOf, keep, importOutcome } from './steps.js';
+import { canReachSource, ensureJob, FOLLOW } from './jobs.js';
 
 /** Longer than the ten seconds at which even an idle kube-apiserver writes. */
 const UNATTENDED_QUIET_MS = 12_000;
@@ -29,7 +31,7 @@ export function loadAgain(cluster: Cluster, state: Import, cause: string): Verdi
     restoreFrom: undefined,
     follower: undefined,
     lastRevision: undefined,
-    setback: undefined,
+    lastFailure: undefined,
   };
   const again = { ...state, ...cleared, phase: 'loading' as const };
   return state.cutover?.deadlineMs === undefined
@@ -53,8 +55,8 @@ function withdraw(cluster: Cluster, state: Import, cause: string): Verdict {
       ? 'the source is loaded again; once the copy follows, run `etcd-manager-ctl import cutover` again'
       : `the copy goes on following; run \`etcd-manager-ctl import cutover\` again${state.frozenBy ? '' : ", with the source's clients stopped or with --freeze"}`,
   ];
-  const lastOutcome = importOutcome(cluster, state, { result: 'failed', message, advice });
-  return act({ record: { ...keep(state, { cutover: undefined }).record, lastOutcome } }, message);
+  const failed = announceImport(cluster, state, { result: 'failed', message, advice });
+  return act(both(keep(state, { cutover: undefined }), failed), message);
 }
 
 /** One member replays the source's writes into the copy. Its only state is the copy's revision, so any can go on. */
@@ -64,9 +66,10 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
   if (name === undefined)
     return wait('no serving member has --import-from', 'give the flag to every daemon again');
   if (name !== state.follower) return act(keep(state, { follower: name }), `${name} will follow the source`);
-  const starting = ensureJob(cluster, state, { step: 'follow', name, doing: 'following the source' });
-  const job = jobOf(cluster, state, 'follow', name);
-  if (starting || !job) return starting ?? wait('following the source');
+  const starting = ensureJob(cluster, state, { job: FOLLOW, name, doing: 'following the source' });
+  const { running, done } = pollJob(FOLLOW, cluster, FOLLOW.idOf(state), [name]);
+  const job = running[0] ?? done[0];
+  if (starting || !job?.result) return starting ?? wait('following the source');
 
   const {
     strayed,
@@ -120,9 +123,8 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
   );
 }
 
-/** The job of the member that follows, once its copy has been compared with the source. */
-export function verifiedFollower(cluster: Pick<Cluster, 'daemons'>, state: Import): Job | undefined {
-  const jobs = cluster.daemons.find(({ name }) => name === state.follower)?.report?.jobs ?? [];
-  const isOurs = ({ id }: Job): boolean => id.endsWith(`/follow/${state.copyToken}`);
-  return jobs.find((job) => isOurs(job) && job.state === 'running' && job.result.verified);
+/** Whether the member that follows has compared its copy with the source. */
+export function isCopyVerified(cluster: Pick<Cluster, 'daemons'>, state: Import): boolean {
+  const { running } = pollJob(FOLLOW, cluster, FOLLOW.idOf(state), [state.follower ?? '']);
+  return Boolean(running[0]?.result?.verified);
 }

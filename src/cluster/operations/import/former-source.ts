@@ -1,12 +1,14 @@
 import { ManagerError } from '../../../runtime/errors.js';
+import { pollJob } from '../../jobs.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { listOf } from '../../phrases.js';
-import { importIn, voterNames } from '../../record.js';
-import { runningChange } from '../../rolling/progress.js';
+import { voterNames } from '../../record.js';
 import type { Cluster, Roster } from '../../roster.js';
-import { act, pass, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
-import type { FormerSource, Import, SourceSighting } from './state.js';
-import { ensureJob, forgetCredentials, jobOf, keep } from './steps.js';
+import { act, both, pass, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
+import { keep } from '../actions.js';
+import { forgetCredentials } from './ending.js';
+import { activeImportIn, importIn, type FormerSource, type Import, type SourceSighting } from './state.js';
+import { CHECK_COPY, ensureJob } from './jobs.js';
 
 // A source that was only quiet at the cut-over can take writes again. Every daemon looks at it, and reports.
 
@@ -50,7 +52,7 @@ function forget(former: FormerSource): Action {
 export function watchFormerSource(cluster: Cluster): Verdict {
   const { record, nowMs } = cluster;
   const former = record.formerSource;
-  if (!former || record.import) return pass;
+  if (!former || importIn(record)) return pass;
   const sightings = sightingsOf(cluster, former);
   if (former.write) return followAgain(cluster, former, sightings);
   const write = sightings.find((sighting) => sighting.write)?.write;
@@ -87,10 +89,11 @@ function followAgain(cluster: Cluster, former: FormerSource, sightings: SourceSi
       note(former, { wasTried: true }),
       'clients have written here too, so the source is not followed again',
     );
-  const isIdle = !record.operation && !runningChange(record) && cluster.store.paused.is === 'no';
+  const isIdle = record.operations.length === 0 && cluster.store.paused.is === 'no';
   const isWhole = roster?.members.every(({ healthy }) => healthy);
   if (!isIdle || !isWhole || !sightings.some(({ copy }) => copy === 'unused')) return pass;
   const state: Import = {
+    kind: 'import',
     id,
     startedMs,
     legacy: former.legacy,
@@ -103,7 +106,7 @@ function followAgain(cluster: Cluster, former: FormerSource, sightings: SourceSi
     isRepeat: true,
   };
   return act(
-    { record: { ...note(former, { wasTried: true }).record, import: state } },
+    both(note(former, { wasTried: true }), keep(state)),
     'no client has written here, so the source will be followed again',
   );
 }
@@ -121,11 +124,9 @@ export function closeCopy(cluster: Cluster, state: Import): Verdict {
   if (orders.length > 0) return act({ orders, together: true }, `shutting clients out on ${listOf(open)}`);
   if (open.length > 0) return wait(`${listOf(open)} must shut clients out`);
   const doing = 'checking that no client has written to the copy';
-  const { name } =
-    reportsOf(cluster).find((report) => jobOf(cluster, state, 'check', report.name)?.state === 'done') ??
-    roster.witness;
-  const job = jobOf(cluster, state, 'check', name);
-  if (job?.state !== 'done') return ensureJob(cluster, state, { step: 'check', name, doing }) ?? wait(doing);
+  const [job] = pollJob(CHECK_COPY, cluster, CHECK_COPY.idOf(state)).done;
+  if (!job)
+    return ensureJob(cluster, state, { job: CHECK_COPY, name: roster.witness.name, doing }) ?? wait(doing);
   if (job.result.copy !== 'unused') return reopen(state, 'failed', 'a client has written to the copy');
   // Readers may have seen the revisions at which leases ran out here, and the source has other changes there.
   const hasMoved = job.result.revision !== String(cluster.record.formerSource?.openedRevision);
@@ -147,10 +148,11 @@ export function reopen(state: Import, result: 'failed' | 'cancelled', cause: str
 
 export function formerSourceConcerns({ record }: Observation): string[] {
   const former = record?.formerSource;
-  if (!former?.write || importIn(record)) return [];
+  if (!former?.write || activeImportIn(record)) return [];
   return [
     `the import's source, ${former.legacy.urls.join(',')}, has changed since the cut-over, and this cluster lacks that: ${former.write}. ` +
-      'Move its clients here and run `etcd-manager-ctl import forget`, or take its data with `import start --replace`',
+      'Move its clients here and run `etcd-manager-ctl import forget`, ' +
+      `or take its data with \`import start --from ${former.legacy.urls.join(',')} --replace\``,
   ];
 }
 
@@ -163,7 +165,7 @@ export function formerSourceNotices(cluster: Observation): string[] {
 
 export function proposeForget({ record }: Observation): Proposal {
   const former = record?.formerSource;
-  if (importIn(record))
+  if (activeImportIn(record))
     throw new ManagerError('conflict', 'an import is under way', {
       hint: 'wait for it, or run `etcd-manager-ctl import abort`',
     });

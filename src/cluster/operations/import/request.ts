@@ -3,19 +3,18 @@ import { ManagerError } from '../../../runtime/errors.js';
 import { OPENS_EVERY_KEY } from '../../auth-state.js';
 import { hasBinary, installAdvice } from '../../condition.js';
 import { reportsOf, type Observation } from '../../observation.js';
-import { summarise } from '../../operation.js';
 import { countOf, listOf } from '../../phrases.js';
-import { importIn, restoreIn } from '../../record.js';
+import { keep } from '../actions.js';
+import { joinIn, joinProgress } from '../join/state.js';
+import { underWay } from '../refusals.js';
 import { giveUp } from '../restore/ending.js';
-import { isCommitted, setAsideName } from '../restore/state.js';
-import { runningChange, summariseChange } from '../../rolling/progress.js';
+import { isCommitted, restoreIn, setAsideName } from '../restore/state.js';
 import { clusterOf } from '../../roster.js';
 import { minorOf } from '../../spec.js';
-import type { Proposal } from '../../verdict.js';
-import { verifiedFollower } from './following.js';
+import { both, type Proposal } from '../../verdict.js';
+import { isCopyVerified } from './following.js';
 import { WATCH_FOR_MS } from './former-source.js';
-import { describeImport, isPastReturn, type Import, type Legacy } from './state.js';
-import { keep } from './steps.js';
+import { activeImportIn, describeImport, importIn, isPastReturn, type Import, type Legacy } from './state.js';
 
 export interface ImportRequest {
   legacy: Legacy;
@@ -40,19 +39,14 @@ export function proposeImport(observation: Observation, request: ImportRequest):
     });
   }
   const { roster, spec } = clusterOf(observation, record);
-  const change = runningChange(record);
-  const importing = importIn(record);
-  // After a restore, what the members hold is no longer an abandoned copy but data to keep.
-  const earlier = record.import?.copyToken === record.token ? record.import : undefined;
-  // Nobody finishes joining an abandoned copy, so waiting for that would never end.
-  const operation = earlier && record.operation?.kind === 'join' ? undefined : record.operation;
-  const running = importing
-    ? describeImport(importing)
-    : (change ? summariseChange(change) : operation && summarise(operation))?.description;
+  const running = activeImportIn(record);
   if (running)
-    throw new ManagerError('conflict', `${running} is under way`, {
-      hint: 'wait for it, or run `etcd-manager-ctl cancel`',
-    });
+    throw underWay({ phase: running.phase, description: describeImport(running), cancellable: true });
+  // After a restore, what the members hold is no longer an abandoned copy but data to keep.
+  const earlier = importIn(record)?.copyToken === record.token ? importIn(record) : undefined;
+  // Nobody finishes joining an abandoned copy, so waiting for that would never end.
+  const join = earlier ? undefined : joinIn(record);
+  if (join) throw underWay(joinProgress(join));
   if (roster?.witness.probe.status?.clusterId === legacy.clusterId)
     throw new ManagerError('usage', 'the source is this very cluster', {
       hint: "give the legacy cluster's URLs to --from",
@@ -80,6 +74,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   const originalToken = earlier ? earlier.originalToken : record.token;
   const phase = (keyCount || hasUsers) && !earlier ? 'saving' : 'loading';
   const state: Import = {
+    kind: 'import',
     id,
     startedMs,
     legacy,
@@ -111,13 +106,13 @@ export function proposeImport(observation: Observation, request: ImportRequest):
           ]
         : []),
     ],
-    action: { record: { import: state } },
+    action: keep(state),
     operationId: id,
   };
 }
 
 function runningImport({ record }: Observation): Import {
-  const state = importIn(record);
+  const state = activeImportIn(record);
   if (state) return state;
   throw new ManagerError('refused', 'no import is running', {
     hint: '`etcd-manager-ctl import start` begins one',
@@ -138,7 +133,7 @@ export function proposeCutover(
     throw new ManagerError('conflict', 'a cut-over is under way', {
       hint: '`etcd-manager-ctl status --watch` follows it',
     });
-  if (state.phase !== 'following' || state.frozenBy || !verifiedFollower(cluster, state)) {
+  if (state.phase !== 'following' || state.frozenBy || !isCopyVerified(cluster, state)) {
     throw new ManagerError('refused', 'the copy is not ready for a cut-over', {
       hint: '`etcd-manager-ctl status` says what it waits for',
     });
@@ -207,7 +202,7 @@ export function proposeAbort(cluster: Observation): Proposal {
     phase: 'aborting',
     cutover: undefined,
     restoreFrom: undefined,
-    setback: undefined,
+    lastFailure: undefined,
     lastRevision: undefined,
   });
   return {
@@ -221,7 +216,7 @@ export function proposeAbort(cluster: Observation): Proposal {
           : 'keep clients shut out, since there is no earlier data',
     ],
     warnings: [],
-    action: { ...undo, record: { ...undo.record, ...next.record } },
+    action: both(undo, next),
     operationId: state.id,
   };
 }

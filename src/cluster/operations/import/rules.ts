@@ -1,30 +1,26 @@
-import { reportsOf } from '../../observation.js';
+import { pollJob } from '../../jobs.js';
+import { reportOf, reportsOf } from '../../observation.js';
 import { listOf } from '../../phrases.js';
 import { tokenOf, type Report } from '../../report.js';
+import { drop, keep } from '../actions.js';
+import { exclusiveIn } from '../entry.js';
 import { beginRestore, type Wish } from '../restore/beginning.js';
 import { setAsideName } from '../restore/state.js';
 import { unfitBesides, type Cluster, type Roster } from '../../roster.js';
 import { backupBefore } from '../safety-backup.js';
-import { act, pass, tell, wait, type Verdict } from '../../verdict.js';
+import { act, both, pass, tell, wait, type Verdict } from '../../verdict.js';
+import { announceImport, endImport, forgetCredentials } from './ending.js';
 import { enforceDeadline, follow, isOverdue, loadAgain, replaceLostCopy } from './following.js';
-import { closeCopy, formerSourceOf, reopen, watchFormerSource } from './former-source.js';
-import { isPastReturn, type Import } from './state.js';
-import { end, ensureJob, forgetCredentials, importOutcome, jobOf, keep, thaw } from './steps.js';
+import { closeCopy, formerSourceOf, reopen } from './former-source.js';
+import { importIn, isPastReturn, type Import } from './state.js';
+import { ensureJob, thaw, TRIM } from './jobs.js';
 
 const RETRY_AFTER_MS = 10_000;
 /** After this, a member that does not come up is left to repair. */
 const OPENING_PATIENCE_MS = 30_000;
 
-/** While the copy follows, its waits are left to `explainImport`, so that repair goes on. */
-export function continueImport(cluster: Cluster): Verdict {
-  const verdict = explainImport(cluster);
-  return verdict.kind === 'wait' && cluster.record.import?.phase === 'following' ? pass : verdict;
-}
-
-export function explainImport(cluster: Cluster): Verdict {
+export function continueImport(cluster: Cluster, state: Import): Verdict {
   const { record, roster } = cluster;
-  const state = record.import;
-  if (!state) return watchFormerSource(cluster);
   const freeze = enforceDeadline(cluster, state) ?? thaw(cluster, state);
   if (freeze) return freeze;
   switch (state.phase) {
@@ -46,7 +42,7 @@ export function explainImport(cluster: Cluster): Verdict {
       return abort(cluster, state);
     case 'abandoned':
       if (record.token !== state.copyToken || record.token === state.originalToken)
-        return act({ record: { import: undefined }, quiet: true }, 'the import is over');
+        return act({ ...drop(state), quiet: true }, 'the import is over');
       return wait('the import was given up, and clients are shut out of what it left', ...waysOn(state));
   }
 }
@@ -59,13 +55,13 @@ function waysOn({ originalToken }: Import): string[] {
 }
 
 function save(cluster: Cluster, state: Import): Verdict {
-  const { name, error, verdict } = backupBefore(cluster, { id: state.id, step: 'import' });
+  const { backup, error, verdict } = backupBefore(cluster, { id: state.id, step: 'import' });
   if (error)
-    return end(cluster, state, {
+    return endImport(cluster, state, {
       result: 'failed',
       message: `the backup before the import failed: ${error}`,
     });
-  return name || !cluster.roster
+  return backup || !cluster.roster
     ? act(keep(state, { phase: 'loading' }), "loading the source's snapshot")
     : verdict;
 }
@@ -77,15 +73,17 @@ function restoring(
   wish: Pick<Wish, 'source' | 'label' | 'quarantined'>,
 ): { verdict: Verdict; done?: true; failure?: string } {
   const { record, nowMs, freshToken } = cluster;
-  const { restoreFrom, setback } = state;
+  const { restoreFrom, lastFailure } = state;
   if (restoreFrom !== undefined && restoreFrom !== record.token) return { verdict: pass, done: true };
   if (restoreFrom !== undefined) {
-    const failure = record.lastOutcome?.message ?? 'its restore ended early';
-    const next = keep(state, { restoreFrom: undefined, setback: { reason: failure, atMs: nowMs } });
+    const failure =
+      record.outcomes.findLast(({ id }) => id.startsWith(`${state.id}-`))?.message ??
+      'its restore ended early';
+    const next = keep(state, { restoreFrom: undefined, lastFailure: { reason: failure, atMs: nowMs } });
     return { verdict: act({ ...next, quiet: true }, failure), failure };
   }
-  if (setback && Math.abs(nowMs - setback.atMs) < RETRY_AFTER_MS)
-    return { verdict: wait(`${setback.reason}; trying again`) };
+  if (lastFailure && Math.abs(nowMs - lastFailure.atMs) < RETRY_AFTER_MS)
+    return { verdict: wait(`${lastFailure.reason}; trying again`) };
   const { action } = beginRestore(cluster, {
     ...wish,
     purpose: 'import',
@@ -93,8 +91,8 @@ function restoring(
     id: `${state.id}-${freshToken}`,
     lost: [],
   });
-  const next = keep(state, { restoreFrom: record.token, setback: undefined });
-  return { verdict: act({ record: { ...action.record, ...next.record } }, `taking ${wish.label}`) };
+  const next = keep(state, { restoreFrom: record.token, lastFailure: undefined });
+  return { verdict: act(both(action, next), `taking ${wish.label}`) };
 }
 
 function load(cluster: Cluster, state: Import): Verdict {
@@ -102,16 +100,12 @@ function load(cluster: Cluster, state: Import): Verdict {
   const { verdict, done, failure } = restoring(cluster, state, wish);
   if (done) {
     const next = keep(state, { phase: 'following', restoreFrom: undefined, copyToken: cluster.record.token });
-    // The status would show the restore's own outcome as that of the import.
-    return act(
-      { record: { ...next.record, lastOutcome: undefined } },
-      "the members hold the source's snapshot, with clients shut out",
-    );
+    return act(next, "the members hold the source's snapshot, with clients shut out");
   }
   const isUntouched = cluster.record.token === state.originalToken;
   if (failure && isUntouched && state.isRepeat) return reopen(state, 'failed', failure);
   return failure && isUntouched
-    ? end(cluster, state, {
+    ? endImport(cluster, state, {
         result: 'failed',
         message: failure,
         advice: ['this cluster and the source are as they were'],
@@ -120,17 +114,16 @@ function load(cluster: Cluster, state: Import): Verdict {
 }
 
 function trim(cluster: Cluster, { witness }: Roster, state: Import): Verdict {
-  const isDone = ({ name }: Report): boolean => jobOf(cluster, state, 'trim', name)?.state === 'done';
-  if (reportsOf(cluster).some(isDone))
+  const { done, running, failed } = pollJob(TRIM, cluster, TRIM.idOf(state));
+  if (done.length > 0)
     return act(
       keep(state, { phase: state.raise ? 'raising' : 'opening' }),
       'only the keys under the prefix are left',
     );
   const { name } =
-    reportsOf(cluster).find((report) => report.probe.serving && jobOf(cluster, state, 'trim', report.name)) ??
-    witness;
+    [...running, ...failed].find((attempt) => reportOf(cluster, attempt.name)?.probe.serving) ?? witness;
   const doing = 'dropping the keys outside the prefix';
-  return ensureJob(cluster, state, { step: 'trim', name, doing }) ?? wait(doing);
+  return ensureJob(cluster, state, { job: TRIM, name, doing }) ?? wait(doing);
 }
 
 /** Safety rule 9. Following needs the source's own numbers, so the revision can only be raised at the end. */
@@ -168,23 +161,23 @@ function open(cluster: Cluster, state: Import): Verdict {
     probe.status?.leaderId !== 0n &&
     !process.failures;
   const starting = reportsOf(cluster).filter(isStarting);
-  if (starting.length > 0 && !cluster.record.operation) {
+  if (starting.length > 0 && !exclusiveIn(cluster.record)) {
     const reason = `etcd is starting on ${listOf(starting)}`;
     if (state.openedMs === undefined)
       return act({ ...keep(state, { openedMs: cluster.nowMs }), quiet: true }, reason);
     if (Math.abs(cluster.nowMs - state.openedMs) < OPENING_PATIENCE_MS) return wait(reason);
   }
-  if (state.givenUp) return end(cluster, state, state.givenUp);
+  if (state.givenUp) return endImport(cluster, state, state.givenUp);
   const frozen = state.frozenBy
     ? 'the source stays frozen, so that a forgotten client cannot write to it; `etcdctl alarm disarm` there undoes that'
     : 'shut the source down: what is written to it from now on does not come here';
   const message = `the cluster serves the source's data as of its revision ${state.lastRevision}`;
   const advice = ['point the clients at this cluster', frozen];
-  const lastOutcome = importOutcome(cluster, state, { result: 'done', message, advice });
+  const done = announceImport(cluster, state, { result: 'done', message, advice });
   const formerSource = formerSourceOf(cluster, state);
   const unwatched = [cluster.record.formerSource ?? [], formerSource ? [] : state].flat();
   return act(
-    { record: { import: undefined, lastOutcome, formerSource }, store: unwatched.flatMap(forgetCredentials) },
+    { ...drop(state), ...done, record: { formerSource }, store: unwatched.flatMap(forgetCredentials) },
     message,
   );
 }
@@ -196,18 +189,24 @@ function abort(cluster: Cluster, state: Import): Verdict {
     ? ['the source may still be frozen; `etcdctl alarm disarm` there undoes that']
     : [];
   const cancelled = (message: string): Verdict =>
-    end(cluster, state, { result: 'cancelled', message, advice: frozen });
+    endImport(cluster, state, { result: 'cancelled', message, advice: frozen });
   if (token === originalToken && state.isRepeat) return reopen(state, 'cancelled', 'the import was aborted');
   if (token === originalToken) return cancelled('the import was aborted before it changed anything');
   const abandon = (reason: string): Verdict => {
     const message = `the import was aborted, and clients stay shut out: ${reason}`;
-    const lastOutcome = importOutcome(cluster, state, {
+    const outcome = announceImport(cluster, state, {
       result: 'cancelled',
       message,
       advice: [...waysOn(state), ...frozen],
     });
-    const { record } = keep(state, { phase: 'abandoned', copyToken: token });
-    return act({ record: { ...record, lastOutcome }, store: forgetCredentials(state) }, message);
+    return act(
+      {
+        ...keep(state, { phase: 'abandoned', copyToken: token }),
+        ...outcome,
+        store: forgetCredentials(state),
+      },
+      message,
+    );
   };
   if (originalToken === undefined) return abandon('there is no earlier data to go back to');
   const wish = {
@@ -222,6 +221,6 @@ function abort(cluster: Cluster, state: Import): Verdict {
 /** A member that was away when an import opened, or that another manager left closed, is opened in its turn. */
 export function admitClients(cluster: Cluster, roster: Roster): Verdict {
   const closed = quarantinedOf(cluster).find(({ name }) => unfitBesides(roster, name).length === 0);
-  if (!closed || cluster.record.import) return pass;
+  if (!closed || importIn(cluster.record)) return pass;
   return act(tell(closed.name, { kind: 'admit-clients' }), `letting clients in on ${closed.name}`);
 }

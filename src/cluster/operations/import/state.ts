@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { bigintText } from '../../../runtime/json.js';
-import { operationFields } from '../../operation-fields.js';
+import { finderOf, operationSchema } from '../entry.js';
 
 const legacySchema = z.object({
   urls: z.array(z.string()),
@@ -23,9 +23,9 @@ export type Cutover = z.infer<typeof cutoverSchema>;
 /** Each side's users, roles and switch at the cut-over, in a form that changes when they do. */
 const authMarksSchema = z.object({ source: z.string(), copy: z.string() });
 
-/** An import stands in the record beside the operation. Each time that it replaces data, it runs a restore. */
-export const importSchema = z.object({
-  ...operationFields,
+/** Each time that an import replaces data, it runs a restore beside itself. */
+export const importSchema = operationSchema.extend({
+  kind: z.literal('import'),
   legacy: legacySchema,
   /** Begun by `--import-from`, whose flags then say how to reach the source. */
   unattended: z.boolean(),
@@ -51,7 +51,7 @@ export const importSchema = z.object({
   restoreFrom: z.string().optional(),
   /** Of the copy that clients are kept from. */
   copyToken: z.string().optional(),
-  setback: z.object({ reason: z.string(), atMs: z.number() }).optional(),
+  lastFailure: z.object({ reason: z.string(), atMs: z.number() }).optional(),
   follower: z.string().optional(),
   cutover: cutoverSchema.optional(),
   /** The cut-over that may have frozen the source. It is noted before the freeze. */
@@ -70,6 +70,14 @@ export const importSchema = z.object({
   openedMs: z.number().optional(),
 });
 export type Import = z.infer<typeof importSchema>;
+
+export const importIn = finderOf<Import>('import');
+
+/** One that was abandoned stands in the record only to keep clients out of what it left. */
+export function activeImportIn(record: Parameters<typeof importIn>[0]): Import | undefined {
+  const state = importIn(record);
+  return state?.phase === 'abandoned' ? undefined : state;
+}
 
 /** The source of an import that has opened without freezing it. */
 export const formerSourceSchema = importSchema
@@ -107,21 +115,6 @@ export const importOfferSchema = z.object({
   problem: z.string().optional(),
 });
 export type ImportOffer = z.infer<typeof importOfferSchema>;
-
-export const importStepSchema = z.enum(['follow', 'trim', 'thaw', 'check']);
-export type ImportStep = z.infer<typeof importStepSchema>;
-
-/** The id of the step's job; undefined where the import has no use for one. */
-export function importJobId(state: Import, step: ImportStep, name: string): string | undefined {
-  const { id, phase, follower, copyToken, frozenBy, cutover } = state;
-  const isDue = {
-    follow: phase === 'following' && follower === name,
-    check: phase === 'closing',
-    trim: phase === 'trimming',
-    thaw: frozenBy !== undefined && frozenBy !== cutover?.id,
-  }[step];
-  return isDue ? `${id}/import/${step}/${step === 'thaw' ? frozenBy : (copyToken ?? '')}` : undefined;
-}
 
 /** Whether a client may have written to the copy. A raised copy opens as soon as the record has its token. */
 export function isPastReturn({ phase, copyToken }: Import, token: string | undefined): boolean {

@@ -1,28 +1,22 @@
 import { ManagerError } from '../../../runtime/errors.js';
+import { drop, keep } from '../actions.js';
 import { yieldToRestore } from '../import/yielding.js';
 import { valueOf } from '../../known.js';
 import { electorateOf, reportOf, reportsOf, type Observation } from '../../observation.js';
 import { knowsAnyHost } from '../../ownership.js';
 import { byName, listOf, namesOf } from '../../phrases.js';
 import { isMajority } from '../../quorum.js';
-import { firstRecord, restoreIn, type ClusterRecord } from '../../record.js';
+import { firstRecord, type ClusterRecord } from '../../record.js';
 import { diskIdOf, tokenOf } from '../../report.js';
 import { clusterOf, rosterOf } from '../../roster.js';
 import { specProblem, type ClusterSpec } from '../../spec.js';
-import type { Action } from '../../verdict.js';
+import { both, type Action } from '../../verdict.js';
+import { joinIn } from '../join/state.js';
 import { rivalQuorum, showsLife, survivorsOf } from './old-voters.js';
-import { describeRestore, isCommitted, type RestoreOperation } from './state.js';
+import { describeRestore, isCommitted, restoreIn, type RestoreOperation } from './state.js';
 import { commandIds } from './command-ids.js';
 
 type Seat = ClusterRecord['voters'][number];
-
-const NO_WORK = {
-  import: undefined,
-  upgrade: undefined,
-  resize: undefined,
-  replacement: undefined,
-  rotation: undefined,
-};
 
 export interface Wish extends Pick<RestoreOperation, 'purpose' | 'source' | 'label' | 'quarantined'> {
   lost: string[];
@@ -40,11 +34,11 @@ export interface Beginning {
   action: Action;
 }
 
-/** The step that starts a restore, in place of any other operation. It creates the record if there is none. */
+/** The step that starts a restore, in place of any other exclusive operation. It creates the record if there is none. */
 export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const { record, freshToken } = cluster;
   // What else the store's record says is under way, no daemon here has ever been told.
-  const unheard = record && !knowsAnyHost(cluster, record) ? NO_WORK : {};
+  const unheard = record && !knowsAnyHost(cluster, record) ? drop(...record.operations) : {};
   const yielded = wish.purpose === 'import' ? {} : yieldToRestore(record);
   const spec = specFor(cluster, wish);
   const oldToken = oldTokenOf(cluster);
@@ -60,6 +54,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     kind: 'restore',
     id: wish.id ?? freshToken,
     startedMs: cluster.nowMs,
+    exclusive: true,
     purpose: wish.purpose,
     source: wish.source,
     label: wish.label,
@@ -76,10 +71,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   };
   const unspent = commandIds(cluster).filter((id) => !record?.spentCommands?.includes(id));
   const change = {
-    operation,
     lost,
-    ...yielded.record,
-    ...unheard,
     voters: electorateFor(cluster, record?.voters ?? oldVoters),
     // A restore that was queued earlier must not undo this one afterwards.
     ignoredCommands: [...new Set([...(record?.ignoredCommands ?? []), ...unspent])],
@@ -88,7 +80,7 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
   const content = record
     ? change
     : firstRecord({ clusterName, clusterUid: freshToken, token: oldToken, spec, ...change });
-  return { operation, spec, lost, action: { ...yielded, record: content } };
+  return { operation, spec, lost, action: both(yielded, unheard, keep(operation), { record: content }) };
 }
 
 function specFor(cluster: Observation, { fallbackSpec }: Wish): ClusterSpec {
@@ -117,12 +109,12 @@ function oldTokenOf(cluster: Observation): string {
 /** Everyone who may be a voter of the old cluster. */
 function oldVotersOf(cluster: Observation, token: string): Seat[] {
   const { record, expectedNames } = cluster;
-  const operation = record?.operation;
-  if (operation?.kind === 'restore' && !isCommitted(operation)) return operation.oldVoters;
+  const [restore, join] = [restoreIn(record), joinIn(record)];
+  if (restore && !isCommitted(restore)) return restore.oldVoters;
   const seats = record?.voters ?? [];
   const names = [
     ...(record ? [] : expectedNames),
-    ...(operation?.kind === 'join' ? [operation.joiner.name] : []),
+    ...(join ? [join.joiner.name] : []),
     ...(rosterOf(cluster, token)?.voters.map(({ name }) => name) ?? []),
   ];
   const unseated = [...new Set(names)].filter((name) => !seats.some((seat) => seat.name === name));

@@ -1,14 +1,16 @@
 import type { Observation } from '../../observation.js';
-import { outcomeOf, type Ending } from '../../operation-fields.js';
 import { listOf } from '../../phrases.js';
-import { act, type Action, type Verdict } from '../../verdict.js';
+import { act, both, type Action, type Verdict } from '../../verdict.js';
+import { announce, drop, keep, type Ending } from '../actions.js';
+import { importIn } from '../import/state.js';
 import { destroyAdvice } from './old-voters.js';
 import { describeRestore, setAsideName, type RestoreOperation } from './state.js';
 import { spentCommandEffects } from './command-ids.js';
 
-function end(cluster: Observation, { id, purpose }: RestoreOperation, outcome: Ending): Action {
-  const lastOutcome = outcomeOf(cluster, { id, kind: purpose }, outcome);
-  return { record: { operation: undefined, lastOutcome }, store: spentCommandEffects(cluster) };
+function leave(cluster: Observation, operation: RestoreOperation, ending: Ending): Action {
+  const { id, purpose: kind } = operation;
+  const outcome = announce(cluster, { id, kind }, kind === 'import' ? { ...ending, isStep: true } : ending);
+  return both(drop(operation), outcome, { store: spentCommandEffects(cluster) });
 }
 
 /** Before the commit nothing has changed but the electorate, which is put back. */
@@ -19,8 +21,8 @@ export function giveUp(
 ): Action {
   const { result, message, hint } = outcome;
   const advice = [operation.sealed ? 'the members start again on their own data' : 'no member was stopped'];
-  const action = end(cluster, operation, { result, message, advice: hint ? [...advice, hint] : advice });
-  return { ...action, record: { ...action.record, voters: operation.oldVoters }, withoutMajority: true };
+  const action = leave(cluster, operation, { result, message, advice: hint ? [...advice, hint] : advice });
+  return { ...action, record: { voters: operation.oldVoters }, withoutMajority: true };
 }
 
 export function fail(
@@ -50,8 +52,8 @@ export function finish(cluster: Observation, operation: RestoreOperation): Verdi
     ...(undo && purpose === 'restore' ? [`to undo it, run \`etcd-manager-ctl restore ${undo}\``] : []),
     ...destroyAdvice(cluster.record?.lost ?? []),
   ];
-  const action = end(cluster, operation, { result: 'done', message, advice });
-  const importing = cluster.record?.import;
-  const raised = importing?.phase === 'raising' && { import: { ...importing, raisedTo: staged?.revision } };
-  return act({ ...action, record: { ...action.record, ...raised, lost: [], failedJoins: [] } }, message);
+  const action = leave(cluster, operation, { result: 'done', message, advice });
+  const importing = importIn(cluster.record);
+  const raised = importing?.phase === 'raising' ? keep(importing, { raisedTo: staged?.revision }) : {};
+  return act(both(action, raised, { record: { lost: [], failedJoins: [] } }), message);
 }

@@ -3,8 +3,8 @@ import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { listOf, namesOf } from '../../phrases.js';
 import { quorumOf } from '../../quorum.js';
 import { tokenOf, type Report } from '../../report.js';
-import { wrongMembers } from '../../repair/finding.js';
-import { wait, type Verdict } from '../../verdict.js';
+import { wrongMembers } from '../compare/finding.js';
+import { act, wait, type Action, type Verdict } from '../../verdict.js';
 import { isCommitted, type RestoreOperation } from './state.js';
 
 /** Whether the host is plainly not lost. A daemon whose volume is broken answers, and may still be. */
@@ -15,7 +15,20 @@ export function showsLife(cluster: Observation, name: string): boolean {
 
 /**
  * Safety rule 8: the old voters that are unaccounted for, if they could form a quorum by themselves.
- * One that answers is accounted for; after the commit, only once its old data is set aside.
+ *
+ * A voter is accounted for if its daemon answers, since it will then learn of the commit; after the commit, only once
+ * its old data is gone. The rest can serve the old data only if they are a quorum of the old cluster's real member
+ * list. Without a quorum nobody can read that list, so this takes the smallest that it could be:
+ *
+ * - It is within `oldVoters`. A joiner stands in the record before etcd is told of it, and a seat is freed only after
+ *   etcd has dropped its member.
+ * - It may lack one of them, since members change one at a time and the seat follows before the next change: that one
+ *   is a leaver that is gone already, or a joiner that does not vote yet.
+ * - It may lack every one with a blank disk, since repair removes those and keeps their seats for their return. But a
+ *   removal needs a quorum without the leaver, so repair never leaves fewer than two. Only from two seats, one may be left.
+ *
+ * A smaller list has a quorum that is no larger. So those who are too few for the smallest are too few for the real one.
+ * With three seats one voter may be missing, with five two, and with five of which two are blank, one.
  */
 export function rivalQuorum(cluster: Observation, operation: RestoreOperation, lost: string[]): string[] {
   const names = namesOf(operation.oldVoters);
@@ -24,7 +37,7 @@ export function rivalQuorum(cluster: Observation, operation: RestoreOperation, l
     if (!disk || disk.holds === 'unknown') return !lost.includes(name) || showsLife(cluster, name);
     return isCommitted(operation) && tokenOf(disk) === operation.oldToken;
   });
-  // Seats trail etcd's own list: one may be left over from a change of size, or wait for a blank disk to rejoin.
+
   const blanks = isCommitted(operation)
     ? names.filter(hadNoData(cluster, operation))
     : blanksOf(cluster, names);
@@ -44,10 +57,14 @@ function hadNoData(cluster: Observation, { survivors }: RestoreOperation): (name
 export function awaitOldVoters(cluster: Observation, operation: RestoreOperation): Verdict | undefined {
   const rivals = rivalQuorum(cluster, operation, cluster.record?.lost ?? []);
   if (rivals.length === 0) return undefined;
-  // Every restore passes through this, so it is no cause for alarm.
   if (rivals.every((name) => reportOf(cluster, name)?.disk.holds === 'member'))
-    return wait(`${listOf(rivals)} must set the old data aside; if that lasts, the daemon's log says why`);
+    return act(orderRetirement(rivals), `stopping the old cluster on ${listOf(rivals)}`);
   return awaitHosts(cluster, operation, rivals, 'could still serve the old data');
+}
+
+/** Has these daemons stop etcd and set its data aside. */
+export function orderRetirement(names: string[]): Action {
+  return { orders: names.map((to) => ({ to, order: { kind: 'retire' } })), together: true };
 }
 
 /** A wait that only the hosts' return or an operator ends. */

@@ -1,14 +1,15 @@
 import { conditionsOf } from '../../condition.js';
+import { dueOf } from '../../jobs.js';
 import { reportOf } from '../../observation.js';
 import { listOf, namesOf } from '../../phrases.js';
-import { diskIdOf, isResting, tokenOf } from '../../report.js';
+import { diskIdOf, tokenOf } from '../../report.js';
 import type { Cluster } from '../../roster.js';
 import { explainLostQuorum } from '../../repair/outage.js';
 import { act, tell, wait, type Verdict } from '../../verdict.js';
 import { finish } from './ending.js';
 import { awaitOldVoters } from './old-voters.js';
-import { stagedSchema, type RestoreOperation } from './state.js';
-import { advance, bePatient, orderStep, progressOf } from './steps.js';
+import { type RestoreOperation } from './state.js';
+import { advance, bePatient, orderStep, progressOf, STAGE } from './steps.js';
 
 const RETRY_AFTER_MS = 5000;
 const STUCK_ADVICE = [
@@ -25,9 +26,9 @@ export function retire(cluster: Cluster, operation: RestoreOperation): Verdict {
     const disk = reportOf(cluster, member.name)?.disk;
     return { ...member, diskId: (disk && diskIdOf(disk)) ?? member.diskId };
   });
-  const { record } = advance(operation, { phase: 'opening', members });
+  const opening = advance(operation, { phase: 'opening', members });
   const voters = members.map(({ name, diskId }) => ({ name, diskId }));
-  return act({ record: { ...record, voters } }, 'the old cluster can no longer serve');
+  return act({ ...opening, record: { voters } }, 'the old cluster can no longer serve');
 }
 
 export function open(cluster: Cluster, operation: RestoreOperation): Verdict {
@@ -68,8 +69,9 @@ export function open(cluster: Cluster, operation: RestoreOperation): Verdict {
 /** Safety rule 9: a member starts only on data with the agreed hash. One whose daemon restarted checks it again. */
 function enter(cluster: Cluster, operation: RestoreOperation, names: string[]): Verdict | undefined {
   const { token, etcdVersion, members, staged } = operation;
-  const { done, failed, running, unstarted } = progressOf(cluster, operation, 'stage', names);
-  const ready = done.filter(({ job }) => stagedSchema.parse(job.result).hash === staged?.hash);
+  const jobs = progressOf(cluster, operation, STAGE, names);
+  const { done, failed, running } = jobs;
+  const ready = done.filter(({ result }) => result.hash === staged?.hash);
   if (ready.length > 0) {
     const nodes = members.map(({ name, urls }) => ({ name, urls }));
     const membership = {
@@ -85,14 +87,13 @@ function enter(cluster: Cluster, operation: RestoreOperation, names: string[]): 
     }));
     return act({ orders, together: true }, `starting etcd ${etcdVersion} on ${listOf(ready)}`);
   }
-  const rested = failed.filter(({ report, job }) => !isResting(report, job, RETRY_AFTER_MS));
-  const again = [...unstarted, ...rested.map(({ name }) => name)];
+  const again = dueOf(jobs, RETRY_AFTER_MS);
   if (again.length > 0)
-    return act(orderStep(operation, 'stage', again), `checking the staged data on ${listOf(again)}`);
+    return act(orderStep(operation, STAGE, again), `checking the staged data on ${listOf(again)}`);
   if (running.length > 0) return wait(`checking the staged data on ${listOf(running)}`);
   // With a quorum, the restore ends without this member. Without one, only an operator can end the wait.
   const advice = cluster.roster ? [] : STUCK_ADVICE;
-  if (failed[0]) return wait(`${failed[0].name} cannot stage the data: ${failed[0].job.message}`, ...advice);
+  if (failed[0]) return wait(`${failed[0].name} cannot stage the data: ${failed[0].message}`, ...advice);
   if (done.length === 0) return undefined;
   return wait(`the data staged on ${listOf(done)} differs from the others'`, ...advice);
 }

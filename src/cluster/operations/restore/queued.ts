@@ -1,5 +1,5 @@
 import { conditionsOf } from '../../condition.js';
-import { isGivenUp } from '../import/state.js';
+import { importIn, isGivenUp } from '../import/state.js';
 import { valueOf } from '../../known.js';
 import {
   electorateOf,
@@ -9,7 +9,7 @@ import {
   type QueuedRestore,
 } from '../../observation.js';
 import { awaitOtherHosts } from '../../ownership.js';
-import { act, pass, wait, waitIfRefused, type Verdict } from '../../verdict.js';
+import { act, both, pass, wait, waitIfRefused, type Verdict } from '../../verdict.js';
 import { beginRestore } from './beginning.js';
 import {
   awaitCommands,
@@ -43,7 +43,8 @@ export function runQueuedRestore(cluster: Observation): Verdict {
   const { record } = cluster;
   const command = dueCommand(cluster);
   if (!command) return record ? pass : awaitCommands(cluster);
-  if (record?.import && !isGivenUp(record.import)) return pass;
+  const importing = importIn(record);
+  if (importing && !isGivenUp(importing)) return pass;
   const { backup, spec, signed } = command;
   const isTrusted = signed !== undefined || cluster.trustsStore;
   if (record && !isTrusted && reportsOf(cluster).some(({ disk }) => disk.holds === 'member')) {
@@ -85,7 +86,7 @@ export function runQueuedRestore(cluster: Observation): Verdict {
       spentCommands: [...spent, commandIdOf(command)],
     };
     return act(
-      { ...action, record: { ...action.record, ...commands } },
+      both(action, { record: commands, by: signed?.by }),
       `restoring backup ${backup}, as ${command.key} asks${signed ? `, signed by ${signed.by}` : ''}`,
     );
   });

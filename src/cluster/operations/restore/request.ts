@@ -2,7 +2,6 @@ import { ManagerError } from '../../../runtime/errors.js';
 import type { MomentPlan } from '../../moment-plan.js';
 import { reportsOf, type Observation } from '../../observation.js';
 import { countOf, listOf, namesOf, timeOf } from '../../phrases.js';
-import { restoreIn } from '../../record.js';
 import { maxRevision } from '../../revision.js';
 import { rosterOf } from '../../roster.js';
 import type { ClusterSpec } from '../../spec.js';
@@ -11,7 +10,7 @@ import { beginRestore, checkLost } from './beginning.js';
 import { awaitCommands } from './command-ids.js';
 import { giveUp } from './ending.js';
 import { destroyAdvice, faultOf, holdersOf } from './old-voters.js';
-import { describeRestore, isCommitted, setAsideName, type RestoreOperation } from './state.js';
+import { describeRestore, isCommitted, restoreIn, setAsideName, type RestoreOperation } from './state.js';
 import { proposalOf } from './proposal.js';
 import { chooseMembers, copiesOf } from './source.js';
 

@@ -1,19 +1,38 @@
 import { listOf, namesOf } from '../../phrases.js';
 import { isMajority } from '../../quorum.js';
-import type { ClusterRecord } from '../../record.js';
 import { rosterOf, type Cluster } from '../../roster.js';
 import { act, pass, type Verdict } from '../../verdict.js';
+import type { OperationKind } from '../kind.js';
 import { giveUp } from './ending.js';
 import { showsLife, survivorsOf } from './old-voters.js';
 import { open, retire } from './opening.js';
-import { isCommitted, type RestoreOperation } from './state.js';
+import { proposeCancelRestore, proposeRestore, type RestoreRequest } from './request.js';
+import { describeRestore, isCommitted, restoreSchema, type RestoreOperation } from './state.js';
 import { gather, prepare, readLogs } from './source.js';
 import { stage } from './staging.js';
 
+export const RESTORE: OperationKind<RestoreOperation, RestoreRequest> = {
+  kind: 'restore',
+  schema: restoreSchema,
+  scope: 'cluster',
+  // It excludes nothing: a restore is the way out of whatever else is stuck.
+  propose: proposeRestore,
+  steps: { first: continueRestore },
+  progress: (operation) => ({
+    kind: operation.purpose,
+    phase: operation.phase,
+    description: describeRestore(operation),
+    cancellable: !isCommitted(operation),
+  }),
+  cancel: proposeCancelRestore,
+  backupsInUse({ source, prepared }) {
+    const planned = source.kind === 'stored' ? [source.plan.base, ...source.plan.fallbacks] : [];
+    return prepared ? [...planned, prepared.backup] : planned;
+  },
+};
+
 /** While a restore runs it has the last word: no other rule is asked. */
-export function continueRestore(cluster: Cluster): Verdict {
-  const { operation } = cluster.record;
-  if (operation?.kind !== 'restore') return pass;
+function continueRestore(cluster: Cluster, operation: RestoreOperation): Verdict {
   if (operation.purpose === 'recover' && !isCommitted(operation) && hasQuorumReturned(cluster, operation)) {
     const message = 'enough members are back for a quorum, so there is nothing to recover';
     return act(giveUp(cluster, operation, { result: 'cancelled', message }), message);
@@ -52,12 +71,4 @@ export function forgetLoss(cluster: Cluster): Verdict {
     { record: { lost: lost.filter((name) => !back.includes(name)) } },
     `${listOf(back)} was declared lost, but answers again`,
   );
-}
-
-/** Safety rule 10: what retention must keep for a restore. */
-export function backupsInUse(record: ClusterRecord | undefined): string[] {
-  if (record?.operation?.kind !== 'restore') return [];
-  const { source, prepared } = record.operation;
-  const planned = source.kind === 'stored' ? [source.plan.base, ...source.plan.fallbacks] : [];
-  return prepared ? [...planned, prepared.backup] : planned;
 }

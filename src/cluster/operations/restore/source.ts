@@ -7,8 +7,8 @@ import type { Cluster } from '../../roster.js';
 import { act, wait, type Verdict } from '../../verdict.js';
 import { fail } from './ending.js';
 import { awaitHosts, awaitOldVoters, faultOf, holdersOf, survivorsOf } from './old-voters.js';
-import { logEndSchema, preparedSchema, type RestoreOperation, type RestoreSource } from './state.js';
-import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
+import { type RestoreOperation, type RestoreSource } from './state.js';
+import { advance, awaitOrRegather, orderStep, PREPARE, progressOf, READ_LOG, regather } from './steps.js';
 
 /** The daemons that the new epoch would start with: those that answer, old voters first. The rest join later. */
 export function chooseMembers(
@@ -76,10 +76,10 @@ export function gather(cluster: Cluster, operation: RestoreOperation): Verdict {
 export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict {
   const { source, oldVoters, purpose } = operation;
   const compared = copiesOf(cluster, operation);
-  const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, 'read-log', compared);
+  const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, READ_LOG, compared);
   if (unstarted.length > 0)
     return act(
-      orderStep(operation, 'read-log', unstarted),
+      orderStep(operation, READ_LOG, unstarted),
       `reading how far the data on ${listOf(unstarted)} goes`,
     );
   if (running.length > 0) return wait(`reading how far the data on ${listOf(running)} goes`);
@@ -96,9 +96,9 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   const named = source.kind === 'members' ? source.from : undefined;
   const [freshest] = done
     .filter(({ name }) => (named ?? name) === name)
-    .map(({ name, job }) => ({ name, ...logEndSchema.parse(job.result) }))
+    .map(({ name, result }) => ({ name, ...result }))
     .sort((a, b) => Number(b.term - a.term || b.index - a.index));
-  const causes = failed.map(({ name, job }) => `${name}: ${job.message}`).join('; ');
+  const causes = failed.map(({ name, message }) => `${name}: ${message}`).join('; ');
   if (!freshest) {
     return fail(cluster, operation, causes || `${named ?? 'every host with the data'} has stopped answering`);
   }
@@ -122,7 +122,10 @@ function missingSurvivors(
 }
 
 /** An earlier backup and the journal give the very same moment as a backup that has turned out to be damaged. */
-export function fallBack(operation: RestoreOperation, { code, message }: Job): Verdict | undefined {
+export function fallBack(
+  operation: RestoreOperation,
+  { code, message }: Pick<Job, 'code' | 'message'>,
+): Verdict | undefined {
   const { source } = operation;
   const [base, ...fallbacks] = source.kind === 'stored' && code === 'damaged' ? source.plan.fallbacks : [];
   if (base === undefined || source.kind !== 'stored') return undefined;
@@ -137,32 +140,27 @@ export function fallBack(operation: RestoreOperation, { code, message }: Job): V
 /** One host turns the source into a backup, so that every member stages the very same bytes. */
 export function prepare(cluster: Cluster, operation: RestoreOperation): Verdict {
   const { origin = '', source } = operation;
-  const { done, failed, running, silent } = progressOf(cluster, operation, 'prepare', [origin]);
+  const { done, failed, running, silent } = progressOf(cluster, operation, PREPARE, [origin]);
   if (done[0]) {
-    const { tokens = '', highestEpoch, ...rest } = done[0].job.result;
-    const prepared = preparedSchema.parse({
-      ...rest,
-      highestEpoch: Number(highestEpoch),
-      tokens: tokens.split(',').filter(Boolean),
-    });
+    const prepared = done[0].result;
     return act(
       advance(operation, { phase: 'staging', prepared }),
       `the members will stage backup ${prepared.backup}`,
     );
   }
   if (failed[0]) {
-    const { message, hint } = failed[0].job;
+    const { message, hint } = failed[0];
 
     const other =
       source.kind === 'members' ? '`etcd-manager-ctl recover --from NAME` takes another member' : undefined;
     return fail(cluster, operation, `${origin}: ${message}`, hint ?? other);
   }
   if (silent.length > 0) return awaitOrRegather(cluster, operation, silent);
-  if (running[0]) return wait(`${origin} is ${running[0].job.message || 'preparing the snapshot'}`);
+  if (running[0]) return wait(`${origin} is ${running[0].message || 'preparing the snapshot'}`);
   if (isOnVolumes(source) && !copiesOf(cluster, operation).includes(origin))
     return regather(operation, `${origin} no longer has the data`);
   // A daemon that has restarted may have another disk, such as an older copy of the one that was read.
-  if (isOnVolumes(source) && progressOf(cluster, operation, 'read-log', [origin]).done.length === 0)
+  if (isOnVolumes(source) && progressOf(cluster, operation, READ_LOG, [origin]).done.length === 0)
     return regather(operation, `${origin} has restarted since its log was read`);
-  return act(orderStep(operation, 'prepare', [origin]), `preparing the snapshot on ${origin}`);
+  return act(orderStep(operation, PREPARE, [origin]), `preparing the snapshot on ${origin}`);
 }

@@ -4,13 +4,14 @@ import { listOf, namesOf } from '../../phrases.js';
 import { diskIdOf, tokenOf } from '../../report.js';
 import { maxRevision } from '../../revision.js';
 import type { Cluster } from '../../roster.js';
+import { importIn } from '../import/state.js';
 import { backupBefore } from '../safety-backup.js';
 import { act, wait, type Verdict } from '../../verdict.js';
 import { fail } from './ending.js';
-import { awaitOldVoters, survivorsOf } from './old-voters.js';
-import { REVISION_JUMP, stagedSchema, type Prepared, type RestoreOperation, type Staged } from './state.js';
+import { awaitOldVoters, holdersOf, orderRetirement, survivorsOf } from './old-voters.js';
+import { REVISION_JUMP, type Prepared, type RestoreOperation, type Staged } from './state.js';
 import { fallBack, lateCopies } from './source.js';
-import { advance, awaitOrRegather, orderStep, progressOf, regather } from './steps.js';
+import { advance, awaitOrRegather, orderStep, progressOf, regather, STAGE } from './steps.js';
 
 /** Safety rule 7: every member stages and checks the new data while the old is still in place. */
 export function stage(cluster: Cluster, operation: RestoreOperation, prepared: Prepared): Verdict {
@@ -24,16 +25,16 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
   if (late.length > 0) return regather(operation, `${listOf(late)} may have fresher data`);
 
   const names = namesOf(members);
-  const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, 'stage', names);
+  const { done, failed, running, unstarted, silent } = progressOf(cluster, operation, STAGE, names);
   if (failed[0]) {
-    const { name, job } = failed[0];
-    return fallBack(operation, job) ?? fail(cluster, operation, `${name}: ${job.message}`, job.hint);
+    const { name, message, hint } = failed[0];
+    return fallBack(operation, failed[0]) ?? fail(cluster, operation, `${name}: ${message}`, hint);
   }
   if (unstarted.length > 0) {
     // Members work out the new revision from this, so it is fixed before the first of them starts.
     const floorRevision = operation.floorRevision ?? highestRevision(cluster, prepared);
     return act(
-      { ...advance(operation, { floorRevision }), ...orderStep(operation, 'stage', unstarted) },
+      { ...advance(operation, { floorRevision }), ...orderStep(operation, STAGE, unstarted) },
       `staging the data on ${listOf(unstarted)}`,
     );
   }
@@ -42,7 +43,7 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
   if (running.length > 0) return wait(`staging the data on ${listOf(running)}`);
   if (silent.length > 0) return awaitOrRegather(cluster, operation, silent);
 
-  const [staged, ...others] = done.map(({ job }) => stagedSchema.parse(job.result));
+  const [staged, ...others] = done.map(({ result }) => result);
   if (!staged || others.some(({ hash, revision }) => hash !== staged.hash || revision !== staged.revision))
     return fail(
       cluster,
@@ -67,8 +68,9 @@ function highestRevision(cluster: Cluster, prepared: Prepared): bigint {
 
 /** A backup is often impossible just when a restore is needed. The data that is set aside then stands in. */
 function saveOldData(cluster: Cluster, operation: RestoreOperation): Verdict | undefined {
-  if (operation.safetyBackup !== undefined || operation.sealed || cluster.record.import) return undefined;
-  const { name, error, verdict } = backupBefore(cluster, { id: operation.id, step: 'restore' });
+  if (operation.safetyBackup !== undefined || operation.sealed || importIn(cluster.record)) return undefined;
+  const { backup, error, verdict } = backupBefore(cluster, { id: operation.id, step: 'restore' });
+  const name = backup?.name;
   if (name || error) {
     const reason = name
       ? `the old data is in backup ${name}`
@@ -78,7 +80,7 @@ function saveOldData(cluster: Cluster, operation: RestoreOperation): Verdict | u
   return reportsOf(cluster).some(({ host, probe }) => host.backups && probe.serving) ? verdict : undefined;
 }
 
-/** The point of no return. Each daemon that learns of this version stops etcd and sets its data aside. */
+/** The point of no return. Once the record has it, the old members are told to stop and set their data aside. */
 function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepared, staged: Staged): Verdict {
   const { record } = cluster;
   const { token, members, oldToken, oldVoters } = operation;
@@ -88,11 +90,11 @@ function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepare
   });
   const epoch = Math.max(record.epoch, prepared.highestEpoch) + 1;
   const survivors = survivorsOf(cluster, operation);
-  const { record: next } = advance(operation, { phase: 'retiring', staged, sealed: false, survivors });
   return act(
     {
+      ...advance(operation, { phase: 'retiring', staged, survivors }),
+      ...orderRetirement(namesOf(holdersOf(cluster, oldToken))),
       record: {
-        ...next,
         epoch,
         token,
         forkedFrom: undefined,

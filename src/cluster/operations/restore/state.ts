@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { bigintText } from '../../../runtime/json.js';
-import { memberUrlsSchema, tokenSchema } from '../../membership.js';
+import { chosenSchema, tokenSchema } from '../../membership.js';
 import { momentPlanSchema } from '../../moment-plan.js';
-import { operationFields } from '../../operation-fields.js';
+import { finderOf, operationSchema } from '../entry.js';
 
 const sourceSchema = z.discriminatedUnion('kind', [
   /** A backup, and perhaps the journal after it. */
@@ -35,9 +35,8 @@ export const logEndSchema = z.object({ term: bigintText, index: bigintText });
 export type LogEnd = z.infer<typeof logEndSchema>;
 
 /** The one data path: restore, recover, import and offline downgrade differ only in their source. */
-export const restoreSchema = z.object({
+export const restoreSchema = operationSchema.extend({
   kind: z.literal('restore'),
-  ...operationFields,
   purpose: z.enum(['restore', 'recover', 'downgrade', 'import']),
   source: sourceSchema,
   /** The source in words. */
@@ -57,7 +56,7 @@ export const restoreSchema = z.object({
   sealed: z.boolean(),
   /** Of the new epoch. Each choice of members gets another. */
   token: tokenSchema,
-  members: z.array(z.object({ name: z.string(), diskId: z.string(), urls: memberUrlsSchema })),
+  members: z.array(chosenSchema),
   /** The hosts whose copies of the source were compared, and the one that makes the snapshot. */
   compared: z.array(z.string()),
   origin: z.string().optional(),
@@ -71,12 +70,7 @@ export const restoreSchema = z.object({
 });
 export type RestoreOperation = z.infer<typeof restoreSchema>;
 
-export const restoreStepSchema = z.enum(['read-log', 'prepare', 'stage']);
-export type RestoreStep = z.infer<typeof restoreStepSchema>;
-
-export function jobIdOf({ id, token }: RestoreOperation, step: RestoreStep): string {
-  return `${id}/restore/${token}/${step}`;
-}
+export const restoreIn = finderOf<RestoreOperation>('restore');
 
 export function isCommitted({ phase }: RestoreOperation): boolean {
   return phase === 'retiring' || phase === 'opening';

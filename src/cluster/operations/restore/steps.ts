@@ -1,57 +1,52 @@
+import type * as z from 'zod';
 import { conditionsOf } from '../../condition.js';
-import { reportOf, type Observation } from '../../observation.js';
+import { nothing, pollJob, startJob, type JobProgress, type JobType } from '../../jobs.js';
+import { type Observation } from '../../observation.js';
 import { listOf } from '../../phrases.js';
-import type { Job, Report } from '../../report.js';
+import type { ClusterRecord } from '../../record.js';
 import { act, wait, type Action, type Verdict } from '../../verdict.js';
-import { jobIdOf, type RestoreOperation, type RestoreStep } from './state.js';
+import { keep } from '../actions.js';
+import { logEndSchema, preparedSchema, restoreIn, stagedSchema, type RestoreOperation } from './state.js';
 
 /** Long enough for a daemon to restart. */
 const PATIENCE_MS = 15_000;
 
-interface Attempt {
-  name: string;
-  report: Report;
-  job: Job;
+/** A restore's jobs take what they need from the daemon's copy of the record. Each choice of members has its own. */
+function restoreJob<Result>(type: string, result: z.ZodType<Result>): JobType<object, Result> {
+  const isWanted = (record: ClusterRecord | undefined, id: string): boolean => {
+    const operation = restoreIn(record);
+    return operation !== undefined && id === jobIdOf(operation, { type });
+  };
+  return { type, input: nothing, result, isWanted };
 }
 
-/** How far some hosts are with one step of a restore. */
-export interface StepProgress {
-  done: Attempt[];
-  failed: Attempt[];
-  running: Attempt[];
-  unstarted: string[];
-  silent: string[];
+/** Says where this host's copy of the source ends. */
+export const READ_LOG = restoreJob('read-log', logEndSchema);
+/** Turns the source into a stored backup, unless it is one. */
+export const PREPARE = restoreJob('prepare', preparedSchema);
+/** Makes a data directory of that backup and proves it. One that is there already is only checked. */
+export const STAGE = restoreJob('stage', stagedSchema);
+
+export function jobIdOf({ id, token }: RestoreOperation, { type }: { type: string }): string {
+  return `${id}/restore/${token}/${type}`;
 }
 
-export function progressOf(
+export function progressOf<Result>(
   cluster: Observation,
   operation: RestoreOperation,
-  step: RestoreStep,
+  job: JobType<object, Result>,
   names: string[],
-): StepProgress {
-  const progress: StepProgress = { done: [], failed: [], running: [], unstarted: [], silent: [] };
-  for (const name of names) {
-    const report = reportOf(cluster, name);
-    const job = report?.jobs.find(({ id }) => id === jobIdOf(operation, step));
-    // A daemon that is stopping aborts its jobs, which says nothing about the data.
-    if (!report || report.disk.holds === 'unknown' || (report.busy && job?.state === 'failed'))
-      progress.silent.push(name);
-    else if (job) progress[job.state].push({ name, report, job });
-    else progress.unstarted.push(name);
-  }
-  return progress;
+): JobProgress<Result> {
+  return pollJob(job, cluster, jobIdOf(operation, job), names);
 }
 
-export function orderStep({ token }: RestoreOperation, step: RestoreStep, names: string[]): Action {
-  return {
-    orders: names.map((to) => ({ to, order: { kind: 'restore-step', step, token } })),
-    together: true,
-  };
+export function orderStep(operation: RestoreOperation, job: JobType<object>, names: string[]): Action {
+  return startJob(job, jobIdOf(operation, job), {}, names);
 }
 
 /** The record's next version of the operation. Any progress ends a stall. */
 export function advance(operation: RestoreOperation, change: Partial<RestoreOperation>): Action {
-  return { record: { operation: { ...operation, stalledMs: undefined, ...change } } };
+  return keep(operation, { stalledMs: undefined, ...change });
 }
 
 /** Waits a while for what is late. Undefined once it has waited long enough. */

@@ -1,14 +1,46 @@
 import { formatDuration } from '../../../runtime/duration.js';
 import { reportsOf, type Observation } from '../../observation.js';
 import { listOf } from '../../phrases.js';
+import { keep } from '../actions.js';
+import type { OperationKind } from '../kind.js';
 import { readyForChange, refusal } from '../refusals.js';
 import { outageOf } from '../turn.js';
 import type { Roster } from '../../roster.js';
 import type { Proposal } from '../../verdict.js';
-import { bringTo, oldClientsOf, silentOf } from './steps.js';
-import type { Rotation } from '../../upkeep/state.js';
+import { rotationIn, rotationSchema, type Rotation } from './state.js';
+import { bringTo, oldClientsOf, rotateAuthorities, silentOf } from './steps.js';
 
 const FINISH = 'run `etcd-manager-ctl certs rotate-ca --finish`';
+
+const PHASES = {
+  make: 'preparing',
+  trust: 'trusting',
+  hold: 'holding',
+  reissue: 'reissuing',
+  drop: 'dropping',
+  abandon: 'cancelling',
+};
+
+export const ROTATE_CA: OperationKind<
+  Rotation,
+  { names: string[]; validityMs: number } | { force: boolean }
+> = {
+  kind: 'rotate-ca',
+  schema: rotationSchema,
+  scope: 'upkeep',
+  excludes: ['cluster'],
+  propose: (cluster, request) =>
+    'force' in request ? proposeFinish(cluster, request) : proposeRotation(cluster, request),
+  maintenance: [rotateAuthorities],
+  progress: ({ stage, names }) => ({
+    phase: PHASES[stage],
+    description: `replacing ${listOf(names)}`,
+    cancellable: stage === 'make' || stage === 'trust',
+    // The hold for its clients may last for days.
+    isHidden: stage === 'hold',
+  }),
+  cancel: cancelRotation,
+};
 
 /** Nothing restarts, so it needs neither a quorum nor a turn. */
 export function proposeRenewal(cluster: Observation): Proposal {
@@ -36,7 +68,7 @@ export function proposeRotation(
   wanted: { names: string[]; validityMs: number },
 ): Proposal {
   const { cluster, roster } = readyForChange(observation);
-  const { rotation: running } = cluster.record;
+  const running = rotationIn(cluster.record);
   if (running?.stage === 'hold')
     throw refusal(
       'a CA rotation waits for its clients',
@@ -52,6 +84,7 @@ export function proposeRotation(
   const { freshToken: id, nowMs: startedMs } = cluster;
   const { validityMs } = wanted;
   const rotation: Rotation = {
+    kind: 'rotate-ca',
     id,
     startedMs,
     rotationId: id,
@@ -77,14 +110,14 @@ export function proposeRotation(
           : `${name} does not answer, and is shut out unless it is back before the finish`,
       ),
     ],
-    action: { record: { rotation } },
+    action: keep(rotation),
     operationId: id,
   };
 }
 
 export function proposeFinish(observation: Observation, { force }: { force: boolean }): Proposal {
   const { cluster, roster } = readyForChange(observation);
-  const { rotation } = cluster.record;
+  const rotation = rotationIn(cluster.record);
   if (!rotation) throw refusal('no CA rotation has been started', 'run it without --finish first');
   if (rotation.stage !== 'hold')
     throw refusal('the CA rotation is still at work', '`etcd-manager-ctl status --watch` follows it');
@@ -115,12 +148,12 @@ export function proposeFinish(observation: Observation, { force }: { force: bool
         (name) => `${name} does not answer, and will need the new CAs' files copied to it`,
       ),
     ],
-    action: { record: { rotation: { ...rotation, id, startedMs, stage: 'reissue' } } },
+    action: keep(rotation, { id, startedMs, stage: 'reissue' }),
     operationId: id,
   };
 }
 
-export function cancelRotation({ freshToken }: Observation, rotation: Rotation): Proposal {
+function cancelRotation({ freshToken }: Observation, rotation: Rotation): Proposal {
   if (rotation.stage === 'reissue' || rotation.stage === 'drop')
     throw refusal('certificates from the new CAs are in use', 'the rotation only goes forward');
   // The first request's outcome has been given already.
@@ -129,7 +162,7 @@ export function cancelRotation({ freshToken }: Observation, rotation: Rotation):
     summary: 'cancel the CA rotation',
     steps: ['remove the new CAs from every host', 'restart each etcd that trusts them, one at a time'],
     warnings: ['a client that has been given a certificate from a new CA is shut out'],
-    action: { record: { rotation: { ...rotation, id, stage: 'abandon' } } },
+    action: keep(rotation, { id, stage: 'abandon' }),
     operationId: id,
   };
 }

@@ -1,16 +1,15 @@
 import { conditionsOf } from '../../condition.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
-import { outcomeOf, type Outcome } from '../../operation-fields.js';
 import { listOf } from '../../phrases.js';
 import type { Report } from '../../report.js';
-import type { Maintenance } from '../../rolling/chore.js';
 import { rollOutSettings } from '../../repair/settings.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../../roster.js';
-import { backUpAndNote } from '../safety-backup.js';
-import { act, wait, type Verdict } from '../../verdict.js';
-import type { AuthorityFacts } from '../../upkeep/facts.js';
-import type { RotationStep } from '../../upkeep/orders.js';
-import type { Rotation, Successor } from '../../upkeep/state.js';
+import { act, both, wait, type Verdict } from '../../verdict.js';
+import type { AuthorityFacts } from '../../upkeep-facts.js';
+import { announce, end, keep } from '../actions.js';
+import type { Maintenance } from '../kind.js';
+import { backUpFirst } from '../safety-backup.js';
+import { rotationIn, type Rotation, type RotationStep, type Successor } from './state.js';
 
 type Step = 'trust' | 'reissue' | 'drop';
 
@@ -25,7 +24,7 @@ const DOING: Record<Step, string> = {
  * old CA is dropped until every voter has reissued. Clients are the operator's, so it holds for them between.
  */
 export function rotateAuthorities(cluster: Cluster, roster: Roster): Maintenance | undefined {
-  const { rotation } = cluster.record;
+  const rotation = rotationIn(cluster.record);
   return (
     rotation && {
       kind: 'rotate-ca',
@@ -39,32 +38,21 @@ export function rotateAuthorities(cluster: Cluster, roster: Roster): Maintenance
 
 function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict {
   const names = listOf(rotation.names);
-  const conclude = (
-    next: Rotation | undefined,
-    result: Outcome['result'],
-    message: string,
-    advice: string[],
-  ): Verdict => {
-    const lastOutcome = outcomeOf(
-      cluster,
-      { id: rotation.id, kind: 'rotate-ca' },
-      { result, message, advice },
-    );
-    return act({ record: { rotation: next, lastOutcome } }, message);
-  };
   switch (rotation.stage) {
     case 'make':
-      return makeSuccessors(cluster, rotation);
-    case 'trust':
+      return backUpFirst(cluster, rotation, 'CA rotation') ?? makeSuccessors(cluster, rotation);
+    case 'trust': {
+      const message = `every member trusts the new ${names} beside the old`;
+      const done = announce(cluster, rotation, {
+        result: 'done',
+        message,
+        advice: adviceForClients(cluster),
+      });
       return (
         bringTo('trust', cluster, roster, rotation) ??
-        conclude(
-          { ...rotation, stage: 'hold' },
-          'done',
-          `every member trusts the new ${names} beside the old`,
-          adviceForClients(cluster),
-        )
+        act(both(keep(rotation, { stage: 'hold' }), done), message)
       );
+    }
     case 'hold':
       return (
         bringTo('trust', cluster, roster, rotation) ??
@@ -73,34 +61,28 @@ function nextStep(cluster: Cluster, roster: Roster, rotation: Rotation): Verdict
     case 'reissue':
       return (
         bringTo('reissue', cluster, roster, rotation) ??
-        act({ record: { rotation: { ...rotation, stage: 'drop' } } }, 'every certificate is from the new CAs')
+        act(keep(rotation, { stage: 'drop' }), 'every certificate is from the new CAs')
       );
-    case 'drop':
+    case 'drop': {
+      const message = `the old ${names} ${rotation.names.length > 1 ? 'are' : 'is'} no longer trusted`;
+      const places = listOf([...silentOf(cluster), 'wherever new hosts get them']);
+      const advice = [`copy the CAs' files from a member's --pki-dir to ${places}`];
       return (
         bringTo('drop', cluster, roster, rotation) ??
-        conclude(
-          undefined,
-          'done',
-          `the old ${names} ${rotation.names.length > 1 ? 'are' : 'is'} no longer trusted`,
-          [
-            `copy the CAs' files from a member's --pki-dir to ${listOf([...silentOf(cluster), 'wherever new hosts get them'])}`,
-          ],
-        )
+        end(cluster, rotation, { result: 'done', message, advice })
       );
+    }
     case 'abandon':
       return (
         abandon(cluster, roster, rotation) ??
-        conclude(undefined, 'cancelled', 'the CA rotation was cancelled', [])
+        end(cluster, rotation, { result: 'cancelled', message: 'the CA rotation was cancelled' })
       );
   }
 }
 
 function makeSuccessors(cluster: Cluster, rotation: Rotation): Verdict {
   const { rotationId, maker, names, validityMs } = rotation;
-  if (!rotation.backup) {
-    const occasion = { id: rotationId, step: 'CA rotation' };
-    return backUpAndNote(cluster, occasion, (backup) => ({ rotation: { ...rotation, backup } }));
-  }
+
   const report = reportOf(cluster, maker);
   if (!report)
     return wait(
@@ -112,10 +94,7 @@ function makeSuccessors(cluster: Cluster, rotation: Rotation): Verdict {
   );
   if (successors.length < names.length)
     return order([report], rotation, { step: 'make', names, validityMs }, 'make the new CAs');
-  return act(
-    { record: { rotation: { ...rotation, stage: 'trust', successors } } },
-    `${maker} has made the new CAs`,
-  );
+  return act(keep(rotation, { stage: 'trust', successors }), `${maker} has made the new CAs`);
 }
 
 /** Undefined once every daemon that answers has taken the step, and every voter's etcd runs with it. */

@@ -1,9 +1,11 @@
+import { pollJob, startJob } from '../../jobs.js';
+import { namesOf } from '../../phrases.js';
 import type { Cluster, Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, tell, wait, type Verdict } from '../../verdict.js';
-import type { Upgrade } from '../../rolling/change.js';
 import { versionOf, type Route } from './route.js';
 import { FIRST_WITH_DOWNGRADE_API } from '../../etcd-versions.js';
+import { END_DOWNGRADE, type Upgrade } from './state.js';
 
 /** etcd looks at its members' versions every 4 s. */
 const RISE_MS = 10_000;
@@ -55,7 +57,8 @@ export function alignClusterVersion(
 }
 
 /** etcd lowers its cluster version some seconds after it is told to, so the members' word cannot show that none is coming. */
-export function endExpectedDowngrade({ record, spec }: Cluster, roster: Roster): Verdict | undefined {
+export function endExpectedDowngrade(cluster: Cluster, roster: Roster): Verdict | undefined {
+  const { record, spec } = cluster;
   const expected = record.expectedDowngrade;
   if (!expected) return undefined;
   const forget = act({ record: { expectedDowngrade: undefined }, quiet: true }, 'etcd expects no downgrade');
@@ -63,13 +66,11 @@ export function endExpectedDowngrade({ record, spec }: Cluster, roster: Roster):
   if (newer.length === 0) return forget;
   if (minorOf(spec.etcdVersion) <= expected.minor) return undefined;
   const jobId = `${expected.id}/call-off`;
-  const states = roster.voters.flatMap(
-    ({ report }) => report?.jobs.find(({ id }) => id === jobId)?.state ?? [],
-  );
-  if (states.includes('done')) return forget;
-  if (states.includes('running')) return wait('etcd is being told to expect no downgrade');
+  const { done, running } = pollJob(END_DOWNGRADE, cluster, jobId, namesOf(roster.voters));
+  if (done.length > 0) return forget;
+  if (running.length > 0) return wait('etcd is being told to expect no downgrade');
   const via = newer.find(({ healthy }) => healthy);
-  return via && act(tell(via.name, { kind: 'downgrade', jobId }), 'telling etcd to expect no downgrade');
+  return via && act(startJob(END_DOWNGRADE, jobId, {}, [via.name]), 'telling etcd to expect no downgrade');
 }
 
 /** etcd does so by itself within seconds, unless it still expects a downgrade. */

@@ -1,11 +1,12 @@
 import { conditionsOf } from '../../condition.js';
+import { drop } from '../actions.js';
 import { beginOfflineCopy } from '../restore/offline-copy.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
-import { act, wait, waitIfRefused, type Verdict } from '../../verdict.js';
-import type { Upgrade } from '../../rolling/change.js';
+import { act, both, wait, waitIfRefused, type Verdict } from '../../verdict.js';
 import { failUpgrade, failedUpgradeOf } from './rollback.js';
 import { holdForAgreement } from '../turn.js';
+import type { Upgrade } from './state.js';
 
 /** Hands the change over to a copy of the data, under the same id, so that its outcome is the copy's. */
 export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
@@ -33,7 +34,7 @@ function beginCopy(cluster: Cluster, upgrade: Upgrade): Verdict {
     '`etcd-manager-ctl history` says why',
   ]);
   return act(
-    { ...action, record: { ...action?.record, upgrade: undefined, failedUpgrade } },
+    both(action, drop(upgrade), { record: { failedUpgrade }, by: upgrade.by }),
     `etcd cannot roll back to 3.${minorOf(to)}, so clients are shut out to ${summary}`,
   );
 }

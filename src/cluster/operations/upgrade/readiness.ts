@@ -1,13 +1,13 @@
 import { conditionsOf } from '../../condition.js';
+import { adviceOf, dueOf, pollJob, startJob } from '../../jobs.js';
 import { listOf, namesOf } from '../../phrases.js';
-import { isResting } from '../../report.js';
 import type { Cluster, Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, wait, type Verdict } from '../../verdict.js';
-import type { Upgrade } from '../../rolling/change.js';
 import { versionOf, type Route } from './route.js';
 import { failUpgrade } from './rollback.js';
 import { FIRST_WITHOUT_V2_STORE } from '../../etcd-versions.js';
+import { READY_DATA, type Upgrade } from './state.js';
 
 const RETRY_AFTER_MS = 5000;
 
@@ -27,17 +27,14 @@ export function readyData(
   { version, due }: Route['hops'][number],
 ): Verdict | undefined {
   const minor = minorOf(version);
-  const checks = due
-    .filter((member) => needsReadyData(versionOf(member) ?? version, version))
-    .map((member) => {
-      const jobId = `${upgrade.id}/data-${member.id.toString(16)}-3.${minor}`;
-      return { ...member, jobId, job: member.report?.jobs.find(({ id }) => id === jobId) };
-    });
-  for (const { name, job } of checks) {
-    const { obstacle, hint = '' } = job?.result ?? {};
-    if (obstacle) return failUpgrade(cluster, upgrade, `on ${name}, ${obstacle}`, [hint]);
-  }
-  const open = checks.filter(({ job }) => job?.state !== 'done');
+  const members = due.filter((member) => needsReadyData(versionOf(member) ?? version, version));
+  const jobId = (name: string): string =>
+    `${upgrade.id}/data-${members.find((member) => member.name === name)?.id.toString(16)}-3.${minor}`;
+  const jobs = pollJob(READY_DATA, cluster, jobId, namesOf(members));
+  for (const { name, result } of jobs.done)
+    if (result.obstacle)
+      return failUpgrade(cluster, upgrade, `on ${name}, ${result.obstacle}`, adviceOf(result));
+  const open = members.filter(({ name }) => !namesOf(jobs.done).includes(name));
   if (open.length === 0) return undefined;
   const what = `the data on ${listOf(open)} for etcd 3.${minor}`;
   // Each daemon knows the settings that it would give etcd, and those must be the ones in force.
@@ -45,24 +42,18 @@ export function readyData(
   if (stale.length > 0) return wait(`${listOf(stale)} must first restart with changed settings`);
   const down = namesOf(open.filter(({ healthy }) => !healthy));
   if (down.length > 0) return wait(`${what} cannot be checked; ${conditionsOf(cluster.daemons, down)}`);
-  const orders = open
-    .filter(
-      ({ report, job }) =>
-        !job || (job.state === 'failed' && report && !isResting(report, job, RETRY_AFTER_MS)),
-    )
-    .map(({ name, jobId }) => ({
-      to: name,
-      order: { kind: 'ready-data', memberIds: roster.memberIds, jobId, minor } as const,
-    }));
-  if (orders.length > 0) return act({ orders }, `checking ${what}`);
-  const failed = open.find(({ job }) => job?.state === 'failed');
-  if (failed?.job) {
-    const { message, hint } = failed.job;
-    return wait(
-      `the data on ${failed.name} is not ready for etcd 3.${minor}: ${message}`,
-      ...(hint ? [hint] : []),
-    );
+  const unasked = dueOf(jobs, RETRY_AFTER_MS);
+  if (unasked.length > 0) {
+    // Each may rewrite etcd's member list as it starts, so they are told one after another.
+    const start = startJob(READY_DATA, jobId, { memberIds: roster.memberIds, minor }, unasked);
+    return act({ ...start, together: false }, `checking ${what}`);
   }
-  const doing = open.find(({ job }) => job?.message);
-  return wait(doing ? `${doing.name} is ${doing.job?.message}` : `${what} is being checked`);
+  const [failed] = jobs.failed;
+  if (failed)
+    return wait(
+      `the data on ${failed.name} is not ready for etcd 3.${minor}: ${failed.message}`,
+      ...adviceOf(failed),
+    );
+  const doing = jobs.running.find(({ message }) => message);
+  return wait(doing ? `${doing.name} is ${doing.message}` : `${what} is being checked`);
 }

@@ -5,15 +5,40 @@ import { listOf } from '../../phrases.js';
 import { etcdLeaderOf, type Cluster, type Roster } from '../../roster.js';
 import { sparesOf } from '../../repair/spares.js';
 import { bareVersion, minorOf, specProblem } from '../../spec.js';
-import type { Proposal } from '../../verdict.js';
-import type { Upgrade } from '../../rolling/change.js';
-import { keeping, settingSpec, summariseChange } from '../../rolling/progress.js';
+import { both, type Proposal } from '../../verdict.js';
+import { keep, setSpec } from '../actions.js';
+import type { OperationKind, OperationProgress } from '../kind.js';
 import { needsReadyData } from './readiness.js';
-import { readyForChange, refusal, refuseSecond } from '../refusals.js';
+import { readyForChange, refusal, underWay } from '../refusals.js';
+import { rollBackFailedMember } from './rollback.js';
 import { routeTo, versionOf, type Route } from './route.js';
 import { inTurnOrder, outageOf } from '../turn.js';
-import { newUpgrade } from './steps.js';
+import { upgradeIn, upgradeSchema, type Upgrade } from './state.js';
+import { changeVersion, newUpgrade } from './steps.js';
 import { compareVersions, directionOf, faultWarnings } from '../../etcd-versions.js';
+
+export const UPGRADE: OperationKind<Upgrade, string> = {
+  kind: 'upgrade',
+  schema: upgradeSchema,
+  scope: 'members',
+  excludes: ['cluster'],
+  propose: proposeUpgrade,
+  steps: { beforeRepair: rollBackFailedMember },
+  maintenance: [changeVersion],
+  progress,
+  cancel: cancelUpgrade,
+};
+
+function progress({ from, to, cancelled, failure, backup, checked }: Upgrade): OperationProgress {
+  return {
+    phase: failure ? 'stopping' : backup ? 'rolling' : checked.length > 0 ? 'backing-up' : 'checking',
+    description: cancelled
+      ? `going back to etcd ${to}`
+      : `the ${directionOf(from, to)} from etcd ${from} to ${to}`,
+    cancellable: !cancelled && !failure,
+    warnings: faultWarnings(to),
+  };
+}
 
 export function proposeUpgrade(observation: Observation, etcdVersion: string): Proposal {
   const problem = specProblem({ memberCount: 1, etcdVersion });
@@ -22,17 +47,20 @@ export function proposeUpgrade(observation: Observation, etcdVersion: string): P
   const { cluster, roster } = readyForChange(observation);
   const { record, spec } = cluster;
   const to = bareVersion(etcdVersion);
-  if (record.upgrade?.to !== to) refuseSecond(record.upgrade);
+  const running = upgradeIn(record);
+  if (running && running.to !== to) throw underWay(progress(running));
   const route = routeTo(cluster, roster, to);
-  if (!route && !record.upgrade && bareVersion(spec.etcdVersion) === to)
+  if (!route && !running && bareVersion(spec.etcdVersion) === to)
     return { summary: `the cluster already runs etcd ${to}`, steps: [], warnings: [] };
   if (route?.obstacle) throw refusal(route.obstacle.reason, route.obstacle.advice.join('; '));
-  const upgrade = record.upgrade ?? newUpgrade(cluster, route?.from ?? to, to);
+  const upgrade = running ?? newUpgrade(cluster, route?.from ?? to, to);
   return {
     summary: route ? `${directionOf(route.from, to)} from etcd ${route.from} to ${to}` : `stay on etcd ${to}`,
     steps: [`set the spec to etcd ${to}`, ...(route ? stepsOf(roster, route) : [])],
     warnings: route ? [...risksOf(cluster, roster, route, to), ...faultWarnings(to)] : [],
-    action: settingSpec({ ...spec, etcdVersion: to }, { ...keeping(upgrade), failedUpgrade: undefined }),
+    action: both(setSpec({ ...spec, etcdVersion: to }), keep(upgrade), {
+      record: { failedUpgrade: undefined },
+    }),
     operationId: upgrade.id,
   };
 }
@@ -92,8 +120,8 @@ function risksOf(cluster: Cluster, roster: Roster, { from, hops }: Route, to: st
 }
 
 /** Back to the version nearest to the start that some member still runs, so that the way back is a rolling one. */
-export function cancelUpgrade(cluster: Cluster, upgrade: Upgrade): Proposal {
-  const { description, cancellable } = summariseChange(upgrade);
+function cancelUpgrade(cluster: Cluster, upgrade: Upgrade): Proposal {
+  const { description, cancellable } = progress(upgrade);
   if (!cancellable) throw refusal(`${description} is already ending`, '`etcd-manager-ctl status` follows it');
   const { roster } = cluster;
   if (!roster) throw refusal('the cluster has no quorum', '`etcd-manager-ctl status` says why');
@@ -123,7 +151,7 @@ export function cancelUpgrade(cluster: Cluster, upgrade: Upgrade): Proposal {
       to === upgrade.from
         ? []
         : [`every member has left etcd ${upgrade.from}, so the cluster stays on ${to}`],
-    action: settingSpec({ ...cluster.spec, etcdVersion: to }, keeping({ ...upgrade, to, cancelled: true })),
+    action: both(setSpec({ ...cluster.spec, etcdVersion: to }), keep(upgrade, { to, cancelled: true })),
     operationId: upgrade.id,
   };
 }

@@ -6,11 +6,11 @@ import type { Report } from '../../report.js';
 import type { Cluster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, pass, tell, wait, type Verdict } from '../../verdict.js';
-import type { Move, Upgrade } from '../../rolling/change.js';
+import { conclude, keep } from '../actions.js';
 import { clusterMinors } from './cluster-version.js';
-import { ending, keeping } from '../../rolling/progress.js';
 import { versionOf } from './route.js';
 import { directionOf } from '../../etcd-versions.js';
+import type { Move, Upgrade } from './state.js';
 
 const FAILED_STARTS = 3;
 const RETURN_DEADLINE_MS = 2 * 60_000;
@@ -21,9 +21,8 @@ const SLOWEST_BYTES_PER_MS = 10_000;
  * A member that fails on its new version stops the roll, and goes back while that is possible.
  * It needs no quorum, since that member may be the only one.
  */
-export function rollBackFailedMember(cluster: Cluster): Verdict {
-  const { upgrade, token, voters, operation } = cluster.record;
-  if (!upgrade || (operation && operation.kind !== 'join')) return pass;
+export function rollBackFailedMember(cluster: Cluster, upgrade: Upgrade): Verdict {
+  const { token, voters } = cluster.record;
   const moves = upgrade.moves.filter((move) => move.token === token);
   if (upgrade.failure) return retreat(cluster, upgrade, upgrade.failure, moves);
   for (const move of moves) {
@@ -31,16 +30,15 @@ export function rollBackFailedMember(cluster: Cluster): Verdict {
     if (!report || report.busy || report.probe.serving || versionOf({ report }) !== move.to) continue;
     if (move.trying && move.trying.incarnation !== report.incarnation) {
       const trying = { incarnation: report.incarnation, sinceMs: cluster.nowMs };
-      const record = keeping({
-        ...upgrade,
+      const next = keep(upgrade, {
         moves: moves.map((each) => (each === move ? { ...move, trying } : each)),
       });
-      return act({ record, quiet: true }, `${move.name} is starting etcd ${move.to} again`);
+      return act({ ...next, quiet: true }, `${move.name} is starting etcd ${move.to} again`);
     }
     const error = errorOf(cluster, move, report);
     if (error === undefined) continue;
     return act(
-      { record: keeping({ ...upgrade, failure: { name: move.name, error, stranded: false } }) },
+      keep(upgrade, { failure: { name: move.name, error, stranded: false } }),
       `${move.name} fails on etcd ${move.to}, so no other member is restarted: ${error}`,
     );
   }
@@ -92,7 +90,7 @@ function retreat(
     act(
       {
         ...tell(name, { kind: 'restart', others: [], etcdVersion, onlyIfDown: true }),
-        record: keeping({ ...upgrade, failure: { ...failure, stranded } }),
+        ...keep(upgrade, { failure: { ...failure, stranded } }),
       },
       reason,
     );
@@ -130,7 +128,7 @@ export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, m
   const failedUpgrade = failedUpgradeOf(upgrade, cause, mend);
   const { reason: message, advice } = failedUpgrade;
   return act(
-    { record: { ...ending(cluster, upgrade, { result: 'failed', message, advice }), failedUpgrade } },
+    { ...conclude(cluster, upgrade, { result: 'failed', message, advice }), record: { failedUpgrade } },
     message,
   );
 }

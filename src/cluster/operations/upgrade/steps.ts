@@ -1,24 +1,26 @@
 import { conditionsOf } from '../../condition.js';
-import { listOf } from '../../phrases.js';
+import { adviceOf, pollJob, startJob } from '../../jobs.js';
+import { listOf, namesOf } from '../../phrases.js';
 import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
-import { backupBefore } from '../safety-backup.js';
+import { announce, end, keep } from '../actions.js';
+import type { Maintenance } from '../kind.js';
+import { restoreIn } from '../restore/state.js';
+import { backupBefore, backUpFirst } from '../safety-backup.js';
 import { bareVersion, minorOf } from '../../spec.js';
-import { act, pass, wait, type Verdict } from '../../verdict.js';
-import type { Move, Upgrade } from '../../rolling/change.js';
-import type { Maintenance } from '../../rolling/chore.js';
+import { act, both, pass, tell, wait, type Verdict } from '../../verdict.js';
 import { alignClusterVersion, endExpectedDowngrade, raiseClusterVersion } from './cluster-version.js';
 import { copyOffline } from './offline-downgrade.js';
-import { backUpFirst, end, ending, keeping } from '../../rolling/progress.js';
 import { readyData } from './readiness.js';
 import { routeTo, versionOf, type Route } from './route.js';
 import { failUpgrade, restarting } from './rollback.js';
 import { takeTurn } from '../turn.js';
 import { directionOf, faultWarnings, lowersStorageVersion } from '../../etcd-versions.js';
+import { CHECK_BINARY, upgradeIn, type Move, type Upgrade } from './state.js';
 
 /** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
 export function changeVersion(cluster: Cluster, roster: Roster): Maintenance | undefined {
-  const { upgrade, operation } = cluster.record;
-  if (operation?.kind === 'restore') return undefined;
+  if (restoreIn(cluster.record)) return undefined;
+  const upgrade = upgradeIn(cluster.record);
   const to = bareVersion(cluster.spec.etcdVersion);
   const route = routeTo(cluster, roster, to);
   const verdict =
@@ -29,7 +31,7 @@ export function changeVersion(cluster: Cluster, roster: Roster): Maintenance | u
 }
 
 export function newUpgrade({ freshToken, nowMs, record }: Cluster, from: string, to: string): Upgrade {
-  const moves = record.upgrade?.moves ?? [];
+  const moves = upgradeIn(record)?.moves ?? [];
   return { kind: 'upgrade', id: freshToken, startedMs: nowMs, from, to, checked: [], moves };
 }
 
@@ -45,7 +47,7 @@ function begin(cluster: Cluster, roster: Roster, to: string, route: Route | unde
   if (!route && !failed) return undefined;
   const from = route?.from ?? to;
   return act(
-    { record: { ...keeping(newUpgrade(cluster, from, to)), failedUpgrade: undefined } },
+    { ...keep(newUpgrade(cluster, from, to)), record: { failedUpgrade: undefined } },
     route ? `starting the ${directionOf(from, to)} from etcd ${from} to ${to}` : `staying on etcd ${to}`,
   );
 }
@@ -54,9 +56,8 @@ function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Rou
   const to = bareVersion(cluster.spec.etcdVersion);
   if (to !== upgrade.to) {
     const message = `the change to etcd ${upgrade.to} ends: the spec now asks for ${to}`;
-    const ended = ending(cluster, upgrade, { result: 'cancelled', message });
-    const next = keeping(newUpgrade(cluster, route?.from ?? upgrade.from, to));
-    return act({ record: { ...ended, ...next } }, message);
+    const next = keep(newUpgrade(cluster, route?.from ?? upgrade.from, to));
+    return act(both(announce(cluster, upgrade, { result: 'cancelled', message }), next), message);
   }
   if (upgrade.failure)
     return wait(`the roll has stopped; ${conditionsOf(cluster.daemons, [upgrade.failure.name])}`);
@@ -79,7 +80,7 @@ function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Rou
   );
 }
 
-/** Until the member that was restarted last has served, `setback.ts` watches over it. */
+/** Until the member that was restarted last has served, `rollback.ts` watches over it. */
 function awaitReturn(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict | undefined {
   const move = upgrade.moves.find(({ trying }) => trying);
   const member = roster.voters.find(({ name }) => name === move?.name);
@@ -88,7 +89,7 @@ function awaitReturn(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdic
   if (!member.healthy && (hasMoved || member.report?.busy)) return restarting(cluster, move);
   if (!hasMoved) return undefined;
   return act(
-    { record: keeping({ ...upgrade, moves: settled(upgrade), movedMs: cluster.nowMs }) },
+    keep(upgrade, { moves: settled(upgrade), movedMs: cluster.nowMs }),
     `${move.name} serves on etcd ${move.to}`,
   );
 }
@@ -103,26 +104,19 @@ function checkBinaries(cluster: Cluster, upgrade: Upgrade, route: Route): Verdic
   if (!hop) return undefined;
   const { version } = hop;
   const jobId = `${upgrade.id}/etcd-${version}`;
-  const checks = hop.due.map(({ name, report }) => ({
-    name,
-    job: report?.jobs.find(({ id }) => id === jobId),
-  }));
-  const failed = checks.find(({ job }) => job?.state === 'failed');
-  if (failed?.job) {
-    const { message, hint } = failed.job;
-    return failUpgrade(cluster, upgrade, `on ${failed.name}, ${message}`, hint ? [hint] : []);
-  }
-  const unasked = checks.filter(({ job }) => !job);
-  if (unasked.length > 0) {
-    const orders = unasked.map(({ name }) => ({
-      to: name,
-      order: { kind: 'check-binary', jobId, version } as const,
-    }));
-    return act({ orders, together: true }, `checking that etcd ${version} runs on ${listOf(unasked)}`);
-  }
-  if (checks.some(({ job }) => job?.state === 'running')) return wait(`etcd ${version} is being checked`);
-  const checked = [...upgrade.checked, version];
-  return act({ record: keeping({ ...upgrade, checked }), quiet: true }, `etcd ${version} runs on every host`);
+  const { failed, unstarted, running, silent } = pollJob(CHECK_BINARY, cluster, jobId, namesOf(hop.due));
+  if (failed[0])
+    return failUpgrade(cluster, upgrade, `on ${failed[0].name}, ${failed[0].message}`, adviceOf(failed[0]));
+  if (unstarted.length > 0)
+    return act(
+      startJob(CHECK_BINARY, jobId, { version }, unstarted),
+      `checking that etcd ${version} runs on ${listOf(unstarted)}`,
+    );
+  if (running.length + silent.length > 0) return wait(`etcd ${version} is being checked`);
+  return act(
+    { ...keep(upgrade, { checked: [...upgrade.checked, version] }), quiet: true },
+    `etcd ${version} runs on every host`,
+  );
 }
 
 function roll(
@@ -143,12 +137,12 @@ function roll(
   return takeTurn(cluster, roster, {
     due,
     doing: (name) => `restarting ${name} on etcd ${version}`,
-    order: (_member, others) => ({ kind: 'restart', others, etcdVersion }),
-    record: (member) =>
-      keeping({
-        ...upgrade,
+    step: (member, others) => ({
+      ...tell(member.name, { kind: 'restart', others, etcdVersion }),
+      ...keep(upgrade, {
         moves: [...settled(upgrade).filter(({ name }) => name !== member.name), moveOf(member)],
       }),
+    }),
   });
 }
 

@@ -1,0 +1,45 @@
+import type { Observation } from './observation.js';
+import type { Maintenance } from './operations/kind.js';
+import { KINDS } from './operations/table.js';
+import { rollOutSettings } from './repair/settings.js';
+import { clusterOf, type Cluster, type Roster } from './roster.js';
+import { pass, type Verdict } from './verdict.js';
+
+/** Maintenance that waits, as the status lists it. */
+export interface PendingWork {
+  kind: string;
+  description: string;
+  reason: string;
+  operationId: string;
+}
+
+const RULES = [...KINDS.flatMap((row) => row.maintenance ?? []), rollOutSettings];
+
+function dueIn(cluster: Cluster, roster: Roster): Maintenance[] {
+  return RULES.flatMap((rule) => rule(cluster, roster) ?? []).filter(
+    ({ verdict }) => verdict.kind !== 'pass',
+  );
+}
+
+/** An operation that has begun also explains its own waits: a member that it restarts is not missing. */
+export function doMaintenance(cluster: Cluster, roster: Roster): Verdict {
+  const due = dueIn(cluster, roster);
+  const next =
+    due.find(({ verdict }) => verdict.kind === 'act') ?? due.find(({ operationId }) => operationId);
+  return next?.verdict ?? pass;
+}
+
+export function explainMaintenance(cluster: Cluster, roster: Roster): Verdict {
+  return dueIn(cluster, roster)[0]?.verdict ?? pass;
+}
+
+/** All but the piece whose step is being taken. One that is ready waits for whatever the leader does instead. */
+export function pendingWork(observation: Observation, current: Verdict): PendingWork[] {
+  const cluster = observation.record && clusterOf(observation, observation.record);
+  if (!cluster?.roster || current.kind === 'pass') return [];
+  return dueIn(cluster, cluster.roster).flatMap(({ kind, description, verdict, operationId = '' }) => {
+    if (verdict.kind === 'act' && verdict.reason === current.reason) return [];
+    const reason = verdict.kind === 'wait' ? verdict.reason : current.reason;
+    return [{ kind, description, reason, operationId }];
+  });
+}

@@ -1,0 +1,16 @@
+import * as z from 'zod';
+import { chosenSchema } from '../../membership.js';
+import { finderOf, operationSchema } from '../entry.js';
+
+export const joinSchema = operationSchema.extend({
+  kind: z.literal('join'),
+  etcdVersion: z.string(),
+  joiner: chosenSchema,
+});
+export type JoinOperation = z.infer<typeof joinSchema>;
+
+export const joinIn = finderOf<JoinOperation>('join');
+
+export function joinProgress({ joiner }: JoinOperation) {
+  return { phase: 'joining', description: `adding ${joiner.name}`, cancellable: false };
+}
