@@ -1,5 +1,7 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import { AdminServiceService, type Plan } from '../generated/etcdmanager/v1/admin.js';
+import { ImportServiceService } from '../generated/etcdmanager/v1/import.js';
+import { RestoreServiceService } from '../generated/etcdmanager/v1/restore.js';
 import {
   type ClusterStatus,
   type HistoryEntry,
@@ -12,12 +14,15 @@ import { hasCode, ManagerError } from '../runtime/errors.js';
 
 const READ_TIMEOUT_MS = 10_000;
 const CHANGE_TIMEOUT_MS = 120_000;
+const PAUSE_TIMEOUT_MS = 30_000;
 const CONNECT_TIMEOUT_MS = 3000;
 const RECONNECT_MS = 250;
 
-type Admin = typeof AdminServiceService;
-type RequestOf<Name extends keyof Admin> = Parameters<Admin[Name]['requestSerialize']>[0];
-type ReplyOf<Name extends keyof Admin> = ReturnType<Admin[Name]['responseDeserialize']>;
+const CHANGES = { ...AdminServiceService, ...RestoreServiceService, ...ImportServiceService };
+type Changes = typeof CHANGES;
+/** The methods that answer with a plan. */
+export type ChangeName = Exclude<keyof Changes, 'setPaused'>;
+export type RequestOf<Name extends ChangeName> = Parameters<Changes[Name]['requestSerialize']>[0];
 
 /** The daemons' API as commands use it. */
 export class DaemonClient {
@@ -57,18 +62,12 @@ export class DaemonClient {
       .entries;
   }
 
-  /** Calls a unary method of admin.proto by name. */
-  admin<Name extends keyof Admin>(
-    name: Name,
-    request: RequestOf<Name>,
-    timeoutMs = CHANGE_TIMEOUT_MS,
-  ): Promise<ReplyOf<Name>> {
-    const method = AdminServiceService[name] as unknown as MethodDefinition<RequestOf<Name>, ReplyOf<Name>>;
-    return this.channel.call(method, request, { timeoutMs });
+  async setPaused(paused: boolean): Promise<void> {
+    await this.channel.call(AdminServiceService.setPaused, { paused }, { timeoutMs: PAUSE_TIMEOUT_MS });
   }
 
-  /** Asks for a change through any other service. */
-  change<Request>(method: MethodDefinition<Request, Plan>, request: Request): Promise<Plan> {
+  change(name: ChangeName, request: object): Promise<Plan> {
+    const method = CHANGES[name] as MethodDefinition<object, Plan>;
     return this.channel.call(method, request, { timeoutMs: CHANGE_TIMEOUT_MS });
   }
 
@@ -76,10 +75,7 @@ export class DaemonClient {
    * The status as it changes, or why the daemon is out of reach, until the signal aborts. A dead host
    * looks like a quiet one, so after a silence it subscribes again, which a live daemon answers at once.
    */
-  async *watch(
-    signal: AbortSignal,
-    silenceMs = READ_TIMEOUT_MS,
-  ): AsyncGenerator<ClusterStatus | ManagerError> {
+  async *watch(signal: AbortSignal): AsyncGenerator<ClusterStatus | ManagerError> {
     const subscribe = (signal: AbortSignal): AsyncIterable<ClusterStatus> =>
       this.channel.stream(StatusServiceService.watchStatus, { local: false }, { signal });
     const silent = new ManagerError('unavailable', `${this.channel.endpoint} does not answer`);
@@ -88,7 +84,7 @@ export class DaemonClient {
       try {
         for await (const status of untilStalled(subscribe, {
           what: 'the status',
-          stallMs: silenceMs,
+          stallMs: READ_TIMEOUT_MS,
           signal,
         })) {
           answered = true;

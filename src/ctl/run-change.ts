@@ -2,13 +2,15 @@ import { createInterface } from 'node:readline';
 import { toggle, type ValuesOf } from '../options/option.js';
 import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hinting, ManagerError } from '../runtime/errors.js';
 import type { Context } from './context.js';
-import type { DaemonClient } from './daemon-client.js';
+import type { ChangeName, RequestOf } from './daemon-client.js';
 import { EXIT, type ExitStatus } from './exit-status.js';
 import { list, paragraph, sections } from './output/layout.js';
 import { escaped, type Style } from './output/output.js';
 import type { Terminal } from './terminal.js';
+
+const MAY_HAVE_STARTED = 'the change may have started: look at etcd-manager-ctl status before you ask again';
 
 /** Spread these into the options of every command that changes the cluster. */
 export const CHANGE_OPTIONS = {
@@ -17,26 +19,28 @@ export const CHANGE_OPTIONS = {
 };
 
 export interface ChangeCommand {
-  /** Called for the plan, and again to carry it out. */
-  request(daemon: DaemonClient, ask: { dryRun: boolean; fingerprint: string }): Promise<Plan>;
-  /** Whether this plan means that there is nothing to do, and so nothing to ask. */
-  isIdle?(plan: Plan): boolean;
+  /** A plan with no steps means that there is nothing to do, and so nothing to ask. */
+  mayBeIdle?: boolean;
+  /** Goes before the summary of a change that is over once it is answered. */
+  doneLabel?: string;
   /** The outcome that counts as success. Default: `done`. */
   succeeds?: 'done' | 'cancelled';
   /** For an operation that goes on by design: what to print once the command may return, and until then undefined. */
-  until?(status: ClusterStatus): string | undefined;
+  until?: (status: ClusterStatus) => string | undefined;
 }
 
 /** Shows the plan, asks, starts the change and follows it to its end. */
-export async function runChange(
+export async function runChange<Name extends ChangeName>(
   context: Context,
   options: ValuesOf<typeof CHANGE_OPTIONS>,
-  change: ChangeCommand,
+  name: Name,
+  request: Omit<RequestOf<Name>, 'dryRun' | 'fingerprint'>,
+  change: ChangeCommand = {},
 ): Promise<ExitStatus> {
   const { output, terminal } = context;
   const daemon = await context.daemon();
-  const proposal = await change.request(daemon, { dryRun: true, fingerprint: '' });
-  if (change.isIdle?.(proposal)) return reportSummary(context, proposal);
+  const proposal = await daemon.change(name, { ...request, dryRun: true, fingerprint: '' });
+  if (change.mayBeIdle && proposal.steps.length === 0) return reportSummary(context, proposal);
   if (options['dry-run']) {
     output.report({ plan: proposal, outcome: undefined }, ({ plan }, style) => planLines(plan, style));
     return EXIT.done;
@@ -44,16 +48,11 @@ export async function runChange(
   terminal.stderr.write(`${planLines(escaped(proposal), output.style).join('\n')}\n\n`);
   if (!options.yes) await confirm(terminal);
 
-  const plan = await change
-    .request(daemon, { dryRun: false, fingerprint: proposal.fingerprint })
-    .catch((cause: unknown) => {
-      if (!hasCode(cause, 'unavailable')) throw cause;
-      throw new ManagerError('unavailable', messageOf(cause), {
-        cause,
-        hint: 'the change may have started: look at etcd-manager-ctl status before you ask again',
-      });
-    });
-  if (!plan.operationId) return reportSummary(context, plan);
+  const plan = await daemon
+    .change(name, { ...request, dryRun: false, fingerprint: proposal.fingerprint })
+    .catch(hinting('unavailable', MAY_HAVE_STARTED));
+  if (!plan.operationId)
+    return reportSummary(context, { ...plan, summary: (change.doneLabel ?? '') + plan.summary });
   const { followOperation } = await import('./follow-operation.js');
   const outcome = await followOperation(context, plan.operationId, change);
   if (!outcome) {

@@ -44,10 +44,8 @@ async function main(args: string[]): Promise<void> {
   const options = await loadOptions(commandLine.given, process.env);
   // The AWS SDK reads the process's own environment.
   Object.assign(process.env, options.env);
-  const [{ createLogger }, { startDaemon }] = await Promise.all([
-    import('./logger.js'),
-    import('./daemon.js'),
-  ]);
+  const { createLogger } = await import('./logger.js');
+  const { startDaemon } = await import('./daemon.js');
   const log = createLogger(options, process.stderr);
   for (const note of commandLine.notes) log.info(note);
   for (const note of options.notes) log.warn(note);

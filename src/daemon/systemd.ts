@@ -1,5 +1,7 @@
 import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import type { Clock } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 
 /** What the daemon tells systemd. Outside a `Type=notify` unit every call does nothing. */
@@ -33,35 +35,31 @@ const PINGS_PER_PERIOD = 3;
 export function notifySystemd({ env, clock, log }: SystemdOptions): SystemdNotifier {
   if (!env.NOTIFY_SOCKET) return { ready() {}, status() {}, stopping() {}, close() {} };
   const changes = new ChangeLog(log, clock);
-  const pingMs = pingIntervalMs(env);
+  const pingMs = Number(env.WATCHDOG_USEC) / 1000 / PINGS_PER_PERIOD;
   let cancelPing: (() => void) | undefined;
   let cancelStatusPause: (() => void) | undefined;
   let wantedStatus = '';
   let sentStatus = '';
   let closed = false;
 
-  function send(assignment: string): void {
+  async function send(assignment: string): Promise<void> {
     if (closed) return;
     const options = { env: { PATH: env.PATH, NOTIFY_SOCKET: env.NOTIFY_SOCKET }, timeout: NOTIFY_TIMEOUT_MS };
-    const report = (error: Error | null): void => {
-      if (!error) return changes.clear('systemd');
+    try {
+      await promisify(execFile)('systemd-notify', [assignment], options);
+      changes.clear('systemd');
+    } catch (error) {
       changes.note(
         'systemd',
         'warn',
-        `cannot notify systemd, which may restart the daemon: ${error.message}`,
+        `cannot notify systemd, which may restart the daemon: ${messageOf(error)}`,
       );
-    };
-    try {
-      execFile('systemd-notify', [assignment], options, report);
-    } catch (error) {
-      // Node throws some spawn errors, such as a lack of memory, instead of calling back.
-      report(error as Error);
     }
   }
 
   function ping(intervalMs: number): void {
     cancelPing = clock.after(intervalMs, () => {
-      send('WATCHDOG=1');
+      void send('WATCHDOG=1');
       ping(intervalMs);
     });
   }
@@ -69,7 +67,7 @@ export function notifySystemd({ env, clock, log }: SystemdOptions): SystemdNotif
   function sendStatus(): void {
     if (closed || cancelStatusPause || wantedStatus === sentStatus) return;
     sentStatus = wantedStatus;
-    send(`STATUS=${sentStatus}`);
+    void send(`STATUS=${sentStatus}`);
     cancelStatusPause = clock.after(STATUS_INTERVAL_MS, () => {
       cancelStatusPause = undefined;
       sendStatus();
@@ -78,24 +76,19 @@ export function notifySystemd({ env, clock, log }: SystemdOptions): SystemdNotif
 
   return {
     ready() {
-      send('READY=1');
-      if (pingMs && !cancelPing && !closed) ping(pingMs);
+      void send('READY=1');
+      if (pingMs > 0 && !cancelPing && !closed) ping(pingMs);
     },
     status(text) {
       // A line break would start another assignment.
       wantedStatus = text.replace(/\p{Cc}+/gu, ' ').slice(0, LONGEST_STATUS);
       sendStatus();
     },
-    stopping: () => send('STOPPING=1'),
+    stopping: () => void send('STOPPING=1'),
     close() {
       closed = true;
       cancelPing?.();
       cancelStatusPause?.();
     },
   };
-}
-
-function pingIntervalMs(env: SystemdOptions['env']): number | undefined {
-  const periodMs = Number(env.WATCHDOG_USEC) / 1000;
-  return periodMs > 0 ? periodMs / PINGS_PER_PERIOD : undefined;
 }

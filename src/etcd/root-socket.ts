@@ -1,7 +1,6 @@
-import { generateKeyPairSync } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
-import { buildCertificate } from '../runtime/x509.js';
+import { buildCertificate, newQuickKey, type Subject } from '../runtime/x509.js';
 import { writeDurably } from '../runtime/durable-file.js';
 import type { EtcdEndpoint } from './connection.js';
 import { ETCD_ROOT_USER, ROOT_SOCKET } from './settings.js';
@@ -17,14 +16,10 @@ const ALWAYS = { notBeforeMs: 0, notAfterMs: Infinity };
 export async function prepareRootSocket(directory: string): Promise<void> {
   const { caFile, certFile, keyFile } = ROOT_SOCKET.tls;
   if (existsSync(path.join(directory, certFile))) return;
-  const { privateKey: key } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const key = newQuickKey();
   const signer = buildCertificate({ commonName: 'root socket', usages: 'ca' }, key, ALWAYS);
-  const certificate = buildCertificate(
-    { commonName: ETCD_ROOT_USER, hosts: [SERVER_NAME], usages: ['server', 'client'] },
-    key,
-    ALWAYS,
-    { signer, key },
-  );
+  const subject: Subject = { commonName: ETCD_ROOT_USER, hosts: [SERVER_NAME], usages: ['server', 'client'] };
+  const certificate = buildCertificate(subject, key, ALWAYS, { signer, key });
   await writeDurably(path.join(directory, keyFile), key.export({ type: 'pkcs8', format: 'pem' }));
   await writeDurably(path.join(directory, caFile), signer.toString());
   await writeDurably(path.join(directory, certFile), certificate.toString());

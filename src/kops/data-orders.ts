@@ -50,10 +50,8 @@ export class DataOrders {
     const { client, membership } = this.#running();
     if (!membership.quarantined)
       throw new ManagerError('refused', 'a backup is not copied into a cluster that clients are using');
-    const [{ openBackup }, { copyKeys }] = await Promise.all([
-      import('../archive/open-backup.js'),
-      import('../snapshot/copy-prefix.js'),
-    ]);
+    const { openBackup } = await import('../archive/open-backup.js');
+    const { copyKeys } = await import('../snapshot/copy-prefix.js');
     const source = await openBackup({ ...this.options, name });
     try {
       if (source.snapshot.auth.enabled) {

@@ -8,16 +8,15 @@ import {
   type PeerInfo,
 } from '../generated/kops/peers.js';
 import type { MemberClient } from '../member/local-etcd.js';
-import type { Clock } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
-import { ChangeLog, type Log } from '../runtime/log.js';
-import type { Random } from '../runtime/random.js';
+import { ChangeLog } from '../runtime/log.js';
 import { readSpec } from '../store/control-files.js';
 import type { ObjectStore } from '../store/object-store.js';
+import type { Runtime } from '../volumes/keep-trying.js';
 import { CALL_MS, peerInfoOf, type Link } from './link.js';
 import type { Pinger } from './pinger.js';
 
-export interface KopsLeaderOptions {
+export interface KopsLeaderOptions extends Runtime {
   clusterName: string;
   link: Link;
   pinger: Pinger;
@@ -25,9 +24,6 @@ export interface KopsLeaderOptions {
   local: () => { probe: Probe; client: MemberClient | undefined };
   store: ObjectStore;
   backupIntervalMs: number;
-  clock: Clock;
-  random: Random;
-  log: Log;
 }
 
 type Infos = Map<string, GetInfoResponse>;

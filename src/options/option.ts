@@ -2,7 +2,7 @@ import { ManagerError } from '../runtime/errors.js';
 import { redactValue } from '../runtime/redact.js';
 import { type FlagShape, readGoFlags } from './go-flags.js';
 import { quote } from './typed-text.js';
-import { onOff, parseValue, type ValueKind } from './value-kinds.js';
+import { invalid, onOff, parseValue, type ValueKind } from './value-kinds.js';
 
 /** What was given for one option, in order, and where. */
 export interface Given {
@@ -11,11 +11,8 @@ export interface Given {
 }
 
 /** One row of a table of options. */
-export interface Option<T> {
+export interface Option<T> extends Omit<ValueKind<T>, 'parse'> {
   help: string;
-  /** A switch has none. */
-  placeholder: string | undefined;
-  choices?: string[] | undefined;
   /** Takes a list in the config file. */
   many?: 'commas' | 'repeats';
   /** For a flag that kOps' program takes with no value. */
@@ -30,30 +27,23 @@ export type OptionTable = Record<string, Option<unknown>>;
 export type ValuesOf<Table extends OptionTable> = { [Name in keyof Table]: ReturnType<Table[Name]['read']> };
 
 export function optional<T>(kind: ValueKind<T>, help: string): Option<T | undefined> {
-  return {
-    help,
-    placeholder: kind.placeholder,
-    choices: kind.choices,
-    read({ texts, origin }) {
-      const text = texts.at(-1);
-      return text?.trim() ? parseValue(kind, text, origin) : undefined;
-    },
+  const read = ({ texts, origin }: Given): T | undefined => {
+    const text = texts.at(-1);
+    return text?.trim() ? parseValue(kind, text, origin) : undefined;
   };
+  return { ...kind, help, read };
 }
 
 export function required<T>(kind: ValueKind<T>, example: string, help: string): Option<T> {
-  return {
-    help: `${help} Required.`,
-    placeholder: kind.placeholder,
-    choices: kind.choices,
-    read(given) {
-      const value = optional(kind, help).read(given);
-      if (value !== undefined) return value;
-      throw new ManagerError('usage', `${given.origin} is required`, {
-        hint: `give it a value such as ${example}. --help lists the options`,
-      });
-    },
+  const read = (given: Given): T => {
+    const value = optional(kind, help).read(given);
+    if (value !== undefined) return value;
+    throw invalid(
+      `${given.origin} is required`,
+      `give it a value such as ${example}. --help lists the options`,
+    );
   };
+  return { ...kind, help: `${help} Required.`, read };
 }
 
 export function defaulted<T>(
@@ -62,14 +52,8 @@ export function defaulted<T>(
   help: string,
   variable?: string,
 ): Option<T> {
-  return {
-    help,
-    placeholder: kind.placeholder,
-    choices: kind.choices,
-    defaultText,
-    variable,
-    read: ({ texts, origin }) => parseValue(kind, texts.at(-1) ?? defaultText, origin),
-  };
+  const read = ({ texts, origin }: Given): T => parseValue(kind, texts.at(-1) ?? defaultText, origin);
+  return { ...kind, help, defaultText, variable, read };
 }
 
 export function toggle(help: string): Option<boolean> {
@@ -78,39 +62,26 @@ export function toggle(help: string): Option<boolean> {
 
 /** Several values in one flag, with commas between them. */
 export function commaList<T>(kind: ValueKind<T>, defaultText: string | undefined, help: string): Option<T[]> {
-  return {
-    help,
-    placeholder: `${kind.placeholder},...`,
-    choices: kind.choices,
-    defaultText,
-    many: 'commas',
-    read({ texts, origin }) {
-      const text = texts.at(-1) ?? defaultText ?? '';
-      // Before the split, since a password may hold commas.
-      if (redactValue(text) !== text) {
-        throw new ManagerError(
-          'usage',
-          `${origin}: ${quote(text)} holds a user name, a password or a query`,
-          {
-            hint: 'leave that out; etcd-manager identifies itself with a client certificate',
-          },
-        );
-      }
-      const items = text.split(',').filter((item) => item.trim());
-      if (text && items.length === 0) throw emptyValue(origin);
-      return items.map((item) => parseValue(kind, item, origin));
-    },
+  const read = ({ texts, origin }: Given): T[] => {
+    const text = texts.at(-1) ?? defaultText ?? '';
+    // Before the split, since a password may hold commas.
+    if (redactValue(text) !== text) {
+      throw invalid(
+        `${origin}: ${quote(text)} holds a user name, a password or a query`,
+        'leave that out; etcd-manager identifies itself with a client certificate',
+      );
+    }
+    const items = text.split(',').filter((item) => item.trim());
+    if (text && items.length === 0) throw emptyValue(origin);
+    return items.map((item) => parseValue(kind, item, origin));
   };
+  return { ...kind, placeholder: `${kind.placeholder},...`, help, defaultText, many: 'commas', read };
 }
 
 /** Several values, with the flag given once for each. */
 export function repeated<T>(kind: ValueKind<T>, help: string): Option<T[]> {
-  return {
-    help: `${help} May be repeated.`,
-    placeholder: kind.placeholder,
-    many: 'repeats',
-    read: ({ texts, origin }) => texts.map((text) => parseValue(kind, text, origin)),
-  };
+  const read = ({ texts, origin }: Given): T[] => texts.map((text) => parseValue(kind, text, origin));
+  return { ...kind, help: `${help} May be repeated.`, many: 'repeats', read };
 }
 
 export type CommandLine =

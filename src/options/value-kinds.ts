@@ -13,6 +13,10 @@ export interface ValueKind<T> {
   parse(text: string): T;
 }
 
+export function valueKind<T>(placeholder: string, parse: (text: string) => T): ValueKind<T> {
+  return { placeholder, parse };
+}
+
 export function invalid(problem: string, hint?: string): ManagerError {
   return new ManagerError('usage', problem, { hint });
 }
@@ -36,36 +40,26 @@ export function matching(
   what: string,
   hint: string,
 ): ValueKind<string> {
-  return {
-    placeholder,
-    parse(text) {
-      if (!pattern.test(text)) throw invalid(`is not ${what}`, hint);
-      return text;
-    },
-  };
+  return valueKind(placeholder, (text) => {
+    if (!pattern.test(text)) throw invalid(`is not ${what}`, hint);
+    return text;
+  });
 }
 
 export function plainText(placeholder: string): ValueKind<string> {
-  return {
-    placeholder,
-    parse(text) {
-      if (text === '') throw invalid('is empty', 'give a value, or leave the option out');
-      if (/\p{Cc}/u.test(text)) throw invalid('holds a control character', 'type it again on one line');
-      return text;
-    },
-  };
+  return valueKind(placeholder, (text) => {
+    if (text === '') throw invalid('is empty', 'give a value, or leave the option out');
+    if (/\p{Cc}/u.test(text)) throw invalid('holds a control character', 'type it again on one line');
+    return text;
+  });
 }
 
 /** Made absolute, because etcd and the ctl run in other directories. */
 export function filePath(placeholder: string): ValueKind<string> {
-  return {
-    placeholder,
-    parse(text) {
-      if (text.startsWith('~'))
-        throw invalid('starts with a ~ that no shell expanded', 'write the full path');
-      return path.resolve(plainText(placeholder).parse(text));
-    },
-  };
+  return valueKind(placeholder, (text) => {
+    if (text.startsWith('~')) throw invalid('starts with a ~ that no shell expanded', 'write the full path');
+    return path.resolve(plainText(placeholder).parse(text));
+  });
 }
 
 export const onOff: ValueKind<boolean> = {
@@ -89,44 +83,35 @@ export function oneOf<const T extends string>(...choices: T[]): ValueKind<T> {
 }
 
 export function wholeNumber(min: number, max: number, placeholder = 'N'): ValueKind<number> {
-  return {
-    placeholder,
-    parse(text) {
-      const value = /^[-+]?\d+$/.test(text) ? Number(text) : NaN;
-      if (!(value >= min && value <= max)) throw invalid(`is not a whole number from ${min} to ${max}`);
-      return value;
-    },
-  };
+  return valueKind(placeholder, (text) => {
+    const value = /^[-+]?\d+$/.test(text) ? Number(text) : NaN;
+    if (!(value >= min && value <= max)) throw invalid(`is not a whole number from ${min} to ${max}`);
+    return value;
+  });
 }
 
 const CENTURY_MS = 100 * 365 * 86_400_000;
 
 export function duration(leastMs = 0): ValueKind<number> {
-  return {
-    placeholder: 'DURATION',
-    parse(text) {
-      const durationMs = parseDurationMs(text);
-      if (maybeMonths(text)) throw monthsOrMinutes('90m');
-      if (durationMs === undefined) {
-        throw invalid('is not a duration', 'give each number a unit, as in 90s, 1h30m or 7d');
-      }
-      if (durationMs < leastMs) throw invalid(`is less than ${formatDuration(leastMs)}`);
-      if (durationMs > CENTURY_MS) throw invalid('is more than 100 years');
-      return durationMs;
-    },
-  };
+  return valueKind('DURATION', (text) => {
+    const durationMs = parseDurationMs(text);
+    if (maybeMonths(text)) throw monthsOrMinutes('90m');
+    if (durationMs === undefined) {
+      throw invalid('is not a duration', 'give each number a unit, as in 90s, 1h30m or 7d');
+    }
+    if (durationMs < leastMs) throw invalid(`is less than ${formatDuration(leastMs)}`);
+    if (durationMs > CENTURY_MS) throw invalid('is more than 100 years');
+    return durationMs;
+  });
 }
 
 /** For how long something is kept or lasts, where a bare `6m` is more likely to be meant as months. */
 export function lifetime(leastMs = 0, mostMonths = 120): ValueKind<number> {
-  return {
-    placeholder: 'DURATION',
-    parse(text) {
-      const count = Number(/^\+?([\d.]+)m$/i.exec(text)?.[1]);
-      if (count > 0 && count <= mostMonths) throw monthsOrMinutes(`0h${count}m`);
-      return duration(leastMs).parse(text);
-    },
-  };
+  return valueKind('DURATION', (text) => {
+    const count = Number(/^\+?([\d.]+)m$/i.exec(text)?.[1]);
+    if (count > 0 && count <= mostMonths) throw monthsOrMinutes(`0h${count}m`);
+    return duration(leastMs).parse(text);
+  });
 }
 
 function monthsOrMinutes(minutes: string): ManagerError {
@@ -146,25 +131,22 @@ export const hoursOrDuration: ValueKind<number> = {
 const SMALLEST_BARE_BYTES = 2 ** 16;
 
 export function byteSize(leastBytes: number): ValueKind<number> {
-  return {
-    placeholder: 'SIZE',
-    parse(text) {
-      const [, amount, prefix, binary] =
-        /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
-      const power = prefix ? 'kmgt'.indexOf(prefix) + 1 : 0;
-      const sizeBytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** power);
-      const hint = 'write bytes, or a number with a unit, as in 8GiB or 500MB';
-      if (!Number.isSafeInteger(sizeBytes)) throw invalid('is not a size', hint);
-      // To Kubernetes `100m` is a tenth of a byte, and to Docker `8g` counts in 1024s.
-      if (/[mgt]$/.test(text)) throw invalid('could count in 1000s or in 1024s', hint);
-      if (/^[1-9]\d{0,2}\.\d{3}(?!\d)/.test(text)) throw invalid('has a dot that could mark thousands', hint);
-      if (
-        !prefix &&
-        (amount?.includes('.') || (sizeBytes > 0 && sizeBytes < SMALLEST_BARE_BYTES && /\d$/.test(text)))
-      )
-        throw invalid('seems to lack its unit', hint);
-      if (sizeBytes < leastBytes) throw invalid(`is less than ${leastBytes} bytes`, hint);
-      return sizeBytes;
-    },
-  };
+  return valueKind('SIZE', (text) => {
+    const [, amount, prefix, binary] =
+      /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
+    const power = prefix ? 'kmgt'.indexOf(prefix) + 1 : 0;
+    const sizeBytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** power);
+    const hint = 'write bytes, or a number with a unit, as in 8GiB or 500MB';
+    if (!Number.isSafeInteger(sizeBytes)) throw invalid('is not a size', hint);
+    // To Kubernetes `100m` is a tenth of a byte, and to Docker `8g` counts in 1024s.
+    if (/[mgt]$/.test(text)) throw invalid('could count in 1000s or in 1024s', hint);
+    if (/^[1-9]\d{0,2}\.\d{3}(?!\d)/.test(text)) throw invalid('has a dot that could mark thousands', hint);
+    if (
+      !prefix &&
+      (amount?.includes('.') || (sizeBytes > 0 && sizeBytes < SMALLEST_BARE_BYTES && /\d$/.test(text)))
+    )
+      throw invalid('seems to lack its unit', hint);
+    if (sizeBytes < leastBytes) throw invalid(`is less than ${leastBytes} bytes`, hint);
+    return sizeBytes;
+  });
 }

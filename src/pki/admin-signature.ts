@@ -1,4 +1,5 @@
 import { createPrivateKey, sign, verify, X509Certificate, type KeyObject } from 'node:crypto';
+import { parseCertificates } from './pem.js';
 import { roleOf } from './roles.js';
 
 export interface AdminSignature {
@@ -26,9 +27,8 @@ export function adminWhoSigned(
 ): string | undefined {
   try {
     const leaf = new X509Certificate(certificate);
-    const trusted =
-      authorities.toString().match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-    const isIssued = trusted.some((pem) => leaf.verify(new X509Certificate(pem).publicKey));
+    const trusted = parseCertificates(authorities.toString(), 'the CA');
+    const isIssued = trusted.some((ca) => leaf.verify(ca.publicKey));
     const isCurrent = Date.parse(leaf.validFrom) <= nowMs && nowMs <= Date.parse(leaf.validTo);
     const { CN = '', O = [] } = leaf.toLegacyObject().subject ?? {};
     const { role } = roleOf({ commonName: String(CN), organizations: [O].flat() });

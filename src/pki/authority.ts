@@ -1,7 +1,7 @@
 import type { KeyObject, X509Certificate } from 'node:crypto';
 import path from 'node:path';
 import { timeOf } from '../cluster/phrases.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hinting, ManagerError } from '../runtime/errors.js';
 import { canSign, kindOfKey } from '../runtime/x509.js';
 import { readCertificates, readKey } from './pem.js';
 import { allows } from './usages.js';
@@ -13,6 +13,9 @@ export const PEERS_CA = 'etcd-peers-ca';
 export const CLIENTS_CA = 'etcd-clients-ca';
 export const AUTHORITY_NAMES = [MANAGER_CA, PEERS_CA, CLIENTS_CA] as const;
 export type AuthorityName = (typeof AUTHORITY_NAMES)[number];
+
+const IF_MISSING =
+  "check --pki-dir and copy the cluster's CAs there; for a new cluster, make them once with etcd-manager-ctl certs init";
 
 export interface Authority {
   certFile: string;
@@ -38,8 +41,8 @@ export async function readAuthority(
   { certFile, keyFile }: { certFile: string; keyFile: string },
   nowMs: number,
 ): Promise<Authority> {
-  const certificates = await readCertificates(certFile).catch(explainMissing);
-  const key = await readKey(keyFile).catch(explainMissing);
+  const certificates = await readCertificates(certFile).catch(hinting('not-found', IF_MISSING));
+  const key = await readKey(keyFile).catch(hinting('not-found', IF_MISSING));
   // A CA that was extended stands in the bundle twice with one key.
   const matching = certificates
     .filter((certificate) => certificate.checkPrivateKey(key))
@@ -83,13 +86,5 @@ export function checkCanSign({ certFile, signer }: Authority, nowMs: number): vo
   if (!problem) return;
   throw new ManagerError('refused', `the CA ${certFile} ${problem}`, {
     hint: `this host's clock reads ${timeOf(nowMs)}; if that is right, replace the CA on every host`,
-  });
-}
-
-function explainMissing(cause: unknown): never {
-  if (!hasCode(cause, 'not-found')) throw cause;
-  throw new ManagerError('not-found', messageOf(cause), {
-    cause,
-    hint: "check --pki-dir and copy the cluster's CAs there; for a new cluster, make them once with etcd-manager-ctl certs init",
   });
 }

@@ -1,4 +1,6 @@
+import type { KeyObject } from 'node:crypto';
 import { ManagerError } from '../runtime/errors.js';
+import { type Subject } from '../runtime/x509.js';
 import { CLIENTS_CA, MANAGER_CA } from './authority.js';
 import { issue } from './issue.js';
 import { type Credentials, keyPem, newRsaKey } from './pem.js';
@@ -19,6 +21,7 @@ export async function issueClientCertificate(request: {
   role: ClientRole;
   commonName: string;
   validityMs: number;
+  key?: KeyObject;
 }): Promise<Credentials & { notAfterMs: number }> {
   const { ca, organization } = ROLES[request.role];
   const commonName = request.commonName.trim();
@@ -35,12 +38,8 @@ export async function issueClientCertificate(request: {
   }
   const lifetime = { nowMs: Date.now(), validityMs: request.validityMs };
   const authority = await loadLastingAuthority(request.pkiDir, ca, lifetime.nowMs);
-  const key = await newRsaKey();
-  const { pem, notAfterMs } = issue(
-    authority,
-    { commonName, organization, usages: ['client'] },
-    key,
-    lifetime,
-  );
+  const key = request.key ?? (await newRsaKey());
+  const subject: Subject = { commonName, organization, usages: ['client'] };
+  const { pem, notAfterMs } = issue(authority, subject, key, lifetime);
   return { ca: authority.bundle, cert: pem, key: keyPem(key), notAfterMs };
 }

@@ -1,4 +1,4 @@
-import type { KeyObject } from 'node:crypto';
+import type { KeyObject, X509Certificate } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import type { CertificateExpiry } from '../cluster/certificate-expiry.js';
 import type { AuthorityFacts } from '../cluster/upkeep-facts.js';
@@ -7,8 +7,14 @@ import { type Clock, sleep } from '../runtime/clock.js';
 import { explain, hasCode, messageOf } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
-import { authorityFacts, type HeldAuthority } from './authority-facts.js';
-import { type Authority, CLIENTS_CA, MANAGER_CA, PEERS_CA } from './authority.js';
+import {
+  AUTHORITY_NAMES,
+  CLIENTS_CA,
+  MANAGER_CA,
+  PEERS_CA,
+  type Authority,
+  type AuthorityName,
+} from './authority.js';
 import {
   type EtcdCertificateRequest,
   etcdTlsFiles,
@@ -35,7 +41,7 @@ import {
 } from './own-certificates.js';
 import type { Credentials } from './pem.js';
 import { serverNameOf } from './roles.js';
-import { readSuccessor } from './successor.js';
+import { readSuccessor, rotationOf, type NextAuthority } from './successor.js';
 import { loadWorkingAuthority } from './trial.js';
 
 export interface CertificateOptions {
@@ -48,6 +54,8 @@ export interface CertificateOptions {
   log: Log;
 }
 
+/** A CA, with the successor that lay beside it when it was read. */
+type HeldAuthority = Authority & { name: AuthorityName; next: NextAuthority | undefined };
 type Authorities = Record<'manager' | 'peers' | 'clients', Authority | undefined>;
 
 /** Timers do not follow the wall clock, which is what certificates expire by, so it is looked at this often. */
@@ -246,12 +254,8 @@ export class DaemonCertificates {
   }
 }
 
-async function loadAuthorities({
-  pkiDir,
-  insecure,
-  etcdInsecure,
-  clock,
-}: CertificateOptions): Promise<Authorities> {
+async function loadAuthorities(options: CertificateOptions): Promise<Authorities> {
+  const { pkiDir, insecure, etcdInsecure, clock } = options;
   const nowMs = clock.wallMs();
   return {
     manager: insecure ? undefined : await loadWorkingAuthority(pkiDir, MANAGER_CA, nowMs),
@@ -262,17 +266,30 @@ async function loadAuthorities({
 
 /** An unreadable successor is no reason to stop: the rotation's next order reports it. */
 async function withSuccessors({ pkiDir }: CertificateOptions, loaded: Authorities): Promise<HeldAuthority[]> {
-  const named = [
-    [MANAGER_CA, loaded.manager],
-    [PEERS_CA, loaded.peers],
-    [CLIENTS_CA, loaded.clients],
-  ] as const;
+  const byName = { [MANAGER_CA]: loaded.manager, [PEERS_CA]: loaded.peers, [CLIENTS_CA]: loaded.clients };
   const held: HeldAuthority[] = [];
-  for (const [name, authority] of named) {
-    if (authority)
-      held.push({ name, authority, next: await readSuccessor(pkiDir, name).catch(() => undefined) });
+  for (const name of AUTHORITY_NAMES) {
+    const ca = byName[name];
+    if (ca) held.push({ ...ca, name, next: await readSuccessor(pkiDir, name).catch(() => undefined) });
   }
   return held;
+}
+
+function authorityFacts(
+  { name, certificates, signer, next }: HeldAuthority,
+  watched: Watched[],
+): AuthorityFacts {
+  const isOld = (leaf: X509Certificate): boolean =>
+    next !== undefined &&
+    !leaf.checkIssued(next.certificate) &&
+    certificates.some((ca) => leaf.checkIssued(ca));
+  return {
+    name,
+    trusted: certificates.map((entry) => entry.fingerprint256),
+    signer: signer.fingerprint256,
+    next: next && { fingerprint: next.certificate.fingerprint256, rotationId: rotationOf(next) },
+    oldClients: watched.filter((each) => 'leaf' in each && isOld(each.leaf)).map(({ path }) => path),
+  };
 }
 
 function isGone(dir: string): Promise<boolean> {

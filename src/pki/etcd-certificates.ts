@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { TlsFiles } from '../etcd/launch.js';
 import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
+import type { Subject } from '../runtime/x509.js';
 import type { Authority } from './authority.js';
 import { issue, type Issued, type Lifetime } from './issue.js';
 import type { LeafKeys } from './leaf-keys.js';
@@ -39,20 +40,11 @@ export async function writeEtcdCertificates(
   const write = async (files: TlsFiles, authority: Authority, urls: string[]): Promise<[string, Issued]> => {
     // Peers check a caller's source address against its certificate, and etcd's gateway calls
     // its own client port with the serving certificate: hence the address, and both usages.
-    const hosts = [
-      commonName,
-      ...urls.map((url) => new URL(url).hostname),
-      address,
-      sourceAddress,
-      ...LOOPBACK,
-    ];
+    const urlHosts = urls.map((url) => new URL(url).hostname);
+    const hosts = [commonName, ...urlHosts, address, sourceAddress, ...LOOPBACK];
     const { key, onDisk } = await context.keys.forEtcd(files.keyFile);
-    const issued = issue(
-      authority,
-      { commonName, hosts, usages: ['server', 'client'] },
-      key,
-      context.lifetime,
-    );
+    const subject: Subject = { commonName, hosts, usages: ['server', 'client'] };
+    const issued = issue(authority, subject, key, context.lifetime);
     try {
       await mkdir(path.dirname(files.certFile), { recursive: true, mode: 0o700 });
       if (!onDisk) await writeDurably(files.keyFile, keyPem(key));

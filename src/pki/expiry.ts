@@ -29,13 +29,7 @@ export function authorityExpiry(
   nowMs: number,
 ): CertificateExpiry {
   const validity = validityOf(signer);
-  const expiry: CertificateExpiry = { path: certFile, kind: 'ca', notAfterMs: validity.notAfterMs };
   const problem = validityProblem(validity, nowMs, CA_WARNING_MS);
-  if (problem)
-    return {
-      ...expiry,
-      warning: `the CA ${certFile} ${problem}; replace it with \`etcd-manager-ctl certs rotate-ca\``,
-    };
   // Clients may still hold certificates from another CA of the bundle. Once that has ended, it is too late to warn.
   const other = certificates
     .filter((entry) => !entry.publicKey.equals(signer.publicKey))
@@ -43,33 +37,26 @@ export function authorityExpiry(
     .filter(({ notBeforeMs, notAfterMs }) => notBeforeMs <= nowMs && nowMs < notAfterMs)
     .map((entry) => validityProblem(entry, nowMs, CA_WARNING_MS))
     .find(Boolean);
-  return other
-    ? { ...expiry, warning: `another CA in ${certFile} ${other}; reissue what it signed` }
-    : expiry;
+  const warning = problem
+    ? `the CA ${certFile} ${problem}; replace it with \`etcd-manager-ctl certs rotate-ca\``
+    : other && `another CA in ${certFile} ${other}; reissue what it signed`;
+  return { path: certFile, kind: 'ca', notAfterMs: validity.notAfterMs, warning };
 }
 
 /** Warns only once renewal is well overdue. */
 export function issuedExpiry(path: string, issued: Issued, nowMs: number): CertificateExpiry {
-  const expiry: CertificateExpiry = { path, kind: 'issued', notAfterMs: issued.notAfterMs };
   const problem = validityProblem(issued, nowMs, (issued.notAfterMs - issued.issuedMs) / 4);
-  return problem
-    ? { ...expiry, warning: `${path} ${problem}; the daemon's log says why it is not renewed` }
-    : expiry;
+  const warning = problem && `${path} ${problem}; the daemon's log says why it is not renewed`;
+  return { path, kind: 'issued', notAfterMs: issued.notAfterMs, warning };
 }
 
 export function watchedExpiry(watched: Watched, nowMs: number): CertificateExpiry {
   const { path } = watched;
   if ('failure' in watched) {
-    return {
-      path,
-      kind: 'client',
-      notAfterMs: 0,
-      warning: `a client certificate cannot be watched: ${watched.failure}`,
-    };
+    const warning = `a client certificate cannot be watched: ${watched.failure}`;
+    return { path, kind: 'client', notAfterMs: 0, warning };
   }
-  const expiry: CertificateExpiry = { path, kind: 'client', notAfterMs: watched.validity.notAfterMs };
   const problem = validityProblem(watched.validity, nowMs, CLIENT_WARNING_MS);
-  return problem
-    ? { ...expiry, warning: `the client certificate ${path} ${problem}; issue a new one` }
-    : expiry;
+  const warning = problem && `the client certificate ${path} ${problem}; issue a new one`;
+  return { path, kind: 'client', notAfterMs: watched.validity.notAfterMs, warning };
 }

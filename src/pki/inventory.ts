@@ -15,8 +15,8 @@ export interface CertificateInfo {
   sans: string[];
   /** `ca`, `server` and `client`. */
   usages: string[];
-  notBeforeMs: number | undefined;
-  notAfterMs: number | undefined;
+  notBeforeMs?: number;
+  notAfterMs?: number;
   problem: string | undefined;
 }
 
@@ -36,14 +36,7 @@ export async function listCertificates(dirs: string[], nowMs = Date.now()): Prom
   const rows: CertificateInfo[] = [];
   for (const entry of found.values()) {
     if ('error' in entry) {
-      const blank = {
-        subject: '',
-        issuer: '',
-        sans: [],
-        usages: [],
-        notBeforeMs: undefined,
-        notAfterMs: undefined,
-      };
+      const blank = { subject: '', issuer: '', sans: [], usages: [] };
       rows.push({ path: entry.file, ...blank, problem: messageOf(entry.error) });
       continue;
     }

@@ -75,15 +75,11 @@ function blocksOf(given: string, file: string): { label: string; pem: string }[]
 
 export async function readPemText(file: string): Promise<string> {
   try {
-    const handle = await open(file, constants.O_RDONLY | constants.O_NONBLOCK);
-    try {
-      const stats = await handle.stat();
-      if (!stats.isFile()) throw new Error('it is not a regular file');
-      if (stats.size > LARGEST_FILE_BYTES) throw new Error('it is larger than 1 MiB');
-      return await handle.readFile('utf8');
-    } finally {
-      await handle.close();
-    }
+    await using handle = await open(file, constants.O_RDONLY | constants.O_NONBLOCK);
+    const stats = await handle.stat();
+    if (!stats.isFile()) throw new Error('it is not a regular file');
+    if (stats.size > LARGEST_FILE_BYTES) throw new Error('it is larger than 1 MiB');
+    return await handle.readFile('utf8');
   } catch (cause) {
     if (hasCode(cause, 'ENOENT')) throw new ManagerError('not-found', `${file} does not exist`, { cause });
     if (!hasCode(cause, 'EACCES')) throw unreadable(file, messageOf(cause), cause);

@@ -73,7 +73,7 @@ export class AuthorityRotation {
   async #obtain(fingerprint: string, fetch: () => Promise<string>): Promise<NextAuthority> {
     const held = await readSuccessor(this.pkiDir, this.name);
     if (held?.certificate.fingerprint256 === fingerprint) return held;
-    const next = decodeSuccessor(await fetch());
+    const next = decodeSuccessor(await fetch(), `the new ${this.name}`);
     if (next.certificate.fingerprint256 !== fingerprint || !next.certificate.checkPrivateKey(next.key))
       throw new ManagerError('damaged', `the new ${this.name} that it was sent is not the rotation's`);
     await this.#keep(next);

@@ -1,8 +1,8 @@
-import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
+import { type KeyObject, X509Certificate } from 'node:crypto';
 import path from 'node:path';
-import { hasCode } from '../runtime/errors.js';
+import { ignoring } from '../runtime/errors.js';
 import { type Authority, type AuthorityName, loadAuthority } from './authority.js';
-import { keyPem, readCertificates, readKey } from './pem.js';
+import { keyPem, parseCertificates, parseKey, readPemText } from './pem.js';
 
 /** The CA that a rotation brings in. Certificate and key share one file, so that no crash can part them. */
 export interface NextAuthority {
@@ -27,18 +27,14 @@ export function encodeSuccessor({ certificate, key }: NextAuthority): string {
   return `${certificate.toString()}${keyPem(key).toString()}`;
 }
 
-export function decodeSuccessor(pem: string): NextAuthority {
-  return { certificate: new X509Certificate(pem), key: createPrivateKey(pem) };
+export function decodeSuccessor(pem: string, what: string): NextAuthority {
+  return { certificate: parseCertificates(pem, what)[0], key: parseKey(pem, what) };
 }
 
 export async function readSuccessor(pkiDir: string, name: AuthorityName): Promise<NextAuthority | undefined> {
   const file = successorFile(pkiDir, name);
-  try {
-    return { certificate: (await readCertificates(file))[0], key: await readKey(file) };
-  } catch (error) {
-    if (hasCode(error, 'not-found')) return undefined;
-    throw error;
-  }
+  const pem = await readPemText(file).catch(ignoring('not-found'));
+  return pem === undefined ? undefined : decodeSuccessor(pem, file);
 }
 
 /** For clients' certificates: once a successor is trusted it signs them, so that they outlast the rotation. */

@@ -1,9 +1,9 @@
-import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import { Duplex, PassThrough } from 'node:stream';
 import { connect, createServer, type TLSSocket } from 'node:tls';
 import { ManagerError, messageOf } from '../runtime/errors.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
+import { newQuickKey } from '../runtime/x509.js';
 import { type Authority, type AuthorityName, loadAuthority, MANAGER_CA } from './authority.js';
 import { issue } from './issue.js';
 import { LOOPBACK } from './own-certificates.js';
@@ -25,7 +25,7 @@ export async function tryAuthority(
   nowMs: number,
 ): Promise<Authority> {
   const hosts = name === MANAGER_CA ? [ANY_DAEMON_NAME, ...LOOPBACK] : LOOPBACK;
-  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const privateKey = newQuickKey();
   const subject = { commonName: 'etcd-manager', hosts, usages: ['server' as const] };
   const { pem } = issue(authority, subject, privateKey, { nowMs, validityMs: 3_600_000 });
   await handshake({ ca: trustAnchors(authority.bundle), cert: pem, key: keyPem(privateKey) }).catch(

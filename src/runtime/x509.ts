@@ -1,4 +1,12 @@
-import { createHash, createPublicKey, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
+import {
+  createHash,
+  createPublicKey,
+  generateKeyPairSync,
+  type KeyObject,
+  randomBytes,
+  sign,
+  X509Certificate,
+} from 'node:crypto';
 import { isIP } from 'node:net';
 import forge from 'node-forge';
 
@@ -36,6 +44,11 @@ export interface Subject {
   usages: Usage[] | 'ca';
 }
 
+/** P-256, which takes no time to make. */
+export function newQuickKey(): KeyObject {
+  return generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
+}
+
 export function kindOfKey(key: KeyObject): string {
   return key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? 'unknown';
 }
@@ -59,17 +72,10 @@ export function buildCertificate(
   const draft = pki.createCertificate();
   draft.setSubject(attributesOf(subject));
   draft.setExtensions(extensionsOf(subject, key));
-  const keyIds = [
-    { id: SUBJECT_KEY_ID, value: octets(createHash('sha256').update(publicKey).digest().subarray(0, 20)) },
-    ...(signer?.keyId
-      ? [
-          {
-            id: AUTHORITY_KEY_ID,
-            value: sequence(asn1.create(Class.CONTEXT_SPECIFIC, 0, false, signer.keyId)),
-          },
-        ]
-      : []),
-  ];
+  const ownId = createHash('sha256').update(publicKey).digest().subarray(0, 20);
+  const keyIds = [{ id: SUBJECT_KEY_ID, value: octets(ownId) }];
+  const signerId = signer?.keyId && asn1.create(Class.CONTEXT_SPECIFIC, 0, false, signer.keyId);
+  if (signerId) keyIds.push({ id: AUTHORITY_KEY_ID, value: sequence(signerId) });
   const name = encoders.distinguishedNameToAsn1(draft.subject);
   const signingKey = issuer?.key ?? key;
   const scheme = SIGNATURES[kindOfKey(signingKey)];

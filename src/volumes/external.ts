@@ -9,9 +9,14 @@ import { keepTrying, type Runtime } from './keep-trying.js';
 import { checkMemberName } from './member-name.js';
 import type { VolumeProvider } from './provider.js';
 
+interface ExternalPlace {
+  disksDir: string;
+  prefix: string;
+}
+
 /** `--volume-provider=external`: the volume is `<disksDir>/<prefix>…/mnt`, which someone else has mounted. */
 export function externalProvider(
-  options: { disksDir: string; prefix: string; address?: string | undefined },
+  options: ExternalPlace & { address?: string | undefined },
   runtime: Runtime,
 ): VolumeProvider {
   return {
@@ -25,10 +30,7 @@ export function externalProvider(
   };
 }
 
-export async function findExternalVolume(where: {
-  disksDir: string;
-  prefix: string;
-}): Promise<{ name: string; baseDir: string }> {
+export async function findExternalVolume(where: ExternalPlace): Promise<{ name: string; baseDir: string }> {
   const { disksDir, prefix } = where;
   const entries = await entriesOf(disksDir);
   const [name, ...others] = entries
@@ -67,10 +69,7 @@ export function externalPlace(options: {
   volumeTags: string[];
   containerized: boolean;
   mountRoot?: string | undefined;
-}): {
-  disksDir: string;
-  prefix: string;
-} {
+}): ExternalPlace {
   const [prefix, ...others] = options.volumeTags;
   if (!prefix || others.length > 0) {
     throw new ManagerError('usage', '--volume-provider=external needs exactly one --volume-tag', {

@@ -1,6 +1,6 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { ignoring, ManagerError, messageOf } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { type Device, deviceSizeBytes } from './device.js';
 import { complaint, type HostSystem } from './host-system.js';
@@ -74,10 +74,8 @@ async function requireNoRemains(host: HostSystem, device: Device): Promise<void>
 
 async function read(host: HostSystem, device: Device, offset: number, length: number): Promise<Buffer> {
   try {
-    const handle = await open(host.path(device.path), 'r');
-    const { buffer, bytesRead } = await handle
-      .read(Buffer.alloc(length), 0, length, offset)
-      .finally(() => handle.close());
+    await using handle = await open(host.path(device.path), 'r');
+    const { buffer, bytesRead } = await handle.read(Buffer.alloc(length), 0, length, offset);
     return buffer.subarray(0, bytesRead);
   } catch (error) {
     throw unknown(device, messageOf(error));
@@ -92,13 +90,9 @@ function unknown(device: Device, why: string): ManagerError {
 
 /** Whether it is mounted in any namespace, or claimed by the kernel in another way. */
 export async function isInUse(host: HostSystem, device: Device): Promise<boolean> {
-  try {
-    await (await open(host.path(device.path), constants.O_RDONLY | constants.O_EXCL)).close();
-    return false;
-  } catch (error) {
-    if (hasCode(error, 'EBUSY')) return true;
-    throw error;
-  }
+  const flags = constants.O_RDONLY | constants.O_EXCL;
+  await using handle = await open(host.path(device.path), flags).catch(ignoring('EBUSY'));
+  return !handle;
 }
 
 export async function format(host: HostSystem, device: Device): Promise<FileSystem> {
@@ -150,10 +144,7 @@ async function readSuperblock(
   device: Device,
 ): Promise<{ hasErrors: boolean; sizeBytes: number }> {
   const block = await read(host, device, SUPERBLOCK_BYTES, SUPERBLOCK_BYTES);
-  const [blocks, blockBytes, state] = [
-    block.readUInt32LE(4),
-    1024 << block.readUInt32LE(24),
-    block.readUInt16LE(58),
-  ];
+  const [blocks, blockBytes] = [block.readUInt32LE(4), 1024 << block.readUInt32LE(24)];
+  const state = block.readUInt16LE(58);
   return { hasErrors: (state & 2) !== 0, sizeBytes: blocks * blockBytes };
 }

@@ -7,10 +7,8 @@ export const backupCreate = defineCommand({
   details: 'It returns once the backup is checked and stored.',
   examples: ['backup create', 'backup create -o json'],
   async run(context) {
-    const [{ askDaemon, resultOf }, { BackupServiceService: BACKUP }] = await Promise.all([
-      import('../backup-access.js'),
-      import('../../generated/etcdmanager/v1/backup.js'),
-    ]);
+    const { askDaemon, resultOf } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
     const daemon = await context.daemon();
     const signal = context.terminal.interrupted();
     const replies = askDaemon(context, daemon, BACKUP.createBackup, { local: false }, signal);

@@ -17,11 +17,9 @@ export const backupDiff = defineCommand({
   },
   examples: ['backup diff "1h ago" live --prefix /registry/deployments/', 'backup diff 48212 48213'],
   async run(context, options, sides) {
-    const [{ runJob }, { BackupServiceService: BACKUP }, { parseTarget, targetText }] = await Promise.all([
-      import('../backup-access.js'),
-      import('../../generated/etcdmanager/v1/backup.js'),
-      import('../../api/backups/target.js'),
-    ]);
+    const { runJob } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
+    const { parseTarget, targetText } = await import('../../api/backups/target.js');
     const { output } = context;
     const [from = '', to = ''] = sides.map((text) => targetText(parseTarget(text)));
     const result = await runJob(context, options, {

@@ -17,13 +17,10 @@ export const backupDownload = defineCommand({
   examples: ['backup download latest snapshot.db'],
   async run(context, options, [text = '', given = '']) {
     const file = parseValue(filePath('FILE'), given, 'FILE');
-    const [{ runJob }, { BackupServiceService: BACKUP }, { parseTarget, targetText }, { saveSnapshot }] =
-      await Promise.all([
-        import('../backup-access.js'),
-        import('../../generated/etcdmanager/v1/backup.js'),
-        import('../../api/backups/target.js'),
-        import('../../snapshot/snapshot-file.js'),
-      ]);
+    const { runJob } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
+    const { parseTarget, targetText } = await import('../../api/backups/target.js');
+    const { saveSnapshot } = await import('../../snapshot/snapshot-file.js');
     let backup: BackupInfo | undefined;
     let at: ResolvedTarget | undefined;
     async function* dataOf(replies: AsyncIterable<DownloadBackupReply>): AsyncGenerator<Buffer> {

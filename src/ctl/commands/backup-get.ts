@@ -12,12 +12,9 @@ export const backupGet = defineCommand({
   examples: ['backup get "10m ago" /registry/configmaps/shop/settings', 'backup get 48212 /some/key > value'],
   async run(context, options, [text = '', typedKey = '']) {
     const key = parseKey(typedKey);
-    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { parseTarget, targetText }] =
-      await Promise.all([
-        import('../backup-access.js'),
-        import('../../generated/etcdmanager/v1/backup.js'),
-        import('../../api/backups/target.js'),
-      ]);
+    const { runJob, resultOf } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
+    const { parseTarget, targetText } = await import('../../api/backups/target.js');
     const found = await runJob(context, options, {
       method: BACKUP.getKey,
       request: { target: targetText(parseTarget(text)), key },

@@ -10,10 +10,8 @@ export const backupList = defineCommand({
     'The backups, oldest first, the spans of time that the journal holds, and the data that members have set aside.',
   examples: ['backup list', 'backup list --backup-store s3://bucket/main'],
   async run(context) {
-    const [{ throughDaemonOrStore }, { BackupServiceService: BACKUP }] = await Promise.all([
-      import('../backup-access.js'),
-      import('../../generated/etcdmanager/v1/backup.js'),
-    ]);
+    const { throughDaemonOrStore } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
     const list = await throughDaemonOrStore<Restorable>(
       context,
       {},

@@ -26,10 +26,8 @@ export const backupLog = defineCommand({
         hint: 'for example: etcd-manager-ctl backup log /registry/namespaces/shop',
       });
     }
-    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }] = await Promise.all([
-      import('../backup-access.js'),
-      import('../../generated/etcdmanager/v1/backup.js'),
-    ]);
+    const { runJob, resultOf } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
     const log = await runJob(
       context,
       {},

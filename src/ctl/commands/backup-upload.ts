@@ -18,17 +18,10 @@ export const backupUpload = defineCommand({
   examples: ['backup upload snapshot.db'],
   async run(context, _options, [given = '']) {
     const file = parseValue(filePath('FILE'), given, 'FILE');
-    const [
-      { throughDaemonOrStore },
-      { BackupServiceService: BACKUP },
-      { readHead, uploadBackup },
-      { ProgressBar },
-    ] = await Promise.all([
-      import('../backup-access.js'),
-      import('../../generated/etcdmanager/v1/backup.js'),
-      import('../../archive/upload.js'),
-      import('../output/progress-bar.js'),
-    ]);
+    const { throughDaemonOrStore } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
+    const { readHead, uploadBackup } = await import('../../archive/upload.js');
+    const { ProgressBar } = await import('../output/progress-bar.js');
     await readHead(file);
     const signal = context.terminal.interrupted();
     const bar = new ProgressBar(context.terminal.stderr);
@@ -49,10 +42,8 @@ export const backupUpload = defineCommand({
           .send(BACKUP.uploadBackup, parts(), { timeoutMs: UPLOAD_TIMEOUT_MS, signal })
           .finally(() => bar.stop()),
       async (store) => {
-        const [{ infoOf }, { readSpec }] = await Promise.all([
-          import('../../api/backups/list.js'),
-          import('../../store/control-files.js'),
-        ]);
+        const { infoOf } = await import('../../api/backups/list.js');
+        const { readSpec } = await import('../../store/control-files.js');
         const stored = await uploadBackup({
           store,
           file,

@@ -12,19 +12,15 @@ export const backupVerify = defineCommand({
   options: SCRATCH_OPTIONS,
   examples: ['backup verify', 'backup verify 2026-03-01T10:15:00Z-000042'],
   async run(context, options, [name = 'latest']) {
-    const [{ runJob, resultOf }, { BackupServiceService: BACKUP }, { parseBackupName }] = await Promise.all([
-      import('../backup-access.js'),
-      import('../../generated/etcdmanager/v1/backup.js'),
-      import('../../api/backups/target.js'),
-    ]);
+    const { runJob, resultOf } = await import('../backup-access.js');
+    const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');
+    const { parseBackupName } = await import('../../api/backups/target.js');
     const proof = await runJob(context, options, {
       method: BACKUP.verifyBackup,
       request: { name: parseBackupName(name), local: false },
       async here(tools, request, caller) {
-        const [{ verify }, { verifyBackup }] = await Promise.all([
-          import('../../api/backups/verify.js'),
-          import('../../archive/drill.js'),
-        ]);
+        const { verify } = await import('../../api/backups/verify.js');
+        const { verifyBackup } = await import('../../archive/drill.js');
         const { store } = tools;
         await verify(
           { store, drill: (name, job) => verifyBackup({ ...tools, ...job, name }) },

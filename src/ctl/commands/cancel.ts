@@ -8,9 +8,5 @@ export const cancel = defineCommand({
   options: CHANGE_OPTIONS,
   examples: ['cancel', 'cancel --dry-run'],
   run: (context, options) =>
-    runChange(context, options, {
-      request: (daemon, ask) => daemon.admin('cancel', ask),
-      isIdle: ({ steps }) => steps.length === 0,
-      succeeds: 'cancelled',
-    }),
+    runChange(context, options, 'cancel', {}, { mayBeIdle: true, succeeds: 'cancelled' }),
 });

@@ -8,11 +8,5 @@ export const certsRenew = defineCommand({
     'Daemons do this by themselves half way through a lifetime. They read the CAs again; only if those have changed does etcd restart, one member at a time.',
   options: CHANGE_OPTIONS,
   examples: ['certs renew --yes'],
-  run: (context, options) =>
-    runChange(context, options, {
-      async request(daemon, ask) {
-        const plan = await daemon.admin('renewCertificates', ask);
-        return ask.dryRun ? plan : { ...plan, summary: `done: ${plan.summary}` };
-      },
-    }),
+  run: (context, options) => runChange(context, options, 'renewCertificates', {}, { doneLabel: 'done: ' }),
 });

@@ -33,8 +33,6 @@ export const certsRotateCa = defineCommand({
       );
     }
     const names = ca.map((name) => `etcd-${name}-ca`);
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.admin('rotateCa', { ...ask, names, validityMs, finish, force }),
-    });
+    return runChange(context, options, 'rotateCa', { names, validityMs, finish, force });
   },
 });

@@ -15,10 +15,8 @@ export const configureCluster = defineCommand({
   },
   examples: ['configure-cluster --member-count 3 --etcd-version 3.5.16'],
   async run(context, { 'member-count': memberCount, 'etcd-version': etcdVersion }) {
-    const [{ specProblem }, { readSpec, writeSpec }] = await Promise.all([
-      import('../../cluster/spec.js'),
-      import('../../store/control-files.js'),
-    ]);
+    const { specProblem } = await import('../../cluster/spec.js');
+    const { readSpec, writeSpec } = await import('../../store/control-files.js');
     const store = await openKopsStore(context, { create: true });
     // With both given, an unreadable spec can be replaced.
     const old = memberCount && etcdVersion ? undefined : await readSpec(store);

@@ -8,8 +8,5 @@ export const defrag = defineCommand({
   details: 'A member answers nothing during its turn. The etcd leader goes last, and hands over first.',
   options: { compact: toggle('First drop the history before the current revision.'), ...CHANGE_OPTIONS },
   examples: ['defrag', 'defrag --compact --dry-run'],
-  run: (context, options) =>
-    runChange(context, options, {
-      request: (daemon, ask) => daemon.admin('defragment', { ...ask, compact: options.compact }),
-    }),
+  run: (context, options) => runChange(context, options, 'defragment', { compact: options.compact }),
 });

@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
+import type { ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
 import { etcdUrl } from '../../options/address-kinds.js';
 import { commaList, defaulted, optional, toggle } from '../../options/option.js';
 import { readSettingsFile } from '../../options/settings-file.js';
 import { duration, filePath, invalid } from '../../options/value-kinds.js';
-import type { ImportServiceService } from '../../generated/etcdmanager/v1/import.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { prefixOption } from '../prefix-option.js';
@@ -20,10 +20,6 @@ const SOURCE_URL: typeof etcdUrl = {
 };
 const QUIET_MS = 3000;
 const LONGEST_MS = 2 ** 31;
-
-async function service(): Promise<typeof ImportServiceService> {
-  return (await import('../../generated/etcdmanager/v1/import.js')).ImportServiceService;
-}
 
 export const importStart = defineCommand({
   name: 'import start',
@@ -61,14 +57,9 @@ export const importStart = defineCommand({
       return file ? readSettingsFile(`--${name}`, file) : '';
     };
     const tls = { ca: await read('from-cacert'), cert: await read('from-cert'), key: await read('from-key') };
-    const { startImport } = await service();
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.change(startImport, { urls, ...tls, prefix, replace, ...ask }),
-      until: ({ operation }) =>
-        operation?.phase === 'following'
-          ? 'the copy matches the source, and goes on following it'
-          : undefined,
-    });
+    const until = ({ operation }: ClusterStatus): string | undefined =>
+      operation?.phase === 'following' ? 'the copy matches the source, and goes on following it' : undefined;
+    return runChange(context, options, 'startImport', { urls, ...tls, prefix, replace }, { until });
   },
 });
 
@@ -95,11 +86,7 @@ export const importCutover = defineCommand({
     const [quietMs, deadlineMs] = [options['quiet-for'] ?? QUIET_MS, options.deadline].map((ms) =>
       Math.min(Math.ceil(ms), LONGEST_MS),
     ) as [number, number];
-    const { cutOver } = await service();
-    return runChange(context, options, {
-      request: (daemon, ask) =>
-        daemon.change(cutOver, { freeze: options.freeze, quietMs, deadlineMs, ...ask }),
-    });
+    return runChange(context, options, 'cutOver', { freeze: options.freeze, quietMs, deadlineMs });
   },
 });
 
@@ -109,10 +96,7 @@ export const importForget = defineCommand({
   details: 'It accepts that what was written to the source after the cut-over is not in this cluster.',
   options: CHANGE_OPTIONS,
   examples: ['import forget'],
-  async run(context, options) {
-    const { forgetSource } = await service();
-    return runChange(context, options, { request: (daemon, ask) => daemon.change(forgetSource, ask) });
-  },
+  run: (context, options) => runChange(context, options, 'forgetSource', {}),
 });
 
 export const importAbort = defineCommand({
@@ -121,11 +105,5 @@ export const importAbort = defineCommand({
   details: "It undoes a freeze of the source, and brings this cluster's earlier data back.",
   options: CHANGE_OPTIONS,
   examples: ['import abort'],
-  async run(context, options) {
-    const { abortImport } = await service();
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.change(abortImport, ask),
-      succeeds: 'cancelled',
-    });
-  },
+  run: (context, options) => runChange(context, options, 'abortImport', {}, { succeeds: 'cancelled' }),
 });

@@ -7,9 +7,7 @@ export const listBackups = defineCommand({
   examples: ['list-backups --backup-store s3://bucket/main'],
   async run(context) {
     const { listBackupNames } = await import('../../archive/catalog.js');
-    context.output.report(
-      { backups: await listBackupNames(await openKopsStore(context)) },
-      ({ backups }) => backups,
-    );
+    const names = await listBackupNames(await openKopsStore(context));
+    context.output.report({ backups: names }, ({ backups }) => backups);
   },
 });

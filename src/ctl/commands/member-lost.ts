@@ -9,11 +9,8 @@ export const memberLost = defineCommand({
     "A restore, a recover or a move from kOps' etcd-manager then does not wait for it. Destroy the host: one that returns cut off from the store and the new members could serve the old data.",
   options: CHANGE_OPTIONS,
   examples: ['member lost etcd-c', 'member lost etcd-b etcd-c --yes'],
-  async run(context, options, args) {
+  run(context, options, args) {
     const names = args.flatMap((text) => text.split(',').map((name) => name.trim()));
-    const { RestoreServiceService } = await import('../../generated/etcdmanager/v1/restore.js');
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.change(RestoreServiceService.declareLost, { names, ...ask }),
-    });
+    return runChange(context, options, 'declareLost', { names });
   },
 });

@@ -8,8 +8,5 @@ export const memberReplace = defineCommand({
   details: 'Its data is kept aside on its volume. Its own host joins again, or a spare if that host is down.',
   options: CHANGE_OPTIONS,
   examples: ['member replace etcd-b'],
-  run: (context, options, [name = '']) =>
-    runChange(context, options, {
-      request: (daemon, ask) => daemon.admin('replaceMember', { name: name.trim(), ...ask }),
-    }),
+  run: (context, options, [name = '']) => runChange(context, options, 'replaceMember', { name: name.trim() }),
 });

@@ -18,8 +18,8 @@ export const resume = defineCommand({
 });
 
 async function setPaused(context: Context, paused: boolean): Promise<void> {
-  await context.daemonOrStore<unknown>(
-    (daemon) => daemon.admin('setPaused', { paused }, 30_000),
+  await context.daemonOrStore(
+    (daemon) => daemon.setPaused(paused),
     async (store) => {
       const { hasCreatedMarker, readPause, writePause } = await import('../../store/control-files.js');
       // A pause in a mistyped store would hold nothing, while the operator believes that it does.

@@ -8,9 +8,5 @@ export const reclaimStore = defineCommand({
     "Use it when status says that the store shows another history, and the data on these hosts is the right data. It replaces the store's record, and takes a backup.",
   options: CHANGE_OPTIONS,
   examples: ['reclaim-store --dry-run', 'reclaim-store'],
-  run: (context, options) =>
-    runChange(context, options, {
-      request: (daemon, ask) => daemon.admin('reclaimStore', ask),
-      isIdle: ({ steps }) => steps.length === 0,
-    }),
+  run: (context, options) => runChange(context, options, 'reclaimStore', {}, { mayBeIdle: true }),
 });

@@ -15,11 +15,6 @@ export const recover = defineCommand({
     ...CHANGE_OPTIONS,
   },
   examples: ['recover --dry-run', 'recover --lost etcd-b,etcd-c'],
-  async run(context, options) {
-    const { lost, from = '' } = options;
-    const { RestoreServiceService } = await import('../../generated/etcdmanager/v1/restore.js');
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.change(RestoreServiceService.recover, { lost, from, ...ask }),
-    });
-  },
+  run: (context, options) =>
+    runChange(context, options, 'recover', { lost: options.lost, from: options.from ?? '' }),
 });

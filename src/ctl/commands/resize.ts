@@ -16,9 +16,6 @@ export const resize = defineCommand({
         hint: 'give 1, 3, 5 or 7',
       });
     }
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.admin('resize', { memberCount: Number(count), ...ask }),
-      isIdle: ({ steps }) => steps.length === 0,
-    });
+    return runChange(context, options, 'resize', { memberCount: Number(count) }, { mayBeIdle: true });
   },
 });

@@ -1,4 +1,4 @@
-import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
+import { hinting, ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { commandText, existingSpec, openKopsStore } from '../kops-output.js';
 
@@ -10,11 +10,9 @@ export const restoreBackup = defineCommand({
     "The whole cluster goes back to the backup, and later writes are lost. The command is signed if an admin's credentials are at hand.",
   examples: ['restore-backup 2026-03-01T10:15:00Z-000042'],
   async run(context, _options, [name = '']) {
-    const [{ describeBackup }, { specProblem }, { queueRestore }] = await Promise.all([
-      import('../../archive/catalog.js'),
-      import('../../cluster/spec.js'),
-      import('../../store/commands.js'),
-    ]);
+    const { describeBackup } = await import('../../archive/catalog.js');
+    const { specProblem } = await import('../../cluster/spec.js');
+    const { queueRestore } = await import('../../store/commands.js');
     const store = await openKopsStore(context);
     const spec = await existingSpec(store);
     const problem = specProblem(spec);
@@ -23,13 +21,8 @@ export const restoreBackup = defineCommand({
         hint: 'mend it with etcd-manager-ctl configure-cluster',
       });
     }
-    const backup = await describeBackup(store, name).catch((cause: unknown) => {
-      if (!hasCode(cause, 'not-found')) throw cause;
-      throw new ManagerError('not-found', messageOf(cause), {
-        cause,
-        hint: 'nothing was queued. etcd-manager-ctl list-backups shows the names',
-      });
-    });
+    const hint = 'nothing was queued. etcd-manager-ctl list-backups shows the names';
+    const backup = await describeBackup(store, name).catch(hinting('not-found', hint));
     await context.requireOwnStore();
     const { signerFor } = await import('../command-signer.js');
     const signer = await signerFor(context, store, backup);

@@ -30,14 +30,7 @@ export const restore = defineCommand({
     'restore latest --lost etcd-b,etcd-c',
   ],
   async run(context, options, [name]) {
-    const {
-      'to-time': time,
-      'to-revision': revision,
-      lost,
-      prefix: prefixes,
-      yes,
-      'dry-run': dryRun,
-    } = options;
+    const { 'to-time': time, 'to-revision': revision, lost, prefix: prefixes } = options;
     if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
       throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
         hint:
@@ -51,12 +44,8 @@ export const restore = defineCommand({
         hint: 'put --to-time before it',
       });
     }
-    const [{ formatTime, parseRevision, parseTime }, { localNow }, { RestoreServiceService }] =
-      await Promise.all([
-        import('../../cluster/moment.js'),
-        import('../../api/backups/target.js'),
-        import('../../generated/etcdmanager/v1/restore.js'),
-      ]);
+    const { formatTime, parseRevision, parseTime } = await import('../../cluster/moment.js');
+    const { localNow } = await import('../../api/backups/target.js');
     const target = {
       name: name?.trim().replace(/^latest$/i, 'latest') ?? '',
       toTime: time === undefined ? '' : formatTime(parseTime(time, localNow())),
@@ -70,10 +59,8 @@ export const restore = defineCommand({
       }
       const { restorePrefix } = await import('../restore-prefix.js');
       const from = name ?? (target.toTime || String(target.toRevision));
-      return restorePrefix(context, { target: from, prefixes, yes, dryRun });
+      return restorePrefix(context, { target: from, prefixes, yes: options.yes, dryRun: options['dry-run'] });
     }
-    return runChange(context, options, {
-      request: (daemon, ask) => daemon.change(RestoreServiceService.restore, { ...target, lost, ...ask }),
-    });
+    return runChange(context, options, 'restore', { ...target, lost });
   },
 });

@@ -9,9 +9,11 @@ export const upgrade = defineCommand({
   options: CHANGE_OPTIONS,
   examples: ['upgrade 3.5.30 --dry-run', 'upgrade 3.5.30 --yes'],
   run: (context, options, [version = '']) =>
-    runChange(context, options, {
-      request: (daemon, ask) =>
-        daemon.admin('upgrade', { etcdVersion: version.trim().toLowerCase(), ...ask }),
-      isIdle: ({ steps }) => steps.length === 0,
-    }),
+    runChange(
+      context,
+      options,
+      'upgrade',
+      { etcdVersion: version.trim().toLowerCase() },
+      { mayBeIdle: true },
+    ),
 });

@@ -11,6 +11,8 @@ import { type CheckLine, Findings } from './findings.js';
 import { checkClocks, checkDaemon, checkNames, checkPeers } from './peer-checks.js';
 import { checkBinaries, checkCertificates, checkStore } from './setup-checks.js';
 
+const OF_THE_VOLUME = ['attachment', 'device', 'mount', 'free-space', 'disk-sync'] as const;
+
 /** Makes every check that it can. It attaches, formats and mounts nothing. */
 export async function examine(context: Context): Promise<CheckLine[]> {
   const endpoints = await context.endpoints();
@@ -53,19 +55,16 @@ export async function examine(context: Context): Promise<CheckLine[]> {
   const spec = status?.spec?.etcdVersion ? status.spec : storedSpec;
   if (host && spec) await findings.run('binaries', () => checkBinaries(host, spec.etcdVersion, env));
 
-  if (!host) {
+  if (!host)
     findings.skip(
       "this is not the daemon's host",
       'tags',
-      'attachment',
-      'device',
-      'mount',
-      'free-space',
-      'disk-sync',
+      ...OF_THE_VOLUME,
+      'certificates',
+      'names',
+      'binaries',
     );
-    findings.skip("this is not the daemon's host", 'certificates', 'names', 'binaries');
-  }
-  findings.skip('the volume is not ready', 'attachment', 'device', 'mount', 'free-space', 'disk-sync');
+  findings.skip('the volume is not ready', ...OF_THE_VOLUME);
   if (!endpoint) findings.skip('no daemon was named', 'daemon', 'peers', 'names');
   findings.skip(status ? 'the daemon lists no members' : 'the daemon does not answer', 'peers', 'names');
   findings.skip('the peers were not reached', 'clocks');

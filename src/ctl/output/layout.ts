@@ -46,23 +46,20 @@ export function table(head: string[], rows: string[][], { colours, columns }: St
 }
 
 /** Labels in one column and their texts, wrapped, in the next. A row with no text is left out. */
-export function labelled(rows: [label: string, text: string | undefined][], { columns }: Style): string[] {
+export function labelled(rows: [label: string, text: string | undefined][], style: Style): string[] {
   const shown = rows.filter(([, text]) => text);
   const indent = Math.max(0, ...shown.map(([label]) => label.length)) + GAP.length;
-  return shown.flatMap(([label, text = '']) =>
-    wrapAnsi(text, Math.max(NARROWEST_LAST_COLUMN, columns - indent))
-      .split('\n')
-      .map((line, index) => (index === 0 ? label : '').padEnd(indent) + line),
-  );
+  return shown.flatMap(([label, text = '']) => wrappedAfter(label.padEnd(indent), text, style));
 }
 
 /** Each item wrapped under its marker, which is a number unless one is given. */
-export function list(items: string[], { columns }: Style, marker?: string): string[] {
-  return items.flatMap((item, index) => {
-    const label = `  ${marker ?? `${index + 1}.`} `;
-    const lines = wrapAnsi(item, Math.max(NARROWEST_LAST_COLUMN, columns - label.length)).split('\n');
-    return lines.map((line, at) => (at === 0 ? label : '').padEnd(label.length) + line);
-  });
+export function list(items: string[], style: Style, marker?: string): string[] {
+  return items.flatMap((item, index) => wrappedAfter(`  ${marker ?? `${index + 1}.`} `, item, style));
+}
+
+function wrappedAfter(label: string, text: string, { columns }: Style): string[] {
+  const lines = wrapAnsi(text, Math.max(NARROWEST_LAST_COLUMN, columns - label.length)).split('\n');
+  return lines.map((line, at) => (at === 0 ? label : '').padEnd(label.length) + line);
 }
 
 /** Items under a heading, or nothing if there are none. */

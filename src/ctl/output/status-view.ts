@@ -59,11 +59,7 @@ function facts(status: ClusterStatus, nowMs: number): [string, string | undefine
   const { spec, store, operation, lastOutcome, hashCheck } = status;
   return [
     ['Leader', status.leader || (status.answeredBy && `none; this is the view of ${status.answeredBy}`)],
-    [
-      'Spec',
-      spec &&
-        `${spec.memberCount} ${spec.memberCount === 1 ? 'member' : 'members'}, etcd ${spec.etcdVersion}`,
-    ],
+    ['Spec', spec && `${countOf(spec.memberCount, 'member')}, etcd ${spec.etcdVersion}`],
     ['Revision', status.revision > 0n ? `${status.revision} (epoch ${status.epoch})` : undefined],
     ['Store', store && storeText(store, status.waitingFor)],
     ...(status.backups ? backupFacts(status.backups, nowMs) : []),

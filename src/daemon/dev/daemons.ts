@@ -1,5 +1,5 @@
 import { fork } from 'node:child_process';
-import { once } from 'node:events';
+import { addAbortListener, once } from 'node:events';
 import { closeSync, existsSync, fstatSync, mkdirSync, openSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { findEtcds, type FoundEtcd, terminate } from '../../etcd/processes.js';
@@ -73,17 +73,11 @@ async function runOnce(
     child.kill('SIGTERM');
     cancelKill = systemClock.after(STOP_LIMIT_MS, () => child.kill('SIGKILL'));
   };
-  signal.addEventListener('abort', stop);
+  using _stopping = addAbortListener(signal, stop);
   // A host that fails gives no warning.
-  const downPoll = setInterval(() => existsSync(member.downFile) && child.kill('SIGKILL'), DOWN_POLL_MS);
-  try {
-    const [code] = (await once(child, 'exit')) as [number | null];
-    return { code, logged: () => readFileSync(member.logFile).subarray(logStart).toString() };
-  } finally {
-    signal.removeEventListener('abort', stop);
-    clearInterval(downPoll);
-    cancelKill();
-  }
+  using _polling = setInterval(() => existsSync(member.downFile) && child.kill('SIGKILL'), DOWN_POLL_MS);
+  const [code] = (await once(child, 'exit').finally(() => cancelKill())) as [number | null];
+  return { code, logged: () => readFileSync(member.logFile).subarray(logStart).toString() };
 }
 
 /** The running etcds whose data is below a member's directory. */

@@ -34,11 +34,9 @@ export function membersOf({ dir, members, basePort }: DevCluster): DevMember[] {
   });
 }
 
-export function pathsOf({
-  dir,
-}: {
-  dir: string;
-}): Record<'pki' | 'store' | 'runtime' | 'cacert' | 'cert' | 'key', string> {
+type Paths = Record<'pki' | 'store' | 'runtime' | 'cacert' | 'cert' | 'key', string>;
+
+export function pathsOf({ dir }: { dir: string }): Paths {
   return {
     pki: path.join(dir, 'pki'),
     store: path.join(dir, 'store'),

@@ -69,17 +69,10 @@ export async function runDev(
       suggestions(cluster).forEach(say);
     }
   };
-  const daemons = members.map((member) =>
-    keepDaemon(
-      member,
-      {
-        program,
-        env,
-        args: daemonArguments(cluster, member, { etcdBinDir: etcd.binDir, config: options.config }),
-      },
-      { signal, say },
-    ),
-  );
+  const daemons = members.map((member) => {
+    const args = daemonArguments(cluster, member, { etcdBinDir: etcd.binDir, config: options.config });
+    return keepDaemon(member, { program, env, args }, { signal, say });
+  });
   const results = await Promise.allSettled(
     [...daemons, narrate()].map((work) => work.finally(() => stopping.abort())),
   );
