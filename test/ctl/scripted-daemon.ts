@@ -49,7 +49,9 @@ export class ScriptedDaemon {
       getStatus: (_call, reply) => reply(null, this.#status),
       getHistory: (_call, reply) =>
         reply(null, {
-          entries: [{ time: '2026-03-01T10:15:00Z', leader: 'etcd-a', text: 'added etcd-b', attempts: 2 }],
+          entries: [
+            { time: '2026-03-01T10:15:00Z', leader: 'etcd-a', text: 'added etcd-b', attempts: 2, by: '' },
+          ],
         }),
       watchStatus: (call) => {
         this.#watchers.add(call.on('cancelled', () => this.#watchers.delete(call)));

@@ -2,6 +2,8 @@ import fs, { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFi
 import { syncBuiltinESMExports } from 'node:module';
 import path from 'node:path';
 import { expect } from 'chai';
+import { AS_READ } from '../../src/cluster/record.js';
+import { encodeRecord } from '../../src/cluster/record-format.js';
 import type { DiskVolume } from '../../src/member/disk-volume.js';
 import { threeVoters, TOKEN } from '../cluster/story.js';
 import { MEMBERSHIP, useDisks, volumeOn, writeLog, writeMemberFiles } from './scratch-volume.js';
@@ -182,7 +184,7 @@ describe("a member's volume", () => {
     const volume = volumeOn(newDisk());
     const { record } = threeVoters();
     await volume.writeRecord(record);
-    expect(await reopened(volume).readRecord()).to.eql(record);
+    expect(await reopened(volume).readRecord()).to.eql({ ...record, [AS_READ]: encodeRecord(record) });
     writeFileSync(volume.layout.recordFile, '{"format":99}');
     await faultOf(volume.readRecord());
     await faultOf(volume.writeRecord(record));
