@@ -8,6 +8,7 @@ import { proposeReclaim } from '../../src/cluster/store-dispute.js';
 import { proposeDefrag } from '../../src/cluster/operations/defrag/request.js';
 import { fingerprintOf, requireConfirmed } from '../../src/api/plan-fingerprint.js';
 import { NOW_MS, TOKEN } from './story-reports.js';
+import { act } from '../../src/cluster/verdict.js';
 import { actionOf, begunBy, step, threeVoters, voters, waitOf, type Story } from './story.js';
 
 const ALL = ['etcd-a', 'etcd-b', 'etcd-c'];
@@ -156,7 +157,7 @@ describe("a plan's fingerprint", () => {
     expect(confirm(defrag, defrag, voters(5))).to.throw('no longer the one');
     const cancelling = (freshToken: string) => {
       const story = healthy.with((it) => (it.freshToken = freshToken));
-      return proposeCancel(story.recorded(proposeDefrag(story, { compact: false }).action.record));
+      return proposeCancel(story.after(act(proposeDefrag(story, { compact: false }).action, '')));
     };
     expect(confirm(cancelling('one'), cancelling('one'))).not.to.throw();
     expect(confirm(cancelling('one'), cancelling('two'))).to.throw('no longer the one');

@@ -127,7 +127,10 @@ describe('routine defragmentation', () => {
   });
 
   it('lapses with a restore', () => {
-    expect(plan(sized(step(wasteful()), { size: 100 }).recorded({ epoch: 2 }))).to.equal(pass);
+    const round = sized(step(wasteful()), { size: 100 });
+    const lapsed = step(round.running({ ...round.of('defrag'), token: 'of-the-epoch-before' }));
+    expect(lapsed.record.operations).to.eql([]);
+    expect(plan(lapsed)).to.equal(pass);
   });
 });
 
@@ -173,10 +176,16 @@ describe('one of three down, with a renewal, an upgrade and a defragmentation al
 
 describe('stopping a host', () => {
   it('is not allowed beside a defragmentation, a CA rotation or changed settings', () => {
-    const rotation = { id: 'r', startedMs: NOW_MS, stage: 'make', names: ['etcd-peers-ca'] } as never;
+    const rotation = {
+      kind: 'rotate-ca',
+      id: 'r',
+      startedMs: NOW_MS,
+      stage: 'make',
+      names: ['etcd-peers-ca'],
+    };
     for (const story of [
       step(sized(threeVoters(), { size: 400, inUse: 100 })),
-      threeVoters().recorded({ rotation }),
+      threeVoters().running(rotation),
       threeVoters().where('etcd-b', ({ process }) => (process.settingsStale = true)),
     ])
       expect(statusIn(story).members[2].cannotStopReason).to.include('may stop another member');

@@ -76,7 +76,7 @@ describe('an upgrade', () => {
 
   it('stops nobody while its backup fails', () => {
     const { story } = play(on('3.4.23').wants({ etcdVersion: '3.5.16' }), /runs on every host/);
-    const job = { id: `${story.record.upgrade.id}/backup`, message: 'denied', endedMs: story.nowMs };
+    const job = { id: `${story.of('upgrade').id}/backup`, message: 'denied', endedMs: story.nowMs };
     expect(waitOf(plan(withJob(story, 'etcd-a', { ...job, state: 'failed' })))).to.include('failed: denied');
   });
 
@@ -156,7 +156,7 @@ describe('an upgrade', () => {
     const { story } = play(accept(after('etcd-c'), proposeCancel(after('etcd-c'))));
     expect(versionsOf(story)).to.equal('3.4.23 3.4.23 3.4.23');
     expect(story.lastOutcome).to.include({
-      id: after('etcd-c').record.upgrade.id,
+      id: after('etcd-c').of('upgrade').id,
       result: 'cancelled',
     });
     expect(() => proposeCancel(after('etcd-a'))).to.throw('every member has left etcd 3.4.23');
@@ -292,7 +292,7 @@ describe('a downgrade', () => {
       'every member runs etcd 3.5.30',
     ]);
     const { story } = play(start, /^etcd-a serves/);
-    const job = { id: `${story.record.upgrade.id}/end/backup`, message: 'denied', endedMs: story.nowMs };
+    const job = { id: `${story.of('upgrade').id}/end/backup`, message: 'denied', endedMs: story.nowMs };
     const { lastOutcome } = play(withJob(story, 'etcd-a', { ...job, state: 'failed' })).story;
     expect(lastOutcome.result).to.equal('done');
     expect(lastOutcome.advice[0]).to.include('no backup of etcd 3.5.30 exists yet (denied)');
