@@ -141,4 +141,20 @@ describe('a lone member and data that cannot be trusted', function () {
     await ctlJson(cluster, 'restore', 'latest', '--yes');
     expect(await valuesOn([host], '/key/299')).to.eql(['value 299 '.repeat(20)]);
   });
+
+  it('does not start on a database that is ahead of its log, where it would take no write', async () => {
+    for (let at = 0; at < 150; at++) await put(host, '/key/cut', `value ${at} `.repeat(20));
+    await untilJournalled();
+    await host.stop();
+    for (const name of readdirSync(memberFile('wal'))) truncateSync(memberFile(`wal/${name}`), 4096);
+    host.start();
+    const { advice, health } = await cluster.until('the explanation', ({ waitingFor }) =>
+      waitingFor.includes('is cut short'),
+    );
+    expect([health, host.etcdPid()]).to.eql(['unavailable', undefined]);
+    expect(advice[0]).to.contain('restore latest');
+    await ctlJson(cluster, 'restore', 'latest', '--yes');
+    expect(await valuesOn([host], '/key/cut')).to.eql(['value 149 '.repeat(20)]);
+    await put(host, '/key/cut', 'takes writes');
+  });
 });

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rm, stat } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
 import type { Membership } from '../cluster/membership.js';
@@ -14,10 +14,11 @@ import {
   syncDirectory,
   writeDurably,
 } from '../runtime/durable-file.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { ManagerError } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import type { Random } from '../runtime/random.js';
 import type { HostVolume } from '../volumes/provider.js';
+import { DamageCheck } from './damage.js';
 import { Layout } from './layout.js';
 import { decodeState, encodeState } from './state-file.js';
 import { Trash } from './trash.js';
@@ -39,6 +40,7 @@ type Identity = z.infer<typeof identitySchema>;
 export class DiskVolume implements MemberVolume {
   readonly layout: Layout;
   readonly trash: Trash;
+  readonly #damage = new DamageCheck();
   #hasNewerRecord = false;
 
   constructor(
@@ -92,21 +94,23 @@ export class DiskVolume implements MemberVolume {
         entering: hasData ? undefined : identity.entering,
       });
     }
+    const damage = hasData && (await this.#damage.known(layout.dataDir(token)));
     return {
       diskId: cloned ? `${identity.diskId}@${host.volumeId}` : identity.diskId,
       membership: { ...membership, founding: membership.founding && !hasData },
       pristine: false,
       cloned,
-      ...(hasData && (await this.#damageOf(token))),
+      ...(damage && { damage }),
     };
   }
 
-  /** Whether etcd would find its data, or is meant to start without. It changes nothing, so it needs no turn. */
+  /** Whether etcd would find its data, or is meant to start without. It changes no file, so it needs no turn. */
   async mayStart(token: string): Promise<boolean> {
     await this.host.verify();
     const membership = await this.#membership();
     if (membership?.token !== token) return false;
-    if (await this.#hasLog(token)) return !(await this.#damageOf(token));
+    if (await this.#hasLog(token))
+      return !(await this.#damage.examine(this.layout.dataDir(token), membership.etcdVersion));
     if (membership.founding) return true;
     return (await this.#storedIdentity())?.entering === token;
   }
@@ -175,15 +179,6 @@ export class DiskVolume implements MemberVolume {
     if ((await entriesOf(staged)).length === 0) return false;
     await moveDurably(staged, this.layout.dataDir(token));
     return true;
-  }
-
-  /** etcd makes its database before its log. Given a log alone, it would serve whatever part of the history that holds. */
-  async #damageOf(token: string): Promise<{ damage: string } | undefined> {
-    const file = path.join(this.layout.dataDir(token), 'member/snap/db');
-    const found = await stat(file).catch((error: unknown) => {
-      if (!hasCode(error, 'ENOENT')) throw error;
-    });
-    return found?.size ? undefined : { damage: `its database ${file} is ${found ? 'empty' : 'missing'}` };
   }
 
   /** Safety rule 3: a folder that holds some other etcd's data is not blank, though it has no member of ours. */

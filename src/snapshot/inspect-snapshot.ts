@@ -56,6 +56,14 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
   });
 }
 
+/** The last entry of the log that a member's database has applied: etcd's consistent index. */
+export function appliedIndexOf(file: string): Promise<bigint> {
+  return readBoltFile(
+    file,
+    async (buckets) => (await valueOf(buckets, 'meta', 'consistent_index'))?.readBigUInt64BE(0) ?? 0n,
+  );
+}
+
 /** Each lease's granted TTL in seconds, by its id. */
 export function leasesOfSnapshot(file: string): Promise<Map<bigint, number>> {
   return readBoltFile(file, async (buckets) => {

@@ -19,7 +19,7 @@ interface Tail {
   crc: number;
   state?: { term: bigint; vote: bigint; commit: bigint };
   entry?: { term: bigint; index: bigint } | undefined;
-  snapshot?: { term: bigint; index: bigint };
+  snapshot?: { term: bigint; index: bigint } | undefined;
 }
 
 /**
@@ -66,7 +66,12 @@ async function readLog(walDir: string): Promise<Tail & { last: string }> {
   if (!last) throw new ManagerError('not-found', `${walDir} holds no log`);
   const tail = await readTail(last);
   // A file that has just been started holds no entry yet.
-  for (const file of earlier) tail.entry ??= (await readTail(file)).entry;
+  for (const file of earlier) {
+    if (tail.entry) break;
+    const { entry, snapshot } = await readTail(file);
+    tail.entry = entry;
+    tail.snapshot ??= snapshot;
+  }
   return { ...tail, last };
 }
 

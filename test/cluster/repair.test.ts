@@ -70,6 +70,12 @@ describe('repair', () => {
     expect(waitOf(plan(voters(1).wiped('etcd-a')))).to.include('restore latest');
   });
 
+  it('offers a restore, and no recover, for a lone member whose etcd fails', () => {
+    const advice = waitOf(plan(voters(1).failing('etcd-a', 'panic: page 13 self identifies as 0')));
+    expect(advice).to.match(/page 13[^]*restore latest/);
+    expect(advice).not.to.include('recover');
+  });
+
   it('follows a voter to its new address', () => {
     const moved = threeVoters().where('etcd-c', (report) => (report.urls = urlsOf('10.0.0.9')));
     expect(orderOf(moved)).to.deep.include({ kind: 'update-member', peerUrls: ['https://10.0.0.9:2380'] });

@@ -41,6 +41,14 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
         `or run ${RECOVER}`,
       );
     }
+    // `recover` would have to start etcd on the same files.
+    if (voters.length === 1 && voters.every((name) => reportOf(cluster, name)?.process.lastError)) {
+      return wait(
+        `etcd has no quorum; ${conditions}`,
+        `mend what etcd's error names on ${listOf(voters)}`,
+        `or, if its data is damaged, run ${RESTORE}`,
+      );
+    }
     const down = mayHoldData.filter((name) => reportOf(cluster, name)?.process.phase !== 'running');
     return wait(
       `etcd has no quorum; ${conditions}`,
