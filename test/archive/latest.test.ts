@@ -30,7 +30,7 @@ describe('`latest`, to a restore, a download and a verification', () => {
     collect(
       repliesOf(new AbortController().signal, (caller) =>
         job(
-          { ...bench.tools, ...tools, withWorkshop: (work) => work({ ...bench.tools, ...tools }) },
+          { ...bench.tools, ...tools, withTools: (work) => work({ ...bench.tools, ...tools }) },
           { name },
           caller,
         ),

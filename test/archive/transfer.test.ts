@@ -50,7 +50,10 @@ describe('taking, fetching and uploading backups', () => {
 
   it("stores what gunzip and etcdutl read, with kOps' meta and our sidecar", async () => {
     const progress = [];
-    const backup = await bench.backUp(etcd.client, { onProgress: (step) => progress.push(step) });
+    const backup = await bench.backUp(etcd.client, {
+      member: 'etcd-a',
+      onProgress: (step) => progress.push(step),
+    });
     const stored = readFileSync(bench.file('store', backupKey(backup.name, 'data')));
     writeFileSync(bench.file('db'), execFileSync('gunzip', { input: stored, maxBuffer: 1e8 }));
     execFileSync(partPath('etcdutl', 'etcdutl'), ['snapshot', 'restore', 'db', '--data-dir=data'], {
@@ -67,6 +70,7 @@ describe('taking, fetching and uploading backups', () => {
     const snapshotBytes = readFileSync(bench.file('db')).length;
     const sha256 = createHash('sha256').update(stored).digest('hex');
     expect(backup.sidecar).to.deep.include({ lineage, revision: 6n, keyCount: 600, sha256, snapshotBytes });
+    expect(backup.sidecar.member).to.equal('etcd-a');
     expect(progress.at(-1)).to.deep.equal({ doneBytes: snapshotBytes, totalBytes: snapshotBytes });
     expect(await describeBackup(bench.store, backup.name)).to.deep.equal(backup);
     expect((await fetch(backup.name)).snapshot).to.include({ revision: 6n, sizeBytes: snapshotBytes });

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { AS_READ } from '../../src/cluster/record.js';
 import { listCommands, queueRestore } from '../../src/store/commands.js';
 import { PAUSE_KEY, readPause, readSpec, SPEC_KEY } from '../../src/store/control-files.js';
 import { readRecord, RECORD_KEY, swapRecord } from '../../src/store/record-object.js';
@@ -115,9 +116,18 @@ describe('any record', () => {
     return store;
   }
 
-  it('reads back as it was written', () => {
+  it("reads back as it was written, with its text and without what only a volume's copy holds", () => {
     const property = fc.asyncProperty(record, async (record) => {
-      expect((await readRecord(await stored(record))).record).to.deep.equal(record);
+      const store = await stored({ ...record, signingKey: 'secret' });
+      const text = (await store.get(RECORD_KEY)).body.toString();
+      expect((await readRecord(store)).record).to.deep.equal({
+        ...record,
+        signature: JSON.parse(text).signature,
+        signingKey: undefined,
+        overtakenBy: undefined,
+        [AS_READ]: text,
+      });
+      expect(text).not.to.contain('secret');
     });
     return fc.assert(property, { seed: 5 });
   });
