@@ -1,8 +1,10 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, renameSync, rmSync } from 'node:fs';
+import { cpSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { expect } from 'chai';
-import { listBackupNames } from '../src/archive/catalog.js';
+import { listBackupNames, newestBackup } from '../src/archive/catalog.js';
+import { FileStore } from '../src/store/file/store.js';
 import { readHeartbeat } from '../src/store/heartbeat-object.js';
+import { RESERVED_PREFIX } from '../src/store/keys.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import type { TestHost } from './harness/host.js';
 import { backUp, ctlJson, put } from './harness/restoring.js';
@@ -65,24 +67,27 @@ describe('a cluster and a store that have parted', function () {
   it('write an emptied store again, with a backup at once', async () => {
     const { spec, epoch } = await untilJournalled();
     for (const name of readdirSync(cluster.storeDir))
-      rmSync(path.join(cluster.storeDir, name), { recursive: true, maxRetries: 5 });
+      rmSync(path.join(cluster.storeDir, name), { recursive: true, force: true, maxRetries: 5 });
     await until('a backup', async () => (await listBackupNames(cluster.store)).length > 0);
     expect(await cluster.untilHealthy()).to.deep.include({ spec, epoch });
     expect((await cluster.ctl('backup', 'get', 'latest', '/abandoned/299')).stdout).to.equal('x');
+    await until('a heartbeat', () => readHeartbeat(cluster.store));
   });
 
   it('do the same for a store that is rolled back', async () => {
     await untilJournalled();
-    copy(cluster.storeDir, `${cluster.storeDir}.copy`);
-    const before = await listBackupNames(cluster.store);
-    const serial = async () => (await readHeartbeat(cluster.store)).beat.serial;
-    const then = await serial();
+    // The daemons go on writing, and their temporary files may vanish under the copy.
+    const filter = (file: string) => !path.basename(file).startsWith(RESERVED_PREFIX);
+    cpSync(cluster.storeDir, `${cluster.storeDir}.copy`, { recursive: true, filter });
+    const serialIn = async (store) => (await readHeartbeat(store)).beat.serial;
+    const then = await serialIn(new FileStore(`${cluster.storeDir}.copy`));
     await putMany(first, '/kept/', 50);
+    const revision = await until('a read', () => first.client().linearizableRevision());
     await untilJournalled();
-    await until('the next heartbeat', async () => (await serial()) > then);
+    await until('the next heartbeat', async () => (await serialIn(cluster.store)) > then);
     renameSync(cluster.storeDir, `${cluster.storeDir}.lost`);
     renameSync(`${cluster.storeDir}.copy`, cluster.storeDir);
-    await until('a backup', async () => (await listBackupNames(cluster.store)).length > before.length);
+    await until('a backup', async () => (await newestBackup(cluster.store)).sidecar.revision >= revision);
     expect((await cluster.ctl('backup', 'get', 'latest', '/kept/49')).stdout).to.equal('x');
   });
 });

@@ -201,11 +201,12 @@ export class TestCluster {
     );
   }
 
-  /** Runs `etcd-manager-ctl` with the store and the first running daemon. */
+  /** Runs `etcd-manager-ctl` with the first running daemon and that daemon's store, since it refuses any other. */
   ctl(...args: string[]): Promise<Ran> {
     const host = this.hosts.find(({ isUp }) => isUp);
     const reach = host ? [`--endpoint=${host.endpoint}`, `--pki-dir=${this.pkiDir}`] : [];
-    return run(CTL, [`--backup-store=${this.storeUrl}`, ...reach, ...args], { env: this.env });
+    const store = host?.flags.findLast((flag) => flag.startsWith('--backup-store='));
+    return run(CTL, [store ?? `--backup-store=${this.storeUrl}`, ...reach, ...args], { env: this.env });
   }
 
   /** What an operator reads when they ask for the status. */

@@ -19,6 +19,7 @@ export async function bundle(name: string, directory: string): Promise<string> {
       keepNames: true,
       format: 'esm',
       platform: 'node',
+      target: 'node20',
       mainFields: ['module', 'main'],
     },
     banner: {
