@@ -24,19 +24,19 @@ const ZERO = Buffer.from([0]);
 const TRIM_TIMEOUT_MS = 10 * 60_000;
 
 /**
- * Waits for the source to be quiet, proves the copy equal to it, and halts the follower, whose leases stay alive
+ * Waits for the source to be quiet, proves the copy equal to it, and halts the replicator, whose leases stay alive
  * until `stop`. Returns the source's last revision that the target holds.
  */
-export async function finishFollowing(follower: Replicator, options: CutOverOptions): Promise<Verified> {
+export async function finishFollowing(replicator: Replicator, options: CutOverOptions): Promise<Verified> {
   const { quietMs, signal } = options;
   let { verified } = options;
   do {
-    verified = await verifyAt(follower.options, await follower.quiet(quietMs, signal), verified, signal);
-    await copyKeylessLeases(follower, signal);
-    await follower.caughtUp(signal);
-  } while (follower.progress().changedRevision > verified.revision);
-  await follower.halt();
-  const { appliedRevision, changedRevision } = follower.progress();
+    verified = await verifyAt(replicator.options, await replicator.quiet(quietMs, signal), verified, signal);
+    await copyKeylessLeases(replicator, signal);
+    await replicator.caughtUp(signal);
+  } while (replicator.progress().changedRevision > verified.revision);
+  await replicator.halt();
+  const { appliedRevision, changedRevision } = replicator.progress();
   if (changedRevision > verified.revision) {
     throw new ManagerError(
       'refused',
@@ -47,7 +47,7 @@ export async function finishFollowing(follower: Replicator, options: CutOverOpti
     );
   }
   // A lease that ran out here adds a revision, which no replay runs into while the source is still.
-  const revision = await follower.options.target.linearizableRevision({ signal });
+  const revision = await replicator.options.target.linearizableRevision({ signal });
   if (revision !== appliedRevision) throw diverged(appliedRevision, `it is at revision ${revision} instead`);
   return { ...verified, revision };
 }

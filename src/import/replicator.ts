@@ -29,7 +29,7 @@ export interface FollowProgress {
   appliedRevision: bigint;
   /** Against the last linearizable read of the source. */
   lagRevisions: bigint;
-  /** The last revision that changed a key under the prefix, or the one at which this follower began. */
+  /** The last revision that changed a key under the prefix, or the one at which this replicator began. */
   changedRevision: bigint;
   /** What is being retried. */
   lastError: string | undefined;

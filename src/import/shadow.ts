@@ -21,9 +21,9 @@ export interface ShadowOptions extends FollowOptions {
   signal: AbortSignal;
 }
 
-/** Follows, verifies and tries one cut-over. It returns when a new follower is needed, and fails with `conflict` for a new copy. */
+/** Follows, verifies and tries one cut-over. It returns when a new replicator is needed, and fails with `conflict` for a new copy. */
 export async function shadowSource(options: ShadowOptions): Promise<void> {
-  const follower = await Replicator.start(options, options.signal);
+  const replicator = await Replicator.start(options, options.signal);
   const ending = new AbortController();
   const signal = AbortSignal.any([options.signal, ending.signal]);
   let verified: Verified | undefined;
@@ -32,22 +32,22 @@ export async function shadowSource(options: ShadowOptions): Promise<void> {
 
   async function work(): Promise<void> {
     await compareAuth(options, signal);
-    verified = await verifyBulk(follower, signal);
+    verified = await verifyBulk(replicator, signal);
     for (let dueMs = clock.monotonicMs() + VERIFY_EVERY_MS; !(cutover = options.cutover());) {
       await sleep(clock, LOOK_MS, signal);
       signal.throwIfAborted();
       if (clock.monotonicMs() < dueMs) continue;
-      const verifying = verifyAt(options, await follower.caughtUp(signal), verified, signal);
+      const verifying = verifyAt(options, await replicator.caughtUp(signal), verified, signal);
       verified = (await verifying.catch(ignoring(COMPACTED, 'unavailable'))) ?? verified;
       await compareAuth(options, signal).catch(ignoring('unavailable'));
       dueMs = clock.monotonicMs() + VERIFY_EVERY_MS;
     }
-    ended = { cutover: cutover.id, ...(await cutOver(follower, cutover, verified, signal)) };
+    ended = { cutover: cutover.id, ...(await cutOver(replicator, cutover, verified, signal)) };
   }
 
   async function watch(): Promise<void> {
     while (!signal.aborted && options.isCurrent() && (!cutover || cutover.id === options.cutover()?.id)) {
-      const { lagRevisions, lastError = '' } = follower.progress();
+      const { lagRevisions, lastError = '' } = replicator.progress();
       options.onState({
         lag: String(lagRevisions),
         verified: String(verified?.revision ?? ''),
@@ -65,12 +65,12 @@ export async function shadowSource(options: ShadowOptions): Promise<void> {
     await Promise.race([watching, working.then(() => watching)]);
   } finally {
     ending.abort();
-    await Promise.allSettled([working, follower.stop()]);
+    await Promise.allSettled([working, replicator.stop()]);
   }
 }
 
 async function cutOver(
-  follower: Replicator,
+  replicator: Replicator,
   { freeze, quietMs, deadlineMs = Infinity }: Cutover,
   verified: Verified | undefined,
   signal: AbortSignal,
@@ -78,15 +78,15 @@ async function cutOver(
   // A daemon that was paused must not freeze a source that the leader has since let go.
   if (clock.wallMs() > deadlineMs) return { refused: 'its deadline has passed' };
   try {
-    const { source, target } = follower.options;
+    const { source, target } = replicator.options;
     if (freeze) {
       // A copy that must be loaded again is no reason to stop the source's writes.
-      await compareAuth(follower.options, signal);
+      await compareAuth(replicator.options, signal);
       await freezeSource(source, signal);
     }
-    const { revision } = await finishFollowing(follower, { verified, quietMs, signal });
+    const { revision } = await finishFollowing(replicator, { verified, quietMs, signal });
     const sourceAuth = await source.use((client) => authMarkOf(client, signal), signal);
-    await compareAuth(follower.options, signal);
+    await compareAuth(replicator.options, signal);
     return { lastRevision: String(revision), sourceAuth, copyAuth: await authMarkOf(target, signal) };
   } catch (error) {
     if (!hasCode(error, 'refused')) throw error;

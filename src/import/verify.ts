@@ -18,10 +18,10 @@ const ATTEMPTS = 3;
 const CHANGES_TIMEOUT_MS = 30_000;
 
 /** Compares the whole copy with its source at one revision, while writes go on. Do it before the cut-over's pause. */
-export async function verifyBulk(follower: Replicator, signal?: AbortSignal): Promise<Verified> {
+export async function verifyBulk(replicator: Replicator, signal?: AbortSignal): Promise<Verified> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return await verifyAt(follower.options, await follower.caughtUp(signal), undefined, signal);
+      return await verifyAt(replicator.options, await replicator.caughtUp(signal), undefined, signal);
     } catch (error) {
       // The source compacted the revision away while it was being read.
       if (!isCompacted(error) || attempt === ATTEMPTS) throw error;

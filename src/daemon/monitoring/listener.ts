@@ -22,19 +22,19 @@ const MOST_CONNECTIONS = 64;
 /** Serves `/metrics`, `/healthz` and `/readyz`. Load this module only where the port is on. */
 export async function listenForMonitors(
   context: DaemonContext,
-  currentHost: () => RunningDaemon | undefined,
+  currentDaemon: () => RunningDaemon | undefined,
 ): Promise<Listener> {
   const { clusterName, metricsAddress, metricsPort } = context.options;
   const metrics = new Metrics(clusterName);
-  const read = reader(context, currentHost);
+  const read = reader(context, currentDaemon);
 
   async function readiness(): Promise<Answer> {
-    const host = currentHost();
-    if (!host) return [503, 'this daemon has no volume yet\n'];
-    const probe = await probeEtcd(host.etcd);
+    const daemon = currentDaemon();
+    if (!daemon) return [503, 'this daemon has no volume yet\n'];
+    const probe = await probeEtcd(daemon.etcd);
     const reason = whyNotReady({
-      membership: host.node.member.membership,
-      process: host.etcd.state(),
+      membership: daemon.node.member.membership,
+      process: daemon.etcd.state(),
       probe,
     });
     return reason ? [503, `${reason}\n`] : [200, 'ok\n'];

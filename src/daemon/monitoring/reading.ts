@@ -40,37 +40,37 @@ const DISK_LIMIT_MS = 1000;
 
 export function reader(
   context: DaemonContext,
-  currentHost: () => RunningDaemon | undefined,
+  currentDaemon: () => RunningDaemon | undefined,
 ): () => Promise<Reading> {
   const { clock, certificates, options } = context;
   // A call to a hung disk holds one of Node's four file threads, so there is never a second.
   let measuring: Promise<StatsFs | undefined> | undefined;
 
   return async () => {
-    const host = currentHost();
+    const daemon = currentDaemon();
     const own = { nowMs: clock.wallMs(), certificates: certificates.expiries() };
-    if (!host) return own;
-    measuring ??= statfs(host.hostVolume.baseDir)
+    if (!daemon) return own;
+    measuring ??= statfs(daemon.hostVolume.baseDir)
       .catch(() => undefined)
       .finally(() => (measuring = undefined));
     const space = await within(clock, DISK_LIMIT_MS, measuring, () => undefined);
-    const { election, member } = host.node;
-    const { lastPass } = host;
+    const { election, member } = daemon.node;
+    const { lastPass } = daemon;
     return {
       ...own,
       host: {
-        name: host.self.name,
+        name: daemon.self.name,
         leader: election.leader(),
         membership: member.membership,
-        process: host.etcd.state(),
+        process: daemon.etcd.state(),
         probe: member.lastProbe,
         isStoreDisputed: member.isStoreDisputed,
         quotaBytes: quotaBytesOf(options.tuning),
         space,
       },
       cluster: lastPass?.status.term === election.leadingTerm() ? lastPass : undefined,
-      backups: host.duty.runner.facts(),
-      journal: host.duty.runner.journalFacts(),
+      backups: daemon.duty.runner.facts(),
+      journal: daemon.duty.runner.journalFacts(),
     };
   };
 }
