@@ -1,4 +1,5 @@
 import type { Writable } from 'node:stream';
+import { addAbortListener } from 'node:events';
 import { pipeline } from 'node:stream/promises';
 import {
   Client,
@@ -89,17 +90,16 @@ export class DaemonChannel {
       request,
       metadataFor(onBehalfOf),
     );
-    const cancel = (): void => call.cancel();
+
     // Cancelling raises an error on the stream after the loop below has stopped listening.
     call.on('error', () => {});
-    signal?.addEventListener('abort', cancel);
+    using _cancel = signal && addAbortListener(signal, () => call.cancel());
     try {
       yield* call as AsyncIterable<Reply>;
     } catch (error) {
       if (!signal?.aborted) throw fromStatus(error as ServiceError, this.endpoint, this.#isSecure);
     } finally {
-      signal?.removeEventListener('abort', cancel);
-      cancel();
+      call.cancel();
     }
   }
 

@@ -50,8 +50,13 @@ export class Mesh implements Peers {
   get(name: string): Peer {
     const { clusterName, self, book } = this.options;
     const caller: Caller = { clusterName, ...self, callee: name };
+    const call = <Request, Reply>(
+      method: MethodDefinition<Request, Reply>,
+      request: Omit<Request, 'caller'>,
+      timeoutMs = RECORD_TIMEOUT_MS,
+    ): Promise<Reply> => this.call(name, method, { caller, ...request } as Request, timeoutMs);
     return {
-      lease: (request) => this.call(name, DAEMON.lease, { caller, level: 0, ...request }, CALL_TIMEOUT_MS),
+      lease: (request) => call(DAEMON.lease, { level: 0, ...request }, CALL_TIMEOUT_MS),
       report: async (fence) => {
         const rivals = book.rivalsFor(name);
         if (rivals)
@@ -59,35 +64,19 @@ export class Mesh implements Peers {
             'refused',
             `two daemons go by this name, at ${rivals.join(' and ')}; stop one`,
           );
-        const request = { caller, fence: fence && { term: fence.term, step: BigInt(fence.step) } };
-        return parseJson(
-          reportSchema,
-          (await this.call(name, DAEMON.report, request, REPORT_TIMEOUT_MS)).json,
-          `${name}'s report`,
-        );
+        const request = { fence: fence && { term: fence.term, step: BigInt(fence.step) } };
+        const { json } = await call(DAEMON.report, request, REPORT_TIMEOUT_MS);
+        return parseJson(reportSchema, json, `${name}'s report`);
       },
-      obey: async (order) =>
-        void (await this.call(name, DAEMON.obey, { caller, json: toJson(order) }, ORDER_TIMEOUT_MS)),
+      obey: async (order) => void (await call(DAEMON.obey, { json: toJson(order) }, ORDER_TIMEOUT_MS)),
       fetchRecord: async (have) => {
-        const { json, sightings } = await this.call(
-          name,
-          DAEMON.fetchRecord,
-          { caller, have },
-          RECORD_TIMEOUT_MS,
-        );
+        const { json, sightings } = await call(DAEMON.fetchRecord, { have });
         book.rumoured(sightings);
         return json ? parseRecord(json, `${name}'s record`) : undefined;
       },
-      keepRecord: async (record) =>
-        void (await this.call(
-          name,
-          DAEMON.keepRecord,
-          { caller, json: encodeRecord(record) },
-          RECORD_TIMEOUT_MS,
-        )),
-      ask: async (ask) =>
-        (await this.call(name, DAEMON.ask, { caller, json: toJson(ask) }, ORDER_TIMEOUT_MS)).operationId,
-      nudge: async () => void (await this.call(name, DAEMON.nudge, { caller }, CALL_TIMEOUT_MS)),
+      keepRecord: async (record) => void (await call(DAEMON.keepRecord, { json: encodeRecord(record) })),
+      ask: async (ask) => (await call(DAEMON.ask, { json: toJson(ask) }, ORDER_TIMEOUT_MS)).operationId,
+      nudge: async () => void (await call(DAEMON.nudge, {}, CALL_TIMEOUT_MS)),
     };
   }
 

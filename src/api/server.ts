@@ -8,6 +8,7 @@ import {
   type ServerReadableStream,
   type ServerUnaryCall,
   type ServerWritableStream,
+  type UntypedHandleCall,
 } from '@grpc/grpc-js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 import { silentLog, type Log } from '../runtime/log.js';
@@ -41,13 +42,10 @@ export class RpcServer {
     access: Access,
     handle: (request: Request, caller: Identity) => Promise<NoInfer<Reply>>,
   ): void {
-    const handler = (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>): void => {
-      answer(
-        reply,
-        this.#admit(call, method, access, (caller) => handle(call.request, caller)),
-      );
-    };
-    this.grpc.register(method.path, handler, method.responseSerialize, method.requestDeserialize, 'unary');
+    this.#register(method, 'unary', (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>) => {
+      const work = (caller: Identity): Promise<Reply> => handle(call.request, caller);
+      answer(reply, this.#admit(call, method, access, work));
+    });
   }
 
   /** The signal aborts when the caller goes away. Replies are made no faster than the caller reads them. */
@@ -56,27 +54,19 @@ export class RpcServer {
     access: Access,
     handle: (request: Request, signal: AbortSignal, caller: Identity) => AsyncIterable<NoInfer<Reply>>,
   ): void {
-    const handler = (call: ServerWritableStream<Request, Reply>): void => {
-      const gone = new AbortController();
-      call.on('cancelled', () => gone.abort());
+    this.#register(method, 'serverStream', (call: ServerWritableStream<Request, Reply>) => {
+      const gone = whenGone(call);
       const send = async (caller: Identity): Promise<void> => {
-        for await (const reply of handle(call.request, gone.signal, caller)) {
-          if (gone.signal.aborted) return;
-          if (!call.write(reply)) await once(call, 'drain', { signal: gone.signal });
+        for await (const reply of handle(call.request, gone, caller)) {
+          if (gone.aborted) return;
+          if (!call.write(reply)) await once(call, 'drain', { signal: gone });
         }
         call.end();
       };
       this.#admit(call, method, access, send).catch(
-        (error: unknown) => gone.signal.aborted || call.emit('error', toStatus(error)),
+        (error: unknown) => gone.aborted || call.emit('error', toStatus(error)),
       );
-    };
-    this.grpc.register(
-      method.path,
-      handler,
-      method.responseSerialize,
-      method.requestDeserialize,
-      'serverStream',
-    );
+    });
   }
 
   /** For a call whose request comes in parts. It may answer before it has read them all. */
@@ -85,21 +75,14 @@ export class RpcServer {
     access: Access,
     handle: (parts: AsyncIterable<Request>, signal: AbortSignal, caller: Identity) => Promise<NoInfer<Reply>>,
   ): void {
-    const handler = (call: ServerReadableStream<Request, Reply>, reply: sendUnaryData<Reply>): void => {
-      const gone = new AbortController();
-      call.on('cancelled', () => gone.abort());
-      const parts = call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>;
-      answer(
-        reply,
-        this.#admit(call, method, access, (caller) => handle(parts, gone.signal, caller)),
-      );
-    };
-    this.grpc.register(
-      method.path,
-      handler,
-      method.responseSerialize,
-      method.requestDeserialize,
+    this.#register(
+      method,
       'clientStream',
+      (call: ServerReadableStream<Request, Reply>, reply: sendUnaryData<Reply>) => {
+        const parts = call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>;
+        const work = (caller: Identity): Promise<Reply> => handle(parts, whenGone(call), caller);
+        answer(reply, this.#admit(call, method, access, work));
+      },
     );
   }
 
@@ -120,6 +103,14 @@ export class RpcServer {
       setTimeout(resolve, DRAIN_MS).unref();
     });
     this.grpc.forceShutdown();
+  }
+
+  #register<Request, Reply>(
+    method: MethodDefinition<Request, Reply>,
+    type: string,
+    handler: UntypedHandleCall,
+  ): void {
+    this.grpc.register(method.path, handler, method.responseSerialize, method.requestDeserialize, type);
   }
 
   /** grpc-js keeps its TLS servers to itself, and drops what they report. */
@@ -148,6 +139,12 @@ export class RpcServer {
       throw error;
     }
   }
+}
+
+function whenGone(call: NodeJS.EventEmitter): AbortSignal {
+  const gone = new AbortController();
+  call.on('cancelled', () => gone.abort());
+  return gone.signal;
 }
 
 function answer<Reply>(reply: sendUnaryData<Reply>, work: Promise<Reply>): void {

@@ -73,6 +73,11 @@ export function tell(to: string, order: Order): Action {
   return { orders: [{ to, order }] };
 }
 
+/** The same order for each, side by side. */
+export function tellAll(names: string[], order: Order): Action {
+  return { orders: names.map((to) => ({ to, order })), together: true };
+}
+
 /** The answer to an operator's request: what it would do, and the step that starts it. */
 export interface Proposal {
   summary: string;

@@ -9,7 +9,7 @@ export function createLogger(
   { logFormat, logLevel }: Pick<DaemonOptions, 'logFormat' | 'logLevel'>,
   stream: NodeJS.WritableStream,
 ): Log {
-  const logger = winston.createLogger({
+  return winston.createLogger({
     level: logLevel,
     format: winston.format.printf(({ level, message: given }) => {
       const message = redact(String(given));
@@ -22,10 +22,4 @@ export function createLogger(
     }),
     transports: [new winston.transports.Stream({ stream })],
   });
-  return {
-    debug: (message) => void logger.debug(message),
-    info: (message) => void logger.info(message),
-    warn: (message) => void logger.warn(message),
-    error: (message) => void logger.error(message),
-  };
 }

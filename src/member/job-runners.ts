@@ -27,40 +27,15 @@ import { checkBinary, setDowngrade } from './versions.js';
 
 /** Every job that a leader may start here. */
 const RUNNERS: JobRunner[] = [
-  runnerOf(
-    BACK_UP,
-    ({ step }, { work }) =>
-      (controls) =>
-        work.backUp(step, controls),
-  ),
-  runnerOf(
-    WRITE_KEYS,
-    (input, { work }) =>
-      (controls) =>
-        work.writeKeys(input, controls),
-  ),
-  runnerOf(
-    CHECK_BINARY,
-    ({ version }, { etcd }) =>
-      () =>
-        checkBinary(etcd, version).then(() => ({})),
-  ),
-  runnerOf(
-    END_DOWNGRADE,
-    (_input, { etcd }) =>
-      () =>
-        setDowngrade(etcd.client(), undefined).then(() => ({})),
-  ),
+  plainRunner(BACK_UP, ({ step }, { work }, controls) => work.backUp(step, controls)),
+  plainRunner(WRITE_KEYS, (input, { work }, controls) => work.writeKeys(input, controls)),
+  plainRunner(CHECK_BINARY, ({ version }, { etcd }) => checkBinary(etcd, version).then(() => ({}))),
+  plainRunner(END_DOWNGRADE, (_input, { etcd }) => setDowngrade(etcd.client(), undefined).then(() => ({}))),
   runnerOf(READY_DATA, async ({ minor, ...guard }, context) =>
     readyData(minor, await confirmedClient(context.etcd, guard), context),
   ),
   runnerOf(DEFRAGMENT, beginDefragmenting),
-  runnerOf(
-    HASH,
-    ({ revision }, { etcd }) =>
-      ({ signal }) =>
-        hashAt(clientOf(etcd), revision, signal),
-  ),
+  plainRunner(HASH, ({ revision }, { etcd }, { signal }) => hashAt(clientOf(etcd), revision, signal)),
   restoreRunner(READ_LOG, (work, operation) => work.readLog(operation)),
   restoreRunner(PREPARE, (work, operation, controls, lineage) => work.prepare(operation, lineage, controls)),
   restoreRunner(STAGE, (work, operation, controls) => work.stage(operation, controls)),
@@ -89,6 +64,14 @@ export function abortUnwantedJobs({
   name,
 }: Pick<OrderContext, 'jobs' | 'record' | 'name'>): Promise<void> {
   return jobs.discard((type, id) => !isWanted(type, record, id, name));
+}
+
+/** For a job that checks nothing under the order's fence. */
+function plainRunner<Input, Result>(
+  job: JobType<Input, Result>,
+  run: (input: Input, context: OrderContext, controls: JobControls) => Promise<NoInfer<Result>>,
+): JobRunner {
+  return runnerOf(job, (input, context) => (controls) => run(input, context, controls));
 }
 
 function restoreRunner<Result>(

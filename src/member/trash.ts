@@ -1,7 +1,7 @@
 import { rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { entriesOf } from '../runtime/durable-file.js';
-import { hasCode } from '../runtime/errors.js';
+import { ignoring } from '../runtime/errors.js';
 
 const MOST_KEPT = 3;
 
@@ -49,12 +49,7 @@ export class Trash {
     const token = /^([\w-]{1,64})(\.\d+)?$/.exec(name)?.[1];
     if (!token) return undefined;
     const directory = path.join(this.root, name);
-    try {
-      const { mtimeMs, size } = await stat(path.join(directory, 'member/snap/db'));
-      return { directory, token, atMs: Math.floor(mtimeMs), sizeBytes: size };
-    } catch (error) {
-      if (hasCode(error, 'ENOENT', 'ENOTDIR')) return undefined;
-      throw error;
-    }
+    const database = await stat(path.join(directory, 'member/snap/db')).catch(ignoring('ENOENT', 'ENOTDIR'));
+    return database && { directory, token, atMs: Math.floor(database.mtimeMs), sizeBytes: database.size };
   }
 }

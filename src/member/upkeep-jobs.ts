@@ -2,7 +2,8 @@ import type * as z from 'zod';
 import type { HashResult } from '../cluster/operations/compare/state.js';
 import { DEFRAGMENT } from '../cluster/operations/defrag/state.js';
 import { diskToDefragment } from '../cluster/space.js';
-import { isCompacted } from '../etcd/hash.js';
+import { COMPACTED, isCompacted } from '../etcd/hash.js';
+import { ignoring } from '../runtime/errors.js';
 import type { Work } from './jobs.js';
 import type { MemberClient } from './local-etcd.js';
 import { clientOf, confirmOthersServe, type OrderContext } from './order-context.js';
@@ -23,7 +24,7 @@ async function defragment(
   signal: AbortSignal,
 ): Promise<{ wonBytes: number }> {
   // Where another member asked first, the refusal comes once this one has finished compacting too.
-  if (compactTo !== undefined) await clientOf(etcd).compact(compactTo, { signal }).catch(ignoreCompacted);
+  if (compactTo !== undefined) await clientOf(etcd).compact(compactTo, { signal }).catch(ignoring(COMPACTED));
   // Defragmenting waits for an open snapshot, and would hold the member's clients until the backup ends.
   return work.upkeep.betweenBackups(async () => {
     const before = await clientOf(etcd).status({ signal });
@@ -45,14 +46,10 @@ export async function hashAt(
   if (own < revision) return { stuckAt: String(own) };
   const found = await client.hashKv(revision, { signal }).catch(async (error: unknown) => {
     // Older releases refuse the very revision that they compacted to, but hash it as their newest.
-    ignoreCompacted(error);
+    if (!isCompacted(error)) throw error;
     const newest = await client.hashKv(0n, { signal });
     if (newest.revision !== revision) throw error;
     return newest;
   });
   return { hash: String(found.hash), compacted: String(found.compactRevision) };
-}
-
-function ignoreCompacted(error: unknown): void {
-  if (!isCompacted(error)) throw error;
 }

@@ -71,8 +71,9 @@ export class HostImport implements ImportWork {
   constructor(private readonly parts: HostImportParts) {
     this.offer = parts.importFrom && {};
     this.watch = new SourceWatch({
-      ...parts,
-
+      clock: parts.clock,
+      record: parts.record,
+      onChange: parts.onChange,
       hasFlag: this.offer !== undefined,
       withSource: (former, work) => this.#withSource(former, work),
       copy: () => this.#client(),
@@ -112,10 +113,7 @@ export class HostImport implements ImportWork {
       for (;;) {
         signal.throwIfAborted();
         const target = this.#client();
-        const watched = {
-          cutover: () => importIn(record())?.cutover,
-          isCurrent: () => etcd.client() === target,
-        };
+
         try {
           await shadowSource({
             source,
@@ -124,7 +122,8 @@ export class HostImport implements ImportWork {
             prefix: state.prefix,
             onState,
             signal,
-            ...watched,
+            cutover: () => importIn(record())?.cutover,
+            isCurrent: () => etcd.client() === target,
           });
         } catch (error) {
           if (!hasCode(error, 'conflict')) throw error;

@@ -6,6 +6,14 @@ import type { Operation, Outcome } from './entry.js';
 /** What a rule says as it ends an operation. */
 export type Ending = Pick<Outcome, 'result' | 'message' | 'isStep' | 'details'> & { advice?: string[] };
 
+/** What every operation begins with. */
+export function newEntry<const Kind>(
+  cluster: Observation,
+  kind: Kind,
+): { kind: Kind; id: string; startedMs: number } {
+  return { kind, id: cluster.freshToken, startedMs: cluster.nowMs };
+}
+
 /** Puts the operation in the record, in place of any of its kind. */
 export function keep<State extends Operation>(state: State, change?: Partial<State>): Action {
   return { operations: { [state.kind]: { ...state, ...change } } };

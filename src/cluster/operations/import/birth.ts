@@ -3,7 +3,7 @@ import { listOf } from '../../phrases.js';
 import type { RecordContent } from '../../record.js';
 import type { Report } from '../../report.js';
 import { act, wait, type Verdict } from '../../verdict.js';
-import { keep } from '../actions.js';
+import { keep, newEntry } from '../actions.js';
 import type { Import } from './state.js';
 
 /** In place of an empty cluster, if any daemon has `--import-from`. The record is the one that would have formed it. */
@@ -30,12 +30,10 @@ export function importInstead(
         )
       : wait('looking at the cluster that --import-from names');
   }
-  const { freshToken: id, nowMs: startedMs } = cluster;
+
   const { etcdVersion } = record.spec;
   const state: Import = {
-    kind: 'import',
-    id,
-    startedMs,
+    ...newEntry(cluster, 'import'),
     legacy,
     prefix: '',
     etcdVersion,

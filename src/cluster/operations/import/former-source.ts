@@ -1,11 +1,11 @@
 import { ManagerError } from '../../../runtime/errors.js';
 import { pollJob } from '../../jobs.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
-import { listOf } from '../../phrases.js';
+import { listOf, namesOf } from '../../phrases.js';
 import { voterNames } from '../../record.js';
 import type { Cluster, Roster } from '../../roster.js';
-import { act, both, pass, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
-import { keep } from '../actions.js';
+import { act, both, pass, tellAll, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
+import { keep, newEntry } from '../actions.js';
 import { forgetCredentials } from './ending.js';
 import { activeImportIn, importIn, type FormerSource, type Import, type SourceSighting } from './state.js';
 import { CHECK_COPY, ensureJob } from './jobs.js';
@@ -82,7 +82,7 @@ export function mayFollowAgain({ unattended, wasTried, token }: FormerSource, pr
 }
 
 function followAgain(cluster: Cluster, former: FormerSource, sightings: SourceSighting[]): Verdict {
-  const { record, roster, freshToken: id, nowMs: startedMs } = cluster;
+  const { record, roster } = cluster;
   if (!mayFollowAgain(former, record.token)) return pass;
   if (sightings.some(({ copy }) => copy === 'used'))
     return act(
@@ -93,9 +93,7 @@ function followAgain(cluster: Cluster, former: FormerSource, sightings: SourceSi
   const isWhole = roster?.members.every(({ healthy }) => healthy);
   if (!isIdle || !isWhole || !sightings.some(({ copy }) => copy === 'unused')) return pass;
   const state: Import = {
-    kind: 'import',
-    id,
-    startedMs,
+    ...newEntry(cluster, 'import'),
     legacy: former.legacy,
     unattended: true,
     prefix: former.prefix,
@@ -118,10 +116,9 @@ export function closeCopy(cluster: Cluster, state: Import): Verdict {
     return reopen(state, 'failed', 'clients could not be shut out of every member');
   if (!roster) return wait('etcd is restarting, with clients shut out');
   const open = openMembers(roster);
-  const orders = open.flatMap(({ name, report }) =>
-    report ? { to: name, order: { kind: 'shut-out-clients' } as const } : [],
-  );
-  if (orders.length > 0) return act({ orders, together: true }, `shutting clients out on ${listOf(open)}`);
+  const answering = namesOf(open.filter(({ report }) => report));
+  if (answering.length > 0)
+    return act(tellAll(answering, { kind: 'shut-out-clients' }), `shutting clients out on ${listOf(open)}`);
   if (open.length > 0) return wait(`${listOf(open)} must shut clients out`);
   const doing = 'checking that no client has written to the copy';
   const [job] = pollJob(CHECK_COPY, cluster, CHECK_COPY.idOf(state)).done;

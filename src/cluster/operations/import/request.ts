@@ -4,7 +4,7 @@ import { OPENS_EVERY_KEY } from '../../auth-state.js';
 import { hasBinary, installAdvice } from '../../condition.js';
 import { reportsOf, type Observation } from '../../observation.js';
 import { countOf, listOf } from '../../phrases.js';
-import { keep } from '../actions.js';
+import { keep, newEntry } from '../actions.js';
 import { joinIn, joinProgress } from '../join/state.js';
 import { underWay } from '../refusals.js';
 import { giveUp } from '../restore/ending.js';
@@ -32,7 +32,7 @@ export interface ImportRequest {
 
 export function proposeImport(observation: Observation, request: ImportRequest): Proposal {
   const { legacy, prefix, replace, keyCount, hasUsers } = request;
-  const { record, freshToken: id, nowMs: startedMs } = observation;
+  const { record } = observation;
   if (!record) {
     throw new ManagerError('refused', 'there is no cluster to import into yet', {
       hint: '`etcd-manager-ctl status` says what it waits for; with --import-from, daemons form theirs from the source',
@@ -74,9 +74,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   const originalToken = earlier ? earlier.originalToken : record.token;
   const phase = (keyCount || hasUsers) && !earlier ? 'saving' : 'loading';
   const state: Import = {
-    kind: 'import',
-    id,
-    startedMs,
+    ...newEntry(observation, 'import'),
     legacy,
     unattended: false,
     prefix,
@@ -107,7 +105,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
         : []),
     ],
     action: keep(state),
-    operationId: id,
+    operationId: state.id,
   };
 }
 

@@ -1,6 +1,6 @@
 import { pollJob } from '../../jobs.js';
 import { reportOf, reportsOf } from '../../observation.js';
-import { listOf } from '../../phrases.js';
+import { listOf, namesOf } from '../../phrases.js';
 import { tokenOf, type Report } from '../../report.js';
 import { drop, keep } from '../actions.js';
 import { exclusiveIn } from '../entry.js';
@@ -8,7 +8,7 @@ import { beginRestore, type Wish } from '../restore/beginning.js';
 import { setAsideName } from '../restore/state.js';
 import { unfitBesides, type Cluster, type Roster } from '../../roster.js';
 import { backupBefore } from '../safety-backup.js';
-import { act, both, pass, tell, wait, type Verdict } from '../../verdict.js';
+import { act, both, pass, tell, tellAll, wait, type Verdict } from '../../verdict.js';
 import { announceImport, endImport, forgetCredentials } from './ending.js';
 import { enforceDeadline, follow, isOverdue, loadAgain, replaceLostCopy } from './following.js';
 import { closeCopy, formerSourceOf, reopen } from './former-source.js';
@@ -149,10 +149,11 @@ function quarantinedOf(cluster: Cluster): Report[] {
 /** No client is served yet, so every member restarts at once. */
 function open(cluster: Cluster, state: Import): Verdict {
   const closed = quarantinedOf(cluster);
-  if (closed.length > 0) {
-    const orders = closed.map(({ name }) => ({ to: name, order: { kind: 'admit-clients' } as const }));
-    return act({ orders, together: true }, `letting clients in on ${listOf(closed)}`);
-  }
+  if (closed.length > 0)
+    return act(
+      tellAll(namesOf(closed), { kind: 'admit-clients' }),
+      `letting clients in on ${listOf(closed)}`,
+    );
   if (!cluster.roster) return pass;
   const isStarting = ({ disk, probe, process }: Report): boolean =>
     tokenOf(disk) === cluster.record.token &&

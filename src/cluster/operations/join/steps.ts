@@ -4,7 +4,7 @@ import { reportOf, reportsOf } from '../../observation.js';
 import { byName, countOf, listOf } from '../../phrases.js';
 import { interruptJoin } from '../../repair/members.js';
 import { diskIdOf } from '../../report.js';
-import { drop, keep } from '../actions.js';
+import { drop, keep, newEntry } from '../actions.js';
 import { hashStateOf } from '../compare/state.js';
 import { importIn } from '../import/state.js';
 import type { OperationKind } from '../kind.js';
@@ -49,9 +49,9 @@ export function beginJoin(cluster: Cluster, roster: Roster): Verdict {
   if (moving) return moving;
   const joiner = { name: spare.name, diskId: diskIdOf(spare.disk) ?? '', urls: spare.urls };
   const etcdVersion = runningVersion(cluster, roster);
-  const { freshToken: id, nowMs: startedMs } = cluster;
+
   return act(
-    keep<JoinOperation>({ kind: 'join', id, startedMs, exclusive: true, etcdVersion, joiner }),
+    keep<JoinOperation>({ ...newEntry(cluster, 'join'), exclusive: true, etcdVersion, joiner }),
     `${spare.name} will join: the cluster has ${roster.voters.length} of ${countOf(cluster.spec.memberCount, 'voter')}`,
   );
 }

@@ -4,7 +4,7 @@ import { listOf, namesOf } from '../../phrases.js';
 import { quorumOf } from '../../quorum.js';
 import { tokenOf, type Report } from '../../report.js';
 import { wrongMembers } from '../compare/finding.js';
-import { act, wait, type Action, type Verdict } from '../../verdict.js';
+import { act, tellAll, wait, type Verdict } from '../../verdict.js';
 import { isCommitted, type RestoreOperation } from './state.js';
 
 /** Whether the host is plainly not lost. A daemon whose volume is broken answers, and may still be. */
@@ -38,33 +38,19 @@ export function rivalQuorum(cluster: Observation, operation: RestoreOperation, l
     return isCommitted(operation) && tokenOf(disk) === operation.oldToken;
   });
 
-  const blanks = isCommitted(operation)
-    ? names.filter(hadNoData(cluster, operation))
-    : blanksOf(cluster, names);
+  // After the commit every old voter turns blank, so only those that brought no data count.
+  const hadData = (name: string): boolean => isCommitted(operation) && operation.survivors.includes(name);
+  const blanks = names.filter((name) => !hadData(name) && reportOf(cluster, name)?.disk.holds === 'nothing');
   const fewestVoters = names.length <= 2 ? 1 : Math.max(2, names.length - Math.max(1, blanks.length));
   return unaccounted.length >= quorumOf(fewestVoters) ? unaccounted : [];
-}
-
-function blanksOf(cluster: Observation, names: string[]): string[] {
-  return names.filter((name) => reportOf(cluster, name)?.disk.holds === 'nothing');
-}
-
-/** After the commit every old voter turns blank, so only those that brought no data count. */
-function hadNoData(cluster: Observation, { survivors }: RestoreOperation): (name: string) => boolean {
-  return (name) => !survivors.includes(name) && reportOf(cluster, name)?.disk.holds === 'nothing';
 }
 
 export function awaitOldVoters(cluster: Observation, operation: RestoreOperation): Verdict | undefined {
   const rivals = rivalQuorum(cluster, operation, cluster.record?.lost ?? []);
   if (rivals.length === 0) return undefined;
   if (rivals.every((name) => reportOf(cluster, name)?.disk.holds === 'member'))
-    return act(orderRetirement(rivals), `stopping the old cluster on ${listOf(rivals)}`);
+    return act(tellAll(rivals, { kind: 'retire' }), `stopping the old cluster on ${listOf(rivals)}`);
   return awaitHosts(cluster, operation, rivals, 'could still serve the old data');
-}
-
-/** Has these daemons stop etcd and set its data aside. */
-export function orderRetirement(names: string[]): Action {
-  return { orders: names.map((to) => ({ to, order: { kind: 'retire' } })), together: true };
 }
 
 /** A wait that only the hosts' return or an operator ends. */

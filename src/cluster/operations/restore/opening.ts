@@ -2,12 +2,12 @@ import { conditionsOf } from '../../condition.js';
 import { dueOf } from '../../jobs.js';
 import { reportOf } from '../../observation.js';
 import { listOf, namesOf } from '../../phrases.js';
-import { diskIdOf, tokenOf } from '../../report.js';
+import { diskIdOf } from '../../report.js';
 import type { Cluster } from '../../roster.js';
 import { explainLostQuorum } from '../../repair/outage.js';
-import { act, tell, wait, type Verdict } from '../../verdict.js';
+import { act, tell, tellAll, wait, type Verdict } from '../../verdict.js';
 import { finish } from './ending.js';
-import { awaitOldVoters } from './old-voters.js';
+import { awaitOldVoters, holdersOf } from './old-voters.js';
 import { type RestoreOperation } from './state.js';
 import { advance, bePatient, orderStep, progressOf, STAGE } from './steps.js';
 
@@ -40,13 +40,8 @@ export function open(cluster: Cluster, operation: RestoreOperation): Verdict {
   });
   const entering = enter(cluster, operation, namesOf(blank));
   if (entering?.kind === 'act') return entering;
-  const started = members.filter(({ name }) => {
-    const disk = reportOf(cluster, name)?.disk;
-    return disk && tokenOf(disk) === token;
-  });
-  const starting = started
-    .filter(({ name }) => !reportOf(cluster, name)?.probe.serving)
-    .map(({ name }) => name);
+  const started = holdersOf(cluster, token).filter(({ name }) => namesOf(members).includes(name));
+  const starting = namesOf(started.filter(({ probe }) => !probe.serving));
   const late = entering?.kind === 'wait' ? entering.reason : conditionsOf(cluster.daemons, starting);
   if (!roster)
     return entering ?? bePatient(cluster, operation, 'etcd is starting') ?? explainLostQuorum(cluster);
@@ -81,11 +76,10 @@ function enter(cluster: Cluster, operation: RestoreOperation, names: string[]): 
       founding: false,
       quarantined: operation.quarantined ?? false,
     };
-    const orders = ready.map(({ name }) => ({
-      to: name,
-      order: { kind: 'enter-staged', membership } as const,
-    }));
-    return act({ orders, together: true }, `starting etcd ${etcdVersion} on ${listOf(ready)}`);
+    return act(
+      tellAll(namesOf(ready), { kind: 'enter-staged', membership }),
+      `starting etcd ${etcdVersion} on ${listOf(ready)}`,
+    );
   }
   const again = dueOf(jobs, RETRY_AFTER_MS);
   if (again.length > 0)

@@ -6,9 +6,9 @@ import { maxRevision } from '../../revision.js';
 import type { Cluster } from '../../roster.js';
 import { importIn } from '../import/state.js';
 import { backupBefore } from '../safety-backup.js';
-import { act, wait, type Verdict } from '../../verdict.js';
+import { act, tellAll, wait, type Verdict } from '../../verdict.js';
 import { fail } from './ending.js';
-import { awaitOldVoters, holdersOf, orderRetirement, survivorsOf } from './old-voters.js';
+import { awaitOldVoters, holdersOf, survivorsOf } from './old-voters.js';
 import { REVISION_JUMP, type Prepared, type RestoreOperation, type Staged } from './state.js';
 import { fallBack, lateCopies } from './source.js';
 import { advance, awaitOrRegather, orderStep, progressOf, regather, STAGE } from './steps.js';
@@ -84,16 +84,15 @@ function saveOldData(cluster: Cluster, operation: RestoreOperation): Verdict | u
 function commit(cluster: Cluster, operation: RestoreOperation, prepared: Prepared, staged: Staged): Verdict {
   const { record } = cluster;
   const { token, members, oldToken, oldVoters } = operation;
-  const held = oldVoters.flatMap(({ name }) => {
-    const disk = reportOf(cluster, name)?.disk;
-    return (disk && tokenOf(disk)) ?? [];
-  });
+  const held = reportsOf(cluster).flatMap(
+    ({ name, disk }) => (namesOf(oldVoters).includes(name) && tokenOf(disk)) || [],
+  );
   const epoch = Math.max(record.epoch, prepared.highestEpoch) + 1;
   const survivors = survivorsOf(cluster, operation);
   return act(
     {
       ...advance(operation, { phase: 'retiring', staged, survivors }),
-      ...orderRetirement(namesOf(holdersOf(cluster, oldToken))),
+      ...tellAll(namesOf(holdersOf(cluster, oldToken)), { kind: 'retire' }),
       record: {
         epoch,
         token,

@@ -1,12 +1,12 @@
 import { formatDuration } from '../../../runtime/duration.js';
 import { reportsOf, type Observation } from '../../observation.js';
-import { listOf } from '../../phrases.js';
-import { keep } from '../actions.js';
+import { listOf, namesOf } from '../../phrases.js';
+import { keep, newEntry } from '../actions.js';
 import type { OperationKind } from '../kind.js';
 import { readyForChange, refusal } from '../refusals.js';
 import { outageOf } from '../turn.js';
 import type { Roster } from '../../roster.js';
-import type { Proposal } from '../../verdict.js';
+import { tellAll, type Proposal } from '../../verdict.js';
 import { rotationIn, rotationSchema, type Rotation } from './state.js';
 import { bringTo, oldClientsOf, rotateAuthorities, silentOf } from './steps.js';
 
@@ -56,10 +56,7 @@ export function proposeRenewal(cluster: Observation): Proposal {
     warnings: silentOf(cluster).map(
       (name) => `${name} does not answer; it renews its own when its daemon starts`,
     ),
-    action: {
-      orders: issuers.map(({ name }) => ({ to: name, order: { kind: 'renew-certificates' } })),
-      together: true,
-    },
+    action: tellAll(namesOf(issuers), { kind: 'renew-certificates' }),
   };
 }
 
@@ -81,12 +78,10 @@ export function proposeRotation(
   if (unused.length > 0)
     throw refusal(`the daemons do not use ${listOf(unused)}`, `they use ${listOf(inUse)}`);
   const names = inUse.filter((name) => wanted.names.length === 0 || wanted.names.includes(name));
-  const { freshToken: id, nowMs: startedMs } = cluster;
+  const { freshToken: id } = cluster;
   const { validityMs } = wanted;
   const rotation: Rotation = {
-    kind: 'rotate-ca',
-    id,
-    startedMs,
+    ...newEntry(cluster, 'rotate-ca'),
     rotationId: id,
     stage: 'make',
     names,

@@ -1,10 +1,10 @@
 import { conditionsOf } from '../../condition.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
-import { listOf } from '../../phrases.js';
+import { listOf, namesOf } from '../../phrases.js';
 import type { Report } from '../../report.js';
 import { rollOutSettings } from '../../repair/settings.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../../roster.js';
-import { act, both, wait, type Verdict } from '../../verdict.js';
+import { act, both, tellAll, wait, type Verdict } from '../../verdict.js';
 import type { AuthorityFacts } from '../../upkeep-facts.js';
 import { announce, end, keep } from '../actions.js';
 import type { Maintenance } from '../kind.js';
@@ -136,11 +136,8 @@ function settleVoters(cluster: Cluster, roster: Roster): Verdict | undefined {
 }
 
 function order(reports: Report[], { rotationId }: Rotation, change: RotationStep, doing: string): Verdict {
-  const orders = reports.map(({ name }) => ({
-    to: name,
-    order: { kind: 'rotate-ca', rotationId, change } as const,
-  }));
-  return act({ orders, together: true }, `having ${listOf(reports)} ${doing}`);
+  const action = tellAll(namesOf(reports), { kind: 'rotate-ca', rotationId, change });
+  return act(action, `having ${listOf(reports)} ${doing}`);
 }
 
 function hasTaken(step: Step, report: Report, successors: Successor[]): boolean {
