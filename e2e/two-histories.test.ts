@@ -90,4 +90,25 @@ describe('a cluster and a store that have parted', function () {
     await until('a backup', async () => (await newestBackup(cluster.store)).sidecar.revision >= revision);
     expect((await cluster.ctl('backup', 'get', 'latest', '/kept/49')).stdout).to.equal('x');
   });
+
+  it("keep the survivor's writes in a recover, where the store's are of a history that was abandoned", async () => {
+    await stopAll();
+    for (const { dataDir } of cluster.hosts) copy(dataDir, `${dataDir}.copy`);
+    await cluster.start();
+    await putMany(first, '/given-up/', 30);
+    await untilJournalled();
+    await stopAll();
+
+    for (const { dataDir } of cluster.hosts) copy(`${dataDir}.copy`, dataDir);
+    renameSync(cluster.storeDir, `${cluster.storeDir}.away`);
+    for (const host of cluster.hosts) host.start();
+    await putMany(first, '/committed/', 40);
+    const [, ...lost] = cluster.hosts;
+    await Promise.all([first.stop(), ...lost.map((host) => host.wipe())]);
+    renameSync(`${cluster.storeDir}.away`, cluster.storeDir);
+    for (const host of cluster.hosts) host.start();
+    await cluster.until('the advice', ({ leader, waitingFor }) => leader && waitingFor.includes('is lost'));
+    await ctlJson(cluster, 'recover', '--yes');
+    expect([await countOn(first, '/given-up/'), await countOn(first, '/committed/')]).to.eql([0, 40]);
+  });
 });

@@ -1,6 +1,7 @@
 import { constants } from 'node:fs';
 import { copyFile, mkdir, readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
+import { maxRevision } from '../cluster/revision.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdClient } from '../etcd/client.js';
 import type { EtcdTuning } from '../etcd/launch.js';
@@ -11,7 +12,7 @@ import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import type { Progress } from './snapshot-check.js';
 import { writeSnapshotFile } from './snapshot-file.js';
-import { commitWholeLog } from './wal-tail.js';
+import { commitWholeLog, uncommittedEntries } from './wal-tail.js';
 import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
 const DATABASE = 'member/snap/db';
@@ -29,15 +30,24 @@ export interface DataDirSnapshotOptions {
   signal?: AbortSignal | undefined;
 }
 
-/** A snapshot of everything in a stopped member's log, whose tail its database may lack. */
-export async function snapshotOfDataDir(options: DataDirSnapshotOptions): Promise<SnapshotFacts> {
+/**
+ * A snapshot of everything in a stopped member's log, whose tail its database may lack.
+ * The revisions up to `committedRevision` are known to have been committed.
+ */
+export async function snapshotOfDataDir(
+  options: DataDirSnapshotOptions,
+): Promise<SnapshotFacts & { committedRevision: bigint }> {
   const { dataDir, file, onProgress, signal } = options;
   const what = `the snapshot of ${dataDir}`;
   // Leases start afresh when etcd does, and a snapshot is fixed as it begins: so it begins at once.
   await withCopy({ ...options, workDir: path.dirname(file), what }, (client) =>
     writeSnapshotFile(client.snapshot({ signal }), file, { what, onProgress, signal }),
   );
-  return inspectSnapshot(file);
+  const facts = await inspectSnapshot(file);
+  // etcd applies only what is committed, and an entry makes at most one revision.
+  const applied = await inspectSnapshot(path.join(dataDir, DATABASE)).catch(ignoring('damaged'));
+  const logged = facts.revision - (await uncommittedEntries(path.join(dataDir, 'member/wal')));
+  return { ...facts, committedRevision: maxRevision(applied?.revision ?? 0n, logged) };
 }
 
 type CopyOptions = Pick<DataDirSnapshotOptions, 'binaries' | 'version' | 'tuning' | 'dataDir' | 'signal'> & {

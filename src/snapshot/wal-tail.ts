@@ -41,6 +41,12 @@ export async function commitWholeLog(walDir: string): Promise<void> {
   await appendFile(last, frame(STATE, crc, data.finish()));
 }
 
+/** How many entries at the end of a stopped member's log it does not know to be committed. */
+export async function uncommittedEntries(walDir: string): Promise<bigint> {
+  const { state, entry } = await readLog(walDir);
+  return state && entry && entry.index > state.commit ? entry.index - state.commit : 0n;
+}
+
 /** The last entry of a stopped member's log. One that installed a snapshot may be committed beyond it. */
 export async function endOfLog(walDir: string): Promise<{ term: bigint; index: bigint }> {
   const { state, entry = { term: 0n, index: 0n }, snapshot } = await readLog(walDir);

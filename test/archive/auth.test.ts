@@ -116,7 +116,12 @@ for (const version of ['3.3.15', '3.4.23', '3.5.30']) {
           store,
           file,
         });
-        return () => catchUpFromStore(snapshot, lineage, { ...bench.tools, file, version });
+        return () =>
+          catchUpFromStore({ ...snapshot, committedRevision: snapshot.revision }, lineage, {
+            ...bench.tools,
+            file,
+            version,
+          });
       };
       await bench.backUp(client, { readAuth });
       const stop = new AbortController();

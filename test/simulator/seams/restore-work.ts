@@ -96,7 +96,12 @@ export class SimulatedRestore implements RestoreWork {
     const entry = logEndOf(data);
     if (entry !== data.head) world.seen.add('a snapshot is made of uncommitted entries');
     if (purpose !== 'recover') return entry;
-    const own = { revision: BigInt(entry.revision), compactRevision: BigInt(entry.compacted), entry };
+    const own = {
+      revision: BigInt(entry.revision),
+      compactRevision: BigInt(entry.compacted),
+      committedRevision: BigInt(data.head.revision),
+      entry,
+    };
     const caughtUp = await catchUpFromStore(own as never, lineage, {
       store,
       signal,
