@@ -34,6 +34,8 @@ export class Heartbeat {
   #proof: { atMs: number; provenMs: number } | undefined;
   /** What the last turn found or wrote. */
   #last: FoundBeat | undefined;
+  /** The generation that a loss left in the store. Only a new one tells the others, and writing it can fail. */
+  #lostIn: string | undefined;
 
   constructor(private readonly options: HeartbeatOptions) {}
 
@@ -71,12 +73,15 @@ export class Heartbeat {
     if (isLost || (before && found?.beat?.generation !== before.generation)) onStoreLoss();
     this.#last = found;
 
-    if (!(isUnchanged || isLost) || !(await isProven())) return;
+    const generation = found?.beat?.generation ?? '';
+    const mustTell = isLost || this.#lostIn === generation;
+    this.#lostIn = mustTell ? generation : undefined;
+    if (!(isUnchanged || mustTell) || !(await isProven())) return;
     const beat = {
       by: name,
       time: timeOf(clock.wallMs()),
       serial: Math.max(found?.beat?.serial ?? 0, before?.serial ?? 0) + 1,
-      generation: isLost ? random.token() : (found?.beat?.generation ?? ''),
+      generation: mustTell ? random.token() : generation,
     };
     // A locked bucket refuses, and keeps them until its own rules remove them.
     const isDeleted =
