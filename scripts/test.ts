@@ -1,10 +1,12 @@
-// Runs test files side by side. Usage: npm test -- [--grep TEXT] [--jobs N] [--file-limit 10m] [FILE|FOLDER]...
+// Runs test files side by side. Usage: npm test -- [--all] [--grep TEXT] [--jobs N] [--file-limit 10m] [FILE|FOLDER]...
 import { setMaxListeners } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { parseDurationMs } from '../src/runtime/duration.js';
 import { script } from './command.js';
-import { findTestFiles, longestFirst, rememberDurations } from './testing/schedule.js';
+import { failureLines } from './testing/failure.js';
+import { longestFirst, rememberDurations } from './testing/schedule.js';
+import { selectFiles } from './testing/selection.js';
 import { type FileResult, runTestFile } from './testing/test-file.js';
 
 /** End-to-end stories mostly wait, so there are more jobs than cores. */
@@ -17,20 +19,23 @@ function section(title: string, lines: string[]): void {
   if (lines.length > 0) console.log(`${title}\n${lines.map((line) => `  ${line}\n`).join('')}`);
 }
 
-function summarise(results: FileResult[]): boolean {
-  const named = (key: 'failed' | 'leftOut') =>
-    results.flatMap((result) => result[key].map((title) => `${result.file}: ${title}`));
+function summarise(results: FileResult[], omitted: number): boolean {
   const slowest = results.toSorted((a, b) => b.elapsedMs - a.elapsedMs).slice(0, SLOWEST_SHOWN);
   const passed = results.reduce((sum, result) => sum + result.passed, 0);
-  const [failed, leftOut] = [named('failed'), named('leftOut')];
-  if (passed + failed.length + leftOut.length === 0) failed.push('no test was selected');
+  const failed = results.flatMap((result) =>
+    result.failed.map((failure) => ({ ...failure, title: `${result.file}: ${failure.title}` })),
+  );
+  const leftOut = results.flatMap((result) => result.leftOut.map((title) => `${result.file}: ${title}`));
+  if (passed + failed.length + leftOut.length === 0)
+    failed.push({ title: 'no test was selected', message: '', frames: [] });
 
   section(
     'Slowest files:',
     slowest.map(({ file, elapsedMs }) => `${seconds(elapsedMs).padStart(8)}  ${file}`),
   );
   section('Left out ("npm run parts", run as root, installs every part):', leftOut);
-  section('Failed:', failed);
+  if (omitted > 0) console.log(`"npm test -- --all" runs ${omitted} slower files as well.\n`);
+  section('Failed:', failureLines(failed));
   console.log(`${passed} passed, ${failed.length} failed`);
   return failed.length === 0;
 }
@@ -39,6 +44,7 @@ await script(async () => {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
     options: {
+      all: { type: 'boolean', default: false },
       grep: { type: 'string', short: 'g' },
       jobs: { type: 'string', short: 'j', default: String(DEFAULT_JOBS) },
       'file-limit': { type: 'string', default: '10m' },
@@ -52,7 +58,8 @@ await script(async () => {
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interrupt.abort());
   const options = { grep: values.grep, limitMs, signal: interrupt.signal };
 
-  const queue = await longestFirst(findTestFiles(positionals.length > 0 ? positionals : ['test', 'e2e']));
+  const { files, omitted } = selectFiles(positionals, values.all);
+  const queue = await longestFirst(files);
   const total = queue.length;
   const results: FileResult[] = [];
   async function work(): Promise<void> {
@@ -66,5 +73,5 @@ await script(async () => {
   await Promise.all(Array.from({ length: Math.min(Number(values.jobs), total) }, work));
 
   if (!values.grep && !interrupt.signal.aborted) await rememberDurations(results);
-  if (!summarise(results) || interrupt.signal.aborted) process.exitCode = 1;
+  if (!summarise(results, omitted) || interrupt.signal.aborted) process.exitCode = 1;
 });

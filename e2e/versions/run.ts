@@ -61,7 +61,7 @@ async function main(folder: string): Promise<void> {
       const { passed, failed, output, elapsedMs } = await runTestFile('e2e/versions/suite.ts', options);
       const isOk = passed === 1 && failed.length === 0;
       counts[isOk ? 'passed' : 'failed'] += 1;
-      if (!isOk) console.error(`${output}\n${failed.join('\n')}`);
+      if (!isOk) console.error(`${output}\n${failed.map((failure) => failure.title).join('\n')}`);
       console.log(`${isOk ? 'ok    ' : 'FAILED'}  ${title} (${Math.round(elapsedMs / 1000)} s)`);
     }
   }

@@ -4,10 +4,14 @@ import { chmod, mkdir, mkdtemp, open, readFile, readdir, rm } from 'node:fs/prom
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { CHECKOUT } from '../command.js';
+import type { Failure } from './failure.js';
+
+/** Of a file that did not finish, the end of its output is all there is to show. */
+const LAST_OUTPUT_CHARS = 1200;
 
 export interface Outcome {
   passed: number;
-  failed: string[];
+  failed: Failure[];
   leftOut: string[];
 }
 
@@ -66,10 +70,15 @@ export async function runTestFile(file: string, { grep, limitMs, signal }: FileO
   await log.close();
 
   const output = await readFile(outputFile, 'utf8');
-  const outcome = await readFile(outcomeFile, 'utf8').then(
-    (text) => JSON.parse(text) as Outcome,
-    () => ({ passed: 0, failed: [`the file ${trouble}`], leftOut: [] }),
-  );
+  const { finished, ...outcome }: Outcome & { finished: boolean } = await readFile(outcomeFile, 'utf8')
+    .then(JSON.parse)
+    .catch(() => ({ finished: false, passed: 0, failed: [], leftOut: [] }));
+  if (!finished)
+    outcome.failed.push({
+      title: `the file ${trouble}`,
+      message: output.slice(-LAST_OUTPUT_CHARS),
+      frames: [],
+    });
   await cleanUp(child.pid!, dir);
   return { ...outcome, file, output, elapsedMs: performance.now() - startedMs };
 }

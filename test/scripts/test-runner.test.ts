@@ -4,6 +4,8 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect } from 'chai';
 import { until } from '../../e2e/harness/until.js';
+import { failureLines } from '../../scripts/testing/failure.js';
+import { MAIN_STORIES, selectFiles, SLOW_TESTS } from '../../scripts/testing/selection.js';
 import { identify } from '../../src/etcd/processes.js';
 
 describe('the test runner', () => {
@@ -30,14 +32,39 @@ describe('the test runner', () => {
     describe('buckets', () => { needs('minio'); it('pages', () => {}); });
     it('needs nothing', () => {});`;
 
-  it('counts a test that fails, a file that does not load and one that exits early', () => {
+  it('counts and explains a test that fails, a file that does not load and one that exits early', () => {
     const run = runTests({
-      mixed: `it('good', () => {}); it('bad', () => { throw new Error('no'); });`,
+      mixed: `it('good', () => {}); it('bad', () => { throw new Error('no', { cause: new Error('why') }); });`,
       broken: `import './missing.js';`,
-      exits: `it('leaves', () => process.exit(0));`,
+      exits: `
+        import { expect } from '${import.meta.resolve('chai')}';
+        it('differs', () => expect({ port: 1 }).to.eql({ port: 2 }));
+        it('leaves', () => process.exit(0));`,
       rejects: `it('drops a promise', (done) => { Promise.reject(new Error('lost')); });`,
     });
-    expect(run).to.include({ status: 1, lastLine: '1 passed, 4 failed' });
+    expect(run).to.include({ status: 1, lastLine: '1 passed, 5 failed' });
+    expect(run.stdout.split('\nFailed:\n')[1])
+      .to.match(/mixed.test.ts: bad\n +Error: no caused by Error: why\n +at .*mixed.test.ts:1:/)
+      .and.match(/broken.test.ts: the file did not load\n.*Cannot find module .*missing.js/)
+      .and.match(/exits.test.ts: differs\n.* - "port": 1 \+ "port": 2\n/);
+  });
+
+  it('keeps the summary of many long failures short, with the start and the end of each', () => {
+    const failure = { title: 'a test', message: `start ${'x'.repeat(1e6)} end`, frames: ['at here'] };
+    const summary = failureLines(Array(30).fill(failure)).join('\n');
+    expect(summary.length).to.be.below(12_000);
+    expect(summary.match(/a test\n +start x+ … x+ end\n +at here/g)).to.have.length(30);
+  });
+
+  it('runs the quick tests and the main stories, or all, or whatever is named', () => {
+    const [usual, all] = [selectFiles([], false), selectFiles([], true)];
+    expect(all.files).to.include.members([...MAIN_STORIES, ...SLOW_TESTS]);
+    expect(usual.files.filter((file) => file.startsWith('e2e/'))).to.have.members(MAIN_STORIES);
+    expect(
+      all.files.filter((file) => file.startsWith('test/') && !usual.files.includes(file)),
+    ).to.have.members(SLOW_TESTS);
+    expect([usual.omitted, all.omitted]).to.eql([all.files.length - usual.files.length, 0]);
+    expect(selectFiles(['test', 'e2e'], false)).to.eql(all);
   });
 
   it('names what it leaves out for want of a part, loads modules once, and ends a process left behind', () => {
