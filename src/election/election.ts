@@ -1,6 +1,6 @@
 import type { LeaseReply, LeaseRequest, Peers } from '../cluster/peer.js';
 import { isMajority } from '../cluster/quorum.js';
-import { sleep, type Clock } from '../runtime/clock.js';
+import { sleep, within, type Clock } from '../runtime/clock.js';
 import { backoffMs, type Random } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import { Ballot } from './ballot.js';
@@ -94,6 +94,7 @@ export class Election {
     signal.addEventListener('abort', () => this.wake());
     let losses = 0;
     while (!signal.aborted) {
+      if (this.leadingTerm() === undefined) await this.#renew();
       const term = this.leadingTerm();
       if (term === undefined && this.#wonTerm !== undefined) void this.resign();
       this.#announce();
@@ -104,13 +105,25 @@ export class Election {
         await this.#wakeup.wait(HEARTBEAT_MS);
       } else if (promise && promise.to !== this.options.name) {
         losses = 0;
-        await this.#wakeup.wait(promise.untilMs - this.options.clock.monotonicMs());
+        const dueMs = promise.untilMs + promise.patienceMs;
+        await this.#wakeup.wait(dueMs - this.options.clock.monotonicMs());
+        this.#ballot.noteStall(this.options.clock.monotonicMs() - dueMs);
       } else if (!(await this.#campaign(signal))) {
         losses += 1;
         await this.#wakeup.wait(backoffMs(losses, RETRY, this.options.random));
       }
     }
     await this.resign();
+  }
+
+  /** A lease that ran out while this daemon stood still is won back in its term, unless a voter has seen a later one. */
+  async #renew(): Promise<void> {
+    const { name, electorate, clock } = this.options;
+    const term = this.#wonTerm;
+    if (term !== this.#ballot.term || !electorate().includes(name)) return;
+    await within(clock, LEASE_MS, this.#ask('hold', term, this.#everyone()), () => false);
+    // The leader's loop may have found the lease gone, and then sleeps until it is woken.
+    if (this.leadingTerm() !== undefined) this.options.onChange();
   }
 
   async #campaign(signal: AbortSignal): Promise<boolean> {

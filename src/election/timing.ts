@@ -10,3 +10,5 @@ export const PROMISE_MS = 2450;
 
 /** Candidates wait this long for each name before theirs, so that they rarely split the vote. */
 export const STAGGER_MS = 80;
+/** A heartbeat's late reply still counts, and giving up on it would cost a starved host a new TLS handshake. */
+export const HOLD_TIMEOUT_MS = 4000;

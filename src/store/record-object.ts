@@ -3,7 +3,7 @@ import { parseRecord } from '../cluster/record-format.js';
 import { type ClusterRecord } from '../cluster/record.js';
 import { hasCode } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
-import type { ObjectStore } from './object-store.js';
+import type { ObjectStore, StoreCall } from './object-store.js';
 
 export const RECORD_KEY = 'control/etcd-manager-record.json';
 
@@ -18,8 +18,8 @@ export interface StoredRecord {
 const lastRead = new WeakMap<ObjectStore, { body: Buffer } & Omit<StoredRecord, 'version'>>();
 
 /** Undefined only if the store says that there is no record. */
-export async function readRecord(store: ObjectStore): Promise<StoredRecord | undefined> {
-  const object = await store.get(RECORD_KEY);
+export async function readRecord(store: ObjectStore, call?: StoreCall): Promise<StoredRecord | undefined> {
+  const object = await store.get(RECORD_KEY, call);
   if (!object) return undefined;
   const last = lastRead.get(store);
   const found = last?.body.equals(object.body)

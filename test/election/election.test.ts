@@ -98,6 +98,31 @@ describe('the election', () => {
     expect(daemons.of('a').leadingTerm()).to.equal(1);
   });
 
+  it('keeps its leader and its term while every host is starved of CPU', async () => {
+    const daemons = await settled();
+    for (const stallMs of [1500, 3000, 2600, 9000, 1900, 4000, 30_000]) {
+      daemons.clock.stall(stallMs);
+      expect(await daemons.leaderAfter(700), `after ${stallMs} ms`).to.equal('a');
+    }
+    for (const name of VOTERS) expect(daemons.of(name).leader()).to.include({ name: 'a', term: 1 });
+  });
+
+  it('still replaces a leader that dies on starved hosts, and is prompt again once they are calm', async () => {
+    const daemons = await settled();
+    daemons.clock.stall(5000);
+    await daemons.leaderAfter(1000);
+    daemons.cutOff.add('a');
+    for (let stalls = 0; stalls < 5; stalls++) {
+      daemons.clock.stall(3000);
+      await daemons.leaderAfter(500);
+    }
+    expect(await daemons.leaderAfter(500)).to.equal('b');
+    daemons.cutOff.clear();
+    await daemons.leaderAfter(70_000);
+    daemons.cutOff.add('b');
+    expect(await daemons.leaderAfter(PROMISE_MS + 500)).to.be.oneOf(['a', 'c']);
+  });
+
   it('is not upset by a follower that was cut off', async () => {
     const daemons = await settled();
     daemons.cutOff.add('c');

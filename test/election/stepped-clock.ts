@@ -15,6 +15,11 @@ export class SteppedClock implements Clock {
     return () => void this.#timers.delete(timer);
   }
 
+  /** Time passes and nothing runs, as on a host without CPU. */
+  stall(ms: number): void {
+    this.#nowMs += ms;
+  }
+
   /** Fires the timers in order, and lets the promises of each run to their end. */
   async pass(ms: number): Promise<void> {
     const endMs = this.#nowMs + ms;

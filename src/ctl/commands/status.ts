@@ -38,7 +38,7 @@ export const status = defineCommand({
 
 async function withoutDaemon(context: Context, error: unknown): Promise<ClusterStatus> {
   if (!(error instanceof ManagerError && (await isDown(error)))) throw error;
-  return (await import('../status-from-store.js')).statusFromStore(context, error);
+  return (await import('../status-without-daemon.js')).statusWithoutDaemon(context, error);
 }
 
 async function canStop(context: Context, name: string): Promise<ExitStatus> {
