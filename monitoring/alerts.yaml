@@ -10,6 +10,7 @@ groups:
         annotations:
           summary: 'No member of {{ $labels.etcd_cluster }} serves clients.'
           runbook: docs/runbook.md#the-cluster-is-unavailable
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-cluster-is-unavailable'
 
       # With no daemon to scrape, the rule above has no series to judge.
       - alert: EtcdManagerAllDaemonsDown
@@ -21,6 +22,7 @@ groups:
         annotations:
           summary: 'No daemon of {{ $labels.etcd_cluster }} answers, so it may be unavailable.'
           runbook: docs/runbook.md#the-cluster-is-unavailable
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-cluster-is-unavailable'
 
       - alert: EtcdManagerStoreDisputed
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_store_disputed) == 1
@@ -29,6 +31,7 @@ groups:
         annotations:
           summary: 'The store of {{ $labels.etcd_cluster }} shows another history, so no backups are taken.'
           runbook: docs/runbook.md#the-store-shows-another-history
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-store-shows-another-history'
 
       - alert: EtcdManagerDataWentBack
         expr: |
@@ -38,6 +41,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} was restored, or its disks went back.'
           runbook: docs/runbook.md#the-data-went-back
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-data-went-back'
 
       - alert: EtcdManagerMemberDown
         expr: min by (cluster, job, etcd_cluster, member) (etcd_manager_cluster_member_healthy{role="voter"}) == 0
@@ -46,6 +50,17 @@ groups:
         annotations:
           summary: '{{ $labels.member }} of {{ $labels.etcd_cluster }} does not serve.'
           runbook: docs/runbook.md#a-member-is-down
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-member-is-down'
+
+      # A spare takes over after 30 minutes, by default.
+      - alert: EtcdManagerMemberStaysDown
+        expr: min by (cluster, job, etcd_cluster, member) (etcd_manager_cluster_member_healthy{role="voter"}) == 0
+        for: 45m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.member }} of {{ $labels.etcd_cluster }} has not served for 45 minutes, and nothing has replaced it.'
+          runbook: docs/runbook.md#a-member-is-down
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-member-is-down'
 
       - alert: EtcdManagerDegraded
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_cluster_health{state="degraded"}) == 1
@@ -54,6 +69,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} is degraded.'
           runbook: docs/runbook.md#the-cluster-is-degraded
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-cluster-is-degraded'
 
       - alert: EtcdManagerNoLeader
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_is_leader) == 0
@@ -62,6 +78,16 @@ groups:
         annotations:
           summary: 'The daemons of {{ $labels.etcd_cluster }} have no leader, so nothing is repaired.'
           runbook: docs/runbook.md#the-daemons-have-no-leader
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-daemons-have-no-leader'
+
+      - alert: EtcdManagerStillNoLeader
+        expr: max by (cluster, job, etcd_cluster) (etcd_manager_is_leader) == 0
+        for: 30m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The daemons of {{ $labels.etcd_cluster }} have had no leader for half an hour.'
+          runbook: docs/runbook.md#the-daemons-have-no-leader
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-daemons-have-no-leader'
 
       - alert: EtcdManagerLeaderStalled
         expr: time() - max by (cluster, job, etcd_cluster) (etcd_manager_cluster_observed_timestamp_seconds) > 300
@@ -70,6 +96,7 @@ groups:
         annotations:
           summary: 'The leader of {{ $labels.etcd_cluster }} has stopped looking at the cluster.'
           runbook: docs/runbook.md#the-daemons-have-no-leader
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-daemons-have-no-leader'
 
       - alert: EtcdManagerDaemonDown
         expr: up == 0 and on (cluster, job, instance) max_over_time(etcd_manager_build_info[1d])
@@ -78,6 +105,7 @@ groups:
         annotations:
           summary: 'The daemon at {{ $labels.instance }} does not answer.'
           runbook: docs/runbook.md#a-daemon-is-down
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-daemon-is-down'
 
       - alert: EtcdManagerNoVolume
         expr: etcd_manager_has_volume == 0
@@ -86,6 +114,7 @@ groups:
         annotations:
           summary: 'The daemon at {{ $labels.instance }} has no volume.'
           runbook: docs/runbook.md#a-daemon-has-no-volume
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-daemon-has-no-volume'
 
       - alert: EtcdManagerEtcdCrashing
         expr: etcd_manager_etcd_start_failures >= 3
@@ -94,6 +123,7 @@ groups:
         annotations:
           summary: 'etcd keeps exiting at {{ $labels.instance }}.'
           runbook: docs/runbook.md#etcd-keeps-exiting
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#etcd-keeps-exiting'
 
       - alert: EtcdManagerCorrupt
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_etcd_alarm{type="CORRUPT"}) == 1
@@ -101,6 +131,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} has raised its CORRUPT alarm.'
           runbook: docs/runbook.md#the-members-data-differs
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-members-data-differs'
 
       - alert: EtcdManagerDiverged
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_cluster_hashes_differ) == 1
@@ -108,6 +139,7 @@ groups:
         annotations:
           summary: 'The members of {{ $labels.etcd_cluster }} hold different data.'
           runbook: docs/runbook.md#the-members-data-differs
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-members-data-differs'
 
   - name: etcd-manager-operations
     rules:
@@ -118,6 +150,7 @@ groups:
         annotations:
           summary: 'The {{ $labels.kind }} of {{ $labels.etcd_cluster }} has run for over an hour.'
           runbook: docs/runbook.md#an-operation-does-not-finish
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#an-operation-does-not-finish'
 
       - alert: EtcdManagerOperationFailed
         expr: time() - max by (cluster, job, etcd_cluster, kind) (etcd_manager_operation_last_finish_timestamp_seconds{result="failed"}) < 3600
@@ -125,6 +158,15 @@ groups:
         annotations:
           summary: 'The {{ $labels.kind }} of {{ $labels.etcd_cluster }} failed.'
           runbook: docs/runbook.md#an-operation-failed
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#an-operation-failed'
+
+      - alert: EtcdManagerRestored
+        expr: time() - max by (cluster, job, etcd_cluster, kind) (etcd_manager_operation_last_finish_timestamp_seconds{kind=~"restore|restore-prefix|recover", result="done"}) < 3600
+        labels: { severity: warning }
+        annotations:
+          summary: 'A {{ $labels.kind }} has changed the data of {{ $labels.etcd_cluster }}.'
+          runbook: docs/runbook.md#the-data-went-back
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-data-went-back'
 
       - alert: EtcdManagerMaintenanceWaiting
         expr: max by (cluster, job, etcd_cluster, kind) (etcd_manager_operation_pending) == 1
@@ -133,6 +175,7 @@ groups:
         annotations:
           summary: 'The {{ $labels.kind }} of {{ $labels.etcd_cluster }} has waited for six hours.'
           runbook: docs/runbook.md#an-operation-does-not-finish
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#an-operation-does-not-finish'
 
       - alert: EtcdManagerPaused
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_cluster_paused) == 1
@@ -141,6 +184,7 @@ groups:
         annotations:
           summary: 'Automatic repair of {{ $labels.etcd_cluster }} is paused.'
           runbook: docs/runbook.md#repair-is-paused
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#repair-is-paused'
 
   - name: etcd-manager-backups
     rules:
@@ -151,6 +195,16 @@ groups:
         annotations:
           summary: 'The backup store of {{ $labels.etcd_cluster }} cannot be read.'
           runbook: docs/runbook.md#the-store-is-unreachable
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-store-is-unreachable'
+
+      - alert: EtcdManagerStoreStaysUnreachable
+        expr: max by (cluster, job, etcd_cluster) (etcd_manager_store_reachable) == 0
+        for: 30m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The store of {{ $labels.etcd_cluster }} has been out of reach for half an hour, so nothing is backed up or repaired.'
+          runbook: docs/runbook.md#the-store-is-unreachable
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-store-is-unreachable'
 
       - alert: EtcdManagerBackupFailing
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_backup_failures) >= 3
@@ -159,6 +213,7 @@ groups:
         annotations:
           summary: 'Backups of {{ $labels.etcd_cluster }} keep failing.'
           runbook: docs/runbook.md#backups-fail-or-are-overdue
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#backups-fail-or-are-overdue'
 
       - alert: EtcdManagerBackupOverdue
         expr: |
@@ -169,6 +224,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} has had no good backup for two intervals.'
           runbook: docs/runbook.md#backups-fail-or-are-overdue
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#backups-fail-or-are-overdue'
 
       - alert: EtcdManagerNoBackupDuty
         expr: |
@@ -179,6 +235,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} serves clients, but no daemon takes backups.'
           runbook: docs/runbook.md#backups-fail-or-are-overdue
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#backups-fail-or-are-overdue'
 
       - alert: EtcdManagerKeysFell
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_backup_keys_fell) == 1
@@ -186,6 +243,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} has lost half its keys since a recent backup.'
           runbook: docs/runbook.md#the-key-count-fell
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-key-count-fell'
 
       - alert: EtcdManagerDrillFailed
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_drill_failed) == 1
@@ -194,6 +252,7 @@ groups:
         annotations:
           summary: 'The newest backup of {{ $labels.etcd_cluster }} did not restore in a drill.'
           runbook: docs/runbook.md#no-restore-is-proven
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#no-restore-is-proven'
 
       - alert: EtcdManagerRestoreUnproven
         expr: |
@@ -204,6 +263,7 @@ groups:
         annotations:
           summary: 'No backup of {{ $labels.etcd_cluster }} has been proven for two drill intervals.'
           runbook: docs/runbook.md#no-restore-is-proven
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#no-restore-is-proven'
 
       - alert: EtcdManagerJournalBehind
         expr: |
@@ -214,6 +274,7 @@ groups:
         annotations:
           summary: 'Recent writes to {{ $labels.etcd_cluster }} are not in the store.'
           runbook: docs/runbook.md#the-journal-is-behind
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-journal-is-behind'
 
       - alert: EtcdManagerJournalGap
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_journal_open_gaps) > 0
@@ -222,6 +283,7 @@ groups:
         annotations:
           summary: 'The journal of {{ $labels.etcd_cluster }} has a gap that no backup follows.'
           runbook: docs/runbook.md#the-journal-is-behind
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-journal-is-behind'
 
   - name: etcd-manager-hosts
     rules:
@@ -232,6 +294,7 @@ groups:
         annotations:
           summary: '{{ $labels.path }} at {{ $labels.instance }} needs attention.'
           runbook: docs/runbook.md#a-certificate-is-expiring
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-certificate-is-expiring'
 
       - alert: EtcdManagerCertificateAboutToExpire
         expr: |
@@ -242,6 +305,7 @@ groups:
         annotations:
           summary: '{{ $labels.path }} at {{ $labels.instance }} has less than a week left.'
           runbook: docs/runbook.md#a-certificate-is-expiring
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-certificate-is-expiring'
 
       - alert: EtcdManagerDatabaseNearQuota
         expr: etcd_manager_db_size_bytes / etcd_manager_db_quota_bytes > 0.8
@@ -250,6 +314,7 @@ groups:
         annotations:
           summary: 'The database at {{ $labels.instance }} is over 80% of its quota.'
           runbook: docs/runbook.md#the-database-is-near-its-quota
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-database-is-near-its-quota'
 
       - alert: EtcdManagerDatabaseFull
         expr: max by (cluster, job, etcd_cluster) (etcd_manager_etcd_alarm{type="NOSPACE"}) == 1
@@ -258,6 +323,7 @@ groups:
         annotations:
           summary: '{{ $labels.etcd_cluster }} has reached its quota and refuses writes.'
           runbook: docs/runbook.md#the-database-is-near-its-quota
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#the-database-is-near-its-quota'
 
       - alert: EtcdManagerVolumeLow
         expr: |
@@ -268,6 +334,7 @@ groups:
         annotations:
           summary: 'The volume at {{ $labels.instance }} is short of space.'
           runbook: docs/runbook.md#a-volume-is-filling
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-volume-is-filling'
 
       - alert: EtcdManagerVolumeFull
         expr: etcd_manager_volume_free_bytes < 128 * 2^20
@@ -276,6 +343,7 @@ groups:
         annotations:
           summary: "The volume at {{ $labels.instance }} has too little room for etcd's log."
           runbook: docs/runbook.md#a-volume-is-filling
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#a-volume-is-filling'
 
       - alert: EtcdManagerAwsFailing
         expr: |
@@ -286,3 +354,4 @@ groups:
         annotations:
           summary: 'Over a quarter of the {{ $labels.service }} requests from {{ $labels.instance }} fail.'
           runbook: docs/runbook.md#aws-requests-fail
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/runbook.md#aws-requests-fail'

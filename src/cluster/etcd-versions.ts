@@ -33,6 +33,11 @@ export function joinsAsLearner(version: string, voters: number): boolean {
   return minorOf(version) >= 4 && (voters > 1 || compareVersions(version, '3.4.4') >= 0);
 }
 
+/** Whether it can serve HTTP on other URLs than gRPC. An older etcd ignores the setting. */
+export function hasClientHttpUrls(version: string): boolean {
+  return compareVersions(version, minorOf(version) <= 4 ? '3.4.25' : '3.5.8') >= 0;
+}
+
 /** From 3.6 on, a database says which minor version it is laid out for. */
 export function lowersStorageVersion(from: string, to: string): boolean {
   return minorOf(from) >= FIRST_WITH_DOWNGRADE_API && minorOf(to) < minorOf(from);

@@ -26,7 +26,13 @@ const orderSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('add-member'), memberIds, peerUrls: z.array(z.string()), learner: z.boolean() }),
   z.object({ kind: z.literal('remove-member'), memberIds, id: bigintText }),
   z.object({ kind: z.literal('promote-member'), memberIds, id: bigintText }),
-  z.object({ kind: z.literal('update-member'), memberIds, id: bigintText, peerUrls: z.array(z.string()) }),
+  z.object({
+    kind: z.literal('update-member'),
+    memberIds,
+    id: bigintText,
+    peerUrls: z.array(z.string()),
+    onlyIfReached: z.boolean().optional(),
+  }),
 
   /** Restart etcd, on another version if one is given, provided that the other voters serve. */
   z.object({

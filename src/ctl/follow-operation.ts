@@ -7,6 +7,9 @@ import { ProgressBar } from './output/progress-bar.js';
 /** A new leader may answer for a moment before it has read the record. */
 const UNSEEN_LIMIT_MS = 30_000;
 
+/** A lag or a time that moves is no news, but another version of etcd is. */
+const shapeOf = (text: string): string => `${withoutFigures(text)} ${text.match(/\b3\.\d+\b/g)?.join()}`;
+
 /** Shows an operation's phases and progress until it ends. Undefined if Ctrl-C came first. */
 export async function followOperation(
   context: Context,
@@ -17,13 +20,14 @@ export async function followOperation(
   const bar = new ProgressBar(context.terminal.stderr);
   const said = new Map<string, string>();
   const say = (topic: string, text: string, label = ''): void => {
-    const shape = withoutFigures(text);
+    const shape = shapeOf(text);
     if (text && said.get(topic) !== shape) {
       bar.stop();
       context.output.note(text, label);
     }
     said.set(topic, shape);
   };
+  const steps = new Set<string>();
   let seenMs = performance.now();
   try {
     for await (const status of daemon.watch(context.terminal.interrupted())) {
@@ -44,7 +48,11 @@ export async function followOperation(
           return { id, kind: operation.kind, result: 'done', message, advice: status.advice, finished: '' };
         say('phase', `${operation.phase}: ${operation.description}`);
         // Without advice, it is a step that ends by itself.
-        say('wait', status.waitingFor, status.advice.length > 0 ? '  waiting: ' : '  - ');
+        const step = `${operation.description} ${shapeOf(status.waitingFor)}`;
+        if (status.advice.length > 0) say('wait', status.waitingFor, '  waiting: ');
+        // The leader comes back to a step between others.
+        else if (status.waitingFor && !steps.has(step)) say('wait', status.waitingFor, '  - ');
+        steps.add(step);
         say('advice', status.advice.join('; '), '  you can: ');
         bar.update(operation.doneBytes, operation.totalBytes);
       } else if (pending) {

@@ -24,6 +24,8 @@ export interface EtcdLaunch {
   /** Every member starts at this moment, on data that is known to agree. */
   inUnison?: boolean | undefined;
   peerUrls: string[];
+  /** It listens on these too, until the other members have been told to call it there. */
+  nextPeerUrls?: string[] | undefined;
   /** The quarantine URLs while clients are shut out. */
   clientUrls: string[];
   quarantined?: boolean | undefined;

@@ -17,13 +17,15 @@ import type { EtcdSettings } from './settings.js';
 export interface MemberProcess extends ProcessId {
   /** Of the settings it started with. Undefined if some other program started it. */
   settingsHash: string | undefined;
+  /** What it was started with, and so where it listens, whatever the settings now say. */
+  env: Record<string, string>;
   /** Resolves with how it ended, as far as that is known. */
   exited: Promise<string>;
   unwatch(): void;
 }
 
 /** The process carries its own hash, so no crash can part the two. */
-const HASH_MARK = 'MANAGER_SETTINGS_HASH';
+export const HASH_MARK = 'MANAGER_SETTINGS_HASH';
 /** Only a parent is told of an exit, so an adopted process is polled. */
 const ADOPTED_POLL_MS = 150;
 
@@ -45,7 +47,7 @@ export async function spawnMember(
   await once(child, 'spawn');
   const pid = Number(child.pid);
   const startTicks = identify(pid)?.startTicks ?? '';
-  return { pid, startTicks, settingsHash, exited, unwatch: () => child.unref() };
+  return { pid, startTicks, settingsHash, env, exited, unwatch: () => child.unref() };
 }
 
 export function adoptMember(found: FoundEtcd, clock: Clock): MemberProcess {
@@ -57,8 +59,8 @@ export function adoptMember(found: FoundEtcd, clock: Clock): MemberProcess {
     };
     poll();
   });
-  const { pid, startTicks } = found;
-  return { pid, startTicks, settingsHash: found.env[HASH_MARK], exited, unwatch: () => cancel() };
+  const { pid, startTicks, env } = found;
+  return { pid, startTicks, settingsHash: env[HASH_MARK], env, exited, unwatch: () => cancel() };
 }
 
 /** Failing to look, as when this daemon is out of file descriptors, is not a death. */

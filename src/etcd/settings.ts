@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import path from 'node:path';
+import { hasClientHttpUrls } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
 import { readIfPresent } from '../runtime/durable-file.js';
 import type { EtcdLaunch, EtcdTuning, TlsFiles } from './launch.js';
@@ -36,7 +37,10 @@ export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSet
     ETCD_INITIAL_CLUSTER_TOKEN: launch.token,
     ETCD_INITIAL_ADVERTISE_PEER_URLS: launch.peerUrls.join(','),
     ETCD_ADVERTISE_CLIENT_URLS: launch.clientUrls.join(','),
-    ETCD_LISTEN_PEER_URLS: listenUrls(launch.peerUrls, launch.listenAddress).join(','),
+    ETCD_LISTEN_PEER_URLS: listenUrls(
+      [...launch.peerUrls, ...(launch.nextPeerUrls ?? [])],
+      launch.listenAddress,
+    ).join(','),
     ETCD_LISTEN_CLIENT_URLS: listenUrls(launch.clientUrls, launch.listenAddress).join(','),
     ETCD_STRICT_RECONFIG_CHECK: 'true',
     ...versionVariables(minor),
@@ -58,7 +62,7 @@ export function etcdSettings(launch: EtcdLaunch, actualVersion: string): EtcdSet
   }
   const all = withCurrentNames({ ...env, ...allowedVariables(tuning.variables) }, minor);
   // Clients can read and write there too, through etcd's JSON gateway.
-  if (launch.quarantined) delete all.ETCD_LISTEN_CLIENT_HTTP_URLS;
+  if (launch.quarantined || !hasClientHttpUrls(actualVersion)) delete all.ETCD_LISTEN_CLIENT_HTTP_URLS;
   return { args: identityArgs(launch.name, launch.dataDir), env: all };
 }
 
@@ -98,9 +102,19 @@ export function quotaBytesOf(tuning: EtcdTuning): number {
   return quotaBytes < 0 ? Number.MAX_SAFE_INTEGER : quotaBytes || DEFAULT_QUOTA_BYTES;
 }
 
-/** With this URL set, etcd's client URLs serve only gRPC. */
-export function clientHttpUrl({ quarantined, tuning }: EtcdLaunch): string | undefined {
-  return (!quarantined && tuning.variables.ETCD_LISTEN_CLIENT_HTTP_URLS?.split(',')[0]) || undefined;
+/** Where this host reaches an etcd that was started with this environment. With `http`, `client` serves only gRPC. */
+export function listenersOf(
+  env: Record<string, string>,
+): Record<'peer' | 'client' | 'http', string | undefined> {
+  const first = (urls = ''): string | undefined => {
+    const [url, address = ''] = /^https?:\/\/\[?([^,]*?)\]?:\d+/.exec(urls) ?? [];
+    return url && localUrls([url], address)[0];
+  };
+  return {
+    peer: first(env.ETCD_LISTEN_PEER_URLS),
+    client: first(env.ETCD_LISTEN_CLIENT_URLS),
+    http: first(env.ETCD_LISTEN_CLIENT_HTTP_URLS),
+  };
 }
 
 /** Where this host reaches its own etcd, whether or not names resolve. */

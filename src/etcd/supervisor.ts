@@ -1,6 +1,7 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { ProcessState } from '../cluster/etcd-facts.js';
+import { hasClientHttpUrls } from '../cluster/etcd-versions.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
@@ -70,6 +71,11 @@ export class Supervisor {
 
   state(): ProcessState {
     return this.#state;
+  }
+
+  /** The environment of the etcd that runs. */
+  runningEnv(): Record<string, string> | undefined {
+    return this.#process?.env;
   }
 
   /** Adopts or starts etcd; a failure shows in `state()`. A running etcd on the same directory is left as it is. */
@@ -171,6 +177,12 @@ export class Supervisor {
     if (this.#released) return undefined;
     const process = await spawnMember(program, settings, { runDir, logFd: output.fd, settingsHash: hash });
     log[this.#state.failures > 1 ? 'debug' : 'info'](`started etcd ${version} (pid ${process.pid})`);
+    if (launch.tuning.variables.ETCD_LISTEN_CLIENT_HTTP_URLS && !hasClientHttpUrls(version))
+      this.#notes.note(
+        'http',
+        'warn',
+        `ETCD_LISTEN_CLIENT_HTTP_URLS has no effect: etcd ${version} lacks that setting`,
+      );
     return process;
   }
 

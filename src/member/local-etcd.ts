@@ -28,12 +28,16 @@ export interface LocalEtcd {
   run(membership: Membership, how?: { inUnison?: boolean }): Promise<void>;
   /** SIGTERM, and SIGKILL after the grace. It also stops an etcd that an earlier daemon left. */
   stop(graceMs: number): Promise<void>;
+  /** Throws if this daemon's settings cannot take the place of those that the member has run with. */
+  refuseChanges(membership: Membership | undefined): Promise<void>;
   /** Whether an earlier daemon left it running on this data. */
   isLeftRunning(membership: Membership): Promise<boolean>;
   /** Leaves it running for the next daemon. */
   release(): void;
   state(): ProcessState;
   untilListening(atMostMs: number): Promise<void>;
+  /** Throws unless this host can connect to another member at these URLs. */
+  reach(peerUrls: string[]): Promise<void>;
   /** What this version's binary says of itself. Throws if it does not run. */
   actualVersion(version: string): Promise<string>;
   /** Undefined while there is no member. */

@@ -6,7 +6,7 @@ import type { Clock } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import type { LocalEtcd } from './local-etcd.js';
-import { currentUrls, storedPeerUrls, withUrls } from './peer-urls.js';
+import { currentUrls, nextPeerUrls, storedPeerUrls, withUrls } from './peer-urls.js';
 import { probeEtcd } from './probe.js';
 import type { MemberVolume, VolumeContent } from './volume.js';
 
@@ -48,6 +48,10 @@ export class LocalMember {
     return currentUrls(this.options.urls, this.membership, this.options.name);
   }
 
+  get nextPeerUrls(): string[] | undefined {
+    return nextPeerUrls(this.options.urls, this.membership, this.options.name);
+  }
+
   get hasMoved(): boolean {
     const { membership, urls } = this;
     return membership !== undefined && !sameUrls(urls.peer, storedPeerUrls(membership, this.options.name));
@@ -80,7 +84,12 @@ export class LocalMember {
     const membership = this.#content.cloned || this.#content.damage ? undefined : this.membership;
     if (!membership || this.isSealed(membership.token))
       return this.#running === null ? undefined : this.stop();
-    const wanted = JSON.stringify([membership.token, membership.etcdVersion, membership.quarantined]);
+    const wanted = JSON.stringify([
+      membership.token,
+      membership.etcdVersion,
+      membership.quarantined,
+      this.nextPeerUrls,
+    ]);
     if (this.#running === wanted) return;
     await this.options.etcd.run(membership, how);
     this.#running = wanted;
@@ -136,12 +145,12 @@ export class LocalMember {
 
   /** Once etcd's member list has this member's new URLs, the state file gets them too. */
   async noteListedUrls({ status, members, serving }: Probe): Promise<void> {
-    const { name, volume } = this.options;
+    const { name, volume, urls } = this.options;
     const listed = members?.find(({ id }) => id === status?.memberId)?.peerUrls;
-    const { membership, urls } = this;
+    const { membership } = this;
     if (!serving || !listed || !membership || !sameUrls(listed, urls.peer)) return;
     if (sameUrls(listed, storedPeerUrls(membership, name))) return;
     await volume.update(withUrls(membership, name, urls));
-    await this.inspect();
+    await this.settle();
   }
 }

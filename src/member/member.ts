@@ -6,7 +6,7 @@ import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
 import { BEAT_MS } from '../cluster/ownership.js';
 import { type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
-import { explain, ManagerError } from '../runtime/errors.js';
+import { explain, ManagerError, messageOf } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
 import type { Random } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
@@ -104,6 +104,7 @@ export class Member {
   /** Reads the volume, and starts nothing yet. */
   async open(): Promise<void> {
     await this.#local.inspect();
+    await this.options.etcd.refuseChanges(this.membership);
     try {
       await this.#copy.open();
     } catch (error) {
@@ -159,6 +160,7 @@ export class Member {
       wallMs: clock.wallMs(),
       urls: this.#local.urls,
       moved: this.#local.hasMoved,
+      ...this.#forSettings(),
       disk: this.#local.disk,
       process: etcd.state(),
       probe,
@@ -256,6 +258,15 @@ export class Member {
     return (await this.#probe()).serving;
   }
 
+  /** What the leader needs to put changed settings in force. */
+  #forSettings(): { nextPeerUrls: string[] | undefined; notServingForMs: number } {
+    const nowMs = this.options.clock.monotonicMs();
+    return {
+      nextPeerUrls: this.#local.nextPeerUrls,
+      notServingForMs: nowMs - (this.#failingSinceMs ?? nowMs),
+    };
+  }
+
   /** Replaces the copy by the version chosen, if any, and first sets aside data that it shows to be of an earlier epoch. */
   #change(choose: () => ClusterRecord | undefined): Promise<void> {
     return this.#turns.run(async () => {
@@ -330,7 +341,9 @@ export class Member {
     const { etcd } = this.options;
     const probe = await probeEtcd(etcd);
     if (probe.serving && upgradeIn(this.record))
-      probe.versions = await clusterVersionsOf(etcd, probe, this.lastProbe);
+      probe.versions = await clusterVersionsOf(etcd, probe, this.lastProbe).catch(
+        (error: unknown) => void (probe.error = messageOf(error)),
+      );
     const atMs = this.options.clock.monotonicMs();
     this.#lastProbe = { probe, atMs };
     this.#failingSinceMs = probe.serving ? undefined : (this.#failingSinceMs ?? atMs);
@@ -348,6 +361,7 @@ export class Member {
       serving,
       status?.isLearner,
       status?.leaderId.toString(),
+      this.#local.nextPeerUrls && this.lastProbe.members?.map(({ peerUrls }) => peerUrls),
     ]);
     if (seen === this.#lastSeen) return;
     this.#lastSeen = seen;

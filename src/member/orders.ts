@@ -54,6 +54,7 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'promote-member':
       return (await confirmedClient(etcd, order)).promoteMember(order.id, CHANGE);
     case 'update-member':
+      if (order.onlyIfReached) await etcd.reach(order.peerUrls);
       return (await confirmedClient(etcd, order)).updateMember(order.id, order.peerUrls, CHANGE);
     case 'downgrade':
       return setDowngrade(etcd.client(), order.to);

@@ -4,14 +4,26 @@ export function storedPeerUrls(membership: Membership, name: string): string[] {
   return membership.nodes.find((node) => node.name === name)?.urls.peer ?? [];
 }
 
-/**
- * A member follows its flags to a new host. It keeps the scheme and port that it joined with, because
- * the others dial those, and changing them on every host at once would leave nobody to tell.
- */
-export function currentUrls(flags: MemberUrls, membership: Membership | undefined, name: string): MemberUrls {
+/** The flags' peer URLs, if they have other ports than the other members dial. etcd listens on both until those are told. */
+export function nextPeerUrls(
+  flags: MemberUrls,
+  membership: Membership | undefined,
+  name: string,
+): string[] | undefined {
   const stored = membership ? storedPeerUrls(membership, name) : [];
-  const shape = (urls: string[]): string => urls.map((url) => url.replace(/\/\/.*:/, '//:')).join();
-  return stored.length === 0 || shape(stored) === shape(flags.peer) ? flags : { ...flags, peer: stored };
+  const shape = (urls: string[]): string =>
+    urls
+      .map((url) => url.replace(/\/\/.*:/, '//:'))
+      .sort()
+      .join();
+  return stored.length === 0 || shape(stored) === shape(flags.peer) ? undefined : flags.peer;
+}
+
+/** A member follows its flags to a new host at once, and to a new port only once etcd's member list has that. */
+export function currentUrls(flags: MemberUrls, membership: Membership | undefined, name: string): MemberUrls {
+  return membership && nextPeerUrls(flags, membership, name)
+    ? { ...flags, peer: storedPeerUrls(membership, name) }
+    : flags;
 }
 
 /**

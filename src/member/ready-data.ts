@@ -4,7 +4,7 @@ import { sameUrls } from '../cluster/membership.js';
 import { READY_DATA } from '../cluster/operations/upgrade/state.js';
 import { listOf } from '../cluster/phrases.js';
 import { FIRST_WITHOUT_V2_STORE } from '../cluster/etcd-versions.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
 import type { EtcdFiles, StoredMembers } from './etcd-files.js';
 import type { JobControls, Work } from './jobs.js';
 import type { MemberClient } from './local-etcd.js';
@@ -15,6 +15,7 @@ const CALLS_AT_ONCE = 32;
 /** Ten times etcd's highest default for the entries between two snapshots. */
 const MOST_ENTRIES = 1_000_000;
 const NAMES_SHOWN = 5;
+const REFUSED_BY_36 = 'etcd 3.6 would refuse or drop';
 
 interface Subject {
   name: string;
@@ -32,7 +33,9 @@ export async function readyData(
   { name, local, work: { files } }: Pick<OrderContext, 'name' | 'local' | 'work'>,
 ): Promise<Work<Readiness>> {
   const subject = { name, token: local.membership?.token ?? '', client, files };
-  if (minor !== FIRST_WITHOUT_V2_STORE) return (controls) => readyFor37(subject, controls);
+  if (minor < FIRST_WITHOUT_V2_STORE)
+    return (controls) => checkV2Keys(subject, controls, `the copy to etcd 3.${minor} would drop`);
+  if (minor > FIRST_WITHOUT_V2_STORE) return (controls) => readyFor37(subject, controls);
   await rewriteMembers(subject);
   return (controls) => readyFor36(subject, controls);
 }
@@ -65,8 +68,19 @@ function zombiesOf({ members }: StoredMembers, live: EtcdMember[]): EtcdMember[]
 
 /** An `obstacle` in the result is what only the operator may remove. A job that fails is tried again. */
 async function readyFor36(subject: Subject, controls: JobControls): Promise<Readiness> {
-  const { token, files } = subject;
   await checkMembers(subject);
+  if (!subject.files.servesV2) return checkV2Keys(subject, controls, REFUSED_BY_36);
+  return {
+    obstacle:
+      'etcd serves its v2 API, and one call of that, even a health check, would crash every member on 3.6',
+    hint: "take ETCD_ENABLE_V2 out of each host's settings, and restart its daemon",
+    // The keys come first, since it takes that API to save them.
+    ...(await checkV2Keys(subject, controls, REFUSED_BY_36).catch(ignoring('conflict'))),
+  };
+}
+
+async function checkV2Keys(subject: Subject, controls: JobControls, fate: string): Promise<Readiness> {
+  const { token, files } = subject;
   let remains = await files.v2Remains(token);
   if (remains.lastClientRequest !== undefined) {
     await snapshotPast(remains.lastClientRequest, subject, controls);
@@ -76,15 +90,8 @@ async function readyFor36(subject: Subject, controls: JobControls): Promise<Read
   if (names.length > 0) {
     const rest = names.length > NAMES_SHOWN ? [`${names.length - NAMES_SHOWN} more`] : [];
     return {
-      obstacle: `etcd's v2 store holds ${listOf([...names.slice(0, NAMES_SHOWN), ...rest])}, which etcd 3.6 would refuse or drop and no backup has`,
+      obstacle: `etcd's v2 store holds ${listOf([...names.slice(0, NAMES_SHOWN), ...rest])}, which ${fate} and no backup has`,
       hint: 'set ETCD_ENABLE_V2=true, copy what you need, delete it with `ETCDCTL_API=2 etcdctl rm --recursive KEY` (or `user remove`, `role remove`), and take that setting away again',
-    };
-  }
-  if (files.servesV2) {
-    return {
-      obstacle:
-        'etcd serves its v2 API, and one call of that, even a health check, would crash every member on 3.6',
-      hint: "take ETCD_ENABLE_V2 out of each host's settings, and restart its daemon",
     };
   }
   refuseRequest(remains.lastClientRequest);

@@ -7,14 +7,17 @@ import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdLaunch } from '../etcd/launch.js';
+import { findMembers } from '../etcd/member-process.js';
+import { reachPeerPorts } from '../etcd/peer-port.js';
 import { rootSocketEndpoint, rootSocketPath } from '../etcd/root-socket.js';
-import { clientHttpUrl, localUrls } from '../etcd/settings.js';
+import { listenersOf, localUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { explain, ManagerError } from '../runtime/errors.js';
+import { refuseChangedPeerUrls, refuseOtherVolume } from './changed-settings.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
-import { advertisedPeerUrls, currentUrls, storedPeerUrls } from './peer-urls.js';
+import { advertisedPeerUrls, currentUrls, nextPeerUrls, storedPeerUrls } from './peer-urls.js';
 import { findEtcds, sameDirectory } from '../etcd/processes.js';
 
 export interface SupervisedEtcdOptions
@@ -49,8 +52,9 @@ export class SupervisedEtcd implements LocalEtcd {
       .issueForEtcd({
         dir: volume.layout.pkiDir(membership.token),
         // The others dial the stored URLs until etcd's member list has the new ones.
-        peerUrls: [...urls.peer, ...storedPeerUrls(membership, name)],
+        peerUrls: [...this.options.urls.peer, ...storedPeerUrls(membership, name)],
         clientUrls: [...urls.client, ...urls.quarantine],
+        runningEnv: () => this.#supervisor.runningEnv(),
       })
       .catch((error: unknown) => {
         this.#fault = explain(error);
@@ -58,7 +62,6 @@ export class SupervisedEtcd implements LocalEtcd {
       });
     this.#fault = undefined;
     const peerUrls = advertisedPeerUrls(this.options.urls, membership, name);
-    const before = this.#launch;
     this.#launch = {
       name,
       version: membership.etcdVersion,
@@ -71,6 +74,7 @@ export class SupervisedEtcd implements LocalEtcd {
       inUnison,
       initialState: membership.founding ? 'new' : 'existing',
       peerUrls,
+      nextPeerUrls: nextPeerUrls(this.options.urls, membership, name),
       clientUrls: membership.quarantined ? urls.quarantine : urls.client,
       quarantined: membership.quarantined,
       listenAddress,
@@ -78,7 +82,6 @@ export class SupervisedEtcd implements LocalEtcd {
       tls,
       tuning,
     };
-    if (before?.clientUrls[0] !== this.#launch.clientUrls[0]) this.#replaceClient();
     await this.#supervisor.run(this.#launch);
   }
 
@@ -89,6 +92,16 @@ export class SupervisedEtcd implements LocalEtcd {
     this.#closeClients();
     this.options.onChange();
     await this.#supervisor.stop({ graceMs });
+  }
+
+  async refuseChanges(membership: Membership | undefined): Promise<void> {
+    const { name, urls, listenAddress, certificates, volume } = this.options;
+    const { layout } = volume;
+    if (membership) refuseChangedPeerUrls(urls, membership, name);
+    else await refuseOtherVolume({ name, peerUrls: urls.peer, listenAddress }, layout.dataRoot);
+    const { serving } = membership ? await findMembers(layout.ownDir, layout.dataDir(membership.token)) : {};
+    const clientUrls = [...urls.client, ...urls.quarantine];
+    await certificates.tryFor({ peerUrls: urls.peer, clientUrls, runningEnv: () => serving?.env });
   }
 
   async isLeftRunning({ token }: Membership): Promise<boolean> {
@@ -116,26 +129,34 @@ export class SupervisedEtcd implements LocalEtcd {
     return this.#supervisor.untilListening(atMostMs);
   }
 
+  reach(peerUrls: string[]): Promise<void> {
+    return reachPeerPorts(peerUrls);
+  }
+
   actualVersion(version: string): Promise<string> {
     return this.options.binaries.actualVersion(version);
   }
 
-  /** It dials the listener itself, so it works while names do not resolve. */
+  /** It dials the running process's own listener, so it works while names do not resolve or the settings have changed. */
   client(): EtcdClient | undefined {
     const { name, listenAddress, certificates, volume } = this.options;
-    const [url] = localUrls(this.#launch?.clientUrls ?? [], listenAddress);
-    if (url === undefined) return this.#client;
-    const httpUrl = this.#launch && clientHttpUrl(this.#launch);
+    if (!this.#launch) return this.#client;
+    const env = this.#supervisor.runningEnv();
+    if (!env && this.#client) return this.#client;
+    const { client = localUrls(this.#launch.clientUrls, listenAddress)[0] ?? '', http: httpUrl } =
+      listenersOf(env ?? {});
     // An adopted etcd may have been started without the socket.
     const { pid } = this.#supervisor.state();
-    if (!this.#launch?.tls && existsSync(rootSocketPath(pid))) {
-      if (this.#client && !this.#client.url.endsWith(rootSocketPath(pid))) this.#replaceClient();
-      return (this.#client ??= new EtcdClient({ ...rootSocketEndpoint(volume.layout.ownDir, pid), httpUrl }));
-    }
-    if (this.#client) return this.#client;
-    const credentials = url.startsWith('https:') ? certificates.etcdClient() : undefined;
-    this.#client = new EtcdClient({ url, httpUrl, tls: credentials && { ...credentials, serverName: name } });
-    return this.#client;
+    const hasSocket = !this.#launch.tls && existsSync(rootSocketPath(pid));
+    const { url, httpUrl: httpUrlBefore } = this.#client?.endpoint ?? {};
+    const isSamePlace = hasSocket ? url?.endsWith(rootSocketPath(pid)) : url === client;
+    if (isSamePlace && httpUrl === httpUrlBefore) return this.#client;
+    if (this.#client) this.#replaceClient();
+    const credentials = client.startsWith('https:') ? certificates.etcdClient() : undefined;
+    const place = hasSocket
+      ? rootSocketEndpoint(volume.layout.ownDir, pid)
+      : { url: client, tls: credentials && { ...credentials, serverName: name } };
+    return (this.#client = new EtcdClient({ ...place, httpUrl }));
   }
 
   /** From its database, so it needs no quorum. */
@@ -146,8 +167,8 @@ export class SupervisedEtcd implements LocalEtcd {
 
   /** Its peer port, as another member would call it. */
   async peerEndpoint(): Promise<EtcdEndpoint> {
-    const { name, listenAddress } = this.options;
-    const [url] = localUrls(this.#launch?.peerUrls ?? [], listenAddress);
+    const { name } = this.options;
+    const url = listenersOf(this.#supervisor.runningEnv() ?? {}).peer;
     if (url === undefined) throw new ManagerError('unavailable', 'its etcd is not running');
     const files = this.#launch?.tls?.peer;
     if (!files) return { url };

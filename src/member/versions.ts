@@ -20,13 +20,9 @@ export async function clusterVersionsOf(
   const own = minorOf(status?.version ?? '');
   if (last && minorOf(last.cluster) === own && own < FIRST_WITH_DOWNGRADE_API) return last;
   const client = etcd.client();
-  try {
-    const versions = await client?.versions(ASK);
-    if (!client || !versions || own < FIRST_WITH_DOWNGRADE_API) return versions;
-    return { ...versions, downgrading: await isDowngrading(client, versions.cluster) };
-  } catch {
-    return undefined;
-  }
+  const versions = await client?.versions(ASK);
+  if (!client || !versions || own < FIRST_WITH_DOWNGRADE_API) return versions;
+  return { ...versions, downgrading: await isDowngrading(client, versions.cluster) };
 }
 
 /** Asked whether it could go back one more minor version, etcd refuses if a downgrade is enabled. */

@@ -27,11 +27,12 @@ interface Entry {
 const RIVAL_WINDOW_MS = 15_000;
 /** A leader and its followers are in touch several times within this. */
 const ALIVE_MS = 2000;
-const MOST_PEERS = 64;
+export const MOST_PEERS = 64;
 
 /** One address for each daemon's name: the freshest of what discovery, the daemon itself and its peers say. */
 export class AddressBook {
   readonly #entries = new Map<string, Entry>();
+  #ignored: string | undefined;
 
   constructor(private readonly options: { ownName: string; clock: Clock; onChange: () => void }) {}
 
@@ -41,6 +42,14 @@ export class AddressBook {
 
   addressOf(name: string): PeerAddress | undefined {
     return this.#entries.get(name)?.address;
+  }
+
+  /** Set once a daemon has been left out for want of room. */
+  warning(): string | undefined {
+    return (
+      this.#ignored &&
+      `it knows ${MOST_PEERS} other daemons, which is the limit, and ignores ${this.#ignored} and any more; narrow --volume-tag or the seeds, delete etcd-manager/peers.json from its volume, and restart it`
+    );
   }
 
   isFailing(name: string): boolean {
@@ -135,7 +144,11 @@ export class AddressBook {
     const { name } = address;
     const known = this.#entries.get(name);
     if (known && endpointOf(known.address) === endpointOf(address)) return known;
-    if (name === this.options.ownName || (!known && this.#entries.size >= MOST_PEERS)) return undefined;
+    if (name === this.options.ownName) return undefined;
+    if (!known && this.#entries.size >= MOST_PEERS) {
+      this.#ignored ??= name;
+      return undefined;
+    }
     const entry = Object.assign(known ?? { discovered: [], alternatives: [] }, {
       address,
       contactMs: -Infinity,

@@ -19,7 +19,7 @@ const IF_MISSING =
 
 export interface Authority {
   certFile: string;
-  /** All are trusted. */
+  /** All that are trusted: the file's, less the CAs above the signer. */
   certificates: X509Certificate[];
   /** The same as clean PEM. */
   bundle: Buffer;
@@ -41,25 +41,35 @@ export async function readAuthority(
   { certFile, keyFile }: { certFile: string; keyFile: string },
   nowMs: number,
 ): Promise<Authority> {
-  const certificates = await readCertificates(certFile).catch(hinting('not-found', IF_MISSING));
+  const entries = await readCertificates(certFile).catch(hinting('not-found', IF_MISSING));
   const key = await readKey(keyFile).catch(hinting('not-found', IF_MISSING));
   // A CA that was extended stands in the bundle twice with one key.
-  const matching = certificates
+  const matching = entries
     .filter((certificate) => certificate.checkPrivateKey(key))
     .sort((a, b) => validityOf(b).notAfterMs - validityOf(a).notAfterMs);
   const signer = matching.find((entry) => !validityProblem(validityOf(entry), nowMs)) ?? matching[0];
   if (!signer) {
-    const dates = certificates.map((entry) => timeOf(validityOf(entry).notAfterMs)).join(', ');
+    const dates = entries.map((entry) => timeOf(validityOf(entry).notAfterMs)).join(', ');
     throw new ManagerError('refused', `${keyFile} matches no certificate in ${certFile} (ending ${dates})`, {
       hint: 'copy both files again from the same source',
     });
   }
   const fault = signerFault(signer);
   if (fault) throw new ManagerError('refused', `${certFile} ${fault.problem}`, { hint: fault.hint });
+  const ancestors = ancestorsOf(matching, entries);
+  const certificates = entries.filter((entry) => !ancestors.has(entry));
   const bundle = Buffer.from(certificates.map((entry) => entry.toString()).join(''));
   const authority = { certFile, certificates, bundle, signer, key };
   checkCanSign(authority, nowMs);
   return authority;
+}
+
+/** Files often hold the whole chain. Trusting a root would make an admin of whoever has any certificate under it. */
+function ancestorsOf(signers: X509Certificate[], entries: X509Certificate[]): Set<X509Certificate> {
+  const chain = new Set(signers);
+  for (const child of chain) for (const entry of entries) if (child.verify(entry.publicKey)) chain.add(entry);
+  for (const signer of signers) chain.delete(signer);
+  return chain;
 }
 
 /** What makes a certificate unfit to be one of the three CAs, its dates aside. */

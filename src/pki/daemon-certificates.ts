@@ -42,7 +42,7 @@ import {
 import type { Credentials } from './pem.js';
 import { serverNameOf } from './roles.js';
 import { readSuccessor, rotationOf, type NextAuthority } from './successor.js';
-import { loadWorkingAuthority } from './trial.js';
+import { loadWorkingAuthority, tryOnHost } from './trial.js';
 
 export interface CertificateOptions {
   pkiDir: string;
@@ -119,6 +119,11 @@ export class DaemonCertificates {
     return etcdTlsFiles(request.dir);
   }
 
+  /** Throws unless the CAs work for a member with these URLs. */
+  tryFor(request: Omit<EtcdCertificateRequest, 'dir'>): Promise<void> {
+    return tryOnHost(this.authorities, this.#identified().identity, request, this.options.clock.wallMs());
+  }
+
   expiries(): CertificateExpiry[] {
     const nowMs = this.options.clock.wallMs();
     return [
@@ -145,7 +150,7 @@ export class DaemonCertificates {
     return this.#serial.run(async () => {
       const failures: unknown[] = [];
       const note = (error: unknown): void => void failures.push(error);
-      this.authorities = (await loadAuthorities(this.options).catch(note)) ?? this.authorities;
+      this.authorities = (await this.#loadTried().catch(note)) ?? this.authorities;
       await this.rereadWatched();
       if (this.#member && (await isGone(this.#member.request.dir))) this.#member = undefined;
       if (this.#member) await this.#issueMember(this.#member.request).catch(note);
@@ -195,6 +200,13 @@ export class DaemonCertificates {
       if (warning && kind !== 'issued') this.#changes.note(path, 'warn', warning);
       else this.#changes.clear(path);
     }
+  }
+
+  async #loadTried(): Promise<Authorities> {
+    const loaded = await loadAuthorities(this.options);
+    const request = this.#member?.request ?? { peerUrls: [], clientUrls: [] };
+    if (this.#current) await tryOnHost(loaded, this.#current.identity, request, this.options.clock.wallMs());
+    return loaded;
   }
 
   async #issueOwn(identity: Identity): Promise<void> {

@@ -16,6 +16,8 @@ export interface EtcdCertificateRequest {
   dir: string;
   peerUrls: string[];
   clientUrls: string[];
+  /** The environment of the etcd that runs, if one does. */
+  runningEnv?: () => Record<string, string> | undefined;
 }
 
 /** kOps' layout. */
@@ -29,6 +31,22 @@ export function etcdTlsFiles(dir: string): { peer: TlsFiles; client: TlsFiles } 
 }
 
 /**
+ * Peers check a caller's source address against its certificate, and etcd's gateway calls its own client port with
+ * the serving certificate: hence the address, and both usages.
+ */
+export function etcdSubjects(
+  { peerUrls, clientUrls }: Omit<EtcdCertificateRequest, 'dir'>,
+  { name: commonName = 'etcd', address, sourceAddress = address }: Identity,
+): Record<'peer' | 'client', Subject> {
+  const subjectFor = (urls: string[]): Subject => ({
+    commonName,
+    hosts: [commonName, ...urls.map((url) => new URL(url).hostname), address, sourceAddress, ...LOOPBACK],
+    usages: ['server', 'client'],
+  });
+  return { peer: subjectFor(peerUrls), client: subjectFor([...clientUrls, ...peerUrls]) };
+}
+
+/**
  * Writes a member's peer and serving certificates, and returns them by path. etcd reads both files at
  * every handshake; since the key stays, the rename of the certificate is the whole switch.
  */
@@ -36,14 +54,12 @@ export async function writeEtcdCertificates(
   request: EtcdCertificateRequest,
   context: { peers: Authority; clients: Authority; identity: Identity; keys: LeafKeys; lifetime: Lifetime },
 ): Promise<Map<string, Issued>> {
-  const { name: commonName = 'etcd', address, sourceAddress = address } = context.identity;
-  const write = async (files: TlsFiles, authority: Authority, urls: string[]): Promise<[string, Issued]> => {
-    // Peers check a caller's source address against its certificate, and etcd's gateway calls
-    // its own client port with the serving certificate: hence the address, and both usages.
-    const urlHosts = urls.map((url) => new URL(url).hostname);
-    const hosts = [commonName, ...urlHosts, address, sourceAddress, ...LOOPBACK];
+  const write = async (
+    files: TlsFiles,
+    authority: Authority,
+    subject: Subject,
+  ): Promise<[string, Issued]> => {
     const { key, onDisk } = await context.keys.forEtcd(files.keyFile);
-    const subject: Subject = { commonName, hosts, usages: ['server', 'client'] };
     const issued = issue(authority, subject, key, context.lifetime);
     try {
       await mkdir(path.dirname(files.certFile), { recursive: true, mode: 0o700 });
@@ -60,9 +76,10 @@ export async function writeEtcdCertificates(
     return [files.certFile, issued];
   };
   const { peer, client } = etcdTlsFiles(request.dir);
+  const subjects = etcdSubjects(request, context.identity);
   return new Map([
-    await write(peer, context.peers, request.peerUrls),
-    await write(client, context.clients, [...request.clientUrls, ...request.peerUrls]),
+    await write(peer, context.peers, subjects.peer),
+    await write(client, context.clients, subjects.client),
   ]);
 }
 

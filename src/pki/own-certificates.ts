@@ -37,6 +37,11 @@ export function ownFile(pkiDir: string, commonName: string, extension: 'crt' | '
   return path.join(pkiDir, `${commonName.replaceAll('/', '_')}.${extension}`);
 }
 
+export function serverSubject({ name, address }: Identity): Subject {
+  const commonName = name === undefined ? ANY_DAEMON_NAME : serverNameOf(name);
+  return { commonName, hosts: [commonName, ANY_DAEMON_NAME, address, ...LOOPBACK], usages: ['server'] };
+}
+
 export function issueOwn(
   pkiDir: string,
   { manager, clients }: { manager: Authority | undefined; clients: Authority | undefined },
@@ -53,15 +58,13 @@ export function issueOwn(
   };
   const named = name !== undefined;
   if (manager) {
-    const commonName = named ? serverNameOf(name) : ANY_DAEMON_NAME;
-    const hosts = [commonName, ANY_DAEMON_NAME, address, ...LOOPBACK];
     // With no name a daemon is nobody's peer yet, and may only look.
     const client = named
       ? { commonName: clientNameOf(name) }
       : { commonName: 'etcd-manager-unnamed', organization: VIEWER_ORGANIZATION };
     own.grpc = {
       ca: manager.bundle,
-      serverCert: sign(manager, { commonName, hosts, usages: ['server'] }, named),
+      serverCert: sign(manager, serverSubject({ name, address }), named),
       clientCert: sign(manager, { ...client, usages: ['client'] }, named),
       key: keyPem(key),
     };

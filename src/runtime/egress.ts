@@ -57,31 +57,55 @@ function covers(place: string, host: string): boolean {
   return range.check(host, family);
 }
 
-function proxyFor(scheme: string, env: Env): URL | undefined {
+/** A setting that cannot be used fails only the calls that would go through it. */
+function proxyFor(scheme: string, env: Env): URL | ManagerError | undefined {
   const name = [`${scheme}_proxy`, `${scheme.toUpperCase()}_PROXY`].find((each) => env[each]?.trim());
   const typed = name && env[name]?.trim();
   if (!typed) return undefined;
-  const url = typed.includes('://') ? typed : `http://${typed}`;
-  if (/^https?:/i.test(url) && URL.canParse(url)) return new URL(url);
+  // People paste a password as it is, so all before the last @ is the credentials.
+  const [, protocol = 'http', user, password = '', place] =
+    /^(?:([a-z\d+]+):\/\/)?(?:([^:]*)(?::(.*))?@)?([^@]*)$/is.exec(typed) ?? [];
+  const credentials = user === undefined ? '' : `${escaped(user)}:${escaped(password)}@`;
+  const url = `${protocol}://${credentials}${place}`;
+  if (/^https?$/i.test(protocol) && URL.canParse(url)) return new URL(url);
   // The value is not shown, since it may hold a password.
-  throw new ManagerError('usage', `${name} is not the URL of an HTTP proxy`, {
+  return new ManagerError('usage', `${name} is not the URL of an HTTP proxy`, {
     hint: 'write it like http://proxy.example.com:3128',
   });
 }
 
+/** Text whose every % begins an escape is taken as escaped already. */
+function escaped(text: string): string {
+  try {
+    return encodeURIComponent(decodeURIComponent(text));
+  } catch {
+    return encodeURIComponent(text);
+  }
+}
+
+/** Over plain HTTP there is no tunnel to refuse, so the proxy's 407 would pass for the server's own answer. */
+function failOn407(request: http.ClientRequest, refusal: (cause: unknown) => Error): void {
+  const listeners = request.rawListeners('response') as ((response: http.IncomingMessage) => void)[];
+  request.removeAllListeners('response').once('response', (response: http.IncomingMessage) => {
+    if (response.statusCode !== 407) return listeners.forEach((listener) => listener.call(request, response));
+    response.on('error', () => {});
+    request.destroy(refusal(new Error(answerOf(407))));
+  });
+}
+
+function answerOf(status: number): string {
+  return `it answered ${status}${status === 407 ? ', so it wants a user name and a password that it knows' : ''}`;
+}
+
 class ProxyOrDirect extends Agent {
-  readonly #proxied: Agent;
+  #proxied: Agent | undefined;
 
   constructor(
     private readonly scheme: 'http' | 'https',
-    private readonly route: { proxy: URL; exempt: string; direct: http.Agent },
-    options: http.AgentOptions,
+    private readonly route: { proxy: URL | ManagerError; exempt: string; direct: http.Agent },
+    private readonly agentOptions: http.AgentOptions,
   ) {
-    super(options);
-    this.#proxied =
-      scheme === 'https'
-        ? new HttpsProxyAgent(route.proxy, { ...options, timeout: CONNECT_TIMEOUT_MS })
-        : new HttpProxyAgent(route.proxy, options);
+    super(agentOptions);
   }
 
   override isSecureEndpoint(): boolean {
@@ -91,25 +115,35 @@ class ProxyOrDirect extends Agent {
   async connect(request: http.ClientRequest, to: AgentConnectOpts): Promise<Socket | http.Agent> {
     const { proxy, exempt, direct } = this.route;
     if (isExempt(exempt, to.host ?? '', to.port)) return direct;
-    if (this.scheme === 'http') return this.#proxied;
+    if (proxy instanceof ManagerError) throw proxy;
+    const refusal = (cause: unknown): Error =>
+      new ManagerError(
+        'unavailable',
+        `the proxy ${proxy.host} gives no way to ${to.host}:${to.port}: ${messageOf(cause)}`,
+        {
+          hint: `check ${this.scheme}_proxy and what that proxy allows, or add the host to no_proxy`,
+          cause,
+        },
+      );
+    if (this.scheme === 'http') {
+      failOn407(request, refusal);
+      return (this.#proxied ??= new HttpProxyAgent(proxy, this.agentOptions));
+    }
+    this.#proxied ??= new HttpsProxyAgent(proxy, { ...this.agentOptions, timeout: CONNECT_TIMEOUT_MS });
     // The library would hand the proxy's refusal on as the server's own, which reads as a missing permission.
     let status = 0;
     request.once('proxyConnect', ({ statusCode }: { statusCode: number }) => (status = statusCode));
     try {
       const tunnel = (await this.#proxied.connect(request, to)) as Socket;
-      if (status !== 200) throw new Error(`it answered ${status}`);
+      if (status !== 200) throw new Error(answerOf(status));
       return tunnel.setTimeout(0);
     } catch (cause) {
-      throw new ManagerError(
-        'unavailable',
-        `the proxy ${proxy.host} gives no way to ${to.host}:${to.port}: ${messageOf(cause)}`,
-        { hint: 'check https_proxy and what that proxy allows, or add the host to no_proxy', cause },
-      );
+      throw refusal(cause);
     }
   }
 
   override destroy(): void {
-    for (const agent of [this.#proxied, this.route.direct]) agent.destroy();
+    for (const agent of [this.#proxied, this.route.direct]) agent?.destroy();
     super.destroy();
   }
 }

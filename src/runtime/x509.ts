@@ -30,6 +30,9 @@ const SIGNATURES: Record<string, { id: string; digest: string | null }> = {
 };
 const SUBJECT_KEY_ID = '2.5.29.14';
 const AUTHORITY_KEY_ID = '2.5.29.35';
+const NAME_CONSTRAINTS = '2.5.29.30';
+/** The tags of email, DNS, URI and IP. */
+const NAME_KINDS_OF_GO = [1, 2, 6, 7];
 /** UTCTime has two digits for the year. */
 const FIRST_GENERALIZED_YEAR = 2050;
 const LAST_TIME_MS = Date.UTC(9999, 11, 31);
@@ -122,18 +125,42 @@ function extensionsOf({ usages, hosts = [] }: Subject, key: KeyObject): object[]
 
 /** Go finds an issuer by the exact bytes of its name, so they are copied and not encoded anew. */
 function fieldsOf(ca: X509Certificate): { name: Asn1 | undefined; keyId: string | undefined } {
-  const fields = childrenOf(childrenOf(fromDer(ca.raw))[0]);
+  const fields = bodyOf(ca);
+  return { name: fields[5], keyId: extensionIn(fields, SUBJECT_KEY_ID)?.content.value as string | undefined };
+}
+
+/** Go reads an elliptic curve's key only as the curve's name and a whole point. OpenSSL reads these forms too. */
+export function keyFormThatGoLacks(certificate: X509Certificate): string | undefined {
+  if (certificate.publicKey.asymmetricKeyType !== 'ec') return undefined;
+  // The key is the fifth sequence, whether or not a version comes first.
+  const [algorithm, point] = childrenOf(
+    bodyOf(certificate).filter(
+      ({ type, tagClass }) => tagClass === Class.UNIVERSAL && type === Type.SEQUENCE,
+    )[4],
+  );
+  if (childrenOf(algorithm)[1]?.type !== Type.OID) return 'with explicit curve parameters';
+  return (point?.value as string).startsWith('\0\x04') ? undefined : 'in compressed form';
+}
+
+/** Go takes critical constraints on any other kind of name for an extension that it cannot honour. */
+export function hasConstraintsThatGoLacks(ca: X509Certificate): boolean {
+  const { isCritical, content } = extensionIn(bodyOf(ca), NAME_CONSTRAINTS) ?? {};
+  const names = childrenOf(content)
+    .flatMap(childrenOf)
+    .map((subtree) => childrenOf(subtree)[0]);
+  return isCritical === true && names.some((name) => !NAME_KINDS_OF_GO.includes(Number(name?.type)));
+}
+
+function extensionIn(fields: Asn1[], id: string): { isCritical: boolean; content: Asn1 } | undefined {
   const extensions = fields.find(
     ({ tagClass, type }) => tagClass === Class.CONTEXT_SPECIFIC && Number(type) === 3,
   );
-  const keyId = childrenOf(childrenOf(extensions)[0])
+  const parts = childrenOf(childrenOf(extensions)[0])
     .map(childrenOf)
-    .find(([id]) => id?.value === asn1.oidToDer(SUBJECT_KEY_ID).getBytes())
-    ?.at(-1)?.value;
-  return {
-    name: fields[5],
-    keyId: typeof keyId === 'string' ? (asn1.fromDer(keyId).value as string) : undefined,
-  };
+    .find(([each]) => each?.value === asn1.oidToDer(id).getBytes());
+  return (
+    parts && { isCritical: parts[1]?.value === '\xff', content: asn1.fromDer(parts.at(-1)?.value as string) }
+  );
 }
 
 function encodeTime(wallMs: number): Asn1 {
@@ -144,6 +171,7 @@ function encodeTime(wallMs: number): Asn1 {
     : primitive(Type.GENERALIZEDTIME, text);
 }
 
+const bodyOf = ({ raw }: X509Certificate): Asn1[] => childrenOf(childrenOf(fromDer(raw))[0]);
 const childrenOf = (node: Asn1 | undefined): Asn1[] => (Array.isArray(node?.value) ? node.value : []);
 const sequence = (...items: Asn1[]): Asn1 => asn1.create(Class.UNIVERSAL, Type.SEQUENCE, true, items);
 const primitive = (type: forge.asn1.Type, bytes: string): Asn1 =>

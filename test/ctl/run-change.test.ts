@@ -61,6 +61,34 @@ describe('a command that changes the cluster', () => {
     expect(await command.result).to.include({ exit: 0 });
   });
 
+  it('says each step and each amount once', async () => {
+    const command = startCtl(`cancel --yes ${daemon.flags}`);
+    const steps = [
+      'a is 9 behind',
+      'restarting a on 3.6.1',
+      'a is 7 behind',
+      '',
+      'restarting a on 3.6.1',
+      'restarting a on 3.7.1',
+    ];
+    for (const [index, waitingFor] of steps.entries()) {
+      daemon.set({
+        ...running({ phase: 'p'.repeat(index + 1), doneBytes: 1e6, totalBytes: 4e6 }),
+        waitingFor,
+      });
+      await command.printed(`${'p'.repeat(index + 1)}: restoring`);
+    }
+    daemon.set(ended('cancelled'));
+    const [, progress] = (await command.result).stderr.split(/^p: restoring\n/m);
+    expect(progress.split('\n').filter((line) => !line.startsWith('p'))).to.eql([
+      '  - a is 9 behind',
+      '  1 MB of 4 MB',
+      '  - restarting a on 3.6.1',
+      '  - restarting a on 3.7.1',
+      '',
+    ]);
+  });
+
   it('does not ask when there is nothing to do', async () => {
     daemon.plan = { summary: 'no operation is running' };
     expect(await ctl(`cancel ${daemon.flags}`)).to.include({ exit: 0, stdout: 'no operation is running\n' });

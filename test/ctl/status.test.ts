@@ -146,7 +146,7 @@ describe('status, history and pause', () => {
     expect((await onHost('history')).stdout).to.include(
       '2026-03-01 10:15:00  etcd-a  added etcd-b (2 attempts)',
     );
-    await onHost('pause');
+    await onHost('pause --yes');
     expect(daemon.requests).to.deep.equal([{ paused: true }]);
 
     // Another store means another cluster, and an empty one most likely a slip.

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { etcdSettings, quotaBytesOf } from '../../src/etcd/settings.js';
+import { etcdSettings, listenersOf, quotaBytesOf } from '../../src/etcd/settings.js';
 import { RESERVED_VARIABLES } from '../../src/etcd/variables.js';
 import { loneLaunch } from './examples.js';
 
@@ -58,6 +58,24 @@ describe("etcd's settings", () => {
       ETCD_LISTEN_CLIENT_URLS: 'https://[::]:443,https://[::]:4001',
       ETCD_ADVERTISE_CLIENT_URLS: clientUrls.join(),
     });
+  });
+
+  it('say where this host reaches etcd, with a port for HTTP only where the binary knows of one', () => {
+    const variables = { ETCD_LISTEN_CLIENT_HTTP_URLS: 'http://localhost:2385,http://localhost:2386' };
+    const urls = {
+      peerUrls: ['https://a:2380'],
+      nextPeerUrls: ['https://a:2390'],
+      clientUrls: ['https://a:443'],
+    };
+    const env = (version) => envOf(version, variables, { ...urls, listenAddress: '::' });
+    expect(env('3.5.16').ETCD_LISTEN_PEER_URLS).to.equal('https://[::]:2380,https://[::]:2390');
+    expect(listenersOf(env('3.5.16'))).to.eql({
+      peer: 'https://[::1]:2380',
+      client: 'https://[::1]:443',
+      http: 'http://localhost:2385',
+    });
+    const versions = ['3.3.15', '3.4.24', '3.4.25', '3.5.7', '3.5.8', '3.6.0'];
+    expect(versions.filter((version) => listenersOf(env(version)).http)).to.eql(['3.4.25', '3.5.8', '3.6.0']);
   });
 
   it('give the quota that etcd enforces', () => {

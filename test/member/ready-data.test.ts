@@ -104,6 +104,9 @@ describe("getting a member's data ready for the next etcd", function () {
     const [member] = etcd.members;
     await v2Request(etcd, 'PUT', '/coreos.com/network/config?value=secret');
     await v2Request(etcd, 'PUT', '/_hidden?value=secret');
+    expect((await ready(member, 4)).result.obstacle).to.include(
+      '/coreos.com, which the copy to etcd 3.4 would drop',
+    );
     const { result } = await ready(member, 6);
     expect(result.obstacle).to.include('holds /_hidden and /coreos.com,').and.not.include('secret');
     expect(result.hint).to.include('etcdctl rm --recursive');
@@ -111,6 +114,7 @@ describe("getting a member's data ready for the next etcd", function () {
     for (const key of ['/coreos.com', '/_hidden']) await v2Request(etcd, 'DELETE', `${key}?recursive=true`);
     expect((await filesOf(member).v2Remains('')).lastClientRequest).to.be.a('bigint');
     expect((await ready(member, 6)).result.obstacle).to.include('serves its v2 API');
+    expect(await ready(member, 4)).to.deep.include({ state: 'done', result: {} });
     delete variables.ETCD_ENABLE_V2;
     await restart(member);
     expect(await ready(member, 6)).to.deep.include({ state: 'done', result: {} });

@@ -40,4 +40,17 @@ describe('the address book, when a name calls from a new address,', () => {
     await clock.pass(15_000);
     expect(entry()).to.eql([OLD, undefined]);
   });
+
+  it('says so when it has no room for another daemon', () => {
+    const full = new AddressBook({ ownName: 'own', clock: { monotonicMs: () => 0 }, onChange() {} });
+    const peers = Array.from({ length: 66 }, (_, n) => ({
+      name: `etcd-${n + 1}`,
+      host: `10.0.0.${n}`,
+      port: 1,
+    }));
+    full.discovered(peers.slice(0, 64));
+    expect(full.warning()).to.equal(undefined);
+    full.discovered(peers);
+    expect(full.warning()).to.include('64 other daemons, which is the limit, and ignores etcd-65');
+  });
 });

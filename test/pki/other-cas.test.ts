@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { appendFileSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { watchChanges } from '../../src/journal/watch.js';
 import { conditionOf } from '../../src/cluster/condition.js';
@@ -6,6 +6,10 @@ import { checkCertificates } from '../../src/ctl/doctor/setup-checks.js';
 import { EtcdClient } from '../../src/etcd/client.js';
 import { StatusServiceService as STATUS } from '../../src/generated/etcdmanager/v1/status.js';
 import { probeEtcd } from '../../src/member/probe.js';
+import { readAuthority } from '../../src/pki/authority.js';
+import { issue } from '../../src/pki/issue.js';
+import { keyPem, readCertificates } from '../../src/pki/pem.js';
+import { newQuickKey } from '../../src/runtime/x509.js';
 import { issueClientCertificate } from '../../src/pki/client-certificate.js';
 import { cleanBundle, cleanClientPair } from '../../src/pki/given-tls.js';
 import { initAuthorities } from '../../src/pki/init.js';
@@ -86,6 +90,10 @@ describe('CAs that others made', () => {
     ['P-256', 'keyUsage=digitalSignature', 'is not a CA certificate'],
     ['P-256', 'extendedKeyUsage=serverAuth', 'may not sign client certificates'],
     ['P-256', 'nameConstraints=critical,permitted;DNS:example.com', 'name constraints must allow localhost'],
+    // It excludes the directory name O=E.
+    ['P-256', 'nameConstraints=critical,DER:3014a1123010a40e300c310a3008060355040a0c0145', 'such as dirName'],
+    ['compressed', undefined, 'an EC key in compressed form'],
+    ['explicit', undefined, 'an EC key with explicit curve parameters'],
     ['P-256', '1.2.3.4=critical,DER:05:00', 'unhandled critical extension'],
   ] as const) {
     it(`are refused by the daemon, doctor and certs init alike: ${extension ?? kind}`, async () => {
@@ -101,6 +109,87 @@ describe('CAs that others made', () => {
         await fails(use(), 'refused', pki.file('etcd-peers-ca.crt'), cause);
     });
   }
+
+  it("are tried with the host's real names, at a start, at a renewal and by doctor", async () => {
+    const request = { dir: pki.file('member'), peerUrls: ['https://a.corp.test:2380'], clientUrls: [] };
+    const identity = { name: 'etcd-a', address: '10.0.0.1' };
+    const open = async () => {
+      const certificates = await pki.open();
+      await certificates.identify(identity);
+      return certificates;
+    };
+    const running = await open();
+    const { peer } = await running.issueForEtcd(request);
+    const trusted = readFileSync(peer.caFile);
+    const exclude = (name) =>
+      opensslCa(pki.file('etcd-peers-ca'), 'P-256', {
+        extensions: [`nameConstraints=critical,excluded;${name}`],
+      });
+    const said = ['refused', pki.file('etcd-peers-ca.crt'), 'name constraints must allow etcd-a'] as const;
+    for (const name of ['DNS:corp.test', 'IP:10.0.0.0/255.0.0.0']) {
+      exclude(name);
+      await fails((await open()).tryFor(request), ...said, 'a.corp.test, 10.0.0.1');
+      await fails(running.renew(), ...said);
+      expect(readFileSync(peer.caFile)).to.eql(trusted);
+    }
+    await fails(
+      checkCertificates(pki.dir, { name: 'etcd-a', endpoint: '10.0.0.1:8000' }, undefined),
+      ...said,
+    );
+    exclude('DNS:other.test');
+    await (await open()).tryFor(request);
+  });
+
+  it('do not sign while the running etcd rejects them', async () => {
+    const { certificates } = await daemon();
+    const env = {};
+    const request = { dir: pki.file('member'), peerUrls: [], clientUrls: [], runningEnv: () => env };
+    const { client: files } = await certificates.issueForEtcd(request);
+    const etcd = await startPlainEtcd({ tls: files });
+    cleanUps.push(etcd.stop);
+    Object.assign(env, {
+      ETCD_LISTEN_CLIENT_URLS: etcd.url,
+      ETCD_CERT_FILE: files.certFile,
+      ETCD_KEY_FILE: files.keyFile,
+    });
+    await certificates.renew();
+    opensslCa(pki.file('etcd-clients-ca'), 'P-256');
+    await fails(certificates.renew(), 'refused', 'the running etcd rejects', pki.file('etcd-clients-ca.crt'));
+    const client = new EtcdClient({
+      url: etcd.url,
+      tls: { ...certificates.etcdClient(), serverName: 'etcd-a' },
+    });
+    cleanUps.push(() => client.close());
+    expect(await client.linearizableRevision()).to.equal(1n);
+  });
+
+  it('lend no trust to the root in their file', async () => {
+    const root = pki.file('root');
+    for (const name of ['clients', 'manager']) {
+      opensslCa(pki.file(`etcd-${name}-ca`), 'P-256', { intermediate: true, root });
+      appendFileSync(pki.file(`etcd-${name}-ca.crt`), readFileSync(`${root}.crt`));
+    }
+    const { certificates, call } = await daemon();
+    const ours = await operatorCredentials(pki.dir);
+    expect(await call(ours)).to.deep.equal({ time: 'now' });
+    const ca = await readAuthority({ certFile: `${root}.crt`, keyFile: `${root}.key` }, Date.now());
+    const key = newQuickKey();
+    const { pem } = issue(ca, { commonName: 'printer', usages: ['client'] }, key, {
+      nowMs: Date.now(),
+      validityMs: DAY_MS,
+    });
+    expect(
+      isFailedHandshake(await call({ ca: ours.ca, cert: pem, key: keyPem(key) }).catch((error) => error)),
+    ).to.equal(true);
+    const { client } = await certificates.issueForEtcd({
+      dir: pki.file('member'),
+      peerUrls: [],
+      clientUrls: [],
+    });
+    expect((await readCertificates(client.caFile)).map(({ subject }) => subject)).to.eql([
+      'O=Example Ltd\nCN=etcd-clients-ca',
+    ]);
+  });
 
   it('give the reason for a failed handshake, at the end that knows it', async () => {
     const { call, turnedAway } = await daemon();

@@ -1,6 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import http, { createServer } from 'node:http';
+import https from 'node:https';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -42,10 +44,62 @@ describe('the way out to a cloud or a store', function () {
     expect([isExempt('*', 'a.test', 80), isExempt('', 'a.test', 80)]).to.eql([true, false]);
   });
 
-  it('refuses a proxy that is not HTTP, without showing its password', () => {
-    expect(() => egressAgents({ HTTPS_PROXY: 'socks5://me:secret@proxy' }, {}))
-      .to.throw(/^HTTPS_PROXY is not the URL of an HTTP proxy$/)
-      .with.property('code', 'usage');
+  describe('through a proxy that wants a password', () => {
+    let proxy, place, heard;
+    before(async () => {
+      const hear = ({ headers }) => (heard = atob(headers['proxy-authorization']?.slice(6) ?? ''));
+      proxy = createServer((request, response) => {
+        response
+          .writeHead(hear(request) === 'bob:right' ? 404 : 407)
+          .end('<Error><Code>NoSuchKey</Code></Error>');
+      }).on('connect', (request, socket) => (hear(request), socket.end('HTTP/1.1 407 No\r\n\r\n')));
+      await once(proxy.listen(0, '127.0.0.1'), 'listening');
+      place = `127.0.0.1:${proxy.address().port}`;
+    });
+    after(() => proxy.close());
+
+    async function get(S3_ENDPOINT, proxies) {
+      const keys = { S3_ACCESS_KEY_ID: 'a', S3_SECRET_ACCESS_KEY: 'b', AWS_EC2_METADATA_DISABLED: 'true' };
+      const store = await openStore('s3://bucket', { env: { ...keys, S3_ENDPOINT, ...proxies } });
+      return store.get('a').finally(() => store.close());
+    }
+
+    it('sends the credentials as they were typed or escaped', async () => {
+      for (const scheme of ['http', 'https'])
+        for (const [typed, meant = typed] of [
+          ['CORP\\bob:p@ss'],
+          ['bob:100%sec'],
+          ['bob:2024#se/c?r:et'],
+          ['bob%40corp:p%23ss', 'bob@corp:p#ss'],
+        ])
+          for (const prefix of ['', 'HTTP://']) {
+            const agents = egressAgents({ [`${scheme}_proxy`]: `${prefix}${typed}@${place}/` }, {});
+            const request = { http, https }[scheme].get(`${scheme}://s3.test/`, {
+              agent: agents[`${scheme}Agent`],
+            });
+            const [{ message }] = await once(request, 'error');
+            expect([heard, message.includes(meant)]).to.eql([meant, false]);
+          }
+    });
+
+    for (const scheme of ['http', 'https']) {
+      it(`names its refusal, over ${scheme}`, () =>
+        fails(
+          get(`${scheme}://s3.test`, { [`${scheme}_proxy`]: `bob:wrong@${place}` }),
+          'unavailable',
+          `the proxy ${place} gives no way to s3.test`,
+          '407, so it wants a user name',
+        ));
+    }
+
+    it('refuses a proxy that is not HTTP only where it would be used, without showing its password', async () => {
+      const socks = `socks5://me:secret@${place}`;
+      expect(await get('http://s3.test', { http_proxy: `bob:right@${place}`, https_proxy: socks })).to.equal(
+        undefined,
+      );
+      const { message } = await get('https://s3.test', { HTTPS_PROXY: socks }).catch((error) => error);
+      expect(message).to.include('HTTPS_PROXY is not the URL of an HTTP proxy').and.not.include('secret');
+    });
   });
 
   describe('through a proxy that allows only port 443', () => {

@@ -1,11 +1,16 @@
+import { toggle } from '../../options/option.js';
 import { defineCommand } from '../command.js';
 import type { Context } from '../context.js';
 import { existingSpec } from '../kops-output.js';
+
+/** Scripts give it to every command that changes something. */
+const options = { yes: toggle('Changes nothing: this command never asks.') };
 
 export const pause = defineCommand({
   name: 'pause',
   summary: 'Hold automatic repair during manual work',
   details: 'etcd keeps serving. It asks a daemon, or writes to the store if none answers.',
+  options,
   examples: ['pause'],
   run: (context) => setPaused(context, true),
 });
@@ -13,6 +18,7 @@ export const pause = defineCommand({
 export const resume = defineCommand({
   name: 'resume',
   summary: 'Let automatic repair go on after a pause',
+  options,
   examples: ['resume'],
   run: (context) => setPaused(context, false),
 });

@@ -8,7 +8,7 @@ import { decodeState } from '../../member/state-file.js';
 import { CLIENTS_CA, MANAGER_CA, PEERS_CA } from '../../pki/authority.js';
 import { authorityExpiry, readWatched, watchedExpiry } from '../../pki/expiry.js';
 import { listCertificates } from '../../pki/inventory.js';
-import { loadWorkingAuthority } from '../../pki/trial.js';
+import { loadWorkingAuthority, tryOnHost } from '../../pki/trial.js';
 import { readIfPresent } from '../../runtime/durable-file.js';
 import { hintOf, ManagerError, messageOf } from '../../runtime/errors.js';
 import { readSpec } from '../../store/control-files.js';
@@ -30,6 +30,11 @@ export async function checkCertificates(
   ];
   if (names.length === 0) return { detail: 'none is used, since TLS is off' };
   const authorities = await Promise.all(names.map((name) => loadWorkingAuthority(pkiDir, name, nowMs)));
+  if (host) {
+    const [manager, peers, clients] = host.insecure ? [undefined, ...authorities] : authorities;
+    const identity = { name: host.name, address: host.endpoint.replace(/:\d+$/, '') };
+    await tryOnHost({ manager, peers, clients }, identity, { peerUrls: [], clientUrls: [] }, nowMs);
+  }
 
   const faulty = (await listCertificates(baseDir ? await etcdPkiDirs(baseDir) : [])).find(
     ({ problem, usages }) => problem && !usages.includes('ca'),

@@ -1,3 +1,4 @@
+import { Writable } from 'node:stream';
 import { SingleBar } from 'cli-progress';
 import prettyBytes from 'pretty-bytes';
 import { formatDuration } from '../../runtime/duration.js';
@@ -9,6 +10,10 @@ const LOGGED_EVERY_MS = 5000;
 export class ProgressBar {
   #step: { bar: SingleBar; sinceMs: number; firstBytes: number; doneBytes: number } | undefined;
 
+  /** A bar that was stopped for another line starts again only once there is news. */
+  #shownBytes: number | undefined;
+  #logged = '';
+
   /** `unit` is for a step that counts something other than bytes. */
   constructor(
     private readonly stream: OutputStream,
@@ -16,6 +21,8 @@ export class ProgressBar {
   ) {}
 
   update(doneBytes: number, totalBytes: number): void {
+    if (!this.#step && doneBytes === this.#shownBytes) return;
+    this.#shownBytes = totalBytes > 0 ? doneBytes : undefined;
     if (totalBytes <= 0 || doneBytes < (this.#step?.doneBytes ?? 0)) this.stop();
     if (totalBytes <= 0) return;
     const { sinceMs = performance.now(), firstBytes = doneBytes } = this.#step ?? {};
@@ -37,7 +44,7 @@ export class ProgressBar {
       return;
     }
     const bar = new SingleBar({
-      stream: this.stream,
+      stream: this.stream.isTTY ? this.stream : this.#log(),
       format: this.stream.isTTY ? '  [{bar}] {figures}' : '  {figures}',
       barsize: 24,
       noTTYOutput: true,
@@ -53,6 +60,19 @@ export class ProgressBar {
   stop(): void {
     this.#step?.bar.stop();
     this.#step = undefined;
+  }
+
+  /** Without a terminal, the library writes its line every few seconds and at the end, whether or not anything moved. */
+  #log(): Writable {
+    return new Writable({
+      write: (chunk: Buffer, _encoding, done) => {
+        const line = chunk.toString().trimEnd();
+        const [amount = ''] = line.split(',');
+        if (line && amount !== this.#logged) this.stream.write(`${line}\n`);
+        this.#logged = amount || this.#logged;
+        done();
+      },
+    });
   }
 }
 

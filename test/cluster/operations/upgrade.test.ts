@@ -103,6 +103,15 @@ describe('an upgrade', () => {
     expect(waitOf(plan(busy(story)))).to.include('etcd-b: still carrying out an order');
   });
 
+  it('says why a member cannot give the cluster version', () => {
+    const mute = play(after('etcd-a'), /^etcd-a serves/).story.where('etcd-b', ({ probe }) =>
+      Object.assign(probe, { versions: undefined, error: 'ECONNREFUSED 127.0.0.1:2385' }),
+    );
+    expect(waitOf(plan(mute))).to.include(
+      'version to 3.5; etcd-b cannot ask it: ECONNREFUSED 127.0.0.1:2385',
+    );
+  });
+
   it('leaves room for repair, and goes on after it', () => {
     const { story, steps } = play(after('etcd-b').wiped('etcd-c').binaries(INSTALLED), /etcd-c is a voter/);
     expect(steps).to.include('starting etcd 3.4.23 on etcd-c');
@@ -346,6 +355,17 @@ describe('a downgrade', () => {
     expect(waitOf(plan(accept(story, proposeCancel(story))))).to.include('upgrade 3.5.16` goes back');
   });
 
+  it('stops before the copy for v2 keys, and names the version that it has reached', () => {
+    const { story } = play(on('3.6.14').wants({ etcdVersion: '3.4.23' }), /^checking the data .* 3\.4/);
+    expect(story.operation, 'the copy').to.equal(undefined);
+    const found = story.where('etcd-c', ({ jobs }) => (jobs.at(-1).result = { obstacle: 'it has v2 keys' }));
+    const { operation, lastOutcome } = play(found).story;
+    expect([operation, lastOutcome.message]).to.eql([
+      undefined,
+      'the downgrade to etcd 3.4.23 stopped: on etcd-c, it has v2 keys',
+    ]);
+  });
+
   it('waits with the copy for a host that has a seat and lacks the version', () => {
     const short = on('3.5.16').unlisted('etcd-c').spare('etcd-c').binaries([], 'etcd-c');
     const { story } = play(short.wants({ etcdVersion: '3.4.23' }));
@@ -362,7 +382,7 @@ describe('a downgrade', () => {
   it('that is cancelled is called off in etcd too', () => {
     const { story } = play(on('3.6.5').wants({ etcdVersion: '3.5.30' }), /prepare its data/);
     const cancelled = accept(story, proposeCancel(story)).later(10_000);
-    expect(actionOf(plan(cancelled)).orders[0].order).to.include({ kind: 'downgrade' });
+    expect(ordersOf(plan(cancelled))).to.deep.equal(['end-downgrade → etcd-a']);
   });
 });
 

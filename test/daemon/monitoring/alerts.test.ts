@@ -24,6 +24,13 @@ const STORIES = [
     status.members[1].healthy = false;
     status.health = 'degraded';
   }],
+  ['a member that nothing replaces', 47, ['MemberDown', 'MemberStaysDown'], ({ status }) => (status.members[1].healthy = false)],
+  ['a store that stays away', 32, ['StoreUnreachable', 'StoreStaysUnreachable'], ({ status }) => (status.store.reachable = false)],
+  ['no leader for long', 32, ['NoLeader', 'StillNoLeader'], ({ all }) => all.forEach((r) => (r.host.leader = r.cluster = undefined))],
+  ['a restore onto new hosts', 5, ['Restored'], ({ status }) =>
+    (status.lastOutcome = { kind: 'restore', result: 'done', finished: iso(0) })],
+  ['an upgrade that is done', 5, [], ({ status }) =>
+    (status.lastOutcome = { kind: 'upgrade', result: 'done', finished: iso(0) })],
   ['a fault that outlasts its leaders', 7, ['StoreUnreachable'], ({ all: [a, b], status, minute }) => {
     status.store.reachable = false;
     if (minute % 2) [a.cluster, b.cluster] = [undefined, a.cluster];
@@ -119,6 +126,24 @@ describe('the alert rules', () => {
       .map(({ expr }, index) => ({ record: `query${index}`, expr: expr.replace('$__rate_interval', '5m') }));
     expect(rules).to.have.length.above(20);
     promtool(['check', 'rules', saved({ groups: [{ name: 'dashboard', rules }] })]);
+  });
+
+  it('page for a leader that stays away, with a link to the installed runbook or to your own copy', () => {
+    const tests = [undefined, 'https://wiki.test/etcd'].map((docs) => {
+      const section = 'runbook.md#the-daemons-have-no-leader';
+      const exp_annotations = {
+        summary: 'The daemons of etcd have had no leader for half an hour.',
+        runbook: `docs/${section}`,
+        runbook_url: `${docs ?? 'file:///opt/etcd-manager/docs'}/${section}`,
+      };
+      const exp_alerts = [{ exp_labels: { severity: 'critical', etcd_cluster: 'etcd' }, exp_annotations }];
+      return {
+        external_labels: { etcd_docs_url: docs },
+        input_series: [{ series: 'etcd_manager_is_leader{etcd_cluster="etcd"}', values: '0x40' }],
+        alert_rule_test: [{ eval_time: '35m', alertname: 'EtcdManagerStillNoLeader', exp_alerts }],
+      };
+    });
+    promtool(['test', 'rules', saved({ rule_files: [RULES], evaluation_interval: '1m', tests })]);
   });
 
   it('each fire in a story', () => {

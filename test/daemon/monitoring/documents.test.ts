@@ -40,6 +40,8 @@ describe('the monitoring documents', () => {
   it('link each alert to a section of the runbook, and each section to an alert', () => {
     const { groups } = parse(read('monitoring/alerts.yaml'));
     const links = groups.flatMap(({ rules }) => rules.map(({ annotations }) => annotations.runbook));
+    for (const { alert, annotations } of groups.flatMap(({ rules }) => rules))
+      expect(annotations.runbook_url?.replace(/^{{.*}}/, 'docs'), alert).to.equal(annotations.runbook);
     const [, ...sections] = anchorsOf('docs/runbook.md');
     expect([...new Set(links)]).to.have.members(sections.map((anchor) => `docs/runbook.md#${anchor}`));
   });

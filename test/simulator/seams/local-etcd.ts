@@ -64,6 +64,9 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     return this.life.effect('stopping etcd', world.chance.spread(10, 1000), stop);
   }
 
+  /** No simulated operator makes a change that is refused. */
+  async refuseChanges(): Promise<void> {}
+
   async isLeftRunning(): Promise<boolean> {
     return Boolean(this.host.etcd?.running);
   }
@@ -78,6 +81,11 @@ export class SimulatedLocalEtcd implements LocalEtcd {
 
   untilListening(atMostMs: number): Promise<void> {
     return this.life.later(this.host.etcd?.running ? 100 : atMostMs, () => {});
+  }
+
+  /** No simulated operator changes a port. */
+  reach(): Promise<void> {
+    return this.life.later(5, () => {});
   }
 
   actualVersion(version: string): Promise<string> {

@@ -24,6 +24,12 @@ export function clusterMinors(roster: Roster): number[] | undefined {
   return minors.length === 0 || minors.some(Number.isNaN) ? undefined : minors;
 }
 
+/** The end of a sentence that waits for etcd's word on its versions. */
+function whyUnheard({ voters }: Roster): string {
+  const { name, report } = voters.find((voter) => voter.healthy && voter.report?.probe.error) ?? {};
+  return report ? `; ${name} cannot ask it: ${report.probe.error}` : '';
+}
+
 /** A member starts only on the cluster's minor version or the one after it. */
 export function alignClusterVersion(
   cluster: Cluster,
@@ -44,7 +50,8 @@ export function alignClusterVersion(
   // Only these two keep the cluster version down. A join ends the downgrade in etcd, and may replace the older member.
   const isHeldDown = isMixed || downgrading;
   if (isHeldDown && minors?.every((each) => each <= minor)) return undefined;
-  if (isHeldDown || !minors) return wait(`etcd has yet to confirm that its data suits 3.${minor}`);
+  if (isHeldDown || !minors)
+    return wait(`etcd has yet to confirm that its data suits 3.${minor}${whyUnheard(roster)}`);
   if (minorOf(clusterVersion) <= minor)
     return wait(`etcd has yet to raise its cluster version to 3.${minor + 1}, from where it can go back`);
   return act(
@@ -84,6 +91,6 @@ export function raiseClusterVersion(
   if (minors?.every((each) => each >= minor)) return undefined;
   const isOverdue = Math.abs(nowMs - (upgrade.movedMs ?? upgrade.startedMs)) >= RISE_MS;
   if (!minors || !isOverdue || minor < FIRST_WITH_DOWNGRADE_API)
-    return wait(`etcd has yet to raise its cluster version to 3.${minor}`);
+    return wait(`etcd has yet to raise its cluster version to 3.${minor}${whyUnheard(roster)}`);
   return act(tell(roster.witness.name, { kind: 'downgrade' }), 'telling etcd to expect no downgrade');
 }

@@ -4,12 +4,19 @@ import { beginOfflineCopy } from '../restore/offline-copy.js';
 import { unhealthyVoters, type Cluster, type Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, both, wait, waitIfRefused, type Verdict } from '../../verdict.js';
+import { readyData } from './readiness.js';
+import type { Route } from './route.js';
 import { failUpgrade, failedUpgradeOf } from './rollback.js';
 import { holdForAgreement } from '../turn.js';
 import type { Upgrade } from './state.js';
 
 /** Hands the change over to a copy of the data, under the same id, so that its outcome is the copy's. */
-export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade): Verdict {
+export function copyOffline(
+  cluster: Cluster,
+  roster: Roster,
+  upgrade: Upgrade,
+  hop: Route['hops'][number],
+): Verdict {
   // Nobody who cancels expects an outage.
   if (upgrade.cancelled)
     return failUpgrade(
@@ -22,6 +29,7 @@ export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade):
   if (down.length > 0) return wait(`the copy needs every voter; ${conditionsOf(cluster.daemons, down)}`);
   return (
     holdForAgreement(cluster, roster, 'the copy') ??
+    readyData(cluster, roster, upgrade, hop) ??
     waitIfRefused('the copy', () => beginCopy(cluster, upgrade))
   );
 }

@@ -17,17 +17,19 @@ export function needsReadyData(from: string, to: string): boolean {
 }
 
 /**
- * No member stops for 3.6 or later until the data of all that are due suits it. Undefined once it does.
+ * No member stops for 3.6 or later, or for a copy, until the data of all that are due suits it. Undefined once it does.
  * The job's id names the member, since one that joins midway replays the same old log.
  */
 export function readyData(
   cluster: Cluster,
   roster: Roster,
   upgrade: Upgrade,
-  { version, due }: Route['hops'][number],
+  { version, due, how }: Route['hops'][number],
 ): Verdict | undefined {
   const minor = minorOf(version);
-  const members = due.filter((member) => needsReadyData(versionOf(member) ?? version, version));
+  const members = due.filter(
+    (member) => how === 'offline-copy' || needsReadyData(versionOf(member) ?? version, version),
+  );
   const jobId = (name: string): string =>
     `${upgrade.id}/data-${members.find((member) => member.name === name)?.id.toString(16)}-3.${minor}`;
   const jobs = pollJob(READY_DATA, cluster, jobId, namesOf(members));

@@ -74,6 +74,7 @@ function stepsOf(roster: Roster, { from, hops }: Route): string[] {
     const minor = minorOf(version);
     if (how === 'offline-copy') {
       steps.push(
+        'check that no member has v2 keys, which a copy would drop',
         'shut clients out',
         `copy every key and lease to new members on etcd ${version}, at a higher revision, and keep the old data aside`,
         'compare the members, and let clients in',

@@ -72,7 +72,7 @@ function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Rou
     : (checkBinaries(cluster, upgrade, route) ??
       backUpFirst(cluster, upgrade, directionOf(upgrade.from, to)));
   if (prepared) return prepared;
-  if (hop.how === 'offline-copy') return copyOffline(cluster, roster, upgrade);
+  if (hop.how === 'offline-copy') return copyOffline(cluster, roster, upgrade, hop);
   return (
     alignClusterVersion(cluster, roster, upgrade, hop) ??
     readyData(cluster, roster, upgrade, hop) ??

@@ -1,0 +1,56 @@
+// The changes of a daemon's settings that no order of restarts could carry out safely.
+import { readlink } from 'node:fs/promises';
+import path from 'node:path';
+import type { Membership, MemberUrls } from '../cluster/membership.js';
+import type { EtcdLaunch } from '../etcd/launch.js';
+import { HASH_MARK } from '../etcd/member-process.js';
+import { placeOf } from '../etcd/peer-port.js';
+import { findEtcds } from '../etcd/processes.js';
+import { listenersOf, localUrls } from '../etcd/settings.js';
+import { ManagerError } from '../runtime/errors.js';
+import { storedPeerUrls } from './peer-urls.js';
+
+export function refuseChangedPeerUrls(flags: MemberUrls, membership: Membership, name: string): void {
+  const stored = storedPeerUrls(membership, name);
+  const hasTls = (urls: string[]): boolean => urls.some((url) => url.startsWith('https:'));
+  if (stored.length > 0 && hasTls(stored) !== hasTls(flags.peer)) {
+    throw new ManagerError(
+      'usage',
+      `--etcd-insecure cannot change: the other members call ${name} at ${stored.join(', ')}`,
+      {
+        hint: `${hasTls(stored) ? 'leave it out' : 'put it back'}. To change it, restore or import into new hosts that have the other setting`,
+      },
+    );
+  }
+  const taken = [...flags.client, ...flags.quarantine].map((url) => placeOf(url).port);
+  const port = stored.map((url) => placeOf(url).port).find((each) => taken.includes(each));
+  if (port === undefined) return;
+  throw new ManagerError(
+    'usage',
+    `port ${port} cannot serve clients yet: the other members call ${name} there`,
+    {
+      hint: 'change --peer-urls first, and the client URLs once status shows nothing pending',
+    },
+  );
+}
+
+/** A blank disk is proof of lost data. It proves nothing while the member's etcd runs on from another place. */
+export async function refuseOtherVolume(
+  { name, peerUrls, listenAddress }: Pick<EtcdLaunch, 'name' | 'peerUrls' | 'listenAddress'>,
+  dataRoot: string,
+): Promise<void> {
+  const [url] = localUrls(peerUrls, listenAddress);
+  const networkOf = (pid: number): Promise<string> => readlink(`/proc/${pid}/ns/net`).catch(() => `${pid}`);
+  for (const { pid, dataDir, env } of await findEtcds()) {
+    if (!env[HASH_MARK] || listenersOf(env).peer !== url || path.dirname(dataDir) === path.resolve(dataRoot))
+      continue;
+    if ((await networkOf(pid)) !== (await networkOf(process.pid))) continue;
+    throw new ManagerError(
+      'usage',
+      `an etcd (pid ${pid}) runs on ${name}'s peer port with its data in ${dataDir}, not under ${dataRoot}`,
+      {
+        hint: "put --data-dir or the volume's options back. To move the data, stop the daemon with its etcd (SIGTERM) and move the whole directory first",
+      },
+    );
+  }
+}
