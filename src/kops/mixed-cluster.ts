@@ -49,14 +49,16 @@ export class MixedCluster implements Outside {
   #lastSeen = '';
 
   constructor(private readonly options: MixedClusterOptions) {
-    const { link, layout, member, binaries, client, clock, log } = options;
+    const { clusterName, link, layout, member, store, backupIntervalMs, clock, random, log } = options;
+    const { binaries, tuning, client, readAuth } = options;
     const known = new KnownDaemons({
       ownName: link.self.name,
       file: path.join(layout.ownDir, 'kops.json'),
       clock,
     });
     const pinger = new Pinger({
-      ...options,
+      link,
+      clock,
       known,
       greeting: () => this.#greeting(),
       onContact: () => this.#review(),
@@ -64,15 +66,30 @@ export class MixedCluster implements Outside {
     this.known = known;
     this.pinger = pinger;
     this.#guard = new StoreGuard({
-      ...options,
+      store,
+      clock,
+      log,
       stake: () => this.#stake(),
       staleBeforeMs: () => Math.max(known.lastSwapMs(), member().record?.handoverMs ?? 0),
     });
     this.kopsMember = new KopsMember({
-      ...options,
+      clusterName,
+      link,
+      member,
+      clock,
+      log,
       pinger,
       guard: this.#guard,
-      data: new DataOrders({ ...options, workDir: layout.workDir }),
+      data: new DataOrders({
+        store,
+        binaries,
+        tuning,
+        client,
+        readAuth,
+        member,
+        log,
+        workDir: layout.workDir,
+      }),
       requireEtcd: (version) => binaries.find(version),
       requireHold: () => {
         if (!this.hold())
@@ -80,7 +97,13 @@ export class MixedCluster implements Outside {
       },
     });
     this.#leader = new KopsLeader({
-      ...options,
+      clusterName,
+      link,
+      store,
+      backupIntervalMs,
+      clock,
+      random,
+      log,
       pinger,
       ownInfo: () => this.kopsMember.info(),
       local: () => ({ probe: member().lastProbe, client: client() }),

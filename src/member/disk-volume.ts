@@ -44,19 +44,19 @@ export class DiskVolume implements MemberVolume {
   #hasNewerRecord = false;
 
   constructor(
-    private readonly host: Pick<HostVolume, 'name' | 'baseDir' | 'volumeId' | 'verify'>,
+    private readonly mounted: Pick<HostVolume, 'name' | 'baseDir' | 'volumeId' | 'verify'>,
     private readonly runtime: { clock: Clock; random: Random },
   ) {
-    this.layout = new Layout(host.baseDir);
+    this.layout = new Layout(mounted.baseDir);
     this.trash = new Trash(this.layout.trashRoot);
   }
 
   async read(): Promise<VolumeContent> {
-    const { layout, host } = this;
-    await host.verify();
+    const { layout, mounted } = this;
+    await mounted.verify();
     const identity = await this.#identity();
     const membership = await this.#membership();
-    const cloned = Boolean(identity.volumeId && host.volumeId && identity.volumeId !== host.volumeId);
+    const cloned = Boolean(identity.volumeId && mounted.volumeId && identity.volumeId !== mounted.volumeId);
     if (!membership) {
       const [orphan] = await entriesOf(layout.dataRoot);
       if (orphan !== undefined) {
@@ -87,16 +87,16 @@ export class DiskVolume implements MemberVolume {
       return this.read();
     }
     if (hasData && membership.founding) await this.update({ ...membership, founding: false });
-    if ((hasData && identity.entering) || (host.volumeId && !identity.volumeId)) {
+    if ((hasData && identity.entering) || (mounted.volumeId && !identity.volumeId)) {
       await this.#save({
         ...identity,
-        volumeId: identity.volumeId ?? host.volumeId,
+        volumeId: identity.volumeId ?? mounted.volumeId,
         entering: hasData ? undefined : identity.entering,
       });
     }
     const damage = hasData && (await this.#damage.known(layout.dataDir(token)));
     return {
-      diskId: cloned ? `${identity.diskId}@${host.volumeId}` : identity.diskId,
+      diskId: cloned ? `${identity.diskId}@${mounted.volumeId}` : identity.diskId,
       membership: { ...membership, founding: membership.founding && !hasData },
       pristine: false,
       cloned,
@@ -106,7 +106,7 @@ export class DiskVolume implements MemberVolume {
 
   /** Whether etcd would find its data, or is meant to start without. It changes no file, so it needs no turn. */
   async mayStart(token: string): Promise<boolean> {
-    await this.host.verify();
+    await this.mounted.verify();
     const membership = await this.#membership();
     if (membership?.token !== token) return false;
     if (await this.#hasLog(token))
@@ -164,10 +164,10 @@ export class DiskVolume implements MemberVolume {
     const { stateFile } = this.layout;
     const bytes = await readIfPresent(stateFile);
     const membership = bytes && decodeState(bytes, stateFile);
-    if (!membership || membership.nodes.some(({ name }) => name === this.host.name)) return membership;
+    if (!membership || membership.nodes.some(({ name }) => name === this.mounted.name)) return membership;
     throw new ManagerError(
       'refused',
-      `${stateFile} is of a cluster that has no member called ${this.host.name}`,
+      `${stateFile} is of a cluster that has no member called ${this.mounted.name}`,
       {
         hint: `its members are ${namesOf(membership.nodes).join(', ')}; correct this daemon's name`,
       },
@@ -214,7 +214,7 @@ export class DiskVolume implements MemberVolume {
   }
 
   async #newIdentity(): Promise<Identity> {
-    const identity = { diskId: this.runtime.random.token(), volumeId: this.host.volumeId };
+    const identity = { diskId: this.runtime.random.token(), volumeId: this.mounted.volumeId };
     await this.#save(identity);
     return identity;
   }
@@ -224,7 +224,7 @@ export class DiskVolume implements MemberVolume {
   }
 
   async #writeOwn(file: string, content: string): Promise<void> {
-    await this.host.verify();
+    await this.mounted.verify();
     if (await mkdir(this.layout.ownDir, { recursive: true, mode: 0o700 }))
       await syncDirectory(this.layout.baseDir);
     await writeDurably(file, content);
