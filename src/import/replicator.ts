@@ -1,7 +1,7 @@
 import type { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
 import { sleep, systemClock } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { explain, hasCode, ignoring, ManagerError, messageOf } from '../runtime/errors.js';
 import { backoffMs, systemRandom } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
 import { bulkApplier } from '../journal/bulk-apply.js';
@@ -96,10 +96,8 @@ export class Replicator {
   /** Waits until the target has all that the source had acknowledged at the call, and returns its revision. */
   async caughtUp(signal?: AbortSignal): Promise<bigint> {
     for (let wanted: bigint | undefined; ;) {
-      wanted ??= await this.options.source.revision(signal).catch((error: unknown) => {
-        if (!hasCode(error, 'unavailable')) throw error;
-        return sleep(clock, PROBE_MS, signal).then(() => undefined);
-      });
+      wanted ??= await this.options.source.revision(signal).catch(ignoring('unavailable'));
+      if (wanted === undefined) await sleep(clock, PROBE_MS, signal);
       const { appliedRevision } = this.progress();
       if (wanted !== undefined && appliedRevision >= wanted) return appliedRevision;
       this.#halt.signal.throwIfAborted();

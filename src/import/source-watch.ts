@@ -1,3 +1,4 @@
+import { maxRevision } from '../cluster/revision.js';
 import { authMarkOf, marksDiffer } from './source-auth.js';
 import type { Source } from './source.js';
 import { firstClientWrite } from './writes.js';
@@ -60,8 +61,7 @@ export class SourceWatch {
       return { ...seen, copy: (await checkCopy(copy(), former, signal)).copy };
     }
     if (seen.write) return seen;
-    const after =
-      seen.checkedRevision > former.checkedRevision ? seen.checkedRevision : former.checkedRevision;
+    const after = maxRevision(seen.checkedRevision, former.checkedRevision);
     const look = async (client: EtcdClient, last: bigint): Promise<SourceSighting> => {
       const revision = await firstClientWrite(client, { after, last, prefix }, signal);
       if (revision)
@@ -71,7 +71,7 @@ export class SourceWatch {
           return { id, checkedRevision: after, write: 'its users, roles or auth switch differ' };
         this.#authSeenMs = clock.monotonicMs();
       }
-      return { id, checkedRevision: last > after ? last : after };
+      return { id, checkedRevision: maxRevision(last, after) };
     };
     return withSource(former, (source) => source.use(look, signal));
   }

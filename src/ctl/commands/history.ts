@@ -11,9 +11,7 @@ export const history = defineCommand({
   async run(context) {
     const entries = await context.daemonOrStore((daemon) => daemon.history(), fromStore);
     context.output.report({ entries }, (safe, style) =>
-      entries.length === 0
-        ? []
-        : table(['TIME (UTC)', 'LEADER', 'WHAT AND WHY'], safe.entries.map(row), style),
+      table(['TIME (UTC)', 'LEADER', 'WHAT AND WHY'], safe.entries.map(row), style),
     );
     if (entries.length === 0) context.output.note('there is no history: no cluster has been formed');
   },

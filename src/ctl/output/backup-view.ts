@@ -30,13 +30,11 @@ export function storedLine({ name, keyCount, revision, sizeBytes }: BackupInfo):
 
 export function backupListLines({ backups, restorable, setAside = [] }: Restorable, style: Style): string[] {
   return sections(
-    backups.length === 0
-      ? []
-      : table(
-          ['NAME', 'SIZE', 'KEYS', 'REVISION', 'STATE', 'REASON'],
-          backups.map((backup) => backupRow(backup, style)),
-          style,
-        ),
+    table(
+      ['NAME', 'SIZE', 'KEYS', 'REVISION', 'STATE', 'REASON'],
+      backups.map((backup) => backupRow(backup, style)),
+      style,
+    ),
     headed(
       'Problems',
       backups.flatMap(({ name, problem }) =>
@@ -78,7 +76,6 @@ function backupRow(
 }
 
 export function keyLogLines(events: (Omit<KeyEvent, 'key'> & { key: string })[], style: Style): string[] {
-  if (events.length === 0) return [];
   const rows = events.map(({ revision, time, change, key }) => [String(revision), time, change, key]);
   // A key that is wrapped cannot be copied.
   return table(['REVISION', 'TIME', 'CHANGE', 'KEY'], rows, { ...style, columns: Infinity });

@@ -22,8 +22,9 @@ const BORDERS = [
   'mid-mid',
 ];
 
-/** Aligned columns with no borders. The last one wraps to fit, so it is the place for free text. */
+/** Aligned columns with no borders, or nothing without rows. The last one wraps to fit, so it is the place for free text. */
 export function table(head: string[], rows: string[][], { colours, columns }: Style): string[] {
+  if (rows.length === 0) return [];
   const widthOf = (column: number): number =>
     [head, ...rows].reduce(
       (widest, row) => Math.max(widest, stripVTControlCharacters(row[column] ?? '').length),
