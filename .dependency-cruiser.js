@@ -25,6 +25,7 @@ const LAYERS = [
 ];
 
 const folders = (names) => `^src/(${names.join('|')})/`;
+const BACK_ENDS = folders(['clouds/[^/]+', 'store/(s3|gcs|azure|rest)', 'runtime/rest']);
 const forbid = (name, from, to) => ({ name, severity: 'error', from, to });
 
 export default {
@@ -51,9 +52,14 @@ export default {
       { path: '@aws-sdk/' },
     ),
     forbid(
+      'credential-library-outside-the-token-program',
+      { pathNot: '^src/runtime/rest/(token-program|azure-token|google-token)\\.ts$' },
+      { path: '@azure/|google-auth-library|/(azure|google)-token\\.ts$' },
+    ),
+    forbid(
       'back-end-loaded-before-use',
-      { pathNot: folders(['clouds/[^/]+', 'store/s3']) },
-      { path: folders(['clouds/[^/]+', 'store/s3']), pathNot: 'settings\\.ts$', dynamic: false },
+      { pathNot: BACK_ENDS },
+      { path: BACK_ENDS, pathNot: 'settings\\.ts$', dynamic: false },
     ),
     forbid(
       'cluster-does-io',

@@ -71,7 +71,11 @@ buf('generate');
 await rm(dist, { recursive: true, force: true });
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: { 'etcd-manager': 'src/daemon/main.ts', 'etcd-manager-ctl': 'src/ctl/main.ts' },
+  entryPoints: {
+    'etcd-manager': 'src/daemon/main.ts',
+    'etcd-manager-ctl': 'src/ctl/main.ts',
+    'token-program': 'src/runtime/rest/token-program.ts',
+  },
   outdir: dist,
   bundle: true,
   splitting: true,

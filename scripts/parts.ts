@@ -5,6 +5,7 @@ import { IMAGE_BASE, NODE_RUNTIME, etcdVersions } from '../test/parts/programs.j
 import { buildImageBase } from './packaging/image-base.js';
 import { buildNodeRuntime } from './packaging/node-runtime.js';
 import { debianSuite } from './parts/apt.js';
+import { installAzurite } from './parts/azurite.js';
 import { fillOnce } from './parts/cache.js';
 import { fromConda, installCondaPart } from './parts/conda.js';
 import { type EtcdSource, cacheEtcd, cacheOfficialEtcd, fromPackages } from './parts/etcd.js';
@@ -47,6 +48,7 @@ const PARTS: Record<string, () => Promise<boolean | void>> = {
   prometheus: () => installPrograms('prometheus', 'prometheus', ['prometheus', 'promtool']),
   tinyproxy: () => installPrograms('tinyproxy', 'tinyproxy-bin', ['tinyproxy']),
   ceph: installCeph,
+  azurite: installAzurite,
   'node 24': () => fillOnce(NODE_RUNTIME, buildNodeRuntime),
   qemu: installQemuKernel,
   image: () => fillOnce(IMAGE_BASE, buildImageBase),

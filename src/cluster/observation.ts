@@ -64,6 +64,8 @@ export interface Observation {
   outside?: OutsideLeadership | undefined;
   /** The electorate while there is no record. */
   expectedNames: string[];
+  /** Why nobody can be expected yet, where only the cloud's volumes name the members. */
+  expectedDoubt?: string | undefined;
   deadMemberGraceMs: number;
   /** Random and never used before, for a rule that needs a new id or token. */
   freshToken: string;

@@ -10,7 +10,7 @@ import { forgetLoss } from './operations/restore/rules.js';
 import { awaitUpdates, refuseNewerRecord } from './releases.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { adoptCluster } from './repair/adoption.js';
-import { beginFormation, respectEarlierCluster } from './operations/form/steps.js';
+import { awaitExpected, beginFormation, respectEarlierCluster } from './operations/form/steps.js';
 import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './repair/handover.js';
 import { beginJoin } from './operations/join/steps.js';
 import { explainLostQuorum, explainMissingVoter } from './repair/outage.js';
@@ -43,6 +43,7 @@ const STORE_RULES: Rule<[Observation]>[] = [awaitOutside, awaitStore, refuseNewe
 const DISPUTE_RULES: Rule<[Observation]>[] = [refuseForeignRecord, refuseLaterEpoch];
 
 const RULES_WITHOUT_RECORD: Rule<[Observation]>[] = [
+  awaitExpected,
   adoptCluster,
   awaitOtherHosts,
   runQueuedRestore,
@@ -137,6 +138,7 @@ export function weigh(
   const dispute = first(DISPUTE_RULES, observation);
   const isReadable = observation.store.record.is !== 'unknown';
   if (isReadable && dispute.kind === 'pass') requireNoOtherHosts(observation, askedMs);
+  refuse(awaitExpected(observation), 'unavailable');
   const proposal = request(observation);
   const { action } = proposal;
   if (action && !proposal.overwritesStore) refuse(dispute, 'refused');

@@ -1,3 +1,4 @@
+import { valueOf } from '../cluster/known.js';
 import type { Peers } from '../cluster/peer.js';
 import type { Binaries } from '../etcd/binaries.js';
 import { reportOfGoDaemon } from '../kops/go-report.js';
@@ -52,7 +53,7 @@ export function bridgeToKops(host: HostParts): KopsBridge {
     link,
     layout: host.volume.layout,
     binaries: host.binaries,
-    expectedNames: platform.expectedNames(host.hostVolume),
+    expectedNames: valueOf(platform.expected(host.hostVolume)) ?? [],
     member: () => host.node.member,
     client: () => host.etcd.client(),
     readAuth: () => host.etcd.auth(),

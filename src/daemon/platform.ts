@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { openCloud } from '../clouds/open.js';
+import { type Known, yes } from '../cluster/known.js';
 import { CloudDiscovery } from '../network/cloud-discovery.js';
 import type { Discovery, PeerAddress } from '../network/discovery.js';
 import { fixedDiscovery, seedDiscovery } from '../network/static-discovery.js';
@@ -21,7 +22,7 @@ export interface Platform {
   /** `--backup-store`, or what stands for it here. */
   storeUrl: string;
   /** The daemons that must all answer before an empty cluster is formed. */
-  expectedNames(volume: HostVolume): string[];
+  expected(volume: HostVolume): Known<string[]>;
   /** Retries until DNS has the record or the signal aborts. It never rejects, and nothing should wait for it. */
   publishName(volume: HostVolume, address: string, signal: AbortSignal): Promise<void>;
   /** Standing problems, for status. */
@@ -40,6 +41,7 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
     ? cloudParts(options, { cloud, host, runtime, problems })
     : localParts(options, listed, runtime);
   const ownStore = bareMetalStore(options);
+  const given = options.peers.length > 0 ? options.peers.map(({ name }) => name) : staticNames(options);
   return {
     storeUrl: ownStore ?? options.backupStore,
     volumes: {
@@ -55,9 +57,10 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
       },
     },
     discovery: options.peers.length > 0 ? fixedDiscovery(options.peers) : discovery,
-    expectedNames(volume) {
-      const names = options.peers.length > 0 ? options.peers.map(({ name }) => name) : staticNames(options);
-      return [...new Set(names ?? volume.expectedNames ?? [volume.name])].sort();
+    expected(volume) {
+      const named = given ?? volume.expectedNames;
+      if (!named && discovery instanceof CloudDiscovery) return discovery.members(volume.name);
+      return yes([...new Set(named ?? [volume.name])].sort());
     },
     async publishName({ name }, address, signal) {
       if (!zoneId) return;

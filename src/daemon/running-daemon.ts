@@ -170,7 +170,7 @@ export class RunningDaemon {
       name,
       clusterName,
       urls,
-      expectedNames: platform.expectedNames(hostVolume),
+      expected: () => platform.expected(hostVolume),
       deadMemberGraceMs: options.deadMemberGraceMs,
       fixedSpec,
       volume: this.volume,

@@ -1,4 +1,4 @@
-import { no, valueOf, yes } from '../cluster/known.js';
+import { type Known, no, valueOf, yes } from '../cluster/known.js';
 import type { DaemonView, Observation, StoreView } from '../cluster/observation.js';
 import type { Fence } from '../cluster/order.js';
 import type { Outside } from '../cluster/outside.js';
@@ -27,7 +27,7 @@ export interface ObserverOptions {
   name: string;
   clusterName: string;
   level: number;
-  expectedNames: string[];
+  expected: () => Known<string[]>;
   deadMemberGraceMs: number;
   peers: Peers;
   storeReader: StoreReader;
@@ -49,8 +49,9 @@ export class Observer {
   constructor(private readonly options: ObserverOptions) {}
 
   async observe(fence?: Fence): Promise<Observation> {
-    const { clusterName, level, expectedNames, deadMemberGraceMs, trustsStore } = this.options;
+    const { clusterName, level, deadMemberGraceMs, trustsStore } = this.options;
     const { storeReader, heartbeat, copy, election, clock, random } = this.options;
+    const expected = this.options.expected();
     if (fence && fence.term !== this.#missedInTerm) this.#missedSinceMs.clear();
     const [firstRead, asked] = await Promise.all([
       storeReader.read(),
@@ -79,7 +80,8 @@ export class Observer {
       nowMs: clock.wallMs(),
       leader: fence ? { name: this.options.name, term: fence.term } : election.leader(),
       outside: this.options.outside?.hold(),
-      expectedNames,
+      expectedNames: valueOf(expected) ?? [],
+      expectedDoubt: expected.is === 'unknown' ? expected.reason : undefined,
       deadMemberGraceMs,
       freshToken: random.token(),
       store,
@@ -107,7 +109,8 @@ export class Observer {
   }
 
   #names(): string[] {
-    const { name, expectedNames, copy, peers } = this.options;
+    const { name, expected, copy, peers } = this.options;
+    const expectedNames = valueOf(expected()) ?? [];
     return [
       ...new Set([name, ...expectedNames, ...(copy.record ? voterNames(copy.record) : []), ...peers.names()]),
     ].sort();

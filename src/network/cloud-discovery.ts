@@ -1,8 +1,10 @@
+import { type Known, unknown, yes } from '../cluster/known.js';
 import { explain } from '../runtime/errors.js';
 import { backoffMs } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
+import { LISTING_LAG_MS } from '../volumes/attachment.js';
 import type { Cloud } from '../volumes/cloud.js';
-import { listDisks, rivalry } from '../volumes/disks.js';
+import { listDisks, type NamedDisk, rivalry } from '../volumes/disks.js';
 import type { Runtime } from '../volumes/keep-trying.js';
 import { isMemberName } from '../volumes/member-name.js';
 import type { Problems } from '../volumes/problems.js';
@@ -17,8 +19,19 @@ export class CloudDiscovery implements Discovery {
   readonly #calls = new Serial();
   #known: { holders: string; peers: PeerAddress[]; untilMs: number } | undefined;
   #failure: { error: unknown; count: number; untilMs: number } | undefined;
+  /** When each member's volume was last listed. */
+  readonly #listedMs = new Map<string, number>();
+  #wasWhole = false;
+  #doubt = 'no listing has come yet';
 
   constructor(private readonly parts: { cloud: Cloud; port: number; runtime: Runtime; problems: Problems }) {}
+
+  /** The member of every volume, attached or not. Unknown until one listing has been whole. */
+  members(ownName: string): Known<string[]> {
+    return this.#wasWhole
+      ? yes([...new Set([ownName, ...this.#listedMs.keys()])].sort())
+      : unknown(this.#doubt);
+  }
 
   /** After a failure it repeats the error for a growing while without calling the cloud, however often it is asked. */
   discover(signal: AbortSignal): Promise<PeerAddress[]> {
@@ -35,6 +48,7 @@ export class CloudDiscovery implements Discovery {
         const count = (this.#failure?.count ?? 0) + 1;
         const untilMs = runtime.clock.monotonicMs() + backoffMs(count, RETRY, runtime.random);
         this.#failure = { error, count, untilMs };
+        this.#doubt = explain(error);
         problems.raiseQuietly('discovery', `going on with the last known peers: ${explain(error)}`);
         throw error;
       }
@@ -43,7 +57,9 @@ export class CloudDiscovery implements Discovery {
 
   async #lookUp(signal: AbortSignal): Promise<PeerAddress[]> {
     const { cloud, port, runtime, problems } = this.parts;
-    const volumes = await listDisks(cloud, signal);
+    const gaps: unknown[] = [];
+    const volumes = await listDisks(cloud, signal, (error) => gaps.push(error));
+    this.#count(volumes, gaps);
     const clash = rivalry(volumes);
     if (clash) problems.raise('rivals', clash);
     else problems.clear('rivals');
@@ -61,12 +77,26 @@ export class CloudDiscovery implements Discovery {
     if (this.#known?.holders === key && nowMs < this.#known.untilMs) return this.#known.peers;
 
     const addresses = await cloud.addressesOf(holders, signal);
-    const peers = holders.flatMap(({ name }, index) => {
-      const host = addresses[index];
-      return host ? [{ name, host, port }] : [];
-    });
-    if (peers.length === holders.length)
+    const found = holders.map(({ name }, index) =>
+      [addresses[index] ?? []].flat().map((host) => ({ name, host, port })),
+    );
+    const peers = found.flat();
+    if (found.every(({ length }) => length > 0))
       this.#known = { holders: key, peers, untilMs: nowMs + ADDRESS_LIFE_MS };
     return peers;
+  }
+
+  /** Listings lag and flicker, so a member that one leaves out is expected for a while longer. */
+  #count(volumes: NamedDisk[], gaps: unknown[]): void {
+    const { runtime, problems } = this.parts;
+    const nowMs = runtime.clock.monotonicMs();
+    for (const { name, volumeId } of volumes) this.#listedMs.set(isMemberName(name) ? name : volumeId, nowMs);
+    if (gaps.length > 0) {
+      this.#doubt = explain(gaps[0]);
+      return problems.raise('zones', `another zone's volumes are unknown: ${this.#doubt}`);
+    }
+    problems.clear('zones');
+    this.#wasWhole = true;
+    for (const [name, atMs] of this.#listedMs) if (nowMs - atMs > LISTING_LAG_MS) this.#listedMs.delete(name);
   }
 }

@@ -82,11 +82,12 @@ export class PeerDiscovery {
     await Promise.all([publishing(), this.#keepDiscovering(voters, signal)]);
   }
 
-  /** Asks sooner while a voter cannot be reached, and less often the longer that lasts. */
+  /** Asks sooner while the voters are unknown or one cannot be reached, and less often the longer that lasts. */
   async #keepDiscovering(voters: () => string[], signal: AbortSignal): Promise<void> {
     const { clock, random, self, options } = this.parts;
     const pace = { firstMs: SEARCH_FIRST_MS, maxMs: options.discoveryPollMs };
-    const isMissing = (): boolean => voters().some((name) => name !== self.name && this.book.isFailing(name));
+    const isMissing = (): boolean =>
+      voters().length === 0 || voters().some((name) => name !== self.name && this.book.isFailing(name));
     let searches = 0;
     let askedMs = clock.monotonicMs();
     while (!signal.aborted) {

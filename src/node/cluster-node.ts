@@ -1,3 +1,4 @@
+import { type Known, valueOf } from '../cluster/known.js';
 import type { Observation } from '../cluster/observation.js';
 import type { Outside } from '../cluster/outside.js';
 import { BEAT_MS, isRecordedHost } from '../cluster/ownership.js';
@@ -34,7 +35,8 @@ export interface NodeOptions
   /** This daemon's `host:port`. */
   endpoint: string;
   trustsStore: boolean;
-  expectedNames: string[];
+  /** The electorate while there is no record. */
+  expected: () => Known<string[]>;
   deadMemberGraceMs: number;
   fixedSpec?: ClusterSpec | undefined;
   store: ObjectStore;
@@ -129,7 +131,7 @@ export class ClusterNode {
     const isOutdated = (this.options.outside?.handover()?.atMs ?? 0) > (record?.handoverMs ?? 0);
     if (isOutdated && lastProbe.serving && lastProbe.members)
       return lastProbe.members.filter(({ name, isLearner }) => name && !isLearner).map(({ name }) => name);
-    return record ? voterNames(record) : this.options.expectedNames;
+    return record ? voterNames(record) : (valueOf(this.options.expected()) ?? []);
   }
 
   /** Whether backups from here would pass for another cluster's, whose own ones retention would then remove. */

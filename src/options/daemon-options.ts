@@ -17,7 +17,7 @@ export interface DaemonOptions {
   route53ZoneId?: string | undefined;
 
   dataDir?: string | undefined;
-  volumeProvider?: 'aws' | 'external' | undefined;
+  volumeProvider?: string | undefined;
   volumeTags: string[];
   volumeNameTag?: string | undefined;
   mountRoot?: string | undefined;

@@ -24,7 +24,7 @@ const announcementSchema = z.object({
   dataDir: z.string().optional(),
   etcdInsecure: z.boolean().optional(),
   etcdBinDir: z.string().optional(),
-  volumeProvider: z.enum(['aws', 'external']).optional(),
+  volumeProvider: z.string().optional(),
   volumeTags: z.array(z.string()).optional(),
   volumeNameTag: z.string().optional(),
   mountRoot: z.string().optional(),

@@ -1,22 +1,21 @@
 import * as z from 'zod';
+import { PROVIDERS_WE_LACK, VOLUME_PROVIDERS } from '../clouds/open.js';
 import { specProblem } from '../cluster/spec.js';
 import { messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { host, safeName } from './address-kinds.js';
 import { invalid, oneOf, parseValue, type ValueKind } from './value-kinds.js';
 
-const PROVIDERS_WE_LACK = ['gce', 'openstack', 'do', 'hetzner', 'linode', 'azure', 'scaleway'];
+const provider = oneOf(...VOLUME_PROVIDERS);
 
-export const volumeProvider: ValueKind<'aws' | 'external'> = {
-  placeholder: 'aws|external',
+export const volumeProvider: ValueKind<string> = {
+  ...provider,
   parse(text) {
-    if (PROVIDERS_WE_LACK.includes(text.toLowerCase())) {
-      throw invalid(
-        "is a provider of kOps' etcd-manager that this one does not have",
-        'use aws, or mount the disk yourself and use external or --data-dir',
-      );
-    }
-    return oneOf('aws', 'external').parse(text);
+    if (!PROVIDERS_WE_LACK.includes(text.toLowerCase())) return provider.parse(text);
+    throw invalid(
+      "is a provider of kOps' etcd-manager that this one does not have",
+      'mount the disk yourself, and use --volume-provider=external with --peers',
+    );
   },
 };
 

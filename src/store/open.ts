@@ -17,9 +17,16 @@ export interface StoreOptions {
 export async function openStore(url: string, options: StoreOptions): Promise<ObjectStore> {
   const location = parseStoreUrl(url);
   if (location.kind === 's3') {
-    const settings = s3Settings(options.env, options.kmsKeyId);
+    const settings = s3Settings(options.env, options.kmsKeyId, location.scheme);
     const { S3Store } = await import('./s3/store.js');
     return new S3Store(location, settings);
+  }
+  if (location.kind !== 'file') {
+    const open =
+      location.kind === 'gcs'
+        ? (await import('./gcs/store.js')).gcsStore
+        : (await import('./azure/store.js')).azureStore;
+    return open(location, options.env);
   }
   if (options.create) {
     await mkdir(location.root, { recursive: true, mode: FOLDER_MODE }).catch((cause: unknown) => {

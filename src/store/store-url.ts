@@ -2,25 +2,39 @@ import { ManagerError } from '../runtime/errors.js';
 import { redact, redactValue } from '../runtime/redact.js';
 import { isKey } from './keys.js';
 
-export type StoreLocation =
-  | { kind: 'file'; root: string }
-  /** The prefix is empty or ends in a slash. */
-  | { kind: 's3'; bucket: string; prefix: string };
+export interface BucketLocation {
+  kind: 's3' | 'gcs' | 'azure';
+  scheme: string;
+  bucket: string;
+  /** Empty, or ends in a slash. */
+  prefix: string;
+}
+export type StoreLocation = { kind: 'file'; root: string } | BucketLocation;
 
-const FORMS = 'use s3://BUCKET/PREFIX, file:///DIRECTORY or a directory';
-const S3_DIALECT = 'use s3://BUCKET/PREFIX and set S3_ENDPOINT, if the service honours conditional writes';
+/** Each scheme, and the back end that serves it. */
+const KINDS = new Map<string, BucketLocation['kind']>([
+  ['s3', 's3'],
+  ['do', 's3'],
+  ['hos', 's3'],
+  ['scw', 's3'],
+  ['linode', 's3'],
+  ['gs', 'gcs'],
+  ['azureblob', 'azure'],
+]);
+const FORMS = `use SCHEME://BUCKET/PREFIX with one of ${[...KINDS.keys()].join(', ')}; or file:///DIRECTORY, or a directory`;
 
 /** The schemes that kOps knows and we do not. */
 const UNSUPPORTED = new Map([
-  ['do', { name: 'DigitalOcean Spaces', hint: S3_DIALECT }],
-  ['hos', { name: 'Hetzner Object Storage', hint: S3_DIALECT }],
-  ['linode', { name: 'Linode Object Storage', hint: S3_DIALECT }],
-  ['scw', { name: 'Scaleway Object Storage', hint: S3_DIALECT }],
-  ['gs', { name: 'Google Cloud Storage', hint: FORMS }],
-  ['swift', { name: 'OpenStack Swift', hint: FORMS }],
-  ['azureblob', { name: 'Azure Blob Storage', hint: FORMS }],
-  ['k8s', { name: 'the Kubernetes API', hint: FORMS }],
-  ['memfs', { name: "kOps' in-memory store", hint: FORMS }],
+  [
+    'swift',
+    {
+      problem:
+        'is in OpenStack Swift, which ignores conditions on writes and so cannot keep two leaders apart',
+      hint: 'use an S3 service with conditional writes, such as Ceph, or a directory that every host shares; copy the backups there',
+    },
+  ],
+  ['k8s', { problem: 'is in the Kubernetes API, which is not supported', hint: FORMS }],
+  ['memfs', { problem: "is in kOps' in-memory store, which is not supported", hint: FORMS }],
 ]);
 
 /** As in kOps, paths and prefixes are taken literally: nothing is percent-decoded. */
@@ -34,7 +48,8 @@ export function parseStoreUrl(text: string): StoreLocation {
   const [, typedScheme, rest = ''] = /^([a-z][a-z\d+.-]*):\/\/(.*)$/i.exec(url) ?? [];
   const scheme = typedScheme?.toLowerCase();
   if (scheme === undefined) {
-    if (/^(s3|file):/i.test(url)) return refuse('lacks the // after its scheme');
+    if (['file', ...KINDS.keys()].some((known) => url.toLowerCase().startsWith(`${known}:`)))
+      return refuse('lacks the // after its scheme');
     return url ? { kind: 'file', root: url } : refuse('is empty');
   }
   // The status shows the store's URL.
@@ -42,8 +57,9 @@ export function parseStoreUrl(text: string): StoreLocation {
     return refuse('holds a user name or a password');
   if (scheme === 'file') return rest ? { kind: 'file', root: rest } : refuse('names no directory');
   const unsupported = UNSUPPORTED.get(scheme);
-  if (unsupported) return refuse(`is in ${unsupported.name}, which is not supported`, unsupported.hint);
-  if (scheme !== 's3') return refuse(`has the unknown scheme ${scheme}://`);
+  if (unsupported) return refuse(unsupported.problem, unsupported.hint);
+  const kind = KINDS.get(scheme);
+  if (!kind) return refuse(`has the unknown scheme ${scheme}://`);
 
   const [bucket = '', ...segments] = rest.split('/');
   if (!/^[a-z\d][\w.-]{1,254}$/i.test(bucket)) return refuse('has no valid bucket name');
@@ -52,5 +68,5 @@ export function parseStoreUrl(text: string): StoreLocation {
   }
   const prefix = segments.filter(Boolean).join('/');
   if (prefix && !isKey(prefix)) return refuse('has a prefix that is too long or has a "." or ".." part');
-  return { kind: 's3', bucket, prefix: prefix && `${prefix}/` };
+  return { kind, scheme, bucket, prefix: prefix && `${prefix}/` };
 }

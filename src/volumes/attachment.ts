@@ -1,12 +1,19 @@
 import { sleep } from '../runtime/clock.js';
 import { explain, hasCode, ManagerError } from '../runtime/errors.js';
 import type { Cloud, Instance, Selector } from './cloud.js';
-import { type AttachedDisk, attachedTo, checkNames, listDisks, type NamedDisk, rivalry } from './disks.js';
+import {
+  type AttachedDisk,
+  attachedTo,
+  checkNames,
+  listNearbyDisks,
+  type NamedDisk,
+  rivalry,
+} from './disks.js';
 import type { Runtime } from './keep-trying.js';
 import type { Acquisition } from './provider.js';
 
 /** How far a cloud's listings can lag. The figure is AWS's. */
-const LISTING_LAG_MS = 5 * 60_000;
+export const LISTING_LAG_MS = 5 * 60_000;
 const PROGRESS_POLL_MS = 250;
 const PROGRESS_POLLS = 40;
 
@@ -26,7 +33,7 @@ export class Attacher {
     const instance = await this.cloud.self();
     let asked = false;
     for (let poll = 0; ; poll++) {
-      const volumes = await listDisks(this.cloud, signal);
+      const volumes = await listNearbyDisks(this.cloud, signal);
       const attached = attachedTo(instance.id, volumes);
       if (attached.length > 0) return attached;
       const arriving = volumes.find(({ attachments }) =>

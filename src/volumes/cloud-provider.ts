@@ -4,7 +4,7 @@ import { within } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
 import { Attacher } from './attachment.js';
 import type { Cloud, DiskKey, Instance, Selector } from './cloud.js';
-import { attachedTo, checkNames, listDisks } from './disks.js';
+import { attachedTo, checkNames, listNearbyDisks } from './disks.js';
 import { followSize } from './growth.js';
 import type { HostSystem } from './host-system.js';
 import { keepTrying, type Runtime } from './keep-trying.js';
@@ -64,8 +64,15 @@ export class CloudProvider implements VolumeProvider {
       const disk = await this.#mount(held, instance, path.join(directory, names.mountName), mounting);
       return { held, names, disk };
     });
-    const { volumeId, deviceName, tags } = held;
-    const note = { volumeTags: selector.volumeTags, instanceId: instance.id, volumeId, deviceName, tags };
+    const { volumeId, uniqueId, deviceName, tags } = held;
+    const note = {
+      volumeTags: selector.volumeTags,
+      instanceId: instance.id,
+      volumeId,
+      uniqueId,
+      deviceName,
+      tags,
+    };
     // A full disk must not keep the member from starting.
     await writeNote(noteFile, note).catch((error: unknown) =>
       runtime.log.warn(`the next start will need ${cloud.name}: ${explain(error)}`),
@@ -77,7 +84,7 @@ export class CloudProvider implements VolumeProvider {
       name: names.name,
       expectedNames: names.expectedNames,
       baseDir: host.path(disk.mountPoint),
-      volumeId,
+      volumeId: uniqueId ?? volumeId,
       zone: instance.zone,
       address,
       tags,
@@ -118,13 +125,13 @@ export class CloudProvider implements VolumeProvider {
     const note = await readNote(noteFileOf(host, directory, selector.clusterName)).catch(() => undefined);
     if (note?.instanceId !== instance.id || !isDeepStrictEqual(note.volumeTags, selector.volumeTags))
       return undefined;
-    const { volumeId, tags } = note;
+    const { volumeId, uniqueId, tags } = note;
     const mount = await mountAt(host, path.join(directory, cloud.namesOf(note).mountName));
     // By now another volume may have its slot.
-    const device = await cloud.findDevice(mount ? note : { volumeId, tags }).catch(() => undefined);
+    const device = await cloud.findDevice(mount ? note : { volumeId, uniqueId, tags }).catch(() => undefined);
     if (!device) return undefined;
 
-    const listing = listDisks(cloud, signal).catch(() => undefined);
+    const listing = listNearbyDisks(cloud, signal).catch(() => undefined);
     const volumes = await within(runtime.clock, REFRESH_WAIT_MS, listing, () => undefined);
     const listed = attachedTo(instance.id, volumes ?? []).find((each) => each.volumeId === volumeId);
     if (listed || (volumes && !mount)) return listed;
@@ -145,7 +152,7 @@ export class CloudProvider implements VolumeProvider {
     );
     const device = appeared ?? (await cloud.findDevice(held));
     const confirmOurs = async (): Promise<void> => {
-      const volumes = await listDisks(cloud, acquisition.signal);
+      const volumes = await listNearbyDisks(cloud, acquisition.signal);
       const listed = attachedTo(instance.id, volumes).find(({ volumeId }) => volumeId === held.volumeId);
       if (listed && isDeepStrictEqual(await cloud.findDevice(listed), device)) return;
       throw new ManagerError(

@@ -11,7 +11,10 @@ export interface Selector {
 
 /** All that is remembered of a disk, so all that naming it and finding its device may use. */
 export interface DiskKey {
+  /** What messages call it. Where a disk is found by its name, this is `PLACE/NAME`. */
   volumeId: string;
+  /** Where a copy can take over the name: an id that it does not share. */
+  uniqueId?: string | undefined;
   tags: Record<string, string>;
 }
 
@@ -52,8 +55,11 @@ export interface Cloud {
   readonly attachHint?: string;
   /** Who am I? It is asked often, so the answer is kept. */
   self(): Promise<Instance>;
-  /** The disks with the cluster's tags, in every zone and from every page. It fails rather than give a short list. */
-  listDisks(signal: AbortSignal): Promise<CloudDisk[]>;
+  /**
+   * The disks with the cluster's tags, in every zone and from every page. It fails rather than give a short
+   * list, except that a caller with `onGap` may be told instead of another zone that did not answer.
+   */
+  listDisks(signal: AbortSignal, onGap?: (error: unknown) => void): Promise<CloudDisk[]>;
   namesOf(disk: DiskKey): DiskNames;
   /**
    * Asks for a disk; a later listing shows whether it came. `conflict` and `unavailable` leave that open.
@@ -62,11 +68,11 @@ export interface Cloud {
   attach(disk: CloudDisk, signal: AbortSignal): Promise<void>;
   /** Which device is it? Another disk may have the slot by now, so without `deviceName` only identity counts. */
   findDevice(disk: DiskKey & { deviceName?: string }): Promise<Device>;
-  /** The address of each disk's member on the instance that holds it, in order, or undefined where it has none yet. */
+  /** For each disk, its member's address on the instance that holds it: one, several to try, or none yet. */
   addressesOf(
     held: (DiskKey & { instanceId: string })[],
     signal: AbortSignal,
-  ): Promise<(string | undefined)[]>;
+  ): Promise<(string | string[] | undefined)[]>;
   /** Brings up the private address that goes wherever this disk goes, if there is one. etcd waits for it. */
   claimAddress?(disk: DiskKey, signal: AbortSignal): Promise<string | undefined>;
   /** Work for the disk's holder that nothing waits for. It does its own retrying, and never rejects. */

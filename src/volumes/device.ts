@@ -1,7 +1,7 @@
 import { readlink, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { readIfPresent } from '../runtime/durable-file.js';
-import { hasCode } from '../runtime/errors.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
 import type { HostSystem } from './host-system.js';
 
 export interface Device {
@@ -36,4 +36,23 @@ export async function blockDevice(host: HostSystem, name: string): Promise<Devic
     if (hasCode(error, 'ENOENT')) return undefined;
     throw error;
   }
+}
+
+/** A disk's device, by the first of udev's links that leads to one. */
+export async function deviceAt(
+  host: HostSystem,
+  { volumeId }: { volumeId: string },
+  ...links: string[]
+): Promise<Device> {
+  for (const link of links) {
+    const device = await blockDevice(host, link);
+    if (device) return device;
+  }
+  throw new ManagerError(
+    'not-found',
+    `volume ${volumeId} is attached, but ${links.join(' or ')} has not appeared`,
+    {
+      hint: "if this lasts, look for disk errors in dmesg, and check that the host has the cloud's udev rules",
+    },
+  );
 }

@@ -6,11 +6,25 @@ export type NamedDisk = CloudDisk & DiskNames;
 export type AttachedDisk = NamedDisk & { deviceName: string };
 
 /** In the order of their names. Pages can overlap while disks change. */
-export async function listDisks(cloud: Cloud, signal: AbortSignal): Promise<NamedDisk[]> {
-  const byId = new Map((await cloud.listDisks(signal)).map((disk) => [disk.volumeId, disk]));
+export async function listDisks(
+  cloud: Cloud,
+  signal: AbortSignal,
+  onGap?: (error: unknown) => void,
+): Promise<NamedDisk[]> {
+  const byId = new Map((await cloud.listDisks(signal, onGap)).map((disk) => [disk.volumeId, disk]));
   return [...byId.values()]
     .map((disk) => ({ ...disk, ...cloud.namesOf(disk) }))
     .sort((a, b) => a.name.localeCompare(b.name, 'en') || a.volumeId.localeCompare(b.volumeId, 'en'));
+}
+
+/** For finding this host's own disk, which must not wait for another zone that is down. */
+export function listNearbyDisks(cloud: Cloud, signal: AbortSignal): Promise<NamedDisk[]> {
+  return listDisks(cloud, signal, () => {});
+}
+
+/** The last part of an id such as `ZONE/NAME`. */
+export function diskNameOf({ volumeId }: DiskKey): string {
+  return volumeId.slice(volumeId.lastIndexOf('/') + 1);
 }
 
 /** The disks that are attached to an instance and usable there. */

@@ -9,6 +9,7 @@ const schema = z.object({
   volumeTags: z.array(z.string()),
   instanceId: z.string(),
   volumeId: z.string(),
+  uniqueId: z.string().optional(),
   deviceName: z.string(),
   tags: z.record(z.string(), z.string()),
 });

@@ -28,27 +28,35 @@ export class AwsCluster {
   #store = '';
   #storeEnv = {};
 
-  private constructor(readonly bed: AwsBed) {}
+  /** Any bed will do that launches machines as `AwsBed` does. */
+  constructor(
+    readonly bed: AwsBed,
+    private readonly selectorOf = (_instance: BedInstance) => ({ ...SELECTOR, volumeProvider: 'aws' }),
+  ) {}
 
   static async start(memberCount: number): Promise<AwsCluster> {
-    const [bed, minio] = await Promise.all([AwsBed.start({ machines: true }), startMinio()]);
-    bed.onClose(minio.stop);
-    const cluster = new AwsCluster(bed);
-    cluster.#store = `s3://${await minio.bucket()}/backups/etcd/main`;
-    cluster.#storeEnv = { ...minio.env, S3_ENDPOINT: await relay(bed, new URL(minio.endpoint)) };
+    const cluster = new AwsCluster(await AwsBed.start({ machines: true }));
+    await cluster.configure(memberCount, await minioStore(cluster.bed, 's3'));
+    return cluster;
+  }
 
+  /** Writes the spec and makes the CAs. `ctlEnv` is for the test's own host. */
+  async configure(memberCount: number, { url, env, ctlEnv }): Promise<void> {
+    const { dir } = this.bed;
+    [this.#store, this.#storeEnv] = [url, env];
     const ctl = async (...args) => {
-      const { code, stderr } = await run(process.execPath, [CTL, `--runtime-dir=${bed.dir}`, ...args], minio);
+      const { code, stderr } = await run(process.execPath, [CTL, `--runtime-dir=${dir}`, ...args], {
+        env: ctlEnv,
+      });
       expect(code, stderr).to.equal(0);
     };
-    const pkiDir = `--pki-dir=${bed.dir}/pki`;
+    const pkiDir = `--pki-dir=${dir}/pki`;
     const spec = [`--member-count=${memberCount}`, `--etcd-version=${DEFAULT_ETCD}`];
     await Promise.all([
-      ctl('configure-cluster', `--backup-store=${cluster.#store}`, ...spec),
+      ctl('configure-cluster', `--backup-store=${url}`, ...spec),
       ctl('certs', 'init', pkiDir),
     ]);
-    await ctl('certs', 'issue', pkiDir, '--role=etcd-client', '--name=client', `--out-dir=${bed.dir}`);
-    return cluster;
+    await ctl('certs', 'issue', pkiDir, '--role=etcd-client', '--name=client', `--out-dir=${dir}`);
   }
 
   /** Launches an instance that has only what an image would give it: the CAs and the flags. */
@@ -58,15 +66,14 @@ export class AwsCluster {
     return Object.assign(instance, { daemon: this.startDaemon(instance) });
   }
 
-  startDaemon({ machine, env, address }: BedInstance) {
+  startDaemon(instance: BedInstance) {
+    const { machine, env, address } = instance;
+    const { clusterName, volumeProvider, volumeNameTag, volumeTags } = this.selectorOf(instance);
     const child = machine.spawn(
       [
         ...this.daemonCommand,
-        ...[`--cluster-name=${SELECTOR.clusterName}`, '--volume-provider=aws'],
-        ...[
-          `--volume-name-tag=${SELECTOR.volumeNameTag}`,
-          ...SELECTOR.volumeTags.map((tag) => `--volume-tag=${tag}`),
-        ],
+        ...[`--cluster-name=${clusterName}`, `--volume-provider=${volumeProvider}`],
+        ...[`--volume-name-tag=${volumeNameTag}`, ...volumeTags.map((tag) => `--volume-tag=${tag}`)],
         ...[`--backup-store=${this.#store}`, '--pki-dir=/run/pki', `--etcd-bin-dir=${ETCD_BIN_DIR}`],
         ...[`--dns-suffix=.${DNS_SUFFIX}`, '--grpc-port=3996', '--peer-urls=https://__name__:2380'],
         ...['--client-urls=https://__name__:4001', '--quarantine-client-urls=https://__name__:3994'],
@@ -119,6 +126,16 @@ export class AwsCluster {
   get log(): string {
     return this.#log.slice(-12_000);
   }
+}
+
+export async function minioStore(bed: AwsBed, scheme: string) {
+  const minio = await startMinio();
+  bed.onClose(minio.stop);
+  return {
+    url: `${scheme}://${await minio.bucket()}/backups/etcd/main`,
+    env: { ...minio.env, S3_ENDPOINT: await relay(bed, new URL(minio.endpoint)) },
+    ctlEnv: minio.env,
+  };
 }
 
 /** Lets the machines reach a server on our loopback. With a key and a certificate, it is reached over TLS. */

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { no, unknown, yes } from '../../src/cluster/known.js';
-import { plan } from '../../src/cluster/planner.js';
+import { plan, weigh } from '../../src/cluster/planner.js';
 import { actionOf, blankHosts, ordersOf, threeVoters, waitOf, type Story } from './story.js';
 
 describe('forming a cluster', () => {
@@ -14,6 +14,17 @@ describe('forming a cluster', () => {
   it('takes the lowest names, and leaves the rest as spares', () => {
     const { record } = actionOf(plan(blankHosts(5).wants({ memberCount: 3 })));
     expect(record.voters.map(({ name }) => name)).to.eql(['etcd-a', 'etcd-b', 'etcd-c']);
+  });
+
+  const unlisted = blankHosts().with((story) =>
+    Object.assign(story, { expectedNames: [], expectedDoubt: 'throttled' }),
+  );
+
+  it('takes no request while it is unknown who the members are, unless a record names them', () => {
+    const ask = (story) => weigh(story, () => ({ summary: 'fine' }), { dryRun: true, askedMs: 0 });
+    expect(() => ask(unlisted)).to.throw('the members are unknown');
+    const running = threeVoters().with((story) => (story.expectedDoubt = 'throttled'));
+    expect([ask(running).summary, plan(running)]).to.eql(['fine', plan(threeVoters())]);
   });
 
   describe('is refused', () => {
@@ -51,6 +62,7 @@ describe('forming a cluster', () => {
       ['where the marker cannot be read', blank.stored({ marker: unknown('denied') }), 'denied'],
       ['where the record cannot be read', blank.stored({ record: unknown('denied') }), 'denied'],
       ['where the spec cannot be read', blank.stored({ spec: unknown('bad JSON') }), 'bad JSON'],
+      ['while the cloud has not listed the volumes', unlisted, 'listed their volumes: throttled'],
       ['without a spec', blank.stored({ spec: no }), 'configure-cluster'],
       ['with a version that corrupts data', blank.wants({ etcdVersion: '3.5.1' }), 'can corrupt data'],
       ['with fewer daemons than members', blank.wants({ memberCount: 5 }), 'asks for 5 members'],

@@ -51,7 +51,7 @@ describe('a platform with no cloud', () => {
 
   it('expects the listed peers, else those of the name tag, else only itself', async () => {
     const expected = async (options, volume) =>
-      (await open({ dataDir: dir, ...options })).expectedNames(volume);
+      (await open({ dataDir: dir, ...options })).expected(volume).value;
     const volume = { name: 'a', expectedNames: ['a', 't'] };
     expect(await expected({ peers: [{ name: 'p' }, { name: 'a' }] }, volume)).to.eql(['a', 'p']);
     expect(await expected({}, volume)).to.eql(['a', 't']);
@@ -68,7 +68,7 @@ describe('a platform with no cloud', () => {
     const volume = await acquire(options);
     expect(volume).to.include({ name: 'c--main--0', baseDir: `${dir}/disks/c--main--0/mnt` });
     const platform = await open(options);
-    expect(platform.expectedNames(volume)).to.eql(['c--main--0', 'c--main--1']);
+    expect(platform.expected(volume).value).to.eql(['c--main--0', 'c--main--1']);
     expect(await platform.discovery.discover(signal)).to.deep.include({
       name: 'c--main--1',
       host: 'node1',

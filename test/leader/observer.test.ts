@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { yes } from '../../src/cluster/known.js';
 import { Election } from '../../src/election/election.js';
 import { Heartbeat } from '../../src/leader/heartbeat.js';
 import { Observer } from '../../src/leader/observer.js';
@@ -18,7 +19,7 @@ async function termAfter(code: ErrorCode): Promise<number> {
   const observer = new Observer({
     ...parts,
     clusterName: 'etcd',
-    expectedNames: ['etcd-a'],
+    expected: () => yes(['etcd-a']),
     deadMemberGraceMs: 0,
     storeReader: new StoreReader({ store: new MemoryStore(), clock }),
     heartbeat: new Heartbeat({ ...parts, store: new MemoryStore() } as never),

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import {
+  AZURITE,
   CEPH_ROOT,
   IMAGE_BASE,
   NODE_RUNTIME,
@@ -21,6 +22,7 @@ const PRESENT = {
   etcdutl: () => cached('etcdutl', 'etcdutl'),
   minio: () => cached('minio', 'minio'),
   ceph: () => existsSync(CEPH_ROOT),
+  azurite: () => existsSync(AZURITE),
   tinyproxy: () => cached('tinyproxy', 'tinyproxy'),
   'node 24': () => existsSync(NODE_RUNTIME),
   moto: () => cached('moto', 'moto_server'),

@@ -30,6 +30,9 @@ export const NODE_RUNTIME = path.join(PARTS_DIR, 'node-24');
 /** Debian's Ceph with all that it depends on, unpacked. */
 export const CEPH_ROOT = path.join(PARTS_DIR, 'ceph');
 
+/** Microsoft's emulator of Azure Storage, from npm. */
+export const AZURITE = path.join(PARTS_DIR, 'azurite');
+
 /** The etcd versions in the cache, newest first. */
 export function etcdVersions(): string[] {
   const folders = existsSync(ETCD_BIN_DIR) ? readdirSync(ETCD_BIN_DIR) : [];

@@ -1,3 +1,4 @@
+import { yes } from '../../src/cluster/known.js';
 import type { BackupTools } from '../../src/api/backups/open-target.js';
 import type { ImportOffer } from '../../src/cluster/operations/import/state.js';
 import type { MemberUrls } from '../../src/cluster/membership.js';
@@ -128,7 +129,7 @@ export class Host {
       clusterName: 'etcd',
       level: this.level,
       urls: this.urls,
-      expectedNames: world.setting.expectedNames,
+      expected: () => yes(world.setting.expectedNames),
       deadMemberGraceMs: world.setting.graceMs,
       clock: life,
       random: world.chance,

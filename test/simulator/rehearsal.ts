@@ -1,3 +1,4 @@
+import { yes } from '../../src/cluster/known.js';
 import type { Peer } from '../../src/cluster/peer.js';
 import { isMajority } from '../../src/cluster/quorum.js';
 import { voterNames } from '../../src/cluster/record.js';
@@ -103,7 +104,7 @@ export class Rehearsal {
       clusterName: 'etcd',
       endpoint: at,
       urls: { peer: [`${at}:2380`], client: [`${at}:2379`], quarantine: [`${at}:3994`] },
-      expectedNames: setting.expectedNames,
+      expected: () => yes(setting.expectedNames),
       deadMemberGraceMs: setting.graceMs,
       trustsStore: setting.trustsStore,
       clock: life,

@@ -17,6 +17,10 @@ describe('the S3 store on Ceph', function () {
 
   keepsTheContract(async () => open(await ceph.bucket()));
 
+  describe("as Hetzner's or DigitalOcean's, which are asked for no encryption", () => {
+    keepsTheContract(async () => openStore(`hos://${await ceph.bucket()}/etcd/main`, { env: ceph.env }));
+  });
+
   describe('under a cluster', () => {
     const create = useClusters();
     it('lets it form, back up and restore', async () => {

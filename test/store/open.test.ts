@@ -5,11 +5,17 @@ import { expect } from 'chai';
 import { openStore } from '../../src/store/open.js';
 import { s3Settings } from '../../src/store/s3/settings.js';
 import { parseStoreUrl } from '../../src/store/store-url.js';
+import { fails } from './contract.js';
 
 describe('opening a store', () => {
   it('reads URLs as people type them', () => {
     for (const url of ['s3://bucket/a/b', ' S3://bucket//a/b/ \r']) {
-      expect(parseStoreUrl(url)).to.deep.equal({ kind: 's3', bucket: 'bucket', prefix: 'a/b/' });
+      expect(parseStoreUrl(url)).to.deep.equal({
+        kind: 's3',
+        scheme: 's3',
+        bucket: 'bucket',
+        prefix: 'a/b/',
+      });
     }
     expect(parseStoreUrl('s3://bucket').prefix).to.equal('');
     for (const url of ['/mnt/a b', 'file:///mnt/a b']) {
@@ -19,8 +25,8 @@ describe('opening a store', () => {
 
   it('says what is wrong with the others', () => {
     for (const [url, problem] of [
-      ['gs://bucket/a', 'Google Cloud Storage'],
-      ['do://bucket/a', 'DigitalOcean'],
+      ['swift://container/a', 'Swift, which ignores conditions on writes'],
+      ['GS:/bucket', 'lacks the //'],
       ['https://example.com/a', 'unknown scheme https://'],
       ['s3:/bucket', 'lacks the //'],
       ['s3:///a', 'bucket name'],
@@ -32,6 +38,19 @@ describe('opening a store', () => {
       expect(() => parseStoreUrl(url))
         .to.throw(problem)
         .with.property('code', 'usage');
+    }
+  });
+
+  it("takes the other clouds' S3 only with its endpoint, and keeps the scheme", async () => {
+    const env = { S3_ENDPOINT: 'http://127.0.0.1:1', S3_ACCESS_KEY_ID: 'id', S3_SECRET_ACCESS_KEY: 's' };
+    for (const scheme of ['do', 'hos', 'scw', 'linode']) {
+      const url = `${scheme}://bucket/a`;
+      expect((await openStore(url, { env })).url).to.equal(url);
+      await fails(
+        openStore(url, { env: { AWS_ENDPOINT_URL: env.S3_ENDPOINT } }),
+        'usage',
+        'needs S3_ENDPOINT',
+      );
     }
   });
 

@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import { DescribeInstancesCommand, EC2Client } from '@aws-sdk/client-ec2';
 import { withAttemptsTold } from '../../runtime/aws-attempts.js';
 import { hasCode, ManagerError } from '../../runtime/errors.js';
+import { keptOnce } from '../../runtime/kept-once.js';
 import type { Instance } from '../../volumes/cloud.js';
 import { clientSettings, everyPage } from './calls.js';
 import { readMetadata } from './metadata.js';
@@ -15,12 +16,7 @@ export interface Ec2Instance extends Instance {
 
 /** Asks the metadata service when first called, and keeps the answer once there is one. */
 export function thisInstance(env: Record<string, string | undefined>): () => Promise<Ec2Instance> {
-  let known: Promise<Ec2Instance> | undefined;
-  return () =>
-    (known ??= identify(env).catch((error: unknown) => {
-      known = undefined;
-      throw error;
-    }));
+  return keptOnce(() => identify(env));
 }
 
 async function identify(env: Record<string, string | undefined>): Promise<Ec2Instance> {

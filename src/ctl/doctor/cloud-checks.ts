@@ -58,12 +58,11 @@ function judgeTags(volumes: NamedDisk[], selector: Selector): CheckResult {
   if (clash) throw new ManagerError('conflict', clash);
   volumes.forEach(checkNames);
   const names = volumes.map(({ name }) => name);
-  const lists = volumes.map(({ expectedNames }) => expectedNames?.toSorted().join(', '));
+  // A daemon whose tag has no list expects the member of every volume.
+  const lists = volumes.map(({ expectedNames = names }) => expectedNames.toSorted().join(', '));
   const [list, ...otherLists] = new Set(lists);
   const rule = `tag each volume ${selector.volumeNameTag ?? 'with a --volume-name-tag of'} = <member>/<every member>, such as a/a,b,c`;
   if (otherLists.length > 0) return { detail: "the volumes' name tags list different members", fix: rule };
-  if (!list && volumes.length > 1)
-    return { detail: "the volumes' name tags do not list the members", fix: rule };
   const missing = list?.split(', ').filter((name) => !names.includes(name)) ?? [];
   if (missing.length > 0) {
     return {

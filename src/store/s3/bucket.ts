@@ -30,7 +30,7 @@ export class S3Bucket {
     readonly settings: S3Settings,
     readonly timeoutMs: number,
   ) {
-    this.url = `s3://${name}/${prefix}`.slice(0, -1);
+    this.url = `${settings.scheme}://${name}/${prefix}`.slice(0, -1);
     this.#agents = egressAgents(settings.env, { keepAlive: true });
     this.#region = settings.region;
   }

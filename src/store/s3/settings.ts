@@ -11,6 +11,8 @@ const CANNED_ACLS = [
 ] as const;
 
 export interface S3Settings {
+  /** `s3`, or kOps' name for another cloud's S3 service. */
+  scheme: string;
   /** Set for anything but Amazon's own endpoints. */
   endpoint: string | undefined;
   /** Where the first request goes. The bucket's own region replaces it. */
@@ -28,9 +30,19 @@ export interface S3Settings {
 }
 
 /** Reads kOps' variables and the SDK's. Those that begin `S3_` count only with `S3_ENDPOINT`. */
-export function s3Settings(env: Record<string, string | undefined>, kmsKeyId?: string): S3Settings {
+export function s3Settings(
+  env: Record<string, string | undefined>,
+  kmsKeyId?: string,
+  scheme = 's3',
+): S3Settings {
   const read = (name: string): string | undefined => filled(env[name]);
   const endpointName = ['S3_ENDPOINT', 'AWS_ENDPOINT_URL_S3', 'AWS_ENDPOINT_URL'].find(read);
+  // Or the backups would go to whoever has that bucket's name on AWS.
+  if (scheme !== 's3' && endpointName !== 'S3_ENDPOINT') {
+    throw new ManagerError('usage', `a ${scheme}:// store needs S3_ENDPOINT`, {
+      hint: "set it to the service's URL, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY",
+    });
+  }
   const endpoint = endpointName && read(endpointName);
   if (endpoint && !(/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint))) {
     throw new ManagerError('usage', `${endpointName} is not an http:// or https:// URL`, {
@@ -65,6 +77,7 @@ export function s3Settings(env: Record<string, string | undefined>, kmsKeyId?: s
   }
 
   return {
+    scheme,
     endpoint,
     region: family === 'S3' ? read('S3_REGION') : (read('AWS_REGION') ?? read('AWS_DEFAULT_REGION')),
     askMetadata: !endpoint && read('AWS_EC2_METADATA_DISABLED')?.toLowerCase() !== 'true',

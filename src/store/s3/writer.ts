@@ -117,6 +117,8 @@ export class S3Writer {
 
   /** Asking for AES256 would override a default KMS key, so it is asked for only where there is no default. */
   async #chooseEncryption(signal: Signal): Promise<Encryption> {
+    // kOps asks these services for none, so that is what is known to work.
+    if (this.bucket.settings.scheme !== 's3') return {};
     try {
       const answer = await this.bucket.send(
         { verb: 'read the encryption of', key: '', action: 's3:GetEncryptionConfiguration', signal },

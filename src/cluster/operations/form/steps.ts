@@ -26,6 +26,15 @@ export const FORM: OperationKind<FormOperation> = {
 
 const NEW_PREFIX = 'or, to start empty, give every daemon a new --backup-store prefix';
 
+/** Safety rule 2: with no record, the members that this daemon has not heard of may be the cluster. */
+export function awaitExpected({ record, expectedDoubt }: Observation): Verdict {
+  if (record || expectedDoubt === undefined) return pass;
+  return wait(
+    `the members are unknown until the cloud has listed their volumes: ${expectedDoubt}`,
+    'run `etcd-manager-ctl doctor`, or name every daemon in --peers',
+  );
+}
+
 /** Safety rule 3: a marker or a backup shows that a cluster existed, whatever the disks say. */
 export function respectEarlierCluster({ store }: Observation): Verdict {
   const { newestBackup, marker } = store;
@@ -71,13 +80,13 @@ export function beginFormation(cluster: Observation): Verdict {
   if (unproven.length > 0) {
     return wait(
       `a new cluster needs every daemon to answer that its disk is blank; ${conditionsOf(cluster.daemons, unproven)}`,
-      `start the daemon on ${listOf(unproven)}, or correct the list of peers`,
+      `start the daemon on ${listOf(unproven)}, or correct the list of peers or the volumes' tags`,
     );
   }
   if (expectedNames.length < spec.memberCount) {
     return wait(
       `the spec asks for ${countOf(spec.memberCount, 'member')}, but only ${listOf(expectedNames)} can be expected`,
-      'name every daemon in --peers, or lower the member count',
+      'name every daemon in --peers, tag a volume for each, or lower the member count',
     );
   }
   const reports = reportsOf(cluster)
