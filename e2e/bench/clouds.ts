@@ -1,0 +1,89 @@
+// The idle daemon's memory on each of the other clouds, and what a daemon on AWS loads of their code. Needs root.
+// Usage: npm run bench -- clouds. The daemons run on the Node that a release carries.
+import { readFileSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { AwsCluster, VOLUME_MIB } from '../../test/aws-bed/cluster.js';
+import { azure } from '../../test/cloud-bed/azure.js';
+import { CloudBed } from '../../test/cloud-bed/bed.js';
+import { cloudCluster } from '../../test/cloud-bed/cluster.js';
+import { digitalOcean } from '../../test/cloud-bed/digital-ocean.js';
+import { gce } from '../../test/cloud-bed/gce.js';
+import { hetzner } from '../../test/cloud-bed/hetzner.js';
+import { NODE_RUNTIME } from '../../test/parts/programs.js';
+import { DAEMON } from '../harness/programs.js';
+
+const MEMORY_TARGET_MB = 100;
+/** Long enough for two polls of discovery. */
+const IDLE_MS = 130_000;
+const NODE = path.join(NODE_RUNTIME, 'libexec/node');
+const OTHER_CLOUDS =
+  /src\/(clouds\/(?!aws\/|open\.ts)|runtime\/rest\/|store\/(gcs|azure|rest)\/)|@azure\/|google-auth|fast-xml/;
+
+const settled = (cluster, host, count) =>
+  cluster.statusWhen(
+    host,
+    'a healthy cluster with a backup',
+    ({ health, members, backups }) => health === 'healthy' && members.length === count && backups?.newest,
+  );
+
+function memoryMb({ daemon }): number {
+  const status = readFileSync(`/proc/${daemon.pid()}/status`, 'utf8');
+  return Math.round((Number(/VmRSS:\s*(\d+)/.exec(status)[1]) * 1024) / 1e6);
+}
+
+async function idleOn(fake): Promise<boolean> {
+  const bed = await CloudBed.start(fake, { machines: true });
+  try {
+    const cluster = await cloudCluster(bed);
+    cluster.daemonCommand = [NODE, DAEMON];
+    for (const zone of 'abc') bed.volume(zone, { zone, sizeMib: VOLUME_MIB });
+    const hosts = [await cluster.launch('a'), await cluster.launch('b'), await cluster.launch('c')];
+    await settled(cluster, hosts[0], 3);
+    await delay(10_000);
+    bed.api.exchanges.length = 0;
+    await delay(IDLE_MS);
+    const memory = hosts.map(memoryMb);
+    console.log(
+      `${fake.provider}: idle daemons take ${memory.join(', ')} MB (target ${MEMORY_TARGET_MB}), ` +
+        `and together made ${bed.api.exchanges.length} calls in ${IDLE_MS / 1000} s`,
+    );
+    return Math.max(...memory) < MEMORY_TARGET_MB;
+  } finally {
+    await bed.close();
+  }
+}
+
+/** Notes each file that the daemon loads, and reads in its source map what is in it. */
+async function loadsOnAws(): Promise<boolean> {
+  const cluster = await AwsCluster.start(1);
+  const { bed } = cluster;
+  try {
+    const [hook, notes] = [`${bed.dir}/hook.cjs`, `${bed.dir}/loaded`];
+    const note = `require('fs').appendFileSync(${JSON.stringify(notes)}, url + '\\n')`;
+    writeFileSync(
+      hook,
+      `require('module').registerHooks({ load: (url, c, next) => (${note}, next(url, c)) })`,
+    );
+    cluster.daemonCommand = [NODE, '--require', hook, DAEMON];
+    await bed.volume('a/a', { zone: 'a', sizeMib: VOLUME_MIB });
+    await settled(cluster, await cluster.launch('a'), 1);
+    const sources = readFileSync(notes, 'utf8')
+      .match(/^file:.*\.js$/gm)
+      .flatMap((url) => JSON.parse(readFileSync(new URL(`${url}.map`), 'utf8')).sources);
+    const foreign = sources.filter((source) => OTHER_CLOUDS.test(source));
+    console.log(
+      `aws: of ${sources.length} source files loaded, ${foreign.length} are other clouds'`,
+      ...foreign,
+    );
+    return foreign.length === 0 && sources.some((source) => source.includes('src/clouds/aws/'));
+  } finally {
+    await bed.close();
+  }
+}
+
+const met = [await loadsOnAws(), ...(await Promise.all([gce, azure, hetzner, digitalOcean].map(idleOn)))];
+if (met.includes(false)) {
+  console.log('a target was missed');
+  process.exitCode = 1;
+}
