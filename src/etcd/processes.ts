@@ -51,6 +51,11 @@ export async function findEtcds(): Promise<FoundEtcd[]> {
   return found.sort((a, b) => Number(a.startTicks) - Number(b.startTicks));
 }
 
+export async function isEtcdRunningOn(dataDir: string): Promise<boolean> {
+  for (const etcd of await findEtcds()) if (await sameDirectory(etcd.dataDir, dataDir)) return true;
+  return false;
+}
+
 async function inspect(pid: number): Promise<FoundEtcd | undefined> {
   if (readFileSync(`/proc/${pid}/comm`, 'utf8') !== 'etcd\n') return undefined;
   const id = identify(pid);

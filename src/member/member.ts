@@ -64,7 +64,8 @@ export class Member {
   constructor(private readonly options: MemberOptions) {
     this.incarnation = options.random.token();
     this.#local = new LocalMember(options, (token) => this.#isSealed(token) || this.#isHeld());
-    this.#copy = new RecordCopy({ ...options, disk: () => this.#local.disk });
+    const { clusterName, volume } = options;
+    this.#copy = new RecordCopy({ clusterName, volume, disk: () => this.#local.disk });
     this.#jobs = new Jobs(options.clock, options.onChange);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);

@@ -18,7 +18,7 @@ import { refuseChangedPeerUrls, refuseOtherVolume } from './changed-settings.js'
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
 import { advertisedPeerUrls, currentUrls, nextPeerUrls, storedPeerUrls } from './peer-urls.js';
-import { findEtcds, sameDirectory } from '../etcd/processes.js';
+import { isEtcdRunningOn } from '../etcd/processes.js';
 
 export interface SupervisedEtcdOptions
   extends
@@ -40,8 +40,10 @@ export class SupervisedEtcd implements LocalEtcd {
   #previousClient: EtcdClient | undefined;
 
   constructor(private readonly options: SupervisedEtcdOptions) {
-    const runDir = options.volume.layout.ownDir;
-    this.#supervisor = new Supervisor({ ...options, runDir, beforeStart: () => this.#checkData() });
+    const { binaries, volume, clock, log, onChange, forwardLog } = options;
+    const runDir = volume.layout.ownDir;
+    const beforeStart = (): Promise<void> => this.#checkData();
+    this.#supervisor = new Supervisor({ binaries, runDir, clock, log, onChange, beforeStart, forwardLog });
     options.certificates.onRenewed(() => this.#replaceClient());
   }
 
@@ -104,10 +106,8 @@ export class SupervisedEtcd implements LocalEtcd {
     await certificates.tryFor({ peerUrls: urls.peer, clientUrls, runningEnv: () => serving?.env });
   }
 
-  async isLeftRunning({ token }: Membership): Promise<boolean> {
-    const dataDir = this.options.volume.layout.dataDir(token);
-    for (const etcd of await findEtcds()) if (await sameDirectory(etcd.dataDir, dataDir)) return true;
-    return false;
+  isLeftRunning({ token }: Membership): Promise<boolean> {
+    return isEtcdRunningOn(this.options.volume.layout.dataDir(token));
   }
 
   release(): void {

@@ -5,7 +5,7 @@ import { maxRevision } from '../cluster/revision.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdClient } from '../etcd/client.js';
 import type { EtcdTuning } from '../etcd/launch.js';
-import { findEtcds, sameDirectory } from '../etcd/processes.js';
+import { isEtcdRunningOn } from '../etcd/processes.js';
 import { startScratchEtcd } from '../etcd/scratch.js';
 import { ignoring, ManagerError } from '../runtime/errors.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
@@ -103,12 +103,10 @@ async function withCopy<T>(
 }
 
 async function memberFiles(dataDir: string): Promise<string[]> {
-  for (const etcd of await findEtcds()) {
-    if (await sameDirectory(etcd.dataDir, dataDir)) {
-      throw new ManagerError('refused', `etcd is running on ${dataDir}, so a copy would be torn`, {
-        hint: 'stop that member first',
-      });
-    }
+  if (await isEtcdRunningOn(dataDir)) {
+    throw new ManagerError('refused', `etcd is running on ${dataDir}, so a copy would be torn`, {
+      hint: 'stop that member first',
+    });
   }
   const names = (await readdir(dataDir, { recursive: true }).catch(ignoring('ENOENT'))) ?? [];
   const files = names.filter((name) => /^member\/(snap\/(db|.*\.snap(\.db)?)|wal\/.*\.wal)$/.test(name));
