@@ -122,7 +122,12 @@ export class Rehearsal {
         readRecord: async () => undefined,
         writeRecord: () => write('its volume'),
       },
-      etcd: { state: () => STOPPED, client: () => undefined, stop: async () => {} },
+      etcd: {
+        state: () => STOPPED,
+        client: () => undefined,
+        stop: async () => {},
+        refuseChanges: async () => {},
+      },
       work: { restore: { tidy: async () => {} } },
       store,
       verifyCommand: () => undefined,

@@ -138,6 +138,7 @@ describe('the alert rules', () => {
       };
       const exp_alerts = [{ exp_labels: { severity: 'critical', etcd_cluster: 'etcd' }, exp_annotations }];
       return {
+        interval: '1m',
         external_labels: { etcd_docs_url: docs },
         input_series: [{ series: 'etcd_manager_is_leader{etcd_cluster="etcd"}', values: '0x40' }],
         alert_rule_test: [{ eval_time: '35m', alertname: 'EtcdManagerStillNoLeader', exp_alerts }],
