@@ -1,7 +1,7 @@
 // Safety rule 13, for daemons of different releases side by side.
 import { electorateOf, reportsOf, type Observation } from './observation.js';
 import { listOf } from './phrases.js';
-import type { Report } from './report.js';
+import { tokenOf, type Report } from './report.js';
 import { pass, wait, type Action, type Verdict } from './verdict.js';
 
 /** Raise it whenever an older daemon could not obey our orders, or would harm the record by writing it. */
@@ -45,11 +45,25 @@ export function releaseNotices(cluster: Observation): string[] {
   const reports = reportsOf(cluster);
   if (new Set(reports.map(({ host }) => host.daemonVersion)).size < 2) return [];
   const older = reports.filter((report) => reports.some((other) => levelOf(other) > levelOf(report)));
+  const meanwhile = reports.some(({ probe }) => probe.serving) ? 'etcd serves and backups go on, but ' : '';
   const effect = older.every((report) => isUpToDate(cluster, report))
-    ? `etcd serves and backups go on, but changes wait for the update of ${listOf(older)}`
+    ? `${meanwhile}changes wait for the update of ${listOf(older)}`
     : `nothing is repaired or changed on ${listOf(older)} before its update`;
   return [
+    ...retiredDataNotices(cluster),
     `the daemons run different releases: ${releasesOf(reports)}${older.length > 0 ? `; ${effect}` : ''}`,
+  ];
+}
+
+/** Safety rule 8 rests on the record, so a daemon that cannot read it starts etcd on the data of an earlier epoch. */
+function retiredDataNotices(cluster: Observation): string[] {
+  const unaware = reportsOf(cluster).filter(
+    (report) =>
+      !isUpToDate(cluster, report) && cluster.record?.retiredTokens.includes(tokenOf(report.disk) ?? ''),
+  );
+  if (unaware.length === 0) return [];
+  return [
+    `clients of ${listOf(unaware)} may get the data of an earlier epoch, and what they write there is lost; update or stop etcd-manager there at once`,
   ];
 }
 

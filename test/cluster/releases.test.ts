@@ -60,6 +60,20 @@ describe('daemons of different releases', () => {
     expect(waitOf(plan(short))).to.include('etcd-c runs etcd-manager 0.1.0, which is too old');
   });
 
+  it('warn of an older daemon that has come back with the data of an earlier epoch', () => {
+    const warningsOf = (story: Story) => statusOf(story, plan(story), 'etcd-a').warnings.join();
+    const story = older(threeVoters(), 'etcd-c').recorded({ retiredTokens: ['earlier'] });
+    expect(warningsOf(story)).not.to.include('earlier epoch');
+    const returned = story.where('etcd-c', ({ disk }) => (disk.token = 'earlier'));
+    expect(warningsOf(returned)).to.include('clients of etcd-c may get the data of an earlier epoch');
+  });
+
+  it('do not say that etcd serves while no member does', () => {
+    const story = older(updating(), 'etcd-c').failing('etcd-a').failing('etcd-b').failing('etcd-c');
+    const warnings = statusOf(story, plan(story), 'etcd-a').warnings.join();
+    expect(warnings).to.include('changes wait for the update of etcd-c').and.not.include('etcd serves');
+  });
+
   it('never write a record that needs a newer writer', () => {
     const story = threeVoters().recorded({ writerLevel: PROTOCOL_LEVEL + 1 });
     expect(waitOf(plan(story.wiped('etcd-c')))).to.include('a newer release');

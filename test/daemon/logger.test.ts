@@ -1,5 +1,6 @@
 import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
+import { callLine } from '../../src/api/audit.js';
 import { createLogger } from '../../src/daemon/logger.js';
 
 function logged(logFormat, message) {
@@ -15,6 +16,14 @@ describe('the logger', () => {
 
   it('writes one line of text at once, with control characters escaped', () => {
     expect(logged('text', message)).to.match(/^\S+Z WARN {2}one\\ntwo \\u001b\[2J \\u009b %s\n$/);
+  });
+
+  it('keeps the audit trail at any level', () => {
+    const stream = new PassThrough();
+    const log = createLogger({ logFormat: 'text', logLevel: 'error' }, stream);
+    log.warn('hidden');
+    log.info(callLine({ role: undefined, name: 'alice', via: '10.0.0.7' }, '/Backups/GetKey', {}));
+    expect(String(stream.read())).to.match(/^\S+ INFO {2}audit: "alice" from 10.0.0.7 calls GetKey\n$/);
   });
 
   it('writes JSON that reads back as the message', () => {
