@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { listCommands } from '../src/store/commands.js';
@@ -66,6 +67,47 @@ describe('a healthy cluster whose store others can write to', function () {
     });
   }
 
+  it('ignores and names blank hosts that have its --peers too, even while a daemon of its own is away', async () => {
+    twin = await production.twin({ sharesCas: true });
+    twin.peers = production.peers;
+    for (const host of twin.hosts) host.start();
+    await production.until('their names', ({ warnings }) =>
+      twin.hosts.every(({ endpoint }) => warnings.join().includes(`another at ${endpoint}`)),
+    );
+    const away = await production.leader();
+    await away.stop('SIGUSR2');
+    const { members } = await production.until(
+      'a new leader',
+      ({ leader }) => leader && leader !== away.name,
+    );
+    expect(members.map(({ state }) => state).join()).not.to.contain('blank');
+    const refused = await twin.ctl('restore', backup, '--yes');
+    expect(flat(refused)).to.contain('belongs to a living cluster');
+    await production.start();
+    expect(storedRecord(production)).not.to.contain(twin.hosts[0].address.replace(/\d+$/, ''));
+    await expectUntouched();
+    await Promise.all(twin.hosts.map((host) => host.powerOff()));
+  });
+
+  it('is not joined by copies of its disks, which start no etcd and say why', async () => {
+    twin = await production.twin({ sharesCas: true });
+    production.hosts.forEach(({ dataDir }, at) =>
+      execFileSync('cp', ['-aT', '--sparse=always', dataDir, twin.hosts[at].dataDir]),
+    );
+    // With its daemon gone, only etcd shows that this member lives.
+    await production.hosts[2].stop('SIGUSR2');
+    for (const host of twin.hosts) host.start();
+    for (const [at, host] of twin.hosts.entries()) {
+      const copied = `is a copy of the member that still answers at ${production.hosts[at].endpoint}`;
+      await until('the copy to say so', async () => (await host.status()).waitingFor.includes(copied));
+    }
+    await production.start();
+    await production.until('its name', ({ warnings }) => warnings.join().includes(twin.hosts[0].endpoint));
+    for (const host of twin.hosts) expect(host.log()).not.to.contain('started etcd');
+    await expectUntouched();
+    await Promise.all(twin.hosts.map((host) => host.powerOff()));
+  });
+
   it('runs no restore that was edited into its record, or queued with no signature', async () => {
     const record = JSON.parse(storedRecord(production));
     const plan = { base: backup, fallbacks: [], revision: '0', timeMs: 0, exact: false, notes: [] };
@@ -99,6 +141,9 @@ describe('a healthy cluster whose store others can write to', function () {
     expect(storedRecord(production))
       .to.contain('no daemon of this cluster wrote')
       .and.not.to.contain('signingKey');
+
+    await production.store.put(RECORD_KEY, storedRecord(production).slice(0, 200));
+    await until('a garbled record to be written again', () => JSON.parse(storedRecord(production)).signature);
 
     const runtimeDir = `--runtime-dir=${path.join(production.dir, 'nobody')}`;
     const queued = await run(CTL, [

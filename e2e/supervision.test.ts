@@ -142,10 +142,9 @@ describe('three daemons and a spare', function () {
     twin.flags = [`--name=${original.name}`];
     twin.start();
 
-    const { waitingFor } = await cluster.until('the clash', (status) =>
-      /two daemons/.test(status.waitingFor),
-    );
-    expect(waitingFor).to.include(original.endpoint).and.include(twin.endpoint);
+    const status = await cluster.until('the clash', ({ warnings }) => /two daemons/.test(warnings.join()));
+    expect(status).to.include({ health: 'healthy', leader });
+    expect(status.warnings.join()).to.include(original.endpoint).and.include(twin.endpoint);
     expect(await original.client().members()).to.have.deep.members(before);
   });
 });

@@ -23,6 +23,7 @@ import { ClusterNode } from '../node/cluster-node.js';
 import type { DaemonContext } from './context.js';
 import { HostImport } from '../node/import-work.js';
 import { HostUpkeep } from '../node/upkeep-work.js';
+import { hostProbes } from './host-probes.js';
 import { bridgeToKops } from './kops-bridge.js';
 import { PeerDiscovery } from '../network/peer-discovery.js';
 import type { DaemonOptions } from '../options/daemon-options.js';
@@ -207,6 +208,7 @@ export class RunningDaemon {
         const authorities = certificates.grpc()?.ca;
         return authorities && adminWhoSigned(text, signed, { authorities, nowMs: clock.wallMs() });
       },
+      probes: hostProbes(context, this.self, this.discovery.book),
       servesAt: (host, clusterId) => servesAt(host, clusterId, certificates),
       onStoreLoss: () => this.duty.runner.storeWasLost(),
       hostFacts: () => this.#facts(),
@@ -243,7 +245,7 @@ export class RunningDaemon {
       daemonVersion: RELEASE,
       etcdVersions: await this.binaries.versions(),
       certificates: certificates.expiries(),
-      warnings: [...platform.warnings(), ...this.discovery.warnings()],
+      warnings: [...platform.warnings(), ...this.discovery.warnings(), ...this.node.namesakes.warnings()],
       // A volume that cannot be read shows in the report's disk.
       setAside: await this.volume.trash.list().catch(() => undefined),
       importOffer: this.import.offer,

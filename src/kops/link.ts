@@ -1,8 +1,7 @@
-import { isIP } from 'node:net';
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { PeerInfo } from '../generated/kops/peers.js';
 import type { AddressBook } from '../network/address-book.js';
-import { endpointOf, type PeerAddress } from '../network/discovery.js';
+import { addressAt, endpointOf, type PeerAddress } from '../network/discovery.js';
 
 /** The way to the other daemons, of either kind. */
 export interface Link {
@@ -28,8 +27,5 @@ export function peerInfoOf({ self, book }: Link, name: string): PeerInfo {
 /** The first usable endpoint. Names and addresses end up in the hosts file, so only plain ones pass. */
 export function addressOf({ id, endpoints }: PeerInfo): PeerAddress | undefined {
   if (!/^\w[\w.-]{0,252}$/.test(id)) return undefined;
-  return endpoints
-    .map((endpoint) => /^\[?(.+?)\]?:(\d{1,5})$/.exec(endpoint) ?? [])
-    .map(([, host = '', port]) => ({ name: id, host, port: Number(port) }))
-    .find(({ host, port }) => isIP(host) && port > 0 && port <= 65_535);
+  return endpoints.map((endpoint) => addressAt(id, endpoint)).find(Boolean);
 }

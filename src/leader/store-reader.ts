@@ -1,12 +1,14 @@
 import { listBackupNames, newestBackup as latestBackup } from '../archive/catalog.js';
 import { no, unknown, yes, type Known } from '../cluster/known.js';
 import type { StoreView } from '../cluster/observation.js';
+import type { ClusterRecord } from '../cluster/record.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { within, type Clock } from '../runtime/clock.js';
 import { formatDuration } from '../runtime/duration.js';
-import { explain } from '../runtime/errors.js';
+import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { listCommands, type CommandVerifier } from '../store/commands.js';
 import { hasCreatedMarker, readPause, readSpec } from '../store/control-files.js';
+import { garbledVersion } from '../store/garbled-record.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { readRecord, type StoredRecord } from '../store/record-object.js';
 
@@ -16,6 +18,10 @@ export interface StoreReaderOptions {
   fixedSpec?: ClusterSpec | undefined;
   /** Checks the signature beside a queued command. */
   verifyCommand: CommandVerifier;
+  /** This daemon's protocol level. */
+  level: number;
+  /** The copy of the record that may stand in for a garbled one. */
+  soundCopy: () => ClusterRecord | undefined;
   clock: Clock;
 }
 
@@ -32,7 +38,7 @@ export class StoreReader {
   async read(): Promise<StoreReading> {
     const { store, fixedSpec, verifyCommand } = this.options;
     const [record, spec, marker, paused, commands] = await Promise.all([
-      this.#ask(readRecord(store)),
+      this.#ask(this.#record()),
       fixedSpec ? yes(fixedSpec) : this.#ask(readSpec(store)),
       this.#ask(hasCreatedMarker(store).then((present) => present || undefined)),
       this.#ask(readPause(store).then((present) => present || undefined)),
@@ -46,6 +52,21 @@ export class StoreReader {
   /** Whether the work, such as a look at the heartbeat, ended in time and with this answer. */
   answers(work: Promise<boolean>): Promise<Known<true>> {
     return this.#ask(work.then((answer) => answer || undefined));
+  }
+
+  /** A garbled record is one that no daemon signed, and all that it says is the version to replace. */
+  async #record(): Promise<StoredRecord | undefined> {
+    const { store, level, soundCopy } = this.options;
+    try {
+      return await readRecord(store);
+    } catch (cause) {
+      const version = hasCode(cause, 'damaged') ? await garbledVersion(store, level) : undefined;
+      if (version === undefined) throw cause;
+      const record = soundCopy();
+      if (record?.signingKey) return { record, version, isSignedWith: () => false };
+      const hint = 'if no running cluster writes it again within a minute, delete it';
+      throw new ManagerError('damaged', messageOf(cause), { hint, cause });
+    }
   }
 
   /** Any backup shows that a cluster existed. The one to recommend is what `latest` means, if there is one. */

@@ -17,6 +17,8 @@ export interface LocalMemberOptions {
   volume: MemberVolume;
   etcd: LocalEtcd;
   peers: Peers;
+  /** Safety rule 1: this member runs on another host, of which this one is a copy. */
+  isCopy?: () => boolean;
   clock: Clock;
   log: Log;
 }
@@ -82,7 +84,7 @@ export class LocalMember {
     await this.inspect();
     if (!this.#content) return;
     const membership = this.#content.cloned || this.#content.damage ? undefined : this.membership;
-    if (!membership || this.isSealed(membership.token))
+    if (!membership || this.isSealed(membership.token) || this.options.isCopy?.())
       return this.#running === null ? undefined : this.stop();
     const wanted = JSON.stringify([
       membership.token,

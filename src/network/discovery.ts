@@ -1,4 +1,4 @@
-import { isIPv6, SocketAddress } from 'node:net';
+import { isIP, isIPv6, SocketAddress } from 'node:net';
 
 export interface PeerAddress {
   name: string;
@@ -16,6 +16,13 @@ export interface Discovery {
 /** `host:port`, with an IPv6 address in brackets. */
 export function endpointOf({ host, port }: { host: string; port: number }): string {
   return `${urlHost(host)}:${port}`;
+}
+
+/** The reverse of `endpointOf`. Undefined unless the host is an IP address. */
+export function addressAt(name: string, endpoint: string): PeerAddress | undefined {
+  const [, host = '', digits] = /^\[?(.+?)\]?:(\d{1,5})$/.exec(endpoint) ?? [];
+  const port = Number(digits);
+  return isIP(host) && port > 0 && port <= 65_535 ? { name, host, port } : undefined;
 }
 
 export function urlHost(host: string): string {

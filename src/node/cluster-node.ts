@@ -26,6 +26,7 @@ import { backoffMs } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { readRecord } from '../store/record-object.js';
+import { Namesakes, RECHECK_MS, type Claim, type HostProbes } from './namesakes.js';
 
 export interface NodeOptions
   extends
@@ -34,6 +35,7 @@ export interface NodeOptions
     Pick<StoreReaderOptions, 'verifyCommand'> {
   /** This daemon's `host:port`. */
   endpoint: string;
+  probes: HostProbes;
   trustsStore: boolean;
   /** The electorate while there is no record. */
   expected: () => Known<string[]>;
@@ -43,6 +45,13 @@ export interface NodeOptions
   outside?: Outside | undefined;
   /** The leader's observations, as it makes them. */
   onPass?: ((cluster: Observation, verdict: Verdict) => void) | undefined;
+}
+
+/** This daemon as the transport serves it. */
+export interface OwnPeer extends Peer {
+  /** Rejects if that daemon must not be listened to. */
+  admit(caller: Claim): Promise<void>;
+  identify(caller: Claim): { endpoint: string; diskId: string };
 }
 
 /** Safety rule 1: etcd waits no longer than this for word of a higher epoch. */
@@ -61,7 +70,8 @@ export class ClusterNode {
   readonly actor: Actor;
   readonly leader: Leader;
   /** This daemon as others reach it, and as its own leader does. */
-  readonly self: Peer;
+  readonly self: OwnPeer;
+  readonly namesakes: Namesakes;
   readonly peers: Peers;
   readonly #search: Wakeup;
   readonly #changes: ChangeLog;
@@ -69,22 +79,30 @@ export class ClusterNode {
   #electing: Promise<void> | undefined;
   readonly #heartbeat: Heartbeat;
   #storeLostMs: number | undefined;
+  #wasCopy = false;
 
   constructor(private readonly options: NodeOptions) {
     const { name, clock } = options;
     const peers: Peers = {
       names: () => options.peers.names(),
-      get: (other) => (other === name ? this.self : options.peers.get(other)),
+      get: (other) => (other === name ? this.self : this.namesakes.guard(other, options.peers)),
     };
-    const member = new Member({ ...options, peers, onChange: () => this.#memberChanged() });
+    const isCopy = (): boolean => this.namesakes.copyOf !== undefined;
+    const member = new Member({ ...options, peers, isCopy, onChange: () => this.#memberChanged() });
+    this.namesakes = new Namesakes({ ...options, member });
+    const standsAside = (): boolean =>
+      Boolean(options.outside?.hold()) || this.#isTooOld(options) || isCopy();
     const election = new Election({
       ...options,
       peers,
       // With no electorate, this daemon neither stands nor holds a lease.
-      electorate: () => (options.outside?.hold() || this.#isTooOld(options) ? [] : this.electorate()),
+      electorate: () => (standsAside() ? [] : this.electorate()),
       onChange: () => this.#electionChanged(),
     });
-    const shared = { ...options, peers, election, storeReader: new StoreReader(options) };
+    // In a dispute, the garbled record was another's.
+    const soundCopy = (): ClusterRecord | undefined =>
+      member.isStoreDisputed ? undefined : member.ownRecord;
+    const shared = { ...options, peers, election, storeReader: new StoreReader({ ...options, soundCopy }) };
     this.peers = peers;
     this.member = member;
     this.election = election;
@@ -115,6 +133,12 @@ export class ClusterNode {
       report(fence) {
         election.observeTerm(fence?.term ?? 0);
         return member.report(fence);
+      },
+      admit: (caller) => this.namesakes.admit(caller),
+      identify: (caller) => {
+        // A copy of this host makes no other call, and the status should name it.
+        if (caller.name === name) this.namesakes.admit(caller).catch(() => {});
+        return { endpoint: options.endpoint, diskId: diskIdOf(member.disk) ?? '' };
       },
       obey: (order) => member.obey(order),
       fetchRecord: (have) =>
@@ -150,6 +174,7 @@ export class ClusterNode {
   async run(): Promise<void> {
     const { signal } = this.#stopping;
     await within(this.options.clock, START_SEARCH_MS, this.#findRecord(), () => {});
+    await this.#checkSelf();
     if (signal.aborted) return;
     this.#electing = this.election.run(signal);
     await Promise.all([
@@ -158,6 +183,7 @@ export class ClusterNode {
       this.leader.run(signal),
       this.#keepSearching(signal),
       this.#keepBeating(signal),
+      this.#keepCheckingSelf(signal),
     ]);
   }
 
@@ -229,7 +255,8 @@ export class ClusterNode {
   statusOf(cluster: Observation, verdict = plan(cluster)): Status {
     const failure = verdict.kind === 'act' ? this.leader.failureOf(verdict.reason) : undefined;
     const shown = verdict.kind === 'act' && failure ? wait(`${verdict.reason}: ${failure}`) : verdict;
-    return statusOf(cluster, shown, this.options.name);
+    const copy = this.namesakes.verdict();
+    return statusOf(cluster, copy.kind === 'wait' ? copy : shown, this.options.name);
   }
 
   /** A daemon that no leader talks to must still learn of new voters and of a higher epoch. */
@@ -241,6 +268,24 @@ export class ClusterNode {
       );
       if (!signal.aborted) await within(this.options.clock, START_SEARCH_MS, this.#findRecord(), () => {});
     }
+  }
+
+  /** The original may come up after its copy, and a host that seemed to be one may turn out to have moved. */
+  async #keepCheckingSelf(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await sleep(this.options.clock, RECHECK_MS, signal);
+      if (!signal.aborted) await this.#checkSelf();
+    }
+  }
+
+  async #checkSelf(): Promise<void> {
+    const { membership } = this.member;
+    await this.namesakes.checkSelf(membership && (() => this.options.etcd.isLeftRunning(membership)));
+    const verdict = this.namesakes.verdict();
+    if (verdict.kind === 'wait') this.#changes.note('copy', 'error', verdict.reason);
+    else this.#changes.clear('copy', 'no other host answers as this member any more');
+    if (this.#wasCopy !== (verdict.kind === 'wait')) this.member.wake();
+    this.#wasCopy = verdict.kind === 'wait';
   }
 
   /** A member that serves shows the store that the cluster lives. Any other daemon watches whether it does. */
@@ -261,11 +306,14 @@ export class ClusterNode {
     const { record } = member;
     const isServing = member.lastProbe.serving && member.membership?.token === member.ownRecord?.token;
     if (!isServing || this.#isStranger()) {
-      await Promise.all([this.#heartbeat.look(), record && !isServing && this.#heartbeat.askHosts(record)]);
+      // In a dispute the recorded hosts are these hosts, and the question is whether the others live.
+      const asksHosts = record && !isServing && !(member.ownRecord && member.isStoreDisputed);
+      await Promise.all([this.#heartbeat.look(), asksHosts && this.#heartbeat.askHosts(record)]);
       return this.options.onChange();
     }
     await this.#readStore();
     if (!member.isStoreDisputed) await this.#heartbeat.takeTurn(() => member.serves());
+    else await this.#heartbeat.look();
   }
 
   /** Safety rule 13: a leader that may not write the record would only hold up one that may. */

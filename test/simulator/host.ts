@@ -143,6 +143,8 @@ export class Host {
       trustsStore: world.setting.trustsStore,
       verifyCommand: (text, { signature }) => (signature === text ? 'the operator' : undefined),
       servesAt: (recorded, clusterId) => life.later(5, () => world.servesAt(recorded, clusterId, this)),
+      // No simulated host takes over the address that another has left.
+      probes: { daemonAt: async () => undefined, etcdAt: async () => false, prefer() {} },
       onStoreLoss: () => duty?.runner.storeWasLost(),
       hostFacts: () => Promise.resolve(this.#facts(daemon)),
       onChange: () => duty?.review(),

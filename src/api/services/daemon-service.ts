@@ -3,19 +3,22 @@ import type { MethodDefinition } from '@grpc/grpc-js';
 import * as z from 'zod';
 import { backupFactsSchema, type BackupFacts } from '../../cluster/backup-facts.js';
 import { fencedOrderSchema } from '../../cluster/order.js';
-import { askSchema, type Peer } from '../../cluster/peer.js';
+import { askSchema } from '../../cluster/peer.js';
 import { encodeRecord, parseRecord } from '../../cluster/record-format.js';
 import { DaemonServiceService as DAEMON, type Caller } from '../../generated/etcdmanager/v1/daemon.js';
 import type { AddressBook } from '../../network/address-book.js';
+import { endpointOf } from '../../network/discovery.js';
+import type { OwnPeer } from '../../node/cluster-node.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { parseExactly, parseJson, toJson } from '../../runtime/json.js';
+import type { Identity } from '../access.js';
 import type { Mesh } from '../mesh.js';
 import type { RpcServer } from '../server.js';
 
 export interface Callee {
   clusterName: string;
   name: string;
-  self: Peer;
+  self: OwnPeer;
   mesh: Mesh;
   book: AddressBook;
   keepBackupFacts(facts: BackupFacts): void;
@@ -30,14 +33,20 @@ export function serveDaemonService(server: RpcServer, callee: () => Callee): voi
     method: MethodDefinition<Request, Reply>,
     handle: (request: Request, own: Callee, caller: Caller) => Promise<NoInfer<Reply>>,
   ): void {
-    server.unary(method, 'daemon', (request, { role }) => {
+    server.unary(method, 'daemon', async (request, identity) => {
       const own = callee();
-      const caller = checkCaller(request.caller, own, role?.role === 'daemon' ? role.name : undefined);
+      const caller = checkCaller(request.caller, own, identity);
+      await own.self.admit({ name: caller.name, endpoint: endpointOf(caller) });
       own.mesh.heard({ name: caller.name, host: caller.host, port: caller.port });
       return handle(request, own, caller);
     });
   }
 
+  server.unary(DAEMON.identify, 'daemon', (request, identity) => {
+    const own = callee();
+    const caller = checkCaller(request.caller, own, identity);
+    return Promise.resolve(own.self.identify({ name: caller.name, endpoint: endpointOf(caller) }));
+  });
   serve(DAEMON.lease, ({ phase, term, level, backupDaemon }, { self }, caller) =>
     self.lease({ phase: phaseSchema.parse(phase), term, level, backupDaemon, candidate: caller.name }),
   );
@@ -64,7 +73,8 @@ export function serveDaemonService(server: RpcServer, callee: () => Callee): voi
   serve(DAEMON.nudge, (_request, { self }) => self.nudge().then(() => ({})));
 }
 
-function checkCaller(caller: Caller | undefined, own: Callee, certified: string | undefined): Caller {
+function checkCaller(caller: Caller | undefined, own: Callee, { role }: Identity): Caller {
+  const certified = role?.role === 'daemon' ? role.name : undefined;
   if (
     !caller ||
     !PLAIN_NAME.test(caller.name) ||
