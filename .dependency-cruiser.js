@@ -14,6 +14,7 @@ const LAYERS = [
   'archive',
   'journal',
   'import',
+  'kubernetes',
   'member',
   'leader',
   'node',

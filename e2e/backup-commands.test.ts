@@ -6,6 +6,7 @@ import { expect } from 'chai';
 import { inspectSnapshot } from '../src/snapshot/inspect-snapshot.js';
 import { BackupServiceService as BACKUP } from '../src/generated/etcdmanager/v1/backup.js';
 import { ImportServiceService as IMPORT } from '../src/generated/etcdmanager/v1/import.js';
+import { KubernetesServiceService as KUBERNETES } from '../src/generated/etcdmanager/v1/kubernetes.js';
 import { RestoreServiceService as RESTORE } from '../src/generated/etcdmanager/v1/restore.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { claiming, collect, failure, numbered, putMany } from '../test/archive/workbench.js';
@@ -116,6 +117,24 @@ describe('the backup commands', function () {
     expect((await cluster.status()).epoch).to.equal(1);
   });
 
+  it('brings back exact keys, and with --only-missing overwrites nothing', async () => {
+    const restore = (...more) => remotely('restore', `--to-revision=${deleted - 1n}`, ...more);
+    expect(await restore('--only-missing', '--yes')).to.include({ code: 2 });
+    expect((await restore('--exact-key=/shop/s', '--yes')).stderr).to.include(
+      'no key to restore at "/shop/s"',
+    );
+    const [gone] = Object.keys(await keys.values('/bulk/'));
+    await keys.client.raw.delete().key(gone);
+    const scope = [`--exact-key=${gone}`, '--exact-key=/shop/settings', '--prefix=/shop/s'];
+    const { stdout, stderr } = await restore(...scope, '--only-missing', '--yes', '-o', 'json');
+    expect(JSON.parse(stdout).outcome, stderr).to.deep.include({
+      createdKeys: [gone],
+      overwritten: 0,
+      unchanged: 1,
+    });
+    expect(await keys.values('/shop/s')).to.deep.equal({ '/shop/settings': 'v3' });
+  });
+
   it('downloads a snapshot and uploads it again', async () => {
     const stored = readFileSync(path.join(cluster.storeDir, backup.name, 'etcd.backup.gz'));
     await keys.untilJournalled(await keys.client.linearizableRevision());
@@ -181,7 +200,7 @@ describe('the backup commands', function () {
     const channel = cluster.hosts[0].channel(await issueClientCertificate(viewer));
     cluster.onClose(() => channel.close());
     expect(Object.keys(BACKUP)).to.have.length.above(8);
-    for (const method of [BACKUP, RESTORE, IMPORT].flatMap(Object.values)) {
+    for (const method of [BACKUP, RESTORE, IMPORT, KUBERNETES].flatMap(Object.values)) {
       const request = method.requestDeserialize(Buffer.alloc(0));
       const called = method.responseStream
         ? collect(channel.stream(method, request))

@@ -121,16 +121,19 @@ describe('a cluster with a quota of 16 MiB', function () {
     const small = VALUE.subarray(0, MIB / 16);
     const isFull = async ({ waitingFor, operation }) => {
       if (waitingFor.includes('the NOSPACE alarm stays')) return true;
-      if (!operation) await fill(cluster, () => `/live/${randomUUID()}`, Infinity, small);
+      if (!operation) await fill(cluster, () => `/registry/secrets/shop/${randomUUID()}`, Infinity, small);
       return false;
     };
     const full = await cluster.until('no room', isFull, { timeoutMs: 3 * PATIENCE_MS });
     expect(full.health).to.equal('degraded');
     expect(full.advice.join()).to.match(/delete keys.*--quota-backend-bytes/);
+    await cluster.until('the warning to name the cause', ({ warnings }) =>
+      /The largest resource is secrets, with [\d.]+ MB; `etcd-manager-ctl k8s top`/.test(warnings.join()),
+    );
     await cluster.until('another backup', ({ backups }) => backups?.newest > (full.backups?.newest ?? ''));
     expect(await client.alarms()).not.to.be.empty;
 
-    await client.raw.delete().prefix('/live/');
+    await client.raw.delete().prefix('/registry/');
     await writer.verify();
     expect(await client.alarms()).to.be.empty;
   });

@@ -17,7 +17,10 @@ export class ApiServer {
   readonly #token = randomUUID();
   #process: ChildProcess | undefined;
 
-  constructor(private readonly cluster: TestCluster) {
+  constructor(
+    private readonly cluster: TestCluster,
+    private readonly flags: string[] = [],
+  ) {
     this.#dir = mkdtempSync(path.join(cluster.dir, 'kubernetes-'));
     this.#address = cluster.newAddress();
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
@@ -53,6 +56,7 @@ export class ApiServer {
       '--service-account-issuer=https://kubernetes.test',
       `--token-auth-file=${this.#file('tokens.csv')}`,
       '--service-cluster-ip-range=10.0.0.0/24',
+      ...this.flags,
     ];
     const log = openSync(this.#file('log'), 'a');
     this.#process = spawn(partPath('kubernetes', 'kube-apiserver'), args, {
@@ -62,6 +66,34 @@ export class ApiServer {
     closeSync(log);
     await this.untilReady();
     return this;
+  }
+
+  /** Runs kube-controller-manager until the cluster closes. With no scheduler or kubelet, Pods stay pending. */
+  startControllers(): void {
+    const cluster = {
+      server: `https://${this.#address}:${PORT}`,
+      'certificate-authority': this.#file('apiserver.crt'),
+    };
+    const config = {
+      clusters: [{ name: 'test', cluster }],
+      users: [{ name: 'test', user: { token: this.#token } }],
+      contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+      'current-context': 'test',
+    };
+    writeFileSync(this.#file('kubeconfig'), JSON.stringify(config));
+    const args = [
+      `--kubeconfig=${this.#file('kubeconfig')}`,
+      '--secure-port=0',
+      '--leader-elect=false',
+      `--flex-volume-plugin-dir=${this.#file('plugins')}`,
+    ];
+    const log = openSync(this.#file('log'), 'a');
+    const controllers = spawn(partPath('kubernetes', 'kube-controller-manager'), args, {
+      env: CLEAN_ENV,
+      stdio: ['ignore', log, log],
+    });
+    closeSync(log);
+    this.cluster.onClose(() => controllers.kill('SIGKILL'));
   }
 
   async untilReady(): Promise<void> {

@@ -5,7 +5,8 @@ import type { Identity } from './access.js';
 /** The fields of requests that the log shows. Any other may hold a secret, as an import's `key` does. */
 const SHOWN = new Set(
   `name names target from to prefix prefixes isPrefix since toRevision toTime lost urls replace freeze etcdVersion
-   memberCount paused compact finish force dryRun`.split(/\s+/),
+   memberCount paused compact finish force dryRun until keys onlyMissing resource namespace selector etcdPrefix
+   encryptionKeys`.split(/\s+/),
 );
 const LONGEST_DETAILS = 1000;
 

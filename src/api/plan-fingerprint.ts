@@ -9,7 +9,10 @@ import { toJson } from '../runtime/json.js';
  * Safety rule 12. A fingerprint is a hash of the operation, its source, its target and the members. A plan that
  * follows the newest revision adds the one that it reached, since only an earlier one would lose more.
  */
-export function fingerprintOf({ record }: Observation, { summary, subject, reaches }: Proposal): string {
+export function fingerprintOf(
+  { record }: Pick<Observation, 'record'>,
+  { summary, subject, reaches }: Proposal,
+): string {
   const members = record && [record.clusterUid, record.token, voterNames(record)];
   const hash = createHash('sha256').update(toJson([subject ?? summary, members]));
   return [hash.digest('hex').slice(0, 16), ...(reaches === undefined ? [] : [reaches])].join('-');

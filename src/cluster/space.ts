@@ -42,7 +42,10 @@ export function wasteOf({ sizeBytes, inUseBytes }: SpaceUsage): number {
   return sizeBytes - inUseBytes;
 }
 
-export function isNearQuota({ sizeBytes, quotaBytes }: SpaceUsage): boolean {
+export function isNearQuota({
+  sizeBytes,
+  quotaBytes,
+}: Pick<SpaceUsage, 'sizeBytes' | 'quotaBytes'>): boolean {
   return sizeBytes >= quotaBytes * NEAR_QUOTA;
 }
 
@@ -65,7 +68,7 @@ export function diskShortage({ name, inUseBytes, disk }: SpaceUsage): string | u
 export function spaceWarnings(roster: Roster): string[] {
   const usages = usagesOf(roster);
   const [fullest] = usages.filter(isNearQuota).sort((a, b) => shareOf(b) - shareOf(a));
-  return [...(fullest ? [quotaWarning(fullest)] : []), ...usages.filter(isDiskLow).map(diskWarning)];
+  return [...(fullest ? [quotaWarning(fullest, roster)] : []), ...usages.filter(isDiskLow).map(diskWarning)];
 }
 
 export function fullnessOf(usage: SpaceUsage): string {
@@ -78,8 +81,12 @@ function shareOf({ sizeBytes, quotaBytes }: SpaceUsage): number {
   return sizeBytes / quotaBytes;
 }
 
-function quotaWarning(usage: SpaceUsage): string {
-  return `${fullnessOf(usage)}, at which etcd refuses writes; delete keys, run \`etcd-manager-ctl defrag --compact\` or raise --quota-backend-bytes`;
+function quotaWarning(usage: SpaceUsage, { voters }: Roster): string {
+  const [largest] = voters.flatMap(({ report }) => report?.host.space?.largest ?? []);
+  const cause = largest
+    ? `. The largest resource is ${largest.name}, with ${prettyBytes(largest.sizeBytes)}; \`etcd-manager-ctl k8s top\` shows more`
+    : '';
+  return `${fullnessOf(usage)}, at which etcd refuses writes; delete keys, run \`etcd-manager-ctl defrag --compact\` or raise --quota-backend-bytes${cause}`;
 }
 
 /** A tenth of a large disk may be far more than etcd could ever use. */

@@ -7,6 +7,8 @@ const spaceFactsSchema = z.object({
   disk: z.object({ sizeBytes: z.number(), freeBytes: z.number() }).optional(),
   /** The least that a routine defragmentation must win; 0 for never. */
   defragThresholdBytes: z.number(),
+  /** Kubernetes' largest resource. The daemon with the backup duty looks for it while its database is nearly full. */
+  largest: z.object({ name: z.string(), sizeBytes: z.number() }).optional(),
 });
 
 /** One CA as the daemon last issued from it. Certificates go by their SHA-256 fingerprints. */

@@ -21,6 +21,11 @@ import { doctor } from './commands/doctor.js';
 import { get } from './commands/get.js';
 import { history } from './commands/history.js';
 import { importAbort, importCutover, importForget, importStart } from './commands/import.js';
+import { k8sDiff } from './commands/k8s-diff.js';
+import { k8sGet } from './commands/k8s-get.js';
+import { k8sHistory } from './commands/k8s-history.js';
+import { k8sTop } from './commands/k8s-top.js';
+import { k8sUndelete } from './commands/k8s-undelete.js';
 import { listBackups } from './commands/list-backups.js';
 import { listCommands } from './commands/list-commands.js';
 import { memberReplace } from './commands/member-replace.js';
@@ -47,6 +52,11 @@ export const COMMANDS: CtlCommand[] = [
   backupGet,
   backupDiff,
   backupLog,
+  k8sGet,
+  k8sHistory,
+  k8sDiff,
+  k8sTop,
+  k8sUndelete,
   upgrade,
   resize,
   memberReplace,
@@ -81,6 +91,7 @@ export const COMMANDS: CtlCommand[] = [
 export const GROUP_SUMMARIES: Record<string, string> = {
   certs: 'Create, inspect, issue and replace certificates',
   backup: 'Take, check, copy and look inside backups',
+  k8s: "Read Kubernetes' objects at any moment, and undo deletions",
   member: 'Replace a member, or declare it lost',
   import: 'Move in from another etcd cluster',
 };

@@ -19,4 +19,12 @@ export const GLOBAL_OPTIONS = {
 
 export type GlobalOptions = ValuesOf<typeof GLOBAL_OPTIONS>;
 
-export const SHORT_FLAGS: Record<string, string> = { o: 'output', y: 'yes', w: 'watch', h: 'help' };
+export const SHORT_FLAGS: Record<string, string> = {
+  o: 'output',
+  y: 'yes',
+  w: 'watch',
+  h: 'help',
+  n: 'namespace',
+  A: 'all-namespaces',
+  l: 'selector',
+};

@@ -7,6 +7,7 @@ import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Log } from '../runtime/log.js';
 import type { BackupRunner } from './backup-runner.js';
+import { LargestResource } from './largest-resource.js';
 import { requireFreeSpace } from '../snapshot/work-space.js';
 import type { HostFacts } from '../cluster/report.js';
 import { quotaBytesOf } from '../etcd/settings.js';
@@ -32,8 +33,10 @@ export class HostUpkeep implements UpkeepWork {
   #settingsChecked: Promise<void> | undefined;
   #hadData = false;
   #process: { pid: number; restartedMs: number | undefined } | undefined;
+  readonly #largest: LargestResource;
 
   constructor(private readonly parts: UpkeepParts) {
+    this.#largest = new LargestResource(parts);
     parts.certificates.onRenewed(() => void (this.#settingsChecked = parts.etcd.checkSettings()));
   }
 
@@ -51,9 +54,12 @@ export class HostUpkeep implements UpkeepWork {
       statfs(this.parts.baseDir).catch(() => undefined),
       this.#settingsChecked,
     ]);
+    const quotaBytes = quotaBytesOf(settings.tuning);
+    const onDuty = this.parts.runner.facts() && this.parts.etcd.client();
     return {
       space: {
-        quotaBytes: quotaBytesOf(settings.tuning),
+        quotaBytes,
+        largest: onDuty && this.#largest.of(onDuty, quotaBytes),
         disk: stats && { sizeBytes: stats.blocks * stats.bsize, freeBytes: stats.bavail * stats.bsize },
         defragThresholdBytes: settings.defragThresholdBytes,
       },

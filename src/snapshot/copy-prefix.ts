@@ -1,6 +1,6 @@
 import type { EtcdClient } from '../etcd/client.js';
 import { ignoring, ManagerError, messageOf } from '../runtime/errors.js';
-import { compare } from './keys.js';
+import { compare, getKey } from './keys.js';
 import type { KeyChange, KeyEntry, KeyView } from './keys.js';
 
 /** Within etcd's defaults of 128 operations and 1.5 MiB a request. A larger key goes alone. */
@@ -16,6 +16,7 @@ export interface PrefixCopy {
   created: number;
   /** There with another value or lease. */
   overwritten: number;
+  /** The same, or with `onlyMissing` there at all. */
   unchanged: number;
   /** Only in the live cluster, and left there. */
   liveOnly: number;
@@ -30,6 +31,8 @@ export interface CopyPrefixOptions {
   dryRun?: boolean | undefined;
   /** The live revision that a backup holds. A later value is in no backup, so it is never overwritten. */
   keepAfter?: bigint | undefined;
+  /** Overwrites nothing, not even a key that appears meanwhile. */
+  onlyMissing?: boolean | undefined;
   onWrite?: ((key: Buffer, how: 'created' | 'overwritten') => unknown) | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -46,12 +49,48 @@ export async function copyPrefix(
 }
 
 /** The same, where an empty prefix means every key. */
-export async function copyKeys(
+export function copyKeys(
   from: KeyView,
   to: EtcdClient,
   prefix: string | Buffer,
-  { dryRun, keepAfter, onWrite, signal }: CopyPrefixOptions = {},
+  options: CopyPrefixOptions = {},
 ): Promise<PrefixCopy> {
+  return copyChanges(from, to, compare({ client: to }, from, { prefix, signal: options.signal }), options);
+}
+
+/** The same for whole keys, in their order. A group that fits in one transaction is not split. */
+export function copyGroups(
+  from: KeyView,
+  to: EtcdClient,
+  groups: Buffer[][],
+  options: CopyPrefixOptions = {},
+): Promise<PrefixCopy> {
+  async function changeOf(key: Buffer): Promise<KeyChange[]> {
+    const [before, after] = await Promise.all([getKey({ client: to }, key), getKey(from, key)]);
+    if (!after) return [];
+    if (!before) return [{ kind: 'added', key, after }];
+    const isSame = before.value.equals(after.value) && before.lease === after.lease;
+    return [{ kind: isSame ? 'same' : 'changed', key, before, after }];
+  }
+  async function* changes(): AsyncGenerator<KeyChange[]> {
+    for (const group of groups) {
+      for (let at = 0; at < group.length; at += OPERATIONS_PER_TXN) {
+        options.signal?.throwIfAborted();
+        yield (await Promise.all(group.slice(at, at + OPERATIONS_PER_TXN).map(changeOf))).flat();
+      }
+    }
+  }
+  return copyChanges(from, to, changes(), options);
+}
+
+async function copyChanges(
+  from: KeyView,
+  to: EtcdClient,
+  changes: AsyncIterable<KeyChange | KeyChange[]>,
+  { dryRun, onlyMissing, onWrite, signal, ...options }: CopyPrefixOptions,
+): Promise<PrefixCopy> {
+  // To etcd, a missing key was last changed at revision 0.
+  const keepAfter = onlyMissing ? 0n : options.keepAfter;
   const counts: PrefixCopy = { created: 0, overwritten: 0, unchanged: 0, liveOnly: 0, newer: 0 };
   const batch: Write[] = [];
   let batchBytes = 0;
@@ -69,18 +108,25 @@ export async function copyKeys(
       await write(writes.slice(writes.length >> 1));
     }
   };
+  const makeRoomFor = async (writes: Write[]): Promise<void> => {
+    if (batch.length + writes.length <= OPERATIONS_PER_TXN && batchBytes + bytesOf(writes) <= BYTES_PER_TXN)
+      return;
+    await write(batch.splice(0));
+    batchBytes = 0;
+  };
   try {
-    for await (const change of compare({ client: to }, from, { prefix, signal })) {
-      if (change.kind === 'removed') counts.liveOnly++;
-      else if (change.kind === 'same') counts.unchanged++;
-      else {
-        const bytes = change.key.length + change.after.value.length;
-        if (batch.length === OPERATIONS_PER_TXN || batchBytes + bytes > BYTES_PER_TXN) {
-          await write(batch.splice(0));
-          batchBytes = 0;
-        }
-        batch.push(change);
-        batchBytes += bytes;
+    for await (const group of changes) {
+      const writes: Write[] = [];
+      for (const change of [group].flat()) {
+        if (change.kind === 'removed') counts.liveOnly++;
+        else if (change.kind === 'added' || (change.kind === 'changed' && !onlyMissing)) writes.push(change);
+        else counts.unchanged++;
+      }
+      await makeRoomFor(writes);
+      for (const each of writes) {
+        await makeRoomFor([each]);
+        batch.push(each);
+        batchBytes += bytesOf([each]);
       }
     }
     await write(batch);
@@ -93,6 +139,10 @@ export async function copyKeys(
     });
   }
   return counts;
+}
+
+function bytesOf(writes: Write[]): number {
+  return writes.reduce((sum, { key, after }) => sum + key.length + after.value.length, 0);
 }
 
 export function checkPrefix(prefix: string | Buffer): void {

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { readFile, stat, writeFile } from 'node:fs/promises';
+import { cp, readFile, stat, writeFile } from 'node:fs/promises';
+import path from 'node:path';
 import { ServerCredentials } from '@grpc/grpc-js';
 import { expect } from 'chai';
 import { announce } from '../../src/options/host-registry.js';
@@ -23,6 +24,25 @@ describe('certs', () => {
     expect(tooWide(shown.stdout)).to.be.empty;
     await writeFile(scratch.path('pki', 'etcd-peers-ca.crt'), 'not a certificate');
     expect(await run('certs show')).to.include({ exit: 3 });
+  });
+
+  it("copies kubeadm's etcd CA, never Kubernetes' own, and replaces none", async () => {
+    const from = (dir) => run(`certs init --from-kubeadm ${scratch.path(dir)}`);
+    await ctl(`certs init --pki-dir ${scratch.path('old')}`);
+    const copy = (name, file) =>
+      cp(scratch.path('old', name + path.extname(file)), scratch.path('kube/pki', file));
+    for (const file of ['ca.crt', 'ca.key']) await copy('etcd-peers-ca', file);
+    expect((await from('kube/pki')).stderr).to.include('holds no etcd/ca.crt');
+    await copy('etcd-clients-ca', 'etcd/ca.crt');
+    expect((await from('kube/pki')).stderr).to.include('ca.key does not exist');
+    await copy('etcd-clients-ca', 'etcd/ca.key');
+    for (const dir of ['kube', 'kube/pki', 'kube/pki/etcd/'])
+      expect(await from(dir), dir).to.include({ exit: 0 });
+    expect(await readFile(scratch.path('pki/etcd-clients-ca.crt'))).to.deep.equal(
+      await readFile(scratch.path('kube/pki/etcd/ca.crt')),
+    );
+    for (const file of ['etcd/ca.crt', 'etcd/ca.key']) await copy('etcd-peers-ca', file);
+    expect((await from('kube')).stderr).to.include('is another CA than');
   });
 
   it("shows the certificates that this host's daemon watches", async () => {

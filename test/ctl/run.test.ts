@@ -89,9 +89,11 @@ describe("the ctl's command line", () => {
   });
 
   it('gives each option one shape, so that it may stand before its command', () => {
-    const shapes = new Map();
+    // A command may have output formats of its own.
+    const { output, ...reserved } = GLOBAL_OPTIONS;
+    const shapes = new Map([['output', !output.placeholder]]);
     for (const [name, { placeholder }] of COMMANDS.flatMap(({ options = {} }) => Object.entries(options))) {
-      expect(GLOBAL_OPTIONS).not.to.have.property(name);
+      expect(reserved).not.to.have.property(name);
       expect(shapes.get(name) ?? !placeholder, name).to.equal(!placeholder);
       shapes.set(name, !placeholder);
     }

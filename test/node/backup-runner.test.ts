@@ -180,6 +180,7 @@ describe('the backup runner', () => {
         target: by === 'name' ? name : String(revision),
         prefix: Buffer.from('/shop/'),
         prefixes: [],
+        keys: [],
       };
       const caller = { step() {}, send() {}, signal: new AbortController().signal };
       await a.runner.withPins((pin) => restorePrefix({ ...tools, pin }, asker, request, caller));

@@ -1,5 +1,5 @@
 import { safeName } from '../../options/address-kinds.js';
-import { commaList, optional, repeated } from '../../options/option.js';
+import { commaList, optional, repeated, toggle } from '../../options/option.js';
 import { plainText } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
@@ -20,6 +20,8 @@ export const restore = defineCommand({
     'to-time': optional(plainText('TIME'), 'Such as 2026-03-01T10:15:00Z or "10m ago".'),
     'to-revision': optional(plainText('N'), 'The last revision to keep.'),
     prefix: repeated(keyPrefix, 'Only the keys that start with this, into the running cluster.'),
+    'exact-key': repeated({ ...keyPrefix, placeholder: 'KEY' }, 'Only this key, into the running cluster.'),
+    'only-missing': toggle('With --prefix or --exact-key: overwrite nothing.'),
     ...LOST_OPTION,
     ...CHANGE_OPTIONS,
   },
@@ -31,6 +33,13 @@ export const restore = defineCommand({
   ],
   async run(context, options, [name]) {
     const { 'to-time': time, 'to-revision': revision, lost, prefix: prefixes } = options;
+    const { 'exact-key': keys, 'only-missing': onlyMissing } = options;
+    const isPartial = prefixes.length + keys.length > 0;
+    if (onlyMissing && !isPartial) {
+      throw new ManagerError('usage', '--only-missing needs --prefix or --exact-key', {
+        hint: 'without those, a restore replaces all of the data',
+      });
+    }
     if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
       throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
         hint:
@@ -39,7 +48,7 @@ export const restore = defineCommand({
             : 'etcd-manager-ctl backup list shows the names',
       });
     }
-    if (name !== undefined && prefixes.length === 0 && /\sago\s*$/i.test(name)) {
+    if (name !== undefined && !isPartial && /\sago\s*$/i.test(name)) {
       throw new ManagerError('usage', `${JSON.stringify(name)} is a time, not a backup's name`, {
         hint: 'put --to-time before it',
       });
@@ -51,15 +60,26 @@ export const restore = defineCommand({
       toTime: time === undefined ? '' : formatTime(parseTime(time, localNow())),
       toRevision: revision === undefined ? 0n : parseRevision(revision),
     };
-    if (prefixes.length > 0) {
+    if (isPartial) {
       if (lost.length > 0) {
-        throw new ManagerError('usage', '--prefix needs a running cluster, and so does not take --lost', {
-          hint: 'leave one of them out',
-        });
+        throw new ManagerError(
+          'usage',
+          `${keys.length > 0 ? '--exact-key' : '--prefix'} needs a running cluster, and so does not take --lost`,
+          {
+            hint: 'leave one of them out',
+          },
+        );
       }
       const { restorePrefix } = await import('../restore-prefix.js');
       const from = name ?? (target.toTime || String(target.toRevision));
-      return restorePrefix(context, { target: from, prefixes, yes: options.yes, dryRun: options['dry-run'] });
+      return restorePrefix(context, {
+        target: from,
+        prefixes,
+        keys,
+        onlyMissing,
+        yes: options.yes,
+        dryRun: options['dry-run'],
+      });
     }
     return runChange(context, options, 'restore', { ...target, lost });
   },

@@ -74,6 +74,15 @@ describe('a restore of some keys', () => {
     });
   });
 
+  it('fails, and names the objects, if what an undelete wrote has not stayed', () => {
+    const undone = { count: 3, names: ['secret shop/a has been deleted again'] };
+    const { lastOutcome } = step(
+      withJob(backedUp(), 'etcd-b', { id: 'fresh/keys', result: { ...COUNTS, undone } }),
+    );
+    expect(lastOutcome.result).to.equal('failed');
+    expect(lastOutcome.message).to.include('secret shop/a has been deleted again; and 2 more');
+  });
+
   it('goes on from another member when its daemon dies, and holds up no repair', () => {
     expect(ordersOf(plan(backedUp().down('etcd-b')))).to.eql(['write-keys → etcd-a']);
     const writing = withJob(backedUp(), 'etcd-b', { id: 'fresh/keys', state: 'running' });

@@ -6,7 +6,15 @@ import type { Daemon } from '../host.js';
 /** Makes the daemon's own request for `restore --prefix`. Undefined if it found nothing to write. */
 export async function askForPrefix({ tools, node, life }: Daemon, writer: string, target: string) {
   let outcome: PrefixRestore | undefined;
-  const request = { target, prefix: Buffer.from(PREFIX), prefixes: [], dryRun: false, local: true };
+  const request = {
+    target,
+    prefix: Buffer.from(PREFIX),
+    prefixes: [],
+    keys: [],
+    onlyMissing: false,
+    dryRun: false,
+    local: true,
+  };
   const patience = new AbortController();
   life.after(60_000, () => patience.abort());
   await restorePrefix(tools, { node, writer, by: 'the operator', clock: life }, request, {

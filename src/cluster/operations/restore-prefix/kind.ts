@@ -17,7 +17,12 @@ const requestSchema = z.object({
   target: z.string(),
   /** In base64. */
   prefixes: z.array(z.string()),
-  /** The prefixes and the target in words. */
+  /** Whole keys, in base64. */
+  keys: z.array(z.string()).optional(),
+  onlyMissing: z.boolean().optional(),
+  /** In place of those three: the key of a Kubernetes object, from which the writer works out what went with it. */
+  undelete: z.object({ root: z.string(), key: z.string(), vouchedKeys: z.array(z.string()) }).optional(),
+  /** The keys and the target in words. */
   label: z.string(),
   /** The backups that the target is made of. */
   backups: z.array(z.string()),
@@ -35,12 +40,16 @@ const stateSchema = operationSchema.extend({
 type PrefixOperation = z.infer<typeof stateSchema>;
 
 const count = z.int();
+const namedSchema = z.object({ count, names: z.array(z.string()) });
 const countsSchema = z.object({
   created: count,
   overwritten: count,
   unchanged: count,
   liveOnly: count,
   newer: count,
+  /** Of an undelete: what had to stay deleted, and what was not as written a little later. */
+  conflicts: namedSchema.optional(),
+  undone: namedSchema.optional(),
 });
 
 /** What the outcome of one that is done holds. */
@@ -49,11 +58,11 @@ export const prefixDetailsSchema = countsSchema.extend({ safetyBackup: z.string(
 /** Writes the keys that differ. A live value from after `keepAfter` is in no backup, so it stays. */
 export const WRITE_KEYS = {
   type: 'write-keys',
-  input: requestSchema.pick({ target: true, prefixes: true }).extend({ keepAfter: bigintText }),
+  input: requestSchema.omit({ label: true, backups: true, writer: true }).extend({ keepAfter: bigintText }),
   result: countsSchema,
 };
 
-/** Puts some keys back into the running cluster: a safety backup, and then one job. */
+/** Puts some keys back into the running cluster, for `restore --prefix` and `k8s undelete`: a safety backup, and then one job. */
 export const RESTORE_PREFIX: OperationKind<PrefixOperation, PrefixWish> = {
   kind: 'restore-prefix',
   schema: stateSchema,
@@ -117,7 +126,7 @@ function explainPrefix(cluster: Cluster): Maintenance | undefined {
 
 function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
   const { roster, record } = cluster;
-  const { id, label, safety, target, prefixes } = state;
+  const { id, label, safety, target, prefixes, keys, onlyMissing, undelete } = state;
   if (state.token !== record.token)
     return end(cluster, state, stopped(state, 'cancelled', 'the whole cluster has been restored since'));
   if (!safety) {
@@ -134,6 +143,13 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
   const { done, running, failed } = pollJob(WRITE_KEYS, cluster, jobId);
   if (done[0]) {
     const { result } = done[0];
+    const { count = 0, names = [] } = result.undone ?? {};
+    if (count > 0) {
+      const more = count > names.length ? [`and ${count - names.length} more`] : [];
+      const message = `restored ${label}, but not all of it has held: ${[...names, ...more].join('; ')}`;
+      const advice = ['the rest stays. `etcd-manager-ctl k8s history` shows what became of each'];
+      return end(cluster, state, { result: 'failed', message, advice });
+    }
     const message = `restored ${label}: ${result.created} keys created, ${result.overwritten} overwritten`;
     return end(cluster, state, {
       result: 'done',
@@ -148,7 +164,8 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
   );
   const writer = able.includes(state.writer) ? state.writer : able[0];
   if (!writer) return wait('the keys are written once a member serves');
-  const start = startJob(WRITE_KEYS, jobId, { target, prefixes, keepAfter: safety.revision }, [writer]);
+  const input = { target, prefixes, keys, onlyMissing, undelete, keepAfter: safety.revision };
+  const start = startJob(WRITE_KEYS, jobId, input, [writer]);
   return act(start, `writing the keys on ${writer}`);
 }
 

@@ -1,0 +1,77 @@
+import type { UndeleteOutcome, UndeletePlan } from '../../generated/etcdmanager/v1/kubernetes.js';
+import { optional, repeated } from '../../options/option.js';
+import { plainText } from '../../options/value-kinds.js';
+import { defineCommand } from '../command.js';
+import { EXIT } from '../exit-status.js';
+import {
+  ETCD_PREFIX_OPTION,
+  namespaceOf,
+  namespaceOptions,
+  resourceAndName,
+  targetOf,
+} from '../k8s-options.js';
+import { CHANGE_OPTIONS } from '../run-change.js';
+
+export const k8sUndelete = defineCommand({
+  name: 'k8s undelete',
+  arguments: '<resource> [name]',
+  summary: 'Bring back a deleted namespace or object',
+  details:
+    'It creates the object and all that its deletion took along, with their UIDs, and overwrites nothing.',
+  options: {
+    namespace: namespaceOptions('default').namespace,
+    at: optional(
+      plainText('TARGET'),
+      'A backup, a time or a revision. Default: just before the deletion was asked for.',
+    ),
+    'encryption-key': repeated(
+      plainText('NAME'),
+      'A key that kube-apiserver still has, though no object uses it.',
+    ),
+    ...ETCD_PREFIX_OPTION,
+    ...CHANGE_OPTIONS,
+  },
+  examples: ['k8s undelete namespace shop', 'k8s undelete deploy web -n shop --dry-run'],
+  async run(context, options, words) {
+    const request = {
+      ...resourceAndName(words),
+      namespace: namespaceOf(options, 'default'),
+      target: await targetOf(options.at),
+      encryptionKeys: options['encryption-key'],
+      etcdPrefix: options['etcd-prefix'],
+    };
+    const { askDaemon } = await import('../backup-access.js');
+    const { planAndWrite } = await import('../plan-and-write.js');
+    const { KubernetesServiceService: KUBERNETES } =
+      await import('../../generated/etcdmanager/v1/kubernetes.js');
+    const { isIdle, planLines, resultLines } = await import('../output/k8s-undelete.js');
+    const { escaped } = await import('../output/output.js');
+    const daemon = await context.daemon();
+    const { output } = context;
+    const result = await planAndWrite<UndeletePlan, UndeleteOutcome>(
+      context,
+      { yes: options.yes, dryRun: options['dry-run'] },
+      {
+        ask(dryRun, confirmed, signal) {
+          const plan = {
+            target: confirmed?.from?.target ?? request.target,
+            fingerprint: confirmed?.fingerprint ?? '',
+          };
+          return askDaemon(
+            context,
+            daemon,
+            KUBERNETES.undelete,
+            { ...request, ...plan, dryRun, local: false },
+            signal,
+          );
+        },
+        isIdle,
+        lines: (plan) => planLines(escaped(plan), output.style),
+      },
+    );
+    if (!result) return EXIT.interrupted;
+    output.report(result, resultLines);
+    // Nothing can be done of what was asked.
+    return isIdle(result.plan) && result.plan.conflicts?.count ? EXIT.failed : EXIT.done;
+  },
+});
