@@ -196,8 +196,15 @@ describe("comparing the members' hashes", () => {
   });
 
   it('looks into a member that refuses to start, although a change waits for that member', () => {
-    const rotation = { id: 'r', startedMs: NOW_MS, stage: 'trust', names: [], successors: [] } as never;
-    const story = checked().recorded({ rotation }).failing('etcd-c', REFUSAL);
+    const rotation = {
+      kind: 'rotate-ca',
+      id: 'r',
+      startedMs: NOW_MS,
+      stage: 'trust',
+      names: [],
+      successors: [],
+    };
+    const story = checked().running(rotation).failing('etcd-c', REFUSAL);
     expect(replaced(compare(compare(story, X, X), X, X))).to.equal('etcd-c');
   });
 
