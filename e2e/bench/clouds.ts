@@ -1,5 +1,5 @@
 // The idle daemon's memory on each of the other clouds, and what a daemon on AWS loads of their code. Needs root.
-// Usage: npm run bench -- clouds. The daemons run on the Node that a release carries.
+// Usage: npm run bench -- clouds. The daemons run on the Node that a release carries, or on the one that is this file's argument.
 import { readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -32,25 +32,33 @@ function memoryMb({ daemon }): number {
   return Math.round((Number(/VmRSS:\s*(\d+)/.exec(status)[1]) * 1024) / 1e6);
 }
 
-async function idleOn(fake): Promise<boolean> {
-  const bed = await CloudBed.start(fake, { machines: true });
+/** The clusters form one after another, and then idle together. */
+async function idleOn(fakes): Promise<boolean> {
+  const worlds = [];
   try {
-    const cluster = await cloudCluster(bed);
-    cluster.daemonCommand = [NODE, DAEMON];
-    for (const zone of 'abc') bed.volume(zone, { zone, sizeMib: VOLUME_MIB });
-    const hosts = [await cluster.launch('a'), await cluster.launch('b'), await cluster.launch('c')];
-    await settled(cluster, hosts[0], 3);
+    for (const fake of fakes) {
+      const [bed, hosts] = [await CloudBed.start(fake, { machines: true }), []];
+      worlds.push({ bed, hosts });
+      const cluster = await cloudCluster(bed);
+      cluster.daemonCommand = [process.argv[2] ?? NODE, DAEMON];
+      for (const zone of 'abc') bed.volume(zone, { zone, sizeMib: VOLUME_MIB });
+      for (const zone of 'abc') hosts.push(await cluster.launch(zone));
+      await settled(cluster, hosts[0], 3);
+    }
     await delay(10_000);
-    bed.api.exchanges.length = 0;
+    for (const { bed } of worlds) bed.api.exchanges.length = 0;
     await delay(IDLE_MS);
-    const memory = hosts.map(memoryMb);
-    console.log(
-      `${fake.provider}: idle daemons take ${memory.join(', ')} MB (target ${MEMORY_TARGET_MB}), ` +
-        `and together made ${bed.api.exchanges.length} calls in ${IDLE_MS / 1000} s`,
-    );
-    return Math.max(...memory) < MEMORY_TARGET_MB;
+    const peaks = worlds.map(({ bed, hosts }) => {
+      const memory = hosts.map(memoryMb);
+      console.log(
+        `${bed.fake.provider}: idle daemons take ${memory.join(', ')} MB (target ${MEMORY_TARGET_MB}), ` +
+          `and together made ${bed.api.exchanges.length} calls in ${IDLE_MS / 1000} s`,
+      );
+      return Math.max(...memory);
+    });
+    return Math.max(...peaks) < MEMORY_TARGET_MB;
   } finally {
-    await bed.close();
+    for (const { bed } of worlds) await bed.close();
   }
 }
 
@@ -60,10 +68,11 @@ async function loadsOnAws(): Promise<boolean> {
   const { bed } = cluster;
   try {
     const [hook, notes] = [`${bed.dir}/hook.cjs`, `${bed.dir}/loaded`];
-    const note = `require('fs').appendFileSync(${JSON.stringify(notes)}, url + '\\n')`;
     writeFileSync(
       hook,
-      `require('module').registerHooks({ load: (url, c, next) => (${note}, next(url, c)) })`,
+      `const { appendFileSync } = require('fs');
+      const note = (url) => appendFileSync(${JSON.stringify(notes)}, url + '\\n');
+      require('module').registerHooks({ load: (url, context, next) => (note(url), next(url, context)) });`,
     );
     cluster.daemonCommand = [NODE, '--require', hook, DAEMON];
     await bed.volume('a/a', { zone: 'a', sizeMib: VOLUME_MIB });
@@ -82,7 +91,7 @@ async function loadsOnAws(): Promise<boolean> {
   }
 }
 
-const met = [await loadsOnAws(), ...(await Promise.all([gce, azure, hetzner, digitalOcean].map(idleOn)))];
+const met = [await loadsOnAws(), await idleOn([gce, azure, hetzner, digitalOcean])];
 if (met.includes(false)) {
   console.log('a target was missed');
   process.exitCode = 1;

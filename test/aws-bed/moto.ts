@@ -17,11 +17,13 @@ export function motoUrl(): Promise<string> {
     child.stderr.on('data', (text) => {
       said = (said + text).slice(-4000);
       const url = /Running on (http:\/\/[\d.:]+)\s/.exec(said)?.[1];
-      if (url) resolve(url);
+      if (!url) return;
+      // Not sooner, or a program that waits for nothing else would end.
+      child.stderr.unref();
+      child.unref();
+      resolve(url);
     });
     child.on('error', reject).on('exit', () => reject(new Error(`moto ended: ${said}`)));
-    child.stderr.unref();
-    child.unref();
   }));
 }
 

@@ -1,3 +1,5 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { buffer } from 'node:stream/consumers';
 import {
   HeadObjectCommand,
@@ -38,6 +40,28 @@ describe('the S3 store', () => {
   }
   const viaFront = (extra = {}) => ({ ...minio.env, S3_ENDPOINT: front.endpoint, ...extra });
   const fronted = async (extra?) => open(await minio.bucket(), viaFront(extra));
+
+  it("takes a profile from the environment that it is given, and never the process's keys", async () => {
+    const [before, folder] = [process.env, mkdtempSync(`${tmpdir()}/profiles-`)];
+    const keys = (name, id) =>
+      `[${name}]\naws_access_key_id=${id}\naws_secret_access_key=${minio.env.S3_SECRET_ACCESS_KEY}\n`;
+    writeFileSync(`${folder}/keys`, keys('default', 'usual') + keys('mirror', minio.env.S3_ACCESS_KEY_ID));
+    const bucket = await minio.bucket();
+    const put = async (env) =>
+      (await open(bucket, { AWS_ENDPOINT_URL: front.endpoint, HOME: folder, ...env })).put('a', '');
+    const own = { AWS_ACCESS_KEY_ID: 'other', AWS_SECRET_ACCESS_KEY: 'other' };
+    process.env = { ...before, ...own, AWS_EC2_METADATA_DISABLED: 'true' };
+    try {
+      await put({ AWS_SHARED_CREDENTIALS_FILE: `${folder}/keys`, AWS_PROFILE: 'mirror' });
+      await fails(put({ AWS_SHARED_CREDENTIALS_FILE: `${folder}/keys` }), 'denied');
+      await fails(put({}), 'denied');
+      const signers = front.requests.map(({ headers }) => /Credential=(\w+)/.exec(headers.authorization)[1]);
+      expect([...new Set(signers)]).to.eql([minio.env.S3_ACCESS_KEY_ID, 'usual']);
+    } finally {
+      process.env = before;
+      rmSync(folder, { recursive: true });
+    }
+  });
   const large = () => chunksOf(Buffer.alloc(9 * MIB));
   async function versions(Bucket) {
     const { Versions = [], DeleteMarkers = [] } = await minio.client.send(

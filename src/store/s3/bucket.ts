@@ -10,6 +10,7 @@ import { MetadataService } from '@aws-sdk/ec2-metadata-service';
 import { withAttemptsTold } from '../../runtime/aws-attempts.js';
 import { cancelledOr, withDeadline } from '../../runtime/deadline.js';
 import { CONNECT_TIMEOUT_MS, egressAgents } from '../../runtime/egress.js';
+import { credentialSearch } from './credentials.js';
 import { regionNamedBy, s3Failure, type S3Request } from './errors.js';
 import type { S3Settings } from './settings.js';
 
@@ -90,6 +91,7 @@ export class S3Bucket {
       region,
       endpoint,
       credentials: credentials && { ...credentials },
+      credentialDefaultProvider: credentialSearch(this.settings.env),
       forcePathStyle: endpoint !== undefined,
       useDualstackEndpoint: dualStack,
       // Bodies carry Content-MD5 instead, which locked buckets accept and every S3 look-alike knows.
