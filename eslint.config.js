@@ -24,7 +24,7 @@ export default defineConfig(
   },
   {
     files: ['src/**/*.ts'],
-    ignores: ['src/*/main.ts'],
+    ignores: ['src/*/main.ts', 'src/runtime/rest/token-program.ts'],
     rules: {
       'no-restricted-properties': [
         'error',

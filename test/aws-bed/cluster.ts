@@ -31,7 +31,10 @@ export class AwsCluster {
   /** Any bed will do that launches machines as `AwsBed` does. */
   constructor(
     readonly bed: AwsBed,
-    private readonly selectorOf = (_instance: BedInstance) => ({ ...SELECTOR, volumeProvider: 'aws' }),
+    private readonly selectorOf: (instance: BedInstance) => object = () => ({
+      ...SELECTOR,
+      volumeProvider: 'aws',
+    }),
   ) {}
 
   static async start(memberCount: number): Promise<AwsCluster> {
