@@ -181,6 +181,8 @@ describe('a healthy cluster whose store others can write to', function () {
     expect((await production.ctl('backup', 'create')).code).not.to.equal(0);
     expect(await recordOf(production)).to.include({ epoch: 2 });
 
+    expect(flat(await production.ctl('reclaim-store', '--yes'))).to.contain('belongs to a living cluster');
+
     const [, , restarted] = production.hosts;
     await restarted.stop();
     restarted.start();

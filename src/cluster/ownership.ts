@@ -92,9 +92,27 @@ export function awaitOtherHosts(cluster: Observation): Verdict {
   );
 }
 
-/** The same for an operator's request. Only a proof from after it was made refuses it: the hosts may just have died. */
+/** The same for an operator's request. */
 export function requireNoOtherHosts(cluster: Observation, askedMs: number): void {
-  const verdict = awaitOtherHosts(cluster);
+  requireSilence(cluster, awaitOtherHosts(cluster), askedMs);
+}
+
+/** Hosts in a dispute write no heartbeat, so one that changes is that of the cluster which has the store now. */
+export function requireAbandonedStore(cluster: Observation, askedMs: number): void {
+  const { life, store } = cluster;
+  if (life.is === 'no') return;
+  const verdict = wait(
+    life.is === 'yes'
+      ? `the store ${store.url} belongs to a living cluster, whose backups would stop`
+      : `watching for ${formatDuration(SILENCE_MS)} whether another cluster still uses ${store.url}`,
+    'give one of the two clusters a --backup-store of its own',
+    'or, to replace the other cluster, stop it first',
+  );
+  requireSilence(cluster, verdict, askedMs);
+}
+
+/** Only a proof of life from after the request refuses it: the hosts may just have died. */
+function requireSilence(cluster: Observation, verdict: Verdict, askedMs: number): void {
   if (verdict.kind !== 'wait') return;
   if (cluster.life.is === 'yes' && cluster.life.value.provenMs >= askedMs)
     throw new ManagerError('refused', verdict.reason, { hint: verdict.advice.join('; ') });

@@ -99,7 +99,7 @@ export function proposeReclaim(cluster: Observation): Proposal {
       'take a backup, and begin a new journal',
     ],
     warnings: [
-      `the hosts that wrote the store's record${others} lose the store; stop them first, or their clients use other data than yours`,
+      `the hosts that wrote the store's record${others} lose the store; if they return, their clients use other data than yours`,
       'their backups stay restorable by name, until retention removes them',
     ],
     action: { record: renumbered(record, epoch) },

@@ -60,6 +60,12 @@ describe('hosts that the record does not know', () => {
   });
 });
 
+it("a restore's plan warns of data that another cluster wrote", () => {
+  const theirs = { lineage: { ...PLAN.lineage, clusterUid: 'staging' } };
+  expect(restore(healthy, theirs).warnings[0]).to.include('another cluster (id staging)');
+  expect(restore(healthy).warnings.join()).not.to.include('another cluster');
+});
+
 it('a host that is cut off cannot declare a living quorum lost', () => {
   const alone = living(healthy.down('etcd-b').down('etcd-c'));
   expect(() => ask(alone, (cluster) => restore(cluster, {}, ['etcd-b', 'etcd-c']))).to.throw(
@@ -82,6 +88,21 @@ describe('a record in the store that no daemon signed', () => {
     expect(() => ask(disputed)).to.throw('shows epoch 5');
     expect(proposeReclaim(disputed).action.record).to.include({ epoch: 6 });
     expect(proposeReclaim(healthy).action).to.equal(undefined);
+  });
+
+  it('is not reclaimed from a cluster that still writes its heartbeat', () => {
+    for (const theirs of [{ epoch: 5, token: 'theirs' }, { clusterUid: 'theirs' }]) {
+      const disputed = healthy
+        .stored(storing(theirs))
+        .where('etcd-a', (report) => (report.record = healthy.record));
+      expect(() => ask(living(disputed), proposeReclaim))
+        .to.throw('belongs to a living cluster')
+        .with.property('code', 'refused');
+      expect(() => ask(watching(disputed), proposeReclaim))
+        .to.throw()
+        .with.property('cause', STILL_WATCHING);
+      expect(ask(disputed, proposeReclaim).summary).to.include('reclaim the store');
+    }
   });
 });
 

@@ -6,6 +6,7 @@ import type { Proposal } from '../../verdict.js';
 import type { Beginning } from './beginning.js';
 import { destroyAdvice, rivalQuorum } from './old-voters.js';
 import { chooseMembers } from './source.js';
+import type { RestoreOperation } from './state.js';
 
 /** The plan that an operator reads before any kind of restore. */
 export function proposalOf(
@@ -41,6 +42,7 @@ export function proposalOf(
       ...(members.length < spec.memberCount ? ['add the other members as their daemons answer'] : []),
     ],
     warnings: [
+      ...originOf(cluster, operation),
       ...warnings,
       ...(rivals.length > 0
         ? [
@@ -54,4 +56,11 @@ export function proposalOf(
     action,
     operationId: operation.id,
   };
+}
+
+/** A store that two clusters have used holds the backups of both. */
+function originOf({ record }: Observation, { source }: RestoreOperation): string[] {
+  const theirs = source.kind === 'stored' ? source.plan.lineage?.clusterUid : undefined;
+  if (!record || !theirs || theirs === record.clusterUid) return [];
+  return [`this is the data of another cluster (id ${theirs}); this cluster's id is ${record.clusterUid}`];
 }
