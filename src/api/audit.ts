@@ -16,13 +16,14 @@ export function callLine({ name, via }: Identity, path: string, request: unknown
   const fields = Object.entries(request ?? {})
     .filter(([field, value]) => SHOWN.has(field) || (field === 'key' && Buffer.isBuffer(value)))
     .map(([field, value]) => [field, textOf(value)] as const)
-    .filter(([, value]) => value && String(value) !== '');
+    .filter(([field, value]) => field === 'paused' || (value && String(value) !== ''));
   const details = fields.length > 0 ? ` ${toJson(Object.fromEntries(fields)).slice(0, LONGEST_DETAILS)}` : '';
   return `audit: ${JSON.stringify(name)} from ${via} calls ${methodOf(path)}${details}`;
 }
 
 export function refusalLine({ name, via }: Identity, path: string, error: unknown): string {
-  const verb = hasCode(error, 'failed', 'unavailable', 'damaged') ? 'fails in' : 'is refused';
+  // A download that its caller broke off has sent data, and must not pass for a refusal.
+  const verb = hasCode(error, 'usage', 'conflict', 'refused', 'denied') ? 'is refused' : 'fails in';
   return `audit: ${JSON.stringify(name)} from ${via} ${verb} ${methodOf(path)}: ${messageOf(error)}`;
 }
 
