@@ -11,7 +11,7 @@ import { until } from './harness/until.js';
 
 /** The commands are taken from the page, so that they cannot go stale there. */
 const [IN_PLACE, FROM_SNAPSHOT] = [
-  ...readFileSync('docs/migration.md', 'utf8')
+  ...readFileSync('docs/guides/migration.md', 'utf8')
     .split('\n## To plain etcd')[1]
     .matchAll(/```sh\n([^]*?)```/g),
 ].map(([, script]) => script);

@@ -18,7 +18,7 @@ const STATIC_CONFIG = JSON.stringify({
   nodes: [{ id: 'events-0', ip: ['127.0.0.1'] }],
 });
 
-/** The lines of docs/install.md. */
+/** The lines of docs/guides/install.md. */
 const INSTALL = `
   ln -s /opt/etcd-manager/bin/etcd-manager /opt/etcd-manager/bin/etcd-manager-ctl /usr/local/bin/
   cp /opt/etcd-manager/systemd/*.service /etc/systemd/system/`;

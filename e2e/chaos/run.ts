@@ -1,4 +1,4 @@
-// A long run of faults against real daemons. docs/testing.md has the options and what must hold.
+// A long run of faults against real daemons. docs/internals/testing.md has the options and what must hold.
 import { spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { cpSync, existsSync, mkdtempSync, rmSync } from 'node:fs';

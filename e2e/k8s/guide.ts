@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import type { ControlPlane } from './control-plane.js';
 
-const GUIDE = readFileSync(new URL('../../docs/kubeadm.md', import.meta.url), 'utf8');
+const GUIDE = readFileSync(new URL('../../docs/guides/kubeadm.md', import.meta.url), 'utf8');
 
 /** The numbered steps of a section that hold code, each with who runs it. */
 export function stepsOf(heading: string): { where: string; language: string; code: string }[] {

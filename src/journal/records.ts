@@ -7,7 +7,7 @@ const DELETED = 0xffffffff;
 /** A range delete of a few million keys fits. */
 export const LARGEST_RECORD_BYTES = 512 * 2 ** 20;
 
-/** Lays a change out as docs/journal.md specifies, in a length-prefixed record, and returns where that ends. */
+/** Lays a change out as docs/reference/journal.md specifies, in a length-prefixed record, and returns where that ends. */
 export function writeRecord(change: RevisionChange, out: Buffer, start: number): number {
   let at = out.writeUInt32BE(recordBytes(change), start);
   at = out.writeBigInt64BE(change.revision, at);

@@ -13,7 +13,7 @@ import {
   wholeNumber,
 } from './value-kinds.js';
 
-// To add an option, give it a row here, a line in load-options.ts and a row in docs/options.md.
+// To add an option, give it a row here, a line in load-options.ts and a row in docs/reference/options.md.
 
 const FILE = filePath('FILE');
 const DIR = filePath('DIR');

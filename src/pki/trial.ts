@@ -64,7 +64,7 @@ export async function tryOnHost(
       'refused',
       `the running etcd rejects the certificates that ${authority.certFile} signs`,
       {
-        hint: 'put the earlier files back. etcd must trust a new CA before that signs: see "Replacing the CAs" in docs/certificates.md',
+        hint: 'put the earlier files back. etcd must trust a new CA before that signs: see "Replacing the CAs" in docs/reference/certificates.md',
       },
     );
   }

@@ -351,7 +351,7 @@ describe("the daemon's options", () => {
 
   it('describes every option in --help, within 80 columns, and in the manual', async () => {
     const help = daemonHelp(OPTION_GROUPS);
-    const manual = await readFile('docs/options.md', 'utf8');
+    const manual = await readFile('docs/reference/options.md', 'utf8');
     for (const name of Object.keys(OPTIONS)) {
       expect(help).to.include(`  --${name}`);
       expect(manual).to.match(new RegExp(`\`--${name}[ \`]`));

@@ -51,7 +51,7 @@ export async function checkCertificates(
   ];
   const warnings = expiries.flatMap(({ warning }) => warning ?? []);
   if (warnings.length > 0)
-    return { detail: warnings.join('; '), fix: 'replace them, as docs/certificates.md describes' };
+    return { detail: warnings.join('; '), fix: 'replace them, as docs/reference/certificates.md describes' };
   const firstEnd = new Date(Math.min(...expiries.map(({ notAfterMs }) => notAfterMs)));
   return { detail: `sound until ${firstEnd.toISOString().slice(0, 10)}` };
 }

@@ -180,5 +180,5 @@ const OF_THE_BACKUP_DUTY = [
   ),
 ];
 
-/** These names are promises: docs/monitoring.md lists them, and the alerts and the dashboard read them. */
+/** These names are promises: docs/reference/monitoring.md lists them, and the alerts and the dashboard read them. */
 export const GAUGES = [...OF_EVERY_DAEMON, ...OF_THE_LEADER, ...OF_THE_BACKUP_DUTY];

@@ -130,7 +130,7 @@ describe('the alert rules', () => {
 
   it('page for a leader that stays away, with a link to the installed runbook or to your own copy', () => {
     const tests = [undefined, 'https://wiki.test/etcd'].map((docs) => {
-      const section = 'runbook.md#the-daemons-have-no-leader';
+      const section = 'guides/runbook.md#the-daemons-have-no-leader';
       const exp_annotations = {
         summary: 'The daemons of etcd have had no leader for half an hour.',
         runbook: `docs/${section}`,

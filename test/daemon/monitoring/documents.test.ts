@@ -1,5 +1,3 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import path from 'node:path';
 import { expect } from 'chai';
 import { parse } from 'yaml';
 import { COMMANDS } from '../../../src/ctl/command-list.js';
@@ -7,8 +5,8 @@ import { GLOBAL_OPTIONS } from '../../../src/ctl/global-options.js';
 import { DEV_OPTIONS } from '../../../src/daemon/dev/dev-options.js';
 import { Metrics } from '../../../src/daemon/monitoring/metrics.js';
 import { OPTIONS } from '../../../src/options/option-table.js';
+import { anchorsOf, read } from '../../docs/pages.js';
 
-const read = (file) => readFileSync(file, 'utf8');
 const METRICS = new Metrics('etcd').registry.getMetricsAsArray().map(({ name }) => name);
 
 const metricsIn = (file) => [
@@ -19,21 +17,12 @@ const metricsIn = (file) => [
   ),
 ];
 
-function anchorsOf(file) {
-  return [...read(file).matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
-    title
-      .toLowerCase()
-      .replace(/[^\w -]/g, '')
-      .replaceAll(' ', '-'),
-  );
-}
-
 describe('the monitoring documents', () => {
   it('list every metric, and no other', () => {
-    expect(metricsIn('docs/monitoring.md')).to.have.members(METRICS);
+    expect(metricsIn('docs/reference/monitoring.md')).to.have.members(METRICS);
   });
 
-  for (const file of ['monitoring/alerts.yaml', 'monitoring/dashboard.json', 'docs/runbook.md']) {
+  for (const file of ['monitoring/alerts.yaml', 'monitoring/dashboard.json', 'docs/guides/runbook.md']) {
     it(`name only metrics that exist, in ${file}`, () => expect(METRICS).to.include.members(metricsIn(file)));
   }
 
@@ -42,13 +31,13 @@ describe('the monitoring documents', () => {
     const links = groups.flatMap(({ rules }) => rules.map(({ annotations }) => annotations.runbook));
     for (const { alert, annotations } of groups.flatMap(({ rules }) => rules))
       expect(annotations.runbook_url?.replace(/^{{.*}}/, 'docs'), alert).to.equal(annotations.runbook);
-    const [, ...sections] = anchorsOf('docs/runbook.md');
-    expect([...new Set(links)]).to.have.members(sections.map((anchor) => `docs/runbook.md#${anchor}`));
+    const [, ...sections] = anchorsOf('docs/guides/runbook.md');
+    expect([...new Set(links)]).to.have.members(sections.map((anchor) => `docs/guides/runbook.md#${anchor}`));
   });
 
   it('give only commands that exist, with their own options', () => {
     const lines = [
-      ...['docs/runbook.md', 'docs/monitoring.md']
+      ...['docs/guides/runbook.md', 'docs/reference/monitoring.md']
         .map(read)
         .join('')
         .matchAll(/etcd-manager-ctl ([^`#\n]+)/g),
@@ -63,25 +52,15 @@ describe('the monitoring documents', () => {
   });
 
   it("name only the daemon's own options", () => {
-    const text = read('docs/monitoring.md').replace(/^etcd-manager-ctl .*/gm, '');
+    const text = read('docs/reference/monitoring.md').replace(/^etcd-manager-ctl .*/gm, '');
     const named = [...text.matchAll(/[` ]--([a-z][a-z-]+)/g)].map(([, name]) => name);
     expect(Object.keys(OPTIONS)).to.include.members(named);
   });
 });
 
 describe('the manual', () => {
-  it('has links that lead somewhere', () => {
-    for (const file of ['README.md', 'CHANGELOG.md', ...readdirSync('docs').map((name) => `docs/${name}`)]) {
-      for (const [link, target, anchor] of read(file).matchAll(/\]\((?!https:)([^#)]*)#?([^)]*)\)/g)) {
-        const linked = target ? path.join(path.dirname(file), target) : file;
-        expect(existsSync(linked), `${file}: ${link}`).to.equal(true);
-        if (anchor) expect(anchorsOf(linked), `${file}: ${link}`).to.include(anchor);
-      }
-    }
-  });
-
   it('has a row for every option of the dev cluster', () => {
-    const [, section] = read('docs/options.md').split('## etcd-manager dev');
+    const [, section] = read('docs/reference/options.md').split('## etcd-manager dev');
     expect([...section.matchAll(/^\| `--([a-z-]+)/gm)].map(([, name]) => name)).to.have.members(
       Object.keys(DEV_OPTIONS),
     );
