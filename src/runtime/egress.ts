@@ -3,6 +3,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { BlockList, isIP, isIPv6, type Socket } from 'node:net';
+import { domainToASCII } from 'node:url';
 import { Agent, type AgentConnectOpts } from 'agent-base';
 import { HttpProxyAgent } from 'http-proxy-agent';
 import { HttpsProxyAgent } from 'https-proxy-agent';
@@ -16,7 +17,7 @@ const ADDRESS_WAIT_MS = 1500;
 export const CONNECT_TIMEOUT_MS = 5000;
 const NEVER_PROXIED = 'localhost,127.0.0.0/8,::1';
 
-/** Agents that heed `https_proxy`, `http_proxy` and `no_proxy`, in either case. */
+/** Agents that heed `https_proxy`, `http_proxy` and `no_proxy`. */
 export function egressAgents(
   env: Env,
   { keepAlive }: { keepAlive: boolean },
@@ -24,7 +25,7 @@ export function egressAgents(
   const options = { keepAlive, autoSelectFamilyAttemptTimeout: ADDRESS_WAIT_MS };
   const agentFor = (scheme: 'http' | 'https', direct: http.Agent): http.Agent => {
     const proxy = proxyFor(scheme, env);
-    const exempt = env.no_proxy || env.NO_PROXY || '';
+    const exempt = variableOf(env, 'no_proxy')?.typed ?? '';
     return proxy ? new ProxyOrDirect(scheme, { proxy, exempt, direct }, options) : direct;
   };
   return {
@@ -33,21 +34,31 @@ export function egressAgents(
   };
 }
 
+/** As in Go, the name in upper case wins, and an empty value counts as none. */
+function variableOf(env: Env, lowerName: string): { name: string; typed: string } | undefined {
+  return [lowerName.toUpperCase(), lowerName]
+    .map((name) => ({ name, typed: env[name]?.trim() ?? '' }))
+    .find(({ typed }) => typed !== '');
+}
+
 /** Reads `no_proxy` as Go does, since kOps writes one list for all its programs. */
 export function isExempt(noProxy: string, host: string, port: number): boolean {
   return `${NEVER_PROXIED},${noProxy}`
     .toLowerCase()
     .split(/[\s,]+/)
     .some((entry) => {
-      const [, place = entry, onlyPort = port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entry) ?? [];
+      const [, place = entry, onlyPort = port] = /^(\[.*\]|[^:]*):(\d+)?$/.exec(entry) ?? [];
       return Number(onlyPort) === port && covers(place.replace(/^\[|\]$/g, ''), host.toLowerCase());
     });
 }
 
 function covers(place: string, host: string): boolean {
   if (place === '*') return true;
-  // `example.com` covers itself and the names under it, and `.example.com` only those under it.
-  if (!isIP(host)) return host === place || (place !== '' && host.endsWith(place.replace(/^\*?\.?/, '.')));
+  if (!isIP(host)) {
+    // `example.com` covers itself and the names under it, and `.example.com` only those under it.
+    const domain = domainToASCII(place.replace(/^\*?\./, ''));
+    return domain !== '' && (host.endsWith(`.${domain}`) || (host === domain && !/^[*.]/.test(place)));
+  }
   const family = isIPv6(host) ? 'ipv6' : 'ipv4';
   const allBits = isIPv6(host) ? 128 : 32;
   const [, network = '', bits = allBits] = /^([^/]*)(?:\/(\d+))?$/.exec(place) ?? [];
@@ -59,8 +70,7 @@ function covers(place: string, host: string): boolean {
 
 /** A setting that cannot be used fails only the calls that would go through it. */
 function proxyFor(scheme: string, env: Env): URL | ManagerError | undefined {
-  const name = [`${scheme}_proxy`, `${scheme.toUpperCase()}_PROXY`].find((each) => env[each]?.trim());
-  const typed = name && env[name]?.trim();
+  const { name, typed } = variableOf(env, `${scheme}_proxy`) ?? {};
   if (!typed) return undefined;
   // People paste a password as it is, so all before the last @ is the credentials.
   const [, protocol = 'http', user, password = '', place] =

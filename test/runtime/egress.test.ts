@@ -41,7 +41,11 @@ describe('the way out to a cloud or a store', function () {
       '2001:db8::1 80',
     ];
     expect([...direct, ...proxied].filter(exempt)).to.eql(direct);
-    expect([isExempt('*', 'a.test', 80), isExempt('', 'a.test', 80)]).to.eql([true, false]);
+    for (const entry of ['*', 'b.test, * ', 'a.test:', 'b.test\tA.TEST', '.test:80'])
+      expect(isExempt(entry, 'a.test', 80), entry).to.equal(true);
+    for (const entry of ['', '.', ':80', 'a.test:81', '*.a.test', 'http://a.test', '0.0.0.0/0'])
+      expect(isExempt(entry, 'a.test', 80), entry).to.equal(false);
+    expect(isExempt('Bücher.test', 's3.xn--bcher-kva.test', 80)).to.equal(true);
   });
 
   describe('through a proxy that wants a password', () => {
@@ -80,6 +84,19 @@ describe('the way out to a cloud or a store', function () {
             const [{ message }] = await once(request, 'error');
             expect([heard, message.includes(meant)]).to.eql([meant, false]);
           }
+    });
+
+    it('prefers the name in upper case, unless that is empty', async () => {
+      const [right, wrong] = ['right', 'wrong'].map((password) => ` bob:${password}@${place} `);
+      for (const proxies of [
+        { HTTP_PROXY: right, http_proxy: wrong },
+        { HTTP_PROXY: ' ', http_proxy: right },
+        { http_proxy: right, NO_PROXY: 'other.test', no_proxy: '*' },
+      ]) {
+        heard = undefined;
+        await get('http://s3.test', proxies);
+        expect(heard).to.equal('bob:right');
+      }
     });
 
     for (const scheme of ['http', 'https']) {
