@@ -160,6 +160,10 @@ describe('the backup commands', function () {
     );
     const { plan } = await ctlJson(cluster, 'restore', 'latest', '--dry-run');
     expect(plan.summary).to.include('of epoch 1').and.not.include(name);
+    const { warnings } = (await ctlJson(cluster, 'restore', name, '--dry-run')).plan;
+    expect(warnings.join())
+      .to.include(`it ends at revision ${backup.revision}, and was taken at an unknown time`)
+      .and.not.include('every write after');
   });
 
   it('refuses a bad name, what is no snapshot, and what unpacks far past the quota', async () => {

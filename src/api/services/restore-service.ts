@@ -1,4 +1,4 @@
-import { describeBackup, isGood, newestBackup } from '../../archive/catalog.js';
+import { describeBackup, isGood, isGoodUpload, newestBackup } from '../../archive/catalog.js';
 import { operationsAfter } from '../../cluster/next-record.js';
 import { reachOf, resolveMoment } from '../../journal/resolve.js';
 import { authOfMember } from '../../snapshot/read-auth.js';
@@ -132,5 +132,5 @@ async function storedSource(
     plan.revision > own.revision || plan.exact
       ? `revision ${plan.revision}${epoch} (${timeOf(plan.timeMs)}, from backup ${name} and the journal)`
       : `backup ${name}${epoch}`;
-  return { plan, label, spec, etcdVersion, auth: sidecar?.auth };
+  return { plan, label, spec, etcdVersion, auth: sidecar?.auth, isUpload: isGoodUpload(backup) };
 }

@@ -22,6 +22,8 @@ export interface StoredSource {
   spec?: ClusterSpec | undefined;
   /** It is `latest`, which moves on while the cluster is written to. */
   isLatest?: boolean | undefined;
+  /** Its time is that of its upload, and says nothing of its data's age. */
+  isUpload?: boolean | undefined;
 }
 
 export interface RestoreRequest {
@@ -54,7 +56,7 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
   }
   const warnings =
     'plan' in source
-      ? [...lossOf(cluster, operation, source.plan), ...source.plan.notes]
+      ? [...lossOf(cluster, operation, source), ...source.plan.notes]
       : lossOf(cluster, operation);
   const proposal = proposalOf(cluster, begun, `restore ${operation.label}`, {
     first: 'fetch the data and check it',
@@ -88,12 +90,18 @@ function describeCopies(cluster: Observation, token: string): string {
   return `the data on ${listOf(copies)} was last written at ${timeOf(lastMs)}`;
 }
 
-function lossOf(cluster: Observation, { oldToken, source }: RestoreOperation, plan?: MomentPlan): string[] {
+function lossOf(cluster: Observation, { oldToken, source }: RestoreOperation, stored?: StoredSource): string[] {
   const holders = holdersOf(cluster, oldToken);
   const kept = holders.length > 0 ? `; the present data is kept as ${setAsideName(oldToken)}` : '';
-  if (!plan) {
+  if (!stored) {
     const age = source.kind === 'set-aside' ? `${describeCopies(cluster, source.token)}, and ` : '';
     return [`${age}every write since then is lost${kept}`];
+  }
+  const { plan, isUpload } = stored;
+  if (isUpload) {
+    return [
+      `every write that this snapshot lacks is lost: it ends at revision ${plan.revision}, and was taken at an unknown time before its upload${kept}`,
+    ];
   }
   const newest = maxRevision(...holders.map(({ probe }) => probe.status?.revision ?? 0n));
   const isComparable = plan.lineage?.token === oldToken && newest >= plan.revision;
