@@ -75,7 +75,15 @@ export const recordSchema = z.object({
   /** What etcd was told to prepare for. It outlasts the upgrade, since etcd goes on expecting it until told otherwise. */
   expectedDowngrade: z.object({ id: z.string(), minor: z.int() }).optional(),
   /** Keeps the spec from starting the same upgrade again and again. */
-  failedUpgrade: z.object({ to: z.string(), reason: z.string(), advice: z.array(z.string()) }).optional(),
+  failedUpgrade: z
+    .object({
+      to: z.string(),
+      /** The last version that every member served on, which a restore then uses. */
+      lastRun: z.string().optional(),
+      reason: z.string(),
+      advice: z.array(z.string()),
+    })
+    .optional(),
   /** Voters that an operator has declared gone for good. */
   lost: z.array(z.string()).optional(),
   /** Restores in the store's queue that have run, and those that are older than the data and never will. */

@@ -4,6 +4,7 @@ import { plan } from '../../../src/cluster/planner.js';
 import { proposeUpgrade } from '../../../src/cluster/operations/upgrade/request.js';
 import { statusOf } from '../../../src/cluster/status.js';
 import { actionOf, ordersOf, voters, waitOf, withJob, type Story } from '../story.js';
+import { hosts, recovering, restoring } from '../restore-play.js';
 import { accept, clusterAt, play, ready } from './play.js';
 
 const INSTALLED = ['3.3.15', '3.4.23', '3.5.16', '3.5.19', '3.5.30', '3.6.5', '3.6.14', '3.7.1'];
@@ -280,6 +281,48 @@ describe('a member that fails on the new version', () => {
   });
 });
 
+describe('a restore or a recover', () => {
+  const wiped = (story: Story, letters: string) =>
+    hosts(letters)
+      .reduce((each, name) => each.wiped(name), story)
+      .binaries(INSTALLED);
+  const versionsFor = (story: Story) =>
+    [recovering(wiped(story, 'ac')), restoring(story), restoring(wiped(story, 'abc'))].map(
+      ({ operation }) => operation.etcdVersion,
+    );
+
+  it('runs the version that the members last ran, after an upgrade that failed or while one runs', () => {
+    const second = play(
+      on('3.4.23').wants({ etcdVersion: '3.6.14' }),
+      /^restarting etcd-b on etcd 3.6/,
+    ).story;
+    for (const [moved, version] of [
+      [after('etcd-b'), '3.4.23'],
+      [second, '3.5.30'],
+    ]) {
+      expect(versionsFor(moved)).to.eql([version, version, version]);
+      const { story } = play(moved.failing('etcd-b', 'bad flag', 3));
+      expect(story.lastOutcome.result).to.equal('failed');
+      expect(versionsFor(story)).to.eql([version, version, version]);
+    }
+  });
+
+  it('leaves the version that a lone member is stranded on', () => {
+    const back = play(after('etcd-a', 1).failing('etcd-a', 'bad flag', 3), /^taking etcd-a back/).story;
+    const returned = play(back.failing('etcd-a', 'cluster cannot be downgraded'), /returns to/).story;
+    const { story } = play(returned.failing('etcd-a', 'bad flag', 3));
+    expect([versionsOf(story), restoring(story).operation.etcdVersion]).to.eql(['3.5.16', '3.4.23']);
+  });
+
+  it('differ where the spec has only just changed: a restore follows it', () => {
+    expect(versionsFor(on('3.4.23').wants({ etcdVersion: 'v3.5.16' }))).to.eql([
+      '3.4.23',
+      'v3.5.16',
+      'v3.5.16',
+    ]);
+  });
+});
+
 describe('a downgrade', () => {
   it('rolls within a minor version', () => {
     const { steps } = play(on('3.5.30').wants({ etcdVersion: '3.5.16' }));
@@ -364,6 +407,9 @@ describe('a downgrade', () => {
       undefined,
       'the downgrade to etcd 3.4.23 stopped: on etcd-c, it has v2 keys',
     ]);
+    expect(lastOutcome.advice).to.include(
+      '`etcd-manager-ctl upgrade 3.5.30` stays on the version that now runs',
+    );
   });
 
   it('waits with the copy for a host that has a seat and lacks the version', () => {

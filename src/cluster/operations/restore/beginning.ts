@@ -12,6 +12,7 @@ import { clusterOf, rosterOf } from '../../roster.js';
 import { specProblem, type ClusterSpec } from '../../spec.js';
 import { both, type Action } from '../../verdict.js';
 import { joinIn } from '../join/state.js';
+import { versionToRestore } from '../upgrade/last-run.js';
 import { rivalQuorum, showsLife, survivorsOf } from './old-voters.js';
 import { describeRestore, isCommitted, restoreIn, type RestoreOperation } from './state.js';
 import { commandIds } from './command-ids.js';
@@ -21,7 +22,7 @@ type Seat = ClusterRecord['voters'][number];
 export interface Wish extends Pick<RestoreOperation, 'purpose' | 'source' | 'label' | 'quarantined'> {
   lost: string[];
   id?: string;
-  /** Default: the spec's. */
+  /** Default: the spec's, unless the members have yet to run that. */
   etcdVersion?: string;
   /** For a store that has lost its spec. */
   fallbackSpec?: ClusterSpec | undefined;
@@ -58,7 +59,9 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     purpose: wish.purpose,
     source: wish.source,
     label: wish.label,
-    etcdVersion: wish.etcdVersion ?? spec.etcdVersion,
+    etcdVersion:
+      wish.etcdVersion ??
+      versionToRestore(cluster, spec.etcdVersion, { isRecover: wish.purpose === 'recover' }),
     quarantined: wish.quarantined,
     phase: 'gathering',
     oldToken,

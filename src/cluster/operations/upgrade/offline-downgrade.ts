@@ -38,7 +38,7 @@ function beginCopy(cluster: Cluster, upgrade: Upgrade): Verdict {
   const { id, to } = upgrade;
   const { action, summary } = beginOfflineCopy(cluster, { etcdVersion: cluster.spec.etcdVersion, id });
   // A copy that fails or is cancelled must not start again by itself.
-  const failedUpgrade = failedUpgradeOf(upgrade, 'the copy did not finish', [
+  const failedUpgrade = failedUpgradeOf(cluster, upgrade, 'the copy did not finish', [
     '`etcd-manager-ctl history` says why',
   ]);
   return act(

@@ -8,6 +8,7 @@ import { minorOf } from '../../spec.js';
 import { act, pass, tell, wait, type Verdict } from '../../verdict.js';
 import { conclude, keep } from '../actions.js';
 import { clusterMinors } from './cluster-version.js';
+import { lastRunIn } from './last-run.js';
 import { versionOf } from './route.js';
 import { directionOf } from '../../etcd-versions.js';
 import type { Move, Upgrade } from './state.js';
@@ -125,7 +126,7 @@ function mayGoBack({ roster }: Cluster, { from, to }: Move): boolean {
 }
 
 export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, mend: string[]): Verdict {
-  const failedUpgrade = failedUpgradeOf(upgrade, cause, mend);
+  const failedUpgrade = failedUpgradeOf(cluster, upgrade, cause, mend);
   const { reason: message, advice } = failedUpgrade;
   return act(
     { ...conclude(cluster, upgrade, { result: 'failed', message, advice }), record: { failedUpgrade } },
@@ -135,14 +136,20 @@ export function failUpgrade(cluster: Cluster, upgrade: Upgrade, cause: string, m
 
 /** It stands until the operator asks again or the spec changes. */
 export function failedUpgradeOf(
-  { from, to }: Upgrade,
+  cluster: Cluster,
+  upgrade: Upgrade,
   cause: string,
   mend: string[],
 ): NonNullable<ClusterRecord['failedUpgrade']> {
+  const { from, to } = upgrade;
+  const lastRun = lastRunIn(cluster, upgrade);
   const advice = [
     ...mend,
     `\`etcd-manager-ctl upgrade ${to}\` tries again`,
+    ...([from, to].includes(lastRun)
+      ? []
+      : [`\`etcd-manager-ctl upgrade ${lastRun}\` stays on the version that now runs`]),
     ...(from === to ? [] : [`\`etcd-manager-ctl upgrade ${from}\` goes back`]),
   ];
-  return { to, reason: `the ${directionOf(from, to)} to etcd ${to} stopped: ${cause}`, advice };
+  return { to, lastRun, reason: `the ${directionOf(from, to)} to etcd ${to} stopped: ${cause}`, advice };
 }
