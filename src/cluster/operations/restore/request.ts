@@ -90,7 +90,11 @@ function describeCopies(cluster: Observation, token: string): string {
   return `the data on ${listOf(copies)} was last written at ${timeOf(lastMs)}`;
 }
 
-function lossOf(cluster: Observation, { oldToken, source }: RestoreOperation, stored?: StoredSource): string[] {
+function lossOf(
+  cluster: Observation,
+  { oldToken, source }: RestoreOperation,
+  stored?: StoredSource,
+): string[] {
   const holders = holdersOf(cluster, oldToken);
   const kept = holders.length > 0 ? `; the present data is kept as ${setAsideName(oldToken)}` : '';
   if (!stored) {
