@@ -1,5 +1,8 @@
 import { AdminServiceService as ADMIN } from '../src/generated/etcdmanager/v1/admin.js';
-import { BackupServiceService as BACKUP } from '../src/generated/etcdmanager/v1/backup.js';
+import {
+  BackupServiceService as BACKUP,
+  RestorePrefixRequest,
+} from '../src/generated/etcdmanager/v1/backup.js';
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
@@ -127,13 +130,7 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
     await drain(alice.stream(BACKUP.downloadBackup, { name }));
     await drain(alice.stream(BACKUP.verifyBackup, { name, local: false }));
     await drain(
-      alice.stream(BACKUP.restorePrefix, {
-        target: name,
-        prefix: key,
-        prefixes: [],
-        dryRun: false,
-        local: false,
-      }),
+      alice.stream(BACKUP.restorePrefix, RestorePrefixRequest.create({ target: name, prefix: key })),
     );
     await alice.call(ADMIN.defragment, { compact: false, dryRun: false, fingerprint: '' }, call);
     await alice.call(ADMIN.resize, { memberCount: 2, dryRun: false, fingerprint: '' }, call).catch(() => {});

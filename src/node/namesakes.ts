@@ -44,6 +44,8 @@ export const RECHECK_MS = 2000;
 const STALE_MS = 15_000;
 /** A daemon notices well within this that its volume was taken away. So two that overlap for longer are two hosts. */
 const PROVEN_MS = 30_000;
+/** A host that is short of CPU can miss a probe or two, and must not lose its name to a blank host for that. */
+const PROBES_FOR_SILENCE = 4;
 
 /**
  * Safety rules 1 and 4: a name belongs to the address in the record for as long as that answers. A host that has moved
@@ -72,7 +74,9 @@ export class Namesakes {
     const { record } = member;
     const host = runsEtcd && otherHost(record, this.options);
     if (this.#own?.recorded !== host?.endpoint) this.#own = host && newCase({ name, endpoint }, host);
-    if (runsEtcd && record && host && this.#own) await this.#check(this.#own, host, record, runsEtcd());
+    if (!runsEtcd || !record || !host || !this.#own) return;
+    // etcd's start waits for the first check, so that one asks only once.
+    await this.#check(this.#own, host, record, runsEtcd(), this.#own.answers);
   }
 
   /** Rejects if the caller is a duplicate. A copy listens to nobody, so that no leader follows it. */
@@ -120,7 +124,8 @@ export class Namesakes {
     if (nowMs - found.checkedMs >= RECHECK_MS) {
       const hasTheDisk = (): Promise<boolean> =>
         probes.daemonAt(claim).then((daemon) => daemon?.diskId === host.diskId);
-      found.checking ??= this.#check(found, host, record, hasTheDisk()).finally(
+      const isPatient = found.answers || found.checkedMs === -Infinity;
+      found.checking ??= this.#check(found, host, record, hasTheDisk(), isPatient).finally(
         () => (found.checking = undefined),
       );
     }
@@ -164,19 +169,24 @@ export class Namesakes {
     host: RecordedHost,
     { etcdClusterId }: ClusterRecord,
     mayBeItsEtcd: Promise<boolean>,
+    isPatient: boolean,
   ): Promise<void> {
     const { probes, clock } = this.options;
-    const [daemon, etcd, isAmbiguous] = await Promise.all([
-      probes.daemonAt(host),
-      etcdClusterId !== undefined && probes.etcdAt(host, etcdClusterId),
-      mayBeItsEtcd,
-    ]);
-    const nowMs = clock.monotonicMs();
-    const isThere = daemon?.endpoint === host.endpoint && daemon.diskId === host.diskId;
-    if (isThere) found.together = { fromMs: found.together?.fromMs ?? nowMs, toMs: nowMs };
-    // etcd outlives its daemon.
-    found.answers = isThere || (etcd && !isAmbiguous);
-    found.checkedMs = nowMs;
+    let answers = false;
+    for (let left = isPatient ? PROBES_FOR_SILENCE : 1; left > 0 && !answers; left--) {
+      const [daemon, etcd, isAmbiguous] = await Promise.all([
+        probes.daemonAt(host),
+        etcdClusterId !== undefined && probes.etcdAt(host, etcdClusterId),
+        mayBeItsEtcd,
+      ]);
+      const nowMs = clock.monotonicMs();
+      const isThere = daemon?.endpoint === host.endpoint && daemon.diskId === host.diskId;
+      if (isThere) found.together = { fromMs: found.together?.fromMs ?? nowMs, toMs: nowMs };
+      // etcd outlives its daemon.
+      answers = isThere || (etcd && !isAmbiguous);
+    }
+    found.answers = answers;
+    found.checkedMs = clock.monotonicMs();
   }
 }
 

@@ -10,6 +10,8 @@ describe('a name at an address that the record does not have', () => {
   let clock: SteppedClock;
   /** What answers at each address. */
   let daemons, etcds, member, preferred;
+  /** How many more probes the original's daemon is too busy to answer. */
+  let missed: number;
   const daemon = (self) =>
     new Namesakes({
       ...self,
@@ -17,7 +19,8 @@ describe('a name at an address that the record does not have', () => {
       member,
       deadMemberGraceMs: GRACE_MS,
       probes: {
-        daemonAt: async ({ endpoint }) => daemons[endpoint],
+        daemonAt: async ({ endpoint }) =>
+          endpoint === 'b:1' && missed-- > 0 ? undefined : daemons[endpoint],
         etcdAt: async ({ endpoint }) => etcds.includes(endpoint),
         prefer: (host) => preferred.push(host),
       },
@@ -26,9 +29,16 @@ describe('a name at an address that the record does not have', () => {
   beforeEach(() => {
     clock = new SteppedClock();
     daemons = { 'b:1': hosts[1], 'new-b:1': { ...NEW_B, diskId: 'blank' } };
-    [etcds, preferred] = [[], []];
+    [etcds, preferred, missed] = [[], [], 0];
     const record = { hosts, etcdClusterId: 1n };
     member = { record, ownRecord: record };
+  });
+
+  it('does not take the name from an original that misses three probes in a row', async () => {
+    missed = 3;
+    expect(await daemon(hosts[0]).originalOf(NEW_B)).to.equal('b:1');
+    missed = 4;
+    expect(await daemon(hosts[0]).originalOf(NEW_B)).to.equal(undefined);
   });
 
   describe('with data', () => {
@@ -46,6 +56,12 @@ describe('a name at an address that the record does not have', () => {
       expect(await copyOf({ hasMember: false })).to.equal(undefined);
       daemons = {};
       expect(await copyOf()).to.equal(undefined);
+    });
+
+    it('stays a copy while the original misses three probes in a row', async () => {
+      await copyOf();
+      missed = 3;
+      expect(await copyOf()).to.equal('b:1');
     });
 
     it('is a copy while the recorded etcd answers, unless that may be its own', async () => {
