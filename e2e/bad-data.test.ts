@@ -12,6 +12,7 @@ import { useClusters, type TestCluster } from './harness/cluster.js';
 import type { TestHost } from './harness/host.js';
 import path from 'node:path';
 import { backUp, ctlJson, put, valuesOn } from './harness/restoring.js';
+import { until } from './harness/until.js';
 
 const PAGE_BYTES = 4096;
 
@@ -152,9 +153,21 @@ describe('a lone member and data that cannot be trusted', function () {
       waitingFor.includes('is cut short'),
     );
     expect([health, host.etcdPid()]).to.eql(['unavailable', undefined]);
-    expect(advice[0]).to.contain('restore latest');
-    await ctlJson(cluster, 'restore', 'latest', '--yes');
+    expect(advice[0]).to.contain('`etcd-manager-ctl recover`');
+    await ctlJson(cluster, 'recover', '--yes');
     expect(await valuesOn([host], '/key/cut')).to.eql(['value 149 '.repeat(20)]);
     await put(host, '/key/cut', 'takes writes');
+  });
+
+  it('gets back, from the data that it set aside, what the store lacks when its log is gone', async () => {
+    await host.stop('SIGKILL');
+    await put(host, '/key/unjournalled', 'only in the database');
+    process.kill(host.etcdPid(), 'SIGTERM');
+    await until('etcd to stop', () => !host.etcdPid());
+    rmSync(memberFile('wal'), { recursive: true });
+    host.start();
+    const { advice } = await cluster.until('the advice', ({ advice }) => advice[0]?.includes('set-aside-'));
+    await ctlJson(cluster, .../`etcd-manager-ctl (.*)`/.exec(advice[0])[1].split(' '), '--yes');
+    expect(await valuesOn([host], '/key/unjournalled')).to.eql(['only in the database']);
   });
 });

@@ -4,7 +4,7 @@ import type { Successor } from '../cluster/operations/rotate-ca/state.js';
 import type { Peer, Peers } from '../cluster/peer.js';
 import { encodeRecord, parseRecord } from '../cluster/record-format.js';
 import { reportSchema } from '../cluster/report.js';
-import { CALL_TIMEOUT_MS } from '../election/timing.js';
+import { CALL_TIMEOUT_MS, HOLD_TIMEOUT_MS } from '../election/timing.js';
 import { DaemonServiceService as DAEMON, type Caller } from '../generated/etcdmanager/v1/daemon.js';
 import type { AddressBook } from '../network/address-book.js';
 import { endpointOf, type PeerAddress } from '../network/discovery.js';
@@ -56,7 +56,12 @@ export class Mesh implements Peers {
       timeoutMs = RECORD_TIMEOUT_MS,
     ): Promise<Reply> => this.call(name, method, { caller, ...request } as Request, timeoutMs);
     return {
-      lease: (request) => call(DAEMON.lease, { level: 0, ...request }, CALL_TIMEOUT_MS),
+      lease: (request) =>
+        call(
+          DAEMON.lease,
+          { level: 0, ...request },
+          request.phase === 'hold' ? HOLD_TIMEOUT_MS : CALL_TIMEOUT_MS,
+        ),
       report: async (fence) => {
         const rivals = book.rivalsFor(name);
         if (rivals)

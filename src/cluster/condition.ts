@@ -1,13 +1,19 @@
+import prettyBytes from 'pretty-bytes';
 import type { DaemonView } from './observation.js';
 import { isDefragmenting } from './operations/defrag/state.js';
+import { listOf } from './phrases.js';
 import type { Report } from './report.js';
 import { bareVersion } from './spec.js';
 
+/** etcd allocates each file of its log whole, and this is their size. */
+const FULL_BELOW_BYTES = 64e6;
+
 /** A few words on what a daemon's member is doing, to follow its name and a colon. */
 export function conditionOf(
-  { report, silence }: Pick<DaemonView, 'report' | 'silence'>,
+  { report, silence, etcdServes }: Pick<DaemonView, 'report' | 'silence' | 'etcdServes'>,
   token?: string,
 ): string {
+  if (etcdServes) return `etcd serves, but its daemon does not answer (${silence})`;
   if (!report) return silence ? `its daemon does not answer (${silence})` : 'no daemon is known for it';
   const { disk, process, probe } = report;
   if (disk.holds === 'unknown') return disk.reason;
@@ -22,6 +28,9 @@ export function conditionOf(
   if (probe.denied) return "etcd's auth refuses its daemon";
   if (process.removed) return 'removed from the cluster';
   if (probe.status) return probe.status.isLearner ? 'catching up' : 'running without quorum';
+  // On a full disk etcd cannot even log why it ends.
+  if (process.lastError && isDiskFull(report))
+    return `${fullDiskOf(report)}, and etcd fails: ${process.lastError}`;
   if (process.lastError) return `etcd fails: ${process.lastError}`;
   if (probe.error?.includes('TLS handshake failed')) return probe.error;
   return process.phase === 'running' ? 'etcd is starting or has no quorum' : 'etcd is stopped';
@@ -42,6 +51,28 @@ export function conditionsOf(
       return `${name}: ${isBusy ? 'still carrying out an order' : condition}`;
     })
     .join('; ');
+}
+
+export function isDiskFull({ host }: Report): boolean {
+  return (host.space?.disk?.freeBytes ?? Infinity) < FULL_BELOW_BYTES;
+}
+
+export function fullDiskOf({ host }: Report): string {
+  const { freeBytes = 0, sizeBytes = 0 } = host.space?.disk ?? {};
+  return `its disk is full (${prettyBytes(freeBytes)} of ${prettyBytes(sizeBytes)} free)`;
+}
+
+/** Data that was set aside may be the only copy of something, so nobody is told to delete it. */
+export function roomAdvice({ name, host }: Report): string[] {
+  const setAside = host.setAside?.length ? ['or move what is in data-trashcan/ there to another disk'] : [];
+  return [
+    `enlarge the volume of ${name}, or delete what else fills it; etcd then starts by itself`,
+    ...setAside,
+  ];
+}
+
+export function restartAdvice(daemons: { name: string }[]): string {
+  return `start the daemon on ${listOf(daemons)}, after a SIGKILL if it is frozen; it adopts the running etcd`;
 }
 
 export function hasBinary(report: Report, version: string): boolean {

@@ -3,7 +3,7 @@ import { epochName } from './moment.js';
 import { formerSourceConcerns, formerSourceNotices } from './operations/import/former-source.js';
 import { reportsOf, type Observation } from './observation.js';
 import { runningIn } from './operations/table.js';
-import { countOf, listOf, timeOf } from './phrases.js';
+import { countOf, listOf, namesOf, timeOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import { voterNames } from './record.js';
 import { commandNotices } from './operations/restore/queued.js';
@@ -29,9 +29,11 @@ export function assess(
 ): Assessment {
   const archive = archiveWarnings(archiveOf(cluster));
   const upkeep = upkeepWarnings(cluster, roster);
+  const unattended = namesOf(cluster.daemons.filter(({ etcdServes }) => etcdServes));
   const concerns = [
     ...upkeep.concerns,
-    ...memberConcerns(roster, spec),
+    ...memberConcerns(roster, spec, unattended),
+    ...(unattended.length > 0 ? [`etcd serves on ${listOf(unattended)}, but no daemon answers there`] : []),
     ...controlConcerns(cluster),
     ...formerSourceConcerns(cluster),
     ...archive.concerns,
@@ -46,7 +48,7 @@ export function assess(
   const isOpen = roster?.voters.some(
     ({ report }) => report?.probe.serving && report.disk.holds === 'member' && !report.disk.quarantined,
   );
-  if (!roster || !isOpen)
+  if (!isOpen && unattended.length === 0)
     return {
       health: 'unavailable',
       summary: whyUnavailable(cluster, roster),
@@ -56,7 +58,7 @@ export function assess(
   if (worst) return { health: 'degraded', summary: worst, warnings: [...others, ...notices] };
   return {
     health: 'healthy',
-    summary: `${countOf(roster.voters.length, 'voter')} serving`,
+    summary: `${countOf(roster?.voters.length ?? 0, 'voter')} serving`,
     warnings: notices,
   };
 }
@@ -75,10 +77,16 @@ function whyUnavailable(cluster: Observation, roster: Roster | undefined): strin
     : 'there is no cluster yet';
 }
 
-function memberConcerns(roster: Roster | undefined, spec: ClusterSpec | undefined): string[] {
+function memberConcerns(
+  roster: Roster | undefined,
+  spec: ClusterSpec | undefined,
+  unattended: string[],
+): string[] {
   if (!roster) return [];
   const { voters, witness } = roster;
-  const healthy = voters.filter((voter) => voter.healthy || voter.report?.probe.serving).length;
+  const healthy = voters.filter(
+    (voter) => voter.healthy || voter.report?.probe.serving || unattended.includes(voter.name),
+  ).length;
   const alarms = new Set(witness.probe.status?.alarms.map(({ type }) => type));
   return [
     ...[...alarms].map((type) => `etcd refuses writes: its ${type} alarm is raised`),

@@ -49,6 +49,8 @@ export interface DaemonView {
   /** Absent if it did not answer, and then `silence` says why. */
   report?: Report | undefined;
   silence?: string | undefined;
+  /** Its etcd serves although the daemon is silent. Only a status asks, so no step depends on it. */
+  etcdServes?: boolean | undefined;
   /** How long this leader has seen the cluster serve without this daemon's member. */
   missedForMs: number;
 }

@@ -13,6 +13,7 @@ import { adoptCluster } from './repair/adoption.js';
 import { awaitExpected, beginFormation, respectEarlierCluster } from './operations/form/steps.js';
 import { awaitOutside, respectUnfinishedRestore, resumeAfterHandover } from './repair/handover.js';
 import { beginJoin } from './operations/join/steps.js';
+import { clearCorruptAlarm } from './repair/healing.js';
 import { explainLostQuorum, explainMissingVoter } from './repair/outage.js';
 import {
   awaitStore,
@@ -87,6 +88,7 @@ const RULES_WITH_QUORUM: Rule<[Cluster, Roster]>[] = [
   followMovedMember,
   removeStrayMember,
   removeDeadVoter,
+  clearCorruptAlarm,
   alignSeats,
   releaseRemovedMember,
   beginJoin,

@@ -99,7 +99,13 @@ export const recordSchema = z.object({
   handoverMs: z.number().optional(),
 
   failedJoins: z.array(
-    z.object({ name: z.string(), incarnation: z.string(), atMs: z.number(), reason: z.string() }),
+    z.object({
+      name: z.string(),
+      incarnation: z.string(),
+      atMs: z.number(),
+      reason: z.string(),
+      times: z.int().optional(),
+    }),
   ),
   /** What is known of the data. Each names its epoch, and so lapses with a restore. */
   space: spaceStateSchema.optional(),

@@ -30,6 +30,8 @@ const diskSchema = z
       cloned: z.boolean(),
       /** What proves that its files are damaged. etcd is not started on them. */
       damage: z.string().optional(),
+      /** Only its log is damaged, so `recover` can use the database. */
+      isDatabaseSound: z.boolean().optional(),
     }),
     z.object({ holds: z.literal('unknown'), reason: z.string() }),
   ])

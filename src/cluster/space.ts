@@ -97,5 +97,5 @@ function isDiskLow(usage: SpaceUsage): boolean {
 }
 
 function diskWarning({ name, disk }: SpaceUsage): string {
-  return `${name}'s disk has only ${prettyBytes(disk?.freeBytes ?? 0)} free, and etcd stops when it is full; enlarge the volume, or empty data-trashcan on it`;
+  return `${name}'s disk has only ${prettyBytes(disk?.freeBytes ?? 0)} free, and etcd stops when it is full; enlarge the volume, or move what is in data-trashcan/ to another disk`;
 }

@@ -8,6 +8,7 @@ import { runningIn } from './operations/table.js';
 import { listOf, namesOf, timeOf } from './phrases.js';
 import { isMajority, quorumOf } from './quorum.js';
 import { isAhead } from './record.js';
+import { waysBack } from './repair/ways-back.js';
 import { tokenOf } from './report.js';
 import { setAsideName } from './operations/restore/state.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
@@ -88,13 +89,11 @@ function awaitLeader(cluster: Observation): Verdict {
   if (isMajority(electorate, answering)) return wait('the daemons are electing a leader');
   const gone = electorate.filter((name) => !answering.includes(name));
   const silent = listOf(gone);
-  const rebuild = reportsOf(cluster).some(({ disk }) => disk.holds === 'member')
-    ? 'recover'
-    : 'restore latest';
+  const isServed = cluster.daemons.some(({ etcdServes, report }) => etcdServes ?? report?.probe.serving);
   return wait(
     `electing a leader takes ${quorumOf(electorate.length)} of ${listOf(electorate)}; no answer from ${silent}`,
     `start the daemon on ${silent}`,
-    `or, if they are gone for good, run \`etcd-manager-ctl ${rebuild} --lost ${gone.join(',')}\``,
+    ...(isServed ? [] : waysBack(cluster)),
   );
 }
 
@@ -103,7 +102,7 @@ function memberNames({ daemons }: Observation, roster: Roster | undefined): stri
 }
 
 function memberStatus(cluster: Observation, roster: Roster | undefined, name: string): MemberStatus {
-  const daemon: Pick<DaemonView, 'report' | 'silence'> =
+  const daemon: Pick<DaemonView, 'report' | 'silence' | 'etcdServes'> =
     cluster.daemons.find((each) => each.name === name) ?? {};
   const { report } = daemon;
   const status = report?.probe.status;

@@ -1,5 +1,6 @@
 import { type Known, no, valueOf, yes } from '../cluster/known.js';
 import type { DaemonView, Observation, StoreView } from '../cluster/observation.js';
+import { restoreIn } from '../cluster/operations/restore/state.js';
 import type { Fence } from '../cluster/order.js';
 import type { Outside } from '../cluster/outside.js';
 import { mayServeElsewhere } from '../cluster/ownership.js';
@@ -11,7 +12,7 @@ import type { Clock } from '../runtime/clock.js';
 import { hasCode, messageOf } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
 import type { StoredRecord } from '../store/record-object.js';
-import type { Heartbeat } from './heartbeat.js';
+import type { Heartbeat, HeartbeatOptions } from './heartbeat.js';
 import type { StoreReader, StoreReading } from './store-reader.js';
 
 /** This daemon's copy of the record. */
@@ -23,7 +24,7 @@ export interface RecordHolder {
   learnFromStore(stored: StoredRecord): Promise<void>;
 }
 
-export interface ObserverOptions {
+export interface ObserverOptions extends Pick<HeartbeatOptions, 'servesAt'> {
   name: string;
   clusterName: string;
   level: number;
@@ -95,6 +96,21 @@ export class Observer {
     }
     if (fence) this.#countMisses(observation, fence.term);
     return observation;
+  }
+
+  /** For a status, which must tell a silent daemon from a member that is down. */
+  async observeWithEtcds(): Promise<Observation> {
+    const cluster = await this.observe();
+    const { hosts = [], etcdClusterId } = cluster.record ?? {};
+    // During a restore, the recorded cluster may be the one that is being replaced.
+    if (etcdClusterId === undefined || restoreIn(cluster.record)) return cluster;
+    const ask = async (daemon: DaemonView): Promise<DaemonView> => {
+      const host = daemon.report ? undefined : hosts.find(({ name }) => name === daemon.name);
+      return host && (await this.options.servesAt(host, etcdClusterId))
+        ? { ...daemon, etcdServes: true }
+        : daemon;
+    };
+    return { ...cluster, daemons: await Promise.all(cluster.daemons.map(ask)) };
   }
 
   async #learnFrom(store: StoreReading): Promise<StoreView> {

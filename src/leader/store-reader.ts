@@ -29,10 +29,15 @@ export interface StoreReaderOptions {
 export type StoreReading = Omit<StoreView, 'record'> & { record: Known<StoredRecord> };
 
 const READ_LIMIT_MS = 2500;
+/** Every status and every pass of the leader reads the store, and one that hangs must not hold up each of them. */
+const HANGING_LIMIT_MS = 250;
 const LIST_LIMIT_MS = 20_000;
 
 /** Turns the store's control files into answers of yes, no or unknown. */
 export class StoreReader {
+  /** A whole read has run out of time, and nothing has been answered since, however late. */
+  #isHanging = false;
+
   constructor(private readonly options: StoreReaderOptions) {}
 
   async read(): Promise<StoreReading> {
@@ -44,6 +49,9 @@ export class StoreReader {
       this.#ask(readPause(store).then((present) => present || undefined)),
       this.#ask(listCommands(store, { verify: verifyCommand })),
     ]);
+    const answers = [record, marker, paused, commands];
+    if (answers.every((answer) => answer.is === 'unknown' && answer.reason === lateness(READ_LIMIT_MS)))
+      this.#isHanging = true;
     const newestBackup =
       record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
     return { url: store.url, record, spec, marker, paused, commands, newestBackup };
@@ -78,11 +86,17 @@ export class StoreReader {
 
   #ask<T>(question: Promise<T | undefined>, limitMs = READ_LIMIT_MS): Promise<Known<T>> {
     const answer = question.then(
-      (value) => (value === undefined ? no : yes(value)),
+      (value) => {
+        this.#isHanging = false;
+        return value === undefined ? no : yes(value);
+      },
       (error: unknown) => unknown(explain(error)),
     );
-    return within(this.options.clock, limitMs, answer, () =>
-      unknown(`it did not answer within ${formatDuration(limitMs)}`),
-    );
+    const waitMs = this.#isHanging ? HANGING_LIMIT_MS : limitMs;
+    return within(this.options.clock, waitMs, answer, () => unknown(lateness(limitMs)));
   }
+}
+
+function lateness(limitMs: number): string {
+  return `it did not answer within ${formatDuration(limitMs)}`;
 }

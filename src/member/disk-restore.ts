@@ -2,9 +2,9 @@ import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import path from 'node:path';
 import { describeBackup } from '../archive/catalog.js';
-import { proveDataDir, snapshotOfDataDir } from '../snapshot/data-dir-snapshot.js';
+import { proveDataDir, snapshotOfDatabase, snapshotOfDataDir } from '../snapshot/data-dir-snapshot.js';
 import { fetchBackup } from '../archive/fetch.js';
-import { inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { appliedIndexOf, inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
 import { catchUpFromStore } from '../journal/catch-up.js';
 import { storedEpochs } from '../journal/reach.js';
 import { snapshotOfMoment, type MomentOptions } from '../journal/replay.js';
@@ -30,6 +30,7 @@ import type { EtcdTuning } from '../etcd/launch.js';
 import { entriesOf } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
+import { hasUsableLog } from './damage.js';
 import type { RestoreWork } from './data-work.js';
 import type { JobControls } from './jobs.js';
 import type { Layout } from './layout.js';
@@ -52,7 +53,9 @@ export class DiskRestore implements RestoreWork {
   constructor(private readonly options: DiskRestoreOptions) {}
 
   async readLog(operation: RestoreOperation): Promise<LogEnd> {
-    return endOfLog(path.join(await this.#sourceDir(operation), 'member/wal'));
+    const dataDir = await this.#sourceDir(operation);
+    if (!(await this.#takesDatabase(operation, dataDir))) return endOfLog(path.join(dataDir, 'member/wal'));
+    return { term: 0n, index: await appliedIndexOf(path.join(dataDir, 'member/snap/db')) };
   }
 
   async prepare(operation: RestoreOperation, lineage: Lineage, controls: JobControls): Promise<Prepared> {
@@ -188,12 +191,16 @@ export class DiskRestore implements RestoreWork {
     }
     progress({ message: 'making a snapshot of its data' });
     const dataDir = await this.#sourceDir(operation);
-    const own = await snapshotOfDataDir({
-      ...options,
-      dataDir,
-      version: await this.#writerOf(dataDir, etcdVersion),
-    });
+    const own = (await this.#takesDatabase(operation, dataDir))
+      ? await snapshotOfDatabase({ ...options, dataDir })
+      : await snapshotOfDataDir({ ...options, dataDir, version: await this.#writerOf(dataDir, etcdVersion) });
     return purpose === 'recover' ? catchUpFromStore(own, lineage, options) : own;
+  }
+
+  /** A recover's plan names those who go without their log. Data is often set aside for the want of one. */
+  async #takesDatabase({ source, etcdVersion }: RestoreOperation, dataDir: string): Promise<boolean> {
+    if (source.kind === 'members') return source.byDatabase?.includes(this.options.name) ?? false;
+    return !(await hasUsableLog(dataDir, etcdVersion));
   }
 
   async #sourceDir({ source, oldToken }: RestoreOperation): Promise<string> {

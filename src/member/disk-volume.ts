@@ -18,7 +18,7 @@ import { ManagerError } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import type { Random } from '../runtime/random.js';
 import type { HostVolume } from '../volumes/provider.js';
-import { DamageCheck } from './damage.js';
+import { DamageCheck, type Failure } from './damage.js';
 import { Layout } from './layout.js';
 import { decodeState, encodeState } from './state-file.js';
 import { Trash } from './trash.js';
@@ -94,23 +94,23 @@ export class DiskVolume implements MemberVolume {
         entering: hasData ? undefined : identity.entering,
       });
     }
-    const damage = hasData && (await this.#damage.known(layout.dataDir(token)));
+    const damage = hasData ? await this.#damage.known(layout.dataDir(token)) : undefined;
     return {
       diskId: cloned ? `${identity.diskId}@${mounted.volumeId}` : identity.diskId,
       membership: { ...membership, founding: membership.founding && !hasData },
       pristine: false,
       cloned,
-      ...(damage && { damage }),
+      ...damage,
     };
   }
 
   /** Whether etcd would find its data, or is meant to start without. It changes no file, so it needs no turn. */
-  async mayStart(token: string): Promise<boolean> {
+  async mayStart(token: string, failure?: Failure): Promise<boolean> {
     await this.mounted.verify();
     const membership = await this.#membership();
     if (membership?.token !== token) return false;
     if (await this.#hasLog(token))
-      return !(await this.#damage.examine(this.layout.dataDir(token), membership.etcdVersion));
+      return !(await this.#damage.examine(this.layout.dataDir(token), membership.etcdVersion, failure));
     if (membership.founding) return true;
     return (await this.#storedIdentity())?.entering === token;
   }
@@ -138,7 +138,10 @@ export class DiskVolume implements MemberVolume {
     const { layout } = this;
     const token = (await this.#membership())?.token;
     if (token === undefined) return;
-    const { diskId, volumeId } = await this.#identity();
+    const { diskId, volumeId, entering } = await this.#identity();
+    // A joiner that never wrote its log holds nothing, and its leavings must not push real data out of the trash.
+    if (entering === token && !(await this.#hasLog(token)))
+      await rm(layout.dataDir(token), { recursive: true, force: true });
     await this.#save({ diskId, volumeId, leaving: token });
     const taken = (await entriesOf(layout.trashRoot)).includes(token);
     const target = path.join(layout.trashRoot, taken ? `${token}.${this.runtime.clock.wallMs()}` : token);

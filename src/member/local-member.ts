@@ -61,10 +61,18 @@ export class LocalMember {
 
   get disk(): Disk {
     if (!this.#content) return { holds: 'unknown', reason: this.#fault };
-    const { diskId, membership, pristine, cloned, damage } = this.#content;
+    const { diskId, membership, pristine, cloned, damage, isDatabaseSound } = this.#content;
     if (!membership) return { holds: 'nothing', diskId, pristine };
     const { token, etcdVersion, quarantined } = membership;
-    return { holds: 'member', diskId, token, etcdVersion, quarantined, cloned, ...(damage && { damage }) };
+    return {
+      holds: 'member',
+      diskId,
+      token,
+      etcdVersion,
+      quarantined,
+      cloned,
+      ...(damage && { damage, isDatabaseSound }),
+    };
   }
 
   /** Reads the volume. A failure makes the disk unknown, and leaves a running etcd alone. */

@@ -20,7 +20,7 @@ export function decodeState(bytes: Buffer, file: string): Membership | undefined
     });
   } catch (cause) {
     throw new ManagerError('damaged', `${file} is not a readable state file`, {
-      hint: 'empty the data directory to have this member replaced',
+      hint: 'put the file back; or, while the other members serve, move it and data/ off the volume to have this member replaced',
       cause,
     });
   }

@@ -17,6 +17,7 @@ import { explain, ManagerError } from '../runtime/errors.js';
 import { refuseChangedPeerUrls, refuseOtherVolume } from './changed-settings.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
+import { makeRoom } from './make-room.js';
 import { advertisedPeerUrls, currentUrls, nextPeerUrls, storedPeerUrls } from './peer-urls.js';
 import { isEtcdRunningOn } from '../etcd/processes.js';
 
@@ -35,6 +36,8 @@ export class SupervisedEtcd implements LocalEtcd {
   #launch: EtcdLaunch | undefined;
   /** Why etcd got no certificates, and so never reached the supervisor. */
   #fault: string | undefined;
+  /** Reading a large database must not hold up a stop. */
+  #checking: AbortController | undefined;
   #client: EtcdClient | undefined;
   /** Kept open for one more turn, since a backup may be streaming through it. */
   #previousClient: EtcdClient | undefined;
@@ -88,6 +91,7 @@ export class SupervisedEtcd implements LocalEtcd {
   }
 
   async stop(graceMs: number): Promise<void> {
+    this.#checking?.abort();
     this.#launch = undefined;
     this.#fault = undefined;
     // An open stream of ours would make etcd wait out the whole grace.
@@ -111,6 +115,7 @@ export class SupervisedEtcd implements LocalEtcd {
   }
 
   release(): void {
+    this.#checking?.abort();
     this.#launch = undefined;
     this.#closeClients();
     this.#supervisor.release();
@@ -183,8 +188,12 @@ export class SupervisedEtcd implements LocalEtcd {
   /** Safety rule 11, and the guard against restarting on a directory that was emptied under us. */
   async #checkData(): Promise<void> {
     const launch = this.#launch;
-    if (launch && (await this.options.volume.mayStart(launch.token))) return;
-    throw new ManagerError('refused', 'its data is no longer on the volume');
+    const { volume } = this.options;
+    const { lastError: error } = this.#supervisor.state();
+    const { signal } = (this.#checking = new AbortController());
+    if (launch && (await volume.mayStart(launch.token, error ? { error, signal } : undefined)))
+      return error ? makeRoom(volume.layout) : undefined;
+    throw new ManagerError('refused', 'its data is damaged, or no longer on the volume');
   }
 
   #replaceClient(): void {

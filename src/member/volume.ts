@@ -1,7 +1,14 @@
 import type { Membership } from '../cluster/membership.js';
 import type { ClusterRecord } from '../cluster/record.js';
 
-export interface VolumeContent {
+export interface Damage {
+  /** What proves that the member's files are damaged. */
+  damage: string;
+  /** Only the log is, so `recover` can use the database. */
+  isDatabaseSound?: boolean;
+}
+
+export interface VolumeContent extends Partial<Damage> {
   /** Changes whenever data was lost from the disk, so that nobody takes it for what it was. */
   diskId: string;
   membership: Membership | undefined;
@@ -9,8 +16,6 @@ export interface VolumeContent {
   pristine: boolean;
   /** The member's data was written on another volume. */
   cloned: boolean;
-  /** What proves that the member's files are damaged. */
-  damage?: string | undefined;
 }
 
 /** What a member keeps on its volume, as a seam that the simulator replaces. Every change survives a crash. */

@@ -249,7 +249,7 @@ export class ClusterNode {
   }
 
   async status(): Promise<Status> {
-    return this.statusOf(await this.observer.observe());
+    return this.statusOf(await this.observer.observeWithEtcds());
   }
 
   statusOf(cluster: Observation, verdict = plan(cluster)): Status {

@@ -59,11 +59,7 @@ type Order = 'ascending' | 'descending' | { from: Buffer };
 export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets) => Promise<T>): Promise<T> {
   await using handle = await open(file, 'r');
   try {
-    const first = parseBoltHeader(await readAt(handle, 0, BOLT_HEADER_BYTES));
-    if (!first) throw new RangeError('it has no database header');
-    const second = parseBoltHeader(await readAt(handle, first.pageBytes, BOLT_HEADER_BYTES));
-    // Commits write the two headers in turn. A snapshot's second is its first, renumbered.
-    const header = second && second.transaction > first.transaction ? second : first;
+    const header = await newestHeader(handle);
     return await read(async function* (bucket, order = 'ascending') {
       const pages = async (id: number): Promise<Page> => ({
         bytes: await readPage(handle, header, id),
@@ -82,6 +78,27 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
     if (!(cause instanceof RangeError)) throw cause;
     throw new ManagerError('damaged', `the snapshot's database is unreadable: ${cause.message}`, { cause });
   }
+}
+
+/** A database's pages as a snapshot has them: with the header of its last commit in both places, and no unused tail. */
+export async function* lastCommitOf(file: string): AsyncGenerator<Buffer> {
+  await using handle = await open(file, 'r');
+  const { page, pageBytes, sizeBytes } = await newestHeader(handle);
+  for (const id of [0n, 1n]) {
+    const header = await readAt(handle, page * pageBytes, pageBytes);
+    header.writeBigUInt64LE(id, 0);
+    yield header;
+  }
+  const range = { start: 2 * pageBytes, end: sizeBytes - 1, highWaterMark: 1 << 20, autoClose: false };
+  yield* handle.createReadStream(range) as AsyncIterable<Buffer>;
+}
+
+async function newestHeader(handle: FileHandle): Promise<BoltHeader & { page: number }> {
+  const first = parseBoltHeader(await readAt(handle, 0, BOLT_HEADER_BYTES));
+  if (!first) throw new RangeError('it has no database header');
+  const second = parseBoltHeader(await readAt(handle, first.pageBytes, BOLT_HEADER_BYTES));
+  // Commits write the two headers in turn. A snapshot's second is its first, renumbered.
+  return second && second.transaction > first.transaction ? { ...second, page: 1 } : { ...first, page: 0 };
 }
 
 async function* walk(

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { constants } from 'node:fs';
 import { copyFile, mkdir, readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
@@ -8,6 +9,8 @@ import type { EtcdTuning } from '../etcd/launch.js';
 import { isEtcdRunningOn } from '../etcd/processes.js';
 import { startScratchEtcd } from '../etcd/scratch.js';
 import { ignoring, ManagerError } from '../runtime/errors.js';
+import { lastCommitOf } from './bolt-file.js';
+import { checkEveryPage } from './snapshot-changes.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
 import type { Progress } from './snapshot-check.js';
@@ -48,6 +51,26 @@ export async function snapshotOfDataDir(
   const applied = await inspectSnapshot(path.join(dataDir, DATABASE)).catch(ignoring('damaged'));
   const logged = facts.revision - (await uncommittedEntries(path.join(dataDir, 'member/wal')));
   return { ...facts, committedRevision: maxRevision(applied?.revision ?? 0n, logged) };
+}
+
+/** A snapshot of a stopped member's database alone, for one whose log is of no use. */
+export async function snapshotOfDatabase(
+  options: Pick<DataDirSnapshotOptions, 'dataDir' | 'file' | 'onProgress' | 'signal'>,
+): Promise<SnapshotFacts & { committedRevision: bigint }> {
+  const { dataDir, file, onProgress, signal } = options;
+  const database = path.join(dataDir, DATABASE);
+  await checkEveryPage(database, signal);
+  async function* withTrailer(): AsyncGenerator<Buffer> {
+    const hash = createHash('sha256');
+    for await (const chunk of lastCommitOf(database)) {
+      hash.update(chunk);
+      yield chunk;
+    }
+    yield hash.digest();
+  }
+  await writeSnapshotFile(withTrailer(), file, { what: `the snapshot of ${database}`, onProgress, signal });
+  const facts = await inspectSnapshot(file);
+  return { ...facts, committedRevision: facts.revision };
 }
 
 type CopyOptions = Pick<DataDirSnapshotOptions, 'binaries' | 'version' | 'tuning' | 'dataDir' | 'signal'> & {

@@ -6,10 +6,10 @@ import type { RevisionChange, KeyEvent } from './revision-changes.js';
 const REVISION_KEY_BYTES = 17;
 
 /** Reads every page that holds data, and fails with `damaged` at the first that etcd could not have written. */
-export function checkEveryPage(file: string): Promise<void> {
+export function checkEveryPage(file: string, signal?: AbortSignal): Promise<void> {
   return readBoltFile(file, async (buckets) => {
-    for await (const entry of buckets(undefined)) void entry;
-    for await (const changes of changesFrom(buckets, 0n)) void changes;
+    for await (const entry of buckets(undefined)) void (entry && signal?.throwIfAborted());
+    for await (const changes of changesFrom(buckets, 0n)) void (changes && signal?.throwIfAborted());
   });
 }
 

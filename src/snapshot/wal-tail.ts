@@ -96,9 +96,6 @@ async function readTail(file: string, onEntry?: (entry: Uint8Array) => void): Pr
         throw new ManagerError(
           'damaged',
           `etcd's log ${path.basename(file)} is damaged at byte ${tail.offset}`,
-          {
-            hint: 'use another member, or restore a backup',
-          },
         );
       }
       tail.offset += end;

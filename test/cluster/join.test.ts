@@ -84,12 +84,14 @@ describe('a join', () => {
       expect(waitOf(plan(learning.down('etcd-c')))).to.include('etcd-c is joining');
     });
 
-    it('rests that daemon until it restarts or five minutes pass', () => {
+    it('rests that daemon until it restarts, for five seconds at first and never over a minute', () => {
       const gone = crashing.unlisted('etcd-c');
       const resting = gone.after(plan(gone)).spare('etcd-c');
       expect(waitOf(plan(resting))).to.include('etcd-c could not join: etcd fails: bad flag');
       const restarted = resting.where('etcd-c', (report) => (report.incarnation = 'next'));
-      for (const cluster of [restarted, resting.later(6 * MINUTE_MS)])
+      const often = resting.recorded({ failedJoins: [{ ...resting.record.failedJoins[0], times: 30 }] });
+      expect(waitOf(plan(often.later(MINUTE_MS - 1)))).to.include('could not join');
+      for (const cluster of [restarted, resting.later(5000), often.later(MINUTE_MS)])
         expect(begunBy(plan(cluster)).kind).to.equal('join');
     });
   });

@@ -52,9 +52,10 @@ describe('a recover', () => {
       expect(originOf(twoOfFive('etcd-a'), B_IS_FRESHEST)).to.equal('etcd-a');
     });
 
-    it('that can be read, and says which could not', () => {
+    it('that can be read, if most can, and says which could not', () => {
       const endings = { 'read-log etcd-a': { state: 'failed', message: 'its log is damaged' } } as const;
-      const { steps } = play(twoOfFive(), { until: TAKEN, endings });
+      const noQuorum = threeVoters().failing('etcd-a').failing('etcd-b');
+      const { steps } = play(recovering(noQuorum), { until: TAKEN, endings });
       expect(steps.at(-1)).to.match(/^taking the data of etcd-b.*passing over etcd-a: its log is damaged$/);
     });
 

@@ -168,6 +168,11 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     host.killEtcd('its files are gone');
     host.disk.data = undefined;
   },
+  "etcd's files are damaged"({ host }) {
+    if (host.disk.entering || !host.disk.data) return;
+    host.disk.data.broken = true;
+    host.killEtcd('walpb: crc mismatch');
+  },
   'the disk is snapshotted, to be replaced by the copy'({ host, mend }) {
     const copy = host.disk.clone();
     mend(() => {

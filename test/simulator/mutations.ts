@@ -116,13 +116,13 @@ const UNSTEERED: Mutation[] = [
     'the leader recovers from a lost quorum by itself',
     [
       'cluster/repair/outage.ts',
-      'const RECOVER =',
-      "import { proposeRecover } from '../operations/restore/request.js';\nconst RECOVER =",
+      'export function explainLostQuorum',
+      "import { proposeRecover } from '../operations/restore/request.js';\nexport function explainLostQuorum",
     ],
     [
       'cluster/repair/outage.ts',
-      'const hasSurvivor =',
-      "try { return { kind: 'act', reason: '', action: proposeRecover(cluster, { lost: [] }).action }; } catch {}\nconst hasSurvivor =",
+      'const unseen =',
+      "try { return { kind: 'act', reason: '', action: proposeRecover(cluster, { lost: [] }).action }; } catch {}\nconst unseen =",
     ],
   ),
   mutation(

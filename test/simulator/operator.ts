@@ -3,6 +3,7 @@ import { proposeAbort, proposeCutover } from '../../src/cluster/operations/impor
 import { importIn, isGivenUp, isPastReturn, type Import } from '../../src/cluster/operations/import/state.js';
 import type { MomentPlan } from '../../src/cluster/moment-plan.js';
 import type { Observation } from '../../src/cluster/observation.js';
+import { REPLACE } from '../../src/cluster/operations/replace/steps.js';
 import { restoreIn, type RestoreOperation } from '../../src/cluster/operations/restore/state.js';
 import { rotationIn } from '../../src/cluster/operations/rotate-ca/state.js';
 import { propose } from '../../src/cluster/operations/table.js';
@@ -171,6 +172,8 @@ export class Operator {
       importIn(this.record),
     ];
     const { failedUpgrade } = this.record ?? {};
+    const said = world.lastPass?.verdict['advice']?.join() ?? '';
+    const toReplace = /(?:again, |^)run `etcd-manager-ctl member replace (\S+)`/.exec(said)?.[1];
     const isOrphaned = world.lastPass?.verdict['reason']?.startsWith('quorum is lost');
     const isRestoring = operation && !isOrphaned && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
@@ -179,6 +182,7 @@ export class Operator {
     this.#triedInVain = false;
     if (this.#replaceDestroyedHosts() || this.#copyAuthority() || this.#deleteDivergedData()) return;
     if (isLost) this.#rescue();
+    else if (toReplace) this.ask((cluster) => propose(REPLACE, cluster, toReplace));
     else if (rotation?.stage === 'hold') this.finishRotation();
     else if (failedUpgrade) this.ask((cluster) => propose(UPGRADE, cluster, this.spec.etcdVersion));
   }
@@ -281,7 +285,9 @@ export class Operator {
   #rescue(): void {
     const { hosts, archive, ledger, chance } = this.world;
     const token = this.record?.token ?? ledger.token;
-    const survivors = hosts.flatMap(({ disk: { data } }) => (data && data.token === token ? data : []));
+    const survivors = hosts.flatMap(({ disk: { data } }) =>
+      data && data.token === token && !data.broken ? data : [],
+    );
     const backup = archive.backups.findLast(({ name }) => !archive.isMarked(name));
     this.#triedInVain = true;
     this.world.trace('OPERATOR', 'sees that quorum is lost');

@@ -7,13 +7,14 @@ import { byName } from '../phrases.js';
 import { voterNames } from '../record.js';
 import { tokenOf } from '../report.js';
 import { quorumRemainsWithout, type Cluster, type Roster, type RosterMember } from '../roster.js';
-import { act, pass, tell, type Verdict } from '../verdict.js';
+import { act, pass, tell, type Action, type Verdict } from '../verdict.js';
+import { holdHealing, isDamaged, noteHealing } from './healing.js';
 import { isJoinHeld, sparesOf } from './spares.js';
 
-export function removeMember(roster: Roster, member: RosterMember, reason: string): Verdict {
+export function removeMember(roster: Roster, member: RosterMember, reason: string, note?: Action): Verdict {
   const via = roster.voters.find((voter) => voter.healthy && voter.id !== member.id) ?? roster.witness;
   const order = { kind: 'remove-member', memberIds: roster.memberIds, id: member.id } as const;
-  return act(tell(via.name, order), `removing ${member.name}: ${reason}`);
+  return act({ ...note, ...tell(via.name, order) }, `removing ${member.name}: ${reason}`);
 }
 
 export function followMovedMember({ record }: Cluster, roster: Roster): Verdict {
@@ -57,7 +58,9 @@ export function removeDeadVoter(cluster: Cluster, roster: Roster): Verdict {
     (member) => !member.healthy && quorumRemainsWithout(roster, member),
   )) {
     const proof = proofOfLoss(voter);
-    if (proof) return removeMember(roster, voter, proof);
+    if (proof && !isDamaged(voter)) return removeMember(roster, voter, proof);
+    if (proof && !holdHealing(cluster, roster, voter))
+      return removeMember(roster, voter, proof, noteHealing(cluster, roster, voter));
     if (hasSpare && voter.missedForMs >= cluster.deadMemberGraceMs) {
       return removeMember(
         roster,

@@ -1,19 +1,20 @@
 import { formatDuration } from '../../runtime/duration.js';
-import { conditionsOf } from '../condition.js';
-import { reportOf } from '../observation.js';
+import { conditionsOf, isDiskFull, restartAdvice, roomAdvice } from '../condition.js';
+import { reportOf, reportsOf } from '../observation.js';
 import { isDefragmenting } from '../operations/defrag/state.js';
 import { formationIn } from '../operations/form/state.js';
-import { listOf } from '../phrases.js';
+import { listOf, namesOf } from '../phrases.js';
 import { isMajority, quorumOf } from '../quorum.js';
 import { voterNames } from '../record.js';
-import { unhealthyVoters, type Cluster, type Roster } from '../roster.js';
+import { quorumRemainsWithout, unhealthyVoters, type Cluster, type Roster } from '../roster.js';
 import { refusesToStart } from '../operations/compare/finding.js';
 import { pass, wait, type Verdict } from '../verdict.js';
+import { showsLife } from '../operations/restore/old-voters.js';
+import type { Report } from '../report.js';
+import { holdHealing, isDamaged } from './healing.js';
+import { beforeDivergence, waysBack } from './ways-back.js';
 import { possibleHolders } from './members.js';
 import { isJoinHeld } from './spares.js';
-
-const RECOVER = '`etcd-manager-ctl recover` to rebuild the cluster from the freshest survivor';
-const RESTORE = '`etcd-manager-ctl restore latest` to go back to what the store holds';
 
 /** Safety rule 6: without quorum the leader only explains. Data goes back when an operator says so. */
 export function explainLostQuorum(cluster: Cluster): Verdict {
@@ -27,6 +28,8 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
     );
   }
   const conditions = conditionsOf(cluster.daemons, voters, cluster.record.token);
+  if (cluster.daemons.some(({ etcdServes }) => etcdServes))
+    return wait(conditions, restartAdvice(cluster.daemons.filter(({ report }) => !report)));
   const mayHoldData = possibleHolders(cluster);
   if (isMajority(voters, mayHoldData)) {
     if (formationIn(cluster.record)) return wait(`etcd is starting; ${conditions}`);
@@ -38,45 +41,64 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
       return wait(
         'etcd has no quorum: every member has moved, and looks for the others at their old addresses',
         'give one of them its old address back, and the others are followed',
-        `or run ${RECOVER}`,
+        ...waysBack(cluster),
       );
     }
-    // `recover` would have to start etcd on the same files.
-    if (voters.length === 1 && voters.every((name) => reportOf(cluster, name)?.process.lastError)) {
-      return wait(
-        `etcd has no quorum; ${conditions}`,
-        `mend what etcd's error names on ${listOf(voters)}`,
-        `or, if its data is damaged, run ${RESTORE}`,
-      );
-    }
-    const down = mayHoldData.filter((name) => reportOf(cluster, name)?.process.phase !== 'running');
-    return wait(
-      `etcd has no quorum; ${conditions}`,
-      down.length > 0
-        ? `bring ${listOf(down)} back`
-        : 'check that the members can reach each other on the peer port',
-      `or, if most of them are gone for good, run ${RECOVER}, naming them with --lost`,
-    );
+    return wait(`etcd has no quorum; ${conditions}`, ...waysToQuorum(cluster, mayHoldData));
   }
-  const hasSurvivor = voters.some((name) => {
-    const disk = reportOf(cluster, name)?.disk;
-    return disk?.holds !== 'nothing' && !(disk?.holds === 'member' && disk.damage);
-  });
+  const unseen = mayHoldData.filter((name) => !showsLife(cluster, name));
+  const holdsNothing = reportsOf(cluster).every(
+    ({ disk, host }) => disk.holds === 'nothing' && !host.setAside?.length,
+  );
   return wait(
     `quorum is lost: too few voters still have their data; ${conditions}`,
-    ...(hasSurvivor
-      ? [`run ${RECOVER}`, `or run ${RESTORE}`]
-      : [
-          `run ${RESTORE}`,
-          'or, to start empty, stop every daemon, empty its data directory and use a new --backup-store prefix',
-        ]),
+    ...(unseen.length > 0 ? [`bring ${listOf(unseen)} back, which may have the freshest data`] : []),
+    ...waysBack(cluster, { isFirst: unseen.length === 0 }),
+    ...(holdsNothing && unseen.length === 0
+      ? ['or, to start empty, give every daemon a new volume and a new --backup-store prefix']
+      : []),
   );
+}
+
+/** Enough voters may have their data, so first comes what loses nothing. */
+function waysToQuorum(cluster: Cluster, holders: string[]): string[] {
+  const reports = holders.flatMap((name) => reportOf(cluster, name) ?? []);
+  const refusing = namesOf(reports.filter((report) => refusesToStart({ healthy: false, report })));
+  if (refusing.length > 0) {
+    const running = namesOf(reports).filter((name) => !refusing.includes(name));
+    const mayAgree = running.length > 0 && isMajority(voterNames(cluster.record), refusing);
+    return [
+      mayAgree
+        ? `stop the daemon on ${listOf(running)}, beside whose data ${listOf(refusing)} refuse to start, and start it again once they serve`
+        : 'if you know whose data is right, name that member to recover with --from',
+      `or ${beforeDivergence(cluster)}`,
+    ];
+  }
+  const failing = reports.filter(({ process, probe }) => process.lastError && !probe.status);
+  const down = holders.filter(
+    (name) => reportOf(cluster, name)?.process.phase !== 'running' && !namesOf(failing).includes(name),
+  );
+  const mends = [...failing.flatMap(mendAdvice), ...(down.length > 0 ? [`bring ${listOf(down)} back`] : [])];
+  // A restore needs more room than etcd does.
+  if (failing.some(isDiskFull)) return mends;
+  return [
+    ...(mends.length > 0 ? mends : ['check that the members can reach each other on the peer port']),
+    ...waysBack(cluster),
+  ];
+}
+
+function mendAdvice(report: Report): string[] {
+  return isDiskFull(report) ? roomAdvice(report) : [`mend what etcd's error names on ${report.name}`];
 }
 
 export function explainMissingVoter(cluster: Cluster, roster: Roster): Verdict {
   const missing = unhealthyVoters(roster);
   if (missing.length === 0) return pass;
-  return wait(conditionsOf(cluster.daemons, missing, cluster.record.token), ...remediesFor(cluster, roster));
+  const conditions = conditionsOf(cluster.daemons, missing, cluster.record.token);
+  const damaged = roster.voters.find((voter) => isDamaged(voter) && quorumRemainsWithout(roster, voter));
+  const held = damaged && holdHealing(cluster, roster, damaged);
+  if (held?.kind === 'wait') return wait(`${conditions}; ${held.reason}`, ...held.advice);
+  return wait(conditions, ...remediesFor(cluster, roster));
 }
 
 /** A blank disk is offered only where the other voters are a quorum by themselves. */
@@ -85,26 +107,30 @@ function remediesFor(cluster: Cluster, roster: Roster): string[] {
   // One that serves and is busy with an order needs nothing from the operator.
   const out = voters.filter(({ healthy, report }) => !healthy && !(report?.busy && report.probe.serving));
   if (out.length === 0) return [];
+  const unattended = cluster.daemons.filter(({ etcdServes }) => etcdServes);
+  if (out.every(({ name }) => namesOf(unattended).includes(name))) return [restartAdvice(out)];
   if (voters.length - out.length < quorumOf(voters.length))
     return [`bring ${listOf(out)} back, and empty no disk: the quorum depends on their data`];
   if (isJoinHeld(cluster, roster)) {
     if (out.every(refusesToStart)) {
       return [
         `${listOf(out)} cannot start while the others differ; etcd's log there names those that it differs from`,
-        `run \`etcd-manager-ctl member replace\` for ${listOf(out)}, and then for each that is wrong`,
-        'or run `etcd-manager-ctl restore --to-time`, with a time from before they differed',
+        `run \`etcd-manager-ctl member replace ${out[0]?.name}\`, and then the same for each that is wrong`,
+        `or ${beforeDivergence(cluster)}`,
       ];
     }
     return [
       `bring ${listOf(out)} back, and empty no disk: the missing data can show which of the others is right`,
-      'or run `etcd-manager-ctl member replace` for each that is gone, and then for each that is wrong',
+      `or, if it is gone, run \`etcd-manager-ctl member replace ${out[0]?.name}\`, and then the same for each that is wrong`,
     ];
   }
   const [first] = out;
-  if (out.length === 1 && first?.report?.process.phase === 'failing') {
+  if (out.length === 1 && first?.report?.process.lastError) {
+    // A new member would need yet more room.
+    if (isDiskFull(first.report)) return roomAdvice(first.report);
     return [
-      `mend what etcd's error names on ${first.name}`,
-      `or, if its data is damaged, run \`etcd-manager-ctl member replace ${first.name}\``,
+      ...mendAdvice(first.report),
+      `or, if that is about its data, run \`etcd-manager-ctl member replace ${first.name}\``,
     ];
   }
   return [

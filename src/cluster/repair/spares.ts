@@ -1,5 +1,5 @@
 import { formatDuration } from '../../runtime/duration.js';
-import { conditionsOf, hasBinary, installAdvice } from '../condition.js';
+import { conditionsOf, fullDiskOf, hasBinary, installAdvice, isDiskFull, roomAdvice } from '../condition.js';
 import { reportsOf } from '../observation.js';
 import { hashStateOf } from '../operations/compare/state.js';
 import { countOf, listOf } from '../phrases.js';
@@ -12,7 +12,8 @@ import { minorOf } from '../spec.js';
 import { suspectsOf } from '../operations/compare/finding.js';
 import { pass, wait, type Verdict } from '../verdict.js';
 
-const RETRY_AFTER_MS = 5 * 60_000;
+/** A joiner's rest doubles with each failure. It stays short, since nothing tells when most causes are gone. */
+const REST = { firstMs: 5000, mostMs: 60_000 };
 
 /**
  * The version for a joiner: the oldest among the voters, which is never older than the cluster allows. But a joiner
@@ -40,7 +41,8 @@ function lastFailure({ record, nowMs }: Cluster, report: Report): string | undef
   const failure = record.failedJoins.find(
     ({ name, incarnation }) => name === report.name && incarnation === report.incarnation,
   );
-  return failure && Math.abs(nowMs - failure.atMs) < RETRY_AFTER_MS ? failure.reason : undefined;
+  const restMs = Math.min(REST.mostMs, REST.firstMs * 2 ** ((failure?.times ?? 1) - 1));
+  return failure && Math.abs(nowMs - failure.atMs) < restMs ? failure.reason : undefined;
 }
 
 /** Daemons that could join now, best first: one that has a seat, then one in the emptiest zone. */
@@ -51,7 +53,11 @@ export function sparesOf(cluster: Cluster, roster: Roster): Report[] {
     roster.voters.filter((voter) => voter.report?.host.zone === host.zone).length;
   return blankOutsiders(cluster, roster)
     .filter(
-      (report) => hasBinary(report, version) && isUpToDate(cluster, report) && !lastFailure(cluster, report),
+      (report) =>
+        hasBinary(report, version) &&
+        isUpToDate(cluster, report) &&
+        !isDiskFull(report) &&
+        !lastFailure(cluster, report),
     )
     .sort((a, b) => seatless(a) - seatless(b) || crowding(a) - crowding(b));
 }
@@ -86,11 +92,13 @@ export function explainShortage(cluster: Cluster, roster: Roster): Verdict {
         `${short}, and ${report.name} runs etcd-manager ${report.host.daemonVersion}, which is too old`,
         'update it',
       );
+    if (isDiskFull(report))
+      return wait(`${short}, and ${report.name} cannot join: ${fullDiskOf(report)}`, ...roomAdvice(report));
     const failure = lastFailure(cluster, report);
     if (failure) {
       return wait(
         `${short}, and ${report.name} could not join: ${failure}`,
-        `mend that and restart its daemon; otherwise it is tried again every ${formatDuration(RETRY_AFTER_MS)}`,
+        `mend that; it is tried again within ${formatDuration(REST.mostMs)}`,
       );
     }
   }

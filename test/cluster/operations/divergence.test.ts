@@ -271,7 +271,7 @@ describe("comparing the members' hashes", () => {
   it('gives advice that can be followed when a voter refuses to start and no majority agrees', () => {
     const refusing = ready(compare(due().failing('etcd-c', REFUSAL), X, Y)).failing('etcd-c', REFUSAL);
     expect(statusIn(refusing).advice.join())
-      .to.include('member replace` for etcd-c')
+      .to.include('member replace etcd-c')
       .and.not.include('bring etcd-c back');
     const { story } = play(accept(refusing, proposeReplacement(refusing, 'etcd-c')), /was removed/);
     expect(story.lastOutcome.message).to.include('etcd-c was removed');

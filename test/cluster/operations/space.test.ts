@@ -267,7 +267,9 @@ describe('a NOSPACE alarm', () => {
 
   it('is left alone beside a CORRUPT alarm, which would be lifted with it', () => {
     const alarms = [NOSPACE, { memberId: 1n, type: 'CORRUPT' }];
-    expect(waitOf(plan(everyStatus(sized(threeVoters(), { size: 10 }), { alarms })))).to.include('CORRUPT');
+    const last = { atMs: NOW_MS, revision: 1n, result: 'agree', members: [], times: 1, underAlarm: true };
+    const compared = sized(threeVoters(), { size: 10 }).recorded({ hashes: { epoch: 1, last } });
+    expect(waitOf(plan(everyStatus(compared, { alarms })))).to.include('a CORRUPT alarm stands too');
   });
 
   it("ends an operator's round that is stuck, and no other", () => {

@@ -63,7 +63,9 @@ export function unjournalled({ archive, leadership }: World, write: Write | unde
 /** Whether so many voters have lost their data, or each other's addresses, that only an operator can help. */
 export function isQuorumLost(world: World): boolean {
   const token = world.operator.record?.token ?? world.ledger.token;
-  const holders = world.hosts.filter(({ disk }) => disk.data && disk.data.token === token && !disk.cloned);
+  const holders = world.hosts.filter(
+    ({ disk }) => disk.data && disk.data.token === token && !disk.cloned && !disk.data.broken,
+  );
   const newest = world.ledger.token === token ? world.ledger.newest : undefined;
   const [freshest] = holders.map(({ disk }) => disk.data).sort((a, b) => b.head.index - a.head.index);
   if (!freshest || (newest && freshest.head.index < newest.index)) return true;

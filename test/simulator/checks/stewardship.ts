@@ -129,6 +129,10 @@ export class Stewardship {
     const [replacement, resize] = [replacementIn(record), resizeIn(record)];
     // A change that commits late was judged by what stood when it was sent.
     if (!host || !order || joinIn(record) || !gone.name) return;
+    if (host.disk.data.broken) {
+      if (!replacement && !resize) world.seen.add('a damaged member is replaced unasked');
+      return;
+    }
     if (replacement?.suspect && replacement.memberId === gone.id && !host.disk.data.damage && isAlive)
       world.fail('rule 2', `${gone.name} is replaced for divergence, though its data is sound`);
     if (!replacement && !resize && world.setting.graceMs === LONG_GRACE_MS)

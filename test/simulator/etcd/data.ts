@@ -47,6 +47,8 @@ export interface EtcdData {
   misstored?: bigint[];
   /** Set once its keys have silently come to differ from the others'. */
   damage?: number;
+  /** Set once its files are damaged, so that etcd cannot start on them. */
+  broken?: boolean;
   /** Set where staging wrote something else than the snapshot. */
   misstaged?: string;
 }

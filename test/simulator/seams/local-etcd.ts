@@ -4,6 +4,7 @@ import { bareVersion } from '../../../src/cluster/spec.js';
 import type { LocalEtcd } from '../../../src/member/local-etcd.js';
 import { advertisedPeerUrls } from '../../../src/member/peer-urls.js';
 import { SimulatedClient } from '../etcd/client.js';
+import type { EtcdData } from '../etcd/data.js';
 import type { EtcdProcess, Launch } from '../etcd/process.js';
 import type { Host } from '../host.js';
 import type { World } from '../world.js';
@@ -16,6 +17,8 @@ const STOPPED: ProcessState = { phase: 'stopped', failures: 0, removed: false, s
 export class SimulatedLocalEtcd implements LocalEtcd {
   /** It has been told to run a member at some time. */
   wasRun = false;
+  /** As on a real host, damage shows only when etcd is started, and the next daemon must find it again. */
+  foundBroken: EtcdData | undefined;
   #membership: Membership | undefined;
   #launch: Launch | undefined;
   #state = STOPPED;
@@ -146,6 +149,10 @@ export class SimulatedLocalEtcd implements LocalEtcd {
     const { token, nodes, founding } = this.#membership;
     if (host.diskFails || disk.membership?.token !== token || !(disk.data || disk.entering))
       throw new Error('its data is no longer on the volume');
+    if (disk.data?.broken) {
+      this.foundBroken = disk.data;
+      throw new Error('walpb: crc mismatch');
+    }
     if (host.failingVersions.includes(this.#launch.version)) throw new Error('a setting is not known');
     if (!disk.data) {
       disk.data = world.boot.makeData(host, this.#launch, {

@@ -139,6 +139,7 @@ export class SimulatedRestore implements RestoreWork {
     const { data, trash } = diskOf(this.host);
     const token = source.kind === 'set-aside' ? source.token : oldToken;
     const found = (source.kind === 'set-aside' ? trash : [data]).findLast((each) => each?.token === token);
+    if (found?.broken) throw new ManagerError('damaged', 'its log is damaged');
     if (found) return found;
     throw new ManagerError('not-found', `its volume holds no data of ${token}`);
   }

@@ -59,7 +59,10 @@ export class SimulatedVolume implements MemberVolume {
     if (disk.data && disk.membership?.founding) disk.membership = { ...disk.membership, founding: false };
     if (disk.data) disk.entering = false;
     const { id, membership, cloned, trash } = disk;
-    return { diskId: cloned ? `${id}@copy` : id, membership, cloned, pristine: !membership && !trash.length };
+    const damage =
+      disk.data && disk.data === this.host.daemon?.etcd.foundBroken ? 'its log is damaged' : undefined;
+    const pristine = !membership && !trash.length;
+    return { diskId: cloned ? `${id}@copy` : id, membership, cloned, pristine, damage };
   }
 
   enter(membership: Membership): Promise<void> {

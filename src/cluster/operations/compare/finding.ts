@@ -14,7 +14,7 @@ export const CONFIRMATIONS = 2;
 type Answer = Attempt<HashResult>;
 
 /** From 3.5 etcd compares hashes as it starts, and exits if any peer's differs, whichever of them is wrong. */
-export function refusesToStart({ healthy, report }: RosterMember): boolean {
+export function refusesToStart({ healthy, report }: Pick<RosterMember, 'healthy' | 'report'>): boolean {
   return !healthy && Boolean(report?.process.lastError?.includes('found data inconsistency with peers'));
 }
 

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { bigintText } from '../../../runtime/json.js';
+import { etcdAlarmSchema } from '../../etcd-facts.js';
 import { finderOf, operationSchema } from '../entry.js';
 
 /** A comparison of the members' hashes. Nobody asks for it or follows it. */
@@ -23,6 +24,8 @@ const findingSchema = z.object({
   times: z.int(),
   /** Why the last comparison proved nothing. An earlier `differ` or `split` then stands. */
   reason: z.string().optional(),
+  /** etcd's CORRUPT alarm stood when it was made. */
+  underAlarm: z.boolean().optional(),
 });
 export type Finding = z.infer<typeof findingSchema>;
 
@@ -31,6 +34,19 @@ export const hashStateSchema = z.object({
   last: findingSchema.optional(),
   /** When the members last agreed, while `last` says something else. */
   agreedMs: z.number().optional(),
+  /** For each host, the last member that the leader replaced unasked because its data was bad. */
+  healed: z
+    .array(
+      z.object({
+        name: z.string(),
+        diskId: z.string(),
+        memberId: bigintText,
+        atMs: z.number(),
+        /** The CORRUPT alarms that are put down to it, until they are cleared. */
+        alarms: z.array(etcdAlarmSchema),
+      }),
+    )
+    .optional(),
 });
 export type HashState = z.infer<typeof hashStateSchema>;
 

@@ -1,6 +1,7 @@
 import { pollJob, startJob } from '../../jobs.js';
 import { reportOf } from '../../observation.js';
 import { namesOf } from '../../phrases.js';
+import { corruptAlarms, explainCorruptAlarm, isMixed, needsComparison } from '../../repair/healing.js';
 import { quorumOf } from '../../quorum.js';
 import type { ClusterRecord } from '../../record.js';
 import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
@@ -28,6 +29,7 @@ export const COMPARE: OperationKind<Comparison> = {
   kind: 'compare',
   schema: comparisonSchema,
   scope: 'upkeep',
+  maintenance: [explainCorruptAlarm],
   progress: () => ({
     phase: 'comparing',
     description: "comparing the members' data",
@@ -48,6 +50,7 @@ export function compareHashes(cluster: Cluster, roster: Roster): Verdict {
 /** Maintenance may be waiting for a suspicion to be settled, so that comparison cannot wait for maintenance. */
 export function compareSuspects(cluster: Cluster, roster: Roster): Verdict {
   const { last } = hashStateOf(cluster.record);
+  if (needsComparison(cluster, roster)) return compareHashes(cluster, roster);
   if (suspectsOf(cluster.record, roster).length === 0)
     return roster.voters.some(refusesToStart) ? compareHashes(cluster, roster) : pass;
   // One that has been confirmed leads to a replacement.
@@ -62,14 +65,14 @@ function beginComparison(cluster: Cluster, roster: Roster): Verdict | undefined 
   const revision = statuses.map((status) => status.revision).sort((a, b) => Number(b - a))[
     quorumOf(roster.voters.length) - 1
   ];
-  // Releases differ in what a compaction keeps.
-  const isMixed = new Set(statuses.map(({ version }) => version)).size > 1;
-  if (revision === undefined || serving.length < 2 || isMixed || !isDue(cluster, roster)) return undefined;
+  if (revision === undefined || serving.length < 2 || isMixed(roster) || !isDue(cluster, roster))
+    return undefined;
   const { freshToken: id, nowMs: startedMs, record } = cluster;
   return orderHashes(namesOf(serving), { kind: 'compare', id, startedMs, token: record.token, revision });
 }
 
 function isDue(cluster: Cluster, roster: Roster): boolean {
+  if (needsComparison(cluster, roster)) return true;
   const { record, nowMs } = cluster;
   const leader = cluster.leader && reportOf(cluster, cluster.leader.name);
   const intervalMs = leader?.host.hashIntervalMs;
@@ -107,26 +110,27 @@ function continueComparison(cluster: Cluster, roster: Roster, running: Compariso
   if (unasked.length > 0) return orderHashes(unasked, running);
   if (answers.running.length > 0) return undefined;
 
-  const { last: before, agreedMs: earlierMs } = hashStateOf(cluster.record);
+  const state = hashStateOf(cluster.record);
+  const { last: before, agreedMs: earlierMs } = state;
   const agreedMs = before?.result === 'agree' ? before.atMs : earlierMs;
   const found = judge(roster, answers);
-  const { epoch } = cluster.record;
+  const ended = { atMs: cluster.nowMs, underAlarm: corruptAlarms(roster).length > 0 || undefined };
   // Safety rule 2: a comparison that proves nothing clears nobody.
   if (before && found.result === 'inconclusive' && suspectsOf(cluster.record, roster).length > 0) {
-    const last = { ...before, atMs: cluster.nowMs, reason: found.reason };
+    const last = { ...before, ...ended, reason: found.reason };
     return act(
-      { ...drop(running), record: { hashes: { epoch, last, agreedMs } }, quiet: true },
+      { ...drop(running), record: { hashes: { ...state, last, agreedMs } }, quiet: true },
       describeFinding({ ...last, ...found }),
     );
   }
   const shapeOf = (finding: typeof found): string =>
     [finding.result, ...finding.members.map(({ id }) => id)].join();
   const times = before && shapeOf(before) === shapeOf(found) ? before.times + 1 : 1;
-  const last = { ...found, atMs: cluster.nowMs, revision: running.revision, times };
+  const last = { ...found, ...ended, revision: running.revision, times };
   const wasWrong = Boolean(before?.members.length);
   const quiet = times > 1 || (found.members.length === 0 && !wasWrong);
   return act(
-    { ...drop(running), record: { hashes: { epoch, last, agreedMs } }, quiet },
+    { ...drop(running), record: { hashes: { ...state, last, agreedMs } }, quiet },
     describeFinding(last),
   );
 }

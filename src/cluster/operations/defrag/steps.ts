@@ -131,7 +131,8 @@ export function turnOf(cluster: Cluster, roster: Roster, round: DefragRound, due
   }
   // What a compaction will free is not known beforehand, so the member looks at its disk once it has compacted.
   const [shortage] = round.compactTo === undefined ? shortagesOf(due) : [];
-  if (shortage) return wait(shortage, 'enlarge its volume, or empty data-trashcan on it');
+  if (shortage)
+    return wait(shortage, 'enlarge its volume, or move what is in data-trashcan/ to another disk');
   return takeTurn(cluster, roster, {
     due,
     doing: (name) => `defragmenting ${name}`,

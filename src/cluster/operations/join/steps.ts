@@ -1,5 +1,5 @@
 import { formatDuration } from '../../../runtime/duration.js';
-import { conditionOf, conditionsOf } from '../../condition.js';
+import { conditionOf, conditionsOf, fullDiskOf, isDiskFull } from '../../condition.js';
 import { reportOf, reportsOf } from '../../observation.js';
 import { byName, countOf, listOf } from '../../phrases.js';
 import { interruptJoin } from '../../repair/members.js';
@@ -165,7 +165,8 @@ function joinFailure(
   if (diskId !== undefined && diskId !== joiner.diskId) return 'its disk was replaced';
   if (report?.process.removed) return 'it was removed from the cluster';
   if (report && report.process.failures >= FAILED_STARTS)
-    return `etcd fails: ${report.process.lastError ?? 'it keeps exiting'}`;
+    return `${isDiskFull(report) ? `${fullDiskOf(report)}, and ` : ''}etcd fails: ${report.process.lastError ?? 'it keeps exiting'}`;
+  if (report?.disk.holds === 'member' && report.disk.damage) return conditionOf({ report });
   const deadlineMs =
     JOIN_DEADLINE_MS + (roster.witness.probe.status?.dbSizeBytes ?? 0) / SLOWEST_BYTES_PER_MS;
   if (Math.abs(cluster.nowMs - startedMs) < deadlineMs) return undefined;
@@ -191,7 +192,8 @@ function abandon(cluster: Cluster, roster: Roster, operation: JoinOperation, rea
     diskIdOf(report.disk) === diskId &&
     report.process.failures + Number(report.disk.holds === 'member') > 0
   ) {
-    failedJoins.push({ name, incarnation: report.incarnation, atMs: cluster.nowMs, reason });
+    const times = (cluster.record.failedJoins.find((failure) => failure.name === name)?.times ?? 0) + 1;
+    failedJoins.push({ name, incarnation: report.incarnation, atMs: cluster.nowMs, reason, times });
   }
   return act({ ...drop(operation), record: { failedJoins } }, `${name} did not join: ${reason}`);
 }

@@ -3,12 +3,14 @@ import { conditionsOf, hasBinary, installAdvice } from '../../condition.js';
 import type { Observation } from '../../observation.js';
 import { countOf, listOf } from '../../phrases.js';
 import { quorumOf } from '../../quorum.js';
-import type { Cluster, Roster, RosterMember } from '../../roster.js';
+import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
+import { holdForSameDisk, noteHealing } from '../../repair/healing.js';
+import { beforeDivergence } from '../../repair/ways-back.js';
 import { explainMissingVoter } from '../../repair/outage.js';
 import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../../repair/spares.js';
 import { conclude, end, keep } from '../actions.js';
 import { CONFIRMATIONS, suspectsOf } from '../compare/finding.js';
-import { act, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
+import { act, both, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
 import { hashStateOf } from '../compare/state.js';
 import { dismiss, holdDismissal } from '../dismiss.js';
 import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
@@ -61,19 +63,22 @@ function replaceDivergedMember(cluster: Cluster, roster: Roster): Maintenance | 
   if (last.result === 'split') {
     const verdict = wait(
       `the data on ${listOf(suspects)} differs, and no majority shows which is right`,
-      'bring back any voter that is down',
-      'or compare the members with etcdctl, and run `etcd-manager-ctl member replace` for each that is wrong',
-      'or go back to a good backup with `etcd-manager-ctl restore`',
+      ...unhealthyVoters(roster).map((name) => `bring ${name} back: its data can show who is right`),
+      'compare the members with etcdctl, and name each that is wrong to `member replace`',
+      `or ${beforeDivergence(cluster)}`,
     );
     return { kind: 'divergence', description: 'make the members agree', verdict };
   }
   if (last.times < CONFIRMATIONS) return undefined;
   const reason = `its data differs from the majority's at revision ${last.revision}`;
-  const action = beginReplacement(cluster, member, { reason, suspect: true });
+  const action = both(
+    beginReplacement(cluster, member, { reason, suspect: true }),
+    noteHealing(cluster, roster, member),
+  );
   return {
     kind: 'divergence',
     description: `replace ${member.name}`,
-    verdict: act(action, `${member.name} will be replaced: ${reason}`),
+    verdict: holdForSameDisk(cluster, member) ?? act(action, `${member.name} will be replaced: ${reason}`),
   };
 }
 

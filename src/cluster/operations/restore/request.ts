@@ -12,7 +12,7 @@ import { giveUp } from './ending.js';
 import { destroyAdvice, faultOf, holdersOf } from './old-voters.js';
 import { describeRestore, isCommitted, restoreIn, setAsideName, type RestoreOperation } from './state.js';
 import { proposalOf } from './proposal.js';
-import { chooseMembers, copiesOf } from './source.js';
+import { chooseMembers, copiesOf, isSalvageable } from './source.js';
 
 /** A backup or a moment, as the store described it. */
 export interface StoredSource {
@@ -130,7 +130,9 @@ export interface RecoverRequest {
 export function proposeRecover(cluster: Observation, { lost, from, stored }: RecoverRequest): Proposal {
   requireCommands(cluster);
   const label = from ? 'the data of the chosen survivor' : 'the data of the freshest survivor';
-  const begun = beginRestore(cluster, { purpose: 'recover', source: { kind: 'members', from }, label, lost });
+  const byDatabase = namesOf(reportsOf(cluster).filter((report) => isSalvageable(cluster, report)));
+  const source = { kind: 'members', from, ...(byDatabase.length > 0 && { byDatabase }) } as const;
+  const begun = beginRestore(cluster, { purpose: 'recover', source, label, lost });
   const { oldToken } = begun.operation;
   if (rosterOf(cluster, oldToken)) {
     throw new ManagerError('refused', 'the cluster has a quorum, so there is nothing to recover', {
@@ -139,7 +141,7 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
   }
   const faults = holdersOf(cluster, oldToken).flatMap((holder) => {
     const fault = faultOf(cluster, holder);
-    return fault ? { name: holder.name, fault } : [];
+    return fault && !byDatabase.includes(holder.name) ? { name: holder.name, fault } : [];
   });
   const holders = holdersOf(cluster, oldToken).filter(
     ({ name }) => name === from || !namesOf(faults).includes(name),
@@ -174,6 +176,10 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
       first: `stop etcd on ${listOf(holders)}, and make a snapshot of all that ${from ?? 'the freshest'} has in its log`,
       warnings: [
         'a write that only the missing members had is lost, unless the journal has it',
+        ...byDatabase.map(
+          (name) =>
+            `the log of ${name} is damaged, so only its database counts; that may lack its last writes, unless the journal has them`,
+        ),
         ...faults.map(
           ({ name, fault }) =>
             `${name} is ${name === from ? 'taken, although' : 'passed over, since'} ${fault}`,

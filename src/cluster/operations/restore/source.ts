@@ -1,13 +1,16 @@
 import { hasBinary, installAdvice } from '../../condition.js';
+import type { Attempt } from '../../jobs.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { byName, listOf, namesOf, timeOf } from '../../phrases.js';
 import { isMajority } from '../../quorum.js';
 import { diskIdOf, tokenOf, type Job, type Report } from '../../report.js';
+import { maxRevision } from '../../revision.js';
 import type { Cluster } from '../../roster.js';
 import { act, wait, type Verdict } from '../../verdict.js';
+import { wrongMembers } from '../compare/finding.js';
 import { fail } from './ending.js';
 import { awaitHosts, awaitOldVoters, faultOf, holdersOf, survivorsOf } from './old-voters.js';
-import { type RestoreOperation, type RestoreSource } from './state.js';
+import type { LogEnd, RestoreOperation, RestoreSource } from './state.js';
 import { advance, awaitOrRegather, orderStep, PREPARE, progressOf, READ_LOG, regather } from './steps.js';
 
 /** The daemons that the new epoch would start with: those that answer, old voters first. The rest join later. */
@@ -29,13 +32,19 @@ function isOnVolumes(source: RestoreSource): source is RestoreSource & { kind: '
   return source.kind === 'members' || source.kind === 'set-aside';
 }
 
+/** Only its log is damaged. Its database lacks at most the last moment's writes. */
+export function isSalvageable({ record }: Observation, { name, disk }: Report): boolean {
+  return disk.holds === 'member' && disk.isDatabaseSound === true && !wrongMembers(record).includes(name);
+}
+
 /** The hosts that answer with a copy of the source. */
 export function copiesOf(cluster: Observation, { source, oldToken }: RestoreOperation): string[] {
   if (!isOnVolumes(source)) return [];
   const reports =
     source.kind === 'members'
       ? holdersOf(cluster, oldToken).filter(
-          (holder) => holder.name === source.from || !faultOf(cluster, holder),
+          (holder) =>
+            [source.from, ...(source.byDatabase ?? [])].includes(holder.name) || !faultOf(cluster, holder),
         )
       : reportsOf(cluster).filter(({ host }) => host.setAside?.some(({ token }) => token === source.token));
   return namesOf(reports);
@@ -63,6 +72,7 @@ export function gather(cluster: Cluster, operation: RestoreOperation): Verdict {
       phase,
       token: cluster.freshToken,
       floorRevision: undefined,
+      passedOver: undefined,
       members,
       prepared,
       origin,
@@ -94,18 +104,76 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   if (source.kind === 'members' && purpose !== 'recover' && !isMajority(namesOf(oldVoters), whole))
     return fail(cluster, operation, 'too few members could read their logs');
   const named = source.kind === 'members' ? source.from : undefined;
-  const [freshest] = done
-    .filter(({ name }) => (named ?? name) === name)
-    .map(({ name, result }) => ({ name, ...result }))
-    .sort((a, b) => Number(b.term - a.term || b.index - a.index));
+  const [freshest] = rankCopies(cluster, operation, compared);
   const causes = failed.map(({ name, message }) => `${name}: ${message}`).join('; ');
   if (!freshest) {
-    return fail(cluster, operation, causes || `${named ?? 'every host with the data'} has stopped answering`);
+    const cause = causes || `${named ?? 'every host with the data'} has stopped answering`;
+    return fail(cluster, operation, cause, failed.some(isAboutData) ? askAgain(operation) : undefined);
   }
+  // Safety rule 12: the plan promised the freshest, and that may be the one that cannot be read.
+  const unread = failed.filter(({ name }) => operation.survivors.includes(name));
+  if (purpose === 'recover' && !named && unread.length > 0 && !isMajority(namesOf(oldVoters), whole))
+    return fail(cluster, operation, causes, askAgain(operation, freshest.name));
+  const extent = done.some(({ name, result }) => name === freshest.name && result.term === 0n)
+    ? `whose database ends at entry ${freshest.index}`
+    : `whose log ends at entry ${freshest.index} of term ${freshest.term}`;
   return act(
     advance(operation, { phase: 'preparing', compared, origin: freshest.name }),
-    `taking the data of ${freshest.name}, whose log ends at entry ${freshest.index} of term ${freshest.term}${causes && `; passing over ${causes}`}`,
+    `taking the data of ${freshest.name}, ${extent}${causes && `; passing over ${causes}`}`,
   );
+}
+
+/** The copies that have been read and may be taken, freshest first. */
+function rankCopies(
+  cluster: Cluster,
+  operation: RestoreOperation,
+  names: string[],
+): (LogEnd & { name: string })[] {
+  const { source, passedOver = [] } = operation;
+  const from = source.kind === 'members' ? source.from : undefined;
+  const { done } = progressOf(cluster, operation, READ_LOG, names);
+  // A database holds only committed entries, so a log of any term must be longer to be ahead of it.
+  const term = maxRevision(0n, ...done.map(({ result }) => result.term));
+  return done
+    .filter(({ name }) => (from ?? name) === name && !passedOver.includes(name))
+    .map(({ name, result }) => ({ name, index: result.index, term: result.term || term }))
+    .sort((a, b) => Number(b.term - a.term || b.index - a.index));
+}
+
+/** Too little room, or a store that does not answer, says nothing against the copy. */
+function isAboutData({ code }: Pick<Job, 'code'>): boolean {
+  return code === 'damaged' || code === 'failed' || code === 'not-found';
+}
+
+/** The next source, where it may lose more than was confirmed. */
+function askAgain({ purpose }: RestoreOperation, next?: string): string | undefined {
+  if (purpose === 'recover' && next)
+    return `run \`etcd-manager-ctl recover --from ${next}\` to take the next survivor, which may lack the last writes`;
+  return purpose === 'downgrade'
+    ? undefined
+    : 'run `etcd-manager-ctl restore latest` to take what the store holds';
+}
+
+/** Safety rule 12: another copy is taken unasked only if it has every write that the one that failed was sure to have. */
+function takeNextCopy(cluster: Cluster, operation: RestoreOperation, failure: Attempt<undefined>): Verdict {
+  const { name: origin, message, hint } = failure;
+  const copies = rankCopies(cluster, operation, operation.compared);
+  const tried = copies.find(({ name }) => name === origin);
+  const rest = copies.filter((copy) => copy !== tried);
+  const [next] = rest;
+  const whole = namesOf(rest).filter((name) => survivorsOf(cluster, operation).includes(name));
+  const isAsFresh = next?.term === tried?.term && next?.index === tried?.index;
+  const holdsAll = operation.source.kind === 'members' && isMajority(namesOf(operation.oldVoters), whole);
+  if (next && tried && (isAsFresh || holdsAll)) {
+    const passedOver = [...(operation.passedOver ?? []), origin];
+    return act(
+      advance(operation, { origin: next.name, passedOver }),
+      `going on with the data of ${next.name}, which loses no more; ${origin}: ${message}`,
+    );
+  }
+  // A hint is about the store or the host, which another source would meet too.
+  const advice = isAboutData(failure) ? (hint ?? askAgain(operation, next?.name)) : hint;
+  return fail(cluster, operation, `${origin}: ${message}`, advice);
 }
 
 /** A recover's plan promises the freshest of the survivors, so one that has gone silent since is not left out. */
@@ -149,11 +217,8 @@ export function prepare(cluster: Cluster, operation: RestoreOperation): Verdict 
     );
   }
   if (failed[0]) {
-    const { message, hint } = failed[0];
-
-    const other =
-      source.kind === 'members' ? '`etcd-manager-ctl recover --from NAME` takes another member' : undefined;
-    return fail(cluster, operation, `${origin}: ${message}`, hint ?? other);
+    if (isOnVolumes(source)) return takeNextCopy(cluster, operation, failed[0]);
+    return fail(cluster, operation, `${origin}: ${failed[0].message}`, failed[0].hint);
   }
   if (silent.length > 0) return awaitOrRegather(cluster, operation, silent);
   if (running[0]) return wait(`${origin} is ${running[0].message || 'preparing the snapshot'}`);

@@ -10,7 +10,12 @@ const sourceSchema = z.discriminatedUnion('kind', [
   /** What members set aside under this token. */
   z.object({ kind: z.literal('set-aside'), token: tokenSchema }),
   /** The members' present data. The freshest is taken, unless one is named. */
-  z.object({ kind: z.literal('members'), from: z.string().optional() }),
+  z.object({
+    kind: z.literal('members'),
+    from: z.string().optional(),
+    /** The members whose log is damaged, and whose database is taken without it. */
+    byDatabase: z.array(z.string()).optional(),
+  }),
   /** The source of the record's import, with its revisions unchanged. */
   z.object({ kind: z.literal('legacy') }),
 ]);
@@ -30,7 +35,7 @@ export type Prepared = z.infer<typeof preparedSchema>;
 export const stagedSchema = z.object({ revision: bigintText, hash: z.string() });
 export type Staged = z.infer<typeof stagedSchema>;
 
-/** Where a member's log ends. As in Raft, the higher term wins, and then the higher index. */
+/** Where a member's log ends. As in Raft, the higher term wins, and then the higher index. A database alone has term 0. */
 export const logEndSchema = z.object({ term: bigintText, index: bigintText });
 export type LogEnd = z.infer<typeof logEndSchema>;
 
@@ -60,6 +65,8 @@ export const restoreSchema = operationSchema.extend({
   /** The hosts whose copies of the source were compared, and the one that makes the snapshot. */
   compared: z.array(z.string()),
   origin: z.string().optional(),
+  /** Those of them that could not make it. */
+  passedOver: z.array(z.string()).optional(),
   prepared: preparedSchema.optional(),
   /** The highest revision known when staging began. */
   floorRevision: bigintText.optional(),
