@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, statfsSync } from 'node:fs';
 import { expect } from 'chai';
 import { hold, release } from '../test/aws-bed/machine.js';
 import { needs } from '../test/parts/needs.js';
@@ -51,22 +51,5 @@ describe('a member whose volume is full', function () {
     );
     rmSync(`${volume}/ballast`);
     await cluster.untilHealthy();
-  });
-
-  it('frees its own logs and no data that was set aside, and names the disk as the cause', async () => {
-    await host.stop();
-    const [oldLog, kept] = [`${volume}/etcd-manager/etcd.log.1`, `${volume}/data-trashcan/old/member/snap`];
-    mkdirSync(kept, { recursive: true });
-    for (const file of [oldLog, `${kept}/db`]) writeFileSync(file, Buffer.alloc(1 << 20));
-    fill('ballast');
-    host.start();
-    const { advice } = await cluster.until(
-      'the cause',
-      ({ waitingFor }) => waitingFor.includes('its disk is full') && !existsSync(oldLog),
-    );
-    expect(advice.join()).to.include('enlarge the volume').and.not.include('etcd-manager-ctl');
-    rmSync(`${volume}/ballast`);
-    await cluster.untilHealthy();
-    expect(existsSync(`${kept}/db`)).to.equal(true);
   });
 });

@@ -1,5 +1,5 @@
 import { type Known, no, valueOf, yes } from '../cluster/known.js';
-import type { DaemonView, Observation, StoreView } from '../cluster/observation.js';
+import { reportOf, type DaemonView, type Observation, type StoreView } from '../cluster/observation.js';
 import { restoreIn } from '../cluster/operations/restore/state.js';
 import type { Fence } from '../cluster/order.js';
 import type { Outside } from '../cluster/outside.js';
@@ -8,7 +8,7 @@ import type { Peers } from '../cluster/peer.js';
 import { isAhead, voterNames, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { rosterOf } from '../cluster/roster.js';
 import type { Election } from '../election/election.js';
-import type { Clock } from '../runtime/clock.js';
+import { within, type Clock } from '../runtime/clock.js';
 import { hasCode, messageOf } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
 import type { StoredRecord } from '../store/record-object.js';
@@ -40,6 +40,8 @@ export interface ObserverOptions extends Pick<HeartbeatOptions, 'servesAt'> {
   clock: Clock;
   random: Random;
 }
+
+const LATE_MS = 1500;
 
 /** Gathers what the planner needs. Any daemon may observe; only a leader does so with a fence. */
 export class Observer {
@@ -100,17 +102,19 @@ export class Observer {
 
   /** For a status, which must tell a silent daemon from a member that is down. */
   async observeWithEtcds(): Promise<Observation> {
-    const cluster = await this.observe();
-    const { hosts = [], etcdClusterId } = cluster.record ?? {};
+    const { copy, servesAt, clock } = this.options;
+    const { hosts = [], etcdClusterId } = copy.record ?? {};
     // During a restore, the recorded cluster may be the one that is being replaced.
-    if (etcdClusterId === undefined || restoreIn(cluster.record)) return cluster;
-    const ask = async (daemon: DaemonView): Promise<DaemonView> => {
-      const host = daemon.report ? undefined : hosts.find(({ name }) => name === daemon.name);
-      return host && (await this.options.servesAt(host, etcdClusterId))
-        ? { ...daemon, etcdServes: true }
-        : daemon;
-    };
-    return { ...cluster, daemons: await Promise.all(cluster.daemons.map(ask)) };
+    if (etcdClusterId === undefined || restoreIn(copy.record)) return this.observe();
+    const observing = this.observe();
+    // A dead host must not cost two timeouts in a row, so every etcd is asked once the reports are late.
+    const early = await within(clock, LATE_MS, observing, () => undefined);
+    const doubted = hosts.filter(({ name }) => !early || !reportOf(early, name));
+    const asked = new Map(doubted.map((host) => [host.name, servesAt(host, etcdClusterId)]));
+    const cluster = await observing;
+    const complete = async (daemon: DaemonView): Promise<DaemonView> =>
+      !daemon.report && (await asked.get(daemon.name)) ? { ...daemon, etcdServes: true } : daemon;
+    return { ...cluster, daemons: await Promise.all(cluster.daemons.map(complete)) };
   }
 
   async #learnFrom(store: StoreReading): Promise<StoreView> {

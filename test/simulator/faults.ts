@@ -1,6 +1,7 @@
 import { PROMISE_MS } from '../../src/election/timing.js';
 import { CREATED_MARKER_KEY, SPEC_KEY } from '../../src/store/control-files.js';
 import { RECORD_KEY } from '../../src/store/record-object.js';
+import { votersOf } from './etcd/data.js';
 import { BYTES_PER_REVISION, QUOTA_BYTES } from './etcd/database.js';
 import type { Host } from './host.js';
 import type { Cut } from './seams/network.js';
@@ -29,6 +30,12 @@ function powerCycle(strike: Strike): void {
 function wipe(strike: Strike): void {
   powerCycle(strike);
   strike.host.disk = new Disk(strike.world.chance.token());
+}
+
+function breakFiles({ host }: Strike): void {
+  if (host.disk.entering || !host.disk.data) return;
+  host.disk.data.broken = true;
+  host.killEtcd('walpb: crc mismatch');
 }
 
 function cut({ world: { network }, mend }: Strike, cuts: Cut[]): void {
@@ -168,10 +175,22 @@ export const FAULTS: Record<string, (strike: Strike) => void> = {
     host.killEtcd('its files are gone');
     host.disk.data = undefined;
   },
-  "etcd's files are damaged"({ host }) {
-    if (host.disk.entering || !host.disk.data) return;
-    host.disk.data.broken = true;
-    host.killEtcd('walpb: crc mismatch');
+  "etcd's files are damaged": breakFiles,
+  "the disk damages etcd's files, and the next member's too"(strike) {
+    const { world, host } = strike;
+    const { disk } = host;
+    const { data } = disk;
+    breakFiles(strike);
+    const again = (looks: number) => {
+      if (looks === 0 || host.disk !== disk || !data?.broken) return;
+      const isNext = disk.data !== data && disk.data?.token === data.token;
+      if (!isNext || !votersOf(disk.data.head).some(({ id }) => id === disk.data.memberId))
+        return void world.scheduler.after(100, () => again(looks - 1));
+      world.trace('FAULT', `${host.name}: its files are damaged again`);
+      world.upset();
+      breakFiles(strike);
+    };
+    again(300);
   },
   'the disk is snapshotted, to be replaced by the copy'({ host, mend }) {
     const copy = host.disk.clone();

@@ -40,6 +40,22 @@ const UNSTEERED: Mutation[] = [
     BLANK,
     "if (report && report.disk.holds !== 'member')",
   ]),
+  mutation('rule 2', 'an etcd that keeps exiting counts as damaged', [
+    'cluster/repair/members.ts',
+    BLANK,
+    "if (report?.disk.holds === 'nothing' || report?.process.failures > 2)",
+  ]),
+  mutation(
+    'rule 6',
+    'a disk that damages every member is healed again and again',
+    ['cluster/repair/healing.ts', 'if (repeated) return repeated;', ''],
+    ['cluster/repair/healing.ts', '!holdForSameDisk(cluster, voter) &&', ''],
+  ),
+  mutation('convergence', 'a damaged member waits for a comparison that nobody starts', [
+    'cluster/repair/healing.ts',
+    'return roster.voters.some(',
+    'return [].some(',
+  ]),
   mutation('rule 2', 'etcd starts on a copy of its volume', [
     'member/local-member.ts',
     'this.#content.cloned || ',
@@ -368,6 +384,8 @@ const STEERING: Record<string, string[]> = {
   'an older daemon writes over a newer record': ['opening:updates etcd-manager'],
   "an older daemon is given a newer leader's orders": ['opening:updates etcd-manager'],
   'discovery gives the quorum size': ['discovery gives it'],
+  'a disk that damages every member is healed again and again': ["the next member's too"],
+  'a damaged member waits for a comparison that nobody starts': ["etcd's files are damaged"],
 };
 
 export const MUTATIONS: Mutation[] = UNSTEERED.map((each) => ({ ...each, only: STEERING[each.title] }));

@@ -2,6 +2,7 @@ import { compareVersions } from '../../../src/cluster/etcd-versions.js';
 import { joinIn } from '../../../src/cluster/operations/join/state.js';
 import { replacementIn } from '../../../src/cluster/operations/replace/state.js';
 import { resizeIn } from '../../../src/cluster/operations/resize/steps.js';
+import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { minorOf } from '../../../src/cluster/spec.js';
 import { majorityOf, votersOf, type Entry } from '../etcd/data.js';
 import type { EtcdProcess } from '../etcd/process.js';
@@ -12,11 +13,14 @@ import type { World } from '../world.js';
 /** Rule 1's two seconds, on a slow clock, and a moment to read the volume. */
 const START_LIMIT_MS = 2400;
 const CAUGHT_UP_ENTRIES = 1000;
+const DAY_MS = 24 * 3_600_000;
 
 /** Safety rules 1, 2 and 5: what the manager may do to members and their data, judged by what is really so. */
 export class Stewardship {
   readonly #removed = new Set<bigint>();
   readonly #versions = new Map<bigint, string>();
+  /** By the epoch and the disk: the last member that was replaced unasked for its damaged files, and when. */
+  readonly #healed = new Map<string, { memberId: bigint; atMs: number }>();
   #highestMinor = 0;
 
   constructor(private readonly world: World) {}
@@ -130,7 +134,8 @@ export class Stewardship {
     // A change that commits late was judged by what stood when it was sent.
     if (!host || !order || joinIn(record) || !gone.name) return;
     if (host.disk.data.broken) {
-      if (!replacement && !resize) world.seen.add('a damaged member is replaced unasked');
+      // A spare takes the place of any voter that is missed for the grace.
+      if (!replacement && !resize && world.setting.graceMs === LONG_GRACE_MS) this.#healing(host, record);
       return;
     }
     if (replacement?.suspect && replacement.memberId === gone.id && !host.disk.data.damage && isAlive)
@@ -159,6 +164,20 @@ export class Stewardship {
       'rule 2',
       `${host.name} sets aside the data of member ${data.memberId}, which is still listed`,
     );
+  }
+
+  /** The leader's clock may have jumped, so the day is counted by the times that it noted. */
+  #healing({ name, disk }: Host, record: ClusterRecord): void {
+    const { world } = this;
+    const { memberId } = disk.data;
+    const noted = record.hashes?.healed?.find((each) => each.memberId === memberId);
+    if (!noted) return;
+    world.seen.add('a damaged member is replaced unasked');
+    const key = `${record.epoch} ${disk.id}`;
+    const before = this.#healed.get(key);
+    if (before && before.memberId !== memberId && Math.abs(noted.atMs - before.atMs) < DAY_MS)
+      world.fail('rule 6', `${name} is replaced unasked twice in a day on one disk`);
+    this.#healed.set(key, noted);
   }
 
   #notServing(head: Entry, besides: bigint): string[] {
