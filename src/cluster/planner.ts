@@ -4,7 +4,13 @@ import { watchFormerSource } from './operations/import/former-source.js';
 import { admitClients } from './operations/import/rules.js';
 import type { Observation } from './observation.js';
 import { stepsAt } from './operations/table.js';
-import { awaitOtherHosts, awaitOwnHosts, knowsAnyHost, requireNoOtherHosts } from './ownership.js';
+import {
+  awaitOtherHosts,
+  awaitOwnHosts,
+  knowsAnyHost,
+  requireAbandonedStore,
+  requireNoOtherHosts,
+} from './ownership.js';
 import { deleteSpentCommands, runQueuedRestore } from './operations/restore/queued.js';
 import { forgetLoss } from './operations/restore/rules.js';
 import { awaitUpdates, refuseNewerRecord } from './releases.js';
@@ -143,7 +149,8 @@ export function weigh(
   refuse(awaitExpected(observation), 'unavailable');
   const proposal = request(observation);
   const { action } = proposal;
-  if (action && !proposal.overwritesStore) refuse(dispute, 'refused');
+  if (proposal.overwritesStore) requireAbandonedStore(observation, askedMs);
+  else if (action) refuse(dispute, 'refused');
   if (action) refuse(awaitUpdates(observation, action), 'refused');
   if (dryRun || !action) return { ...proposal, action: undefined, operationId: undefined };
   refuse(first(STORE_RULES, observation), 'unavailable');
