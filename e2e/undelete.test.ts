@@ -175,6 +175,17 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
         .filter(({ resource }) => resource === 'configmaps')
         .map(({ name, change }) => `${name} ${change}`),
     ).to.deep.equal(['obsolete deleted', 'settings changed']);
+    for (const [slip, words] of [
+      ['-n shpo', 'neither moment has the namespace "shpo"'],
+      ['deploy wbe -n shop', 'neither moment has deploy "wbe"'],
+      ['--etcd-prefix /other', 'neither moment has objects under /other/'],
+    ])
+      expect((await ctl(`k8s diff live live ${slip}`)).stderr).to.include(words);
+    expect((await json('k8s diff live live deploy web -n shop')).changes).to.deep.equal([]);
+    const bytes = await ctl(
+      `restore --to-revision ${beforeDeletion} --prefix /registry/configmaps/shop-test/ --dry-run`,
+    );
+    expect(bytes.stdout.replace(/\s+/g, ' '), bytes.stderr).to.include('use `etcd-manager-ctl k8s undelete`');
     const old = await fromStore(`k8s get deploy,secrets -A -l app=web -o name --at ${beforeDeletion}`);
     expect(old.stdout, old.stderr).to.equal('deployment.apps/web\nsecret/plain\n');
     expect(old.stderr).to.include('passed over 3 objects whose labels are encrypted');
@@ -216,6 +227,25 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
       (await get('cm,wd -n shop')).items,
     );
     expect(replaced).to.include('9007199254740993');
+  });
+
+  it('names what was deleted before it, and exits 1 where a node port has been taken', async () => {
+    await kubectl('create namespace bar');
+    await kubectl('create service nodeport tap -n bar --tcp=80 --node-port=30090');
+    await kubectl('create configmap menu -n bar');
+    await kubectl('delete configmap menu -n bar');
+    await kubectl('delete namespace bar --wait=false');
+    await until('the namespace to go', async () => !(await stored('namespaces/bar')));
+    await kubectl('create service nodeport other --tcp=80 --node-port=30090');
+    const { plan } = await json('k8s undelete ns bar --dry-run');
+    const [, earlier] = /^configmap bar\/menu had been deleted .* --at (\d+)$/m.exec(
+      plan.warnings.join('\n'),
+    );
+    const { code, stdout, stderr } = await ctl(`k8s undelete ns bar --at ${earlier} --yes`);
+    expect(code, stderr).to.equal(1);
+    expect(stdout).to.match(/^partly done[^]*service bar\/tap had node port 30090/);
+    expect(await kubectl('get cm/menu -n bar -o name')).to.equal('configmap/menu\n');
+    expect(await stored('services/specs/bar/tap')).to.equal(undefined);
   });
 
   it('gets a deleted CRD back with its objects, and is still whole a minute later', async () => {

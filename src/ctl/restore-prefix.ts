@@ -2,6 +2,7 @@ import { keyText } from '../snapshot/key-text.js';
 import { parseTarget, targetText } from '../api/backups/target.js';
 import { countOf, listOf } from '../cluster/phrases.js';
 import { BackupServiceService as BACKUP, type PrefixRestore } from '../generated/etcdmanager/v1/backup.js';
+import { DEFAULT_ROOT } from '../kubernetes/registry.js';
 import { askDaemon } from './backup-access.js';
 import type { Context } from './context.js';
 import { EXIT, type ExitStatus } from './exit-status.js';
@@ -10,6 +11,8 @@ import { escaped, type Style } from './output/output.js';
 import { planAndWrite } from './plan-and-write.js';
 
 const SHOWN_KEYS = 20;
+const ONLY_BYTES =
+  "this copies bytes, and checks none of these objects' owners, finalizers or addresses. For what was deleted, use `etcd-manager-ctl k8s undelete`";
 
 export interface PrefixRequest {
   /** A backup's name, `latest`, a revision or a time, as the operator typed it. */
@@ -99,7 +102,10 @@ function planLines(plan: Shown, style: Style): string[] {
     `create ${countOf(created, 'key')} and overwrite ${overwritten}, with their leases`,
     `leave ${unchanged} that ${onlyMissing ? 'exist' : 'are the same'}, and ${liveOnly} that only the cluster has`,
   ];
-  const notes = from?.notes ?? [];
+  const isKubernetes = [...plan.createdKeys, ...plan.overwrittenKeys].some((key) =>
+    key.startsWith(`${DEFAULT_ROOT}/`),
+  );
+  const notes = [...(from?.notes ?? []), ...(isKubernetes ? [ONLY_BYTES] : [])];
   return sections(
     [
       ...paragraph(`Plan: put the keys ${whereOf(plan)} back from ${from?.description}`, style),

@@ -39,8 +39,10 @@ async function dispatch(
 ): Promise<ExitStatus | void> {
   // A flag may come before its command, so the line is split with the flags of all commands.
   const tables = [GLOBAL_OPTIONS, ...commands.map((command) => command.options ?? {})];
-  // kubectl's users type -ojson.
-  const spelled = args.map((arg) => arg.replace(/^-o(json|yaml|name)$/, '-o=$1'));
+  // kubectl's users type -ojson and -nshop. Go's users type -limit.
+  const joined = args.includes('k8s') ? /^-([nlo])([^=].*)$/ : /^-(o)(json|yaml|name)$/;
+  const isLong = (arg: string): boolean => tables.some((table) => arg.slice(1).replace(/=.*/, '') in table);
+  const spelled = args.map((arg) => (isLong(arg) ? arg : arg.replace(joined, '-$1=$2')));
   const { given, words, notes } = splitCommandLine(tables, spelled, SHORT_FLAGS);
   if (given.has('version')) return void terminal.stdout.write(`${RELEASE}\n`);
   if (given.has('help') || words[0] === 'help') {

@@ -16,11 +16,12 @@ export interface Resource {
 
 export const CRDS = 'apiextensions.k8s.io/customresourcedefinitions';
 export const SERVICES = 'services/specs';
+export const ENDPOINTS = 'services/endpoints';
 
 const FOLDERS: Record<string, string> = {
   apiservices: 'apiregistration.k8s.io/apiservices',
   customresourcedefinitions: CRDS,
-  endpoints: 'services/endpoints',
+  endpoints: ENDPOINTS,
   ingresses: 'ingress',
   nodes: 'minions',
   replicationcontrollers: 'controllers',
@@ -102,6 +103,11 @@ export function customResource(crdName: string, definition: JsonObject | undefin
   ];
   const namespaced = textAt(definition, 'spec', 'scope') !== 'Cluster';
   return { folder: `${group}/${plural}`, plural, group, kind, aliases, namespaced };
+}
+
+/** Whether deleting one of these deletes all that it holds. */
+export function holdsObjects({ folder }: Pick<ObjectPlace, 'folder'>): boolean {
+  return folder === 'namespaces' || folder === CRDS;
 }
 
 /** The name of the CRD that defines a folder's objects, if one has to. */

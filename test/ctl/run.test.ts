@@ -33,6 +33,8 @@ describe("the ctl's command line", () => {
     ['status --insecure --cert a --key b --cacert c', '--cert cannot go with --insecure'],
     ['status --pki-dir /a --cert a --key b --cacert c', '--cert cannot go with --pki-dir'],
     ['completion csh', 'bash, zsh, fish'],
+    ['k8s undelete shop', 'needs a resource and a name'],
+    ['k8s undelete all -n shop', 'namespace shop --at'],
   ]) {
     it(`answers "${line}" with exit status 2`, async () => {
       const { exit, stdout, stderr } = await ctl(line);
@@ -55,6 +57,18 @@ describe("the ctl's command line", () => {
     for (const example of COMMANDS.flatMap((command) => command.examples)) {
       expect(await ctl(example.replace(/ [>|].*/, ''), { commands: idle }), example).to.include({ exit: 0 });
     }
+  });
+
+  it("takes kubectl's joined flags beside Go's single dash", async () => {
+    const seen = [];
+    const commands = COMMANDS.map((command) => ({
+      ...command,
+      run: async (_, given) => void seen.push(given),
+    }));
+    await ctl('k8s get pods -nkube-system -lapp=web -oname', { commands });
+    await ctl('k8s top -limit=3 -namespace shop', { commands });
+    expect(seen[0]).to.include({ namespace: 'kube-system', selector: 'app=web', output: 'name' });
+    expect(seen[1]).to.include({ namespace: 'shop', limit: 3 });
   });
 
   it('lets no command drop a repeated option, an empty value or an argument too many', async () => {

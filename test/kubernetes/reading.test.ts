@@ -142,9 +142,17 @@ describe("Kubernetes' names", () => {
   });
 
   it('stay text in the command that a hint gives', () => {
-    expect(undeleteCommand("/registry/roles/shop/a'; b")).to.equal(
+    expect(undeleteCommand(["/registry/roles/shop/a'; b"])).to.equal(
       String.raw`etcd-manager-ctl k8s undelete roles.rbac.authorization.k8s.io 'a'\''; b' -n shop`,
     );
+  });
+
+  it('give a hint for the deletion that took the others along', () => {
+    const hint = (...keys) => undeleteCommand(keys.map((key) => `/registry/${key}`));
+    expect(hint('deployments/a/web', 'pods/a/web-1', 'events/a/x')).to.match(/ deployments.apps web -n a$/);
+    expect(hint('namespaces/a', 'secrets/b/x')).to.match(/ namespaces a$/);
+    expect(hint('pods/a/bare')).to.match(/ pods bare -n a$/);
+    expect(hint('masterleases/10.0.0.1')).to.equal(undefined);
   });
 
   it('are selected by their labels', () => {

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { Objects } from '../../src/kubernetes/objects.js';
 import { Registry } from '../../src/kubernetes/registry.js';
+import { deletedEarlier } from '../../src/kubernetes/undelete/deleted-earlier.js';
 import { lastDeletion } from '../../src/kubernetes/undelete/deletion.js';
 import { planUndelete } from '../../src/kubernetes/undelete/plan.js';
 import { writeUndeleted } from '../../src/kubernetes/undelete/write.js';
@@ -39,6 +40,32 @@ describe('the moment before a deletion', () => {
     expect(await find(whole, undefined, whole)).to.include({ isSuperseded: true });
     expect(await find(encryptedValue('a'), undefined)).to.include({ isHidden: true });
     expect(await find(whole, marked)).to.equal(undefined);
+  });
+
+  it('comes with a warning if the namespace or the CRD had been emptied first', async () => {
+    const journal = (
+      [
+        ['configmaps/shop/again', undefined],
+        ['configmaps/shop/again', whole],
+        ['configmaps/shop-test/other', undefined],
+        ['pods/shop/web-1', undefined],
+        ['persistentvolumeclaims/shop/data', marked],
+        ['a.test/widgets/shop/blue', undefined],
+        ['persistentvolumeclaims/shop/data', undefined],
+        ['secrets/shop/later', undefined],
+      ] as const
+    ).map(([key, value], at) => ({
+      revision: BigInt(at + 1),
+      receivedMs: 0,
+      events: [{ key: Buffer.from(`/registry/${key}`), value, lease: 0n, ttlSeconds: 0 }],
+    }));
+    const warnings = async (key, until) =>
+      (await deletedEarlier([journal], registry, registry.placeOf(`/registry/${key}`), until)).join();
+    expect(await warnings('namespaces/shop', 7n)).to.match(
+      /^persistentvolumeclaim shop\/data and widgets.a.test shop\/blue had been .* --at 4$/,
+    );
+    expect(await warnings(CRD, 7n)).to.match(/^widgets.a.test shop\/blue had been .* --at 5$/);
+    expect(await warnings('namespaces/shop', 4n)).to.equal('');
   });
 });
 
@@ -103,6 +130,40 @@ describe('an undelete', () => {
     ]);
     expect(found.remade).to.have.members(['web-1', 'web-1-x', 'event']);
     expect(found.existing).to.deep.equal(['again']);
+  });
+
+  it('brings back what Kubernetes deletes with an object that it does not name as its owner', async () => {
+    const annotations = {
+      'kubernetes.io/service-account.name': 'robot',
+      'kubernetes.io/service-account.uid': 'robot',
+    };
+    const before = {
+      ...SHOP,
+      'services/specs/shop/by-hand': service('by-hand', 'None'),
+      'services/endpoints/shop/by-hand': object('addresses'),
+      'services/specs/shop/web': object('web', { spec: { selector: { app: 'web' } } }),
+      'services/endpoints/shop/web': object('pods'),
+      'serviceaccounts/shop/robot': object('robot'),
+      'secrets/shop/token': object('token', { metadata: { annotations } }),
+    };
+    const created = async (key) => (await plan(key, before, SHOP)).groups.flat().map(({ uid }) => uid);
+    expect(await created('services/specs/shop/by-hand')).to.deep.equal(['by-hand', 'addresses']);
+    expect(await created('services/specs/shop/web')).to.deep.equal(['web']);
+    expect(await created('serviceaccounts/shop/robot')).to.deep.equal(['robot', 'token']);
+    await fails(created('secrets/shop/token'), 'refused', 'belonged to serviceaccount shop/robot');
+  });
+
+  it('does not let an object with another value pass for the old one', async () => {
+    const [map, secret] = ['configmaps/shop/a', 'secrets/shop/a'];
+    const before = { ...SHOP, [map]: object('a'), [secret]: encryptedValue('k') };
+    const now = {
+      ...SHOP,
+      [map]: object('a', { data: { edited: 'yes' } }),
+      [secret]: Buffer.concat([encryptedValue('k'), Buffer.from('other')]),
+    };
+    expect((await plan(map, before, now)).warnings.join()).to.include('shop/a has changed since');
+    await fails(plan(secret, before, now), 'refused', 'exists with another value');
+    expect(await plan(secret, before, before)).to.deep.include({ existing: ['a'], warnings: [] });
   });
 
   it('leaves deleted what would do harm, and says why', async () => {

@@ -12,7 +12,7 @@ import { metadataOf } from '../../kubernetes/stored-value.js';
 import { ManagerError } from '../../runtime/errors.js';
 import type { BackupTools } from '../backups/open-target.js';
 import type { Requester } from '../backups/replies.js';
-import { checkName, resourcesIn, withObjects } from './open-objects.js';
+import { checkName, requireObjects, resourcesIn, withObjects } from './open-objects.js';
 
 const BYTES_PER_REPLY = 256 * 1024;
 
@@ -47,11 +47,7 @@ export async function getObjects(
     }
     await caller.send({ objects: batch });
     if (!isEmpty) return;
-    if ((await objects.folders()).length === 0) {
-      throw new ManagerError('not-found', `${resolved.description} has no objects under ${registry.prefix}`, {
-        hint: 'if kube-apiserver runs with --etcd-prefix, give the same here',
-      });
-    }
+    await requireObjects([objects], `${resolved.description} has no`);
     if (!name) return;
     const wanted = resources.map(({ folder, kind, namespaced }) =>
       describePlace({ folder, namespace: namespaced ? namespace : '', name }, kind),

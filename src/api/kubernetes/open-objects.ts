@@ -55,15 +55,23 @@ export async function placeOfObject(
   registry: Registry,
   caller: Caller,
 ): Promise<ObjectPlace> {
-  const { resource: word, name, target = '' } = asked;
+  const { resource: word, target = '' } = asked;
+  const name = checkName(asked.name, 'name');
   const resource =
     matchResource(word, BUILT_IN) ??
     (await withObjects(tools, { target, registry }, caller, (objects) => objects.resource(word))) ??
     matchResource(word, await crdsOfJournal(tools, registry, caller));
   if (!resource) throw unknownResource(word, []);
-  checkName(name, 'name');
   const namespace = resource.namespaced ? checkName(asked.namespace, 'namespace') : '';
   return { folder: resource.folder, namespace, name };
+}
+
+/** For a read that found nothing, which must not pass for an answer if it looked in the wrong place. */
+export async function requireObjects(states: Objects[], lacks: string): Promise<void> {
+  for (const objects of states) if ((await objects.folders()).length > 0) return;
+  throw new ManagerError('not-found', `${lacks} objects under ${states[0]?.registry.prefix}`, {
+    hint: 'if kube-apiserver runs with --etcd-prefix, give the same here',
+  });
 }
 
 /** A name is one segment of a key. */
@@ -96,7 +104,7 @@ async function crdsOfJournal(
 }
 
 function unknownResource(word: string, custom: Resource[]): ManagerError {
-  const names = [...BUILT_IN, ...custom].map(({ plural }) => plural);
+  const names = [...BUILT_IN, ...custom].flatMap(({ plural, aliases }) => [plural, ...aliases]);
   return new ManagerError('not-found', `there is no resource called ${quote(word)}`, {
     hint: didYouMean(word, names) ?? '`etcd-manager-ctl k8s top --limit 1000` lists those that have objects',
   });

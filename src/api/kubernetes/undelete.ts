@@ -6,14 +6,15 @@ import type {
 } from '../../generated/etcdmanager/v1/kubernetes.js';
 import { Objects } from '../../kubernetes/objects.js';
 import { Registry, type ObjectPlace } from '../../kubernetes/registry.js';
-import { CRDS, describePlace, resourceName } from '../../kubernetes/resources.js';
+import { describePlace, holdsObjects, resourceName } from '../../kubernetes/resources.js';
+import { deletedEarlier, SHORTLY_MS } from '../../kubernetes/undelete/deleted-earlier.js';
 import { lastDeletion } from '../../kubernetes/undelete/deletion.js';
 import { planUndelete, stillTerminating } from '../../kubernetes/undelete/plan.js';
 import { Present } from '../../kubernetes/undelete/present.js';
 import { firstOf } from '../../kubernetes/undelete/warnings.js';
 import { sleep } from '../../runtime/clock.js';
 import { hinting, ManagerError } from '../../runtime/errors.js';
-import { parsePeriod } from '../backups/journal-search.js';
+import { parsePeriod, searchJournal } from '../backups/journal-search.js';
 import { withSource, type Asker } from '../backups/key-operation.js';
 import { liveClient, type BackupTools } from '../backups/open-target.js';
 import type { Requester } from '../backups/replies.js';
@@ -137,10 +138,13 @@ async function momentBeforeDeletion(
       ? `${label} exists, and the journal holds no deletion of it`
       : `the journal does not hold the deletion of ${label}`;
     throw new ManagerError('not-found', [state, ...gaps].join('; '), {
-      hint: `check the name and -n. If it was deleted before the journal begins, ${GIVE_AT}`,
+      hint:
+        present && holdsObjects(place)
+          ? `to bring back what is missing from it, ${GIVE_AT}`
+          : `check the name and -n. If it was deleted before the journal begins, ${GIVE_AT}`,
     });
   }
-  if (deletion.isHidden && (place.folder === 'namespaces' || place.folder === CRDS)) {
+  if (deletion.isHidden && holdsObjects(place)) {
     throw new ManagerError(
       'refused',
       `${label} is encrypted, so nothing shows when its deletion was asked for`,
@@ -150,9 +154,19 @@ async function momentBeforeDeletion(
     );
   }
   const hidden = `${label} is encrypted, so nothing shows whether it had finalizers. If so, it comes back terminating; give an earlier --at then`;
+  const { revision, timeMs } = deletion.asked;
+  const shortlyBefore = searchJournal(
+    tools.store,
+    { sinceMs: timeMs - SHORTLY_MS, untilMs: timeMs },
+    [],
+    caller,
+  );
   return {
-    target: String(deletion.asked.revision - 1n),
+    target: String(revision - 1n),
     warnings: [
+      ...(holdsObjects(place)
+        ? await deletedEarlier(shortlyBefore, live.registry, place, revision - 1n)
+        : []),
       ...(deletion.isHidden ? [hidden] : []),
       ...gaps.map((gap) => `not searched for a deletion: ${gap}`),
     ],

@@ -2,11 +2,11 @@ import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Progress } from '../../generated/etcdmanager/v1/backup.js';
 import { sleep } from '../../runtime/clock.js';
 import { untilStalled } from '../../runtime/deadline.js';
-import { Serial } from '../../runtime/serial.js';
 import type { Asker } from '../backups/key-operation.js';
 import type { BackupTools } from '../backups/open-target.js';
 import { repliesOf, type Requester } from '../backups/replies.js';
 import type { RequestRouter } from '../request-router.js';
+import { Turns } from './turns.js';
 
 /** The duty passes on within a few seconds of a change of leader. */
 export const DUTY_WAIT_MS = 10_000;
@@ -17,16 +17,18 @@ type WithProgress = { progress?: Progress | undefined };
 
 /** Serves the admins' calls that work on backups and the journal, and stream their progress. */
 export class ArchiveJobs {
-  readonly #turns = new Serial();
+  readonly #turns: Turns;
 
-  constructor(private readonly router: RequestRouter) {}
+  constructor(private readonly router: RequestRouter) {
+    this.#turns = new Turns(router.context.clock);
+  }
 
   serve<Request, Reply extends WithProgress>(
     method: MethodDefinition<Request, Reply>,
     job: Job<Request, Reply>,
   ): void {
     this.router.server.stream(method, 'admin', (request, signal, { name }) =>
-      repliesOf<Reply>(signal, (caller) => job(request, caller, name)),
+      repliesOf<Reply>(signal, (caller) => job(request, this.#turns.givingWay(caller), name)),
     );
   }
 
@@ -74,10 +76,7 @@ export class ArchiveJobs {
 
   /** Copies of the database share a volume with the member, so callers take turns. */
   inTurn(caller: Omit<Requester<never>, 'send'>, work: (tools: BackupTools) => Promise<void>): Promise<void> {
-    caller.step('waiting for its turn');
-    return this.#turns.run(() =>
-      caller.signal.aborted ? Promise.resolve() : work(this.router.daemon().tools),
-    );
+    return this.#turns.take(caller, () => work(this.router.daemon().tools));
   }
 }
 

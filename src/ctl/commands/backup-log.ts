@@ -51,9 +51,8 @@ export const backupLog = defineCommand({
     if (log.omitted > 0) output.note(`${log.omitted} earlier ones are left out; raise --limit to see them`);
     if (events.length === 0) output.note('the journal holds no such change');
     const deleted = events.at(-1);
-    const object = events.findLast(({ change, key }) => change === 'delete' && key.startsWith('/registry/'));
-    const command =
-      object && (await import('../../kubernetes/undelete/command.js')).undeleteCommand(object.key);
+    const keys = events.flatMap(({ change, key }) => (change === 'delete' ? key : []));
+    const command = (await import('../../kubernetes/undelete/command.js')).undeleteCommand(keys);
     // The revision before a delete may hold an object that is terminating, and would vanish again.
     if (command) output.note(`to bring a Kubernetes object back, with what it owned: ${command}`);
     else if (!prefix && deleted?.change === 'delete') {

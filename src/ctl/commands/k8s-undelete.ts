@@ -1,6 +1,7 @@
 import type { UndeleteOutcome, UndeletePlan } from '../../generated/etcdmanager/v1/kubernetes.js';
 import { optional, repeated } from '../../options/option.js';
 import { plainText } from '../../options/value-kinds.js';
+import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { EXIT } from '../exit-status.js';
 import {
@@ -40,6 +41,11 @@ export const k8sUndelete = defineCommand({
       encryptionKeys: options['encryption-key'],
       etcdPrefix: options['etcd-prefix'],
     };
+    if (!request.name) {
+      throw new ManagerError('usage', 'k8s undelete needs a resource and a name', {
+        hint: 'write `namespace shop` or `deployment web -n shop`. For all that is missing from a namespace that still exists, write `namespace shop --at "10m ago"`',
+      });
+    }
     const { askDaemon } = await import('../backup-access.js');
     const { planAndWrite } = await import('../plan-and-write.js');
     const { KubernetesServiceService: KUBERNETES } =
@@ -71,7 +77,8 @@ export const k8sUndelete = defineCommand({
     );
     if (!result) return EXIT.interrupted;
     output.report(result, resultLines);
-    // Nothing can be done of what was asked.
-    return isIdle(result.plan) && result.plan.conflicts?.count ? EXIT.failed : EXIT.done;
+    // A dry run with work to do has only shown its plan.
+    const final = result.outcome ?? (isIdle(result.plan) ? result.plan : undefined);
+    return final?.conflicts?.count ? EXIT.failed : EXIT.done;
   },
 });

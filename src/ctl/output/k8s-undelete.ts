@@ -14,7 +14,7 @@ export function isIdle({ created }: UndeletePlan): boolean {
 }
 
 export function planLines(plan: UndeletePlan, style: Style): string[] {
-  const { object, from, created, existing, conflicts, warnings } = plan;
+  const { object, from, created } = plan;
   const remade = Object.entries(plan.remade).map(([resource, count]) => `${resource} (${count})`);
   const steps = [
     'take a backup',
@@ -27,6 +27,12 @@ export function planLines(plan: UndeletePlan, style: Style): string[] {
   return sections(
     [...paragraph(`Plan: undelete ${object} from ${from?.description}`, style), ...list(steps, style)],
     namedLines('These come back', created, style),
+    leftLines(plan, style),
+  );
+}
+
+function leftLines({ existing, conflicts, warnings }: UndeletePlan, style: Style): string[] {
+  return sections(
     namedLines('These exist, and stay as they are', existing, style),
     conflictLines(conflicts, style),
     warnings.length > 0 ? ['Warnings', ...list(warnings, style, '!')] : [],
@@ -41,7 +47,7 @@ export function resultLines(
   if (outcome) {
     return sections(
       paragraph(
-        `done: undeleted ${source}. It created ${countOf(outcome.created, 'object')}, and each has stayed.`,
+        `${outcome.conflicts?.count ? 'partly done' : 'done'}: undeleted ${source}. It created ${countOf(outcome.created, 'object')}, and each has stayed.`,
         style,
       ),
       conflictLines(outcome.conflicts, style),
@@ -49,7 +55,7 @@ export function resultLines(
     );
   }
   if (!isIdle(plan)) return planLines(plan, style);
-  return sections(paragraph(`nothing to create for ${source}`, style), conflictLines(plan.conflicts, style));
+  return sections(paragraph(`nothing to create for ${source}`, style), leftLines(plan, style));
 }
 
 function conflictLines(conflicts: NamedObjects | undefined, style: Style): string[] {

@@ -2,7 +2,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import { listAt, objectAt, textAt, valueAt, type Json, type JsonObject } from '../json.js';
 import type { StoredObject } from '../objects.js';
 import type { ObjectPlace } from '../registry.js';
-import { describePlace, groupOf, SERVICES, type Resource } from '../resources.js';
+import { describePlace, ENDPOINTS, groupOf, SERVICES, type Resource } from '../resources.js';
 import { attempt, decodeObject, encryptionKeyOf, metadataOf, type EncryptionKey } from '../stored-value.js';
 
 /** What planning needs of a deleted object. Its value is not held, since a namespace can be large. */
@@ -36,12 +36,28 @@ const ALWAYS_REMADE = ['events', 'leases', 'ipaddresses', 'volumeattachments'];
 const REMADE_BY_THEIR_CONTROLLER = ['pods', 'replicasets', 'controllerrevisions', 'endpointslices'];
 const ENDPOINT_CONTROLLERS = /^endpointslice(mirroring)?-controller\.k8s\.io$/;
 
+/** A guess from the key alone, which is all that the journal has of a delete. */
+export function isOftenRemade(folder: string): boolean {
+  return [...ALWAYS_REMADE, ...REMADE_BY_THEIR_CONTROLLER, ENDPOINTS, 'jobs'].includes(folder);
+}
+
+/** A token Secret has no reference to its ServiceAccount, but is deleted without it all the same. */
+export function ownerReferencesOf(folder: string, metadata: JsonObject | undefined): Json[] {
+  const [name, uid] = ['name', 'uid'].map((part) =>
+    textAt(metadata, 'annotations', `kubernetes.io/service-account.${part}`),
+  );
+  const account = folder === 'secrets' &&
+    name &&
+    uid && { apiVersion: 'v1', kind: 'ServiceAccount', name, uid };
+  return [...listAt(metadata, 'ownerReferences'), ...(account ? [account] : [])];
+}
+
 export function candidateOf(
   { folder, namespace, name, value, lease }: StoredObject,
   resources: Resource[],
   metadata = metadataOf(value),
 ): Candidate {
-  const references = listAt(metadata, 'ownerReferences');
+  const references = ownerReferencesOf(folder, metadata);
   const controller = references.find((reference) => valueAt(reference, 'controller') === true);
   const isRemade =
     lease !== 0n ||

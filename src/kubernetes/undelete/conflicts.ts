@@ -14,7 +14,7 @@ export async function conflictOf(
   vouchedKeys: string[],
 ): Promise<string | undefined> {
   if (candidate.damage) return candidate.damage;
-  if (candidate.wasTerminating) return 'was already being deleted at that moment';
+  if (candidate.wasTerminating) return 'was already being deleted at that moment. Give an earlier --at';
   return (
     (await unknownKey(candidate, present, vouchedKeys)) ??
     (await droppedVersion(candidate, present)) ??
@@ -61,7 +61,7 @@ async function takenAddress({ folder, spec }: Candidate, present: Present): Prom
     return others ? `${address}, which ${listOf(others)} has now` : [];
   });
   if (taken.length === 0) return undefined;
-  return `had ${taken.join(', and ')}. Create it again from \`k8s get\` without that`;
+  return `had ${taken.join(', and ')}. Create it again from \`k8s get --at\`, without that address`;
 }
 
 /** If the disk is still there, a volume that came back without its claim would have it deleted. */

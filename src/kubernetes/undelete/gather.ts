@@ -1,8 +1,7 @@
-import { listAt } from '../json.js';
 import type { Objects, StoredObject } from '../objects.js';
-import { BUILT_IN, CRDS, customResource } from '../resources.js';
+import { BUILT_IN, CRDS, customResource, ENDPOINTS, SERVICES } from '../resources.js';
 import { metadataOf } from '../stored-value.js';
-import { candidateOf, type Candidate } from './candidate.js';
+import { candidateOf, ownerReferencesOf, type Candidate } from './candidate.js';
 
 export interface Gathered {
   /** What went with the first, by key. */
@@ -27,7 +26,7 @@ export async function gather(then: Objects, first: StoredObject): Promise<Gather
     for await (const object of then.list(folder, isClusterWide ? '' : namespace)) {
       const metadata = metadataOf(object.value);
       const isMember = isNamespace && !isClusterWide;
-      if (!isMember && metadata && listAt(metadata, 'ownerReferences').length === 0) continue;
+      if (!isMember && metadata && ownerReferencesOf(folder, metadata).length === 0) continue;
       const candidate = candidateOf(object, resources, metadata);
       if (isMember) members.push(candidate);
       else if (candidate.encryption && !isNamespace) unseen.push(candidate);
@@ -43,6 +42,9 @@ export async function gather(then: Objects, first: StoredObject): Promise<Gather
     if (candidates.has(key)) continue;
     candidates.set(key, member);
     for (const dependent of dependents.get(member.uid) ?? []) members.push(dependent);
+    // kube-apiserver deletes these with their Service, though they name no owner.
+    const endpoints = member.folder === SERVICES && (await then.get({ ...member, folder: ENDPOINTS }));
+    if (endpoints) members.push(candidateOf(endpoints, resources));
     if (member.folder !== CRDS) continue;
     for await (const object of then.list(customResource(member.name, undefined).folder))
       members.push(candidateOf(object, resources));

@@ -1,5 +1,5 @@
 import type { Registry } from '../registry.js';
-import { crdNameOf, CRDS } from '../resources.js';
+import { crdNameOf, CRDS, holdsObjects } from '../resources.js';
 import type { Candidate } from './candidate.js';
 import { volumeOf } from './warnings.js';
 
@@ -30,9 +30,8 @@ export function inGroups(created: Candidate[], registry: Registry): Candidate[][
   const byKey = new Map(created.map((candidate) => [registry.keyOf(candidate), candidate]));
   const ownersOf = ({ owners }: Candidate): Candidate[] =>
     owners.flatMap(({ place }) => (place && byKey.get(registry.keyOf(place))) ?? []);
-  const isFirst = ({ folder }: Candidate): boolean => folder === CRDS || folder === 'namespaces';
   const isHidden = (candidate: Candidate): boolean =>
-    candidate.encryption !== undefined && !isFirst(candidate);
+    candidate.encryption !== undefined && !holdsObjects(candidate);
 
   const groups = new Map(created.map((candidate) => [candidate, [candidate]]));
   const join = (a: Candidate, b: Candidate | undefined): void => {
@@ -47,7 +46,7 @@ export function inGroups(created: Candidate[], registry: Registry): Candidate[][
   for (const candidate of created) {
     const { folder, namespace, name } = candidate;
     for (const owner of ownersOf(candidate))
-      if (isFirst(candidate) || !isFirst(owner)) join(candidate, owner);
+      if (holdsObjects(candidate) || !holdsObjects(owner)) join(candidate, owner);
     const partner =
       folder === 'serviceaccounts' && name === 'default'
         ? { folder: 'namespaces', namespace: '', name: namespace }
@@ -68,7 +67,7 @@ export function inGroups(created: Candidate[], registry: Registry): Candidate[][
     return depths.get(candidate) ?? 0;
   };
   const placeOf = (group: Candidate[]): number => {
-    const first = group.filter(isFirst);
+    const first = group.filter(holdsObjects);
     if (first.length > 0) return first.reduce((lowest, each) => Math.min(lowest, rankOf(each)), Infinity);
     return group.reduce((highest, each) => Math.max(highest, isHidden(each) ? 6 : rankOf(each)), 0);
   };

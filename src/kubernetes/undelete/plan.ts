@@ -3,7 +3,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import { valueAt } from '../json.js';
 import type { Objects } from '../objects.js';
 import type { ObjectPlace } from '../registry.js';
-import { BUILT_IN, crdNameOf, CRDS, describePlace, SERVICES } from '../resources.js';
+import { BUILT_IN, crdNameOf, CRDS, describePlace, ENDPOINTS, holdsObjects, SERVICES } from '../resources.js';
 import { candidateOf, type Candidate, type Owner } from './candidate.js';
 import { conflictOf, isRetained } from './conflicts.js';
 import { gather } from './gather.js';
@@ -62,6 +62,14 @@ export async function planUndelete(
   }
   plan.groups = inGroups(created, then.registry);
   plan.warnings = await warningsOf(created, present);
+  const now = holdsObjects(first) ? undefined : await live.get(place);
+  if (now && !now.value.equals(stored.value)) {
+    // With no UID to go by, one that was made again in its place must not pass for the old one.
+    if (created.length === 0 && !(first.uid && (await present.get(place))?.uid)) throw hiddenOther(first);
+    plan.warnings.push(
+      `${first.label} has changed since, and stays as it is now. \`k8s get --at\` prints it as it was`,
+    );
+  }
 
   for (const { label } of created.filter((each) => each.folder === CRDS && !all.includes(each))) {
     plan.warnings.push(
@@ -82,10 +90,15 @@ async function refuseIfPresent({ label, uid, ...place }: Candidate, present: Pre
   const found = await present.get(place);
   if (found?.isTerminating) throw stillTerminating(label);
   // Something may have made an empty one in its place, and what it held can come back all the same.
-  if (!found?.uid || !uid || found.uid === uid || place.folder === 'namespaces' || place.folder === CRDS)
-    return;
+  if (!found?.uid || !uid || found.uid === uid || holdsObjects(place)) return;
   throw new ManagerError('refused', `there is another ${label} now, and nothing is overwritten`, {
     hint: 'read the old one with `etcd-manager-ctl k8s get --at`, or delete the new one and give --at',
+  });
+}
+
+function hiddenOther({ label }: Candidate): ManagerError {
+  return new ManagerError('refused', `${label} exists with another value, and nothing is overwritten`, {
+    hint: 'to get the old one, delete the present one and give --at',
   });
 }
 
@@ -134,10 +147,11 @@ class Judge {
     if (await this.present.has(candidate)) return 'exists';
     if (await this.#isRemade(candidate)) return 'remade';
     const { folder, namespace } = candidate;
-    if (namespace && !(await this.#willExist({ folder: 'namespaces', namespace: '', name: namespace })))
-      return {
-        conflict: `needs its namespace, which is gone or terminating. Run \`k8s undelete namespace ${namespace}\` once it is gone`,
-      };
+    const home = { folder: 'namespaces', namespace: '', name: namespace };
+    if (namespace && !(await this.#willExist(home))) {
+      const state = (await this.present.has(home)) ? 'terminating. Once it is gone, run' : 'gone. Run';
+      return { conflict: `needs its namespace, which is ${state} \`k8s undelete namespace ${namespace}\`` };
+    }
     const orphaned = await this.#orphaned(candidate.owners);
     if (orphaned) return orphaned;
     const conflict = await conflictOf(candidate, this.present, this.vouchedKeys);
@@ -158,7 +172,7 @@ class Judge {
   }
 
   async #isRemade({ isRemade, folder, namespace, name, owners }: Candidate): Promise<boolean> {
-    if (folder === 'services/endpoints') {
+    if (folder === ENDPOINTS) {
       const service = { folder: SERVICES, namespace, name };
       const spec = (this.#find(service) ?? (await this.present.get(service)))?.spec;
       return valueAt(spec, 'selector') !== undefined;

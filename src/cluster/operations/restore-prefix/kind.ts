@@ -150,7 +150,8 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
       const advice = ['the rest stays. `etcd-manager-ctl k8s history` shows what became of each'];
       return end(cluster, state, { result: 'failed', message, advice });
     }
-    const message = `restored ${label}: ${result.created} keys created, ${result.overwritten} overwritten`;
+    const left = result.conflicts?.count ? `, ${result.conflicts.count} left deleted for a conflict` : '';
+    const message = `restored ${label}: ${result.created} keys created, ${result.overwritten} overwritten${left}`;
     return end(cluster, state, {
       result: 'done',
       message,
