@@ -53,7 +53,7 @@ export function bridgeToKops(host: HostParts): KopsBridge {
     link,
     layout: host.volume.layout,
     binaries: host.binaries,
-    expectedNames: valueOf(platform.expected(host.hostVolume)) ?? [],
+    expectedNames: () => valueOf(platform.expected(host.hostVolume)),
     member: () => host.node.member,
     client: () => host.etcd.client(),
     readAuth: () => host.etcd.auth(),

@@ -77,8 +77,12 @@ export class KnownDaemons {
     const { ownName } = this.options;
     this.#set(ownName, 'ours');
     for (const name of this.#entries.keys()) if (name !== ownName) this.#entries.delete(name);
-    for (const name of others)
-      if (name !== ownName) this.#entries.set(name, { name, kind: 'unseen', sinceMs: 0 });
+    this.expect(others);
+  }
+
+  /** Those of them that nothing is known of may run Go daemons. */
+  expect(names: string[]): void {
+    for (const name of names) if (!this.#entries.has(name)) this.#entries.set(name, { name, kind: 'unseen', sinceMs: 0 });
   }
 
   /** What this daemon has found out for itself, which overrules all that it was told. */

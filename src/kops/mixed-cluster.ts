@@ -26,7 +26,8 @@ export interface MixedClusterOptions
     Omit<KopsLeaderOptions, 'pinger' | 'ownInfo' | 'local'>,
     Pick<DataOrdersOptions, 'binaries' | 'tuning' | 'client' | 'readAuth'> {
   layout: Layout;
-  expectedNames: string[];
+  /** Undefined until the cloud has listed the members' volumes, where no tag names them. */
+  expectedNames: () => string[] | undefined;
   member: () => Member;
   /** The hold has begun or ended, or names another leader or backup daemon. */
   onChange: () => void;
@@ -47,6 +48,7 @@ export class MixedCluster implements Outside {
   readonly #changes: ChangeLog;
   readonly #startedMs: number;
   #lastSeen = '';
+  #isTakingOver = false;
 
   constructor(private readonly options: MixedClusterOptions) {
     const { clusterName, link, layout, member, store, backupIntervalMs, clock, random, log } = options;
@@ -115,14 +117,16 @@ export class MixedCluster implements Outside {
 
   /** Call it once the volume has been read, and before etcd is started. */
   async open(): Promise<void> {
-    const { layout, expectedNames, log } = this.options;
+    const { layout, log } = this.options;
     const { membership, record } = this.options.member();
     const isKnown = await this.known.load().then(
       () => true,
       (error: unknown) => void log.warn(explain(error)),
     );
     if (isKnown && !(membership && (await wasLeftByGo(layout, membership, record)))) return;
-    this.known.takeOver([...expectedNames, ...(membership?.nodes.map(({ name }) => name) ?? [])]);
+    this.known.takeOver(membership?.nodes.map(({ name }) => name) ?? []);
+    this.#isTakingOver = true;
+    this.#suspectExpected();
     await this.#save();
   }
 
@@ -185,7 +189,17 @@ export class MixedCluster implements Outside {
     };
   }
 
+  /** A Go daemon's volume lists only the members of the day that it joined. Any that came later may run Go too. */
+  #suspectExpected(): void {
+    const names = this.#isTakingOver ? this.options.expectedNames() : undefined;
+    if (!names) return;
+    this.#isTakingOver = false;
+    this.known.expect(names);
+    this.#wakeup.wake();
+  }
+
   #mayRunGo(): string[] {
+    this.#suspectExpected();
     return this.known.named('go', 'unseen');
   }
 

@@ -32,6 +32,8 @@ const MOUNT_PACE = { firstMs: 1000, maxMs: 30_000 };
 const DEVICE_WAIT_MS = 60_000;
 /** How long a member whose volume is already here waits for the cloud. */
 const REFRESH_WAIT_MS = 2000;
+/** Longer where a copy can have taken the volume's name, since only the cloud can tell the two apart. */
+const IDENTITY_WAIT_MS = 15_000;
 /** A check or a format that takes longer becomes the reason for waiting. */
 const SLOW_MOUNT_MS = 2000;
 
@@ -132,7 +134,8 @@ export class CloudProvider implements VolumeProvider {
     if (!device) return undefined;
 
     const listing = listNearbyDisks(cloud, signal).catch(() => undefined);
-    const volumes = await within(runtime.clock, REFRESH_WAIT_MS, listing, () => undefined);
+    const waitMs = uniqueId && !mount ? IDENTITY_WAIT_MS : REFRESH_WAIT_MS;
+    const volumes = await within(runtime.clock, waitMs, listing, () => undefined);
     const listed = attachedTo(instance.id, volumes ?? []).find((each) => each.volumeId === volumeId);
     if (listed || (volumes && !mount)) return listed;
     runtime.log.info(`${cloud.name} did not confirm ${volumeId}; going on with it, since it is still here`);

@@ -1,3 +1,4 @@
+import { byName } from '../cluster/phrases.js';
 import type { Cloud, CloudDisk, DiskKey, DiskNames, Selector } from './cloud.js';
 import { checkMemberName } from './member-name.js';
 
@@ -14,7 +15,7 @@ export async function listDisks(
   const byId = new Map((await cloud.listDisks(signal, onGap)).map((disk) => [disk.volumeId, disk]));
   return [...byId.values()]
     .map((disk) => ({ ...disk, ...cloud.namesOf(disk) }))
-    .sort((a, b) => a.name.localeCompare(b.name, 'en') || a.volumeId.localeCompare(b.volumeId, 'en'));
+    .sort((a, b) => byName(a, b) || byName({ name: a.volumeId }, { name: b.volumeId }));
 }
 
 /** For finding this host's own disk, which must not wait for another zone that is down. */

@@ -43,9 +43,13 @@ function diskOf(volume: Volume) {
   };
 }
 
-/** The VM's model has a disk from the moment that an update is accepted. */
+/** The VM's model has a disk from the moment that an update is accepted, and keeps it if that fails. */
+function pendingOn(bed: CloudBed, host: Host) {
+  return bed.operations.filter((each) => each.host === host && each.state !== 'done' && each.lun);
+}
+
 function slotsOf(bed: CloudBed, host: Host) {
-  const coming = bed.operations.filter((each) => each.host === host && each.state === 'running');
+  const coming = pendingOn(bed, host);
   return [...bed.heldBy(host).map((volume) => ({ volume, lun: volume.slot })), ...coming].map(
     ({ volume, lun }) => ({
       ...{ lun: Number(lun), name: nameOf(volume), createOption: 'Attach', caching: 'None' },
@@ -59,9 +63,11 @@ function vmOf(bed: CloudBed, host: Host) {
     osDisk: { createOption: 'FromImage', osType: 'Linux' },
     dataDisks: slotsOf(bed, host),
   };
+  const hasFailed = pendingOn(bed, host).some(({ state }) => state === 'lost');
+  const properties = { provisioningState: hasFailed ? 'Failed' : 'Succeeded', storageProfile };
   return {
     ...{ id: `${vmsOf(host)}/${host.number}`, name: vmName(host), instanceId: String(host.number) },
-    ...{ location: 'eastus', etag: `"${host.version}"`, properties: { storageProfile } },
+    ...{ location: 'eastus', etag: `"${host.version}"`, properties },
   };
 }
 
@@ -76,9 +82,11 @@ function update(bed: CloudBed, host: Host, { headers, body, url }: Asked): Answe
   }));
   if (new Set(wanted.map(({ lun }) => lun)).size < wanted.length)
     return error(400, 'InvalidParameter', 'A disk at that LUN already exists.');
+  const taken = wanted.find(({ volume }) => (volume.holder ?? host) !== host);
+  if (taken) return [409, { error: heldElsewhere(taken.volume) }];
+  for (const failed of pendingOn(bed, host)) if (failed.state === 'lost') failed.lun = undefined;
   const known = slotsOf(bed, host);
   const added = wanted.find(({ volume }) => !known.some(({ name }) => name === nameOf(volume)));
-  if (added?.volume.holder) return [409, { error: heldElsewhere(added.volume) }];
   if (added && added.volume.zone !== host.zone)
     return error(400, 'BadRequest', 'The disk is in another zone.');
   host.version += 1;
@@ -171,6 +179,7 @@ export const azure: Fake = {
         const nextLink = `${url.origin}${url.pathname}?api-version=${query['api-version']}&%24skiptoken=${number + 1}`;
         return [200, { value: items, ...(hasMore && { nextLink }) }];
       },
+      [`GET (${COMPUTE}/disks/[^/]+)`]: (id) => [200, diskOf(bed.volumes.find((each) => same(diskId(each), id)))],
       [`GET ${vm}`]: withHost((host) => [200, vmOf(bed, host)]),
       [`PUT ${vm}`]: withHost((host) => update(bed, host, asked)),
       [`GET ${vm}/networkInterfaces`]: withHost(({ address }) => [

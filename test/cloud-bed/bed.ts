@@ -47,6 +47,8 @@ export interface Operation {
   volume: Volume;
   host: Host;
   state: 'running' | 'done' | 'lost';
+  /** On Azure, for as long as the VM's model has the disk because of it. */
+  lun?: string;
 }
 
 export interface Fake {

@@ -25,10 +25,14 @@ describe('disks on Azure', () => {
         ...{ method: 'GET', url: new URL('/metadata/instance', bed.api.url) },
         ...{ query: { 'api-version': '2021-02-01' }, headers: { metadata: 'true' } },
       });
-      host.metadataFault = ({ url }) => (url.pathname === '/metadata/instance' ? stale : undefined);
+      let answers = 1;
+      host.metadataFault = ({ url }) =>
+        url.pathname !== '/metadata/instance' ? undefined : answers-- > 0 ? stale : [429];
       stranger.holder = undefined;
       Object.assign(volume, { holder: host, slot: '0' });
       const daemon = world.acquire(host);
+      await daemon.waitsFor(/cannot read the instance metadata: it answered 429/);
+      answers = Infinity;
       await daemon.waitsFor(/metadata does not show .*a.etcd-main.* at LUN 0/);
       expect(stranger.loop.digest()).to.equal(blank);
 
@@ -72,13 +76,25 @@ describe('disks on Azure', () => {
       expect(cloud.namesOf(disks[0]).expectedNames).to.eql(['etcd-a', 'etcd-b', 'etcd-c']);
     });
 
+    it("takes a disk that it lost in a race off the VM's list, and no other", async () => {
+      const { bed, here } = world;
+      const [lost, next] = [bed.volume('a'), bed.volume('b')];
+      const events = bed.volume('a', { role: 'events' });
+      bed.attach(events, here, '0');
+      bed.attach(lost, await bed.launch(), '0');
+      bed.operations.push({ number: 1, volume: lost, host: here, state: 'lost', lun: '1' });
+      const cloud = await world.cloud();
+      await cloud.attach((await cloud.listDisks(signal))[1], signal);
+      expect(bed.heldBy(here)).to.eql([next, events]);
+    });
+
     it('refuses a VM that is in no scale set', async () => {
       const { bed, here } = world;
       here.metadataFault = (asked) => {
         const [status, { compute, network }] = azure.metadata(bed, here, asked);
-        return [status, { compute: { ...compute, name: 'lone-vm', vmScaleSetName: '' }, network }];
+        return [status, { compute: { ...compute, name: 'etcd_1', vmScaleSetName: '' }, network }];
       };
-      await fails((await world.cloud()).self(), 'refused', 'lone-vm is not a VM of a scale set', 'external');
+      await fails((await world.cloud()).self(), 'refused', 'etcd_1 is not a VM of a scale set', 'external');
     });
   });
 });

@@ -32,7 +32,8 @@ export function useMachines(fake: Fake) {
   let directory, program;
   const world = {
     bed: undefined as CloudBed,
-    acquire: (host: Host, role = 'main') => startAcquirer(program, host, world.bed.selector(host, role)),
+    acquire: (host: Host, role = 'main', more = {}) =>
+      startAcquirer(program, host, { ...world.bed.selector(host, role), ...more }),
   };
   before(async () => {
     directory = mkdtempSync(path.join(tmpdir(), 'acquirer-'));

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'chai';
 import { gce, googleError } from '../cloud-bed/gce.js';
 import { fails } from '../store/contract.js';
@@ -28,6 +29,20 @@ describe('disks on GCE', () => {
       });
       expect(volume.loop.apply('blkid', '-p')).to.contain('ext4');
       expect(impostor.loop.digest()).to.equal(blank);
+    });
+
+    it("waits for a slow API after a reboot, and so knows a copy that has taken its disk's name", async () => {
+      const { bed } = world;
+      const volume = bed.volume('a');
+      const host = await bed.launch();
+      const daemon = world.acquire(host);
+      const { baseDir } = await daemon.volume();
+      await daemon.kill();
+      await host.machine.run('umount', baseDir);
+
+      volume.fields = { id: '777' };
+      bed.intercept = ({ url }, answer) => (url.pathname.endsWith('/zones') ? delay(2500).then(answer) : answer());
+      expect(await world.acquire(host, 'main', { clockSpeed: 1 }).volume()).to.include({ volumeId: '777' });
     });
   });
 

@@ -49,12 +49,14 @@ describe('volumes on Hetzner', () => {
 
     it('asks the API for its location where the metadata lacks it, and needs a private network', async () => {
       const { here } = world;
-      here.metadataFault = ({ url }) => (url.pathname.endsWith('zone') ? [404, 'not found'] : undefined);
-      expect(await (await world.cloud()).self()).to.eql({
-        id: String(here.number),
-        zone: 'fsn1',
-        address: here.address,
-      });
+      for (const status of [404, 200]) {
+        here.metadataFault = ({ url }) => (url.pathname.endsWith('zone') ? [status, ''] : undefined);
+        expect(await (await world.cloud()).self()).to.eql({
+          id: String(here.number),
+          zone: 'fsn1',
+          address: here.address,
+        });
+      }
       here.metadataFault = ({ url }) => (url.pathname.endsWith('networks') ? [200, '[]'] : undefined);
       await fails((await world.cloud()).self(), 'not-found', 'has no private address');
     });

@@ -17,7 +17,7 @@ const infoOf = (id: string) => ({ id, endpoints: [`10.0.0.${NAMES.indexOf(id) + 
 const failureOf = (call: Promise<unknown>) => call.then(() => 'no failure').catch(({ message }) => message);
 
 describe("etcd-b's part among kOps' daemons", () => {
-  let dir, clock, store, member, answering, mixed;
+  let dir, clock, store, member, answering, expected, mixed;
 
   async function start() {
     const book = new AddressBook({ ownName: 'etcd-b', clock, onChange() {} });
@@ -29,7 +29,7 @@ describe("etcd-b's part among kOps' daemons", () => {
       ...parts,
       clusterName: 'etcd',
       layout: new Layout(dir),
-      expectedNames: NAMES,
+      expectedNames: () => expected,
       member: () => member,
     });
     await mixed.open();
@@ -50,6 +50,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     const membership = { token: 'token', nodes: NAMES.map((name) => ({ name })) };
     member = { membership, disk: { holds: 'member' }, lastProbe: { serving: true } };
     answering = { 'etcd-a': go('etcd-a'), 'etcd-c': go('etcd-c') };
+    expected = NAMES;
   });
   afterEach(async () => {
     await mixed.known.save();
@@ -61,6 +62,14 @@ describe("etcd-b's part among kOps' daemons", () => {
     answering = { 'etcd-a': ours('etcd-a') };
     await start();
     expect([mixed.hold(), mixed.handover()]).to.eql([undefined, undefined]);
+  });
+
+  it('holds for members that joined after its own, also where the cloud names them only later', async () => {
+    member.membership.nodes = [{ name: 'etcd-b' }];
+    [answering, expected] = [{}, undefined];
+    await start();
+    expected = NAMES;
+    expect(mixed.hold().reason).to.contain('etcd-a and etcd-c');
   });
 
   it('leads once the lowest name has been silent for a minute, and goes on holding', async () => {

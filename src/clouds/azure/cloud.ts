@@ -6,7 +6,7 @@ import type { HostSystem } from '../../volumes/host-system.js';
 import { hasTags } from '../rest/tags.js';
 import { deviceFinder } from './device.js';
 import { type AzureInstance, identify, idOf, zoneOf } from './metadata.js';
-import { type Disk, Resources, type Slot, slotOf } from './resources.js';
+import { type Disk, holderOf, isShared, Resources, type Slot, slotOf } from './resources.js';
 
 export function azureCloud(
   { clusterName, volumeTags, volumeNameTag }: Selector,
@@ -51,12 +51,8 @@ function tagsOf({ tags }: Disk): Record<string, string> {
   return Object.fromEntries(Object.entries(tags ?? {}).map(([key, value]) => [key.toLowerCase(), value]));
 }
 
-function holderOf({ managedBy }: Disk): string | undefined {
-  return managedBy ? idOf(managedBy).toLowerCase() : undefined;
-}
-
 function toDisk(disk: Disk, instance: AzureInstance, ownSlots: Slot[]): CloudDisk {
-  const { uniqueId, diskState = 'not ready', maxShares } = disk.properties;
+  const { uniqueId, diskState = 'not ready' } = disk.properties;
   const volumeId = idOf(disk.id);
   const holder = holderOf(disk);
   const slot = slotOf(ownSlots, volumeId);
@@ -71,7 +67,7 @@ function toDisk(disk: Disk, instance: AzureInstance, ownSlots: Slot[]): CloudDis
     zone: isNear ? instance.zone : zoneOf(disk.location, disk.zones?.[0]),
     state: diskState === 'Unattached' && !holder ? 'available' : diskState,
     unfit:
-      (maxShares ?? 1) > 1
+      isShared(disk)
         ? `${volumeId} is a shared disk, so two hosts could mount it; set its maxShares to 1`
         : undefined,
     attachments: holder

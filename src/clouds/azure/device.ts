@@ -6,7 +6,7 @@ import { readLuns } from './metadata.js';
 
 /**
  * A data disk shows only as a LUN, which the next disk may get. So the metadata service must say that this
- * disk is there. While it is silent its last word stands, or else the LUN that the caller has been told.
+ * disk is there. While it is silent its last word stands, and without one there is no device.
  */
 export function deviceFinder(host: HostSystem, metadata: URL): Cloud['findDevice'] {
   let luns: Map<string, string> | undefined;
@@ -16,8 +16,8 @@ export function deviceFinder(host: HostSystem, metadata: URL): Cloud['findDevice
       deviceAt(host, disk, `/dev/disk/azure/data/by-lun/${lun}`, `/dev/disk/azure/scsi1/lun${lun}`);
     // The service takes five requests a second, so it is not asked until there is a device.
     const told = deviceName === undefined ? undefined : await at(deviceName);
-    luns = await readLuns(metadata).catch(() => luns);
-    const lun = luns ? luns.get(volumeId.toLowerCase()) : deviceName;
+    luns = await readLuns(metadata).catch((error: Error) => luns ?? Promise.reject(error));
+    const lun = luns.get(volumeId.toLowerCase());
     if (lun !== undefined && lun === (deviceName ?? lun)) return told ?? at(lun);
     const where = deviceName === undefined ? 'on this VM' : `at LUN ${deviceName}`;
     throw new ManagerError('not-found', `the instance metadata does not show ${volumeId} ${where}`);

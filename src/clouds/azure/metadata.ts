@@ -8,6 +8,7 @@ import { privateAddress, readMetadata } from '../rest/metadata.js';
 const instanceSchema = z.object({
   compute: z.object({
     name: z.string(),
+    vmScaleSetName: z.string(),
     subscriptionId: z.string(),
     resourceGroupName: z.string(),
     location: z.string(),
@@ -49,7 +50,7 @@ export async function identify(metadata: URL): Promise<AzureInstance> {
   const { compute, network } = await read(metadata);
   const { name, location } = compute;
   const id = `${compute.resourceGroupName}/${name}`.toLowerCase();
-  if (!scaleSetPathOf(id)) {
+  if (!compute.vmScaleSetName || !scaleSetPathOf(id)) {
     throw new ManagerError('refused', `${name} is not a VM of a scale set with uniform orchestration`, {
       hint: 'put it in one, or mount the disk yourself and use --volume-provider=external',
     });

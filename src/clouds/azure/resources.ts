@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { endpoint, type Env, linkAt, oneLine, urlAt } from '../../runtime/rest/exchange.js';
+import { ignoring } from '../../runtime/errors.js';
 import { libraryTokens } from '../../runtime/rest/tokens.js';
 import { awaitAttachment, type Call, CloudApi, everyPage } from '../rest/api.js';
 import { type AzureInstance, idOf, scaleSetPathOf } from './metadata.js';
@@ -35,6 +36,7 @@ const vmSchema = z.object({
   etag: z.string().optional(),
   // An update that left a disk out would detach it, so only a whole profile may say that there are none.
   properties: z.object({
+    provisioningState: z.string().optional(),
     storageProfile: z.object({ osDisk: z.object({}), dataDisks: z.array(slotSchema).default([]) }),
   }),
 });
@@ -53,6 +55,14 @@ const operationSchema = z.object({
   status: z.string(),
   error: z.object({ code: z.string(), message: z.string() }).optional(),
 });
+
+export function holderOf({ managedBy }: Disk): string | undefined {
+  return managedBy ? idOf(managedBy).toLowerCase() : undefined;
+}
+
+export function isShared({ properties }: Disk): boolean {
+  return (properties.maxShares ?? 1) > 1;
+}
 
 export function slotOf(slots: Slot[], volumeId: string): Slot | undefined {
   return slots.find(
@@ -96,9 +106,10 @@ export class Resources {
     });
   }
 
-  async ownSlots(signal: AbortSignal): Promise<{ slots: Slot[]; etag: string | undefined }> {
+  async ownSlots(signal: AbortSignal): Promise<{ slots: Slot[]; etag?: string | undefined; hasFailed: boolean }> {
     const { properties, etag } = await this.#api.call(vmSchema, await this.#ownVm('read'), signal);
-    return { slots: properties.storageProfile.dataDisks, etag };
+    const hasFailed = properties.provisioningState === 'Failed';
+    return { slots: properties.storageProfile.dataDisks, etag, hasFailed };
   }
 
   /**
@@ -107,11 +118,11 @@ export class Resources {
    */
   async attach(volumeId: string, signal: AbortSignal): Promise<void> {
     const { subscription, location } = await this.self();
-    const { slots, etag } = await this.ownSlots(signal);
+    const { slots: listed, etag, hasFailed } = await this.ownSlots(signal);
+    const slots = hasFailed ? await this.#withoutLost(listed, signal) : listed;
     const [group, name] = volumeId.split('/');
     const id = `/subscriptions/${subscription}/resourceGroups/${group}/providers/Microsoft.Compute/disks/${name}`;
-    const lun = Math.max(-1, ...slots.map((slot) => slot.lun)) + 1;
-    // An update that failed leaves its disk on the list.
+    const lun = Math.max(-1, ...listed.map((slot) => slot.lun)) + 1;
     const added = slotOf(slots, volumeId) ? [] : [{ lun, name, createOption: 'Attach', managedDisk: { id } }];
     const { headers } = await this.#api.send(
       {
@@ -145,6 +156,24 @@ export class Resources {
     );
     const listing = await this.#api.find(z.object({ value: z.array(interfaceSchema) }), call, signal);
     return primaryOf(primaryOf(listing?.value)?.ipConfigurations)?.privateIPAddress;
+  }
+
+  /**
+   * An update that lost a race leaves its disk on the VM's list, where it fails every later update. Leaving out a
+   * disk that is here would detach it, so each is read by itself: a listing may still name its last holder.
+   */
+  async #withoutLost(slots: Slot[], signal: AbortSignal): Promise<Slot[]> {
+    const { id: ownId } = await this.self();
+    const isLost = async (id: string): Promise<boolean> => {
+      const url = urlAt(this.#base, id.slice(1), { 'api-version': VERSIONS.disks });
+      const disk = await this.#api
+        .call(diskSchema, { permission: 'Microsoft.Compute/disks/read', url }, signal)
+        .catch(ignoring('not-found', 'denied'));
+      return disk !== undefined && !isShared(disk) && (holderOf(disk) ?? ownId) !== ownId;
+    };
+    const kept: Slot[] = [];
+    for (const slot of slots) if (!slot.managedDisk?.id || !(await isLost(slot.managedDisk.id))) kept.push(slot);
+    return kept;
   }
 
   async #ownVm(access: 'read' | 'write'): Promise<Call> {

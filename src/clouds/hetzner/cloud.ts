@@ -62,7 +62,7 @@ export function hetznerCloud(selector: Selector, host: HostSystem, env: Env): Cl
     // Old servers, and some that were made from a snapshot, have none.
     const datacenter = await read('availability-zone').catch(ignoring('not-found'));
     const zone =
-      datacenter?.replace(/-.*/, '') ??
+      datacenter?.replace(/-.*/, '') ||
       (await api.call(serverSchema, serverCall(id), undefined)).server.location.name;
     return { id, zone, address: privateAddress(/^[- ] ip: *(\S+)/m.exec(networks)?.[1]) };
   });
