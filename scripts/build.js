@@ -79,8 +79,9 @@ const { metafile } = await build({
   outdir: dist,
   bundle: true,
   splitting: true,
-  minify: true,
-  keepNames: true,
+  // Names stay, for stack traces. Shortening them, and then naming each function again, costs 3 MB of heap.
+  minifyWhitespace: true,
+  minifySyntax: true,
   sourcemap: true,
   sourcesContent: false,
   format: 'esm',

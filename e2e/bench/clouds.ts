@@ -12,6 +12,7 @@ import { gce } from '../../test/cloud-bed/gce.js';
 import { hetzner } from '../../test/cloud-bed/hetzner.js';
 import { NODE_RUNTIME } from '../../test/parts/programs.js';
 import { DAEMON } from '../harness/programs.js';
+import { residentMb } from './shared/process-usage.js';
 
 const MEMORY_TARGET_MB = 100;
 /** Long enough for two polls of discovery. */
@@ -27,9 +28,10 @@ const settled = (cluster, host, count) =>
     ({ health, members, backups }) => health === 'healthy' && members.length === count && backups?.newest,
   );
 
-function memoryMb({ daemon }): number {
-  const status = readFileSync(`/proc/${daemon.pid()}/status`, 'utf8');
-  return Math.round((Number(/VmRSS:\s*(\d+)/.exec(status)[1]) * 1024) / 1e6);
+/** All that is resident, and the part of it that is not Node's own files, which every daemon on a host shares. */
+function memoryMb({ daemon }): [all: number, own: number] {
+  const [all, own] = (['now', 'own'] as const).map((which) => Math.round(residentMb(daemon.pid(), which)));
+  return [all, own];
 }
 
 /** The clusters form one after another, and then idle together. */
@@ -40,7 +42,8 @@ async function idleOn(fakes): Promise<boolean> {
       const [bed, hosts] = [await CloudBed.start(fake, { machines: true }), []];
       worlds.push({ bed, hosts });
       const cluster = await cloudCluster(bed);
-      cluster.daemonCommand = [process.argv[2] ?? NODE, DAEMON];
+      // As a release's launcher starts it.
+      cluster.daemonCommand = ['env', 'MALLOC_ARENA_MAX=1', process.argv[2] ?? NODE, DAEMON];
       for (const zone of 'abc') bed.volume(zone, { zone, sizeMib: VOLUME_MIB });
       for (const zone of 'abc') hosts.push(await cluster.launch(zone));
       await settled(cluster, hosts[0], 3);
@@ -51,10 +54,11 @@ async function idleOn(fakes): Promise<boolean> {
     const peaks = worlds.map(({ bed, hosts }) => {
       const memory = hosts.map(memoryMb);
       console.log(
-        `${bed.fake.provider}: idle daemons take ${memory.join(', ')} MB (target ${MEMORY_TARGET_MB}), ` +
+        `${bed.fake.provider}: idle daemons take ${memory.map(([all]) => all).join(', ')} MB (target ${MEMORY_TARGET_MB}), ` +
+          `of which ${memory.map(([, own]) => own).join(', ')} MB are not shared, ` +
           `and together made ${bed.api.exchanges.length} calls in ${IDLE_MS / 1000} s`,
       );
-      return Math.max(...memory);
+      return Math.max(...memory.map(([all]) => all));
     });
     return Math.max(...peaks) < MEMORY_TARGET_MB;
   } finally {

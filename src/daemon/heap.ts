@@ -23,9 +23,11 @@ export function keepHeapSmall(): void {
   setFlagsFromString('--no-parallel-scavenge');
   // Buffers that another thread frees count until the next collection, and so bring on full ones while data streams.
   setFlagsFromString('--no-concurrent-array-buffer-sweeping');
-  // Optimising a heartbeat's code costs more time and memory than it saves; busy code still gets there.
-  // Later releases of Node have no such flag.
-  if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=1000000');
+  // Compiling a heartbeat's code costs more time and memory than it saves. Busy code still reaches the best compiler.
+  setFlagsFromString('--no-sparkplug');
+  setFlagsFromString('--no-maglev');
+  const isNode20 = process.versions.node.startsWith('20.');
+  setFlagsFromString(isNode20 ? '--interrupt-budget=1000000' : '--invocation-count-for-turbofan=20000');
   loosenWhileBusy();
 }
 

@@ -82,7 +82,8 @@ export class KnownDaemons {
 
   /** Those of them that nothing is known of may run Go daemons. */
   expect(names: string[]): void {
-    for (const name of names) if (!this.#entries.has(name)) this.#entries.set(name, { name, kind: 'unseen', sinceMs: 0 });
+    for (const name of names)
+      if (!this.#entries.has(name)) this.#entries.set(name, { name, kind: 'unseen', sinceMs: 0 });
   }
 
   /** What this daemon has found out for itself, which overrules all that it was told. */

@@ -105,7 +105,8 @@ export function whyNoneIsFree(instance: Instance, volumes: NamedDisk[], selector
     });
   }
   const zones = [...new Set(volumes.map(({ zone }) => zone))].sort();
-  const tags = selector.volumeTags.join(', ');
+  // On DigitalOcean the name tag selects too.
+  const tags = [...new Set([...selector.volumeTags, selector.volumeNameTag ?? []].flat())].join(', ');
   return new ManagerError('not-found', `no volume in ${instance.zone} has the tags ${tags}`, {
     hint:
       zones.length > 0

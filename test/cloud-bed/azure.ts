@@ -179,7 +179,10 @@ export const azure: Fake = {
         const nextLink = `${url.origin}${url.pathname}?api-version=${query['api-version']}&%24skiptoken=${number + 1}`;
         return [200, { value: items, ...(hasMore && { nextLink }) }];
       },
-      [`GET (${COMPUTE}/disks/[^/]+)`]: (id) => [200, diskOf(bed.volumes.find((each) => same(diskId(each), id)))],
+      [`GET (${COMPUTE}/disks/[^/]+)`]: (id) => [
+        200,
+        diskOf(bed.volumes.find((each) => same(diskId(each), id))),
+      ],
       [`GET ${vm}`]: withHost((host) => [200, vmOf(bed, host)]),
       [`PUT ${vm}`]: withHost((host) => update(bed, host, asked)),
       [`GET ${vm}/networkInterfaces`]: withHost(({ address }) => [

@@ -1,4 +1,6 @@
 import { expect } from 'chai';
+import { whyNoneIsFree } from '../../src/volumes/attachment.js';
+import { listDisks } from '../../src/volumes/disks.js';
 import { digitalOcean } from '../cloud-bed/digital-ocean.js';
 import { fails } from '../store/contract.js';
 import { keepsTheDiskContract, signal, useAccount } from './contract.js';
@@ -26,6 +28,14 @@ describe('volumes on DigitalOcean', () => {
       expect(await reasons()).to.eql([undefined, 'k8s-index:b']);
       here.metadataFault = ({ url }) => (url.pathname.endsWith('tags') ? [200, 'k8s-index:a'] : undefined);
       expect(await reasons()).to.eql(Array(2).fill('kubernetescluster:test-k8s-local'));
+    });
+
+    it('names the name tag too when no volume matches', async () => {
+      const { bed, here } = world;
+      bed.volume('a', { role: 'events' });
+      const cloud = await world.cloud();
+      const why = whyNoneIsFree(await cloud.self(), await listDisks(cloud, signal), bed.selector(here));
+      expect(why.message).to.contain('k8s-index, etcdCluster-main');
     });
 
     it('fails when a deletion shifts the pages past a volume', async () => {

@@ -41,7 +41,8 @@ describe('disks on GCE', () => {
       await host.machine.run('umount', baseDir);
 
       volume.fields = { id: '777' };
-      bed.intercept = ({ url }, answer) => (url.pathname.endsWith('/zones') ? delay(2500).then(answer) : answer());
+      bed.intercept = ({ url }, answer) =>
+        url.pathname.endsWith('/zones') ? delay(2500).then(answer) : answer();
       expect(await world.acquire(host, 'main', { clockSpeed: 1 }).volume()).to.include({ volumeId: '777' });
     });
   });

@@ -1,8 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
-/** Resident memory, now or at its highest so far. */
-export function residentMb(pid: number, which: 'now' | 'peak' = 'now'): number {
-  const field = which === 'now' ? /^VmRSS:\s+(\d+)/m : /^VmHWM:\s+(\d+)/m;
+const FIELDS = { now: /^VmRSS:\s+(\d+)/m, peak: /^VmHWM:\s+(\d+)/m, own: /^RssAnon:\s+(\d+)/m };
+
+/** Resident memory: now, at its highest so far, or now and without the files that it has mapped. */
+export function residentMb(pid: number, which: keyof typeof FIELDS = 'now'): number {
+  const field = FIELDS[which];
   return (Number(field.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024) / 1e6;
 }
 

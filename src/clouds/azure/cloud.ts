@@ -66,10 +66,9 @@ function toDisk(disk: Disk, instance: AzureInstance, ownSlots: Slot[]): CloudDis
     tags: tagsOf(disk),
     zone: isNear ? instance.zone : zoneOf(disk.location, disk.zones?.[0]),
     state: diskState === 'Unattached' && !holder ? 'available' : diskState,
-    unfit:
-      isShared(disk)
-        ? `${volumeId} is a shared disk, so two hosts could mount it; set its maxShares to 1`
-        : undefined,
+    unfit: isShared(disk)
+      ? `${volumeId} is a shared disk, so two hosts could mount it; set its maxShares to 1`
+      : undefined,
     attachments: holder
       ? [
           {

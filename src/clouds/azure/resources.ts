@@ -106,7 +106,9 @@ export class Resources {
     });
   }
 
-  async ownSlots(signal: AbortSignal): Promise<{ slots: Slot[]; etag?: string | undefined; hasFailed: boolean }> {
+  async ownSlots(
+    signal: AbortSignal,
+  ): Promise<{ slots: Slot[]; etag?: string | undefined; hasFailed: boolean }> {
     const { properties, etag } = await this.#api.call(vmSchema, await this.#ownVm('read'), signal);
     const hasFailed = properties.provisioningState === 'Failed';
     return { slots: properties.storageProfile.dataDisks, etag, hasFailed };
@@ -172,7 +174,8 @@ export class Resources {
       return disk !== undefined && !isShared(disk) && (holderOf(disk) ?? ownId) !== ownId;
     };
     const kept: Slot[] = [];
-    for (const slot of slots) if (!slot.managedDisk?.id || !(await isLost(slot.managedDisk.id))) kept.push(slot);
+    for (const slot of slots)
+      if (!slot.managedDisk?.id || !(await isLost(slot.managedDisk.id))) kept.push(slot);
     return kept;
   }
 
