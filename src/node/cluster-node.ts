@@ -26,6 +26,7 @@ import { backoffMs } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { readRecord } from '../store/record-object.js';
+import { HistoryNotes } from './history-notes.js';
 import { Namesakes, RECHECK_MS, type Claim, type HostProbes } from './namesakes.js';
 
 export interface NodeOptions
@@ -78,6 +79,7 @@ export class ClusterNode {
   readonly #stopping = new AbortController();
   #electing: Promise<void> | undefined;
   readonly #heartbeat: Heartbeat;
+  readonly #notes: HistoryNotes;
   #storeLostMs: number | undefined;
   #wasCopy = false;
 
@@ -121,6 +123,7 @@ export class ClusterNode {
       actor: this.actor,
       onPass: options.onPass ?? (() => {}),
     });
+    this.#notes = new HistoryNotes(options, (ask) => this.askLeader(ask), this.#stopping.signal);
     this.#search = new Wakeup(clock);
     this.#changes = new ChangeLog(options.log, clock);
     this.self = {
@@ -232,11 +235,9 @@ export class ClusterNode {
     });
   }
 
-  /** Adds a line to the history, if a leader can write it. The log of this host has it in any case. */
+  /** Adds a line to the history, as soon as a leader can take it. */
   noteInHistory(note: string, by?: string): void {
-    this.askLeader({ note, by }).catch((error: unknown) =>
-      this.options.log.debug(`the history lacks "${note}": ${explain(error)}`),
-    );
+    this.#notes.add(note, by);
   }
 
   /** For the requests that must work when most hosts are gone. Undefined if there is a leader to ask, or will be. */

@@ -16,8 +16,9 @@ export function deviceFinder(host: HostSystem, metadata: URL): Cloud['findDevice
       deviceAt(host, disk, `/dev/disk/azure/data/by-lun/${lun}`, `/dev/disk/azure/scsi1/lun${lun}`);
     // The service takes five requests a second, so it is not asked until there is a device.
     const told = deviceName === undefined ? undefined : await at(deviceName);
-    luns = await readLuns(metadata).catch((error: Error) => luns ?? Promise.reject(error));
-    const lun = luns.get(volumeId.toLowerCase());
+    const known = await readLuns(metadata).catch((error: Error) => luns ?? Promise.reject(error));
+    luns = known;
+    const lun = known.get(volumeId.toLowerCase());
     if (lun !== undefined && lun === (deviceName ?? lun)) return told ?? at(lun);
     const where = deviceName === undefined ? 'on this VM' : `at LUN ${deviceName}`;
     throw new ManagerError('not-found', `the instance metadata does not show ${volumeId} ${where}`);
