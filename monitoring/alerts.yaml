@@ -285,6 +285,26 @@ groups:
           runbook: docs/guides/runbook.md#the-journal-is-behind
           runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/guides/runbook.md#the-journal-is-behind'
 
+      - alert: EtcdManagerMirrorBehind
+        expr: |
+          max by (cluster, job, etcd_cluster) (etcd_manager_mirror_lag_seconds) > 600
+          or max by (cluster, job, etcd_cluster) (etcd_manager_mirror_failing) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The mirror of {{ $labels.etcd_cluster }} is not kept in step.'
+          runbook: docs/guides/runbook.md#the-mirror-is-behind
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/guides/runbook.md#the-mirror-is-behind'
+
+      - alert: EtcdManagerMirrorDrillFailed
+        expr: max by (cluster, job, etcd_cluster) (etcd_manager_mirror_drill_failed) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A restore of {{ $labels.etcd_cluster }} from its mirror failed.'
+          runbook: docs/guides/runbook.md#the-mirror-is-behind
+          runbook_url: '{{ or $externalLabels.etcd_docs_url "file:///opt/etcd-manager/docs" }}/guides/runbook.md#the-mirror-is-behind'
+
   - name: etcd-manager-hosts
     rules:
       - alert: EtcdManagerCertificateExpiring

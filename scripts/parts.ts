@@ -46,6 +46,7 @@ const PARTS: Record<string, () => Promise<boolean | void>> = {
   grpcurl: () => installCondaPart('grpcurl', 'grpcurl', ['grpcurl=1.9.3']),
   // conda-forge's Prometheus has no `promtool`.
   prometheus: () => installPrograms('prometheus', 'prometheus', ['prometheus', 'promtool']),
+  age: () => installPrograms('age', 'age', ['age', 'age-keygen']),
   tinyproxy: () => installPrograms('tinyproxy', 'tinyproxy-bin', ['tinyproxy']),
   ceph: installCeph,
   azurite: installAzurite,

@@ -1,4 +1,5 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
+import type { Archive } from '../archive/archive.js';
 import type { Observation } from '../cluster/observation.js';
 import { refusal } from '../cluster/operations/refusals.js';
 import type { Outside } from '../cluster/outside.js';
@@ -49,6 +50,7 @@ export interface ApiContext {
   options: DaemonOptions;
   certificates: DaemonCertificates;
   store: ObjectStore;
+  archive: Archive;
   /** Standing problems with the volume or the cloud. */
   warnings: () => string[];
   clock: Clock;

@@ -1,10 +1,12 @@
+import type { KeyState } from '../cluster/key-state.js';
+import type { Lineage } from '../cluster/lineage.js';
+import type { ClusterRecord } from '../cluster/record.js';
+import { ManagerError } from '../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../store/object-store.js';
+import type { Keyring } from './encryption/keys.js';
 
-/**
- * Where the backups and the journal are kept. An object is written once, and is then read, listed and deleted.
- * Nothing here has a version to compare, so any object store can hold an archive.
- */
-export interface Archive extends Pick<
+/** The calls that an archive makes. Nothing here has a version to compare, so any object store will do. */
+interface Objects extends Pick<
   ObjectStore,
   'url' | 'download' | 'upload' | 'list' | 'listFolders' | 'delete' | 'sweepUnfinished'
 > {
@@ -15,4 +17,65 @@ export interface Archive extends Pick<
     body: Buffer | string,
     call?: StoreCall & { condition?: { ifAbsent: true } },
   ): Promise<unknown>;
+}
+
+/** What is known of the cluster that an archive belongs to, apart from the archive itself. */
+export interface Owner {
+  clusterName?: string | undefined;
+  lineage?: Lineage | undefined;
+  keys?: KeyState | undefined;
+  /** This host is part of that cluster. Otherwise all this may come from a record that anyone could have written. */
+  isMember: boolean;
+}
+
+export function ownerFrom(
+  record: ClusterRecord | undefined,
+  clusterName: string | undefined,
+  isMember: boolean,
+): Owner {
+  const lineage = record && { clusterUid: record.clusterUid, epoch: record.epoch, token: record.token };
+  return { clusterName: clusterName ?? record?.clusterName, lineage, keys: record?.backupKeys, isMember };
+}
+
+interface Setting {
+  keyring?: Keyring | undefined;
+  /** Asked anew each time, since the record changes. */
+  owner?: (() => Owner) | undefined;
+  /** Where readers turn for what is damaged or missing here. */
+  mirror?: Archive | undefined;
+}
+
+/**
+ * Where the backups and the journal are kept. An object is written once, and is then read, listed and deleted.
+ * Its calls move stored bytes; `encryption/` turns content into those bytes and back.
+ */
+export type Archive = Objects & Setting;
+
+export function archiveIn(objects: Objects, { keyring, owner, mirror }: Setting): Archive {
+  return {
+    keyring,
+    owner,
+    mirror,
+    url: objects.url,
+    get: (key, call) => objects.get(key, call),
+    put: (key, body, call) => objects.put(key, body, call),
+    download: (key, call) => objects.download(key, call),
+    upload: (key, body, call) => objects.upload(key, body, call),
+    list: (prefix, call) => objects.list(prefix, call),
+    listFolders: (prefix, call) => objects.listFolders(prefix, call),
+    delete: (keys, call) => objects.delete(keys, call),
+    sweepUnfinished: (beforeMs, call) => objects.sweepUnfinished(beforeMs, call),
+  };
+}
+
+/** For work that judges one store by its own contents, such as retention and the drill. */
+export function withoutMirror(store: Archive): Archive {
+  return store.mirror ? { ...store, mirror: undefined } : store;
+}
+
+/** Another cluster's archive. Not even a backup that turns out to be damaged is marked there. */
+export function readOnly(store: Archive): Archive {
+  const refuse = (): Promise<never> =>
+    Promise.reject(new ManagerError('refused', `${store.url} is only read, and never written to`));
+  return { ...archiveIn(store, store), put: refuse, upload: refuse, delete: refuse, sweepUnfinished: refuse };
 }

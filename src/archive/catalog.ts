@@ -1,10 +1,19 @@
 import type { ClusterSpec } from '../cluster/spec.js';
-import { ManagerError } from '../runtime/errors.js';
+import { hasCode, ManagerError } from '../runtime/errors.js';
 import type { ListedObject, StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
 import { BEFORE_RESTORE, parseDrillResult, parseMeta, parseSidecar } from './descriptions.js';
-import type { DrillResult, Sidecar } from './descriptions.js';
-import { BACKUP_FILES, backupTimeMs, checkBackupName, isBackupName } from './names.js';
+import type { BackupMeta, DrillResult, Sidecar } from './descriptions.js';
+import { notAuthentic, signerOfJson } from './encryption/signature.js';
+import {
+  isKnownKey,
+  ownerOf,
+  refusalOf,
+  standingOf,
+  wantsSignatures,
+  type Signed,
+} from './encryption/trust.js';
+import { BACKUP_FILES, backupKey, backupTimeMs, checkBackupName, isBackupName } from './names.js';
 import type { BackupFile } from './names.js';
 
 /** What a listing alone tells of one folder. It is a backup only if it has a meta. */
@@ -24,10 +33,21 @@ export interface Backup {
   sidecar: Sidecar | undefined;
   /** Undefined if no drill has tried it. */
   drill: DrillResult | undefined;
+  /** Set if it is encrypted. Its sidecar's signature has then been checked. */
+  signed?: Signed | undefined;
+  /** Set if this describes the mirror's copy, because the first store has none that will do. */
+  isMirrors?: boolean;
 }
+
+/** A run of so many under keys that this host lacks ends a search for the newest. */
+const MOST_LOCKED = 16;
 
 export function objectOf(folder: BackupFolder, file: BackupFile): ListedObject | undefined {
   return folder.objects.find(({ key }) => key === `${folder.name}/${BACKUP_FILES[file]}`);
+}
+
+export function dataKeyOf({ name, signed }: Pick<Backup, 'name' | 'signed'>): string {
+  return backupKey(name, signed ? 'encrypted' : 'data');
 }
 
 /** Every folder that is or was to be a backup, ascending. It reads no object and never enters the journal. */
@@ -52,44 +72,98 @@ export async function listBackupNames(store: Archive, call: StoreCall = {}): Pro
 
 /** Fails with `usage` for a malformed name and `not-found` if there is no such backup. */
 export async function describeBackup(store: Archive, name: string, call: StoreCall = {}): Promise<Backup> {
-  const objects: ListedObject[] = [];
-  for await (const object of store.list(`${checkBackupName(name)}/`, call)) objects.push(object);
-  return describeFolder(store, { name, objects }, call);
+  const describe = async (copy: Archive): Promise<Backup> => {
+    const objects: ListedObject[] = [];
+    for await (const object of copy.list(`${checkBackupName(name)}/`, call)) objects.push(object);
+    return describeFolder(copy, { name, objects }, call);
+  };
+  return betterCopy(store, describe(store), describe);
 }
 
-/** As `describeBackup`, for a folder that has been listed already. */
+/** The first store's copy, or the mirror's where only that one can be restored. */
+export async function betterCopy(
+  store: Archive,
+  describing: Promise<Backup>,
+  describeIn: (mirror: Archive) => Promise<Backup>,
+): Promise<Backup> {
+  // A key that is missing here is missing there too.
+  const willDo = (backup: Backup): boolean => isGood(backup) && refusalOf(store, backup)?.code !== 'refused';
+  const first = await describing.catch((error: unknown) => {
+    if (!hasCode(error, 'damaged', 'not-found')) throw error;
+  });
+  const isWrongEverywhere = first?.drill?.passed === false && !first.drill.isCopyOnly;
+  if (!store.mirror || isWrongEverywhere || (first && willDo(first))) return describing;
+  const second = await describeIn(store.mirror).catch(() => undefined);
+  return second && (!first || willDo(second)) ? { ...second, isMirrors: true } : describing;
+}
+
+/** As `describeBackup`, for one store's folder that has been listed already. */
 export async function describeFolder(
   store: Archive,
   folder: BackupFolder,
-  call: StoreCall = {},
+  { signal }: StoreCall = {},
 ): Promise<Backup> {
-  const read = async <T>(
-    file: BackupFile,
-    parse: (text: string, what: string) => T,
-  ): Promise<T | undefined> => {
+  const { name } = folder;
+  const read = async (file: BackupFile): Promise<Text | undefined> => {
     const key = objectOf(folder, file)?.key;
-    const object = key === undefined ? undefined : await store.get(key, call);
-    return object && parse(object.body.toString(), `${BACKUP_FILES[file]} of backup ${folder.name}`);
+    const text = key && (await store.get(key, { signal }))?.body.toString();
+    return key && text !== undefined
+      ? { key, text, what: `${BACKUP_FILES[file]} of backup ${name}` }
+      : undefined;
   };
-  const meta = await read('meta', parseMeta);
-  if (!meta) {
-    throw new ManagerError('not-found', `there is no backup ${folder.name} in ${store.url}`, {
+  const absent = (): ManagerError =>
+    new ManagerError('not-found', `there is no backup ${name} in ${store.url}`, {
       hint: '`etcd-manager-ctl backup list` shows the backups',
     });
-  }
-  const [sidecar, drill] = await Promise.all([
-    read('sidecar', parseSidecar),
-    read(objectOf(folder, 'failed') ? 'failed' : 'passed', parseDrillResult),
+  if (!objectOf(folder, 'meta')) throw absent();
+  // Nobody has signed the meta, so an encrypted backup's sidecar repeats it.
+  const needsMeta = !objectOf(folder, 'sidecar') || !objectOf(folder, 'encrypted');
+  const [metaText, sidecarText, drillText] = await Promise.all([
+    needsMeta ? read('meta') : undefined,
+    read('sidecar'),
+    read(objectOf(folder, 'failed') ? 'failed' : 'passed'),
   ]);
+  const sidecar = sidecarText && parseSidecar(sidecarText.text, sidecarText.what);
+  const meta: BackupMeta | undefined = needsMeta
+    ? metaText && parseMeta(metaText.text, metaText.what)
+    : sidecar && { etcdVersion: sidecar.etcdVersion, takenMs: sidecar.takenMs, spec: sidecar.spec };
+  if (!meta) throw absent();
+
+  let signed: Signed | undefined;
+  if (sidecar?.readers ?? objectOf(folder, 'encrypted')) {
+    const keyId = sidecarText && signerOfJson(sidecarText.text, sidecarText.key);
+    if (!keyId || !sidecar?.readers) throw notAuthentic(`backup ${name}`, 'find out who wrote it');
+    signed = { keyId, readers: sidecar.readers };
+  }
+  const { etcdVersion, spec } = sidecar && signed ? sidecar : meta;
   return {
-    name: folder.name,
-    takenMs: sidecar?.takenMs ?? backupTimeMs(folder.name) ?? meta.takenMs,
-    etcdVersion: meta.etcdVersion,
-    spec: meta.spec,
-    sizeBytes: objectOf(folder, 'data')?.sizeBytes,
+    name,
+    takenMs: sidecar?.takenMs ?? backupTimeMs(name) ?? meta.takenMs,
+    etcdVersion,
+    spec,
+    sizeBytes: objectOf(folder, signed ? 'encrypted' : 'data')?.sizeBytes,
     sidecar,
-    drill,
+    drill: drillText && verdictOf(store, drillText, signed),
+    ...(signed && { signed }),
   };
+}
+
+interface Text {
+  key: string;
+  text: string;
+  what: string;
+}
+
+/** An unsigned verdict on a signed backup proves nothing, and condemns no more than deleting that copy would. */
+function verdictOf(
+  store: Archive,
+  { key, text, what }: Text,
+  signed: Signed | undefined,
+): DrillResult | undefined {
+  const result = parseDrillResult(text, what);
+  const keyId = signed && signerOfJson(text, key);
+  if (!signed || (keyId && (keyId === signed.keyId || isKnownKey(store, keyId)))) return result;
+  return result.passed ? undefined : { ...result, isCopyOnly: true };
 }
 
 /** Its data is there in full, and no drill has found it damaged. */
@@ -109,19 +183,28 @@ export function isGoodUpload(backup: Backup): boolean {
   return isGood(backup) && backup.sidecar?.reason.kind === 'uploaded';
 }
 
-/** Describes dated backups from the newest back, reading each only when it is asked for. */
-export async function* backupsNewestFirst(
-  store: Archive,
-  options: StoreCall & {
-    folders?: BackupFolder[];
-    onUnreadable?: (name: string, error: unknown) => void;
-  } = {},
-): AsyncGenerator<Backup> {
+export interface ScanOptions extends StoreCall {
+  /** Ascending. By default they are listed here. */
+  folders?: BackupFolder[];
+  onUnreadable?: (name: string, error: unknown) => void;
+}
+
+/**
+ * Describes the cluster's dated backups from the newest back, reading each only when it is asked for. Once it has a
+ * key, those are the signed ones. Those that this host has no key for are left out.
+ */
+export async function* backupsNewestFirst(store: Archive, options: ScanOptions = {}): AsyncGenerator<Backup> {
   const call = { signal: options.signal };
+  let locked = 0;
   for (const folder of (options.folders ?? (await listBackupFolders(store, call))).toReversed()) {
     if (!objectOf(folder, 'meta') || backupTimeMs(folder.name) === undefined) continue;
+    if (wantsSignatures(store) && !objectOf(folder, 'encrypted')) continue;
     try {
-      yield await describeFolder(store, folder, call);
+      const backup = await describeFolder(store, folder, call);
+      const standing = standingOf(store, backup.signed);
+      const isPlainCluster = ownerOf(store).isMember && !wantsSignatures(store);
+      if (standing === 'locked' && !isPlainCluster && ++locked === MOST_LOCKED) return;
+      if (standing === 'plain' || standing === 'readable') yield backup;
     } catch (error) {
       // Retention removed it since the listing.
       if (error instanceof ManagerError && error.code === 'not-found') continue;

@@ -1,10 +1,14 @@
 import * as z from 'zod';
 import { authStateSchema } from '../cluster/auth-state.js';
 import { lineageSchema } from '../cluster/lineage.js';
-import type { ClusterSpec } from '../cluster/spec.js';
+import { clusterSpecSchema, type ClusterSpec } from '../cluster/spec.js';
 import { bigintText, parseJson, parseVersioned, toJson } from '../runtime/json.js';
+import type { BackupKey } from './encryption/keys.js';
+import { signatureOf } from './encryption/signature.js';
 
 const FORMAT = 1;
+/** Of an encrypted backup's sidecar, so that a release without encryption calls it newer and not damaged. */
+const SIGNED_FORMAT = 2;
 
 export const backupReasonSchema = z.discriminatedUnion('kind', [
   /** `restored` is the snapshot that a restore made of its source, for every member to stage. */
@@ -37,19 +41,29 @@ const sidecarSchema = z.object({
   member: z.string().optional(),
   /** etcd's own hash of its keys at `revision`. It compares only with one at the same compaction. */
   hash: z.object({ value: z.int(), compactRevision: bigintText }).optional(),
-  /** Of the stored, compressed object. */
+  /** Of the stored object, which is compressed and may be encrypted. */
   sizeBytes: z.int(),
   sha256: z.string(),
   /** Of the snapshot inside. The checksum is the one in its trailer. */
   snapshotBytes: z.int(),
   snapshotSha256: z.string(),
+  /** These three are only in an encrypted backup's. `readers` has a voucher for each recipient. */
+  readers: z.array(z.string()).optional(),
+  clusterName: z.string().optional(),
+  spec: clusterSpecSchema.optional(),
 });
 /** What we know of a backup beyond kOps' meta, whose readers reject unknown fields. */
 export type Sidecar = z.infer<typeof sidecarSchema>;
 
 const drillResultSchema = z.discriminatedUnion('passed', [
   z.object({ passed: z.literal(true), atMs: z.number(), revision: bigintText, keyCount: z.int() }),
-  z.object({ passed: z.literal(false), atMs: z.number(), error: z.string() }),
+  z.object({
+    passed: z.literal(false),
+    atMs: z.number(),
+    error: z.string(),
+    /** The stored bytes are at fault and not the snapshot, so another store's copy may be sound. */
+    isCopyOnly: z.boolean().optional(),
+  }),
 ]);
 export type DrillResult = z.infer<typeof drillResultSchema>;
 
@@ -57,8 +71,14 @@ export function encodeOwn(content: Sidecar | DrillResult | { unfinished: true })
   return `${toJson({ format: FORMAT, ...content }, 2)}\n`;
 }
 
+/** Signs the content together with the name that it is stored under. With no key, it is `encodeOwn`. */
+export function encodeSigned(content: object, objectKey: string, key: BackupKey | undefined): string {
+  const fields = { format: 'readers' in content ? SIGNED_FORMAT : FORMAT, ...content };
+  return `${toJson({ ...fields, signature: key && signatureOf(key, objectKey, fields) }, 2)}\n`;
+}
+
 export function parseSidecar(text: string, what: string): Sidecar {
-  return parseVersioned(sidecarSchema, FORMAT, text, what);
+  return parseVersioned(sidecarSchema, SIGNED_FORMAT, text, what);
 }
 
 export function parseDrillResult(text: string, what: string): DrillResult {

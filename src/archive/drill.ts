@@ -1,10 +1,14 @@
+import { hostname } from 'node:os';
 import { systemClock } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import type { Backup } from './catalog.js';
+import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { systemRandom, type Random } from '../runtime/random.js';
+import { withoutMirror } from './archive.js';
+import { describeBackup, type Backup } from './catalog.js';
 import { countKeys, keyEntries } from '../snapshot/keys.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
 import { refuseCorruptAlarm } from '../snapshot/stage.js';
+import { logDrill, type LoggedDrill } from './drill-log.js';
 import { openBackup, type OpenBackupOptions } from './open-backup.js';
 import { recordVerdict } from './verdicts.js';
 
@@ -19,7 +23,10 @@ export type ReplayStep = (
 
 export interface DrillOptions extends OpenBackupOptions {
   replay?: ReplayStep | undefined;
+  /** Who runs it, for the log of drills. */
+  host?: string | undefined;
   clock?: Clock | undefined;
+  random?: Random | undefined;
 }
 
 export interface Proof {
@@ -31,6 +38,8 @@ export interface Proof {
   replayedTo?: bigint | undefined;
   /** Why the result is not in the store, if it is not. */
   unrecorded?: string | undefined;
+  /** Set if the mirror's copy was tried too. */
+  mirror?: { error?: string } | undefined;
 }
 
 /**
@@ -38,8 +47,28 @@ export interface Proof {
  * fails the call with `damaged`. Any other failure, such as a full disk, says nothing of the backup.
  */
 export async function verifyBackup(options: DrillOptions): Promise<Proof> {
-  const { store, name, signal, clock = systemClock } = options;
+  const { name, signal, host = hostname(), clock = systemClock, random = systemRandom } = options;
+  // A drill proves one store's copy.
+  const store = withoutMirror(options.store);
+  const [startedMs, fromMs] = [Math.floor(clock.wallMs()), clock.monotonicMs()];
+  const { sidecar } = await describeBackup(store, name, { signal });
+  const log = (outcome: Pick<LoggedDrill, 'result'> & Partial<LoggedDrill>): Promise<string | void> => {
+    const durationMs = Math.round(clock.monotonicMs() - fromMs);
+    const drill = { startedMs, durationMs, host, store: store.url, backup: name, sha256: sidecar?.sha256 };
+    return logDrill(store, { ...drill, ...outcome }, random, { signal }).catch(explain);
+  };
+  const proof = await prove({ ...options, store }).catch(async (error: unknown) => {
+    if (!signal?.aborted)
+      await log({ result: hasCode(error, 'damaged') ? 'damaged' : 'failed', error: messageOf(error) });
+    throw error;
+  });
+  const { revision, keyCount, replayedTo } = proof;
+  const unlogged = await log({ result: 'passed', revision, keyCount, replayedTo });
+  return { ...proof, unrecorded: proof.unrecorded ?? (unlogged || undefined) };
+}
 
+async function prove(options: DrillOptions): Promise<Proof> {
+  const { store, name, signal, clock = systemClock } = options;
   const blame = async (error: unknown): Promise<never> => {
     if (hasCode(error, 'damaged')) {
       await recordVerdict(

@@ -1,18 +1,20 @@
 import { createHash } from 'node:crypto';
+import { PLAIN } from '../cluster/moment-plan.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { Archive } from './archive.js';
-import { describeBackup } from './catalog.js';
+import { dataKeyOf, describeBackup } from './catalog.js';
 import type { Backup } from './catalog.js';
 import { gunzip } from '../snapshot/gzip.js';
 import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
 import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
-import { backupKey } from './names.js';
+import { decrypt } from './encryption/age.js';
+import { keyringOf, refusalOf } from './encryption/trust.js';
 import type { Progress } from '../snapshot/snapshot-check.js';
 import { writeSnapshotFile } from '../snapshot/snapshot-file.js';
 import { checkSnapshotSize } from '../snapshot/snapshot-limit.js';
-import { untilStalled } from '../runtime/stall.js';
-import { condemn } from './verdicts.js';
+import { untilStalled } from '../runtime/deadline.js';
+import { condemn, DamagedBackup } from './verdicts.js';
 import { ETCD_OVERHEAD_BYTES } from '../snapshot/work-space.js';
 
 interface ReadOptions {
@@ -20,6 +22,8 @@ interface ReadOptions {
   name: string;
   /** What the stored data must hash to, where an admin has signed for exactly that. */
   sha256?: string | undefined;
+  /** Whom it must be signed by, where a plan has chosen it. */
+  signers?: string[] | undefined;
   stallMs?: number | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -37,7 +41,7 @@ export async function fetchBackup(
   options: FetchOptions,
 ): Promise<{ backup: Backup; snapshot: SnapshotFacts }> {
   const { file, tuning, onProgress, signal } = options;
-  return readBackup(options, async (backup, body, what) => {
+  const use: Use<{ backup: Backup; snapshot: SnapshotFacts }> = async (backup, body, what) => {
     await writeSnapshotFile(body, file, {
       what,
       admit(sizeBytes) {
@@ -52,19 +56,40 @@ export async function fetchBackup(
       signal,
     });
     return { backup, snapshot: await inspectSnapshot(file) };
+  };
+  const { store, name } = options;
+  const backup = await describeBackup(store, name, { signal });
+  return readCopy(backup, options, use).catch(async (error: unknown) => {
+    if (!(error instanceof DamagedBackup) || !store.mirror || backup.isMirrors) throw error;
+    const mirrors = await describeBackup(store.mirror, name, { signal }).catch(() => undefined);
+    if (!mirrors) throw error;
+    return readCopy({ ...mirrors, isMirrors: true }, options, use);
   });
 }
 
-/** Gives `use` the unpacked snapshot. A backup that is damaged is marked so, and the error names the newest good one. */
-export async function readBackup<T>(
-  options: ReadOptions,
-  use: (backup: Backup, snapshot: AsyncIterable<Buffer>, what: string) => Promise<T>,
-): Promise<T> {
-  const { store, name, stallMs, signal } = options;
-  const backup = await describeBackup(store, name, { signal });
-  const what = `backup ${name}`;
+type Use<T> = (backup: Backup, snapshot: AsyncIterable<Buffer>, what: string) => Promise<T>;
+
+/** Gives `use` the unpacked snapshot, once. If that copy is damaged it is marked so, and the next call takes the mirror's. */
+export async function readBackup<T>(options: ReadOptions, use: Use<T>): Promise<T> {
+  const { store, name, signal } = options;
+  return readCopy(await describeBackup(store, name, { signal }), options, use);
+}
+
+/** What `use` has read is sound only if the stream ends well: the signed checksum is compared at its end. */
+async function readCopy<T>(backup: Backup, options: ReadOptions, use: Use<T>): Promise<T> {
+  const { name, signers, stallMs, signal } = options;
+  const store = (backup.isMirrors && options.store.mirror) || options.store;
+  const what = `backup ${name}${backup.isMirrors ? ' in the mirror' : ''}`;
+  const damaged = (why: string): ManagerError => new ManagerError('damaged', `${what} is damaged: ${why}`);
+  const refusal = refusalOf(store, backup);
+  if (refusal) throw refusal;
+  if (signers && !signers.includes(backup.signed?.keyId ?? PLAIN)) {
+    throw new ManagerError('refused', `${what} is not signed as this restore expects`, {
+      hint: 'find out who wrote it. If you trust it, run `etcd-manager-ctl restore` with its name',
+    });
+  }
   async function* download(signal: AbortSignal): AsyncGenerator<Buffer> {
-    const { sizeBytes, body } = await store.download(backupKey(name, 'data'), { signal });
+    const { sizeBytes, body } = await store.download(dataKeyOf(backup), { signal });
     const hash = createHash('sha256');
     let doneBytes = 0;
     for await (const chunk of body) {
@@ -80,16 +105,18 @@ export async function readBackup<T>(
         hint: 'find out who changed it in the store',
       });
     }
-    if (backup.sidecar && backup.sidecar.sha256 !== sha256) {
-      throw new ManagerError('damaged', `${what} is damaged: its checksum does not match`);
-    }
+    if (backup.sidecar && backup.sidecar.sha256 !== sha256) throw damaged('its checksum does not match');
   }
   try {
-    if (!backup.sizeBytes) throw new ManagerError('damaged', `${what} is damaged: its data is missing`);
-    const packed = untilStalled(download, { what: `the download of ${what}`, stallMs, signal });
+    if (!backup.sizeBytes) throw damaged('its data is missing');
+    const stored = untilStalled(download, { what: `the download of ${what}`, stallMs, signal });
+    const identities = keyringOf(store).keys.map(({ identity }) => identity);
+    // Its signed description says that this host is a reader, so a header that says otherwise has been changed.
+    const locked = (): ManagerError => damaged('its age header is not the one that was signed');
+    const packed = backup.signed ? decrypt(stored, { identities, damaged, locked }) : stored;
     return await use(backup, gunzip(packed, what), what);
   } catch (cause) {
     if (!hasCode(cause, 'damaged')) throw cause;
-    throw await condemn(options, messageOf(cause), cause);
+    throw await condemn({ store, name, signal }, messageOf(cause), cause, { isCopyOnly: true });
   }
 }

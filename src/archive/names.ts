@@ -5,14 +5,18 @@ import type { Random } from '../runtime/random.js';
 export const BACKUP_FILES = {
   data: 'etcd.backup.gz',
   meta: '_etcd_backup.meta',
+  /** In place of `data`. */
+  encrypted: 'etcd.backup.gz.age',
   sidecar: 'etcd-manager.json',
   passed: 'drill-passed.json',
   failed: 'drill-failed.json',
 } as const;
 export type BackupFile = keyof typeof BACKUP_FILES;
 
+export const DRILL_LOG_FOLDER = 'etcd-manager-drills';
+
 /** Folders at the store's root that are not backups. */
-const RESERVED = ['control', 'journal'];
+const RESERVED = ['control', 'journal', DRILL_LOG_FOLDER];
 
 const LONGEST_NAME_BYTES = 255;
 

@@ -12,6 +12,8 @@ import {
   objectOf,
 } from './catalog.js';
 import type { BackupFolder } from './catalog.js';
+import { expiredDrills } from './drill-log.js';
+import { refusalOf, standingOf } from './encryption/trust.js';
 import { backupKey, backupTimeMs } from './names.js';
 import { expiredBackups, PROTECTED_MS } from './retention.js';
 import type { RetentionPolicy } from './retention.js';
@@ -32,6 +34,8 @@ export interface PruneOptions {
 
 export interface PruneResult {
   removed: string[];
+  /** Backups that have expired and stay, because this host lacks their key. Absent if there are none. */
+  locked?: { count: number; keyIds: string[] };
   /** Unfinished uploads, and folders that never got a meta. */
   swept: number;
   /** One for each object that could not be judged or removed. */
@@ -48,7 +52,7 @@ export async function pruneBackups(options: PruneOptions): Promise<PruneResult> 
   const newestGood = await newestGoodName(store, backups, call);
   // Only what is older than a good backup can go: data without a meta may be the last copy there is.
   const isSuperseded = ({ name }: BackupFolder): boolean => newestGood !== undefined && name < newestGood;
-  const expired = await expiredFolders(backups, options, errors);
+  const { expired, lockedBy } = await expiredFolders(backups, options, errors);
   const abandoned = folders.filter((folder) => isAbandoned(folder, nowMs));
 
   const pinned = new Set(await options.pinned());
@@ -75,7 +79,12 @@ export async function pruneBackups(options: PruneOptions): Promise<PruneResult> 
   } catch (error) {
     errors.push(`unfinished uploads: ${explain(error)}`);
   }
-  return { removed: unlisted.map(({ name }) => name), swept, errors };
+  if (newestGood !== undefined)
+    await remove(await expiredDrills(store, nowMs - options.policy.dailyMs, call));
+  const locked = lockedBy.length > 0 && {
+    locked: { count: lockedBy.length, keyIds: [...new Set(lockedBy)] },
+  };
+  return { removed: unlisted.map(({ name }) => name), swept, errors, ...locked };
 }
 
 /** The rule is named too, so that one that was mistyped shows at its first deletion. */
@@ -100,25 +109,33 @@ async function expiredFolders(
   backups: BackupFolder[],
   options: PruneOptions,
   errors: string[],
-): Promise<BackupFolder[]> {
+): Promise<{ expired: BackupFolder[]; lockedBy: string[] }> {
   const { store, nowMs, signal } = options;
   const names = await expiredNames(backups, options);
   const newestProven = backups.findLast((folder) => objectOf(folder, 'passed') && looksSound(folder));
   const expired: BackupFolder[] = [];
+  const lockedBy: string[] = [];
   for (const folder of backups) {
     if (!names.has(folder.name) || folder === newestProven) continue;
     try {
-      if (objectOf(folder, 'sidecar') && nowMs - (backupTimeMs(folder.name) ?? nowMs) < PROTECTED_MS) {
-        const kind = (await describeFolder(store, folder, { signal })).sidecar?.reason.kind;
-        if (kind !== 'periodic' && kind !== 'requested') continue;
+      const isYoung =
+        objectOf(folder, 'sidecar') && nowMs - (backupTimeMs(folder.name) ?? nowMs) < PROTECTED_MS;
+      const isEncrypted = objectOf(folder, 'encrypted');
+      const backup = isYoung || isEncrypted ? await describeFolder(store, folder, { signal }) : undefined;
+      // A key that was left out by mistake must not cost its backups.
+      if (backup?.signed && standingOf(store, backup.signed) !== 'readable') {
+        lockedBy.push(backup.signed.keyId);
+        continue;
       }
+      const kind = backup?.sidecar?.reason.kind;
+      if (isYoung && kind !== 'periodic' && kind !== 'requested') continue;
       expired.push(folder);
     } catch (error) {
       signal?.throwIfAborted();
       errors.push(`${folder.name} was kept: ${explain(error)}`);
     }
   }
-  return expired;
+  return { expired, lockedBy };
 }
 
 /** A listing shows neither an upload nor data of the wrong size, so each backup that displaces another is read. */
@@ -141,14 +158,17 @@ async function expiredNames(
       const backup = await describeFolder(store, folder, { signal }).catch((error: unknown) => {
         if (!hasCode(error, 'damaged', 'not-found')) throw error;
       });
-      const isFit = backup && isGood(backup) && backup.sidecar?.reason.kind !== 'uploaded';
+      const isFit =
+        backup && isGood(backup) && !refusalOf(store, backup) && backup.sidecar?.reason.kind !== 'uploaded';
       (isFit ? fit : unfit).add(folder.name);
     }
   }
 }
 
 function looksSound(folder: BackupFolder): boolean {
-  return !objectOf(folder, 'failed') && objectOf(folder, 'data') !== undefined;
+  return (
+    !objectOf(folder, 'failed') && (objectOf(folder, 'data') ?? objectOf(folder, 'encrypted')) !== undefined
+  );
 }
 
 function isAbandoned(folder: BackupFolder, nowMs: number): boolean {

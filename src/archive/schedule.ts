@@ -60,6 +60,11 @@ export class Schedule {
     return this.#surveyMs === Infinity ? Infinity : this.#endOfPause(this.#surveyMs, RETRY.maxMs);
   }
 
+  /** The key that signed the newest backup. */
+  get newestKeyId(): string | undefined {
+    return (this.#own ?? this.#surveyed)?.signed?.keyId;
+  }
+
   get pruneDueMs(): number {
     return this.#endOfPause(this.#pruneMs, PRUNE_RETRY.maxMs);
   }
@@ -141,7 +146,7 @@ export class Schedule {
     );
   }
 
-  surveyed({ newest, keyCountFall, lastProven, lastDrill }: Survey): void {
+  surveyed({ newest, keyCountFall, lastProven, lastDrill, plainCount }: Survey): void {
     const known = this.#facts;
     this.#surveyed = newest;
     this.#surveyMs = Infinity;
@@ -155,6 +160,7 @@ export class Schedule {
     this.#update({
       newest: summarise(this.#own ?? newest),
       keyCountFall,
+      plainCount,
       lastProven,
       ...(succeededSince && { failures: 0, lastError: undefined }),
       ...(drilledSince && { drillError: lastDrill.passed ? undefined : lastDrill.error }),
@@ -185,12 +191,16 @@ export class Schedule {
     this.#update({ drillError: undefined, ...outcome });
   }
 
-  pruned(errors: string[]): void {
+  pruned(errors: string[], locked?: BackupFacts['locked']): void {
     this.#pruneFailures = errors.length > 0 ? this.#pruneFailures + 1 : 0;
     const waitMs =
       errors.length > 0 ? backoffMs(this.#pruneFailures, PRUNE_RETRY, this.options.random) : HOUR_MS;
     this.#pruneMs = this.#nowMs() + waitMs;
-    this.#update({ pruneErrors: errors.slice(0, SHOWN_PRUNE_ERRORS), pruneErrorCount: errors.length });
+    this.#update({
+      pruneErrors: errors.slice(0, SHOWN_PRUNE_ERRORS),
+      pruneErrorCount: errors.length,
+      locked,
+    });
   }
 
   #update(changes: Partial<BackupFacts>): void {

@@ -7,10 +7,12 @@ import { hasCode } from '../runtime/errors.js';
 import { systemRandom } from '../runtime/random.js';
 import type { Random } from '../runtime/random.js';
 import type { Archive } from './archive.js';
-import type { Backup } from './catalog.js';
-import { encodeMeta, encodeOwn } from './descriptions.js';
+import { dataKeyOf, type Backup } from './catalog.js';
+import { encodeMeta, encodeOwn, encodeSigned } from './descriptions.js';
 import type { Sidecar } from './descriptions.js';
 import { parallelGzip } from '../snapshot/gzip.js';
+import { encrypt } from './encryption/age.js';
+import { ownerOf, signedBy, writerOf } from './encryption/trust.js';
 import { backupKey, newBackupName } from './names.js';
 import { SnapshotCheck } from '../snapshot/snapshot-check.js';
 import type { Progress } from '../snapshot/snapshot-check.js';
@@ -42,12 +44,16 @@ export async function storeBackup(
   options: StoreBackupOptions,
 ): Promise<StoredBackup> {
   const { store, spec, onProgress, signal } = options;
+  const writer = writerOf(store);
+  const signed = writer && signedBy(writer);
   const { name, takenMs } = await reserveName(options);
+  const [dataKey, sidecarKey] = [dataKeyOf({ name, signed }), backupKey(name, 'sidecar')];
   const check = new SnapshotCheck({ what: snapshot.what, onProgress });
   const hash = createHash('sha256');
   let sizeBytes = 0;
   async function* packed(): AsyncGenerator<Buffer> {
-    for await (const chunk of parallelGzip(check.pass(snapshot.body))) {
+    const gzipped = parallelGzip(check.pass(snapshot.body));
+    for await (const chunk of writer ? encrypt(gzipped, writer.recipients) : gzipped) {
       hash.update(chunk);
       sizeBytes += chunk.length;
       yield chunk;
@@ -55,21 +61,21 @@ export async function storeBackup(
   }
   let sidecar: Sidecar;
   try {
-    await store.upload(backupKey(name, 'data'), packed(), { signal });
+    await store.upload(dataKey, packed(), { signal });
     const sums = { sha256: hash.digest('hex'), snapshotBytes: check.sizeBytes, snapshotSha256: check.sha256 };
     const auth = await snapshot.auth?.();
-    sidecar = { takenMs, ...known, ...(auth && { auth }), sizeBytes, ...sums };
-    await store.put(backupKey(name, 'sidecar'), encodeOwn(sidecar), { signal });
+    const vouched = signed && { readers: signed.readers, clusterName: ownerOf(store).clusterName, spec };
+    sidecar = { takenMs, ...known, ...(auth && { auth }), sizeBytes, ...sums, ...vouched };
+    await store.put(sidecarKey, encodeSigned(sidecar, sidecarKey, writer?.key), { signal });
   } catch (error) {
     // Whatever this cannot remove, retention sweeps later.
-    const keys = [backupKey(name, 'data'), backupKey(name, 'sidecar')];
-    await store.delete(keys, { signal: AbortSignal.timeout(CLEAN_UP_MS) }).catch(() => {});
+    await store.delete([dataKey, sidecarKey], { signal: AbortSignal.timeout(CLEAN_UP_MS) }).catch(() => {});
     throw error;
   }
   // No clean-up after this: a put that fails may still have listed the backup.
   const meta = { etcdVersion: known.etcdVersion, takenMs, spec };
   await store.put(backupKey(name, 'meta'), encodeMeta(meta), { signal });
-  return { name, ...meta, sizeBytes, sidecar, drill: undefined };
+  return { name, ...meta, sizeBytes, sidecar, drill: undefined, ...(signed && { signed }) };
 }
 
 /** Creating the sidecar first keeps two hosts out of one folder, and meets a refusal before any data is sent. */

@@ -22,6 +22,8 @@ export interface Survey {
   keyCountFall: BackupFacts['keyCountFall'];
   lastProven: BackupFacts['lastProven'];
   lastDrill: DrillResult | undefined;
+  /** How many backups are not encrypted. */
+  plainCount: number;
 }
 
 /** One listing, and the descriptions of a few backups. */
@@ -51,6 +53,7 @@ export async function surveyBackups(store: Archive, call: StoreCall): Promise<Su
   const failed = (await lastWith('failed', folders))?.drill;
   return {
     newest: recent[0],
+    plainCount: folders.filter((folder) => !objectOf(folder, 'encrypted')).length,
     keyCountFall: keyCountFall(recent),
     lastProven: proven?.drill && { name: proven.name, atMs: proven.drill.atMs },
     lastDrill: failed && failed.atMs >= (proven?.drill?.atMs ?? 0) ? failed : proven?.drill,

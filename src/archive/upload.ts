@@ -10,6 +10,9 @@ import { makeSnapshotOfDatabase } from '../snapshot/database-file.js';
 import { gunzip } from '../snapshot/gzip.js';
 import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
 import { checkSnapshotSize } from '../snapshot/snapshot-limit.js';
+import type { Archive } from './archive.js';
+import { listBackupFolders, objectOf } from './catalog.js';
+import { ownerOf, writerOf } from './encryption/trust.js';
 import { storeBackup } from './store-backup.js';
 import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
 import { inTemporaryDirectory, requireFreeSpace } from '../snapshot/work-space.js';
@@ -65,6 +68,26 @@ export function uploadStream(
     if (wasBare) await makeSnapshotOfDatabase(copy, what, signal);
     return { ...(await storeFile(copy, options)), warnings: wasBare ? [BARE_WARNING] : [] };
   }).catch(explainDamage);
+}
+
+/** For a host outside the cluster, whose keys and record may both be wrong. Gives warnings. */
+export async function checkUploadKey(store: Archive): Promise<string[]> {
+  const [writer, current] = [writerOf(store), ownerOf(store).keys?.current];
+  if (writer && current && writer.key.id !== current)
+    return [
+      `it is encrypted with key ${writer.key.id} and not with the cluster's ${current}, so only daemons that have that key restore it`,
+    ];
+  const newest = writer
+    ? undefined
+    : (await listBackupFolders(store)).findLast((folder) => objectOf(folder, 'meta'));
+  if (!newest || !objectOf(newest, 'encrypted')) return [];
+  throw new ManagerError(
+    'denied',
+    `nothing was written: the backups in ${store.url} are encrypted, and this host has no backup key`,
+    {
+      hint: 'give the key with --backup-key',
+    },
+  );
 }
 
 /** A database is whole pages, and a snapshot has 32 bytes more. */

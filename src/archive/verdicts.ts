@@ -2,7 +2,8 @@ import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js'
 import type { StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
 import { backupsNewestFirst, isGood, newestBackup } from './catalog.js';
-import { encodeOwn, type DrillResult } from './descriptions.js';
+import { encodeSigned, type DrillResult } from './descriptions.js';
+import { signingKeyOf } from './encryption/trust.js';
 import { backupKey } from './names.js';
 import { checkEveryPage } from '../snapshot/snapshot-changes.js';
 
@@ -14,8 +15,13 @@ export async function recordVerdict(
   call: StoreCall,
 ): Promise<string | undefined> {
   try {
-    await store.put(backupKey(name, result.passed ? 'passed' : 'failed'), encodeOwn(result), call);
-    const failedKey = backupKey(name, 'failed');
+    const [key, failedKey] = [
+      backupKey(name, result.passed ? 'passed' : 'failed'),
+      backupKey(name, 'failed'),
+    ];
+    // It must not take the place of a verdict on every copy.
+    if (!result.passed && result.isCopyOnly && (await store.get(failedKey, call))) return undefined;
+    await store.put(key, encodeSigned(result, key, signingKeyOf(store)), call);
     if (!result.passed || !(await store.get(failedKey, call))) return undefined;
     return (await store.delete([failedKey], call))[0]?.reason;
   } catch (error) {
@@ -36,8 +42,13 @@ export async function condemn(
   { store, name, signal }: Suspect,
   message: string,
   cause: unknown,
+  { isCopyOnly }: { isCopyOnly?: true } = {},
 ): Promise<ManagerError> {
-  await recordVerdict(store, name, { passed: false, atMs: Date.now(), error: message }, { signal });
+  const verdict = { passed: false, atMs: Date.now(), error: message, isCopyOnly } as const;
+  await recordVerdict(store, name, verdict, { signal });
+  const { mirror } = store;
+  if (mirror && !isCopyOnly && !(await store.get(backupKey(name, 'meta'), { signal }).catch(() => true)))
+    await recordVerdict(mirror, name, verdict, { signal });
   const hint = await newestBackup(store, (other) => other.name !== name, { signal }).then(
     (good) => (good ? `the newest good backup is ${good.name}` : 'the store holds no other good backup'),
     () => '`etcd-manager-ctl backup list` shows the other backups',

@@ -1,14 +1,18 @@
 import { backupsDegraded, backupWarnings, type BackupFacts } from './backup-facts.js';
 import { journalDegraded, journalLagMs, journalWarnings, type JournalFacts } from './journal-facts.js';
+import { mirrorStatus, mirrorWarnings, type MirrorFacts, type MirrorStatus } from './mirror-facts.js';
 import { reportsOf, type Observation } from './observation.js';
 import { timeOf } from './phrases.js';
 
 /** What the store holds, as the daemon with the backup duty tells it. */
 export interface ArchiveFacts {
   archivist: string;
+  /** The key that writes. */
+  keyId: string | undefined;
   nowMs: number;
   backups: BackupFacts;
   journal: JournalFacts | undefined;
+  mirror: MirrorFacts | undefined;
 }
 
 export interface BackupStatus {
@@ -18,6 +22,9 @@ export interface BackupStatus {
   failures: number;
   lastProven: string;
   lastProvenTime: string;
+  keyId: string;
+  plainBackups: number;
+  mirror: MirrorStatus | undefined;
 }
 
 export interface JournalStatus {
@@ -31,9 +38,10 @@ export interface JournalStatus {
 
 /** While the duty passes on, two daemons may report; the later facts are the truth. */
 export function archiveOf(cluster: Observation): ArchiveFacts | undefined {
+  const keyId = cluster.record?.backupKeys?.current;
   return reportsOf(cluster)
-    .flatMap(({ name, wallMs, host: { backups, journal } }) =>
-      backups ? { archivist: name, nowMs: wallMs, backups, journal } : [],
+    .flatMap(({ name, wallMs, host: { backups, journal, mirror } }) =>
+      backups ? { archivist: name, keyId, nowMs: wallMs, backups, journal, mirror } : [],
     )
     .sort((a, b) => b.backups.updatedMs - a.backups.updatedMs)[0];
 }
@@ -45,16 +53,20 @@ export function archiveWarnings(archive: ArchiveFacts | undefined): {
 } {
   const sorted = { concerns: [] as string[], notices: [] as string[] };
   if (!archive) return sorted;
-  const { backups, journal, nowMs } = archive;
+  const { backups, journal, mirror, nowMs } = archive;
   sorted[backupsDegraded(backups, nowMs) ? 'concerns' : 'notices'].push(...backupWarnings(backups, nowMs));
   if (journal)
     sorted[journalDegraded(journal, nowMs) ? 'concerns' : 'notices'].push(...journalWarnings(journal, nowMs));
+  if (mirror) sorted.notices.push(...mirrorWarnings(mirror, nowMs));
   return sorted;
 }
 
 export function backupStatus({
   archivist,
-  backups: { newest, failures, lastProven },
+  keyId = '',
+  mirror,
+  nowMs,
+  backups: { newest, failures, lastProven, plainCount = 0 },
 }: ArchiveFacts): BackupStatus {
   return {
     archivist,
@@ -63,6 +75,9 @@ export function backupStatus({
     failures,
     lastProven: lastProven?.name ?? '',
     lastProvenTime: lastProven ? timeOf(lastProven.atMs) : '',
+    keyId,
+    plainBackups: plainCount,
+    mirror: mirror && mirrorStatus(mirror, nowMs),
   };
 }
 

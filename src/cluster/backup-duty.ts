@@ -1,4 +1,5 @@
 // Which daemon takes the backups and writes the journal.
+import { hasWritingKey } from './backup-keys.js';
 import type { Observation } from './observation.js';
 import { wrongMembers } from './operations/compare/finding.js';
 import { namesOf } from './phrases.js';
@@ -29,6 +30,6 @@ export function leadsEtcd({ serving, status }: Probe): boolean {
   return serving && status?.leaderId === status?.memberId;
 }
 
-function isFit(record: ClusterRecord | undefined, { name, probe }: Report): boolean {
-  return probe.serving && !wrongMembers(record).includes(name);
+function isFit(record: ClusterRecord | undefined, { name, probe, host }: Report): boolean {
+  return probe.serving && !wrongMembers(record).includes(name) && hasWritingKey(record, host);
 }

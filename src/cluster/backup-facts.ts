@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { formatDuration } from '../runtime/duration.js';
 import { bigintText } from '../runtime/json.js';
+import { countOf, listOf } from './phrases.js';
 
 /** What the daemon with the backup duty knows. Times are wall-clock, since they outlive it. */
 export const backupFactsSchema = z.object({
@@ -31,6 +32,10 @@ export const backupFactsSchema = z.object({
   keyCountFall: z.object({ name: z.string(), from: z.int(), to: z.int() }).optional(),
   /** Set while the data is not proven to continue what the store holds of this epoch. */
   fork: z.object({ epoch: z.int(), reason: z.string() }).optional(),
+  /** How many backups are not encrypted. */
+  plainCount: z.int().optional(),
+  /** Backups that have expired and stay, because the daemon lacks their keys. */
+  locked: z.object({ count: z.int(), keyIds: z.array(z.string()) }).optional(),
   /** The first few of the last pruning's errors, and how many there were. */
   pruneErrors: z.array(z.string()),
   pruneErrorCount: z.int(),
@@ -71,6 +76,12 @@ export function backupWarnings(facts: BackupFacts, nowMs: number): string[] {
     warnings.push(`the restore drill failed: ${facts.drillError}`);
   } else if (newest && isLate(lastProven?.atMs ?? facts.sinceMs, facts.drillIntervalMs, nowMs)) {
     warnings.push(`no backup has been proven by a drill for ${age(lastProven?.atMs ?? facts.sinceMs)}`);
+  }
+  if (facts.locked) {
+    const { count, keyIds } = facts.locked;
+    warnings.push(
+      `retention keeps ${countOf(count, 'expired backup')} for want of backup key ${listOf(keyIds)}; add that key to --backup-key, or delete them by hand`,
+    );
   }
   if (pruneErrorCount > 0) {
     const more = pruneErrorCount - facts.pruneErrors.length;

@@ -1,4 +1,6 @@
 import { archiveOf, archiveWarnings } from './archive.js';
+import { keyWarnings } from './backup-keys.js';
+import { mirrorNotices } from './mirror-rules.js';
 import { epochName } from './moment.js';
 import { formerSourceConcerns, formerSourceNotices } from './operations/import/former-source.js';
 import { reportsOf, type Observation } from './observation.js';
@@ -30,16 +32,20 @@ export function assess(
   const archive = archiveWarnings(archiveOf(cluster));
   const upkeep = upkeepWarnings(cluster, roster);
   const unattended = namesOf(cluster.daemons.filter(({ etcdServes }) => etcdServes));
+  const keys = keyWarnings(cluster);
   const concerns = [
     ...upkeep.concerns,
     ...memberConcerns(roster, spec, unattended),
     ...(unattended.length > 0 ? [`etcd serves on ${listOf(unattended)}, but no daemon answers there`] : []),
     ...controlConcerns(cluster),
     ...formerSourceConcerns(cluster),
+    ...keys.concerns,
     ...archive.concerns,
   ];
   const notices = [
     ...upkeep.notices,
+    ...keys.notices,
+    ...mirrorNotices(cluster),
     ...archive.notices,
     ...noticesOf(cluster, spec),
     ...commandNotices(cluster),

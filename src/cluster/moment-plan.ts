@@ -13,6 +13,8 @@ export const momentPlanSchema = z.object({
   auth: authVersionSchema.optional(),
   /** What the base's stored data must hash to, where an admin's signature has named it. */
   sha256: z.string().optional(),
+  /** The keys whose objects it is made of, by id, and `plain` for unsigned ones. Absent if all are plain. */
+  signers: z.array(z.string()).optional(),
   /** Earlier backups, for a base that is damaged or holds a few revisions more than its description says. */
   fallbacks: z.array(z.string()),
   /** The last revision to replay. 0 for a backup of kOps', which does not say. */
@@ -24,3 +26,6 @@ export const momentPlanSchema = z.object({
   notes: z.array(z.string()),
 });
 export type MomentPlan = z.infer<typeof momentPlanSchema>;
+
+/** Stands in a list of signers for the objects that nobody signed. */
+export const PLAIN = 'plain';

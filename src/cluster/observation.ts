@@ -34,7 +34,7 @@ export interface QueuedCommands {
 export interface StoreView {
   url: string;
   /** `unsigned` is set if the observer holds the cluster's signing key, and this version was not written with it. */
-  record: Known<{ record: ClusterRecord; version: string; unsigned?: boolean }>;
+  record: Known<{ record: ClusterRecord; version: string | undefined; unsigned?: boolean }>;
   spec: Known<ClusterSpec>;
   /** kOps' created marker. */
   marker: Known<true>;
@@ -42,6 +42,20 @@ export interface StoreView {
   commands: Known<QueuedCommands>;
   /** Looked for only while the store has no record. */
   newestBackup: Known<string>;
+  mirror?: MirrorView | undefined;
+}
+
+export interface MirrorView {
+  url: string;
+  /** What it holds of a cluster, in words. It counts only while there is no record. */
+  earlier: Known<string>;
+  /** The store's `record` is the mirror's: the first store has none, or one of an earlier epoch. */
+  standsIn: boolean;
+}
+
+/** Where the record was read, for a sentence. */
+export function placeOfRecord({ url, mirror }: StoreView): string {
+  return mirror?.standsIn ? `the mirror ${mirror.url}` : `the store ${url}`;
 }
 
 export interface DaemonView {

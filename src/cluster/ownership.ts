@@ -3,7 +3,7 @@
 
 import { formatDuration } from '../runtime/duration.js';
 import { ManagerError } from '../runtime/errors.js';
-import { reportOf, reportsOf, type Observation } from './observation.js';
+import { placeOfRecord, reportOf, reportsOf, type Observation } from './observation.js';
 import { listOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
 import { type ClusterRecord } from './record.js';
@@ -80,13 +80,17 @@ export function awaitOtherHosts(cluster: Observation): Verdict {
     ({ endpoint }) => !reportsOf(cluster).some(({ host }) => host.endpoint === endpoint),
   );
   const where = silent.length > 0 ? `, on ${listOf(silent.map(({ endpoint }) => endpoint))}` : '';
+  const [url, option] = store.mirror?.standsIn
+    ? [store.mirror.url, '--mirror-store']
+    : [store.url, '--backup-store'];
   if (life.is === 'unknown')
     return wait(
-      `watching for ${formatDuration(SILENCE_MS)} whether the cluster of ${store.url} still lives${where}`,
+      `watching for ${formatDuration(SILENCE_MS)} whether the cluster of ${url} still lives${where}`,
     );
   return wait(
-    `the store ${store.url} belongs to a living cluster${where}, so these hosts write nothing to it`,
-    'to make another cluster here, give these daemons a --backup-store of their own',
+    `${placeOfRecord(store)} belongs to a living cluster${where}, so these hosts write nothing to it`,
+    `to make another cluster here, give these daemons a ${option} of their own`,
+    `to clone that cluster, do that and then run \`etcd-manager-ctl restore latest --from-store ${url}\``,
     'to join that cluster, correct --peers and the network, so that these daemons reach its hosts',
     'to replace that cluster, stop it first',
   );

@@ -1,4 +1,5 @@
 import { ManagerError, type ErrorCode } from '../runtime/errors.js';
+import { noteBackupKey } from './backup-keys.js';
 import { doMaintenance, explainMaintenance } from './maintenance.js';
 import { watchFormerSource } from './operations/import/former-source.js';
 import { admitClients } from './operations/import/rules.js';
@@ -68,6 +69,7 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   claimTerm,
   keepMarker,
   noteAddresses,
+  noteBackupKey,
   stepsAt('first'),
   adoptCluster,
   beginNewHistory,

@@ -4,6 +4,7 @@ import { hashStateOf, hashStateSchema } from './operations/compare/state.js';
 import { spaceStateOf, spaceStateSchema } from './operations/defrag/state.js';
 import { operationSchema, outcomeSchema } from './operations/entry.js';
 import { formerSourceSchema } from './operations/import/state.js';
+import { keyStateSchema } from './key-state.js';
 import { tokenSchema } from './membership.js';
 import { namesOf } from './phrases.js';
 import { clusterSpecSchema } from './spec.js';
@@ -67,6 +68,8 @@ export const recordSchema = z.object({
   spec: clusterSpecSchema,
   highestRevision: bigintText,
   paused: z.boolean(),
+  /** Absent while backups are plain. */
+  backupKeys: keyStateSchema.optional(),
   /** Work in progress, at most one of each kind. It stands here so that the next leader resumes it. */
   operations: z.array(operationSchema),
   /** How the last few ended, oldest first. */

@@ -5,6 +5,7 @@ import { etcdMemberSchema, etcdStatusSchema, processStateSchema } from './etcd-f
 import { importOfferSchema, sourceSightingSchema } from './operations/import/state.js';
 import { journalFactsSchema } from './journal-facts.js';
 import { memberUrlsSchema } from './membership.js';
+import { mirrorFactsSchema } from './mirror-facts.js';
 import { handoverSchema } from './outside.js';
 import { positionSchema } from './record.js';
 import { upkeepFactFields } from './upkeep-facts.js';
@@ -87,12 +88,17 @@ const hostFactsSchema = z.object({
   warnings: z.array(z.string()),
   /** Members' data in the volume's trash, newest first. */
   setAside: z.array(z.object({ token: z.string(), atMs: z.number(), sizeBytes: z.number() })).optional(),
+  /** The ids of its backup keys. It would write with the first. */
+  backupKeys: z.array(z.string()).optional(),
+  /** Why the keys that it was given cannot be read. It then has none. */
+  backupKeyProblem: z.string().optional(),
   /** Only from a daemon with `--import-from`. */
   importOffer: importOfferSchema.optional(),
   formerSource: sourceSightingSchema.optional().catch(undefined),
   /** Only from the daemon that has the backup duty. */
   backups: backupFactsSchema.optional(),
   journal: journalFactsSchema.optional().catch(undefined),
+  mirror: mirrorFactsSchema.optional().catch(undefined),
   handover: handoverSchema.optional(),
   ...upkeepFactFields,
 });

@@ -3,7 +3,7 @@
 import { ManagerError } from '../runtime/errors.js';
 import { isHandedBack } from './handed-back.js';
 import { valueOf } from './known.js';
-import { reportsOf, type Observation } from './observation.js';
+import { placeOfRecord, reportsOf, type Observation } from './observation.js';
 import { awaitOtherHosts, hasSeat } from './ownership.js';
 import { listOf } from './phrases.js';
 import { renumbered, voterNames } from './record.js';
@@ -27,7 +27,7 @@ export function refuseForeignRecord(cluster: Observation): Verdict {
     hasSeat(record, report) || [record.token, ...record.retiredTokens].includes(tokenOf(report.disk) ?? '');
   if (isOurs && (holders.length === 0 || holders.some(isRecorded))) return pass;
   return wait(
-    `the store ${cluster.store.url} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
+    `${placeOfRecord(cluster.store)} holds the record of another cluster (${stored.clusterName}, id ${stored.clusterUid})`,
     'correct --backup-store or --cluster-name; each cluster needs a prefix of its own',
     ...(isOurs
       ? [
@@ -56,7 +56,7 @@ export function refuseLaterEpoch(cluster: Observation): Verdict {
   const epoch = laterEpochOf(cluster);
   if (epoch === undefined) return pass;
   return wait(
-    `the store ${cluster.store.url} shows epoch ${epoch}, which was not restored on these hosts, so they write nothing to it`,
+    `${placeOfRecord(cluster.store)} shows epoch ${epoch}, which was not restored on these hosts, so they write nothing to it`,
     `if the data on these hosts is the right data, stop any other hosts that use the store, and run ${RECLAIM}`,
     `or, if epoch ${epoch} is the right data, stop etcd-manager on these hosts and move the clients to it`,
   );

@@ -6,7 +6,8 @@ import { untilStalled } from '../runtime/deadline.js';
 import { ETCD_LARGEST_QUOTA_BYTES } from '../snapshot/snapshot-limit.js';
 import { Binaries } from '../etcd/binaries.js';
 import type { Progress } from '../generated/etcdmanager/v1/backup.js';
-import type { ObjectStore } from '../store/object-store.js';
+import type { Archive } from '../archive/archive.js';
+import { ARCHIVE_OPTIONS } from './command.js';
 import type { Context } from './context.js';
 import type { DaemonClient } from './daemon-client.js';
 import { StepProgress } from './output/step-progress.js';
@@ -23,10 +24,28 @@ export async function throughDaemonOrStore<T>(
   context: Context,
   options: ScratchFlags,
   ask: (daemon: DaemonClient) => Promise<T>,
-  use: (store: ObjectStore) => Promise<T>,
+  use: (store: Archive) => Promise<T>,
 ): Promise<T> {
-  if (options['etcd-bin-dir'] ?? options['work-dir']) return use(await context.store());
-  return context.daemonOrStore(ask, use, { storeWins: true });
+  const here = async (): Promise<T> => use(await (await import('./open-archive.js')).openArchive(context));
+  const hasOwnKeys = ARCHIVE_OPTIONS.some((name) => context.options[name]?.length);
+  if (options['etcd-bin-dir'] ?? options['work-dir'] ?? hasOwnKeys) return here();
+  return context.daemonOrStore(ask, here, { storeWins: true });
+}
+
+export async function toolsHere(
+  context: Context,
+  options: ScratchFlags,
+  store: Archive,
+): Promise<BackupTools> {
+  const binDir = options['etcd-bin-dir'] ?? (await context.host())?.etcdBinDir;
+  return {
+    store,
+    binaries: new Binaries({ binDir, path: context.terminal.env.PATH ?? '' }),
+    // Only the daemons know the cluster's quota.
+    tuning: { quotaBytes: ETCD_LARGEST_QUOTA_BYTES, variables: {} },
+    workDir: options['work-dir'] ?? tmpdir(),
+    live: () => undefined,
+  };
 }
 
 /** A job that a daemon or this process can run alike. `read` gets its replies, and may be called once for each. */
@@ -41,16 +60,8 @@ export function runJob<Request, Reply extends WithProgress, T>(
   },
 ): Promise<T> {
   const signal = context.terminal.interrupted();
-  const here = async (store: ObjectStore): Promise<T> => {
-    const binDir = options['etcd-bin-dir'] ?? (await context.host())?.etcdBinDir;
-    const tools: BackupTools = {
-      store,
-      binaries: new Binaries({ binDir, path: context.terminal.env.PATH ?? '' }),
-      // Only the daemons know the cluster's quota.
-      tuning: { quotaBytes: ETCD_LARGEST_QUOTA_BYTES, variables: {} },
-      workDir: options['work-dir'] ?? tmpdir(),
-      live: () => undefined,
-    };
+  const here = async (store: Archive): Promise<T> => {
+    const tools = await toolsHere(context, options, store);
     const replies = repliesOf<Reply>(signal, (caller) => job.here(tools, job.request, caller));
     return job.read(showingProgress(context, replies, signal));
   };
@@ -88,7 +99,7 @@ export async function resultOf<Reply, Part extends keyof Reply>(
   return result;
 }
 
-async function* showingProgress<Reply extends WithProgress>(
+export async function* showingProgress<Reply extends WithProgress>(
   context: Context,
   replies: AsyncIterable<Reply>,
   signal: AbortSignal,

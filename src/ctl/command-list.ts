@@ -3,8 +3,10 @@ import { backupCreate } from './commands/backup-create.js';
 import { backupDiff } from './commands/backup-diff.js';
 import { backupDownload } from './commands/backup-download.js';
 import { backupGet } from './commands/backup-get.js';
+import { backupKeygen } from './commands/backup-keygen.js';
 import { backupList } from './commands/backup-list.js';
 import { backupLog } from './commands/backup-log.js';
+import { backupReport } from './commands/backup-report.js';
 import { backupUpload } from './commands/backup-upload.js';
 import { backupVerify } from './commands/backup-verify.js';
 import { cancel } from './commands/cancel.js';
@@ -52,6 +54,8 @@ export const COMMANDS: CtlCommand[] = [
   backupGet,
   backupDiff,
   backupLog,
+  backupReport,
+  backupKeygen,
   k8sGet,
   k8sHistory,
   k8sDiff,

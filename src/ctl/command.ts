@@ -24,6 +24,14 @@ export interface CtlCommand<Table extends OptionTable = OptionTable> {
   run(context: Context, options: ValuesOf<Table>, args: string[]): Promise<ExitStatus | void>;
 }
 
+/** Global options that only work through the store can use. */
+export const ARCHIVE_OPTIONS = ['backup-key', 'backup-recipient', 'mirror-store', 'mirror-env-file'] as const;
+
+export const BY_THE_DAEMONS: NonNullable<CtlCommand['refuses']> = {
+  options: [...ARCHIVE_OPTIONS],
+  because: 'the daemons do this work, with their own settings',
+};
+
 export const ON_THIS_HOST: NonNullable<CtlCommand['refuses']> = {
   options: ['endpoint', 'cert', 'key', 'cacert', 'insecure', 'env-file'],
   because: "it works on this host's files, and calls no daemon or store",

@@ -18,7 +18,9 @@ export const CHANGE_OPTIONS = {
   'dry-run': toggle('Show the plan and stop.'),
 };
 
-export interface ChangeCommand {
+export interface ChangeCommand<Request = object> {
+  /** Runs once the plan is confirmed, and gives the rest of the request. */
+  prepare?: () => Promise<Partial<Request>>;
   /** A plan with no steps means that there is nothing to do, and so nothing to ask. */
   mayBeIdle?: boolean;
   /** Goes before the summary of a change that is over once it is answered. */
@@ -35,7 +37,7 @@ export async function runChange<Name extends ChangeName>(
   options: ValuesOf<typeof CHANGE_OPTIONS>,
   name: Name,
   request: Omit<RequestOf<Name>, 'dryRun' | 'fingerprint'>,
-  change: ChangeCommand = {},
+  change: ChangeCommand<RequestOf<Name>> = {},
 ): Promise<ExitStatus> {
   const { output, terminal } = context;
   const daemon = await context.daemon();
@@ -48,8 +50,9 @@ export async function runChange<Name extends ChangeName>(
   terminal.stderr.write(`${planLines(escaped(proposal), output.style).join('\n')}\n\n`);
   if (!options.yes) await confirm(terminal);
 
+  const rest = await change.prepare?.();
   const plan = await daemon
-    .change(name, { ...request, dryRun: false, fingerprint: proposal.fingerprint })
+    .change(name, { ...request, ...rest, dryRun: false, fingerprint: proposal.fingerprint })
     .catch(hinting('unavailable', MAY_HAVE_STARTED));
   if (!plan.operationId)
     return reportSummary(context, { ...plan, summary: (change.doneLabel ?? '') + plan.summary });

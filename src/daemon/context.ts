@@ -1,3 +1,4 @@
+import type { Archive } from '../archive/archive.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { ObjectStore } from '../store/object-store.js';
 import type { DaemonOptions } from '../options/daemon-options.js';
@@ -10,6 +11,9 @@ export interface DaemonContext extends Runtime {
   platform: Platform;
   certificates: DaemonCertificates;
   store: ObjectStore;
+  mirror: ObjectStore | undefined;
+  /** Both stores with the backup keys, for backups and the journal. */
+  archive: Archive;
   /** Gets one line on the daemon's state, for systemd to show. */
   onState: (text: string) => void;
 }

@@ -18,6 +18,7 @@ import { serveAdminService } from '../api/services/admin-service.js';
 import { ArchiveJobs } from '../api/services/archive-jobs.js';
 import { serveBackupService } from '../api/services/backup-service.js';
 import { serveKubernetesService } from '../api/services/kubernetes-service.js';
+import { openArchive } from './archive.js';
 import type { DaemonContext } from './context.js';
 import { RequestRouter } from '../api/request-router.js';
 import { announce } from '../options/host-registry.js';
@@ -25,6 +26,7 @@ import { RunningDaemon } from './running-daemon.js';
 import { serveImportService } from '../api/services/import-service.js';
 import { serveKopsServices } from './kops-services.js';
 import type { DaemonOptions } from '../options/daemon-options.js';
+import { openMirror } from '../options/other-store.js';
 import { openPlatform } from './platform.js';
 import { serveRestoreService } from '../api/services/restore-service.js';
 import { notifySystemd } from './systemd.js';
@@ -47,7 +49,12 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     openPlatform(options, { clock, random, log }),
   ]);
   const store = await openStore(platform.storeUrl, { env: options.env, kmsKeyId: options.s3KmsKeyId });
+  let host: RunningDaemon | undefined;
+  const mirror = await openMirror(options, options.env);
+  const archive = await openArchive(store, mirror, options, log, () => host?.node.member);
   const context: DaemonContext = {
+    mirror,
+    archive,
     options,
     platform,
     certificates,
@@ -63,7 +70,6 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   setMaxListeners(50, signal);
   const changes = new ChangeLog(log, clock);
   let router: RequestRouter<RunningDaemon> | undefined;
-  let host: RunningDaemon | undefined;
   const monitors = options.metricsPort
     ? await (await import('./monitoring/listener.js')).listenForMonitors(context, () => host)
     : undefined;
@@ -145,6 +151,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
       await router?.server.close();
       host?.mesh.close();
       store.close();
+      mirror?.close();
       monitors?.close();
       systemd.close();
     },
@@ -155,6 +162,7 @@ function openRouter({
   options,
   certificates,
   store,
+  archive,
   platform,
   log,
 }: DaemonContext): RequestRouter<RunningDaemon> {
@@ -169,6 +177,7 @@ function openRouter({
     options,
     certificates,
     store,
+    archive,
     warnings: () => platform.warnings(),
     clock,
     log,

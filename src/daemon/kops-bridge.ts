@@ -47,6 +47,7 @@ export function bridgeToKops(host: HostParts): KopsBridge {
     backupIntervalMs: options.backupIntervalMs,
     tuning: options.tuning,
     store,
+    archive: context.archive,
     clock,
     random,
     log,

@@ -1,4 +1,5 @@
 import type { BackupTools } from '../api/backups/open-target.js';
+import { withoutMirror } from '../archive/archive.js';
 import type { MemberUrls } from '../cluster/membership.js';
 import type { Observation } from '../cluster/observation.js';
 import { PROTOCOL_LEVEL } from '../cluster/releases.js';
@@ -50,7 +51,7 @@ export class RunningDaemon {
     readonly hostVolume: HostVolume,
     address: string,
   ) {
-    const { options, platform, certificates, store, clock, random, log } = context;
+    const { options, platform, certificates, store, archive, clock, random, log } = context;
     const { clusterName, staticConfig, tuning } = options;
     const fixedSpec = staticConfig && {
       memberCount: staticConfig.nodes.length,
@@ -111,7 +112,11 @@ export class RunningDaemon {
       name,
       clock,
       runner: {
-        store,
+        store: withoutMirror(archive),
+        mirror: archive.mirror && {
+          mirror: archive.mirror,
+          copyControl: async (looksAgain) => (await this.node.mirrorWatch?.copyControl(looksAgain)) === true,
+        },
         binaries,
         tuning,
         workDir: layout.workDir,
@@ -153,7 +158,7 @@ export class RunningDaemon {
       onChange: () => this.node.nudgeLeader(),
     });
     this.tools = {
-      store,
+      store: archive,
       binaries,
       tuning,
       workDir: layout.workDir,
@@ -165,6 +170,7 @@ export class RunningDaemon {
     this.node = new ClusterNode({
       level: PROTOCOL_LEVEL,
       store,
+      mirror: context.mirror,
       clock,
       random,
       log,
@@ -183,7 +189,7 @@ export class RunningDaemon {
           name,
           layout,
           trash,
-          store,
+          store: archive,
           binaries,
           tuning,
           spec: () => this.node.member.record?.spec,
@@ -248,10 +254,13 @@ export class RunningDaemon {
       warnings: [...platform.warnings(), ...this.discovery.warnings(), ...this.node.namesakes.warnings()],
       // A volume that cannot be read shows in the report's disk.
       setAside: await this.volume.trash.list().catch(() => undefined),
+      backupKeys: this.context.archive.keyring?.keys.map(({ id }) => id),
+      backupKeyProblem: this.context.archive.keyring?.problem,
       importOffer: this.import.offer,
       formerSource: this.import.watch.sighting,
       backups: this.duty.runner.facts(),
       journal: this.duty.runner.journalFacts(),
+      mirror: this.duty.runner.mirrorFacts(),
       handover: this.mixed.handover(),
       ...(await this.upkeep.facts()),
     };

@@ -1,17 +1,19 @@
 import { setMaxListeners } from 'node:events';
 import type { Archive } from '../archive/archive.js';
+import { holdsKey, isBeforeKey, refusalOf } from '../archive/encryption/trust.js';
 import { hasCode } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { describeFolder, isGood, listBackupFolders, objectOf } from '../archive/catalog.js';
 import type { Backup, BackupFolder } from '../archive/catalog.js';
 import { backupTimeMs } from '../archive/names.js';
 import type { Base } from './coverage.js';
+import type { JournalEntry } from './entries.js';
 
 const READS_AT_ONCE = 16;
 
 /** The backups that a journal can follow: good ones that say which history they belong to. */
 export function basesOf(backups: Backup[]): Base[] {
-  return backups.filter(isGood).flatMap(({ name, takenMs, sidecar }) =>
+  return backups.filter(isGood).flatMap(({ name, takenMs, sidecar, signed }) =>
     sidecar?.lineage
       ? [
           {
@@ -20,10 +22,27 @@ export function basesOf(backups: Backup[]): Base[] {
             revision: sidecar.revision,
             lineage: sidecar.lineage,
             auth: sidecar.auth,
+            ...(signed && { keyId: signed.keyId }),
           },
         ]
       : [],
   );
+}
+
+/** What retention and the facts go by: the backups that this host would open, and the entries that could follow them. */
+export function openable(
+  store: Archive,
+  backups: Backup[],
+  entries: JournalEntry[],
+): { bases: Base[]; entries: JournalEntry[] } {
+  const bases = basesOf(backups.filter((backup) => !refusalOf(store, backup)));
+  const signers = new Set(bases.map(({ keyId }) => keyId));
+  return {
+    bases,
+    entries: entries.filter(({ keyId, timeMs }) =>
+      keyId ? signers.has(keyId) || holdsKey(store, keyId) : isBeforeKey(store, timeMs),
+    ),
+  };
 }
 
 /** Describes every dated backup, and on later calls only those that have changed. */

@@ -2,6 +2,8 @@
 // So a history is continued only by data whose own changes at those revisions are the stored ones.
 import { createHash } from 'node:crypto';
 import type { Archive } from '../archive/archive.js';
+import { holdsKey, presentSigners } from '../archive/encryption/trust.js';
+import { PLAIN } from '../cluster/moment-plan.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import { maxRevision } from '../cluster/revision.js';
 import { bareVersion } from '../cluster/spec.js';
@@ -14,7 +16,7 @@ import { backupsNewestFirst } from '../archive/catalog.js';
 import type { Sidecar } from '../archive/descriptions.js';
 import { countKeys } from '../snapshot/keys.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
-import { furthest, isSegment, listEntries, segmentHolding } from './entries.js';
+import { entriesBy, furthest, isSegment, listEntries, segmentHolding, type JournalEntry } from './entries.js';
 import { readJournal } from './read.js';
 import { watchChanges } from './watch.js';
 
@@ -38,12 +40,18 @@ interface Stored extends StoreCall {
   lineage: Lineage;
 }
 
+/** What another key wrote says nothing here: it may be forged, or this host may be unable to read it. */
+async function ownEntries({ store, lineage, signal }: Stored): Promise<JournalEntry[]> {
+  const signers = presentSigners(store).filter((id) => id === PLAIN || holdsKey(store, id));
+  return entriesBy(signers, await listEntries(store, lineage, { signal }));
+}
+
 /** The first revision at which the database did something else than the journal says, among the last that both have. */
 export async function compareWithJournal(
   data: Database,
   { store, lineage, signal }: Stored,
 ): Promise<bigint | undefined> {
-  const segments = (await listEntries(store, lineage, { signal })).filter(isSegment);
+  const segments = (await ownEntries({ store, lineage, signal })).filter(isSegment);
   const end = furthest(segments.filter(({ first }) => first <= data.revision))?.last ?? 0n;
   const last = end < data.revision ? end : data.revision;
   const floor = maxRevision(last - COMPARED_REVISIONS + 1n, data.compactRevision + 1n);
@@ -63,8 +71,8 @@ export async function forkOf(
   client: EtcdClient,
   stored: Stored & { clock: Clock },
 ): Promise<string | undefined> {
-  const { store, lineage, signal } = stored;
-  const journalled = furthest(await listEntries(store, lineage, { signal }))?.last ?? 0n;
+  const { signal } = stored;
+  const journalled = furthest(await ownEntries(stored))?.last ?? 0n;
   const backup = await backupBeyond(journalled, stored);
   // Read last, this holds whatever any daemon had stored by the listings.
   const revision = await client.linearizableRevision({ signal });

@@ -9,6 +9,7 @@ export interface Base extends Point {
   name: string;
   lineage: Lineage;
   auth?: AuthVersion | undefined;
+  keyId?: string | undefined;
 }
 
 export interface Covered extends Span {

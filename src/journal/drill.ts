@@ -18,13 +18,14 @@ export async function drillJournal(
   options: {
     store: Archive;
     lineage: Lineage;
+    signers?: string[];
     live: EtcdClient;
     intervalMs: number;
     clock: Clock;
     signal: AbortSignal | undefined;
   },
 ): Promise<bigint> {
-  const { store, lineage, live, intervalMs, clock, signal } = options;
+  const { store, lineage, signers, live, intervalMs, clock, signal } = options;
   const revision = await live.linearizableRevision({ signal });
   // Now, before a compaction can take this revision away.
   const hash = await hashIfPossible(live, revision, signal);
@@ -42,7 +43,7 @@ export async function drillJournal(
     await sleep(clock, Math.min(intervalMs, 1000), signal);
     signal?.throwIfAborted();
   }
-  await replayOnto(opened, { lineage, revision }, options);
+  await replayOnto(opened, { lineage, revision, signers }, options);
   const agree = hash && (await hashesAgree(opened.client, hash, signal));
   if (agree) return revision;
   const difference =

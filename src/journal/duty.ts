@@ -1,27 +1,34 @@
+import { writingKeyId } from '../archive/encryption/trust.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { Journal } from './journal.js';
 import type { JournalOptions } from './journal.js';
 
-const DEFAULT_RETENTION_MS = 24 * 3_600_000;
+export const DEFAULT_RETENTION_MS = 24 * 3_600_000;
 
-interface DutyOptions extends Pick<JournalOptions, 'store' | 'onChange' | 'onLoss' | 'clock' | 'log'> {
+interface DutyOptions extends Pick<
+  JournalOptions,
+  'store' | 'onChange' | 'onLoss' | 'onStored' | 'clock' | 'log'
+> {
   duty: () => { client: EtcdClient; lineage: Lineage | undefined; pinned: string[] } | undefined;
   journalIntervalMs?: number | undefined;
   journalRetentionMs?: number | undefined;
 }
 
-/** Starts and ends journals as the backup duty comes and goes, and as restores open new epochs. */
+/** Starts and ends journals as the backup duty comes and goes, as restores open new epochs, and as the key changes. */
 export class JournalDuty {
   current: Journal | undefined;
   /** Settles once every journal so far has ended. */
   stopped: Promise<unknown> = Promise.resolve();
   #tenure = new AbortController();
+  #keyId: string | undefined;
 
   constructor(private readonly options: DutyOptions) {}
 
   follow(lineage: Lineage | undefined): void {
-    if (sameLineage(lineage, this.current?.lineage)) return;
+    const keyId = lineage && writingKeyId(this.options.store);
+    if (sameLineage(lineage, this.current?.lineage) && keyId === this.#keyId) return;
+    this.#keyId = keyId;
     this.#tenure.abort();
     this.current = undefined;
     const { journalIntervalMs: intervalMs, journalRetentionMs: retentionMs = DEFAULT_RETENTION_MS } =

@@ -1,4 +1,6 @@
 import type { Archive } from '../archive/archive.js';
+import { presentSigners, writingKeyId } from '../archive/encryption/trust.js';
+import { PLAIN } from '../cluster/moment-plan.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import { countOf, timeOf } from '../cluster/phrases.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
@@ -12,10 +14,10 @@ import { ChangeLog } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
 import type { Backup } from '../archive/catalog.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
-import { BackupIndex, basesOf } from './bases.js';
+import { BackupIndex, basesOf, openable } from './bases.js';
 import { gapsOf, spansOf } from './coverage.js';
 import type { Base } from './coverage.js';
-import { furthest, journalFolder, listEntries } from './entries.js';
+import { furthest, inOrder, journalFolder, listEntries } from './entries.js';
 import type { JournalEntry } from './entries.js';
 import { mergeSegments, planMerges, planRetention, removeEntries } from './upkeep.js';
 import { JournalWriter } from './writer.js';
@@ -31,6 +33,7 @@ export interface JournalOptions {
   onChange: () => void;
   /** Called when the newest segment, or every backup, has gone from the store. */
   onLoss?: (() => void) | undefined;
+  onStored?: ((entry: JournalEntry) => void) | undefined;
   clock: Clock;
   log: Log;
 }
@@ -59,9 +62,10 @@ export class Journal {
     this.#writer = new JournalWriter({
       ...options,
       client: () => options.duty()?.client,
-      baseRevision: () => spansOf(this.#bases, []).at(-1)?.from.revision,
+      baseRevision: () => spansOf(this.#presentBases(), []).at(-1)?.from.revision,
       onStored: (entry) => {
         this.#entries = inOrder([...this.#entries, entry]);
+        options.onStored?.(entry);
         if (entry.kind === 'gap') options.onChange();
       },
     });
@@ -112,10 +116,11 @@ export class Journal {
     return (await this.#survey(signal)).pinned;
   }
 
-  /** The drill's part. A backup from before the window or a recorded gap has no journal to prove. */
+  /** The drill's part, with the journal of the store that it drills. A backup from before the window or a recorded gap has no journal to prove. */
   async drill(
     opened: OpenSnapshot & { backup: Backup },
     signal: AbortSignal | undefined,
+    store = this.options.store,
   ): Promise<bigint | undefined> {
     const live = this.options.duty()?.client;
     if (!live || !sameLineage(opened.backup.sidecar?.lineage, this.lineage)) return undefined;
@@ -123,12 +128,17 @@ export class Journal {
     const newest = spansOf(this.#bases, this.#entries).at(-1);
     if (!newest?.bases.some(({ name }) => name === opened.backup.name)) return undefined;
     const { drillJournal } = await import('./drill.js');
-    return drillJournal(opened, { ...this.options, live, signal });
+    const signers = [...presentSigners(store), ...newest.bases.map(({ keyId = PLAIN }) => keyId)];
+    return drillJournal(opened, { ...this.options, store, signers, live, signal });
+  }
+
+  #presentBases(): Base[] {
+    return this.#bases.filter(({ keyId }) => keyId === writingKeyId(this.options.store));
   }
 
   #unbasedRevision(): bigint | undefined {
     if (!this.#surveyed) return undefined;
-    if (this.#bases.length === 0) return 0n;
+    if (this.#presentBases().length === 0) return 0n;
     return gapsOf(this.#bases, this.#entries).findLast(({ closed }) => !closed)?.last;
   }
 
@@ -137,7 +147,7 @@ export class Journal {
     const { expired } = await this.#survey(signal);
     const gone = new Set(expired.map(({ key }) => key));
     const merges = planMerges(
-      this.#entries.filter(({ key }) => !gone.has(key)),
+      this.#entries.filter(({ key, keyId }) => !gone.has(key) && keyId === writingKeyId(store)),
       clock.wallMs(),
     );
     // One object that is damaged or cannot be deleted must not hold up the rest.
@@ -161,8 +171,8 @@ export class Journal {
     const { store, lineage, clock, retentionMs, duty, onChange } = this.options;
     const known = new Set<Base | JournalEntry>([...this.#bases, ...this.#entries]);
     const [hadBase, hadReached] = [this.#bases.length > 0, furthest(this.#entries)];
-    const bases = basesOf((await this.#index.read({ signal })).backups);
-    const all = await listEntries(store, undefined, { signal });
+    const { backups } = await this.#index.read({ signal });
+    const { bases, entries: all } = openable(store, backups, await listEntries(store, undefined, { signal }));
     const listed = all.filter(({ key }) => key.startsWith(journalFolder(lineage)));
     // The listings may have missed what was stored meanwhile.
     this.#bases = [...this.#own(bases), ...this.#bases.filter((base) => !known.has(base))];
@@ -185,9 +195,4 @@ export class Journal {
   #own(bases: Base[]): Base[] {
     return bases.filter((base) => sameLineage(base.lineage, this.lineage));
   }
-}
-
-function inOrder(entries: JournalEntry[]): JournalEntry[] {
-  const sorted = entries.sort((a, b) => (a.key < b.key ? -1 : Number(a.key > b.key)));
-  return sorted.filter((entry, index) => entry.key !== sorted[index - 1]?.key);
 }

@@ -1,20 +1,26 @@
 import type { Archive } from '../archive/archive.js';
+import { presentSigners } from '../archive/encryption/trust.js';
 import type { Point } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import { maxRevision } from '../cluster/revision.js';
 import type { StoreCall } from '../store/object-store.js';
-import { BackupIndex } from './bases.js';
 import { spansOf } from './coverage.js';
-import { furthest, listEntries } from './entries.js';
+import { entriesBy, furthest, listEntries } from './entries.js';
+import { readHoldings } from './contents.js';
 
 /** What the backups and the journal tell of all earlier epochs, which a new one must stand above. */
 export async function storedEpochs(
   store: Archive,
   call: StoreCall = {},
 ): Promise<{ highestRevision: bigint; highestEpoch: number; tokens: string[] }> {
-  const journalled = furthest(await listEntries(store, undefined, call))?.last ?? 0n;
+  let all = await readHoldings(store, call);
+  // With the first store lost, only the mirror knows of them.
+  if (all.mirrorProblem && !all.backups.some(({ sidecar }) => sidecar?.lineage))
+    all = await readHoldings(store, { ...call, isPatient: true });
+  const { backups, entries } = all;
+  const journalled = furthest(entries)?.last ?? 0n;
   // A restore must not be barred by one bad description, and its margin dwarfs what one backup could add.
-  const sidecars = (await new BackupIndex(store).read(call)).backups.flatMap(({ sidecar }) => sidecar ?? []);
+  const sidecars = backups.flatMap(({ sidecar }) => sidecar ?? []);
   const lineages = sidecars.flatMap(({ lineage }) => lineage ?? []);
   return {
     highestRevision: sidecars.reduce((highest, { revision }) => maxRevision(highest, revision), journalled),
@@ -33,7 +39,7 @@ export async function journalAfter(
   revision: bigint,
   call: StoreCall = {},
 ): Promise<{ reaches: Point | undefined; stranded: bigint | undefined }> {
-  const entries = await listEntries(store, lineage, call);
+  const entries = entriesBy(presentSigners(store), await listEntries(store, lineage, call));
   const [span] = spansOf([{ name: '', lineage, revision, timeMs: 0 }], entries);
   const reaches = span && span.to.revision > revision ? span.to : undefined;
   const last = furthest(entries)?.last ?? 0n;

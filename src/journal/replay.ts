@@ -1,6 +1,7 @@
 import { rename } from 'node:fs/promises';
 import path from 'node:path';
 import type { Archive } from '../archive/archive.js';
+import { signersOf } from '../archive/encryption/trust.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
@@ -34,6 +35,8 @@ export interface ReplayOptions {
 export interface ReplayTarget {
   lineage: Lineage;
   revision: bigint;
+  /** Whose segments are replayed. By default, the cluster's present signers'. */
+  signers?: string[] | undefined;
 }
 
 export interface MomentOptions extends OpenOptions, ReplayOptions {
@@ -52,7 +55,7 @@ export async function replayOnto(
   // A backup taken while the database was full would refuse the writes that came after it was mended.
   for (const alarm of opened.snapshot.alarms) await opened.client.disarm(alarm, { signal });
   const apply = await bulkApplier(opened.client, { url: `unix://${opened.peerSocket}` });
-  const range = { first: opened.revision + 1n, last: target.revision, signal };
+  const range = { first: opened.revision + 1n, last: target.revision, signers: target.signers, signal };
   const totalRevisions = Number(target.revision - opened.revision);
   let doneRevisions = 0;
   for await (const changes of readJournal(store, target.lineage, range)) {
@@ -161,7 +164,7 @@ async function withBase<T>(
   let damage: Error | undefined;
   for (const name of [plan.base, ...plan.fallbacks]) {
     try {
-      const { snapshot } = await fetchBackup({ ...options, name, file });
+      const { snapshot } = await fetchBackup({ ...options, name, file, signers: signersOf(plan) });
       held = snapshot.revision;
       if (plan.exact && held > plan.revision) continue;
       return await blamingBackup({ ...options, name, file }, () =>
@@ -182,6 +185,7 @@ async function withBase<T>(
   );
 }
 
-function targetBeyond(base: SnapshotFacts, { lineage, revision }: MomentPlan): ReplayTarget | undefined {
-  return lineage && revision > base.revision ? { lineage, revision } : undefined;
+function targetBeyond(base: SnapshotFacts, plan: MomentPlan): ReplayTarget | undefined {
+  const { lineage, revision } = plan;
+  return lineage && revision > base.revision ? { lineage, revision, signers: signersOf(plan) } : undefined;
 }

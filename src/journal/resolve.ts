@@ -1,22 +1,26 @@
 import type { Archive } from '../archive/archive.js';
+import { ownerOf, refusalOf } from '../archive/encryption/trust.js';
 import { sameAuth } from '../cluster/auth-state.js';
 import { describePoint } from '../cluster/journal-facts.js';
 import type { Point } from '../cluster/journal-facts.js';
-import { describeMoment } from '../cluster/moment.js';
+import { describeMoment, epochName } from '../cluster/moment.js';
 import type { Moment } from '../cluster/moment.js';
-import { ManagerError } from '../runtime/errors.js';
+import { timeOf } from '../cluster/phrases.js';
+import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { isGoodUpload, isLatestCandidate } from '../archive/catalog.js';
 import type { Backup } from '../archive/catalog.js';
-import { BackupIndex } from './bases.js';
+import { believed, notesOnDoubted, refuseRivalSigner, vouchFor, type Scope } from './believed.js';
 import type { Covered } from './coverage.js';
-import { furthest, isSegment, listEntries } from './entries.js';
+import { folderOfEntry, furthest, isSegment, journalFolder, type JournalEntry } from './entries.js';
 import { historiesOf, holeAfter, servesLatest } from './histories.js';
 import type { History } from './histories.js';
-import type { MomentPlan } from '../cluster/moment-plan.js';
+import { PLAIN, type MomentPlan } from '../cluster/moment-plan.js';
 import { missingSegment, readJournal } from './read.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import type { StoredReach } from '../cluster/operations/restore/request.js';
+import { readHoldings, type Holdings } from './contents.js';
+import { fetchEntry } from './segment.js';
 
 /** Earlier backups to try if the nearest one turns out to be damaged, or to hold revisions past the target. */
 const FALLBACKS = 2;
@@ -27,27 +31,95 @@ export async function resolveMoment(
   moment: Moment,
   call: StoreCall = {},
 ): Promise<MomentPlan> {
-  const index = new BackupIndex(store);
-  const attempt = async (): Promise<MomentPlan> => {
-    const { backups, unreadable } = await index.read(call);
-    const notes = unreadable.map(unusedNote);
-    const entries = await listEntries(store, undefined, call);
-    const usable =
-      moment.kind === 'latest' && moment.epoch === undefined
-        ? backups.filter((backup) => servesLatest(backup, entries))
-        : backups;
-    const histories = historiesOf(usable, entries);
-    const plan =
-      moment.kind === 'latest'
-        ? planLast(store, histories, backups, moment.epoch)
-        : await planExact(store, histories, moment, call);
-    return { ...plan, notes: [...plan.notes, ...notes] };
+  let isInDoubt = false;
+  const attempt = async (isPatient: boolean): Promise<MomentPlan> => {
+    const holdings = await readHoldings(store, { ...call, isPatient });
+    isInDoubt = holdings.mirrorProblem !== undefined;
+    return planFrom(holdings, moment, call);
   };
-  // A listing that straddles a merge shows a hole that is not there.
-  return attempt().catch((error: unknown) => {
-    if (error instanceof ManagerError && error.code === 'damaged') return attempt();
+  // A listing that straddles a merge shows a hole that is not there, and a slow mirror may hold what is missing.
+  return attempt(false).catch((error: unknown) => {
+    if (isInDoubt || hasCode(error, 'damaged')) return attempt(true);
     throw error;
   });
+}
+
+/** Plain data is a last resort, for an operator who names a moment that nothing signed can give. */
+async function planFrom(all: Holdings, moment: Moment, call: StoreCall): Promise<MomentPlan> {
+  const { store, entries } = all;
+  const isLatest = moment.kind === 'latest' && moment.epoch === undefined;
+  const planIn = async (scope: Scope): Promise<MomentPlan> => {
+    const used = believed(store, all.backups, entries, scope);
+    const usable = isLatest
+      ? used.backups.filter((backup) => servesLatest(backup, used.entries))
+      : used.backups;
+    const histories = historiesOf(usable, used.entries);
+    const found =
+      moment.kind === 'latest'
+        ? planLast(store, histories, used.backups, moment.epoch)
+        : await planExact(store, histories, moment, call);
+    const plan = vouchFor(store, found, used);
+    if (isLatest) refuseRivalSigner(store, plan, used);
+    await authenticateEnd(store, plan, used.entries, call);
+    const doubted = moment.kind === 'latest' ? notesOnDoubted(plan, all, used) : [];
+    return { ...plan, notes: [...plan.notes, ...doubted, ...notesOn(all)] };
+  };
+  try {
+    return await planIn(isLatest ? 'present' : 'signed');
+  } catch (error) {
+    if (!hasCode(error, 'not-found', 'refused')) throw error;
+    if (!isLatest) return planIn('any');
+    throw hasCode(error, 'not-found') ? noLatest(all) : error;
+  }
+}
+
+/** Says what the store has instead. */
+function noLatest({ store, backups, unreadable, mirrorProblem }: Holdings): ManagerError {
+  const other = backups.find((backup) => isLatestCandidate(backup) || isGoodUpload(backup));
+  const refusal = other && refusalOf(store, other);
+  if (refusal) return refusal;
+  if (other) {
+    const what = other.signed
+      ? `backup ${other.name} is of the cluster ${other.sidecar?.clusterName}`
+      : `the newest, ${other.name}, is not signed, so anyone who can write there could have made it`;
+    const epoch = other.signed ? undefined : other.sidecar?.lineage?.epoch;
+    return new ManagerError('refused', `${store.url} holds no backup that this cluster has signed: ${what}`, {
+      hint: `if you trust it, restore it by its name${epoch === undefined ? '' : `, or restore ${epochName(epoch)} to add its journal`}`,
+    });
+  }
+  const why = [...unreadable.values()].slice(0, 1).concat(mirrorProblem ?? []);
+  return new ManagerError('not-found', [`there is no backup to restore in ${store.url}`, ...why].join('; '), {
+    hint: 'check --backup-store; `etcd-manager-ctl backup list` shows the backups',
+  });
+}
+
+function notesOn({ unreadable, mirrorProblem }: Holdings): string[] {
+  return [
+    ...[...unreadable].map(([name, why]) => `backup ${name} is unreadable and was not used: ${why}`),
+    ...(mirrorProblem ? [mirrorProblem] : []),
+  ];
+}
+
+/** The plan for a backup that an operator names. It fails if this host would not open that backup. */
+export function planOfNamed(store: Archive, backup: Backup): MomentPlan {
+  const { sidecar, signed } = backup;
+  const { clusterName = sidecar?.clusterName } = ownerOf(store);
+  const isOthers = signed && (sidecar?.clusterName ?? clusterName) !== clusterName;
+  const plan = planOfBackup(
+    backup,
+    isOthers ? [`this is a backup of the cluster ${sidecar?.clusterName}`] : [],
+  );
+  return vouchFor(store, { ...plan, lineage: sidecar?.lineage }, { backups: [backup], entries: [] });
+}
+
+export function describePlan(
+  { lineage, revision, timeMs, exact }: MomentPlan,
+  { name, sidecar }: Backup,
+): string {
+  const epoch = lineage ? ` of epoch ${lineage.epoch}` : '';
+  return revision > (sidecar?.revision ?? 0n) || exact
+    ? `revision ${revision}${epoch} (${timeOf(timeMs)}, from backup ${name} and the journal)`
+    : `backup ${name}${epoch}`;
 }
 
 function planLast(
@@ -66,20 +138,24 @@ function planLast(
 
 /** The newest moment of one history that can be restored, and what the store has or may have beyond it. */
 export async function reachOf(store: Archive, lineage: Lineage, call: StoreCall = {}): Promise<StoredReach> {
-  const { backups, unreadable } = await new BackupIndex(store).read(call);
-  const entries = await listEntries(store, lineage, call);
+  const all = await readHoldings(store, call);
+  const used = believed(store, all.backups, all.entries, 'present');
+  // The survivor's own data will do without them.
+  const backups = used.backups.filter((backup) => !refusalOf(store, backup));
+  const entries = used.entries.filter((entry) => folderOfEntry(entry) === journalFolder(lineage));
   const history = historiesOf(backups, entries).find((each) => sameLineage(each.lineage, lineage));
   const span = history?.spans.at(-1);
   const last = furthest(entries.filter(isSegment))?.last ?? 0n;
   const reached = span?.to.revision ?? 0n;
-  const stranded = `the journal has revisions up to ${last}, but a backup or a segment before them is missing or damaged; those that the survivor lacks may be lost`;
+  const stranded = `the journal has revisions up to ${last}, but a backup or a segment before them is missing, damaged or under a key that this host lacks; those that the survivor lacks may be lost`;
   return {
-    plan: history && span && { ...planOf(history, span, span.to), exact: false },
-    problems: [...(last > reached ? [stranded] : []), ...unreadable.map(unusedNote)],
+    plan:
+      history &&
+      span &&
+      vouchFor(store, { ...planOf(history, span, span.to), exact: false }, { backups, entries }),
+    problems: [...(last > reached ? [stranded] : []), ...notesOn(all)],
   };
 }
-
-const unusedNote = (name: string): string => `backup ${name} is unreadable and was not used`;
 
 /** `backups` are newest first. */
 function planLatest(store: Archive, history: History | undefined, backups: Backup[]): MomentPlan {
@@ -99,11 +175,7 @@ function planLatest(store: Archive, history: History | undefined, backups: Backu
       `the latest is the upload ${upload.name}, whose data may be far older than its name, or another cluster's`,
     ]);
   }
-  if (!history || !span) {
-    throw new ManagerError('not-found', `there is no backup to restore in ${store.url}`, {
-      hint: 'check --backup-store; `etcd-manager-ctl backup list` shows the backups',
-    });
-  }
+  if (!history || !span) throw new ManagerError('not-found', `there is no backup to restore in ${store.url}`);
   const hole = holeAfter(history, span);
   if (hole && !hole.recorded) throw missingSegment(history.lineage, hole.first, hole.last);
   const lost =
@@ -176,17 +248,42 @@ async function pointIn(
   const whole = furthest(segments.filter(({ last, timeMs }) => reached({ revision: last, timeMs })));
   if (whole && whole.last > best.revision) best = { revision: whole.last, timeMs: whole.timeMs };
   if (moment.kind === 'revision' && best.revision === moment.revision) return best;
+  const signers = [...new Set(entries.map(({ keyId = PLAIN }) => keyId))];
   const range = {
     first: best.revision + 1n,
     last: moment.kind === 'time' ? span.to.revision : moment.revision,
   };
-  for await (const changes of readJournal(store, lineage, { ...call, ...range })) {
+  for await (const changes of readJournal(store, lineage, { ...call, ...range, signers, listed: entries })) {
     for (const { revision, receivedMs: timeMs } of changes) {
       if (!reached({ revision, timeMs })) return best;
       best = { revision, timeMs };
     }
   }
   return best;
+}
+
+/** A segment's name may have given the plan its time, and only reading it shows that the name was signed. */
+async function authenticateEnd(
+  store: Archive,
+  plan: MomentPlan,
+  entries: JournalEntry[],
+  call: StoreCall,
+): Promise<void> {
+  const folder = plan.lineage && journalFolder(plan.lineage);
+  const [entry, ...others] = entries.filter(
+    (each) =>
+      each.keyId &&
+      each.last === plan.revision &&
+      each.timeMs === plan.timeMs &&
+      folderOfEntry(each) === folder,
+  );
+  if (!entry) return;
+  await fetchEntry(store, entry, call).catch(async (error: unknown) => {
+    for (const other of [...others, ...(store.mirror ? [{ ...entry, isMirrors: true }] : [])])
+      if (await fetchEntry(store, other, call).catch(() => false)) return;
+    // One that has been merged away since the listing is `damaged` too, so that the store is listed again.
+    throw hasCode(error, 'not-found') ? new ManagerError('damaged', messageOf(error)) : error;
+  });
 }
 
 /** etcd's auth comes from the base alone, so one that was taken after `untilMs` will not do, even at the same revision. */

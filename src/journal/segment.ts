@@ -3,6 +3,8 @@ import { promisify } from 'node:util';
 import { createGunzip, gzip } from 'node:zlib';
 import * as z from 'zod';
 import type { Archive } from '../archive/archive.js';
+import { decryptObject, encryptObject } from '../archive/encryption/signed-object.js';
+import { writerOf } from '../archive/encryption/trust.js';
 import { lineageSchema, sameLineage } from '../cluster/lineage.js';
 import type { Lineage } from '../cluster/lineage.js';
 import { ManagerError, hasCode, messageOf } from '../runtime/errors.js';
@@ -19,10 +21,12 @@ const LONGEST_HEADER_BYTES = 4096;
 const LARGEST_SEGMENT_BYTES = LARGEST_RECORD_BYTES + 32 * 2 ** 20;
 
 const headerSchema = z.object({ lineage: lineageSchema, first: bigintText, last: bigintText });
+type Header = z.infer<typeof headerSchema>;
 
 export type Extent = Pick<JournalEntry, 'first' | 'last' | 'timeMs'>;
 /** An object that is ready to be stored. */
 export interface Sealed extends JournalEntry {
+  lineage: Lineage;
   body: Buffer;
 }
 
@@ -43,14 +47,40 @@ export function sealGap(lineage: Lineage, extent: Extent, reason: string): Seale
   return sealed(lineage, 'gap', extent, Buffer.from(`${text}\n`));
 }
 
-/** Never overwrites. An object of the same name holds the same revisions, so it does as well as ours. */
-export async function putSealed(store: Archive, object: Sealed, call: StoreCall = {}): Promise<void> {
+/**
+ * Encrypts it if the cluster has a key by now, and gives the entry that was stored. It never overwrites: an object
+ * of the same name holds the same revisions, so it does as well as ours.
+ */
+export async function putSealed(store: Archive, object: Sealed, call: StoreCall = {}): Promise<JournalEntry> {
+  const { lineage, body: content, ...plain } = object;
+  const writer = writerOf(store);
+  const entry = { ...plain, ...(writer && { keyId: writer.key.id }) };
+  const key = entryKey(lineage, entry);
+  const body = writer ? await encryptObject(writer, key, content) : content;
   try {
-    await store.put(object.key, object.body, { ...call, condition: { ifAbsent: true } });
+    await store.put(key, body, { ...call, condition: { ifAbsent: true } });
   } catch (error) {
     // S3 also reports a conflict while another write to the key is under way, and that one may fail.
-    if (!hasCode(error, 'conflict') || !(await store.get(object.key, call))) throw error;
+    if (!hasCode(error, 'conflict') || !(await store.get(key, call))) throw error;
   }
+  return { ...entry, key, sizeBytes: body.length };
+}
+
+/** An entry's bytes as they are stored, and its content once the signature holds, if it has one. */
+export async function fetchEntry(
+  store: Archive,
+  entry: JournalEntry,
+  call: StoreCall,
+): Promise<{ stored: Buffer; content: Buffer }> {
+  if (entry.sizeBytes > LARGEST_SEGMENT_BYTES) throw damaged(entry, 'it is larger than any segment can be');
+  const { key, keyId, isMirrors } = entry;
+  const chunks: Buffer[] = [];
+  const copy = (isMirrors && store.mirror) || store;
+  for await (const chunk of (await copy.download(key, call)).body) chunks.push(chunk);
+  const stored = Buffer.concat(chunks);
+  if (!keyId) return { stored, content: stored };
+  const named = { key, keyId, what: nameOf(entry), hint: hintFor(entry) };
+  return { stored, content: await decryptObject(store, named, stored) };
 }
 
 /** The compressed records, once the checksum and the header hold. Fails with `not-found` or `damaged`. */
@@ -60,10 +90,16 @@ export async function fetchSegment(
   entry: JournalEntry,
   call: StoreCall = {},
 ): Promise<Buffer> {
-  if (entry.sizeBytes > LARGEST_SEGMENT_BYTES) throw damaged(entry, 'it is larger than any segment can be');
-  const chunks: Buffer[] = [];
-  for await (const chunk of (await store.download(entry.key, call)).body) chunks.push(chunk);
-  const body = Buffer.concat(chunks);
+  const { header, packed } = await openSegment(entry, (await fetchEntry(store, entry, call)).content);
+  if (!sameLineage(header.lineage, lineage)) throw misplaced(entry, header);
+  return packed;
+}
+
+/** Checks a segment's content against its checksum and the revisions in its name. */
+export async function openSegment(
+  entry: JournalEntry,
+  body: Buffer,
+): Promise<{ header: Header; packed: Buffer }> {
   const headerEnd = body.subarray(0, LONGEST_HEADER_BYTES).indexOf('\n');
   if (headerEnd < 0) throw damaged(entry, 'it has no header');
   // First, since a newer format may have another checksum.
@@ -77,13 +113,8 @@ export async function fetchSegment(
   if (!(await sha256(content)).equals(body.subarray(-CHECKSUM_BYTES))) {
     throw damaged(entry, 'its checksum does not match');
   }
-  if (!sameLineage(header.lineage, lineage) || header.first !== entry.first || header.last !== entry.last) {
-    throw damaged(
-      entry,
-      `it holds revisions ${header.first} to ${header.last} of epoch ${header.lineage.epoch} (${header.lineage.token})`,
-    );
-  }
-  return content.subarray(headerEnd + 1);
+  if (header.first !== entry.first || header.last !== entry.last) throw misplaced(entry, header);
+  return { header, packed: content.subarray(headerEnd + 1) };
 }
 
 /** Yields each of the segment's revisions once, in order and in batches. */
@@ -105,15 +136,35 @@ export async function* unpackSegment(entry: JournalEntry, packed: Buffer): Async
 }
 
 function sealed(lineage: Lineage, kind: JournalEntry['kind'], extent: Extent, body: Buffer): Sealed {
-  return { kind, ...extent, key: entryKey(lineage, { kind, ...extent }), sizeBytes: body.length, body };
+  return {
+    kind,
+    ...extent,
+    key: entryKey(lineage, { kind, ...extent }),
+    sizeBytes: body.length,
+    lineage,
+    body,
+  };
 }
 
 async function sha256(data: Buffer): Promise<Buffer> {
   return Buffer.from(await subtle.digest('SHA-256', data));
 }
 
+function misplaced(entry: JournalEntry, { first, last, lineage }: Header): ManagerError {
+  return damaged(
+    entry,
+    `it holds revisions ${first} to ${last} of epoch ${lineage.epoch} (${lineage.token})`,
+  );
+}
+
 function damaged(entry: JournalEntry, why: string): ManagerError {
-  return new ManagerError('damaged', `journal segment ${entry.key} is damaged: ${why}`, {
-    hint: `restore to revision ${entry.first - 1n} or earlier, or from a backup taken after revision ${entry.last}`,
-  });
+  return new ManagerError('damaged', `${nameOf(entry)} is damaged: ${why}`, { hint: hintFor(entry) });
+}
+
+function nameOf({ key, isMirrors }: JournalEntry): string {
+  return `journal segment ${key}${isMirrors ? ' in the mirror' : ''}`;
+}
+
+function hintFor({ first, last }: JournalEntry): string {
+  return `restore to revision ${first - 1n} or earlier, or from a backup taken after revision ${last}`;
 }

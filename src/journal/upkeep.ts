@@ -1,4 +1,5 @@
 import type { Archive } from '../archive/archive.js';
+import { writingKeyId } from '../archive/encryption/trust.js';
 import { sameAuth } from '../cluster/auth-state.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import { ManagerError } from '../runtime/errors.js';
@@ -6,7 +7,7 @@ import type { StoreCall } from '../store/object-store.js';
 import { DAY_MS } from '../archive/retention.js';
 import { spansOf } from './coverage.js';
 import type { Base } from './coverage.js';
-import { isSegment, journalFolder } from './entries.js';
+import { folderOfEntry, isSegment, journalFolder } from './entries.js';
 import type { JournalEntry } from './entries.js';
 import { fetchSegment, putSealed, wrapSegment } from './segment.js';
 
@@ -51,8 +52,10 @@ export async function mergeSegments(
     extent.last = part.last;
     extent.timeMs = part.timeMs;
   }
-  const whole = await wrapSegment(lineage, extent, packed);
-  await putSealed(store, whole, call);
+  const merged = await wrapSegment(lineage, extent, packed);
+  // Signing what another key signed, or nobody did, would vouch for it.
+  if (parts.some(({ keyId }) => keyId !== writingKeyId(store))) return;
+  const whole = await putSealed(store, merged, call);
   await fetchSegment(store, lineage, whole, call);
   await removeEntries(
     store,
@@ -93,7 +96,7 @@ export function planRetention(
 ): { expired: JournalEntry[]; pinned: string[] } {
   const folders = new Map<string, JournalEntry[]>();
   for (const entry of all) {
-    const folder = entry.key.slice(0, entry.key.lastIndexOf('/') + 1);
+    const folder = folderOfEntry(entry);
     if (!folders.get(folder)?.push(entry)) folders.set(folder, [entry]);
   }
   const expired: JournalEntry[][] = [];

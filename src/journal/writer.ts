@@ -1,4 +1,5 @@
 import type { Archive } from '../archive/archive.js';
+import { writingKeyId } from '../archive/encryption/trust.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
@@ -22,7 +23,7 @@ export interface WriterOptions {
   lineage: Lineage;
   /** Asked anew for each watch. Undefined while there is no member to use. */
   client: () => EtcdClient | undefined;
-  /** The revision of the lineage's newest good backup. A new journal waits for one and begins there. */
+  /** The revision of the lineage's newest good backup by the key that writes. A new journal waits for one and begins there. */
   baseRevision: () => bigint | undefined;
   intervalMs: number;
   onStored?: (entry: JournalEntry) => void;
@@ -51,7 +52,8 @@ export class JournalWriter {
   readonly #errors = new Map<string, string>();
   readonly #lookUps = new AbortController();
   #received: bigint | undefined;
-  #listed = false;
+  /** The furthest entry, and the furthest by the key that writes, as they were found. */
+  #ends: { any: JournalEntry | undefined; own: JournalEntry | undefined } | undefined;
   #clusterId: bigint | undefined;
   #watch: AbortController | undefined;
   #currentAtMs = 0;
@@ -161,10 +163,16 @@ export class JournalWriter {
 
   async #findStart(signal: AbortSignal): Promise<bigint | undefined> {
     const { store, lineage, baseRevision } = this.options;
-    const last = this.#listed ? undefined : furthest(await listEntries(store, lineage, { signal }));
-    this.#listed = true;
-    this.#backlog.notBefore(last?.timeMs ?? 0);
-    const start = last?.last ?? baseRevision();
+    if (!this.#ends) {
+      const entries = await listEntries(store, lineage, { signal });
+      const own = furthest(entries.filter(({ keyId }) => keyId === writingKeyId(store)));
+      this.#ends = { any: furthest(entries), own };
+    }
+    const { any, own } = this.#ends;
+    this.#backlog.notBefore(own?.timeMs ?? 0);
+    // A new key's segments must follow its first backup unbroken. They begin earlier if the last key's end earlier.
+    const base = baseRevision();
+    const start = own?.last ?? (base !== undefined && any && any.last < base ? any.last : base);
     if (start !== undefined) this.#lag.stored(start);
     return start;
   }
@@ -206,11 +214,10 @@ export class JournalWriter {
   async #storeOldest(signal: AbortSignal): Promise<void> {
     const object = await this.#backlog.oldest;
     if (!object) return;
-    await putSealed(this.options.store, object, { signal });
+    const entry = await putSealed(this.options.store, object, { signal });
     this.#backlog.dropOldest();
     this.#lag.stored(object.last);
-    const { kind, key, first, last, timeMs, sizeBytes } = object;
-    this.options.onStored?.({ kind, key, first, last, timeMs, sizeBytes });
+    this.options.onStored?.(entry);
   }
 
   async #probe(signal: AbortSignal): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Archive } from '../archive/archive.js';
 import { takeBackup } from '../archive/take-backup.js';
 import type { AuthState } from '../cluster/auth-state.js';
 import type { Membership } from '../cluster/membership.js';
@@ -8,11 +9,10 @@ import type { EtcdTuning } from '../etcd/launch.js';
 import type { DoBackupRequest, DoBackupResponse, DoRestoreRequest } from '../generated/kops/manager.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
-import type { ObjectStore } from '../store/object-store.js';
 
 export interface DataOrdersOptions {
   /** Used whichever store an order names: every daemon of a cluster is given the same. */
-  store: ObjectStore;
+  store: Archive;
   binaries: Binaries;
   tuning: EtcdTuning;
   workDir: string;

@@ -25,6 +25,7 @@ export interface MixedClusterOptions
   extends
     Omit<KopsLeaderOptions, 'pinger' | 'ownInfo' | 'local'>,
     Pick<DataOrdersOptions, 'binaries' | 'tuning' | 'client' | 'readAuth'> {
+  archive: DataOrdersOptions['store'];
   layout: Layout;
   /** Undefined until the cloud has listed the members' volumes, where no tag names them. */
   expectedNames: () => string[] | undefined;
@@ -83,7 +84,7 @@ export class MixedCluster implements Outside {
       pinger,
       guard: this.#guard,
       data: new DataOrders({
-        store,
+        store: options.archive,
         binaries,
         tuning,
         client,

@@ -119,6 +119,11 @@ export class StoreGuard {
       };
     }
     const found = await describeBackup(store, backup, call).catch(ignoring('not-found', 'damaged', 'usage'));
+    if (found?.signed)
+      return {
+        reason: `a restore is queued of ${backup}, which is encrypted, so Go daemons cannot read it`,
+        advice: [remove],
+      };
     if (found?.sizeBytes) return undefined;
     return { reason: `a restore is queued of ${backup}, which is not a usable backup`, advice: [remove] };
   }

@@ -6,11 +6,11 @@ import type { ClusterRecord, RecordedHost } from '../cluster/record.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import type { Random } from '../runtime/random.js';
 import { HEARTBEAT_KEY, readHeartbeat, writeHeartbeat, type FoundBeat } from '../store/heartbeat-object.js';
-import type { ObjectStore } from '../store/object-store.js';
+import type { ControlStore } from '../store/control-store.js';
 
 export interface HeartbeatOptions {
   name: string;
-  store: ObjectStore;
+  store: ControlStore;
   /** Whether the etcd on that host serves a linearizable read as a member of that etcd cluster. */
   servesAt: (host: RecordedHost, etcdClusterId: bigint) => Promise<boolean>;
   /** The store has lost objects that it once had. */

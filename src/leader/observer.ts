@@ -32,7 +32,7 @@ export interface ObserverOptions extends Pick<HeartbeatOptions, 'servesAt'> {
   deadMemberGraceMs: number;
   peers: Peers;
   storeReader: StoreReader;
-  heartbeat: Heartbeat;
+  heartbeat: Pick<Heartbeat, 'life' | 'look'>;
   trustsStore: boolean;
   copy: RecordHolder;
   election: Election;

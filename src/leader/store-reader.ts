@@ -1,6 +1,6 @@
 import { listBackupNames, newestBackup as latestBackup } from '../archive/catalog.js';
 import { no, unknown, yes, type Known } from '../cluster/known.js';
-import type { StoreView } from '../cluster/observation.js';
+import type { MirrorView, StoreView } from '../cluster/observation.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { within, type Clock } from '../runtime/clock.js';
@@ -14,6 +14,8 @@ import { readRecord, type StoredRecord } from '../store/record-object.js';
 
 export interface StoreReaderOptions {
   store: ObjectStore;
+  /** Reads the record in the store's place, where there is a mirror. */
+  mirrorWatch?: { readRecord(): Promise<StoredRecord | undefined>; view(): MirrorView } | undefined;
   /** From `--static-config`, in place of the store's. */
   fixedSpec?: ClusterSpec | undefined;
   /** Checks the signature beside a queued command. */
@@ -41,7 +43,9 @@ export class StoreReader {
   constructor(private readonly options: StoreReaderOptions) {}
 
   async read(): Promise<StoreReading> {
-    const { store, fixedSpec, verifyCommand } = this.options;
+    const { store, mirrorWatch, fixedSpec, verifyCommand } = this.options;
+    // Taken first, so that a record which the mirror has shown by then is not missed below.
+    const shown = mirrorWatch?.view();
     const [record, spec, marker, paused, commands] = await Promise.all([
       this.#ask(this.#record()),
       fixedSpec ? yes(fixedSpec) : this.#ask(readSpec(store)),
@@ -54,7 +58,8 @@ export class StoreReader {
       this.#isHanging = true;
     const newestBackup =
       record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
-    return { url: store.url, record, spec, marker, paused, commands, newestBackup };
+    const mirror = shown && { ...shown, standsIn: mirrorWatch?.view().standsIn === true };
+    return { url: store.url, record, spec, marker, paused, commands, newestBackup, mirror };
   }
 
   /** Whether the work, such as a look at the heartbeat, ended in time and with this answer. */
@@ -64,9 +69,9 @@ export class StoreReader {
 
   /** A garbled record is one that no daemon signed, and all that it says is the version to replace. */
   async #record(): Promise<StoredRecord | undefined> {
-    const { store, level, soundCopy } = this.options;
+    const { store, level, soundCopy, mirrorWatch } = this.options;
     try {
-      return await readRecord(store);
+      return await (mirrorWatch?.readRecord() ?? readRecord(store));
     } catch (cause) {
       const version = hasCode(cause, 'damaged') ? await garbledVersion(store, level) : undefined;
       if (version === undefined) throw cause;

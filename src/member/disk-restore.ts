@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import path from 'node:path';
+import type { Archive } from '../archive/archive.js';
 import { describeBackup } from '../archive/catalog.js';
 import { proveDataDir, snapshotOfDatabase, snapshotOfDataDir } from '../snapshot/data-dir-snapshot.js';
 import { fetchBackup } from '../archive/fetch.js';
@@ -29,7 +30,6 @@ import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { entriesOf } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
-import type { ObjectStore } from '../store/object-store.js';
 import { hasUsableLog } from './damage.js';
 import type { RestoreWork } from './data-work.js';
 import type { JobControls } from './jobs.js';
@@ -40,7 +40,7 @@ export interface DiskRestoreOptions {
   name: string;
   layout: Layout;
   trash: Trash;
-  store: ObjectStore;
+  store: Archive;
   binaries: Binaries;
   tuning: EtcdTuning;
   saveLegacySnapshot: (file: string, controls: JobControls) => Promise<SnapshotFacts>;
@@ -76,7 +76,7 @@ export class DiskRestore implements RestoreWork {
         const file = path.join(directory, 'snapshot.db');
         const fetch = {
           name: prepared?.backup ?? '',
-          sha256: signedChecksumOf(operation),
+          ...expectationsOf(operation),
           file,
           signal,
           onProgress: progress,
@@ -143,7 +143,7 @@ export class DiskRestore implements RestoreWork {
     operation: RestoreOperation,
     lineage: Lineage,
     controls: JobControls,
-  ): Promise<Pick<Prepared, 'backup' | 'revision'>> {
+  ): Promise<Pick<Prepared, 'backup' | 'sha256' | 'revision'>> {
     const { store, layout, spec } = this.options;
     const { signal, progress } = controls;
     return inTemporaryDirectory(layout.workDir, async (directory) => {
@@ -158,7 +158,8 @@ export class DiskRestore implements RestoreWork {
       } as const;
       const options = { store, spec: spec(), signal, onProgress: progress };
       const snapshot = { what: 'the snapshot', body, auth: () => auth };
-      return { backup: (await storeBackup(snapshot, known, options)).name, revision };
+      const { name, sidecar } = await storeBackup(snapshot, known, options);
+      return { backup: name, sha256: sidecar.sha256, revision };
     });
   }
 
@@ -221,6 +222,8 @@ export class DiskRestore implements RestoreWork {
   }
 }
 
-function signedChecksumOf({ source, prepared }: RestoreOperation): string | undefined {
-  return source.kind === 'stored' && source.plan.base === prepared?.backup ? source.plan.sha256 : undefined;
+/** What shows that the backup which a member stages is still the one that was chosen, or made. */
+function expectationsOf({ source, prepared }: RestoreOperation): Pick<MomentPlan, 'sha256' | 'signers'> {
+  if (source.kind !== 'stored' || source.plan.base !== prepared?.backup) return { sha256: prepared?.sha256 };
+  return { sha256: source.plan.sha256, signers: source.plan.signers };
 }

@@ -1,3 +1,4 @@
+import { holdsKey } from '../archive/encryption/trust.js';
 import { leadsEtcd, mustStandIn } from '../cluster/backup-duty.js';
 import { backupsInUse } from '../cluster/operations/table.js';
 import { BackupRunner, type BackupDuty, type BackupRunnerOptions } from './backup-runner.js';
@@ -38,6 +39,7 @@ export class BackupDutyHolder {
   constructor(private readonly parts: DutyParts) {
     this.runner = new BackupRunner({
       ...parts.runner,
+      host: parts.name,
       onDrill: (text, by) => parts.node().noteInHistory(text, by),
       onChange: () => {
         parts.node().nudgeLeader();
@@ -64,6 +66,7 @@ export class BackupDutyHolder {
     const isSame =
       duty?.client === held?.client &&
       duty?.pid === held?.pid &&
+      duty?.keyId === held?.keyId &&
       isDeepStrictEqual(duty?.lineage, held?.lineage);
     const isNew = duty && !this.#held;
     this.#held = duty;
@@ -95,12 +98,16 @@ export class BackupDutyHolder {
     if (!this.#isChosen() || !membership || membership.quarantined) return undefined;
     if (this.parts.node().mustSpareStore() || wrongMembers(record).includes(this.parts.name))
       return undefined;
+    const keyId = record?.backupKeys?.current;
+    const { store } = this.parts.runner;
+    if (keyId ? !holdsKey(store, keyId) : store.keyring?.problem) return undefined;
     const client = this.parts.etcd.client();
     if (!client || (!this.#held && !lastProbe.serving)) return undefined;
     const { etcdVersion, token, nodes } = membership;
     const current = record?.token === token ? record : undefined;
     return {
       client,
+      keyId,
       member: this.parts.name,
       distrust: current && distrustOf(current),
       pid: this.parts.etcd.state().pid,

@@ -14,13 +14,14 @@ import { ChangeLog, type LogLevel } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
 import { Wakeup } from '../runtime/wakeup.js';
-import type { ObjectStore } from '../store/object-store.js';
+import type { Archive } from '../archive/archive.js';
+import { writingKeyId } from '../archive/encryption/trust.js';
 import { isLatestCandidate, newestBackup } from '../archive/catalog.js';
 import { describeReason } from '../archive/descriptions.js';
 import type { BackupReason } from '../archive/descriptions.js';
 import type { Proof, ReplayStep } from '../archive/drill.js';
-import { JournalDuty } from '../journal/duty.js';
-import { describeRemoval, pruneBackups } from '../archive/prune.js';
+import { DEFAULT_RETENTION_MS, JournalDuty } from '../journal/duty.js';
+import { describeRemoval, pruneBackups, type PruneResult } from '../archive/prune.js';
 import type { RetentionPolicy } from '../archive/retention.js';
 import { Schedule } from '../archive/schedule.js';
 import type { ScheduleOptions } from '../archive/schedule.js';
@@ -31,6 +32,9 @@ import { takeBackup } from '../archive/take-backup.js';
 import { condemnBackupsOf } from '../archive/verdicts.js';
 import { sweepTemporaryDirectories } from '../snapshot/work-space.js';
 import { forkOf } from '../journal/continuity.js';
+import type { MirrorFacts } from '../cluster/mirror-facts.js';
+import { MirrorDuty } from './mirror-duty.js';
+import type { MirrorOptions } from './mirror-keeper.js';
 
 /** Bounds the delay from a missed `wake` or a step of the wall clock. */
 const LONGEST_WAIT_MS = 60_000;
@@ -47,6 +51,8 @@ export interface BackupDuty {
   distrust?: { members: string[]; sinceMs: number } | undefined;
   /** Of its etcd, whose data cannot go back while it runs. */
   pid?: number | undefined;
+  /** The key that writes. */
+  keyId?: string | undefined;
   lineage: Lineage | undefined;
   spec: ClusterSpec;
   etcdVersion: string;
@@ -55,7 +61,11 @@ export interface BackupDuty {
 }
 
 export interface BackupRunnerOptions extends ScheduleOptions {
-  store: ObjectStore;
+  store: Archive;
+  /** `store` itself has none: its retention and its drill go by its own contents. */
+  mirror?: Pick<MirrorOptions, 'mirror' | 'copyControl'> | undefined;
+  /** This daemon's name, for the log of drills. */
+  host?: string | undefined;
   binaries: Binaries;
   tuning: EtcdTuning;
   /** For the drill, which needs room for two copies of the database. */
@@ -83,6 +93,7 @@ export class BackupRunner {
   readonly #wakeup: Wakeup;
   readonly #changes: ChangeLog;
   readonly #journal: JournalDuty;
+  readonly #mirror: MirrorDuty | undefined;
   // Apart, so that a backup before a risky step never waits for a drill.
   readonly #backups = new Serial();
   readonly #drills = new Serial();
@@ -102,12 +113,16 @@ export class BackupRunner {
     this.#schedule = new Schedule(options);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
+    const duty = (): BackupDuty | undefined => {
+      const now = this.#duty();
+      return now && { ...now, lineage: this.#provenLineage(now), pinned: this.#inUse(now) };
+    };
+    const { mirror, journalRetentionMs = DEFAULT_RETENTION_MS } = options;
+    this.#mirror = mirror && new MirrorDuty({ ...options, ...mirror, duty, journalRetentionMs });
     this.#journal = new JournalDuty({
       ...options,
-      duty: () => {
-        const duty = this.#duty();
-        return duty && { ...duty, lineage: this.#provenLineage(duty), pinned: this.#inUse(duty) };
-      },
+      duty,
+      onStored: (entry) => this.#mirror?.keeper?.entryStored(entry),
       onLoss: () => this.storeWasLost(),
       onChange: () => this.#changed(),
     });
@@ -143,6 +158,7 @@ export class BackupRunner {
     this.options.log.warn(`${why}; taking a backup`);
     this.#compared = undefined;
     this.#schedule.forgetStore();
+    this.#mirror?.keeper?.compareAgain();
     this.wake();
   }
 
@@ -154,6 +170,11 @@ export class BackupRunner {
   /** Undefined while this daemon writes no journal. These move with every segment, without a call to `onChange`. */
   journalFacts(): JournalFacts | undefined {
     return this.#journal.current?.facts();
+  }
+
+  /** Undefined while this daemon keeps no mirror in step. These too move without a call to `onChange`. */
+  mirrorFacts(): MirrorFacts | undefined {
+    return this.#mirror?.facts();
   }
 
   /** Hand in the duty holder's facts whenever they are seen: a store that refuses writes cannot record failures. */
@@ -187,6 +208,7 @@ export class BackupRunner {
           signal,
         });
         tellJournal?.(backup);
+        this.#mirror?.keeper?.backupStored();
         this.#schedule.backedUp(backup, isLatestCandidate(backup));
         this.#changes.clear('backup', 'backups work again');
         const contents = `${countOf(backup.sidecar.keyCount ?? 0, 'key')}, ${prettyBytes(backup.sizeBytes)}`;
@@ -223,12 +245,26 @@ export class BackupRunner {
 
   /** Proves the named backup, or else the newest good one. It needs no duty. */
   drillNow(name?: string, { onProgress, signal, by }: JobOptions & { by?: string } = {}): Promise<Proof> {
-    const { store, binaries, tuning, workDir, clock, log, onDrill } = this.options;
+    const { store, binaries, tuning, workDir, host, clock, random, log, onDrill } = this.options;
     const say = (level: LogLevel, text: string): void => {
       log[level](text);
       onDrill?.(text, by);
     };
-    const replay: ReplayStep = async (opened) => this.#journal.current?.drill(opened, signal);
+    const prove = async (copy: Archive, name: string): Promise<Proof> => {
+      const { verifyBackup } = await import('../archive/drill.js');
+      const { REPLAY_VARIABLES: variables } = await import('../journal/replay.js');
+      const replay: ReplayStep = async (opened) => this.#journal.current?.drill(opened, signal, copy);
+      const job = {
+        store: copy,
+        name,
+        version: this.#duty()?.etcdVersion,
+        replay,
+        variables,
+        onProgress,
+        signal,
+      };
+      return verifyBackup({ binaries, tuning, workDir, host, clock, random, ...job });
+    };
     return this.#drills.run(async () => {
       try {
         this.#drilling = name ?? (await newestBackup(store, undefined, { signal }))?.name;
@@ -237,31 +273,15 @@ export class BackupRunner {
             hint: 'take one with `etcd-manager-ctl backup create`',
           });
         }
-        const { verifyBackup } = await import('../archive/drill.js');
-        const { REPLAY_VARIABLES } = await import('../journal/replay.js');
-        const job = {
-          name: this.#drilling,
-          version: this.#duty()?.etcdVersion,
-          replay,
-          variables: REPLAY_VARIABLES,
-        };
-        const proof = await verifyBackup({
-          store,
-          binaries,
-          tuning,
-          workDir,
-          clock,
-          onProgress,
-          signal,
-          ...job,
-        });
+        const proof = await prove(store, this.#drilling);
         const drillError = proof.unrecorded && `its result could not be stored: ${proof.unrecorded}`;
         this.#schedule.drilled({ lastProven: { name: proof.name, atMs: proof.atMs }, drillError });
         say(
           'info',
           `a drill restored backup ${proof.name}: ${countOf(proof.keyCount, 'key')} at revision ${proof.revision}`,
         );
-        return proof;
+        const mirror = await this.#mirror?.drill({ name: proof.name, orNewest: !name, signal }, prove);
+        return { ...proof, mirror };
       } catch (error) {
         const mistyped = name !== undefined && hasCode(error, 'usage', 'not-found');
         if (signal?.aborted || mistyped) throw error;
@@ -293,7 +313,8 @@ export class BackupRunner {
         },
       );
     const lineage = isCompared ? this.#provenLineage(duty) : duty.lineage;
-    const backupDueMs = schedule.backupDueMs(lineage, this.#journal.current?.wantsBackup);
+    const isNewKey = schedule.newestKeyId !== writingKeyId(this.options.store);
+    const backupDueMs = schedule.backupDueMs(lineage, isNewKey || this.#journal.current?.wantsBackup);
     const authDueMs = backupDueMs <= nowMs ? Infinity : await this.#authDueMs(duty, nowMs);
     if (authDueMs <= nowMs)
       this.options.log.info("etcd's users, roles or auth switch are not in a backup yet");
@@ -383,19 +404,19 @@ export class BackupRunner {
       signal.throwIfAborted();
       return [...bases, ...this.#inUse(duty)];
     };
-    const { removed, errors } = await pruneBackups({
+    const { removed, errors, locked } = await pruneBackups({
       store,
       policy,
       pinned,
       nowMs: clock.wallMs(),
       signal,
-    }).catch((error: unknown) => ({ removed: [], errors: [explain(error)] }));
+    }).catch((error: unknown): PruneResult => ({ removed: [], swept: 0, errors: [explain(error)] }));
     if (removed.length > 0) log.info(describeRemoval(removed, policy));
     if (signal.aborted) return;
     if (errors[0])
       this.#changes.note('prune', 'warn', `pruning met ${errors.length} errors, first ${errors[0]}`);
     else this.#changes.clear('prune', 'pruning works again');
-    this.#schedule.pruned(errors);
+    this.#schedule.pruned(errors, locked);
     this.options.onChange();
   }
 
@@ -411,6 +432,7 @@ export class BackupRunner {
     this.#tenure?.abort();
     this.#tenure = duty && new AbortController();
     if (duty) this.#schedule.start();
+    this.#mirror?.follow(this.#tenure?.signal);
     this.#changed();
     return duty;
   }

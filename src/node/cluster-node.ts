@@ -27,6 +27,7 @@ import { Wakeup } from '../runtime/wakeup.js';
 import type { ObjectStore } from '../store/object-store.js';
 import { readRecord } from '../store/record-object.js';
 import { HistoryNotes } from './history-notes.js';
+import { MirrorWatch } from './mirror-watch.js';
 import { Namesakes, RECHECK_MS, type Claim, type HostProbes } from './namesakes.js';
 
 export interface NodeOptions
@@ -43,6 +44,7 @@ export interface NodeOptions
   deadMemberGraceMs: number;
   fixedSpec?: ClusterSpec | undefined;
   store: ObjectStore;
+  mirror?: ObjectStore | undefined;
   outside?: Outside | undefined;
   /** The leader's observations, as it makes them. */
   onPass?: ((cluster: Observation, verdict: Verdict) => void) | undefined;
@@ -74,6 +76,7 @@ export class ClusterNode {
   readonly self: OwnPeer;
   readonly namesakes: Namesakes;
   readonly peers: Peers;
+  readonly mirrorWatch: MirrorWatch | undefined;
   readonly #search: Wakeup;
   readonly #changes: ChangeLog;
   readonly #stopping = new AbortController();
@@ -104,7 +107,6 @@ export class ClusterNode {
     // In a dispute, the garbled record was another's.
     const soundCopy = (): ClusterRecord | undefined =>
       member.isStoreDisputed ? undefined : member.ownRecord;
-    const shared = { ...options, peers, election, storeReader: new StoreReader({ ...options, soundCopy }) };
     this.peers = peers;
     this.member = member;
     this.election = election;
@@ -115,7 +117,29 @@ export class ClusterNode {
         options.onStoreLoss();
       },
     });
-    this.observer = new Observer({ ...shared, heartbeat: this.#heartbeat, copy: member });
+    const mirrorWatch =
+      options.mirror &&
+      new MirrorWatch({
+        ...options,
+        mirror: options.mirror,
+        heartbeat: this.#heartbeat,
+        own: () => member.ownRecord,
+        mayBeat: () => this.#isServing() && !this.#isStranger() && !member.isStoreDisputed,
+        isProven: () => member.serves(),
+        onLaterEpoch: (stored) => member.learnFromStore(stored).finally(() => this.#recordChanged()),
+        onChange: () => {
+          this.nudgeLeader();
+          this.#search.wake();
+        },
+      });
+    this.mirrorWatch = mirrorWatch;
+    const shared = {
+      ...options,
+      peers,
+      election,
+      storeReader: new StoreReader({ ...options, soundCopy, mirrorWatch }),
+    };
+    this.observer = new Observer({ ...shared, heartbeat: mirrorWatch ?? this.#heartbeat, copy: member });
     this.actor = new Actor(shared);
     this.leader = new Leader({
       ...shared,
@@ -176,7 +200,8 @@ export class ClusterNode {
   /** Resolves after `stop`, and rejects only for a bug. */
   async run(): Promise<void> {
     const { signal } = this.#stopping;
-    await within(this.options.clock, START_SEARCH_MS, this.#findRecord(), () => {});
+    const searching = Promise.all([this.#findRecord(), this.mirrorWatch?.refresh()]);
+    await within<unknown>(this.options.clock, START_SEARCH_MS, searching, () => {});
     await this.#checkSelf();
     if (signal.aborted) return;
     this.#electing = this.election.run(signal);
@@ -186,6 +211,7 @@ export class ClusterNode {
       this.leader.run(signal),
       this.#keepSearching(signal),
       this.#keepBeating(signal),
+      this.mirrorWatch?.run(signal),
       this.#keepCheckingSelf(signal),
     ]);
   }
@@ -305,7 +331,7 @@ export class ClusterNode {
   async #beatOrWatch(): Promise<void> {
     const { member } = this;
     const { record } = member;
-    const isServing = member.lastProbe.serving && member.membership?.token === member.ownRecord?.token;
+    const isServing = this.#isServing();
     if (!isServing || this.#isStranger()) {
       // In a dispute the recorded hosts are these hosts, and the question is whether the others live.
       const asksHosts = record && !isServing && !(member.ownRecord && member.isStoreDisputed);
@@ -320,6 +346,11 @@ export class ClusterNode {
   /** Safety rule 13: a leader that may not write the record would only hold up one that may. */
   #isTooOld(daemon: { level?: number }): boolean {
     return levelOf(daemon) < (this.member.record?.writerLevel ?? 0);
+  }
+
+  #isServing(): boolean {
+    const { lastProbe, membership, ownRecord } = this.member;
+    return lastProbe.serving && membership?.token === ownRecord?.token;
   }
 
   /** It may be a copy of a host, while the original still runs. */
@@ -340,7 +371,7 @@ export class ClusterNode {
 
   async #readStore(): Promise<void> {
     const wasDisputed = this.member.isStoreDisputed;
-    const stored = await readRecord(this.options.store);
+    const stored = await (this.mirrorWatch?.readRecord() ?? readRecord(this.options.store));
     if (stored) await this.member.learnFromStore(stored).finally(() => this.#recordChanged());
     if (!stored || this.member.isStoreDisputed !== wasDisputed) this.nudgeLeader();
   }

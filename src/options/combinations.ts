@@ -12,6 +12,8 @@ const NEEDS: [Name, Name][] = [
   ['volume-provider', 'volume-tag'],
   ['volume-name-tag', 'volume-provider'],
   ['route53-zone-id', 'dns-suffix'],
+  ['backup-recipient', 'backup-key'],
+  ['mirror-env-file', 'mirror-store'],
   ['import-cacert', 'import-from'],
   ['import-cert', 'import-from'],
   ['import-cert', 'import-key'],

@@ -45,6 +45,10 @@ export interface DaemonOptions {
   etcdInsecure: boolean;
 
   backupStore: string;
+  backupKeyFiles: string[];
+  backupRecipients: string[];
+  mirrorStore?: string | undefined;
+  mirrorEnvFile?: string | undefined;
   s3KmsKeyId?: string | undefined;
   backupIntervalMs: number;
   hourlyRetentionMs: number;

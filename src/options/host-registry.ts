@@ -18,6 +18,10 @@ const announcementSchema = z.object({
   authorities: z.array(z.string()).optional(),
   insecure: z.boolean(),
   backupStore: z.string(),
+  backupKeyFiles: z.array(z.string()).optional(),
+  backupRecipients: z.array(z.string()).optional(),
+  mirrorStore: z.string().optional(),
+  mirrorEnvFile: z.string().optional(),
   s3KmsKeyId: z.string().optional(),
   // The rest is for checks of the host.
   name: z.string().optional(),

@@ -82,6 +82,10 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
     etcdInsecure: values['etcd-insecure'],
 
     backupStore: checkedStore(values['backup-store']),
+    backupKeyFiles: values['backup-key'],
+    backupRecipients: values['backup-recipient'],
+    mirrorStore: checkedMirror(values),
+    mirrorEnvFile: values['mirror-env-file'],
     s3KmsKeyId: values['s3-kms-key-id'],
     backupIntervalMs: values['backup-interval'],
     hourlyRetentionMs: values['hourly-backups-retention'],
@@ -112,6 +116,25 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
 function checkedStore(url: string): string {
   const location = parseStoreUrl(url);
   return location.kind === 'file' && !path.isAbsolute(location.root) ? path.resolve(location.root) : url;
+}
+
+/** With an environment of its own, the same bucket's name may be another service's. */
+function checkedMirror(values: OptionValues): string | undefined {
+  if (!values['mirror-store']) return undefined;
+  const url = checkedStore(values['mirror-store']);
+  const [first = '', second = ''] = [values['backup-store'], url].map((each) => {
+    const location = parseStoreUrl(each);
+    return `${location.kind === 'file' ? path.resolve(location.root) : each.replace(/\/+$/, '')}/`;
+  });
+  const isElsewhere = values['mirror-env-file'] && !path.isAbsolute(second);
+  if (isElsewhere || !(first.startsWith(second) || second.startsWith(first))) return url;
+  throw new ManagerError(
+    'usage',
+    '--mirror-store and --backup-store are the same place, or one is inside the other',
+    {
+      hint: 'give the mirror a bucket or a directory of its own',
+    },
+  );
 }
 
 /** The default of 127.0.0.1 would leave this daemon out of its peers' reach. */

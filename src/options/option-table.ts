@@ -105,6 +105,10 @@ const backups = {
     's3://bucket/main',
     'A directory, file:// or s3:// URL that every host shares.',
   ),
+  'backup-key': repeated(FILE, 'Encrypts and signs backups and the journal. The first writes, and all read.'),
+  'backup-recipient': repeated(plainText('age1...'), 'Another reader, such as a key that is kept offline.'),
+  'mirror-store': optional(plainText('URL'), 'A second store, which is kept in step with the first.'),
+  'mirror-env-file': optional(FILE, "KEY=VALUE lines for the mirror, in place of the first store's."),
   's3-kms-key-id': optional(plainText('KEY'), 'Encrypt what is written to S3 with this KMS key.'),
   'backup-interval': defaulted(duration(1), '15m', 'How often to take a backup.'),
   'hourly-backups-retention': defaulted(

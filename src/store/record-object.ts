@@ -9,7 +9,8 @@ export const RECORD_KEY = 'control/etcd-manager-record.json';
 
 export interface StoredRecord {
   record: ClusterRecord;
-  version: string;
+  /** What a swap must name. Undefined where the mirror's record stands in, and the store has none. */
+  version: string | undefined;
   /** Whether a daemon that held this key wrote these very fields. Anyone with the bucket's keys can write the object. */
   isSignedWith(signingKey: string): boolean;
 }
@@ -46,6 +47,16 @@ function signatureOf(fields: object, signingKey: string): string {
   return createHmac('sha256', signingKey).update(toJson(fields)).digest('base64url');
 }
 
+function encode({ signingKey, ...fields }: ClusterRecord): string {
+  const signature = signingKey && signatureOf({ ...fields, signature: undefined }, signingKey);
+  return toJson({ ...fields, signature }, 1);
+}
+
+/** For the mirror, which decides nothing between leaders, and so needs no condition. */
+export async function copyRecord(mirror: ObjectStore, record: ClusterRecord): Promise<void> {
+  await mirror.put(RECORD_KEY, encode(record));
+}
+
 /** Replaces the given version, or creates the record if there is none. Fails with `conflict` if another writer came first. */
 export async function swapRecord(
   store: ObjectStore,
@@ -53,10 +64,8 @@ export async function swapRecord(
   replaces: string | undefined,
 ): Promise<void> {
   const condition = replaces === undefined ? ({ ifAbsent: true } as const) : { ifVersion: replaces };
-  const { signingKey, ...fields } = record;
-  const signature = signingKey && signatureOf({ ...fields, signature: undefined }, signingKey);
   try {
-    await store.put(RECORD_KEY, toJson({ ...fields, signature }, 1), { condition });
+    await store.put(RECORD_KEY, encode(record), { condition });
   } catch (error) {
     // A retry of a write whose reply was lost conflicts with itself.
     if (!hasCode(error, 'conflict') || (await readRecord(store))?.record.nonce !== record.nonce) throw error;

@@ -89,8 +89,8 @@ describe('the backup catalog', () => {
 
   it('does not pass over a backup from a newer release to pick older data', async () => {
     plant(bench.file('store'), backupObjects(at(1)), backupObjects(at(2)), {
-      [backupKey(at(2), 'sidecar')]: '{"format":2}',
+      [backupKey(at(2), 'sidecar')]: '{"format":3}',
     });
-    await failure(newestBackup(bench.store), 'damaged', /has format 2/);
+    await failure(newestBackup(bench.store), 'damaged', /has format 3/);
   });
 });

@@ -110,8 +110,8 @@ describe('pruning', () => {
     const down = () => Promise.reject(new ManagerError('unavailable', 'no answer'));
     await failure(prune({ pinned: down }), 'unavailable', /no answer/);
     await failure(prune({ store: altered(bench.store, { get: down }) }), 'unavailable', /no answer/);
-    put({ [backupKey(names[0], 'sidecar')]: '{"format":2}' });
-    expect((await prune()).errors[0]).to.match(/was kept: .* has format 2/);
+    put({ [backupKey(names[0], 'sidecar')]: '{"format":3}' });
+    expect((await prune()).errors[0]).to.match(/was kept: .* has format 3/);
     expect(await listBackupNames(bench.store)).to.deep.equal(names);
   });
 

@@ -23,6 +23,7 @@ const PRESENT = {
   minio: () => cached('minio', 'minio'),
   ceph: () => existsSync(CEPH_ROOT),
   azurite: () => existsSync(AZURITE),
+  age: () => cached('age', 'age', 'age-keygen'),
   tinyproxy: () => cached('tinyproxy', 'tinyproxy'),
   'node 24': () => existsSync(NODE_RUNTIME),
   moto: () => cached('moto', 'moto_server'),

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import path from 'node:path';
 import type { Archive } from '../../archive/archive.js';
+import { signersOf } from '../../archive/encryption/trust.js';
 import { describePoint } from '../../cluster/journal-facts.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { minorOf } from '../../cluster/spec.js';
@@ -9,7 +10,7 @@ import { ManagerError } from '../../runtime/errors.js';
 import { describeBackup, type Backup } from '../../archive/catalog.js';
 import { readBackup } from '../../archive/fetch.js';
 import { snapshotOfMoment } from '../../journal/replay.js';
-import { resolveMoment } from '../../journal/resolve.js';
+import { planOfNamed, resolveMoment } from '../../journal/resolve.js';
 import { SnapshotCheck } from '../../snapshot/snapshot-check.js';
 import { inTemporaryDirectory } from '../../snapshot/work-space.js';
 import { infoOf } from './list.js';
@@ -44,12 +45,29 @@ export async function download(
   const { name, sidecar } = base;
   if (plan && (plan.exact || plan.revision > (sidecar?.revision ?? 0n)))
     return withTools((tools) => sendReplayed(tools, plan, base, caller));
+  const { notes } = plan ?? planOfNamed(store, base);
   const onProgress = caller.step(`downloading backup ${name}`);
-  await readBackup({ store, name, signal }, async (backup, body, what) => {
+  await readBackup({ store, name, signal, signers: plan && signersOf(plan) }, async (backup, body, what) => {
     await caller.send({ backup: infoOf(backup) });
-    await caller.send({ at: asBackup(name, sidecar?.revision ?? 0n, plan?.notes ?? []) });
+    await caller.send({ at: asBackup(name, sidecar?.revision ?? 0n, notes) });
     for await (const data of new SnapshotCheck({ what, onProgress }).pass(body)) await caller.send({ data });
   });
+}
+
+/** A newer etcd than the backup's own would leave the snapshot in a form that the cluster's cannot read. */
+export async function etcdForReplay({ binaries }: BackupTools, base: Backup): Promise<string> {
+  const minor = minorOf(base.etcdVersion);
+  const version = (await binaries.versions()).findLast((each) => minorOf(each) === minor);
+  if (!version) {
+    throw new ManagerError(
+      'not-found',
+      `replaying the journal needs etcd 3.${minor}, which is not installed here`,
+      {
+        hint: `give --etcd-bin-dir, or name backup ${base.name}, which lacks the writes after it`,
+      },
+    );
+  }
+  return version;
 }
 
 async function sendReplayed(
@@ -58,18 +76,7 @@ async function sendReplayed(
   base: Backup,
   caller: Requester<DownloadBackupReply>,
 ): Promise<void> {
-  // A newer etcd would leave the snapshot in a form that the cluster's own cannot read.
-  const minor = minorOf(base.etcdVersion);
-  const version = (await tools.binaries.versions()).findLast((each) => minorOf(each) === minor);
-  if (!version) {
-    throw new ManagerError(
-      'not-found',
-      `replaying the journal needs etcd 3.${minor}, which is not installed here`,
-      {
-        hint: `give --etcd-bin-dir, or download backup ${base.name}, which lacks the writes after it`,
-      },
-    );
-  }
+  const version = await etcdForReplay(tools, base);
   await inTemporaryDirectory(tools.workDir, async (directory) => {
     const file = path.join(directory, 'snapshot.db');
     const { revision, sizeBytes: totalBytes } = await snapshotOfMoment({

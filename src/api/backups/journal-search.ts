@@ -1,7 +1,10 @@
 import type { Archive } from '../../archive/archive.js';
+import { missingKey } from '../../archive/encryption/trust.js';
+import { PLAIN } from '../../cluster/moment-plan.js';
 import { formatTime, parseTime } from '../../cluster/moment.js';
 import { maxRevision } from '../../cluster/revision.js';
-import { BackupIndex } from '../../journal/bases.js';
+import { BackupIndex, openable } from '../../journal/bases.js';
+import { believed } from '../../journal/believed.js';
 import { isSegment, listEntries, segmentHolding } from '../../journal/entries.js';
 import { historiesOf, type History } from '../../journal/histories.js';
 import { readJournal } from '../../journal/read.js';
@@ -46,7 +49,14 @@ export async function* searchJournal(
     });
   }
   const recent = all.filter(({ timeMs }) => timeMs >= sinceMs);
-  const histories = historiesOf(backups, recent);
+  const used = believed(store, backups, recent, 'any');
+  const { entries } = openable(store, backups, used.entries);
+  const isOpen = new Set(entries);
+  const locked = used.entries.find((entry) => !isOpen.has(entry));
+  const lack = locked?.keyId && missingKey(store, `the journal from revision ${locked.first}`, locked.keyId);
+  if (lack && entries.length === 0) throw lack;
+  if (lack) gaps.push(lack.message);
+  const histories = historiesOf(used.backups, entries);
   const totalRevisions = histories.reduce((sum, history) => sum + lengthOf(history), 0);
   let doneRevisions = 0;
   for (const history of histories) {
@@ -67,9 +77,10 @@ async function* readable(
 ): AsyncGenerator<RevisionChange[]> {
   const segments = entries.filter(isSegment);
   const last = lastOf(entries);
+  const signers = [...new Set(entries.map(({ keyId = PLAIN }) => keyId))];
   for (let next = entries[0]?.first ?? 1n; next <= last;) {
     try {
-      for await (const changes of readJournal(store, lineage, { first: next, last, signal })) {
+      for await (const changes of readJournal(store, lineage, { first: next, last, signers, signal })) {
         yield changes;
         next = (changes.at(-1)?.revision ?? last) + 1n;
       }

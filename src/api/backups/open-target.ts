@@ -7,7 +7,7 @@ import type { ResolvedTarget } from '../../generated/etcdmanager/v1/backup.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { describeBackup } from '../../archive/catalog.js';
 import { openMoment } from '../../journal/replay.js';
-import { resolveMoment } from '../../journal/resolve.js';
+import { planOfNamed, resolveMoment } from '../../journal/resolve.js';
 import type { KeyView } from '../../snapshot/keys.js';
 import { type OpenOptions } from '../../snapshot/open-snapshot.js';
 import type { Requester } from './replies.js';
@@ -54,11 +54,15 @@ export async function findTarget(
       });
     }
     tools.pin?.(target.name);
-    const { name, takenMs } = await describeBackup(store, target.name, { signal });
+    const {
+      base: name,
+      timeMs,
+      notes,
+    } = planOfNamed(store, await describeBackup(store, target.name, { signal }));
     return async () => {
       const onProgress = caller.step(`opening backup ${name}`);
       const opened = await openBackup({ ...tools, name, onProgress, signal });
-      return { ...opened, timeMs: takenMs, resolved: asBackup(name, opened.revision, []) };
+      return { ...opened, timeMs, resolved: asBackup(name, opened.revision, notes) };
     };
   }
   const plan = await resolveMoment(store, target, { signal });

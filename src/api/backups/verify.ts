@@ -22,10 +22,20 @@ export async function verify(
   const latest = isLatest ? await resolveMoment(store, { kind: 'latest' }, { signal }) : undefined;
   const { name } = await describeBackup(store, latest?.base ?? request.name, { signal });
   const onProgress = caller.step(`restoring backup ${name} into a scratch etcd`);
-  const { revision, keyCount, replayedTo, unrecorded } = await drill(name, { onProgress, signal });
+  const { revision, keyCount, replayedTo, unrecorded, mirror } = await drill(name, { onProgress, signal });
   const warnings = [
     ...(latest?.notes ?? []),
     ...(unrecorded ? [`the result could not be stored: ${unrecorded}`] : []),
+    ...(mirror?.error ? [`the mirror's copy was not proven: ${mirror.error}`] : []),
   ];
-  await caller.send({ proof: { name, revision, keyCount, replayedToRevision: replayedTo, warnings } });
+  await caller.send({
+    proof: {
+      name,
+      revision,
+      keyCount,
+      replayedToRevision: replayedTo,
+      warnings,
+      mirrorProven: mirror !== undefined && !mirror.error,
+    },
+  });
 }

@@ -1,13 +1,14 @@
+import type { Archive } from '../../archive/archive.js';
 import { describeBackup, isGood, isGoodUpload, newestBackup } from '../../archive/catalog.js';
+import { wantsSignatures } from '../../archive/encryption/trust.js';
 import { operationsAfter } from '../../cluster/next-record.js';
-import { reachOf, resolveMoment } from '../../journal/resolve.js';
+import { describePlan, planOfNamed, reachOf, resolveMoment } from '../../journal/resolve.js';
 import { authOfMember } from '../../snapshot/read-auth.js';
 import { restoreProblem } from '../../snapshot/stage.js';
-import { authNotes, type AuthState } from '../../cluster/auth-state.js';
+import { authNotes, authStateSchema, type AuthState } from '../../cluster/auth-state.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { namedMoment, parseTime, type Moment } from '../../cluster/moment.js';
 import type { Observation } from '../../cluster/observation.js';
-import { timeOf } from '../../cluster/phrases.js';
 import { restoreIn, tokenOfSetAside } from '../../cluster/operations/restore/state.js';
 import {
   proposeLoss,
@@ -18,16 +19,17 @@ import {
 import type { Proposal } from '../../cluster/verdict.js';
 import {
   RestoreServiceService as RESTORE,
+  type CloneSource,
   type RestoreRequest,
 } from '../../generated/etcdmanager/v1/restore.js';
 import { ManagerError } from '../../runtime/errors.js';
-import type { ObjectStore } from '../../store/object-store.js';
+import { parseJson } from '../../runtime/json.js';
 import type { RequestRouter } from '../request-router.js';
 
 const IN_AN_OUTAGE = { withoutLeader: true };
 
 export function serveRestoreService(router: RequestRouter): void {
-  const { store, clock } = router.context;
+  const { archive: store, clock } = router.context;
   router.serveChange(
     RESTORE.restore,
     (request) => prepareRestore(store, request, clock.wallMs(), localAuth(router)),
@@ -73,20 +75,26 @@ function withNotes(proposal: Proposal, { step, warnings }: ReturnType<typeof aut
 }
 
 async function prepareRestore(
-  store: ObjectStore,
+  store: Archive,
   request: RestoreRequest,
   nowMs: number,
   authOf: LocalAuth,
 ): Promise<(cluster: Observation) => Proposal> {
   const { name, lost } = request;
-  const moment = momentOf(request, nowMs);
+  const moment = request.clone ? undefined : momentOf(request, nowMs);
   const setAside = tokenOfSetAside(name);
   if (setAside !== undefined) {
     const notes = authNotes(name, await authOf(setAside), await authOf());
     return (cluster) => withNotes(proposeRestore(cluster, { source: { setAside }, lost }), notes);
   }
-  const source = await storedSource(store, moment ? await resolveMoment(store, moment) : name);
-  const notes = authNotes(`backup ${source.plan.base}`, source.auth, await authOf());
+  const source = request.clone
+    ? await clonedSource(store, request, request.clone)
+    : await storedSource(store, moment ? await resolveMoment(store, moment) : name);
+  const notes = authNotes(
+    request.clone ? 'the copy' : `backup ${source.plan.base}`,
+    source.auth,
+    await authOf(),
+  );
   return (cluster) => {
     const isLatest = moment?.kind === 'latest';
     const proposal = withNotes(proposeRestore(cluster, { source: { ...source, isLatest }, lost }), notes);
@@ -108,12 +116,36 @@ function momentOf({ name, toRevision, toTime }: RestoreRequest, nowMs: number): 
   return namedMoment(name);
 }
 
-async function storedSource(
-  store: ObjectStore,
-  wanted: MomentPlan | string,
-): Promise<StoredSource & { etcdVersion: string; auth: AuthState | undefined }> {
+type Source = StoredSource & { etcdVersion: string; auth: AuthState | undefined };
+
+/** The plan reads the same before the copy is uploaded and after, so its fingerprint holds. */
+async function clonedSource(
+  store: Archive,
+  { name, dryRun }: RestoreRequest,
+  clone: CloneSource,
+): Promise<Source> {
+  if (clone.encrypted && !wantsSignatures(store)) {
+    throw new ManagerError(
+      'refused',
+      `${clone.store} is encrypted, and this cluster would store the copy unencrypted`,
+      {
+        hint: 'give its daemons a --backup-key first; `etcd-manager-ctl backup keygen` makes one',
+      },
+    );
+  }
+  const unsent = {
+    plan: { base: '', fallbacks: [], revision: 0n, timeMs: 0, exact: false, notes: [] },
+    etcdVersion: clone.etcdVersion,
+    auth: clone.auth ? parseJson(authStateSchema, clone.auth, "the clone's auth") : undefined,
+  };
+  const source = dryRun && !name ? unsent : await storedSource(store, name);
+  const label = `a clone of ${clone.store}: ${clone.description}`;
+  return { ...source, plan: { ...source.plan, notes: clone.warnings }, label, isClone: true };
+}
+
+async function storedSource(store: Archive, wanted: MomentPlan | string): Promise<Source> {
   const backup = await describeBackup(store, typeof wanted === 'string' ? wanted : wanted.base);
-  const { name, sidecar, takenMs, spec, etcdVersion, drill } = backup;
+  const { name, sidecar, spec, etcdVersion, drill } = backup;
   if (!isGood(backup)) {
     const good = await newestBackup(store);
     const message =
@@ -124,13 +156,7 @@ async function storedSource(
       hint: `no member was stopped. ${good ? `The newest good backup is ${good.name}` : 'The store holds no good backup'}`,
     });
   }
-  const own = { lineage: sidecar?.lineage, revision: sidecar?.revision ?? 0n, timeMs: takenMs };
-  const plan =
-    typeof wanted === 'string' ? { base: name, fallbacks: [], exact: false, notes: [], ...own } : wanted;
-  const epoch = plan.lineage ? ` of epoch ${plan.lineage.epoch}` : '';
-  const label =
-    plan.revision > own.revision || plan.exact
-      ? `revision ${plan.revision}${epoch} (${timeOf(plan.timeMs)}, from backup ${name} and the journal)`
-      : `backup ${name}${epoch}`;
+  const plan = typeof wanted === 'string' ? planOfNamed(store, backup) : wanted;
+  const label = describePlan(plan, backup);
   return { plan, label, spec, etcdVersion, auth: sidecar?.auth, isUpload: isGoodUpload(backup) };
 }

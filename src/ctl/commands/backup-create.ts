@@ -1,10 +1,11 @@
-import { defineCommand } from '../command.js';
+import { BY_THE_DAEMONS, defineCommand } from '../command.js';
 import { storedLine } from '../output/backup-view.js';
 
 export const backupCreate = defineCommand({
   name: 'backup create',
   summary: 'Take a backup now',
   details: 'It returns once the backup is checked and stored.',
+  refuses: BY_THE_DAEMONS,
   examples: ['backup create', 'backup create -o json'],
   async run(context) {
     const { askDaemon, resultOf } = await import('../backup-access.js');

@@ -28,6 +28,7 @@ export const backupList = defineCommand({
       },
     );
     context.output.report(list, backupListLines);
+    for (const warning of list.warnings) context.output.note(warning, 'warning: ');
     if (list.backups.length === 0) context.output.note('the store holds no backup');
   },
 });

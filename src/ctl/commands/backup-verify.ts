@@ -35,6 +35,7 @@ export const backupVerify = defineCommand({
       ...(replayed
         ? paragraph(`with the journal, it matches the cluster at revision ${replayed}`, style)
         : []),
+      ...(proof.mirrorProven ? ['it also restores from the mirror alone'] : []),
     ]);
     for (const warning of proof.warnings) context.output.note(warning, 'warning: ');
   },

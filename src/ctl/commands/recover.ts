@@ -1,6 +1,6 @@
 import { safeName } from '../../options/address-kinds.js';
 import { optional } from '../../options/option.js';
-import { defineCommand } from '../command.js';
+import { BY_THE_DAEMONS, defineCommand } from '../command.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 import { LOST_OPTION } from './restore.js';
 
@@ -14,6 +14,7 @@ export const recover = defineCommand({
     ...LOST_OPTION,
     ...CHANGE_OPTIONS,
   },
+  refuses: BY_THE_DAEMONS,
   examples: ['recover --dry-run', 'recover --lost etcd-b,etcd-c'],
   run: (context, options) =>
     runChange(context, options, 'recover', { lost: options.lost, from: options.from ?? '' }),

@@ -1,13 +1,21 @@
 import { safeName } from '../../options/address-kinds.js';
 import { commaList, optional, repeated, toggle } from '../../options/option.js';
-import { plainText } from '../../options/value-kinds.js';
+import { filePath, plainText } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
-import { defineCommand } from '../command.js';
+import { BY_THE_DAEMONS, defineCommand } from '../command.js';
 import { keyPrefix } from '../prefix-option.js';
 import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { SCRATCH_OPTIONS } from '../scratch-options.js';
 
 export const LOST_OPTION = {
   lost: commaList(safeName, undefined, 'Voters whose hosts are gone for good, and are not waited for.'),
+};
+
+const CLONE_OPTIONS = {
+  'from-store': optional(plainText('URL'), "Another cluster's store, which is only read."),
+  'from-key': repeated(filePath('FILE'), "That cluster's backup key."),
+  'from-env-file': optional(filePath('FILE'), 'KEY=VALUE lines for that store.'),
+  ...SCRATCH_OPTIONS,
 };
 
 export const restore = defineCommand({
@@ -22,14 +30,17 @@ export const restore = defineCommand({
     prefix: repeated(keyPrefix, 'Only the keys that start with this, into the running cluster.'),
     'exact-key': repeated({ ...keyPrefix, placeholder: 'KEY' }, 'Only this key, into the running cluster.'),
     'only-missing': toggle('With --prefix or --exact-key: overwrite nothing.'),
+    ...CLONE_OPTIONS,
     ...LOST_OPTION,
     ...CHANGE_OPTIONS,
   },
+  refuses: BY_THE_DAEMONS,
   examples: [
     'restore 2026-03-01T10:15:00Z-000042',
     'restore --to-time "10m ago" --dry-run',
     'restore --to-revision 48212 --prefix /registry/pods/shop/',
     'restore latest --lost etcd-b,etcd-c',
+    'restore latest --from-store s3://bucket/main',
   ],
   async run(context, options, [name]) {
     const { 'to-time': time, 'to-revision': revision, lost, prefix: prefixes } = options;
@@ -60,6 +71,25 @@ export const restore = defineCommand({
       toTime: time === undefined ? '' : formatTime(parseTime(time, localNow())),
       toRevision: revision === undefined ? 0n : parseRevision(revision),
     };
+    const source = options['from-store'];
+    const idle = (['from-key', 'from-env-file', 'etcd-bin-dir', 'work-dir'] as const).find(
+      (each) => options[each]?.length,
+    );
+    if (idle && !source)
+      throw new ManagerError('usage', `--${idle} needs --from-store`, { hint: `leave --${idle} out` });
+    if (source && isPartial) {
+      throw new ManagerError(
+        'usage',
+        '--from-store restores all keys, and so takes neither --prefix nor --exact-key',
+        {
+          hint: 'copy the moment with `backup download` and `backup upload`, and restore the prefix from that backup',
+        },
+      );
+    }
+    if (source) {
+      const { restoreClone } = await import('../clone.js');
+      return restoreClone(context, source, name ?? (target.toTime || String(target.toRevision)), options);
+    }
     if (isPartial) {
       if (lost.length > 0) {
         throw new ManagerError(
@@ -81,6 +111,6 @@ export const restore = defineCommand({
         dryRun: options['dry-run'],
       });
     }
-    return runChange(context, options, 'restore', { ...target, lost });
+    return runChange(context, options, 'restore', { ...target, lost, clone: undefined });
   },
 });

@@ -1,6 +1,11 @@
 import prettyBytes from 'pretty-bytes';
 import { countOf } from '../../cluster/phrases.js';
-import type { BackupInfo, BackupList, KeyEvent } from '../../generated/etcdmanager/v1/backup.js';
+import type {
+  BackupInfo,
+  BackupList,
+  KeyEvent,
+  RestorableSpan,
+} from '../../generated/etcdmanager/v1/backup.js';
 import type { MemberStatus, SetAsideData } from '../../generated/etcdmanager/v1/status.js';
 import { headed, sections, table } from './layout.js';
 import type { Style } from './output.js';
@@ -42,14 +47,7 @@ export function backupListLines({ backups, restorable, setAside = [] }: Restorab
       ),
       style,
     ),
-    headed(
-      'The journal restores any moment',
-      restorable.map(
-        ({ epoch, from, to, fromRevision, toRevision }) =>
-          `from ${from} to ${to} (revisions ${fromRevision} to ${toRevision}, epoch ${epoch})`,
-      ),
-      style,
-    ),
+    headed('The journal restores any moment', restorable.map(spanText), style),
     headed(
       'Set aside on the members; restore takes these names too',
       setAside.map(
@@ -61,8 +59,12 @@ export function backupListLines({ backups, restorable, setAside = [] }: Restorab
   );
 }
 
+export function spanText({ epoch, from, to, fromRevision, toRevision }: RestorableSpan): string {
+  return `from ${from} to ${to} (revisions ${fromRevision} to ${toRevision}, epoch ${epoch})`;
+}
+
 function backupRow(
-  { name, sizeBytes, keyCount, revision, state, problem, reason }: BackupInfo,
+  { name, sizeBytes, keyCount, revision, state, problem, reason, inMirrorOnly }: BackupInfo,
   style: Style,
 ): string[] {
   return [
@@ -71,7 +73,7 @@ function backupRow(
     String(keyCount ?? '-'),
     String(revision ?? '-'),
     problem ? style.colours.red(state) : state,
-    reason || '-',
+    `${reason || '-'}${inMirrorOnly ? ', from the mirror' : ''}`,
   ];
 }
 

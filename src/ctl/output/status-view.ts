@@ -5,6 +5,7 @@ import type {
   ClusterStatus,
   JournalStatus,
   MemberStatus,
+  MirrorStatus,
   OperationStatus,
   StoreStatus,
 } from '../../generated/etcdmanager/v1/status.js';
@@ -89,7 +90,23 @@ function backupFacts(backups: BackupStatus, nowMs: number): [string, string][] {
   return [
     ['Backup', newest ? `${newest}, taken${ago(newestTime, nowMs)}` : 'none yet'],
     ['Proven', lastProven ? `${lastProven}, by a drill${ago(lastProvenTime, nowMs)}` : newest && 'not yet'],
+    ['Encrypted', encryptionText(backups)],
+    ['Mirror', backups.mirror ? mirrorText(backups.mirror, nowMs) : ''],
   ];
+}
+
+function encryptionText({ keyId, plainBackups }: BackupStatus): string {
+  if (!keyId) return 'no';
+  return `with key ${keyId}${plainBackups > 0 ? `, except for ${countOf(plainBackups, 'backup')}` : ''}`;
+}
+
+function mirrorText(
+  { url, lagSeconds, backupsToCopy, error, lastProven, lastProvenTime }: MirrorStatus,
+  nowMs: number,
+): string {
+  const lag = lagSeconds > 0 ? `${formatDuration(lagSeconds * 1000)} behind` : error ? 'failing' : 'in step';
+  const toCopy = backupsToCopy > 0 ? `, ${countOf(backupsToCopy, 'backup')} to copy` : '';
+  return `${url}, ${lag}${toCopy}, ${lastProven ? `proven${ago(lastProvenTime, nowMs)}` : 'not yet proven'}`;
 }
 
 function journalFacts(journal: JournalStatus): [string, string][] {

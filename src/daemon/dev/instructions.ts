@@ -40,6 +40,7 @@ export function suggestions(cluster: DevCluster): string[] {
   const members = membersOf(cluster);
   return [
     `/metrics, /healthz and /readyz are at ${members.map(({ ports }) => `${HOST}:${ports.metrics}`).join(', ')}`,
+    `backups are encrypted with ${pathsOf(cluster).backupKey}; for a real cluster, keep a copy of the key away from its hosts`,
     `to take a host down, create ${members.at(-1)?.downFile}; delete the file to bring it back`,
   ];
 }

@@ -34,12 +34,13 @@ export function membersOf({ dir, members, basePort }: DevCluster): DevMember[] {
   });
 }
 
-type Paths = Record<'pki' | 'store' | 'runtime' | 'cacert' | 'cert' | 'key', string>;
+type Paths = Record<'pki' | 'store' | 'backupKey' | 'runtime' | 'cacert' | 'cert' | 'key', string>;
 
 export function pathsOf({ dir }: { dir: string }): Paths {
   return {
     pki: path.join(dir, 'pki'),
     store: path.join(dir, 'store'),
+    backupKey: path.join(dir, 'backup.key'),
     runtime: path.join(dir, 'run'),
     cacert: path.join(dir, 'pki', 'etcd-clients-ca.crt'),
     cert: path.join(dir, 'client.crt'),
@@ -68,6 +69,7 @@ export function daemonArguments(
     'data-dir': dir,
     'pki-dir': pki,
     'backup-store': store,
+    'backup-key': pathsOf(cluster).backupKey,
     'runtime-dir': runtime,
     'etcd-manager-metrics-port': ports.metrics,
     'metrics-address': HOST,

@@ -2,6 +2,7 @@ import { mkdir, readdir } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
 import { bareVersion, type ClusterSpec } from '../../cluster/spec.js';
+import { createKeyFile } from '../../options/key-files.js';
 import { issueClientCertificate } from '../../pki/client-certificate.js';
 import { initAuthorities } from '../../pki/init.js';
 import { readIfPresent, writeDurably } from '../../runtime/durable-file.js';
@@ -23,7 +24,7 @@ const DEFAULT_MEMBERS = 3;
 const BASE_PORTS = Array.from({ length: 20 }, (_none, index) => 23_790 + index * 100);
 const CLIENT_VALIDITY_MS = 365 * 86_400_000;
 
-/** Checks everything, and then makes what the directory lacks: CAs, a store with a spec, and a client's certificate. */
+/** Checks everything, and then makes what the directory lacks: CAs, a backup key, a store with a spec, and a client's certificate. */
 export async function prepare(
   options: DevOptions,
   env: Record<string, string | undefined>,
@@ -50,6 +51,7 @@ export async function prepare(
   if (!spec) await writeSpec(await open(), { memberCount: cluster.members, etcdVersion: etcd.version });
   for (const { dir } of membersOf(cluster)) await mkdir(dir, { recursive: true, mode: 0o700 });
   await initAuthorities(paths.pki);
+  if (!(await readIfPresent(paths.backupKey))) await createKeyFile(paths.backupKey);
   const client = await issueClientCertificate({
     pkiDir: paths.pki,
     role: 'etcd-client',

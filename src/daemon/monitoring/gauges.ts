@@ -1,4 +1,5 @@
 import { journalLagMs } from '../../cluster/journal-facts.js';
+import { mirrorLagMs } from '../../cluster/mirror-facts.js';
 import { RELEASE } from '../../runtime/release.js';
 import { whyNotReady } from './readiness.js';
 import type { Reading } from './reading.js';
@@ -41,6 +42,7 @@ const volume = gaugesOf((reading) => reading.host?.space);
 const cluster = gaugesOf((reading) => reading.cluster?.status);
 const backups = gaugesOf((reading) => reading.backups);
 const journal = gaugesOf((reading) => reading.journal);
+const mirror = gaugesOf((reading) => reading.mirror);
 
 const seconds = (ms: number): number => ms / 1000;
 
@@ -155,6 +157,7 @@ const OF_THE_BACKUP_DUTY = [
   backups('backup_keys', 'How many keys it holds.', (b) => b.newest?.keyCount),
   backups('backup_keys_fell', 'Whether that is half or less of a recent one.', (b) => !!b.keyCountFall),
   backups('backup_failures', 'Attempts that have failed since the last success.', (b) => b.failures),
+  backups('backup_unencrypted', 'How many backups in the store are not encrypted.', (b) => b.plainCount),
   backups('backup_prune_errors', 'What the last pruning could not remove.', (b) => b.pruneErrorCount),
   backups('drill_interval_seconds', 'How often a drill is due; 0 if never.', (b) =>
     seconds(b.drillIntervalMs),
@@ -178,6 +181,11 @@ const OF_THE_BACKUP_DUTY = [
     'Every moment from this one on can be restored.',
     ({ restorable }) => restorable && seconds(restorable.from.timeMs),
   ),
+  mirror('mirror_lag_seconds', 'For how long the mirror has lacked what the store has.', (m, { nowMs }) =>
+    seconds(mirrorLagMs(m, nowMs)),
+  ),
+  mirror('mirror_failing', 'Whether it cannot be kept in step.', (m) => m.lastError !== undefined),
+  mirror('mirror_drill_failed', 'Whether the last drill from it failed.', (m) => m.drillError !== undefined),
 ];
 
 /** These names are promises: docs/reference/monitoring.md lists them, and the alerts and the dashboard read them. */

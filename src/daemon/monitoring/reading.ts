@@ -5,6 +5,7 @@ import type { CertificateExpiry } from '../../cluster/certificate-expiry.js';
 import type { ProcessState } from '../../cluster/etcd-facts.js';
 import type { JournalFacts } from '../../cluster/journal-facts.js';
 import type { Membership } from '../../cluster/membership.js';
+import type { MirrorFacts } from '../../cluster/mirror-facts.js';
 import type { Probe } from '../../cluster/report.js';
 import type { Status } from '../../cluster/status-shape.js';
 import { quotaBytesOf } from '../../etcd/settings.js';
@@ -23,6 +24,7 @@ export interface Reading {
   /** Only on the daemon with the backup duty. */
   backups?: BackupFacts | undefined;
   journal?: JournalFacts | undefined;
+  mirror?: MirrorFacts | undefined;
 }
 
 export interface HostReading {
@@ -71,6 +73,7 @@ export function reader(
       cluster: lastPass?.status.term === election.leadingTerm() ? lastPass : undefined,
       backups: daemon.duty.runner.facts(),
       journal: daemon.duty.runner.journalFacts(),
+      mirror: daemon.duty.runner.mirrorFacts(),
     };
   };
 }

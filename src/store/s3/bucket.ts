@@ -90,6 +90,7 @@ export class S3Bucket {
     const client = new S3Client({
       region,
       endpoint,
+      ignoreConfiguredEndpointUrls: this.settings.ignoreConfiguredEndpointUrls,
       credentials: credentials && { ...credentials },
       credentialDefaultProvider: credentialSearch(this.settings.env),
       forcePathStyle: endpoint !== undefined,

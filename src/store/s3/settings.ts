@@ -20,6 +20,8 @@ export interface S3Settings {
   /** Whether instance metadata may be asked for the region. */
   askMetadata: boolean;
   dualStack: boolean;
+  /** Keeps the SDK from taking an endpoint from the process's variables, which are not a second store's. */
+  ignoreConfiguredEndpointUrls: true | undefined;
   /** If undefined, the SDK looks for them. */
   credentials:
     { accessKeyId: string; secretAccessKey: string; sessionToken?: string | undefined } | undefined;
@@ -83,6 +85,7 @@ export function s3Settings(
     askMetadata: !endpoint && read('AWS_EC2_METADATA_DISABLED')?.toLowerCase() !== 'true',
     // A host with only IPv6 reaches no other endpoint.
     dualStack: !endpoint && read('AWS_USE_DUALSTACK_ENDPOINT')?.toLowerCase() !== 'false',
+    ignoreConfiguredEndpointUrls: read('AWS_IGNORE_CONFIGURED_ENDPOINT_URLS') === 'true' || undefined,
     credentials,
     acl,
     kmsKeyId: filled(kmsKeyId),

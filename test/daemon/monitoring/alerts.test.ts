@@ -66,6 +66,10 @@ const STORIES = [
   ['drills turned off', 122, [], ({ a }) => Object.assign(a.backups, { drillIntervalMs: 0, lastProven: undefined })],
   ['a journal that lags', 8, ['JournalBehind'], ({ a }) => (a.journal.behindSinceMs = 0)],
   ['a gap in the journal', 12, ['JournalGap'], ({ a }) => a.journal.gaps.push({ closed: false })],
+  ['a mirror that copies a large backup', 15, [], ({ a }) => (a.mirror = { behindSinceMs: 0 })],
+  ['a mirror that lags', 23, ['MirrorBehind'], ({ a }) => (a.mirror = { behindSinceMs: 0 })],
+  ['a mirror that refuses writes', 12, ['MirrorBehind'], ({ a }) => (a.mirror = { lastError: 'denied' })],
+  ['a mirror that does not restore', 12, ['MirrorDrillFailed'], ({ a }) => (a.mirror = { drillError: 'damaged' })],
   ['a CA with two months left', 17, ['CertificateExpiring'], ({ a }) =>
     Object.assign(a.certificates[0], { notAfterMs: 60 * DAY_MS, warning: 'soon' })],
   ['a CA with two days left', 17, ['CertificateExpiring', 'CertificateAboutToExpire'], ({ a }) =>

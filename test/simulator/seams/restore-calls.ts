@@ -14,7 +14,7 @@ export async function prepareCall(
 ): Promise<Decide> {
   const handlers = new Map();
   const router = {
-    context: { store, clock: life },
+    context: { archive: store, clock: life },
     daemon: () => ({ node }),
     serveChange: (method, handler) => handlers.set(method, handler),
   };

@@ -1,7 +1,9 @@
+import { awaitSameKey } from '../../backup-keys.js';
 import { conditionsOf, hasBinary, installAdvice } from '../../condition.js';
 import { drop, keep } from '../actions.js';
 import { importInstead } from '../import/birth.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
+import { respectMirror } from '../../mirror-rules.js';
 import { countOf, listOf, namesOf } from '../../phrases.js';
 import { firstRecord } from '../../record.js';
 import { diskIdOf } from '../../report.js';
@@ -36,7 +38,8 @@ export function awaitExpected({ record, expectedDoubt }: Observation): Verdict {
 }
 
 /** Safety rule 3: a marker or a backup shows that a cluster existed, whatever the disks say. */
-export function respectEarlierCluster({ store }: Observation): Verdict {
+export function respectEarlierCluster(cluster: Observation): Verdict {
+  const { store } = cluster;
   const { newestBackup, marker } = store;
   if (newestBackup.is === 'unknown')
     return wait(`the backups in ${store.url} cannot be listed: ${newestBackup.reason}`);
@@ -47,7 +50,7 @@ export function respectEarlierCluster({ store }: Observation): Verdict {
       NEW_PREFIX,
     );
   }
-  if (marker.is === 'no') return pass;
+  if (marker.is === 'no') return respectMirror(cluster);
   return wait(
     'no member with data answers and there is no backup, but control/etcd-cluster-created shows that a cluster existed',
     "bring the members' volumes back",
@@ -95,6 +98,8 @@ export function beginFormation(cluster: Observation): Verdict {
   const lacking = reports.filter((report) => !hasBinary(report, spec.etcdVersion));
   if (lacking.length > 0)
     return wait(`etcd ${spec.etcdVersion} is missing on ${listOf(lacking)}`, installAdvice(spec.etcdVersion));
+  const keyless = awaitSameKey(reports);
+  if (keyless.kind !== 'pass') return keyless;
 
   const founders = reports.map(({ name, disk, urls }) => ({ name, diskId: diskIdOf(disk) ?? '', urls }));
   const record = firstRecord({

@@ -1,3 +1,4 @@
+import { knownKeys } from '../../backup-keys.js';
 import { conditionsOf } from '../../condition.js';
 import { importIn, isGivenUp } from '../import/state.js';
 import { valueOf } from '../../known.js';
@@ -8,6 +9,7 @@ import {
   type Observation,
   type QueuedRestore,
 } from '../../observation.js';
+import { awaitMirror } from '../../mirror-rules.js';
 import { awaitOtherHosts } from '../../ownership.js';
 import { act, both, pass, wait, waitIfRefused, type Verdict } from '../../verdict.js';
 import { beginRestore } from './beginning.js';
@@ -65,11 +67,15 @@ export function runQueuedRestore(cluster: Observation): Verdict {
       `or run \`etcd-manager-ctl restore ${backup}\``,
     );
   }
+  const unread = awaitMirror(cluster);
+  if (unread.kind !== 'pass') return unread;
   const elsewhere = awaitOtherHosts(cluster);
   if (elsewhere.kind !== 'pass') return elsewhere;
   const plan = {
     base: backup,
     sha256: signed?.sha256,
+    // Whoever can queue a command unsigned can also write a plain backup.
+    signers: signed ? undefined : knownKeys(cluster),
     fallbacks: [],
     revision: 0n,
     timeMs: 0,

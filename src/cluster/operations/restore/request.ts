@@ -1,12 +1,15 @@
 import { ManagerError } from '../../../runtime/errors.js';
+import { requireSameKey } from '../../backup-keys.js';
+import { awaitMirror } from '../../mirror-rules.js';
 import type { MomentPlan } from '../../moment-plan.js';
 import { reportsOf, type Observation } from '../../observation.js';
+import { STILL_WATCHING } from '../../ownership.js';
 import { countOf, listOf, namesOf, timeOf } from '../../phrases.js';
 import { maxRevision } from '../../revision.js';
 import { rosterOf } from '../../roster.js';
 import type { ClusterSpec } from '../../spec.js';
 import type { Proposal } from '../../verdict.js';
-import { beginRestore, checkLost } from './beginning.js';
+import { beginRestore, checkLost, type Beginning } from './beginning.js';
 import { awaitCommands } from './command-ids.js';
 import { giveUp } from './ending.js';
 import { destroyAdvice, faultOf, holdersOf } from './old-voters.js';
@@ -24,6 +27,8 @@ export interface StoredSource {
   isLatest?: boolean | undefined;
   /** Its time is that of its upload, and says nothing of its data's age. */
   isUpload?: boolean | undefined;
+  /** It is another cluster's data. */
+  isClone?: boolean | undefined;
 }
 
 export interface RestoreRequest {
@@ -32,6 +37,9 @@ export interface RestoreRequest {
 }
 
 export function proposeRestore(cluster: Observation, { source, lost }: RestoreRequest): Proposal {
+  const unread = awaitMirror(cluster);
+  if (unread.kind === 'wait')
+    throw new ManagerError('unavailable', unread.reason, { hint: unread.advice[0], cause: STILL_WATCHING });
   requireCommands(cluster);
   const begun =
     'plan' in source
@@ -54,6 +62,9 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
       hint: '`etcd-manager-ctl backup list` shows the data that is set aside',
     });
   }
+  if ('plan' in source)
+    requireSameKey(chooseMembers(cluster, operation, begun.spec.memberCount), source.plan);
+  if ('plan' in source && source.isClone) return proposeClone(cluster, begun, source.plan);
   const warnings =
     'plan' in source
       ? [...lossOf(cluster, operation, source), ...source.plan.notes]
@@ -69,6 +80,19 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
   const members = namesOf(chooseMembers(cluster, operation, begun.spec.memberCount));
   const subject = [source.plan.lineage, operation.etcdVersion, members, begun.lost];
   return { ...proposal, subject, reaches: source.plan.revision };
+}
+
+function proposeClone(cluster: Observation, begun: Beginning, { notes }: MomentPlan): Proposal {
+  const { label, oldToken } = begun.operation;
+  const hasData = holdersOf(cluster, oldToken).length > 0;
+  return proposalOf(cluster, begun, `restore ${label}`, {
+    first: "copy the data into this cluster's store and check it; the other store is only read",
+    warnings: [
+      "controllers that run on the clone will act on the same cloud resources as the original's, such as load balancers, disks and DNS records, with the same Secrets. Cut them off from the cloud before you start them",
+      ...(hasData ? [`all of this cluster's data is replaced; it is kept as ${setAsideName(oldToken)}`] : []),
+      ...notes,
+    ],
+  });
 }
 
 /** A restore that is queued and unseen would run after this one, and undo it. */

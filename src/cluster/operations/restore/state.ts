@@ -24,6 +24,8 @@ export type RestoreSource = z.infer<typeof sourceSchema>;
 /** The snapshot that every member stages, and what the store knows of earlier epochs. */
 export const preparedSchema = z.object({
   backup: z.string(),
+  /** Of the stored data, where the restore has made that backup itself. */
+  sha256: z.string().optional(),
   /** The last revision in it; 0 if the store does not say exactly. */
   revision: bigintText,
   highestRevision: bigintText,

@@ -1,0 +1,36 @@
+import { archiveIn, ownerFrom, type Archive } from '../archive/archive.js';
+import { readKeyring } from '../options/key-files.js';
+import { openMirror } from '../options/other-store.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
+import { readRecord } from '../store/record-object.js';
+import type { Context } from './context.js';
+import { sameStore } from './same-cluster.js';
+
+/** The store with the keys and the mirror that were given, or else with those of this host's daemon. */
+export async function openArchive(context: Context): Promise<Archive> {
+  const { 'backup-key': files, 'backup-recipient': recipients, 'cluster-name': name } = context.options;
+  if (recipients.length > 0 && files.length === 0)
+    throw new ManagerError('usage', '--backup-recipient needs --backup-key', {
+      hint: 'add --backup-key FILE',
+    });
+  const { 'mirror-store': mirrorStore, 'mirror-env-file': mirrorEnvFile } = context.options;
+  if (mirrorEnvFile && !mirrorStore)
+    throw new ManagerError('usage', '--mirror-env-file needs --mirror-store', {
+      hint: 'add --mirror-store URL',
+    });
+  const [store, found] = await Promise.all([context.store(), context.host()]);
+  const host = found && sameStore(found.backupStore, store.url) ? found : undefined;
+  const keyring = await readKeyring(
+    files.length > 0 ? files : (host?.backupKeyFiles ?? []),
+    recipients.length > 0 ? recipients : (host?.backupRecipients ?? []),
+  );
+  // Backups must stay readable beside a record that is not.
+  const stored = await readRecord(store).catch(ignoring('damaged'));
+  const owner = ownerFrom(stored?.record, name ?? host?.clusterName, false);
+  const setting = { keyring, owner: () => owner };
+  const mirror = await openMirror(
+    mirrorStore ? { mirrorStore, mirrorEnvFile } : (host ?? {}),
+    context.terminal.env,
+  );
+  return archiveIn(store, { ...setting, mirror: mirror && archiveIn(mirror, setting) });
+}

@@ -1,1 +1,0 @@
-export { untilStalled } from './deadline.js';
