@@ -13,6 +13,7 @@ import { useClusters, type TestCluster } from './harness/cluster.js';
 import { Guide, reload } from './harness/guide.js';
 import { Keyspace } from './harness/keyspace.js';
 import { ApiServer } from './harness/kubernetes.js';
+import { CTL, run } from './harness/programs.js';
 import { backUp, ctlJson } from './harness/restoring.js';
 import { until } from './harness/until.js';
 
@@ -107,6 +108,31 @@ describe('a cluster with a key and a mirror, by the guides', function () {
     await guide.run(cluster);
     expect(readFileSync(file('snapshot.db')).includes('value-in-the-backup')).to.equal(true);
     rmSync(file('snapshot.db'));
+  });
+
+  it('looks inside through a daemon, or through the mirror with the offline key, and else names the key', async () => {
+    const key = '/registry/secrets/default/name-in-the-journal';
+    const commands = [
+      ['backup', 'get', 'latest', key],
+      ['backup', 'log', key],
+      ['k8s', 'get', 'secret', 'name-in-the-journal', '--at=latest'],
+      ['k8s', 'history', 'secret', 'name-in-the-journal'],
+    ];
+    const elsewhere = (...args) =>
+      run(CTL, [...args, `--backup-store=${mirror.url}`, `--env-file=${file('mirror.env')}`]);
+    for (const command of commands) {
+      const here = command[1] === 'get' ? [...command, `--etcd-bin-dir=${ETCD_BIN_DIR}`] : command;
+      const [asked, opened, locked] = await Promise.all([
+        cluster.ctl(...command),
+        elsewhere(...here, `--backup-key=${file('offline.key')}`),
+        elsewhere(...here),
+      ]);
+      expect([asked.code, opened.code], oneLine(asked) + oneLine(opened)).to.deep.equal([0, 0]);
+      expect(asked.stdout).to.match(/name-in-the-journal|created/);
+      expect(opened.stdout).to.equal(asked.stdout);
+      expect([locked.code, locked.stdout]).to.deep.equal([1, '']);
+      expect(oneLine(locked)).to.match(/is encrypted with backup key \w+, and this host has no backup key/);
+    }
   });
 
   it('takes backups while the mirror hangs, says how far behind that is, and catches up', async () => {

@@ -6,11 +6,13 @@ import {
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { createKeyFile } from '../src/options/key-files.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { RELEASE } from '../src/runtime/release.js';
 import { change, refusalOf } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { buildRelease } from './harness/earlier-release.js';
+import { reload } from './harness/guide.js';
 import type { TestHost } from './harness/host.js';
 import { DAEMON, run } from './harness/programs.js';
 import { backUp, ctlJson, put, valuesOn } from './harness/restoring.js';
@@ -158,5 +160,25 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
       'an operator asked: defragment',
     ]);
     expect(await valuesOn(cluster.hosts, '/release')).to.eql(['old', 'old', 'old']);
+  });
+
+  it('gives the backup duty of a cluster with a key to no daemon that went back to 0.1.0', async () => {
+    const keyFile = path.join(cluster.dir, 'backup.key');
+    const { id } = await createKeyFile(keyFile);
+    await reload(cluster.hosts, [`--backup-key=${keyFile}`]);
+    const { backups } = await cluster.until('the key', ({ backups }) => backups?.keyId === id);
+    const first = await backUp(cluster);
+    const host = cluster.hosts.find(({ name }) => name === backups.archivist);
+    host.program = oldDaemon;
+    await reload([host], []);
+    await cluster.until(
+      'another daemon to have the duty',
+      (status) =>
+        status.warnings.join().includes(`${id} is missing on ${host.name}`) &&
+        status.backups?.archivist !== host.name,
+    );
+    await expectBackupsToGoOn();
+    const later = (await ctlJson(cluster, 'backup', 'list')).backups.filter(({ name }) => name >= first);
+    expect(later.map(({ keyId }) => keyId)).to.have.length.above(1).and.eql(later.map(() => id));
   });
 });
