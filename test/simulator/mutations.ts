@@ -266,7 +266,7 @@ const UNSTEERED: Mutation[] = [
   mutation(
     'rule 10',
     'a drill blames the backup for an outage',
-    ['archive/drill.ts', "hasCode(error, 'damaged')", 'true'],
+    ['archive/drill.ts', "if (hasCode(error, 'damaged'))", 'if (true)'],
     ['archive/drill.ts', 'await openBackup(options)', 'await openBackup(options).catch(blame)'],
   ),
   mutation(
