@@ -179,6 +179,8 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
     );
     await expectBackupsToGoOn();
     const later = (await ctlJson(cluster, 'backup', 'list')).backups.filter(({ name }) => name >= first);
-    expect(later.map(({ keyId }) => keyId)).to.have.length.above(1).and.eql(later.map(() => id));
+    expect(later.map(({ keyId }) => keyId))
+      .to.have.length.above(1)
+      .and.eql(later.map(() => id));
   });
 });

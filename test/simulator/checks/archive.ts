@@ -173,11 +173,13 @@ export class Archive {
       const left = segments.filter(({ key }) => !keys.includes(key));
       if (left.length < segments.length) world.seen.add('journal: segments are merged or trimmed');
       const sinceMs = nowMs - world.setting.journalRetentionMs;
+      // Rule 14: nothing is restored from a backup that is marked as holding wrong data.
+      const isUsable = ({ name }: Backup) => !this.isMarked(name);
       const lost = segments.find(
         (segment) =>
           segment.timeMs > sinceMs &&
           this.#storedMs.get(segment.key) < knownMs &&
-          canRestore(backups, segments, segment) &&
+          canRestore(backups.filter(isUsable), segments, segment) &&
           !canRestore(staying, left, segment),
       );
       if (lost && !this.wasTamperedWith)
