@@ -147,6 +147,9 @@ export class ControlPlane {
         mount -n -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work /etc
         mount -n --bind ${this.dir}/${name} /var/lib
         mkdir -p /etc/kubernetes/pki/etcd`);
+      // One host has a disk of its own for etcd.
+      if (host === this.first)
+        await host.shell('install -d -m 700 /var/lib/etcd; mount -n --bind /var/lib/etcd /var/lib/etcd');
       // As `kubeadm join` would: each host gets the CAs, and its etcd the others' URLs.
       for (const file of host === this.first ? [] : ['etcd/ca.crt', 'etcd/ca.key'])
         host.write(`/etc/kubernetes/pki/${file}`, this.first.read(`/etc/kubernetes/pki/${file}`));

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import type { ControlPlane } from './control-plane.js';
+import type { ControlPlane, KubeadmHost } from './control-plane.js';
 
 const GUIDE = readFileSync(new URL('../../docs/guides/kubeadm.md', import.meta.url), 'utf8');
 
@@ -13,6 +13,14 @@ export function stepsOf(heading: string): { where: string; language: string; cod
       ? { where: /^\*\*(.*?)\*\*/.exec(step)?.[1], language, code: code.replace(/^ {3}/gm, '') }
       : [];
   });
+}
+
+/** Pasted into a shell that goes on after an error, the step must stop before it touches etcd. */
+async function expectStopped(host: KubeadmHost, code: string): Promise<void> {
+  const state = () => host.shell('ls /etc/kubernetes/manifests /var/lib/etcd; pgrep -x etcd');
+  const before = await state();
+  expect((await host.run('bash', '-c', code)).code).not.to.equal(0);
+  expect(await state()).to.equal(before);
 }
 
 export async function moveIn(plane: ControlPlane): Promise<void> {
@@ -28,7 +36,9 @@ export async function moveIn(plane: ControlPlane): Promise<void> {
   plane.copyToOthers('/etc/etcd-manager/pki');
   await Promise.all(plane.hosts.map((host) => host.shell(start.code)));
   await plane.untilHealthy();
+  await expectStopped(plane.first, takePorts.code);
   await plane.first.shell(copy.code);
+  await expectStopped(plane.first, takePorts.code);
   await plane.first.shell(cutOver.code);
   for (const host of plane.hosts) {
     await host.shell(takePorts.code);
@@ -40,5 +50,8 @@ export async function moveOut(plane: ControlPlane): Promise<void> {
   const [pause, handOver] = stepsOf('Moving out');
   expect([pause.where, handOver.where]).to.deep.equal(['On one host', 'On each host in turn']);
   await plane.first.shell(pause.code);
+  await plane.first.shell('mkdir /var/lib/etcd/member');
+  await expectStopped(plane.first, handOver.code);
+  await plane.first.shell('rmdir /var/lib/etcd/member');
   for (const host of plane.hosts) await host.shell(handOver.code);
 }
