@@ -1,5 +1,5 @@
 import { createDecipheriv, randomBytes } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -192,6 +192,21 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
     expect((await ctl('backup log /registry/namespaces/shop')).stderr).to.include(
       'k8s undelete namespaces shop',
     );
+  });
+
+  it('leaves no copy of the database behind when its reader leaves early', async () => {
+    const workDir = path.join(cluster.dir, 'work');
+    mkdirSync(workDir);
+    const where = [
+      `--backup-store=${cluster.storeUrl}`,
+      `--etcd-bin-dir=${ETCD_BIN_DIR}`,
+      `--work-dir=${workDir}`,
+    ];
+    const line = ['k8s', 'get', 'all', '-A', '-o', 'yaml', `--at=${beforeDeletion}`, ...where];
+    const { code, stderr } = await run('bash', ['-o', 'pipefail', '-c', '"$@" | true', '-', CTL, ...line]);
+    expect(code, stderr).to.equal(0);
+    expect(stderr).not.to.match(/error|interrupted/);
+    expect(readdirSync(workDir)).to.deep.equal([]);
   });
 
   it('prints every kind as kubectl does, and YAML that kubectl reads back', async () => {

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { tmpdir } from 'node:os';
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { BackupTools } from '../api/backups/open-target.js';
@@ -105,12 +106,15 @@ export async function* showingProgress<Reply extends WithProgress>(
   signal: AbortSignal,
 ): AsyncGenerator<Reply> {
   const shown = new StepProgress(context);
+  const { stdout } = context.terminal;
   try {
     for await (const reply of replies) {
       if (reply.progress) shown.update(reply.progress);
       else {
         if (!('data' in reply && reply.data)) shown.finish();
         yield reply;
+        // Node would keep in memory all that a pager has not read.
+        if (stdout.writableNeedDrain) await once(stdout, 'drain', { signal }).catch(() => {});
       }
     }
     shown.finish();

@@ -9,13 +9,14 @@ import { Context } from './context.js';
 import { EXIT, type ExitStatus, exitStatusOf } from './exit-status.js';
 import { GLOBAL_OPTIONS, type GlobalOptions, SHORT_FLAGS } from './global-options.js';
 import { select } from './program.js';
-import type { Terminal } from './terminal.js';
+import { ReaderLeft, type Terminal } from './terminal.js';
 
 /** Runs one command line. It never rejects: a fault is printed, and decides the exit status. */
 export async function runCtl(args: string[], terminal: Terminal, commands = COMMANDS): Promise<ExitStatus> {
   try {
     return (await dispatch(args, terminal, commands)) ?? EXIT.done;
   } catch (error) {
+    if (error instanceof ReaderLeft) return EXIT.done;
     if (error instanceof DOMException && error.name === 'AbortError') {
       terminal.stderr.write('interrupted\n');
       return EXIT.interrupted;
