@@ -6,7 +6,7 @@ import type { ObjectStore, StoreCall } from '../store/object-store.js';
 import type { Keyring } from './encryption/keys.js';
 
 /** The calls that an archive makes. Nothing here has a version to compare, so any object store will do. */
-interface Objects extends Pick<
+export interface Objects extends Pick<
   ObjectStore,
   'url' | 'download' | 'upload' | 'list' | 'listFolders' | 'delete' | 'sweepUnfinished'
 > {
@@ -38,7 +38,8 @@ export function ownerFrom(
 }
 
 interface Setting {
-  keyring?: Keyring | undefined;
+  /** It must be named, so that a bare store never passes for an archive that has no key. */
+  keyring: Keyring | undefined;
   /** Asked anew each time, since the record changes. */
   owner?: (() => Owner) | undefined;
   /** Where readers turn for what is damaged or missing here. */
@@ -66,6 +67,11 @@ export function archiveIn(objects: Objects, { keyring, owner, mirror }: Setting)
     delete: (keys, call) => objects.delete(keys, call),
     sweepUnfinished: (beforeMs, call) => objects.sweepUnfinished(beforeMs, call),
   };
+}
+
+/** For a look at the descriptions alone. Nothing that is encrypted can be opened through it. */
+export function keyless(objects: Objects): Archive {
+  return readOnly(archiveIn(objects, { keyring: undefined }));
 }
 
 /** For work that judges one store by its own contents, such as retention and the drill. */

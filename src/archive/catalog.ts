@@ -1,7 +1,7 @@
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 import type { ListedObject, StoreCall } from '../store/object-store.js';
-import type { Archive } from './archive.js';
+import type { Archive, Objects } from './archive.js';
 import { BEFORE_RESTORE, parseDrillResult, parseMeta, parseSidecar } from './descriptions.js';
 import type { BackupMeta, DrillResult, Sidecar } from './descriptions.js';
 import { notAuthentic, signerOfJson } from './encryption/signature.js';
@@ -51,7 +51,7 @@ export function dataKeyOf({ name, signed }: Pick<Backup, 'name' | 'signed'>): st
 }
 
 /** Every folder that is or was to be a backup, ascending. It reads no object and never enters the journal. */
-export async function listBackupFolders(store: Archive, call: StoreCall = {}): Promise<BackupFolder[]> {
+export async function listBackupFolders(store: Objects, call: StoreCall = {}): Promise<BackupFolder[]> {
   const names = (await store.listFolders('', call)).map((name) => name.replace(/\/$/, ''));
   const folders = new Map(names.filter(isBackupName).map((name) => [name, [] as ListedObject[]]));
   // Dated names all begin with their year's 2, so one listing covers them.
@@ -65,7 +65,7 @@ export async function listBackupFolders(store: Archive, call: StoreCall = {}): P
 }
 
 /** Ascending, which for dated names is oldest first. */
-export async function listBackupNames(store: Archive, call: StoreCall = {}): Promise<string[]> {
+export async function listBackupNames(store: Objects, call: StoreCall = {}): Promise<string[]> {
   const folders = await listBackupFolders(store, call);
   return folders.filter((folder) => objectOf(folder, 'meta')).map(({ name }) => name);
 }

@@ -1,3 +1,4 @@
+import { keyless } from '../archive/archive.js';
 import { describeBackup, listBackupNames } from '../archive/catalog.js';
 import type { QueuedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
@@ -118,7 +119,9 @@ export class StoreGuard {
         advice: [`${remove}, and queue it again if it is still wanted`],
       };
     }
-    const found = await describeBackup(store, backup, call).catch(ignoring('not-found', 'damaged', 'usage'));
+    const found = await describeBackup(keyless(store), backup, call).catch(
+      ignoring('not-found', 'damaged', 'usage'),
+    );
     if (found?.signed)
       return {
         reason: `a restore is queued of ${backup}, which is encrypted, so Go daemons cannot read it`,

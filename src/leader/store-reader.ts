@@ -1,4 +1,5 @@
-import { listBackupNames, newestBackup as latestBackup } from '../archive/catalog.js';
+import { keyless } from '../archive/archive.js';
+import { listBackupFolders, newestBackup as latestBackup, objectOf } from '../archive/catalog.js';
 import { no, unknown, yes, type Known } from '../cluster/known.js';
 import type { MirrorView, StoreView } from '../cluster/observation.js';
 import type { ClusterRecord } from '../cluster/record.js';
@@ -85,8 +86,12 @@ export class StoreReader {
   /** Any backup shows that a cluster existed. The one to recommend is what `latest` means, if there is one. */
   async #newestBackup(): Promise<string | undefined> {
     const { store } = this.options;
-    const last = (await listBackupNames(store)).at(-1);
-    return last && ((await latestBackup(store).catch(() => undefined))?.name ?? last);
+    const folders = (await listBackupFolders(store)).filter((folder) => objectOf(folder, 'meta'));
+    // Beside encrypted backups, a plain one is old or forged.
+    const encrypted = folders.findLast((folder) => objectOf(folder, 'encrypted'));
+    if (encrypted) return encrypted.name;
+    const last = folders.at(-1)?.name;
+    return last && ((await latestBackup(keyless(store)).catch(() => undefined))?.name ?? last);
   }
 
   #ask<T>(question: Promise<T | undefined>, limitMs = READ_LIMIT_MS): Promise<Known<T>> {

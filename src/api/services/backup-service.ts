@@ -8,23 +8,26 @@ import { DUTY_WAIT_MS, type ArchiveJobs } from './archive-jobs.js';
 
 export function serveBackupService(router: RequestRouter, jobs: ArchiveJobs): void {
   const { server, context } = router;
-  const { store } = context;
+  const { archive: store } = context;
   const runner = (): BackupRunner => router.daemon().duty.runner;
 
   server.unary(BACKUP.listBackups, 'admin', () => listBackups(store));
+  server.unary(BACKUP.getBackupReport, 'admin', async (request) =>
+    (await import('../backups/report.js')).reportOnBackups(store, request),
+  );
   jobs.serve(BACKUP.downloadBackup, async (request, caller) => {
     const { download } = await import('../backups/download.js');
     await download({ store, withTools: (work) => jobs.inTurn(caller, work) }, request, caller);
   });
   server.receive(BACKUP.uploadBackup, 'admin', async (parts, signal, { name: by }) => {
     const { receiveBackup } = await import('../backups/receive.js');
-    const spec = await readSpec(store).catch(() => undefined);
+    const spec = await readSpec(context.store).catch(() => undefined);
     const backup = await receiveBackup(parts, { ...router.daemon().tools, spec, signal });
     router.noteChange(`store an uploaded snapshot as backup ${backup.name}`, by);
     return infoOf(backup);
   });
   jobs.serve(BACKUP.getKeyLog, async (request, caller) =>
-    (await import('../backups/key-log.js')).keyLog(context, request, caller),
+    (await import('../backups/key-log.js')).keyLog({ ...context, store }, request, caller),
   );
   jobs.serve(BACKUP.getKey, async (request, caller) => {
     const { getKeyAt } = await import('../backups/look-inside.js');

@@ -10,6 +10,7 @@ export const restoreBackup = defineCommand({
     "The whole cluster goes back to the backup, and later writes are lost. The command is signed if an admin's credentials are at hand.",
   examples: ['restore-backup 2026-03-01T10:15:00Z-000042'],
   async run(context, _options, [name = '']) {
+    const { keyless } = await import('../../archive/archive.js');
     const { describeBackup } = await import('../../archive/catalog.js');
     const { specProblem } = await import('../../cluster/spec.js');
     const { queueRestore } = await import('../../store/commands.js');
@@ -22,7 +23,7 @@ export const restoreBackup = defineCommand({
       });
     }
     const hint = 'nothing was queued. etcd-manager-ctl list-backups shows the names';
-    const backup = await describeBackup(store, name).catch(hinting('not-found', hint));
+    const backup = await describeBackup(keyless(store), name).catch(hinting('not-found', hint));
     await context.requireOwnStore();
     const { signerFor } = await import('../command-signer.js');
     const signer = await signerFor(context, store, backup);
