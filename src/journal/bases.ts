@@ -1,6 +1,6 @@
-import { setMaxListeners } from 'node:events';
 import type { Archive } from '../archive/archive.js';
 import { holdsKey, isBeforeKey, refusalOf } from '../archive/encryption/trust.js';
+import { inBatches } from '../runtime/batches.js';
 import { hasCode } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { describeFolder, isGood, listBackupFolders, objectOf } from '../archive/catalog.js';
@@ -56,8 +56,6 @@ export class BackupIndex {
     const folders = (await listBackupFolders(this.store, call))
       .filter((folder) => objectOf(folder, 'meta') && backupTimeMs(folder.name) !== undefined)
       .reverse();
-    // Each read listens for it, and Node warns of more than ten.
-    if (call.signal) setMaxListeners(0, call.signal);
     const found = new Map<string, Backup>();
     const unreadable: string[] = [];
     const describe = async (folder: BackupFolder): Promise<void> => {
@@ -69,9 +67,7 @@ export class BackupIndex {
         if (hasCode(error, 'damaged')) unreadable.push(folder.name);
       }
     };
-    for (let at = 0; at < folders.length; at += READS_AT_ONCE) {
-      await Promise.all(folders.slice(at, at + READS_AT_ONCE).map(describe));
-    }
+    await inBatches(folders, { size: READS_AT_ONCE, signal: call.signal }, describe);
     this.#known = found;
     return { backups: [...found.values()].sort((a, b) => (a.name < b.name ? 1 : -1)), unreadable };
   }

@@ -2,6 +2,7 @@ import type { ILeaseKeepAliveResponse, ILeaseLeasesResponse } from 'etcd3';
 import { callEtcd, openStream, type EtcdStream } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { sleep, systemClock } from '../runtime/clock.js';
+import { inBatches } from '../runtime/batches.js';
 import { ignoring } from '../runtime/errors.js';
 import type { RevisionChange } from './revision-changes.js';
 
@@ -42,14 +43,11 @@ export class LeaseKeeper {
   async grant(ttlsSeconds: Map<bigint, number>, signal?: AbortSignal): Promise<void> {
     const call = { signal, timeoutMs: 30_000 };
     const lacking = [...ttlsSeconds].filter(([id]) => !this.#dueMs.has(id));
-    for (let at = 0; at < lacking.length; at += GRANTS_AT_ONCE) {
-      const grants = lacking.slice(at, at + GRANTS_AT_ONCE).map(async ([id, ttl]) => {
-        const granting = callEtcd(this.client, 'Lease.LeaseGrant', { ID: String(id), TTL: ttl }, call);
-        await granting.catch(ignoring(/lease already exists/));
-        this.#dueMs.set(id, 0);
-      });
-      await Promise.all(grants);
-    }
+    await inBatches(lacking, { size: GRANTS_AT_ONCE, signal }, async ([id, ttl]) => {
+      const granting = callEtcd(this.client, 'Lease.LeaseGrant', { ID: String(id), TTL: ttl }, call);
+      await granting.catch(ignoring(/lease already exists/));
+      this.#dueMs.set(id, 0);
+    });
   }
 
   /** Ends a lease that has no keys, which adds no revision. */

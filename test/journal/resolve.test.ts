@@ -1,5 +1,7 @@
+import { getEventListeners } from 'node:events';
 import { rmSync } from 'node:fs';
 import { expect } from 'chai';
+import { listBackups } from '../../src/api/backups/list.js';
 import { journalAfter, storedEpochs } from '../../src/journal/reach.js';
 import { resolveMoment } from '../../src/journal/resolve.js';
 import { newBackupName } from '../../src/archive/names.js';
@@ -115,5 +117,20 @@ describe('resolving a moment', () => {
       reaches: undefined,
       stranded: undefined,
     });
+  });
+
+  it('reads many backups under one signal, with no listener left and no warning of a leak', async () => {
+    for (let n = 26; n < 40; n += 1) backup(n);
+    for (const read of [
+      (signal) => resolveMoment(bench.store, { kind: 'latest' }, { signal }),
+      (signal) => listBackups(bench.store, { signal }),
+    ]) {
+      const { signal } = new AbortController();
+      const warnings = [];
+      const note = ({ name }) => warnings.push(name);
+      process.on('warning', note);
+      await read(signal).finally(() => process.off('warning', note));
+      expect([warnings, getEventListeners(signal, 'abort')]).to.eql([[], []]);
+    }
   });
 });
