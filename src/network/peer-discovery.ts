@@ -55,7 +55,7 @@ export class PeerDiscovery {
   }
 
   warnings(): string[] {
-    return this.#hostsFault ? [this.#hostsFault] : [];
+    return [this.#hostsFault, this.book.warning()].flatMap((each) => each ?? []);
   }
 
   /** Loads the last known addresses and gives discovery a moment, so that etcd starts with names that resolve. */
@@ -116,6 +116,8 @@ export class PeerDiscovery {
   }
 
   async #publish(): Promise<void> {
+    const full = this.book.warning();
+    if (full) this.#changes.note('full', 'warn', full);
     await Promise.all([this.#writeHosts(), this.#save()]);
   }
 
