@@ -58,6 +58,11 @@ export default {
       { path: '@azure/|google-auth-library|/(azure|google)-token\\.ts$' },
     ),
     forbid(
+      'host-facts-outside-doctor',
+      { pathNot: '^src/ctl/doctor/' },
+      { path: 'node_modules/systeminformation/|^src/ctl/doctor/', dynamic: false },
+    ),
+    forbid(
       'back-end-loaded-before-use',
       { pathNot: BACK_ENDS },
       { path: BACK_ENDS, pathNot: 'settings\\.ts$', dynamic: false },

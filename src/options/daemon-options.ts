@@ -77,4 +77,6 @@ export interface DaemonOptions {
   logLevel: LogLevel;
   /** The process's environment with `--env-file` laid over it. */
   env: Record<string, string>;
+  /** The files that its variables came from: its systemd unit's, then `--env-file`. */
+  envFiles: string[];
 }

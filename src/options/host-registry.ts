@@ -37,6 +37,7 @@ const announcementSchema = z.object({
   hostsFile: z.string().optional(),
   route53ZoneId: z.string().optional(),
   watchCerts: z.array(z.string()).optional(),
+  envFiles: z.array(z.string()).optional(),
 });
 
 /** How `etcd-manager-ctl` reaches a daemon on its own host. */

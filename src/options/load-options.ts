@@ -109,6 +109,7 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
     logFormat: values['log-format'],
     logLevel: values['log-level'],
     env,
+    envFiles: [env.ETCD_MANAGER_UNIT_ENV_FILE, values['env-file']].flatMap((file) => file || []),
   };
 }
 

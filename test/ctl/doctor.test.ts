@@ -1,6 +1,7 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { checkFreeSpace, judgeSyncs } from '../../src/ctl/doctor/disk-checks.js';
+import { describeDisk, describeLoad, describeSwap, judgeMemory } from '../../src/ctl/doctor/host-checks.js';
 import { checkClocks } from '../../src/ctl/doctor/peer-checks.js';
 import { announce } from '../../src/options/host-registry.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../parts/programs.js';
@@ -10,7 +11,7 @@ describe('doctor', () => {
   const scratch = scratchDir();
 
   /** A host with no provider, whose daemon has run and is down. */
-  async function host(etcdVersion = DEFAULT_ETCD) {
+  async function host(etcdVersion = DEFAULT_ETCD, more = {}) {
     const [pkiDir, backupStore, dataDir] = ['pki', 'store', 'data'].map((name) => scratch.path(name));
     mkdirSync(dataDir);
     await ctl(`certs init --pki-dir ${pkiDir}`);
@@ -23,7 +24,7 @@ describe('doctor', () => {
       insecure: false,
       etcdBinDir: ETCD_BIN_DIR,
     };
-    await announce(scratch.path('run'), { ...settings, pkiDir, backupStore, dataDir });
+    await announce(scratch.path('run'), { ...settings, pkiDir, backupStore, dataDir, ...more });
   }
   async function examine(options = `--runtime-dir ${scratch.path('run')}`) {
     const { exit, stdout } = await ctl(`doctor ${options} -o json`);
@@ -37,6 +38,9 @@ describe('doctor', () => {
     expect(report.daemon.result).to.equal('failed');
     for (const check of ['mount', 'certificates', 'store'])
       expect(report[check]).to.include({ result: 'ok', fix: '' });
+    expect(report.memory.detail).to.match(/^[\d.]+ \wB of [\d.]+ \wB is available$/);
+    expect(report.load.detail).to.match(/^\d+\.\d for each of \d+ core/);
+    for (const check of ['swap', 'disk-kind']) expect(report[check].result).to.equal('ok');
     expect(report.binaries.result).to.be.oneOf(['ok', 'warning']);
     for (const check of ['tags', 'peers', 'clocks']) expect(report[check].result).to.equal('skipped');
     expect(tooWide((await ctl(`doctor --runtime-dir ${scratch.path('run')}`)).stdout)).to.eql([]);
@@ -66,6 +70,47 @@ describe('doctor', () => {
     const { store } = await examine();
     expect(store.result).to.equal('failed');
     expect(store.detail).to.contain('cannot write');
+  });
+
+  it("takes the daemon's env files, unless it is given one", async () => {
+    const envFiles = ['unit.env', 'own.env', 'mine.env'].map((name) => scratch.path(name));
+    for (const file of envFiles) writeFileSync(file, `PATH=${file}.bin\r\n`);
+    mkdirSync(`${envFiles[1]}.bin`);
+    symlinkSync(`${ETCD_BIN_DIR}/etcd-v${DEFAULT_ETCD}/etcd`, `${envFiles[1]}.bin/etcd`);
+    await host('3.5.99', { envFiles: envFiles.slice(0, 2), etcdBinDir: undefined });
+    const report = await examine();
+    expect(report['env-file'].detail).to.equal(`using the daemon's ${envFiles[0]} and ${envFiles[1]}`);
+    expect(report.binaries.detail).to.include(`PATH (which has ${DEFAULT_ETCD})`);
+    const given = await examine(`--runtime-dir ${scratch.path('run')} --env-file ${envFiles[2]}`);
+    expect(given.binaries.detail).to.match(/PATH$/);
+    rmSync(envFiles[1]);
+    expect((await examine())['env-file']).to.include({ result: 'warning' });
+  });
+
+  it('gives the facts that explain a slow etcd', () => {
+    const memory = { total: 4e9, available: 1e9, swaptotal: 2e9, swapused: 5e8 };
+    expect(judgeMemory(memory, 1e8)).to.eql({ detail: '1 GB of 4 GB is available' });
+    expect(judgeMemory(memory, 2e9).fix).to.include('unless 2.27 GB is available');
+    expect(describeSwap(memory).detail).to.include('500 MB of 2 GB is in use; an etcd that is swapped out');
+    expect(describeLoad({ avgLoad: 3, currentLoadSteal: 30, cpus: [{}, {}] }).detail).to.match(
+      /^3.0 for each of 2 cores; etcd may wait .* taken 30%/,
+    );
+    const devices = [
+      { name: 'sda', type: 'disk', mount: '', physical: 'HDD', model: '', device: '/dev/sda' },
+      { name: 'sda1', type: 'part', mount: '/', physical: '', model: '', device: '/dev/sda' },
+      {
+        name: 'nvme1n1',
+        type: 'disk',
+        mount: '/mnt/a',
+        physical: 'SSD',
+        model: 'EBS  ',
+        device: '/dev/nvme1n1',
+      },
+    ];
+    expect(['/mnt/a/data', '/mnt/ab'].map((directory) => describeDisk(devices, directory).detail)).to.eql([
+      'nvme1n1, a solid-state disk (EBS)',
+      'sda1, a spinning or virtual disk, which also holds the system',
+    ]);
   });
 
   it('checks only the store from elsewhere', async () => {

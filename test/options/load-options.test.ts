@@ -209,6 +209,15 @@ describe("the daemon's options", () => {
     });
   });
 
+  it("notes the unit's env file and its own, for doctor", async () => {
+    const unit = await readFile('systemd/etcd-manager@.service', 'utf8');
+    const [, name, file] = /^Environment=(\w+_ENV_FILE)=(.*)$/m.exec(unit);
+    expect(unit).to.include(`\nEnvironmentFile=${file}\n`);
+    const { envFiles } = await load(await withFile('env-file', 'A=1'), { [name]: file });
+    expect(envFiles).to.have.length(2).and.include.ordered.members([file]);
+    expect((await load(LEAST)).envFiles).to.eql([]);
+  });
+
   it('reads an env file as people write it', async () => {
     const text = '\uFEFF# note\r\n\r\n  A = b=c  \r\nexport B="x # y"\rC=';
     expect((await load(await withFile('env-file', text))).env).to.deep.equal({ A: 'b=c', B: 'x # y', C: '' });

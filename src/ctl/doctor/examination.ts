@@ -6,12 +6,14 @@ import { externalPlace, findExternalVolume } from '../../volumes/external.js';
 import { HostSystem } from '../../volumes/host-system.js';
 import type { Context } from '../context.js';
 import { checkCloud } from './cloud-checks.js';
+import { useDaemonEnv } from './daemon-env.js';
+import { checkHost } from './host-checks.js';
 import { checkFreeSpace, checkSyncLatency } from './disk-checks.js';
 import { type CheckLine, Findings } from './findings.js';
 import { checkClocks, checkDaemon, checkNames, checkPeers } from './peer-checks.js';
 import { checkBinaries, checkCertificates, checkStore } from './setup-checks.js';
 
-const OF_THE_VOLUME = ['attachment', 'device', 'mount', 'free-space', 'disk-sync'] as const;
+const OF_THE_VOLUME = ['attachment', 'device', 'mount', 'free-space', 'disk-sync', 'disk-kind'] as const;
 
 /** Makes every check that it can. It attaches, formats and mounts nothing. */
 export async function examine(context: Context): Promise<CheckLine[]> {
@@ -27,6 +29,7 @@ export async function examine(context: Context): Promise<CheckLine[]> {
   }
   const { env } = context.terminal;
   const findings = new Findings();
+  if (host) await findings.run('env-file', () => useDaemonEnv(context, host.envFiles ?? []));
   const [baseDir, status] = await Promise.all([
     host && checkVolume(findings, host, env),
     endpoint ? findings.run('daemon', () => checkDaemon(context)) : undefined,
@@ -44,8 +47,9 @@ export async function examine(context: Context): Promise<CheckLine[]> {
     if (host) await findings.run('names', () => checkNames(host, members, env));
   }
 
+  const dbSizeBytes = Math.max(0, ...(status?.members ?? []).map((member) => member.dbSizeBytes));
+  if (host) await checkHost(findings, baseDir, dbSizeBytes);
   if (baseDir) {
-    const dbSizeBytes = Math.max(0, ...(status?.members ?? []).map((member) => member.dbSizeBytes));
     await findings.run('free-space', () => checkFreeSpace(baseDir, dbSizeBytes));
     await findings.run('disk-sync', () => checkSyncLatency(baseDir));
   }
@@ -58,6 +62,10 @@ export async function examine(context: Context): Promise<CheckLine[]> {
   if (!host)
     findings.skip(
       "this is not the daemon's host",
+      'env-file',
+      'memory',
+      'swap',
+      'load',
       'tags',
       ...OF_THE_VOLUME,
       'certificates',

@@ -2,12 +2,17 @@ import { hintOf, messageOf } from '../../runtime/errors.js';
 
 /** Every check, in the order shown, with the fix for a failure that names none of its own. */
 const CHECKS = {
+  'env-file': 'give --env-file',
   tags: 'compare the tags of the volumes with --volume-tag and --volume-name-tag',
   attachment: 'start the daemon, which attaches the volume; its log says what stops it',
   device: 'look for disk errors in dmesg',
   mount: 'start the daemon, which mounts the volume; its log says what stops it',
   'free-space': 'enlarge the volume',
   'disk-sync': "run this as the daemon's user, and look for disk errors in dmesg",
+  'disk-kind': 'check that lsblk is installed',
+  memory: 'check that /proc is mounted',
+  swap: 'check that /proc is mounted',
+  load: 'check that /proc is mounted',
   certificates: 'etcd-manager-ctl certs show lists them all',
   daemon: 'start it, and read its log',
   peers: 'check that their daemons run, and that firewalls let members reach each other',
