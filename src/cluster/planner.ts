@@ -39,6 +39,7 @@ import {
   removeDeadVoter,
   removeStrayMember,
 } from './repair/members.js';
+import { restartStaleMember } from './repair/settings.js';
 import { explainShortage } from './repair/spares.js';
 import { refuseForeignRecord, refuseLaterEpoch } from './store-dispute.js';
 import { compareHashes, compareSuspects } from './operations/compare/steps.js';
@@ -81,6 +82,7 @@ const RULES_WITH_RECORD: Rule<[Cluster]>[] = [
   honourPause,
   // An exclusive operation passes only where there is no quorum, so that nothing is planned beside it.
   stepsAt('beforeRepair'),
+  restartStaleMember,
   explainLostQuorum,
 ];
 

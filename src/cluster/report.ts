@@ -115,6 +115,10 @@ export const reportSchema = z.object({
   urls: memberUrlsSchema,
   /** Its peer URLs are not those that etcd's member list last had. */
   moved: z.boolean().optional(),
+  /** The peer URLs that its flags now ask for, while the others still call it on another port. */
+  nextPeerUrls: z.array(z.string()).optional(),
+  /** How long its daemon has seen its etcd serve nobody. */
+  notServingForMs: z.number().optional(),
   disk: diskSchema,
   process: processStateSchema,
   probe: probeSchema,

@@ -21,13 +21,18 @@ export function followMovedMember({ record }: Cluster, roster: Roster): Verdict 
   // Before 3.5.31 this call would also promote a learner.
   for (const { name, id, peerUrls, report } of roster.voters) {
     if (report?.disk.holds !== 'member' || report.disk.token !== record.token || report.disk.cloned) continue;
-    if (sameUrls(peerUrls, report.urls.peer)) continue;
+    if (sameUrls(peerUrls, report.urls.peer) || sameUrls(peerUrls, report.nextPeerUrls ?? [])) continue;
+    const others = roster.voters.filter((voter) => voter.id !== id);
+    // A slip in the flags would cut off one member after another, so the URLs are tried unless a voter is missing.
+    const trier = others.every(({ healthy }) => healthy) ? others[0] : undefined;
+    if (trier && (report.process.phase !== 'running' || report.process.settingsStale)) continue;
     return act(
-      tell(roster.witness.name, {
+      tell((trier ?? roster.witness).name, {
         kind: 'update-member',
         memberIds: roster.memberIds,
         id,
         peerUrls: report.urls.peer,
+        ...(trier && { onlyIfReached: true }),
       }),
       `${name} has moved to ${report.urls.peer.join(', ')}`,
     );
