@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readdirSync, rmSync, statfsSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { hold, release } from '../test/aws-bed/machine.js';
 import { needs } from '../test/parts/needs.js';
@@ -51,5 +51,27 @@ describe('a member whose volume is full', function () {
     );
     rmSync(`${volume}/ballast`);
     await cluster.untilHealthy();
+  });
+
+  it('frees its own logs and no data that was set aside, and names the disk as the cause', async () => {
+    await host.stop();
+    const [oldLog, kept] = [`${volume}/etcd-manager/etcd.log.1`, `${volume}/data-trashcan/old/member/snap`];
+    mkdirSync(kept, { recursive: true });
+    for (const file of [oldLog, `${kept}/db`]) writeFileSync(file, Buffer.alloc(1 << 16));
+    fill('ballast');
+    host.start();
+    await cluster.until('the member to serve', ({ members }) => members[0]?.healthy);
+    // The log has room for more than the database has, at this start or any later one.
+    const large = { key: Buffer.from('/large'), value: Buffer.alloc(1 << 20, 'x') };
+    const write = () => host.client().raw.kv.put(large, { deadline: Date.now() + 10_000 });
+    while (await write().catch(() => false));
+    const { advice } = await cluster.until(
+      'the cause',
+      ({ waitingFor }) => waitingFor.includes('its disk is full') && !existsSync(oldLog),
+    );
+    expect(advice.join()).to.include('enlarge the volume').and.not.include('etcd-manager-ctl');
+    rmSync(`${volume}/ballast`);
+    await cluster.untilHealthy();
+    expect(existsSync(`${kept}/db`)).to.equal(true);
   });
 });

@@ -3,6 +3,9 @@ import { startMinio } from '../test/parts/minio.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { refuse, startS3Front } from '../test/store/s3-front.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import { CTL, run } from './harness/programs.js';
+import { untilShown } from './harness/shown.js';
+import { until } from './harness/until.js';
 
 const FAULTS = {
   refuses: (_request, response) => refuse(response, 403, 'AccessDenied'),
@@ -58,6 +61,26 @@ describe('a member that restarts while the store', function () {
       );
     });
   }
+
+  it('still hangs, starts a killed etcd again, and gives its status with the daemon or without', async () => {
+    const [, cluster] = clusters;
+    const [host] = cluster.hosts;
+    const writer = cluster.writer({ everyMs: 100 });
+    await writer.progress();
+    const pid = host.etcdPid();
+    process.kill(pid, 'SIGKILL');
+    await until('another etcd', () => (host.etcdPid() ?? pid) !== pid);
+    await writer.verify();
+    await untilShown(cluster, 3, 'the store is unreachable');
+    await host.stop('SIGUSR2');
+    const onHost = ['status', `--runtime-dir=${cluster.dir}/run-${host.name}`];
+    const { code, stdout } = await run(CTL, onHost, { env: cluster.env });
+    expect(stdout.replace(/\s+/g, ' '))
+      .to.include('etcd serves on etcd-a')
+      .and.include('the store did not answer');
+    expect(code).to.equal(3);
+    host.start();
+  });
 
   it('was out finds it again unaided, and has logged nothing but its own lines', async () => {
     front.intercept = () => false;

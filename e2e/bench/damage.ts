@@ -20,7 +20,7 @@ async function heal(run: number, part: 'log' | 'database', harm: 'flipped' | 'cu
     const seconds = await secondsOf(() => {
       host.start();
       return cluster.until('three healthy voters', ({ members }) =>
-        members.every(
+        members.length === cluster.hosts.length && members.every(
           ({ role, healthy, setAside, name }) =>
             role === 'voter' && healthy && (name !== host.name || setAside.length > 0),
         ),

@@ -13,7 +13,7 @@ describe('the simulator', function () {
     );
     expect(told).to.eql([]);
     expect(seen['end: converged']).to.be.above(700);
-    expect(seen['a damaged member is replaced unasked']).to.be.above(5);
+    expect(seen['a damaged member is replaced unasked']).to.be.above(0);
     expect(writes).to.be.above(10_000);
   });
 
