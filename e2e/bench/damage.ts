@@ -19,11 +19,14 @@ async function heal(run: number, part: 'log' | 'database', harm: 'flipped' | 'cu
     damage(host, part, harm, new Chance(run));
     const seconds = await secondsOf(() => {
       host.start();
-      return cluster.until('three healthy voters', ({ members }) =>
-        members.length === cluster.hosts.length && members.every(
-          ({ role, healthy, setAside, name }) =>
-            role === 'voter' && healthy && (name !== host.name || setAside.length > 0),
-        ),
+      return cluster.until(
+        'three healthy voters',
+        ({ members }) =>
+          members.length === cluster.hosts.length &&
+          members.every(
+            ({ role, healthy, setAside, name }) =>
+              role === 'voter' && healthy && (name !== host.name || setAside.length > 0),
+          ),
       );
     });
     if (filesOf(host, part, 'data-trashcan').length === 0 || (await writer.lostOn(host.client())).length > 0)
