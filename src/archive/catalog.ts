@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 import type { ListedObject, StoreCall } from '../store/object-store.js';
@@ -19,8 +20,11 @@ import type { BackupFile } from './names.js';
 /** What a listing alone tells of one folder. It is a backup only if it has a meta. */
 export interface BackupFolder {
   name: string;
-  objects: ListedObject[];
+  objects: BackupObject[];
 }
+
+/** It has its `text` where the cache of descriptions held that. */
+type BackupObject = ListedObject & { text?: string | undefined };
 
 export interface Backup {
   name: string;
@@ -41,8 +45,9 @@ export interface Backup {
 
 /** A run of so many under keys that this host lacks ends a search for the newest. */
 const MOST_LOCKED = 16;
+const READS_AT_ONCE = 16;
 
-export function objectOf(folder: BackupFolder, file: BackupFile): ListedObject | undefined {
+export function objectOf(folder: BackupFolder, file: BackupFile): BackupObject | undefined {
   return folder.objects.find(({ key }) => key === `${folder.name}/${BACKUP_FILES[file]}`);
 }
 
@@ -52,16 +57,39 @@ export function dataKeyOf({ name, signed }: Pick<Backup, 'name' | 'signed'>): st
 
 /** Every folder that is or was to be a backup, ascending. It reads no object and never enters the journal. */
 export async function listBackupFolders(store: Objects, call: StoreCall = {}): Promise<BackupFolder[]> {
-  const names = (await store.listFolders('', call)).map((name) => name.replace(/\/$/, ''));
-  const folders = new Map(names.filter(isBackupName).map((name) => [name, [] as ListedObject[]]));
-  // Dated names all begin with their year's 2, so one listing covers them.
-  const prefixes = new Set([...folders.keys()].map((name) => (name.startsWith('2') ? '2' : `${name}/`)));
-  for (const prefix of prefixes) {
-    for await (const object of store.list(prefix, call)) {
-      folders.get(object.key.split('/', 1)[0] ?? '')?.push(object);
-    }
+  const [dated, names] = await Promise.all([listDatedFolders(store, call), store.listFolders('', call)]);
+  const folders = [...dated];
+  for (const name of names.filter((each) => isBackupName(each) && !each.startsWith(YEAR)))
+    folders.push(...(await foldersUnder(store, `${name}/`, call)));
+  return folders.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** Dated names all begin with their year's 2, so one listing covers them. */
+const YEAR = '2';
+
+/** As `listBackupFolders`, but it may leave out those that someone named by hand. */
+export function listDatedFolders(store: Objects, call: StoreCall): Promise<BackupFolder[]> {
+  return foldersUnder(store, YEAR, call);
+}
+
+async function foldersUnder(store: Objects, prefix: string, call: StoreCall): Promise<BackupFolder[]> {
+  const folders = new Map<string, BackupObject[]>();
+  for await (const object of store.list(prefix, call)) {
+    const [name = '', file] = object.key.split('/', 2);
+    if (file === undefined || folders.get(name)?.push(object)) continue;
+    if (isBackupName(name)) folders.set(name, [object]);
   }
   return [...folders].map(([name, objects]) => ({ name, objects }));
+}
+
+/** Reads a few at a time, and keeps their order. */
+export async function readEach<T, R>(items: T[], call: StoreCall, read: (item: T) => Promise<R>): Promise<R[]> {
+  // Each read listens for it, and Node warns of more than ten.
+  if (call.signal) setMaxListeners(0, call.signal);
+  const results: R[] = [];
+  for (let at = 0; at < items.length; at += READS_AT_ONCE)
+    results.push(...(await Promise.all(items.slice(at, at + READS_AT_ONCE).map(read))));
+  return results;
 }
 
 /** Ascending, which for dated names is oldest first. */
@@ -97,6 +125,18 @@ export async function betterCopy(
   return second && (!first || willDo(second)) ? { ...second, isMirrors: true } : describing;
 }
 
+/** The objects that describe a backup. Nobody has signed the meta, so an encrypted backup's sidecar repeats it. */
+export function descriptionsIn(
+  folder: BackupFolder,
+): Record<'meta' | 'sidecar' | 'drill', BackupObject | undefined> {
+  const sidecar = objectOf(folder, 'sidecar');
+  return {
+    meta: sidecar && objectOf(folder, 'encrypted') ? undefined : objectOf(folder, 'meta'),
+    sidecar,
+    drill: objectOf(folder, 'failed') ?? objectOf(folder, 'passed'),
+  };
+}
+
 /** As `describeBackup`, for one store's folder that has been listed already. */
 export async function describeFolder(
   store: Archive,
@@ -104,27 +144,20 @@ export async function describeFolder(
   { signal }: StoreCall = {},
 ): Promise<Backup> {
   const { name } = folder;
-  const read = async (file: BackupFile): Promise<Text | undefined> => {
-    const key = objectOf(folder, file)?.key;
-    const text = key && (await store.get(key, { signal }))?.body.toString();
-    return key && text !== undefined
-      ? { key, text, what: `${BACKUP_FILES[file]} of backup ${name}` }
-      : undefined;
+  const read = async (object: BackupObject | undefined): Promise<Text | undefined> => {
+    if (!object) return undefined;
+    const { key, text = (await store.get(key, { signal }))?.body.toString() } = object;
+    return text === undefined ? undefined : { key, text, what: `${key.slice(name.length + 1)} of backup ${name}` };
   };
   const absent = (): ManagerError =>
     new ManagerError('not-found', `there is no backup ${name} in ${store.url}`, {
       hint: '`etcd-manager-ctl backup list` shows the backups',
     });
   if (!objectOf(folder, 'meta')) throw absent();
-  // Nobody has signed the meta, so an encrypted backup's sidecar repeats it.
-  const needsMeta = !objectOf(folder, 'sidecar') || !objectOf(folder, 'encrypted');
-  const [metaText, sidecarText, drillText] = await Promise.all([
-    needsMeta ? read('meta') : undefined,
-    read('sidecar'),
-    read(objectOf(folder, 'failed') ? 'failed' : 'passed'),
-  ]);
+  const parts = descriptionsIn(folder);
+  const [metaText, sidecarText, drillText] = await Promise.all([parts.meta, parts.sidecar, parts.drill].map(read));
   const sidecar = sidecarText && parseSidecar(sidecarText.text, sidecarText.what);
-  const meta: BackupMeta | undefined = needsMeta
+  const meta: BackupMeta | undefined = parts.meta
     ? metaText && parseMeta(metaText.text, metaText.what)
     : sidecar && { etcdVersion: sidecar.etcdVersion, takenMs: sidecar.takenMs, spec: sidecar.spec };
   if (!meta) throw absent();
@@ -196,7 +229,7 @@ export interface ScanOptions extends StoreCall {
 export async function* backupsNewestFirst(store: Archive, options: ScanOptions = {}): AsyncGenerator<Backup> {
   const call = { signal: options.signal };
   let locked = 0;
-  for (const folder of (options.folders ?? (await listBackupFolders(store, call))).toReversed()) {
+  for (const folder of (options.folders ?? (await listDatedFolders(store, call))).toReversed()) {
     if (!objectOf(folder, 'meta') || backupTimeMs(folder.name) === undefined) continue;
     if (wantsSignatures(store) && !objectOf(folder, 'encrypted')) continue;
     try {

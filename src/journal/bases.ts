@@ -1,15 +1,13 @@
 import type { Archive } from '../archive/archive.js';
 import { holdsKey, isBeforeKey, refusalOf } from '../archive/encryption/trust.js';
-import { inBatches } from '../runtime/batches.js';
 import { hasCode } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
-import { describeFolder, isGood, listBackupFolders, objectOf } from '../archive/catalog.js';
+import { describeFolder, isGood, listDatedFolders, objectOf, readEach } from '../archive/catalog.js';
 import type { Backup, BackupFolder } from '../archive/catalog.js';
+import { withCachedTexts } from '../archive/description-cache.js';
 import { backupTimeMs } from '../archive/names.js';
 import type { Base } from './coverage.js';
 import type { JournalEntry } from './entries.js';
-
-const READS_AT_ONCE = 16;
 
 /** The backups that a journal can follow: good ones that say which history they belong to. */
 export function basesOf(backups: Backup[]): Base[] {
@@ -53,13 +51,14 @@ export class BackupIndex {
 
   /** Newest first. */
   async read(call: StoreCall = {}): Promise<{ backups: Backup[]; unreadable: string[] }> {
-    const folders = (await listBackupFolders(this.store, call))
-      .filter((folder) => objectOf(folder, 'meta') && backupTimeMs(folder.name) !== undefined)
-      .reverse();
+    const listed = (await listDatedFolders(this.store, call)).filter(
+      (folder) => objectOf(folder, 'meta') && backupTimeMs(folder.name) !== undefined,
+    );
+    const folders = this.#known.size > 0 ? listed : await withCachedTexts(this.store, listed, call);
     const found = new Map<string, Backup>();
     const unreadable: string[] = [];
     const describe = async (folder: BackupFolder): Promise<void> => {
-      const stamp = JSON.stringify(folder.objects);
+      const stamp = JSON.stringify(folder.objects, ['key', 'sizeBytes', 'modifiedMs']);
       try {
         found.set(stamp, this.#known.get(stamp) ?? (await describeFolder(this.store, folder, call)));
       } catch (error) {
@@ -67,7 +66,7 @@ export class BackupIndex {
         if (hasCode(error, 'damaged')) unreadable.push(folder.name);
       }
     };
-    await inBatches(folders, { size: READS_AT_ONCE, signal: call.signal }, describe);
+    await readEach(folders.toReversed(), call, describe);
     this.#known = found;
     return { backups: [...found.values()].sort((a, b) => (a.name < b.name ? 1 : -1)), unreadable };
   }

@@ -1,14 +1,13 @@
-import { setMaxListeners } from 'node:events';
 import { withoutMirror, type Archive } from '../archive/archive.js';
-import { betterCopy, describeFolder, listBackupFolders, objectOf } from '../archive/catalog.js';
+import { betterCopy, describeFolder, listBackupFolders, listDatedFolders, readEach } from '../archive/catalog.js';
 import type { Backup, BackupFolder } from '../archive/catalog.js';
+import { withCachedTexts } from '../archive/description-cache.js';
 import { backupTimeMs } from '../archive/names.js';
 import { systemClock, within } from '../runtime/clock.js';
 import { explain, hasCode, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { inOrder, listEntries, type JournalEntry } from './entries.js';
 
-const READS_AT_ONCE = 16;
 /** How much longer than the first store the mirror may take, so that its outage holds nothing up. */
 const MIRROR_GRACE_MS = 1000;
 
@@ -39,8 +38,6 @@ interface Listing {
 /** Describes each backup once. The mirror is only listed, unless it has a backup that the first store cannot give. */
 export async function readHoldings(archive: Archive, options: HoldingsOptions = {}): Promise<Holdings> {
   const call = { signal: options.signal };
-  // Each read listens for it, and Node warns of more than ten.
-  if (call.signal) setMaxListeners(0, call.signal);
   const [own, answer] = await listBoth(archive, options);
   const mirrors = typeof answer === 'object' ? answer : undefined;
   const store = mirrors ? archive : withoutMirror(archive);
@@ -48,7 +45,6 @@ export async function readHoldings(archive: Archive, options: HoldingsOptions = 
     .filter((name) => options.withUndated === true || backupTimeMs(name) !== undefined)
     .sort()
     .reverse();
-  const backups: Backup[] = [];
   const unreadable = new Map<string, string>();
   const describe = (name: string): Promise<Backup | Backup[]> => {
     const describeIn = (copy: Archive, listing: Listing | undefined): Promise<Backup> =>
@@ -62,8 +58,7 @@ export async function readHoldings(archive: Archive, options: HoldingsOptions = 
       },
     );
   };
-  for (let at = 0; at < names.length; at += READS_AT_ONCE)
-    backups.push(...(await Promise.all(names.slice(at, at + READS_AT_ONCE).map(describe))).flat());
+  const backups = (await readEach(names, call, describe)).flat();
   const copies = mirrors?.entries.map((entry) => ({ ...entry, isMirrors: true }));
   return {
     store,
@@ -78,15 +73,15 @@ export async function readHoldings(archive: Archive, options: HoldingsOptions = 
 /** In place of the mirror's listing, it may give why there is none. */
 async function listBoth(
   store: Archive,
-  { signal, isPatient }: HoldingsOptions,
+  { signal, isPatient, withUndated }: HoldingsOptions,
 ): Promise<[Listing, Listing | string | undefined]> {
-  if (!store.mirror) return [await list(store, { signal }), undefined];
+  if (!store.mirror) return [await list(store, withUndated, { signal }), undefined];
   const leaving = new AbortController();
-  const asking = list(store.mirror, { signal: leaving.signal }).catch(explain);
+  const asking = list(store.mirror, withUndated, { signal: leaving.signal }).catch(explain);
   const leave = (): void => leaving.abort();
   signal?.addEventListener('abort', leave);
   try {
-    const own = await list(store, { signal });
+    const own = await list(store, withUndated, { signal });
     if (isPatient === true || own.folders.size === 0) return [own, await asking];
     return [own, await within(systemClock, MIRROR_GRACE_MS, asking, () => 'it is slow to answer')];
   } finally {
@@ -95,11 +90,10 @@ async function listBoth(
   }
 }
 
-/** The journal comes second, so that it reaches every backup that is listed. */
-async function list(store: Archive, call: StoreCall): Promise<Listing> {
-  const folders = (await listBackupFolders(store, call)).filter((folder) => objectOf(folder, 'meta'));
-  return {
-    folders: new Map(folders.map((folder) => [folder.name, folder])),
-    entries: await listEntries(store, undefined, call),
-  };
+async function list(store: Archive, withUndated: boolean | undefined, call: StoreCall): Promise<Listing> {
+  const [folders, entries] = await Promise.all([
+    (withUndated ? listBackupFolders : listDatedFolders)(store, call).then((all) => withCachedTexts(store, all, call)),
+    listEntries(store, undefined, call),
+  ]);
+  return { folders: new Map(folders.map((folder) => [folder.name, folder])), entries };
 }

@@ -21,6 +21,7 @@ import { describeReason } from '../archive/descriptions.js';
 import type { BackupReason } from '../archive/descriptions.js';
 import type { Proof, ReplayStep } from '../archive/drill.js';
 import { DEFAULT_RETENTION_MS, JournalDuty } from '../journal/duty.js';
+import { refreshDescriptionCache } from '../archive/description-cache.js';
 import { describeRemoval, pruneBackups, type PruneResult } from '../archive/prune.js';
 import type { RetentionPolicy } from '../archive/retention.js';
 import { Schedule } from '../archive/schedule.js';
@@ -321,6 +322,7 @@ export class BackupRunner {
     if (Math.min(backupDueMs, authDueMs) <= nowMs) {
       const stored = await this.backUpNow({ kind: 'periodic' }, { signal }).catch(() => undefined);
       if (stored && schedule.pruneDueMs <= nowMs) await this.#prune(signal);
+      if (stored) await refreshDescriptionCache(this.options.store, this.options.log, { signal });
       // Even an interval shorter than a backup takes leaves the drill its turn.
       this.#drillIfDue(signal);
       return 0;

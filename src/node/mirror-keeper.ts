@@ -1,6 +1,7 @@
 import type { Archive } from '../archive/archive.js';
 import { objectOf } from '../archive/catalog.js';
 import { compareBackups, mirrorBackup, mirrorDrills } from '../archive/mirror-backups.js';
+import { refreshDescriptionCache } from '../archive/description-cache.js';
 import { describeRemoval, pruneBackups } from '../archive/prune.js';
 import type { RetentionPolicy } from '../archive/retention.js';
 import type { Lineage } from '../cluster/lineage.js';
@@ -228,6 +229,7 @@ export class MirrorKeeper {
       const result = await pruneBackups({ store: mirror, policy, pinned: spared, nowMs, signal });
       if (result.removed.length > 0) log.info(`in the mirror, ${describeRemoval(result.removed, policy)}`);
       errors.push(...result.errors);
+      await refreshDescriptionCache(mirror, log, { signal });
     }
     if (errors[0]) throw new ManagerError('failed', errors[0]);
   }
