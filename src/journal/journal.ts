@@ -13,6 +13,7 @@ import { formatDuration } from '../runtime/duration.js';
 import { ChangeLog } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
 import type { Backup } from '../archive/catalog.js';
+import { backupKey } from '../archive/names.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
 import { BackupIndex, basesOf, openable } from './bases.js';
 import { gapsOf, spansOf } from './coverage.js';
@@ -39,6 +40,7 @@ export interface JournalOptions {
 }
 
 const UPKEEP_MS = 5 * 60_000;
+const LOOK_MS = 30_000;
 const FIRST_SURVEY_RETRY_MS = 2000;
 const SHOWN_GAPS = 5;
 
@@ -82,7 +84,7 @@ export class Journal {
         if (signal.aborted) break;
         this.#changes.note('upkeep', 'warn', `the journal could not be merged or trimmed: ${explain(error)}`);
       }
-      await sleep(this.options.clock, this.#surveyed ? UPKEEP_MS : FIRST_SURVEY_RETRY_MS, signal);
+      await (this.#surveyed ? this.#awaitUpkeep(signal) : sleep(this.options.clock, FIRST_SURVEY_RETRY_MS, signal));
     }
     await writing;
   }
@@ -140,6 +142,23 @@ export class Journal {
     if (!this.#surveyed) return undefined;
     if (this.#presentBases().length === 0) return 0n;
     return gapsOf(this.#bases, this.#entries).findLast(({ closed }) => !closed)?.last;
+  }
+
+  /** Ends early if what status calls restorable has been deleted. The heartbeat shows only the loss of the whole store. */
+  async #awaitUpkeep(signal: AbortSignal): Promise<void> {
+    const { store, clock } = this.options;
+    const isStored = async (key: string | undefined): Promise<boolean> => {
+      if (key === undefined) return true;
+      for await (const object of store.list(key, { signal })) if (object.key === key) return true;
+      return false;
+    };
+    for (let waitedMs = 0; waitedMs < UPKEEP_MS && !signal.aborted; waitedMs += LOOK_MS) {
+      await sleep(clock, LOOK_MS, signal);
+      const base = spansOf(this.#bases, []).at(-1)?.bases.at(-1);
+      const keys = [base && backupKey(base.name, 'meta'), furthest(this.#entries)?.key];
+      // The writer reports a store that fails.
+      if ((await Promise.all(keys.map(isStored)).catch(() => [true])).includes(false)) return;
+    }
   }
 
   async #upkeep(signal: AbortSignal): Promise<void> {

@@ -19,6 +19,7 @@ import { PLAIN, type MomentPlan } from '../cluster/moment-plan.js';
 import { missingSegment, readJournal } from './read.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import type { StoredReach } from '../cluster/operations/restore/request.js';
+import { REVISION_JUMP } from '../cluster/operations/restore/state.js';
 import { readHoldings, type Holdings } from './contents.js';
 import { fetchEntry } from './segment.js';
 
@@ -212,7 +213,8 @@ async function planExact(
     const point = await pointIn(store, history, span, moment, call);
     const plan = planOf(history, span, point, moment.kind === 'time' ? moment.timeMs : Infinity);
     const isBackup = span.bases.some((base) => base.revision === point.revision);
-    return { ...plan, exact: moment.kind === 'revision' || !isBackup };
+    const notes = [...plan.notes, ...(moment.kind === 'revision' ? notesOnReuse(histories, history, point) : [])];
+    return { ...plan, notes, exact: moment.kind === 'revision' || !isBackup };
   }
   const after = all.find(({ span }) => past(span.from) > 0);
   const hole = before && holeAfter(before.history, before.span);
@@ -231,6 +233,17 @@ async function planExact(
   }
   const why = hole?.recorded ? 'falls in a gap of the journal' : 'is outside what the journal holds';
   throw new ManagerError('refused', `${describeMoment(moment)} ${why}`, { hint });
+}
+
+/** A restore jumps far ahead, but after disks went back the next epoch uses the same revision numbers again. */
+function notesOnReuse(histories: History[], history: History, { revision }: Point): string[] {
+  const next = histories[histories.indexOf(history) + 1];
+  const from = next?.spans[0]?.from;
+  if (next?.lineage.clusterUid !== history.lineage.clusterUid || !from) return [];
+  if (from.revision <= revision || from.revision >= revision + REVISION_JUMP / 2n) return [];
+  return [
+    `this is revision ${revision} of epoch ${history.lineage.epoch}. If the disks went back to before it, the cluster has since given that number to another write, which the store lacks: epoch ${next.lineage.epoch} can be restored from ${describePoint(from)}`,
+  ];
 }
 
 /** A time means the last revision that is known to have been written by then. */

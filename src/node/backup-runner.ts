@@ -191,7 +191,7 @@ export class BackupRunner {
       const duty = this.#checkDuty();
       if (!duty) {
         throw new ManagerError('unavailable', 'no daemon can take a backup now', {
-          hint: 'a backup needs a member that serves; `etcd-manager-ctl status` says what the cluster waits for',
+          hint: 'a backup needs a member that serves, and a store that no other cluster has taken; `etcd-manager-ctl status` says what the cluster waits for',
         });
       }
       try {
