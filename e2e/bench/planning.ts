@@ -36,7 +36,13 @@ async function startFront(target: string) {
     response.writeHead(status, headers).end(body);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  const front = { server, answers, requests: 0, delayMs: 0, endpoint: `http://127.0.0.1:${server.address().port}` };
+  const front = {
+    server,
+    answers,
+    requests: 0,
+    delayMs: 0,
+    endpoint: `http://127.0.0.1:${server.address().port}`,
+  };
   return front;
 }
 

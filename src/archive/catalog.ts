@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import type { ClusterSpec } from '../cluster/spec.js';
+import { inBatches } from '../runtime/batches.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 import type { ListedObject, StoreCall } from '../store/object-store.js';
 import type { Archive, Objects } from './archive.js';
@@ -83,13 +83,12 @@ async function foldersUnder(store: Objects, prefix: string, call: StoreCall): Pr
 }
 
 /** Reads a few at a time, and keeps their order. */
-export async function readEach<T, R>(items: T[], call: StoreCall, read: (item: T) => Promise<R>): Promise<R[]> {
-  // Each read listens for it, and Node warns of more than ten.
-  if (call.signal) setMaxListeners(0, call.signal);
-  const results: R[] = [];
-  for (let at = 0; at < items.length; at += READS_AT_ONCE)
-    results.push(...(await Promise.all(items.slice(at, at + READS_AT_ONCE).map(read))));
-  return results;
+export function readEach<T, R>(
+  items: T[],
+  { signal }: StoreCall,
+  read: (item: T) => Promise<R>,
+): Promise<R[]> {
+  return inBatches(items, { size: READS_AT_ONCE, signal }, read);
 }
 
 /** Ascending, which for dated names is oldest first. */
@@ -147,7 +146,9 @@ export async function describeFolder(
   const read = async (object: BackupObject | undefined): Promise<Text | undefined> => {
     if (!object) return undefined;
     const { key, text = (await store.get(key, { signal }))?.body.toString() } = object;
-    return text === undefined ? undefined : { key, text, what: `${key.slice(name.length + 1)} of backup ${name}` };
+    return text === undefined
+      ? undefined
+      : { key, text, what: `${key.slice(name.length + 1)} of backup ${name}` };
   };
   const absent = (): ManagerError =>
     new ManagerError('not-found', `there is no backup ${name} in ${store.url}`, {
@@ -155,7 +156,9 @@ export async function describeFolder(
     });
   if (!objectOf(folder, 'meta')) throw absent();
   const parts = descriptionsIn(folder);
-  const [metaText, sidecarText, drillText] = await Promise.all([parts.meta, parts.sidecar, parts.drill].map(read));
+  const [metaText, sidecarText, drillText] = await Promise.all(
+    [parts.meta, parts.sidecar, parts.drill].map(read),
+  );
   const sidecar = sidecarText && parseSidecar(sidecarText.text, sidecarText.what);
   const meta: BackupMeta | undefined = parts.meta
     ? metaText && parseMeta(metaText.text, metaText.what)

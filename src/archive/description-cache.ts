@@ -58,7 +58,9 @@ async function writeCache(store: Archive, call: StoreCall): Promise<void> {
   await readEach(missing, call, async (object) => {
     object.text = (await store.get(object.key, call))?.body.toString();
   });
-  const texts = objects.flatMap((object) => (object.text === undefined ? [] : [[stampOf(object), object.text]]));
+  const texts = objects.flatMap((object) =>
+    object.text === undefined ? [] : [[stampOf(object), object.text]],
+  );
   await store.put(DESCRIPTION_CACHE_KEY, await promisify(gzip)(toJson({ format: FORMAT, texts })), call);
 }
 

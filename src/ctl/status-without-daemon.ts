@@ -113,17 +113,16 @@ async function askStore(
   if (!url) return { status: {} };
   try {
     const store = await context.store();
-    const read = (signal: AbortSignal) =>
-      Promise.all([
-        readRecord(store, { signal }),
-        readSpec(store, { signal }),
-        readPause(store, { signal }),
-        listBackupNames(store, { signal }),
-      ]);
     const [stored, spec, paused, backups] = await withDeadline(
       STORE_LIMIT_MS,
       undefined,
-      read,
+      (signal) =>
+        Promise.all([
+          readRecord(store, { signal }),
+          readSpec(store, { signal }),
+          readPause(store, { signal }),
+          listBackupNames(store, { signal }),
+        ]),
       'the store did not answer',
     );
     const record = stored?.record;

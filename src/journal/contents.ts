@@ -1,5 +1,11 @@
 import { withoutMirror, type Archive } from '../archive/archive.js';
-import { betterCopy, describeFolder, listBackupFolders, listDatedFolders, readEach } from '../archive/catalog.js';
+import {
+  betterCopy,
+  describeFolder,
+  listBackupFolders,
+  listDatedFolders,
+  readEach,
+} from '../archive/catalog.js';
 import type { Backup, BackupFolder } from '../archive/catalog.js';
 import { withCachedTexts } from '../archive/description-cache.js';
 import { backupTimeMs } from '../archive/names.js';
@@ -92,7 +98,9 @@ async function listBoth(
 
 async function list(store: Archive, withUndated: boolean | undefined, call: StoreCall): Promise<Listing> {
   const [folders, entries] = await Promise.all([
-    (withUndated ? listBackupFolders : listDatedFolders)(store, call).then((all) => withCachedTexts(store, all, call)),
+    (withUndated ? listBackupFolders : listDatedFolders)(store, call).then((all) =>
+      withCachedTexts(store, all, call),
+    ),
     listEntries(store, undefined, call),
   ]);
   return { folders: new Map(folders.map((folder) => [folder.name, folder])), entries };

@@ -84,7 +84,9 @@ export class Journal {
         if (signal.aborted) break;
         this.#changes.note('upkeep', 'warn', `the journal could not be merged or trimmed: ${explain(error)}`);
       }
-      await (this.#surveyed ? this.#awaitUpkeep(signal) : sleep(this.options.clock, FIRST_SURVEY_RETRY_MS, signal));
+      await (this.#surveyed
+        ? this.#awaitUpkeep(signal)
+        : sleep(this.options.clock, FIRST_SURVEY_RETRY_MS, signal));
     }
     await writing;
   }

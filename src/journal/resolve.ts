@@ -213,7 +213,10 @@ async function planExact(
     const point = await pointIn(store, history, span, moment, call);
     const plan = planOf(history, span, point, moment.kind === 'time' ? moment.timeMs : Infinity);
     const isBackup = span.bases.some((base) => base.revision === point.revision);
-    const notes = [...plan.notes, ...(moment.kind === 'revision' ? notesOnReuse(histories, history, point) : [])];
+    const notes = [
+      ...plan.notes,
+      ...(moment.kind === 'revision' ? notesOnReuse(histories, history, point) : []),
+    ];
     return { ...plan, notes, exact: moment.kind === 'revision' || !isBackup };
   }
   const after = all.find(({ span }) => past(span.from) > 0);

@@ -78,7 +78,10 @@ describe("the cache of backups' descriptions", () => {
     for (let revision = 1; revision <= 20; revision++) names.push(await writerTo(store).backup(revision));
     await refresh(store);
     const text = gunzipSync((await store.get(DESCRIPTION_CACHE_KEY)).body).toString();
-    await store.put(DESCRIPTION_CACHE_KEY, gzipSync(text.replace('\\"revision\\": \\"5\\"', '\\"revision\\": \\"99\\"')));
+    await store.put(
+      DESCRIPTION_CACHE_KEY,
+      gzipSync(text.replace('\\"revision\\": \\"5\\"', '\\"revision\\": \\"99\\"')),
+    );
     const plan = await resolveMoment(store, { kind: 'latest' });
     expect(plan).to.include({ base: names[19], revision: 20n });
     expect(plan.notes.join()).to.include(`backup ${names[4]} is not authentic`);

@@ -107,7 +107,9 @@ describe('resolving a moment', () => {
     planter(bench, { ...lineage, epoch: 2, token: 'second' }).backup(45);
     const plan = await revision(35);
     expect(plan.lineage).to.deep.equal(lineage);
-    expect(plan.notes.join()).to.include('revision 35 of epoch 1').and.include('epoch 2 can be restored from');
+    expect(plan.notes.join())
+      .to.include('revision 35 of epoch 1')
+      .and.include('epoch 2 can be restored from');
     expect((await time(35)).notes).to.deep.equal([]);
     expect((await revision(45)).notes).to.deep.equal([]);
   });

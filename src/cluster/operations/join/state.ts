@@ -11,6 +11,10 @@ export type JoinOperation = z.infer<typeof joinSchema>;
 
 export const joinIn = finderOf<JoinOperation>('join');
 
-export function joinProgress({ joiner }: JoinOperation) {
+export function joinProgress({ joiner }: JoinOperation): {
+  phase: string;
+  description: string;
+  cancellable: boolean;
+} {
   return { phase: 'joining', description: `adding ${joiner.name}`, cancellable: false };
 }
