@@ -7,7 +7,7 @@ import { BEFORE_RESTORE, parseDrillResult, parseMeta, parseSidecar } from './des
 import type { BackupMeta, DrillResult, Sidecar } from './descriptions.js';
 import { notAuthentic, signerOfJson } from './encryption/signature.js';
 import {
-  isKnownKey,
+  mayJudge,
   ownerOf,
   refusalOf,
   standingOf,
@@ -198,7 +198,7 @@ function verdictOf(
 ): DrillResult | undefined {
   const result = parseDrillResult(text, what);
   const keyId = signed && signerOfJson(text, key);
-  if (!signed || (keyId && (keyId === signed.keyId || isKnownKey(store, keyId)))) return result;
+  if (!signed || (keyId && mayJudge(store, keyId, signed.keyId))) return result;
   return result.passed ? undefined : { ...result, isCopyOnly: true };
 }
 

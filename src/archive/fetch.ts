@@ -72,7 +72,12 @@ type Use<T> = (backup: Backup, snapshot: AsyncIterable<Buffer>, what: string) =>
 /** Gives `use` the unpacked snapshot, once. If that copy is damaged it is marked so, and the next call takes the mirror's. */
 export async function readBackup<T>(options: ReadOptions, use: Use<T>): Promise<T> {
   const { store, name, signal } = options;
-  return readCopy(await describeBackup(store, name, { signal }), options, use);
+  const backup = await describeBackup(store, name, { signal });
+  return readCopy(backup, options, use).catch((cause: unknown) => {
+    if (!(cause instanceof DamagedBackup) || !store.mirror || backup.isMirrors) throw cause;
+    const hint = `the mirror may have a sound copy: run the command again, or with --backup-store ${store.mirror.url}`;
+    throw new DamagedBackup('damaged', cause.message, { hint, cause });
+  });
 }
 
 /** What `use` has read is sound only if the stream ends well: the signed checksum is compared at its end. */

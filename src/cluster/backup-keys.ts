@@ -75,6 +75,19 @@ export function requireSameKey(members: Report[], { signers }: MomentPlan): void
   );
 }
 
+/** Data from the volumes reaches the members as a backup, and a daemon that lacks its key would fail after the seal. */
+export function requireWritingKey(record: ClusterRecord | undefined, members: Report[]): void {
+  const current = record?.backupKeys?.current;
+  const lacking = members.filter((member) => current && !keysOf(member).includes(current));
+  if (!current || lacking.length === 0 || (sharedKey(members) && !firstKeys(members).includes(current)))
+    return;
+  throw new ManagerError(
+    'refused',
+    `the data reaches each member as an encrypted backup, and the backup key ${current} is missing on ${listOf(lacking)}`,
+    { hint: `${SAME_KEY}; a new one will do if that key is lost` },
+  );
+}
+
 /** The keys whose backups count as the cluster's. Undefined if it has none. */
 export function knownKeys(cluster: Observation): string[] | undefined {
   const keys = cluster.record?.backupKeys;
@@ -98,6 +111,14 @@ export function keyWarnings(cluster: Observation): { concerns: string[]; notices
     );
   for (const { name, host } of reportsOf(cluster))
     if (host.backupKeyProblem) notices.push(`${name}: ${host.backupKeyProblem}`);
+  // Whichever daemon has the duty encrypts to its own recipients alone.
+  const writers = voters.filter((report) => keys && keysOf(report).includes(keys.current));
+  const recipients = writers.flatMap(({ host }) => host.backupRecipients ?? []);
+  const short = writers.filter(({ host }) => recipients.some((id) => !host.backupRecipients?.includes(id)));
+  if (short.length > 0)
+    notices.push(
+      `a --backup-recipient that other daemons have is missing on ${listOf(short)}, so that reader cannot open the backups taken there`,
+    );
   const { changedMs = -Infinity, earlier = [] } = keys ?? {};
   const replaced = earlier.at(-1) ?? '';
   if (nowMs - changedMs < CHANGE_NOTICE_MS && lacking(replaced).length === names.length)

@@ -90,6 +90,8 @@ const hostFactsSchema = z.object({
   setAside: z.array(z.object({ token: z.string(), atMs: z.number(), sizeBytes: z.number() })).optional(),
   /** The ids of its backup keys. It would write with the first. */
   backupKeys: z.array(z.string()).optional(),
+  /** A hash of each `--backup-recipient`. */
+  backupRecipients: z.array(z.string()).optional(),
   /** Why the keys that it was given cannot be read. It then has none. */
   backupKeyProblem: z.string().optional(),
   /** Only from a daemon with `--import-from`. */

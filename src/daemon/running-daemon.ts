@@ -1,5 +1,6 @@
 import type { BackupTools } from '../api/backups/open-target.js';
 import { withoutMirror } from '../archive/archive.js';
+import { keyIdOf } from '../archive/encryption/keys.js';
 import type { MemberUrls } from '../cluster/membership.js';
 import type { Observation } from '../cluster/observation.js';
 import { PROTOCOL_LEVEL } from '../cluster/releases.js';
@@ -255,6 +256,7 @@ export class RunningDaemon {
       // A volume that cannot be read shows in the report's disk.
       setAside: await this.volume.trash.list().catch(() => undefined),
       backupKeys: this.context.archive.keyring?.keys.map(({ id }) => id),
+      backupRecipients: this.context.archive.keyring?.recipients.map(keyIdOf),
       backupKeyProblem: this.context.archive.keyring?.problem,
       importOffer: this.import.offer,
       formerSource: this.import.watch.sighting,

@@ -43,9 +43,13 @@ export function believed(store: Archive, all: Backup[], entries: JournalEntry[],
   const isSigning = wantsSignatures(store) || (!isPlainCluster && backups.some(({ signed }) => signed));
   const takesPlain = scope === 'any' || !isSigning;
   const isRetired = (keyId: string | undefined): boolean => keys?.earlier.includes(keyId ?? '') === true;
-  const dropsRetired =
-    scope === 'present' &&
-    backups.some((backup) => backup.signed && !isRetired(backup.signed.keyId) && isLatestCandidate(backup));
+  // A key that writes for a second time has backups from before the other's, and those replace nothing.
+  const replacesRetired = (backup: Backup): boolean =>
+    backup.signed !== undefined &&
+    !isRetired(backup.signed.keyId) &&
+    backup.takenMs >= (keys?.changedMs ?? 0) &&
+    isLatestCandidate(backup);
+  const dropsRetired = scope === 'present' && backups.some(replacesRetired);
   const isWanted = (keyId: string | undefined): boolean =>
     keyId ? !(dropsRetired && isRetired(keyId)) : takesPlain;
   backups = backups.filter(({ signed }) => isWanted(signed?.keyId));

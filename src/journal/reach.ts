@@ -1,12 +1,16 @@
 import type { Archive } from '../archive/archive.js';
-import { presentSigners } from '../archive/encryption/trust.js';
+import { presentSigners, refusalOf } from '../archive/encryption/trust.js';
 import type { Point } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import { maxRevision } from '../cluster/revision.js';
 import type { StoreCall } from '../store/object-store.js';
+import { believed } from './believed.js';
 import { spansOf } from './coverage.js';
 import { entriesBy, furthest, listEntries } from './entries.js';
 import { readHoldings } from './contents.js';
+
+/** No cluster gets this far past its backups. A name or a description that claims to would overflow the new numbers. */
+const MOST_AHEAD = { revisions: 2n ** 48n, epochs: 10_000 };
 
 /** What the backups and the journal tell of all earlier epochs, which a new one must stand above. */
 export async function storedEpochs(
@@ -18,13 +22,18 @@ export async function storedEpochs(
   if (all.mirrorProblem && !all.backups.some(({ sidecar }) => sidecar?.lineage))
     all = await readHoldings(store, { ...call, isPatient: true });
   const { backups, entries } = all;
-  const journalled = furthest(entries)?.last ?? 0n;
   // A restore must not be barred by one bad description, and its margin dwarfs what one backup could add.
   const sidecars = backups.flatMap(({ sidecar }) => sidecar ?? []);
   const lineages = sidecars.flatMap(({ lineage }) => lineage ?? []);
+  const proven = believed(store, backups, [], 'signed')
+    .backups.filter((backup) => !refusalOf(store, backup))
+    .flatMap(({ sidecar }) => sidecar ?? []);
+  const mostRevision = maxRevision(...proven.map(({ revision }) => revision)) + MOST_AHEAD.revisions;
+  const mostEpoch = Math.max(0, ...proven.map(({ lineage }) => lineage?.epoch ?? 0)) + MOST_AHEAD.epochs;
+  const revisions = [...sidecars.map(({ revision }) => revision), ...entries.map(({ last }) => last)];
   return {
-    highestRevision: sidecars.reduce((highest, { revision }) => maxRevision(highest, revision), journalled),
-    highestEpoch: Math.max(0, ...lineages.map(({ epoch }) => epoch)),
+    highestRevision: revisions.filter((each) => each <= mostRevision).reduce((a, b) => maxRevision(a, b), 0n),
+    highestEpoch: Math.max(0, ...lineages.map(({ epoch }) => epoch).filter((each) => each <= mostEpoch)),
     tokens: [...new Set(lineages.map(({ token }) => token))],
   };
 }

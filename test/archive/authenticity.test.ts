@@ -5,8 +5,9 @@ import { describeBackup, listBackupNames } from '../../src/archive/catalog.js';
 import { newBackupKey } from '../../src/archive/encryption/keys.js';
 import { readBackup } from '../../src/archive/fetch.js';
 import { pruneBackups } from '../../src/archive/prune.js';
+import { recordVerdict } from '../../src/archive/verdicts.js';
 import { listEntries } from '../../src/journal/entries.js';
-import { journalAfter } from '../../src/journal/reach.js';
+import { journalAfter, storedEpochs } from '../../src/journal/reach.js';
 import { planOfNamed, reachOf, resolveMoment } from '../../src/journal/resolve.js';
 import { mergeSegments } from '../../src/journal/upkeep.js';
 import { ManagerError } from '../../src/runtime/errors.js';
@@ -147,6 +148,37 @@ describe('an archive with a key', () => {
     await writerTo(member).segment(51, 80, 'leaked');
     expect(await latest(store)).to.include({ base: newest, revision: 50n });
     await failure(byName(asNewHost(bucket, [key]), newest), 'denied', new RegExp(next.id));
+  });
+
+  it('keeps the newest data when an old key comes to write again', async () => {
+    const write = writerTo(asMember(bucket, [next, key], { state: keyState(next, key) }));
+    const newest = await write.backup(45);
+    await write.segment(41, 50);
+    const store = asMember(bucket, [key, next], { state: { ...keyState(key, next), changedMs: timeOf(51) } });
+    expect(await latest(store)).to.include({ base: newest, revision: 50n });
+    const after = await writerTo(store).backup(52);
+    await write.backup(70, { text: 'leaked' });
+    expect((await latest(store)).base).to.equal(after);
+  });
+
+  it("lets a retired key condemn no later key's backup in the mirror", async () => {
+    const store = asMember(bucket, [next, key], { state: keyState(next, key) });
+    const newest = await writerTo(store).backup(45);
+    const verdict = { passed: false, atMs: timeOf(46), error: 'wrong' } as const;
+    await recordVerdict(member, newest, verdict, {});
+    await recordVerdict(store, late, verdict, {});
+    expect((await describeBackup(store, newest)).drill).to.deep.equal({ ...verdict, isCopyOnly: true });
+    expect((await describeBackup(store, late)).drill).to.deep.equal(verdict);
+  });
+
+  it('lets no stray object raise the revision or the epoch of a restore out of range', async () => {
+    const [{ key: name }] = await listEntries(member, lineage);
+    await bucket.put(name.replace(/-\d{19}-/, `-${'9'.repeat(19)}-`), 'renamed');
+    const far = { ...lineage, epoch: Number.MAX_SAFE_INTEGER };
+    await writerTo(bucket, far).backup(9e18, { takenMs: timeOf(-5000) });
+    await writerTo(bucket, { ...lineage, epoch: 3 }).backup(5e9, { takenMs: timeOf(-6000) });
+    for (const store of [member, asNewHost(bucket, [offline])])
+      expect(await storedEpochs(store)).to.include({ highestRevision: 5_000_000_000n, highestEpoch: 3 });
   });
 
   it('does not take for its own the genuine backups of another cluster with the same key', async () => {

@@ -54,6 +54,29 @@ describe("the cluster's backup key", () => {
     expect(keyWarnings(none).concerns[0]).to.include('no backups are taken');
   });
 
+  it('is of no use to a reader that one daemon leaves out, and status says so', () => {
+    const reading = (...hosts: string[]) =>
+      withKey().with(({ daemons }) =>
+        daemons.forEach(({ report }, at) => (report.host.backupRecipients = [...hosts[at]])),
+      );
+    expect(keyWarnings(reading('op', 'po', 'op')).notices).to.be.empty;
+    expect(keyWarnings(reading('o', '', 'o')).notices[0]).to.match(
+      /--backup-recipient .* missing on etcd-b,/,
+    );
+  });
+
+  it('must be on every member before their own data is restored, unless they all have a new one', () => {
+    const undo = (...hosts: string[]) => {
+      const story = holding(withKey(), ...hosts).where('etcd-a', ({ host }) => {
+        host.setAside = [{ token: 'old', atMs: NOW_MS, sizeBytes: 1 }];
+      });
+      return () => proposeRestore(story, { source: { setAside: 'old' }, lost: [] });
+    };
+    expect(undo('k', 'k', '')).to.throw('key k is missing on etcd-c');
+    expect(undo('nk', 'kn', 'n')).to.throw('key k is missing on etcd-c');
+    for (const allowed of [undo('k', 'nk', 'k'), undo('n', 'nk', 'n')]) expect(allowed).not.to.throw();
+  });
+
   it('leads to no plain backup and no new cluster where its file cannot be read', () => {
     const unreadable = (story: Story) =>
       story.with(({ daemons }) =>

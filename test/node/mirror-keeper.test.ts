@@ -214,7 +214,8 @@ describe('the mirror', () => {
     spoil(first, middle.key);
     first.objects.delete(last.key);
     spoil(first, backupKey(late, 'encrypted'));
-    await failure(restoredFrom(both), 'damaged', new RegExp(late));
+    const { hint } = await failure(restoredFrom(both), 'damaged', new RegExp(late));
+    expect(hint).to.include('run the command again');
     const { plan, changes } = await restoredFrom(both);
     expect([plan.base, changes]).to.deep.equal([late, changesOf(26, 40)]);
   });

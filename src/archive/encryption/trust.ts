@@ -43,6 +43,13 @@ export function isKnownKey(store: Holder, keyId: string): boolean {
   return holdsKey(store, keyId) || keys?.current === keyId || keys?.earlier.includes(keyId) === true;
 }
 
+/** Whether that key may pass a verdict on what `signerId` signed. One that was retired before it may have leaked. */
+export function mayJudge(store: Holder, keyId: string, signerId: string): boolean {
+  const earlier = ownerOf(store).keys?.earlier ?? [];
+  const rank = (id: string): number => (earlier.includes(id) ? earlier.indexOf(id) : Infinity);
+  return keyId === signerId || (isKnownKey(store, keyId) && rank(keyId) >= rank(signerId));
+}
+
 /** The id of the key that writes. A host with a key writes plain only for its own cluster, while that has none. */
 export function writingKeyId(store: Holder): string | undefined {
   const { keys, isMember } = ownerOf(store);

@@ -1,4 +1,5 @@
 import { ManagerError } from '../../../runtime/errors.js';
+import { requireSameKey, requireWritingKey } from '../../backup-keys.js';
 import { conditionsOf, hasBinary, installAdvice } from '../../condition.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { listOf, namesOf } from '../../phrases.js';
@@ -26,6 +27,8 @@ export function proposalOf(
       hint: installAdvice(etcdVersion),
     });
   }
+  if (operation.source.kind === 'stored') requireSameKey(members, operation.source.plan);
+  else requireWritingKey(cluster.record, members);
   const rivals = rivalQuorum(cluster, operation, lost);
   const absent = oldVoters
     .map(({ name }) => name)

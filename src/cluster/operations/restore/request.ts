@@ -1,5 +1,4 @@
 import { ManagerError } from '../../../runtime/errors.js';
-import { requireSameKey } from '../../backup-keys.js';
 import { awaitMirror } from '../../mirror-rules.js';
 import type { MomentPlan } from '../../moment-plan.js';
 import { reportsOf, type Observation } from '../../observation.js';
@@ -62,8 +61,6 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
       hint: '`etcd-manager-ctl backup list` shows the data that is set aside',
     });
   }
-  if ('plan' in source)
-    requireSameKey(chooseMembers(cluster, operation, begun.spec.memberCount), source.plan);
   if ('plan' in source && source.isClone) return proposeClone(cluster, begun, source.plan);
   const warnings =
     'plan' in source
