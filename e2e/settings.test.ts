@@ -179,10 +179,14 @@ describe('settings that change under a running cluster', function () {
     expect(cluster.hosts.map((host) => host.etcdPid())).to.eql(pids);
   });
 
-  it("leave etcd alone under a name that is no member's", async () => {
-    const [, , c] = cluster.hosts;
+  it("leave etcd alone under another member's name, or one that is no member's", async () => {
+    const [a, , c] = cluster.hosts;
     const pid = c.etcdPid();
     await c.stop('SIGUSR2');
+    c.flags = [...c.flags, `--name=${a.name}`];
+    c.start();
+    await until('the refusal', () => !c.isUp);
+    expect(c.log()).to.include(`holds the data of ${c.name}, not of ${a.name}`);
     c.flags = [...c.flags, '--name=etcd-z', `--peers=etcd-z=${c.address}`];
     c.start();
     await until('the reason', () => c.log().includes('has no member called etcd-z'));

@@ -2,6 +2,7 @@
 import { readlink } from 'node:fs/promises';
 import path from 'node:path';
 import type { Membership, MemberUrls } from '../cluster/membership.js';
+import type { ClusterRecord } from '../cluster/record.js';
 import type { EtcdLaunch } from '../etcd/launch.js';
 import { HASH_MARK } from '../etcd/member-process.js';
 import { placeOf } from '../etcd/peer-port.js';
@@ -9,6 +10,16 @@ import { findEtcds } from '../etcd/processes.js';
 import { listenersOf, localUrls } from '../etcd/settings.js';
 import { ManagerError } from '../runtime/errors.js';
 import { storedPeerUrls } from './peer-urls.js';
+
+/** etcd takes its id from its data, and would announce that member under the other one's name. */
+export function refuseChangedName(name: string, diskId: string, voters: ClusterRecord['voters']): void {
+  const seats = voters.filter((seat) => seat.diskId === diskId);
+  const [owner] = seats;
+  if (!owner || seats.some((seat) => seat.name === name)) return;
+  throw new ManagerError('usage', `this volume holds the data of ${owner.name}, not of ${name}`, {
+    hint: `a member's name cannot change. Call this daemon ${owner.name} again, or give it the volume of ${name} or a blank one`,
+  });
+}
 
 export function refuseChangedPeerUrls(flags: MemberUrls, membership: Membership, name: string): void {
   const stored = storedPeerUrls(membership, name);

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { syncsBeforeAnswering } from '../cluster/etcd-versions.js';
 import { entriesOf } from '../runtime/durable-file.js';
 import { hasCode, ignoring, messageOf } from '../runtime/errors.js';
-import { appliedIndexOf } from '../snapshot/inspect-snapshot.js';
+import { lastAppliedOf } from '../snapshot/inspect-snapshot.js';
 import { checkEveryPage } from '../snapshot/snapshot-changes.js';
 import { endOfLog, scanLog } from '../snapshot/wal-tail.js';
 import type { Damage } from './volume.js';
@@ -102,7 +102,7 @@ async function faultIn(reading: Promise<unknown>): Promise<string | undefined> {
 async function cutLogOf(dataDir: string, etcdVersion: string): Promise<string | undefined> {
   const log = path.join(dataDir, LOG);
   try {
-    const applied = await appliedIndexOf(path.join(dataDir, DATABASE));
+    const { index: applied } = await lastAppliedOf(path.join(dataDir, DATABASE));
     const { index } = await endOfLog(log);
     if (applied - index <= (syncsBeforeAnswering(etcdVersion) ? 0n : UNSYNCED_ENTRIES)) return undefined;
     return `its log ${log} is cut short: it ends at entry ${index}, and its database has applied entry ${applied}`;

@@ -5,7 +5,7 @@ import type { Archive } from '../archive/archive.js';
 import { describeBackup } from '../archive/catalog.js';
 import { proveDataDir, snapshotOfDatabase, snapshotOfDataDir } from '../snapshot/data-dir-snapshot.js';
 import { fetchBackup } from '../archive/fetch.js';
-import { appliedIndexOf, inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { inspectSnapshot, lastAppliedOf, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
 import { catchUpFromStore } from '../journal/catch-up.js';
 import { storedEpochs } from '../journal/reach.js';
 import { snapshotOfMoment, type MomentOptions } from '../journal/replay.js';
@@ -55,7 +55,8 @@ export class DiskRestore implements RestoreWork {
   async readLog(operation: RestoreOperation): Promise<LogEnd> {
     const dataDir = await this.#sourceDir(operation);
     if (!(await this.#takesDatabase(operation, dataDir))) return endOfLog(path.join(dataDir, 'member/wal'));
-    return { term: 0n, index: await appliedIndexOf(path.join(dataDir, 'member/snap/db')) };
+    const { index, term } = await lastAppliedOf(path.join(dataDir, 'member/snap/db'));
+    return { term: 0n, index, appliedTerm: term };
   }
 
   async prepare(operation: RestoreOperation, lineage: Lineage, controls: JobControls): Promise<Prepared> {

@@ -14,7 +14,7 @@ import { listenersOf, localUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { explain, ManagerError } from '../runtime/errors.js';
-import { refuseChangedPeerUrls, refuseOtherVolume } from './changed-settings.js';
+import { refuseChangedName, refuseChangedPeerUrls, refuseOtherVolume } from './changed-settings.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
 import { makeRoom } from './make-room.js';
@@ -101,6 +101,7 @@ export class SupervisedEtcd implements LocalEtcd {
   }
 
   async refuseChanges(membership: Membership | undefined): Promise<void> {
+    if (membership) await this.#refuseChangedName(membership);
     const { name, urls, listenAddress, certificates, volume } = this.options;
     const { layout } = volume;
     if (membership) refuseChangedPeerUrls(urls, membership, name);
@@ -183,6 +184,13 @@ export class SupervisedEtcd implements LocalEtcd {
       readFile(files.keyFile),
     ]);
     return { url, tls: { ca, cert, key, serverName: name } };
+  }
+
+  /** Only the record says whose disk this is. The member reports a copy that cannot be read. */
+  async #refuseChangedName({ token }: Membership): Promise<void> {
+    const { name, volume } = this.options;
+    const record = await volume.readRecord().catch(() => undefined);
+    if (record?.token === token) refuseChangedName(name, (await volume.read()).diskId, record.voters);
   }
 
   /** Safety rule 11, and the guard against restarting on a directory that was emptied under us. */

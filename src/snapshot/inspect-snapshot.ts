@@ -56,12 +56,12 @@ export async function inspectSnapshot(file: string): Promise<SnapshotFacts> {
   });
 }
 
-/** The last entry of the log that a member's database has applied: etcd's consistent index. */
-export function appliedIndexOf(file: string): Promise<bigint> {
-  return readBoltFile(
-    file,
-    async (buckets) => (await valueOf(buckets, 'meta', 'consistent_index'))?.readBigUInt64BE(0) ?? 0n,
-  );
+/** The last entry of the log that a member's database has applied: etcd's consistent index, and from 3.5 its term. */
+export function lastAppliedOf(file: string): Promise<{ index: bigint; term: bigint | undefined }> {
+  return readBoltFile(file, async (buckets) => ({
+    index: (await valueOf(buckets, 'meta', 'consistent_index'))?.readBigUInt64BE(0) ?? 0n,
+    term: (await valueOf(buckets, 'meta', 'term'))?.readBigUInt64BE(0) || undefined,
+  }));
 }
 
 /** Each lease's granted TTL in seconds, by its id. */

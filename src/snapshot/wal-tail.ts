@@ -48,11 +48,11 @@ export async function uncommittedEntries(walDir: string): Promise<bigint> {
 }
 
 /** The last entry of a stopped member's log. One that installed a snapshot may be committed beyond it. */
-export async function endOfLog(walDir: string): Promise<{ term: bigint; index: bigint }> {
+export async function endOfLog(walDir: string): Promise<{ term: bigint; index: bigint; committed: bigint }> {
   const { state, entry = { term: 0n, index: 0n }, snapshot } = await readLog(walDir);
-  return snapshot && snapshot.index > entry.index && snapshot.index <= (state?.commit ?? 0n)
-    ? snapshot
-    : entry;
+  const committed = state?.commit ?? 0n;
+  const isInstalled = snapshot && snapshot.index > entry.index && snapshot.index <= committed;
+  return { ...(isInstalled ? snapshot : entry), committed };
 }
 
 /** Passes every entry in a member's log to `onEntry`, and gives the index of the snapshot that etcd would start from. */

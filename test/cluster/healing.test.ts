@@ -180,6 +180,27 @@ describe('the advice without a quorum', () => {
     );
   });
 
+  it('puts data that was set aside long ago after the store, and recent data before it', () => {
+    const [aside, latest] = [`restore set-aside-${TOKEN}`, 'restore latest'];
+    const rejoined = damaged(threeVoters().wiped('etcd-a').wiped('etcd-b'), 'etcd-c').where(
+      'etcd-c',
+      ({ host }) => (host.setAside = [{ token: TOKEN, atMs: NOW_MS - 700 * HOUR_MS, sizeBytes: 1 }]),
+    );
+    expect(commandsIn(rejoined)).to.eql([latest, aside]);
+    const backedUp = (takenMs: number) =>
+      setAside(voters(1), 'etcd-a').where('etcd-a', ({ host }) => {
+        const newest = { name: 'backup', takenMs, sizeBytes: 1 };
+        host.backups = { intervalMs: HOUR_MS, newest, failures: 0, pruneErrors: [], pruneErrorCount: 0 };
+      });
+    expect(commandsIn(backedUp(NOW_MS + HOUR_MS))).to.eql([latest, aside]);
+    expect(commandsIn(backedUp(NOW_MS - HOUR_MS))).to.eql([aside, latest]);
+    expect(commandsIn(setAside(setAside(threeVoters(), 'etcd-a'), 'etcd-b'))).to.eql([
+      'recover',
+      aside,
+      latest,
+    ]);
+  });
+
   it('is to stop the one member beside which the others refuse to start', () => {
     const refusal = 'found data inconsistency with peers';
     const story = threeVoters().failing('etcd-a', refusal).failing('etcd-c', refusal);
@@ -214,12 +235,56 @@ describe('a recover whose source fails', () => {
     expect(adviceAfter({ 'prepare etcd-a': FAILS, 'prepare etcd-b': FAILS })).to.include('restore latest');
   });
 
-  it('takes the database of a member whose log is damaged, if that is ahead of every log', () => {
+  describe('beside a member whose log is damaged', () => {
     const story = damaged(damaged(threeVoters(), 'etcd-b', { isDatabaseSound: true }), 'etcd-c');
-    const originWith = (index: string) => {
-      const endings = { 'read-log etcd-b': { result: { term: '0', index } } };
-      return operationOf(play(recovering(story), { until: /^taking the data/, endings }).story).origin;
-    };
-    expect([originWith('9001'), originWith('8999')]).to.eql(['etcd-b', 'etcd-a']);
+    // The log of etcd-a ends at entry 9000 of term 2.
+    const endingsWith = (committed: string, database: object) => ({
+      'read-log etcd-a': { result: { committed } },
+      'read-log etcd-b': { result: { term: '0', ...database } },
+    });
+    const cases: [string, string, object, string][] = [
+      ['a database that is ahead of every log', '9000', { index: '9001', appliedTerm: '2' }, 'etcd-b'],
+      ['a log that is committed past the database', '8999', { index: '8999' }, 'etcd-a'],
+      ["a longer log of the database's term", '8000', { index: '8999', appliedTerm: '2' }, 'etcd-a'],
+      [
+        "a database over a deposed leader's longer tail",
+        '8000',
+        { index: '8500', appliedTerm: '3' },
+        'etcd-b',
+      ],
+      [
+        "a database over a deposed leader's equal tail",
+        '8000',
+        { index: '9000', appliedTerm: '3' },
+        'etcd-b',
+      ],
+      ['a database without a term over a tail that may be deposed', '8000', { index: '8500' }, 'etcd-b'],
+    ];
+    for (const [what, committed, database, origin] of cases)
+      it(`takes ${what}`, () => {
+        const endings = endingsWith(committed, database);
+        const chosen = play(recovering(story), { until: /^taking the data/, endings }).story;
+        expect(operationOf(chosen).origin).to.equal(origin);
+      });
+
+    it('takes the freshest log of a majority, whatever it knows to be committed', () => {
+      const cutOff = ['etcd-a', 'etcd-c'].reduce(
+        (each, name) => each.where(name, (report) => (report.probe = { serving: false })),
+        damaged(threeVoters(), 'etcd-b', { isDatabaseSound: true }),
+      );
+      const endings = endingsWith('8000', { index: '8500' });
+      const chosen = play(recovering(cutOff), { until: /^taking the data/, endings }).story;
+      expect(operationOf(chosen).origin).to.equal('etcd-a');
+    });
+
+    it("does not go on unasked from the database to a deposed leader's log", () => {
+      const endings = {
+        ...endingsWith('8000', { index: '9000', appliedTerm: '3' }),
+        'prepare etcd-b': FAILS,
+      };
+      expect(play(recovering(story), { endings }).story.lastOutcome.advice.at(-1)).to.include(
+        '--from etcd-a',
+      );
+    });
   });
 });

@@ -41,6 +41,11 @@ describe('members that run with earlier settings and do not serve', () => {
     expect(waitOf(plan(paused))).to.include('paused');
   });
 
+  it('are left alone while the new settings stop another member', () => {
+    const cutOff = stale(threeVoters(), 'bc').failing('etcd-a', 'bind: address already in use', 5);
+    expect(waitOf(plan(cutOff))).to.include("mend what etcd's error names on etcd-a");
+  });
+
   it('are restarted beside a quorum that they are part of, only if it lasts without them', () => {
     const servesAlone = (story: Story) => {
       story.daemons[0].report.probe.serving = true;

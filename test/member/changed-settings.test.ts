@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { refuseChangedPeerUrls } from '../../src/member/changed-settings.js';
+import { refuseChangedName, refuseChangedPeerUrls } from '../../src/member/changed-settings.js';
 import { OPTIONS } from '../../src/options/option-table.js';
 import { urlsOf } from '../cluster/story-reports.js';
 
@@ -36,6 +36,14 @@ describe('a changed setting', () => {
     expect(change({ peer: ['https://etcd-a:4001'], client: ['https://etcd-a:2380'] })).to.throw(
       'port 2380 cannot serve clients yet',
     );
+  });
+
+  it("may not give one member's disk another member's name", () => {
+    const voters = ['a', 'b'].map((letter) => ({ name: `etcd-${letter}`, diskId: letter }));
+    const start = (name, diskId) => () => refuseChangedName(name, diskId, voters);
+    expect(start('etcd-b', 'a')).to.throw('this volume holds the data of etcd-a, not of etcd-b');
+    expect(start('etcd-a', 'a')).not.to.throw();
+    expect(start('etcd-b', 'a joiner that has no seat yet')).not.to.throw();
   });
 
   it('may not switch TLS off or on', () => {

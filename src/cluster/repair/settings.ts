@@ -1,3 +1,4 @@
+import { isDiskFull } from '../condition.js';
 import { sameUrls } from '../membership.js';
 import { reportsOf } from '../observation.js';
 import type { Maintenance } from '../operations/kind.js';
@@ -51,6 +52,13 @@ function movePeerPort(cluster: Cluster, roster: Roster): Maintenance | undefined
   return undefined;
 }
 
+/** The same settings may stop the others too, who would otherwise serve again once they can reach each other. */
+function failsOnNewSettings(report: Report): boolean {
+  const { process, disk } = report;
+  const hasOtherCause = isDiskFull(report) || (disk.holds === 'member' && disk.damage !== undefined);
+  return process.failures > 0 && !process.settingsStale && !hasOtherCause;
+}
+
 /**
  * Members that serve nobody cannot wait for their turn, since a restart may be all that they lack: etcd keeps a CA that
  * has expired until then. One that does not answer its daemon may still vote, so they go one at a time.
@@ -58,10 +66,11 @@ function movePeerPort(cluster: Cluster, roster: Roster): Maintenance | undefined
 export function restartStaleMember(cluster: Cluster): Verdict {
   const { record, roster } = cluster;
   const voters = roster ? namesOf(roster.voters) : voterNames(record);
-  const running = reportsOf(cluster).filter(
-    ({ name, disk, process }) =>
-      voters.includes(name) && tokenOf(disk) === record.token && process.phase === 'running',
+  const holders = reportsOf(cluster).filter(
+    ({ name, disk }) => voters.includes(name) && tokenOf(disk) === record.token,
   );
+  if (holders.some(failsOnNewSettings)) return pass;
+  const running = holders.filter(({ process }) => process.phase === 'running');
   const due = running.filter(
     ({ process, probe, jobs, notServingForMs = 0, host: { restartedForMs = Infinity } }) =>
       process.settingsStale &&

@@ -11,6 +11,9 @@ import { tokenOf, type Report } from '../report.js';
 /** For so long, what a failed attempt advises counts for more than what the reports show. */
 const FAILURE_STANDS_MS = 3_600_000;
 
+/** The hosts' clocks differ, and the store gets a write after the database does. */
+const SAME_AGE_MS = 60_000;
+
 /** Each line follows on from another piece of advice, unless `isFirst`. */
 export function waysBack(cluster: Observation, { isFirst = false } = {}): string[] {
   const { record } = cluster;
@@ -21,18 +24,22 @@ export function waysBack(cluster: Observation, { isFirst = false } = {}): string
       : `run \`etcd-manager-ctl ${command}\` ${purpose}`;
   const hasSource = reportsOf(cluster).some((report) => canRecoverFrom(cluster, report));
   const keepers = record ? keepersOf(cluster, record.token) : [];
-  const ways = [
-    ...afterFailure(cluster),
-    ...(hasSource ? [run('recover', 'to rebuild the cluster from the freshest survivor')] : []),
-    ...(record && !hasSource && keepers.length > 0
+  const fresh = keepers.filter((keeper) => !isOutdated(cluster, keeper));
+  const fromSetAside = (hosts: Report[], data: string): string[] =>
+    record && hosts.length > 0
       ? [
           run(
             `restore ${setAsideName(record.token)}`,
-            `to take the data that is set aside on ${listOf(keepers)}`,
+            `to take ${data} that is set aside on ${listOf(hosts)}`,
           ),
         ]
-      : []),
+      : [];
+  const ways = [
+    ...afterFailure(cluster),
+    ...(hasSource ? [run('recover', 'to rebuild the cluster from the freshest survivor')] : []),
+    ...fromSetAside(fresh, 'the data'),
     run('restore latest', 'to go back to what the store holds'),
+    ...fromSetAside(hasSource || fresh.length > 0 ? [] : keepers, 'the older data'),
   ];
   return ways.map((way, at) => (isFirst && at === 0 ? way : `or${way.startsWith('if') ? ',' : ''} ${way}`));
 }
@@ -60,6 +67,15 @@ function keepersOf(cluster: Observation, token: string): Report[] {
     const healedMs = cluster.record?.hashes?.healed?.find((each) => each.name === name)?.atMs ?? -Infinity;
     return host.setAside?.some((copy) => copy.token === token && copy.atMs > healedMs);
   });
+}
+
+/** A member that was replaced or dropped set its data aside, and the cluster went on without it. */
+function isOutdated(cluster: Observation, { name, disk, host }: Report): boolean {
+  const token = cluster.record?.token;
+  if (tokenOf(disk) === token || !electorateOf(cluster).includes(name)) return true;
+  const { backups, journal } = archiveOf(cluster) ?? {};
+  const storedMs = Math.max(backups?.newest?.takenMs ?? 0, journal?.restorable?.to.timeMs ?? 0);
+  return !host.setAside?.some((copy) => copy.token === token && copy.atMs + SAME_AGE_MS >= storedMs);
 }
 
 function afterFailure({ record, nowMs }: Observation): string[] {

@@ -4,7 +4,6 @@ import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { byName, listOf, namesOf, timeOf } from '../../phrases.js';
 import { isMajority } from '../../quorum.js';
 import { diskIdOf, tokenOf, type Job, type Report } from '../../report.js';
-import { maxRevision } from '../../revision.js';
 import type { Cluster } from '../../roster.js';
 import { act, wait, type Verdict } from '../../verdict.js';
 import { wrongMembers } from '../compare/finding.js';
@@ -114,7 +113,7 @@ export function readLogs(cluster: Cluster, operation: RestoreOperation): Verdict
   const unread = failed.filter(({ name }) => operation.survivors.includes(name));
   if (purpose === 'recover' && !named && unread.length > 0 && !isMajority(namesOf(oldVoters), whole))
     return fail(cluster, operation, causes, askAgain(operation, freshest.name));
-  const extent = done.some(({ name, result }) => name === freshest.name && result.term === 0n)
+  const extent = isDatabase(freshest)
     ? `whose database ends at entry ${freshest.index}`
     : `whose log ends at entry ${freshest.index} of term ${freshest.term}`;
   return act(
@@ -132,12 +131,38 @@ function rankCopies(
   const { source, passedOver = [] } = operation;
   const from = source.kind === 'members' ? source.from : undefined;
   const { done } = progressOf(cluster, operation, READ_LOG, names);
-  // A database holds only committed entries, so a log of any term must be longer to be ahead of it.
-  const term = maxRevision(0n, ...done.map(({ result }) => result.term));
-  return done
+  const copies = done
     .filter(({ name }) => (from ?? name) === name && !passedOver.includes(name))
-    .map(({ name, result }) => ({ name, index: result.index, term: result.term || term }))
+    .map(({ name, result }) => ({ name, ...result }))
     .sort((a, b) => Number(b.term - a.term || b.index - a.index));
+  const logs = copies.filter((copy) => !isDatabase(copy));
+  const hasAll = holdEveryWrite(cluster, operation, logs);
+  // A database goes after the last log that is shown to hold all of it. A fresher log than that one holds it too.
+  const placeOf = (copy: (typeof copies)[number]): number =>
+    isDatabase(copy)
+      ? Math.max(
+          hasAll ? 0 : -1,
+          logs.findLastIndex((log) => holdsDatabase(log, copy)),
+        ) + 0.5
+      : logs.indexOf(copy);
+  return copies.sort((a, b) => placeOf(a) - placeOf(b));
+}
+
+function isDatabase({ term }: LogEnd): boolean {
+  return term === 0n;
+}
+
+/** A database holds only committed entries. That a log is longer proves nothing: a deposed leader's tail was never committed. */
+function holdsDatabase({ term, index, committed = 0n }: LogEnd, database: LogEnd): boolean {
+  const { appliedTerm } = database;
+  if (index < database.index) return false;
+  return committed >= database.index || (appliedTerm !== undefined && term >= appliedTerm);
+}
+
+/** The freshest log of a majority has every acknowledged write. */
+function holdEveryWrite(cluster: Cluster, operation: RestoreOperation, copies: { name: string }[]): boolean {
+  const whole = namesOf(copies).filter((name) => survivorsOf(cluster, operation).includes(name));
+  return operation.source.kind === 'members' && isMajority(namesOf(operation.oldVoters), whole);
 }
 
 /** Too little room, or a store that does not answer, says nothing against the copy. */
@@ -161,10 +186,8 @@ function takeNextCopy(cluster: Cluster, operation: RestoreOperation, failure: At
   const tried = copies.find(({ name }) => name === origin);
   const rest = copies.filter((copy) => copy !== tried);
   const [next] = rest;
-  const whole = namesOf(rest).filter((name) => survivorsOf(cluster, operation).includes(name));
-  const isAsFresh = next?.term === tried?.term && next?.index === tried?.index;
-  const holdsAll = operation.source.kind === 'members' && isMajority(namesOf(operation.oldVoters), whole);
-  if (next && tried && (isAsFresh || holdsAll)) {
+  const isAsFresh = next && next.index === tried?.index && (next.term === tried.term || isDatabase(next));
+  if (next && tried && (isAsFresh || holdEveryWrite(cluster, operation, rest))) {
     const passedOver = [...(operation.passedOver ?? []), origin];
     return act(
       advance(operation, { origin: next.name, passedOver }),

@@ -38,7 +38,14 @@ export const stagedSchema = z.object({ revision: bigintText, hash: z.string() })
 export type Staged = z.infer<typeof stagedSchema>;
 
 /** Where a member's log ends. As in Raft, the higher term wins, and then the higher index. A database alone has term 0. */
-export const logEndSchema = z.object({ term: bigintText, index: bigintText });
+export const logEndSchema = z.object({
+  term: bigintText,
+  index: bigintText,
+  /** How far a log knows itself to be committed. */
+  committed: bigintText.optional(),
+  /** The term of a database's last entry, which etcd notes from 3.5. */
+  appliedTerm: bigintText.optional(),
+});
 export type LogEnd = z.infer<typeof logEndSchema>;
 
 /** The one data path: restore, recover, import and offline downgrade differ only in their source. */
