@@ -137,11 +137,16 @@ export function descriptionsIn(
 }
 
 /** As `describeBackup`, for one store's folder that has been listed already. */
-export async function describeFolder(
-  store: Archive,
-  folder: BackupFolder,
-  { signal }: StoreCall = {},
-): Promise<Backup> {
+export function describeFolder(store: Archive, folder: BackupFolder, call: StoreCall = {}): Promise<Backup> {
+  return describeTexts(store, folder, call).catch((error: unknown) => {
+    // Only a backup's own objects can show that it is unreadable.
+    if (!(error instanceof ManagerError) || folder.objects.every(({ text }) => text === undefined)) throw error;
+    const objects = folder.objects.map((object) => ({ ...object, text: undefined }));
+    return describeTexts(store, { ...folder, objects }, call);
+  });
+}
+
+async function describeTexts(store: Archive, folder: BackupFolder, { signal }: StoreCall): Promise<Backup> {
   const { name } = folder;
   const read = async (object: BackupObject | undefined): Promise<Text | undefined> => {
     if (!object) return undefined;

@@ -82,6 +82,7 @@ describe('the age format', () => {
     for (const text of [
       `# created: today\n\n  ${identity}  \n`,
       identity.toLowerCase(),
+      `# etcd-manager backup key ${id} # public key: ${recipient} ${identity}`,
       identity.replace(/.{8}/g, '$& '),
     ])
       expect((await parseKeyFile(text, 'it')).map((each) => each.id)).to.deep.equal([id]);
@@ -89,6 +90,7 @@ describe('the age format', () => {
     const typo = (text) => text.slice(0, 30) + (text[30].toLowerCase() === 'q' ? 'P' : 'Q') + text.slice(31);
     for (const [work, cause] of [
       [() => parseKeyFile('# nothing\n', 'it'), /holds no key/],
+      [() => parseKeyFile(`# retired: ${identity}\n`, 'it'), /holds no key/],
       [() => parseKeyFile(recipient, 'it'), /holds a recipient/],
       [() => parseKeyFile(`\n${typo(identity)}`, 'it'), /line 2 that is mistyped/],
       [() => parseKeyFile(identity.slice(0, -1), 'it'), /cut short/],

@@ -71,7 +71,7 @@ describe("the cache of backups' descriptions", () => {
     expect(await keysRead(listBackups)).to.have.length(3);
   });
 
-  it('cannot change what a signed description says', async () => {
+  it('can neither change what a signed description says, nor make its backup unreadable', async () => {
     await createKeyFile(bench.file('key'));
     const store = asMember(bench.store, (await readKeyring([bench.file('key')], [])).keys);
     const names = [];
@@ -84,6 +84,7 @@ describe("the cache of backups' descriptions", () => {
     );
     const plan = await resolveMoment(store, { kind: 'latest' });
     expect(plan).to.include({ base: names[19], revision: 20n });
-    expect(plan.notes.join()).to.include(`backup ${names[4]} is not authentic`);
+    expect(plan.notes).to.be.empty;
+    expect((await resolveMoment(store, { kind: 'revision', revision: 5n })).base).to.equal(names[4]);
   });
 });

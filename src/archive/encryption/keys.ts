@@ -27,6 +27,8 @@ export const NO_KEYS: Keyring = { keys: [], recipients: [] };
 /** PKCS #8 for an Ed25519 key, up to its 32 bytes. */
 const ED25519_PREFIX = Buffer.from('302e020100300506032b657004220420', 'hex');
 const ID_DIGITS = 20;
+/** A password manager's field of one line joins a file's comments to its key. */
+const JOINED_COMMENTS = /^#.*PUBLICKEY:AGE1[A-Z\d]{58}(?=AGE-SECRET-KEY-1)/;
 
 export function keyIdOf(signer: string): string {
   return createHash('sha256').update(signer).digest('hex').slice(0, ID_DIGITS);
@@ -54,7 +56,7 @@ export async function parseKeyFile(text: string, what: string): Promise<BackupKe
   const keys: BackupKey[] = [];
   for (const [index, typed] of text.split('\n').entries()) {
     // A key that was copied from paper may be in groups, or in small letters.
-    const line = typed.replace(/\s/g, '').toUpperCase();
+    const line = typed.replace(/\s/g, '').toUpperCase().replace(JOINED_COMMENTS, '');
     if (line === '' || line.startsWith('#')) continue;
     if (line.startsWith('AGE1')) throw refusal('holds a recipient (age1…), and not the secret key');
     if (/^(AGE-ENCRYPTION|-----BEGINAGE)/.test(line))
