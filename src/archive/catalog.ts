@@ -140,7 +140,8 @@ export function descriptionsIn(
 export function describeFolder(store: Archive, folder: BackupFolder, call: StoreCall = {}): Promise<Backup> {
   return describeTexts(store, folder, call).catch((error: unknown) => {
     // Only a backup's own objects can show that it is unreadable.
-    if (!(error instanceof ManagerError) || folder.objects.every(({ text }) => text === undefined)) throw error;
+    if (!(error instanceof ManagerError) || folder.objects.every(({ text }) => text === undefined))
+      throw error;
     const objects = folder.objects.map((object) => ({ ...object, text: undefined }));
     return describeTexts(store, { ...folder, objects }, call);
   });

@@ -161,6 +161,14 @@ async function* read(file: string): AsyncGenerator<Buffer> {
 
 /** Padded with zeros if the file is shorter. It refuses a file that cannot be uploaded. */
 export async function readHead(file: string): Promise<Buffer> {
+  const head = await firstBytesOf(file);
+  if (!head.toString('latin1').startsWith('age-encryption.org/')) return head;
+  throw new ManagerError('usage', `${file} is encrypted`, {
+    hint: 'upload the file that `etcd-manager-ctl backup download` or `age -d -i KEY` makes of it',
+  });
+}
+
+async function firstBytesOf(file: string): Promise<Buffer> {
   try {
     if (!(await stat(file)).isFile()) throw new Error('it is not a regular file');
     const handle = await open(file, 'r');

@@ -24,13 +24,19 @@ export async function openArchive(context: Context): Promise<Archive> {
     files.length > 0 ? files : (host?.backupKeyFiles ?? []),
     recipients.length > 0 ? recipients : (host?.backupRecipients ?? []),
   );
-  // Backups must stay readable beside a record that is not.
-  const stored = await readRecord(store).catch(ignoring('damaged'));
-  const owner = ownerFrom(stored?.record, name ?? host?.clusterName, false);
-  const setting = { keyring, owner: () => owner };
   const mirror = await openMirror(
     mirrorStore ? { mirrorStore, mirrorEnvFile } : (host ?? {}),
     context.terminal.env,
   );
+  // Backups must stay readable beside a record that is not.
+  const stored = await readRecord(store)
+    .catch(ignoring('damaged'))
+    .catch((cause: unknown) => {
+      if (!mirror || !(cause instanceof ManagerError)) throw cause;
+      const hint = `${cause.hint ?? 'mend the store'}. To read the mirror alone, give --backup-store ${mirror.url}`;
+      throw new ManagerError(cause.code, cause.message, { hint, cause });
+    });
+  const owner = ownerFrom(stored?.record, name ?? host?.clusterName, false);
+  const setting = { keyring, owner: () => owner };
   return archiveIn(store, { ...setting, mirror: mirror && archiveIn(mirror, setting) });
 }

@@ -18,6 +18,14 @@ const restoreSignedBy = (story: Story, ...signers: string[]) => {
   return proposeRestore(story, { source: { plan: moment, label: 'backup b' }, lost: [] });
 };
 
+describe('a cluster with a mirror', () => {
+  it('is told that it can move there while its first store is gone', () => {
+    const mirror = { url: 's3://second', earlier: { is: 'no' }, standsIn: false } as const;
+    const verdict = plan(threeVoters().stored({ marker: { is: 'unknown', reason: 'no bucket' }, mirror }));
+    expect(verdict.kind === 'wait' && verdict.advice.join()).to.include('s3://second as --backup-store');
+  });
+});
+
 describe("the cluster's backup key", () => {
   it('writes only once every voter answers that it has it', () => {
     const all = holding(threeVoters(), 'k', 'k', 'k');

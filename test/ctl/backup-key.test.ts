@@ -40,6 +40,12 @@ describe('the ctl with a backup key', () => {
     const { name, keyId } = JSON.parse(stdout);
     expect(keyId).to.equal(key.id);
     expect(await refusalOf(upload)).to.include('nothing was written');
+    const sealed = scratch.path(`store/${name}/etcd.backup.gz.age`);
+    expect(await refusalOf(`backup upload ${sealed} ${store} --backup-key ${key.file}`)).to.include(
+      'is encrypted',
+    );
+    const gone = `backup list --backup-store ${scratch.path('gone')} --mirror-store ${scratch.path('store')}`;
+    expect(await refusalOf(gone)).to.include('To read the mirror alone');
     const download = `backup download ${name} ${scratch.path('out.db')} ${store}`;
     expect(await refusalOf(download)).to.include(`encrypted with backup key ${key.id}`);
     await ctl(`${download} --backup-key ${offline.file}`);

@@ -20,6 +20,9 @@ export function awaitStore({ store }: Observation): Verdict {
     return wait(
       `the store ${store.url} is unreachable or unreadable: ${answer.reason}`,
       'mend the store or the access to it; members go on serving, and only changes are held',
+      ...(store.mirror
+        ? [`or, if it is gone for good, give every daemon the mirror ${store.mirror.url} as --backup-store`]
+        : []),
     );
   }
   return pass;
