@@ -7,6 +7,8 @@ import { resolveMoment } from '../../src/journal/resolve.js';
 import { StoreReader } from '../../src/leader/store-reader.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { FileStore } from '../../src/store/file/store.js';
+import { newBackupKey } from '../../src/archive/encryption/keys.js';
+import { asMember, writerTo } from './keyed.js';
 import { altered, backupObjects, failure, KOPS_FIXTURES, KOPS_NAMES, plant, workbench } from './workbench.js';
 
 const at = (hour) => `2026-03-01T0${hour}:00:00Z-000001`;
@@ -85,6 +87,13 @@ describe('the backup catalog', () => {
     expect(await latest()).to.deep.equal([at(3), at(3)]);
     plant(bench.file('store'), backupObjects(at(1), { kind: 'periodic' }));
     expect(await latest()).to.deep.equal([at(1), at(1)]);
+  });
+
+  it('names no plain backup to new hosts where the store has an encrypted one', async () => {
+    const name = await writerTo(asMember(bench.store, [await newBackupKey()])).backup(5);
+    await writerTo(bench.store).backup(9);
+    const reader = new StoreReader({ store: bench.store, clock: systemClock });
+    expect((await reader.read()).newestBackup.value).to.equal(name);
   });
 
   it('does not pass over a backup from a newer release to pick older data', async () => {
