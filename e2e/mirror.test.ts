@@ -121,7 +121,7 @@ describe('a cluster with a key and a mirror, by the guides', function () {
     const elsewhere = (...args) =>
       run(CTL, [...args, `--backup-store=${mirror.url}`, `--env-file=${file('mirror.env')}`]);
     for (const command of commands) {
-      const here = command[1] === 'get' ? [...command, `--etcd-bin-dir=${ETCD_BIN_DIR}`] : command;
+      const here = command[1] === 'log' ? command : [...command, `--etcd-bin-dir=${ETCD_BIN_DIR}`];
       const [asked, opened, locked] = await Promise.all([
         cluster.ctl(...command),
         elsewhere(...here, `--backup-key=${file('offline.key')}`),
