@@ -177,7 +177,7 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
         status.warnings.join().includes(`${id} is missing on ${host.name}`) &&
         status.backups?.archivist !== host.name,
     );
-    await expectBackupsToGoOn();
+    await backUp(cluster);
     const later = (await ctlJson(cluster, 'backup', 'list')).backups.filter(({ name }) => name >= first);
     expect(later.map(({ keyId }) => keyId))
       .to.have.length.above(1)
