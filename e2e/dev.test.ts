@@ -61,7 +61,9 @@ describe('etcd-manager dev', () => {
 
   it('encrypts its backups', async () => {
     const taken = await paste(`${/^ctl\(\).*; }$/ms.exec(commands)[0]}\nctl backup create -o json`);
-    expect(await readFile(path.join(dir, 'backup.key'), 'utf8')).to.include(`key ${JSON.parse(taken).keyId}\n`);
+    expect(await readFile(path.join(dir, 'backup.key'), 'utf8')).to.include(
+      `key ${JSON.parse(taken).keyId}\n`,
+    );
   });
 
   it('keeps a host down while its file exists, and ctl reaches another', async () => {

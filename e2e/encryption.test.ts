@@ -77,7 +77,9 @@ describe('a running cluster that gets a backup key, by the guides', function () 
     await reload(cluster.hosts, cluster.hosts[0].flags);
     await untilSaid(`${lost} is missing on etcd-a, etcd-b and etcd-c`);
     // A daemon that has just started has yet to probe the etcd that it adopted.
-    const status = await cluster.until('its members', ({ members }) => members.every(({ healthy }) => healthy));
+    const status = await cluster.until('its members', ({ members }) =>
+      members.every(({ healthy }) => healthy),
+    );
     expect([status.health, status.backups]).to.deep.equal(['degraded', undefined]);
     expect(status.warnings.join()).to.include('second.key does not exist');
     const refusal = await cluster.ctl('restore', encrypted, '--yes');

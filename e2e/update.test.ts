@@ -3,9 +3,10 @@ import {
   BackupServiceService as BACKUP,
   RestorePrefixRequest,
 } from '../src/generated/etcdmanager/v1/backup.js';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { listBackupNames } from '../src/archive/catalog.js';
 import { createKeyFile } from '../src/options/key-files.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { RELEASE } from '../src/runtime/release.js';
@@ -178,9 +179,11 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
         status.backups?.archivist !== host.name,
     );
     await backUp(cluster);
-    const later = (await ctlJson(cluster, 'backup', 'list')).backups.filter(({ name }) => name >= first);
-    expect(later.map(({ keyId }) => keyId))
-      .to.have.length.above(1)
-      .and.eql(later.map(() => id));
+    const later = (await listBackupNames(cluster.store)).filter((name) => name >= first);
+    expect(later).to.have.length.above(1);
+    for (const name of later)
+      expect(readdirSync(path.join(cluster.storeDir, name)), name)
+        .to.include('etcd.backup.gz.age')
+        .and.not.include('etcd.backup.gz');
   });
 });
