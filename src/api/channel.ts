@@ -8,16 +8,14 @@ import {
   type MethodDefinition,
   type ServiceError,
 } from '@grpc/grpc-js';
+import type { Credentials } from '../pki/pem.js';
 import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
 import { metadataFor } from './access.js';
 import { fromStatus } from './grpc-errors.js';
 
-export interface ChannelTls {
-  ca: Buffer;
-  cert: Buffer;
-  key: Buffer;
+export interface ChannelTls extends Credentials {
   /** The name that the server's certificate must hold. Daemons move, so it is never their address. */
   serverName: string;
 }

@@ -166,14 +166,13 @@ export class Context {
         hint: "give --endpoint HOST:PORT with --pki-dir DIR, or run this on a member's host as the daemon's user",
       });
     }
-    const [{ DaemonClient }, tls] = await Promise.all([import('./daemon-client.js'), this.#tls()]);
-    return DaemonClient.firstToAnswer([endpoint, ...others], tls);
+    return this.connect(endpoint, ...others);
   }
 
   /** Reaches any daemon of the cluster with the same credentials. The caller closes it. */
-  async connect(endpoint: string): Promise<DaemonClient> {
+  async connect(...endpoints: [string, ...string[]]): Promise<DaemonClient> {
     const [{ DaemonClient }, tls] = await Promise.all([import('./daemon-client.js'), this.#tls()]);
-    return new DaemonClient(endpoint, tls);
+    return DaemonClient.firstToAnswer(endpoints, tls);
   }
 
   async #tls(): Promise<ChannelTls | undefined> {

@@ -14,7 +14,7 @@ const shapeOf = (text: string): string => `${withoutFigures(text)} ${text.match(
 export async function followOperation(
   context: Context,
   id: string,
-  options: { until?(status: ClusterStatus): string | undefined; unseenLimitMs?: number } = {},
+  options: { until?(status: ClusterStatus): string | undefined } = {},
 ): Promise<OperationOutcome | undefined> {
   const daemon = await context.daemon();
   const bar = new ProgressBar(context.terminal.stderr);
@@ -57,7 +57,7 @@ export async function followOperation(
         bar.update(operation.doneBytes, operation.totalBytes);
       } else if (pending) {
         say('wait', pending.reason, '  waiting: ');
-      } else if (performance.now() - seenMs > (options.unseenLimitMs ?? UNSEEN_LIMIT_MS)) {
+      } else if (performance.now() - seenMs > UNSEEN_LIMIT_MS) {
         throw new ManagerError(
           'failed',
           'the operation no longer runs, and the status does not say how it ended',

@@ -1,4 +1,4 @@
-import { optional, type ValuesOf } from '../options/option.js';
+import { optional } from '../options/option.js';
 import { plainText } from '../options/value-kinds.js';
 
 /** For commands that search the journal. */
@@ -7,15 +7,12 @@ export const PERIOD_OPTIONS = {
   until: optional(plainText('TIME'), 'Search only up to this time.'),
 };
 
+type Period = Record<keyof typeof PERIOD_OPTIONS, string>;
+
 /** Spelt so that it means the same on the daemon's host. An open end is empty. */
-export async function periodOf({
-  since,
-  until,
-}: Partial<ValuesOf<typeof PERIOD_OPTIONS>>): Promise<{ since: string; until: string }> {
-  const [{ formatTime, parseTime }, { localNow }] = await Promise.all([
-    import('../cluster/moment.js'),
-    import('../api/backups/target.js'),
-  ]);
+export async function periodOf({ since, until }: Partial<Period>): Promise<Period> {
+  const { formatTime, parseTime } = await import('../cluster/moment.js');
+  const { localNow } = await import('../api/backups/target.js');
   const spelt = (text: string | undefined): string => (text ? formatTime(parseTime(text, localNow())) : '');
   return { since: spelt(since), until: spelt(until) };
 }

@@ -13,6 +13,7 @@ import { ManagerError } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
 import { redactValue } from '../runtime/redact.js';
+import type { TlsPems } from './launch.js';
 
 export interface EtcdEndpoint {
   /** `http://host:port`, `https://host:port`, `unix:///path` or, with TLS, `unixs:///path`. */
@@ -20,14 +21,7 @@ export interface EtcdEndpoint {
   /** Where its HTTP pages are, if it serves them apart from gRPC. */
   httpUrl?: string | undefined;
   /** For the URLs with TLS. `serverName` is the name to expect in etcd's certificate, if not the URL's host. */
-  tls?:
-    | {
-        ca?: Buffer | undefined;
-        cert?: Buffer | undefined;
-        key?: Buffer | undefined;
-        serverName?: string | undefined;
-      }
-    | undefined;
+  tls?: Partial<TlsPems & { serverName: string }> | undefined;
 }
 
 type TlsOptions = EtcdEndpoint['tls'] & {

@@ -1,7 +1,15 @@
+import { readFile } from 'node:fs/promises';
+
 export interface TlsFiles {
   caFile: string;
   certFile: string;
   keyFile: string;
+}
+
+export type TlsPems = Record<'ca' | 'cert' | 'key', Buffer>;
+
+export async function readTlsFiles({ caFile, certFile, keyFile }: TlsFiles): Promise<TlsPems> {
+  return { ca: await readFile(caFile), cert: await readFile(certFile), key: await readFile(keyFile) };
 }
 
 /** The operator's settings. Every etcd that the product starts gets them, scratch ones too. */

@@ -1,12 +1,11 @@
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { connect } from 'node:net';
 import { withDeadline } from '../runtime/deadline.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
-import type { EtcdLaunch } from './launch.js';
+import { type EtcdLaunch, readTlsFiles } from './launch.js';
 import { localUrls } from './settings.js';
 
 const REACH_MS = 2000;
@@ -17,19 +16,12 @@ const REACH_MS = 2000;
  */
 export async function peerPortAnswers(launch: EtcdLaunch, timeoutMs: number): Promise<boolean> {
   const [url = ''] = localUrls(launch.peerUrls, launch.listenAddress);
-  const files = launch.tls?.peer;
   const ask = async (signal: AbortSignal): Promise<boolean> => {
     const options = { path: '/version', agent: false, signal };
-    const request = files
-      ? https.get(url, {
-          ...options,
-          ca: trustAnchors(await readFile(files.caFile)),
-          cert: await readFile(files.certFile),
-          key: await readFile(files.keyFile),
-          // The certificate names the advertised host, not the address that is listened on.
-          checkServerIdentity: () => undefined,
-        })
-      : http.get(url, options);
+    const pems = launch.tls && (await readTlsFiles(launch.tls.peer));
+    // The certificate names the advertised host, not the address that is listened on.
+    const tls = pems && { ...pems, ca: trustAnchors(pems.ca), checkServerIdentity: () => undefined };
+    const request = tls ? https.get(url, { ...options, ...tls }) : http.get(url, options);
     request.on('error', () => {});
     const [response] = (await once(request, 'response')) as [http.IncomingMessage];
     response.resume();

@@ -171,15 +171,8 @@ function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: Inspe
   }
 }
 
-function warningsOf({
-  version,
-  keyCount,
-  v2Data,
-  auth,
-  users,
-  hidesPasswords,
-  alarms,
-}: SourceReport): string[] {
+function warningsOf(report: SourceReport): string[] {
+  const { version, keyCount, v2Data, auth, users, hidesPasswords, alarms } = report;
   const warnings = alarms.map((alarm) =>
     isFreeze(alarm)
       ? 'the source is frozen by an earlier import'

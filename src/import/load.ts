@@ -1,7 +1,7 @@
 import type { EtcdTuning } from '../etcd/launch.js';
 import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
 import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
-import type { Progress } from '../snapshot/snapshot-check.js';
+import type { JobOptions } from '../snapshot/snapshot-check.js';
 import { writeSnapshotFile } from '../snapshot/snapshot-file.js';
 import { checkSnapshotSize } from '../snapshot/snapshot-limit.js';
 import { refuseCorruptAlarm } from '../snapshot/stage.js';
@@ -11,12 +11,7 @@ import type { Source } from './source.js';
 /** Saves a checked snapshot of the source. Stage it with no new revision, and with `allowCorruptAlarm` for a freeze. */
 export async function saveSourceSnapshot(
   source: Source,
-  options: {
-    file: string;
-    tuning: EtcdTuning;
-    onProgress?: ((progress: Progress) => void) | undefined;
-    signal?: AbortSignal | undefined;
-  },
+  options: JobOptions & { file: string; tuning: EtcdTuning },
 ): Promise<SnapshotFacts> {
   const { file, tuning, onProgress, signal } = options;
   const what = "the source's snapshot";

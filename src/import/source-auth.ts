@@ -9,7 +9,7 @@ import type {
 import { minorOf } from '../cluster/spec.js';
 import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { ManagerError, ignoring } from '../runtime/errors.js';
 
 // A snapshot brings etcd's users, roles and switch along, but no watch shows a change to them.
 
@@ -61,15 +61,11 @@ export async function verifyAuth(source: EtcdClient, copy: EtcdClient, signal?: 
 }
 
 /** With auth off, a login is refused for that reason. */
-function refusesLogin(client: EtcdClient, signal: AbortSignal | undefined): Promise<boolean> {
-  return callEtcd(client, 'Auth.Authenticate', {}, { signal }).then(
-    () => true,
-    (error: unknown) => {
-      if (messageOf(error).includes('authentication is not enabled')) return false;
-      if (messageOf(error).includes('authentication failed')) return true;
-      throw error;
-    },
+async function refusesLogin(client: EtcdClient, signal: AbortSignal | undefined): Promise<boolean> {
+  const login = callEtcd(client, 'Auth.Authenticate', {}, { signal }).catch(
+    ignoring(/authentication failed/),
   );
+  return (await login.then(() => true, ignoring(/authentication is not enabled/))) ?? false;
 }
 
 async function digestOfGrants(client: EtcdClient, signal: AbortSignal | undefined): Promise<string> {

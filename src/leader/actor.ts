@@ -10,6 +10,7 @@ import type { Action, StoreEffect } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
 import type { Clock } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
+import { keptOnce } from '../runtime/kept-once.js';
 import type { Random } from '../runtime/random.js';
 import { deleteCommand } from '../store/commands.js';
 import { writeCreatedMarker, writePause, writeSpec } from '../store/control-files.js';
@@ -35,7 +36,8 @@ interface Written {
 
 /** Carries out what the planner decided, and decides nothing itself. */
 export class Actor {
-  #storeChecked: Promise<void> | undefined;
+  /** A store that ignores conditions would let two leaders act, so none writes the record before this has passed. */
+  readonly #checkConditionalWrites = keptOnce(() => this.options.store.checkConditionalWrites());
 
   constructor(private readonly options: ActorOptions) {}
 
@@ -78,15 +80,6 @@ export class Actor {
     );
     const { kept } = await this.#copy(record, namesOf(behind));
     return kept.length > 0;
-  }
-
-  /** A store that ignores conditions would let two leaders act, so none writes the record before this has passed. */
-  #checkConditionalWrites(): Promise<void> {
-    this.#storeChecked ??= this.options.store.checkConditionalWrites().catch((error: unknown) => {
-      this.#storeChecked = undefined;
-      throw error;
-    });
-    return this.#storeChecked;
   }
 
   async #copy(record: ClusterRecord, names: string[]): Promise<{ kept: string[]; errors: string[] }> {

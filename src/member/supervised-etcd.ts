@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { authOfMember } from '../snapshot/read-auth.js';
 import type { AuthState } from '../cluster/auth-state.js';
 import type { ProcessState } from '../cluster/etcd-facts.js';
 import type { Membership, MemberUrls } from '../cluster/membership.js';
 import { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
-import type { EtcdLaunch } from '../etcd/launch.js';
+import { type EtcdLaunch, readTlsFiles } from '../etcd/launch.js';
 import { findMembers } from '../etcd/member-process.js';
 import { reachPeerPorts } from '../etcd/peer-port.js';
 import { rootSocketEndpoint, rootSocketPath } from '../etcd/root-socket.js';
@@ -177,13 +176,7 @@ export class SupervisedEtcd implements LocalEtcd {
     const url = listenersOf(this.#supervisor.runningEnv() ?? {}).peer;
     if (url === undefined) throw new ManagerError('unavailable', 'its etcd is not running');
     const files = this.#launch?.tls?.peer;
-    if (!files) return { url };
-    const [ca, cert, key] = await Promise.all([
-      readFile(files.caFile),
-      readFile(files.certFile),
-      readFile(files.keyFile),
-    ]);
-    return { url, tls: { ca, cert, key, serverName: name } };
+    return files ? { url, tls: { ...(await readTlsFiles(files)), serverName: name } } : { url };
   }
 
   /** Only the record says whose disk this is. The member reports a copy that cannot be read. */

@@ -2,14 +2,14 @@ import type { Probe } from '../cluster/report.js';
 import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
 import type { CallOptions } from '../etcd/calls.js';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { ManagerError, ignoring } from '../runtime/errors.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 
 const ASK = { timeoutMs: 800 };
 const CHANGE = { timeoutMs: 5000 };
 /** How etcd refuses what has been done already. */
-const ENABLED = 'downgrade job in progress';
-const NOT_ENABLED = 'no inflight downgrade job';
+const ENABLED = /downgrade job in progress/;
+const NOT_ENABLED = /no inflight downgrade job/;
 
 /** Once the cluster version is this member's own, only a downgrade can change it while the member runs. */
 export async function clusterVersionsOf(
@@ -26,14 +26,9 @@ export async function clusterVersionsOf(
 }
 
 /** Asked whether it could go back one more minor version, etcd refuses if a downgrade is enabled. */
-function isDowngrading(client: MemberClient, clusterVersion: string): Promise<boolean> {
-  return client.downgrade('validate', `3.${minorOf(clusterVersion) - 1}.0`, ASK).then(
-    () => false,
-    (error: unknown) => {
-      if (!messageOf(error).includes(ENABLED)) throw error;
-      return true;
-    },
-  );
+async function isDowngrading(client: MemberClient, clusterVersion: string): Promise<boolean> {
+  const asking = client.downgrade('validate', `3.${minorOf(clusterVersion) - 1}.0`, ASK);
+  return (await asking.then(() => false, ignoring(ENABLED))) ?? true;
 }
 
 /** A later patch will do, since kOps links the folders of older patches to the newest. */
@@ -47,12 +42,8 @@ export async function checkBinary(etcd: LocalEtcd, version: string): Promise<voi
 
 /** 3.5 carries the call out and never answers it. Its refusal of a second call is then the proof. */
 export async function setDowngrade(client: MemberClient | undefined, to: string | undefined): Promise<void> {
-  const call = async (options: CallOptions): Promise<void> => {
-    try {
-      await client?.downgrade(to ? 'enable' : 'cancel', to ?? '', options);
-    } catch (error) {
-      if (!messageOf(error).includes(to ? ENABLED : NOT_ENABLED)) throw error;
-    }
-  };
+  const isDone = ignoring(to ? ENABLED : NOT_ENABLED);
+  const call = async (options: CallOptions): Promise<void> =>
+    client?.downgrade(to ? 'enable' : 'cancel', to ?? '', options).catch(isDone);
   await call(ASK).catch(() => call(CHANGE));
 }

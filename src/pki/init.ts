@@ -31,10 +31,7 @@ export interface GivenAuthority {
  */
 export async function initAuthorities(
   pkiDir: string,
-  {
-    validityMs = DEFAULT_CA_VALIDITY_MS,
-    given,
-  }: { validityMs?: number | undefined; given?: GivenAuthority | undefined } = {},
+  { validityMs = DEFAULT_CA_VALIDITY_MS, given }: { validityMs?: number; given?: GivenAuthority } = {},
 ): Promise<{ created: string[]; copied: string[]; kept: string[] }> {
   const certFile = (name: AuthorityName): string => authorityFiles(pkiDir, name).certFile;
   try {

@@ -3,34 +3,28 @@ import { constants } from 'node:fs';
 import { copyFile, mkdir, readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { maxRevision } from '../cluster/revision.js';
-import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdClient } from '../etcd/client.js';
-import type { EtcdTuning } from '../etcd/launch.js';
 import { isEtcdRunningOn } from '../etcd/processes.js';
-import { startScratchEtcd } from '../etcd/scratch.js';
+import { startScratchEtcd, type ScratchOptions } from '../etcd/scratch.js';
 import { ignoring, ManagerError } from '../runtime/errors.js';
 import { lastCommitOf } from './bolt-file.js';
 import { checkEveryPage } from './snapshot-changes.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
-import type { Progress } from './snapshot-check.js';
+import type { JobOptions } from './snapshot-check.js';
 import { writeSnapshotFile } from './snapshot-file.js';
 import { commitWholeLog, uncommittedEntries } from './wal-tail.js';
 import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
 const DATABASE = 'member/snap/db';
 
-export interface DataDirSnapshotOptions {
-  binaries: Binaries;
+export interface DataDirSnapshotOptions extends JobOptions, Pick<ScratchOptions, 'binaries' | 'tuning'> {
   /** The etcd that last ran on the directory. */
   version: string;
-  tuning: EtcdTuning;
   /** A stopped member's. It is only read. */
   dataDir: string;
   /** The snapshot to write. The copy is made beside it. */
   file: string;
-  onProgress?: ((progress: Progress) => void) | undefined;
-  signal?: AbortSignal | undefined;
 }
 
 /**

@@ -2,8 +2,7 @@ import path from 'node:path';
 import { minorOf } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdClient } from '../etcd/client.js';
-import type { EtcdTuning } from '../etcd/launch.js';
-import { startScratchEtcd } from '../etcd/scratch.js';
+import { startScratchEtcd, type ScratchOptions } from '../etcd/scratch.js';
 import { ManagerError } from '../runtime/errors.js';
 import { inspectSnapshot, leasesOfSnapshot } from './inspect-snapshot.js';
 import type { SnapshotFacts } from './inspect-snapshot.js';
@@ -14,16 +13,11 @@ import { makeTemporaryDirectory } from './work-space.js';
 /** Never listened on or dialled: a lone member has no peers. */
 const ALONE = { name: 'scratch', peerUrls: ['http://127.0.0.1:2380'] };
 
-export interface OpenOptions {
-  binaries: Binaries;
-  tuning: EtcdTuning;
+export interface OpenOptions extends Pick<ScratchOptions, 'binaries' | 'tuning' | 'variables' | 'signal'> {
   /** Holds the scratch etcd's data until it is closed. */
   workDir: string;
   /** Default: the newest etcd installed. */
   version?: string | undefined;
-  /** `ETCD_*` settings for the scratch etcd, applied last. */
-  variables?: Record<string, string> | undefined;
-  signal?: AbortSignal | undefined;
 }
 
 export interface OpenSnapshot {
@@ -48,19 +42,13 @@ export async function openSnapshot(file: string, options: OpenOptions): Promise<
     const member = { name: ALONE.name, peers: [ALONE], token: ALONE.name, allowCorruptAlarm: true };
     await stageDataDir({ binaries, snapshotFile: file, targetDir: dataDir, version, signal, ...member });
     const etcd = await startScratchEtcd({ binaries, version, dataDir, tuning, variables, signal });
-    const leases = new LeaseKeeper(etcd.client, ttls.keys());
+    const { client, peerSocket } = etcd;
+    const leases = new LeaseKeeper(client, ttls.keys());
     const close = async (): Promise<void> => {
       leases.stop();
       await etcd.stop().finally(() => directory.remove());
     };
-    return {
-      client: etcd.client,
-      peerSocket: etcd.peerSocket,
-      revision: snapshot.revision,
-      snapshot,
-      leases,
-      close,
-    };
+    return { client, peerSocket, revision: snapshot.revision, snapshot, leases, close };
   } catch (error) {
     await directory.remove();
     throw error;

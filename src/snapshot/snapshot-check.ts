@@ -9,12 +9,17 @@ export interface Progress {
   totalBytes: number;
 }
 
-export interface SnapshotCheckOptions {
+/** For long work that can be followed and given up. */
+export interface JobOptions {
+  onProgress?: ((progress: Progress) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface SnapshotCheckOptions extends Pick<JobOptions, 'onProgress'> {
   /** Names the snapshot in errors. */
   what: string;
   /** Called with the size that the header declares, before any byte is passed on. Throw to refuse it. */
   admit?: ((sizeBytes: number) => void | Promise<void>) | undefined;
-  onProgress?: ((progress: Progress) => void) | undefined;
 }
 
 /**

@@ -5,14 +5,13 @@ import { pipeline } from 'node:stream/promises';
 import { syncDirectory } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
 import { parallelGzip } from './gzip.js';
-import { SnapshotCheck } from './snapshot-check.js';
+import { SnapshotCheck, type JobOptions } from './snapshot-check.js';
 import type { SnapshotCheckOptions } from './snapshot-check.js';
 import { inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
-export interface SnapshotFileOptions extends SnapshotCheckOptions {
+export interface SnapshotFileOptions extends SnapshotCheckOptions, JobOptions {
   /** The free space that must be there, given the snapshot's size. Default: room for the file alone. */
   neededBytes?: (sizeBytes: number) => number;
-  signal?: AbortSignal | undefined;
 }
 
 /** Checks a snapshot stream into a file, which appears only if the whole is sound. */

@@ -116,14 +116,9 @@ async function signatureOf(
 /** Whether the backup exists is for the caller to check. */
 export async function queueRestore(
   store: ControlStore,
-  {
-    backup,
-    spec,
-    wallMs,
-    signer,
-  }: { backup: string; spec: ClusterSpec; wallMs: number; signer?: CommandSigner | undefined },
-  options?: StoreCall,
+  request: { backup: string; spec: ClusterSpec; wallMs: number; signer?: CommandSigner | undefined },
 ): Promise<QueuedRestore> {
+  const { backup, spec, wallMs, signer } = request;
   if (!isSegment(backup) || !isKey(backup)) {
     throw new ManagerError('usage', `${JSON.stringify(backup)} is not the name of a backup`, {
       hint: 'etcd-manager-ctl list-backups shows the names',
@@ -144,32 +139,32 @@ export async function queueRestore(
       const { clusterUid, epoch, sha256 } = signer;
       const signature = { clusterUid, epoch, sha256, ...signer.sign(signedText(key, body, signer)) };
       const text = toJson({ format: SIGNATURE_FORMAT, ...signature }, 2);
-      if (!(await create(store, signatureKeyOf(key), text, options))) continue;
+      if (!(await create(store, signatureKeyOf(key), text))) continue;
     }
-    if (await create(store, key, body, options)) return { key, timestampNs, backup, spec };
+    if (await create(store, key, body)) return { key, timestampNs, backup, spec };
   }
 }
 
 /** False if the key holds something else. A conflict may be with this call's own retry, and a copy would restore twice. */
-async function create(store: ControlStore, key: string, body: string, options?: StoreCall): Promise<boolean> {
+async function create(store: ControlStore, key: string, body: string): Promise<boolean> {
   try {
-    await store.put(key, body, { ...options, condition: { ifAbsent: true } });
+    await store.put(key, body, { condition: { ifAbsent: true } });
     return true;
   } catch (error) {
     if (!hasCode(error, 'conflict')) throw error;
-    return (await store.get(key, options))?.body.toString() === body;
+    return (await store.get(key))?.body.toString() === body;
   }
 }
 
 /** Takes a key from `listCommands`. A command that is gone already is no failure. */
-export async function deleteCommand(store: ControlStore, key: string, options?: StoreCall): Promise<void> {
+export async function deleteCommand(store: ControlStore, key: string): Promise<void> {
   if (!key.startsWith(CONTROL_PREFIX) || !key.endsWith(COMMAND_FILE)) {
     throw new ManagerError('usage', `${JSON.stringify(key)} is not a queued command`);
   }
-  const failures = await store.delete([key, signatureKeyOf(key)], { ...options, hideIfKept: true });
+  const failures = await store.delete([key, signatureKeyOf(key)], { hideIfKept: true });
   const failure = failures.find((each) => each.key === key);
   // A locked bucket keeps the old version, but the command no longer counts once it is hidden.
-  if (failure && (await store.get(key, options))) {
+  if (failure && (await store.get(key))) {
     throw new ManagerError('denied', `cannot delete ${locationOf(store, key)}: ${failure.reason}`);
   }
 }

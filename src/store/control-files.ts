@@ -23,8 +23,8 @@ export async function readSpec(store: ControlStore, options?: StoreCall): Promis
   }
 }
 
-export async function writeSpec(store: ControlStore, spec: ClusterSpec, options?: StoreCall): Promise<void> {
-  await store.put(SPEC_KEY, toKopsJson(specFields(spec)), options);
+export async function writeSpec(store: ControlStore, spec: ClusterSpec): Promise<void> {
+  await store.put(SPEC_KEY, toKopsJson(specFields(spec)));
 }
 
 /** Any content counts, even none: a damaged marker is no proof that the cluster is new. */
@@ -56,6 +56,6 @@ export async function readPause(store: ControlStore, options?: StoreCall): Promi
 }
 
 /** Resuming writes rather than deletes, because a locked bucket refuses deletes. */
-export async function writePause(store: ControlStore, paused: boolean, options?: StoreCall): Promise<void> {
-  await store.put(PAUSE_KEY, paused ? toKopsJson({ format: 1, paused }) : RESUMED, options);
+export async function writePause(store: ControlStore, paused: boolean): Promise<void> {
+  await store.put(PAUSE_KEY, paused ? toKopsJson({ format: 1, paused }) : RESUMED);
 }

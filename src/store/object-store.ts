@@ -6,6 +6,11 @@ export interface StoredObject {
   version: string;
 }
 
+export interface Download {
+  sizeBytes: number;
+  body: AsyncIterable<Buffer>;
+}
+
 export interface ListedObject {
   key: string;
   sizeBytes: number;
@@ -16,6 +21,10 @@ export type PutCondition = { ifAbsent: true } | { ifVersion: string };
 
 export interface StoreCall {
   signal?: AbortSignal | undefined;
+}
+
+export interface PutCall extends StoreCall {
+  condition?: PutCondition | undefined;
 }
 
 export interface DeleteCall extends StoreCall {
@@ -34,13 +43,9 @@ export interface ObjectStore {
   /** Reads a small object. Undefined only if the store says that there is no such key. */
   get(key: string, options?: StoreCall): Promise<StoredObject | undefined>;
   /** Writes a small object atomically and returns its version. A `conflict` may be with this call's own retry. */
-  put(
-    key: string,
-    body: Buffer | string,
-    options?: StoreCall & { condition?: PutCondition | undefined },
-  ): Promise<string>;
+  put(key: string, body: Buffer | string, options?: PutCall): Promise<string>;
   /** Streams an object of any size. Fails with `not-found` if there is none. */
-  download(key: string, options?: StoreCall): Promise<{ sizeBytes: number; body: AsyncIterable<Buffer> }>;
+  download(key: string, options?: StoreCall): Promise<Download>;
   /** Streams in with bounded memory. If the body throws, nothing appears under the key. */
   upload(key: string, body: AsyncIterable<Buffer>, options?: StoreCall): Promise<void>;
   /** Every key that starts with the prefix, at any depth, in ascending order. */

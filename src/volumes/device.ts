@@ -1,7 +1,7 @@
 import { readlink, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { readIfPresent } from '../runtime/durable-file.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { ManagerError, ignoring } from '../runtime/errors.js';
 import type { HostSystem } from './host-system.js';
 
 export interface Device {
@@ -29,13 +29,8 @@ export async function blockDevice(host: HostSystem, name: string): Promise<Devic
   // Followed by hand, because an absolute link would lead out of /rootfs.
   const target = await readlink(host.path(name)).catch(() => name);
   const resolved = path.resolve(path.dirname(name), target);
-  try {
-    const found = await stat(host.path(resolved), { bigint: true });
-    return found.isBlockDevice() ? { path: resolved, number: deviceNumber(found.rdev) } : undefined;
-  } catch (error) {
-    if (hasCode(error, 'ENOENT')) return undefined;
-    throw error;
-  }
+  const found = await stat(host.path(resolved), { bigint: true }).catch(ignoring('ENOENT'));
+  return found?.isBlockDevice() ? { path: resolved, number: deviceNumber(found.rdev) } : undefined;
 }
 
 /** A disk's device, by the first of udev's links that leads to one. */

@@ -2,6 +2,7 @@ import { Writable } from 'node:stream';
 import { SingleBar } from 'cli-progress';
 import prettyBytes from 'pretty-bytes';
 import { formatDuration } from '../../runtime/duration.js';
+import type { Progress } from '../../snapshot/snapshot-check.js';
 import type { OutputStream } from '../terminal.js';
 
 const LOGGED_EVERY_MS = 5000;
@@ -77,12 +78,7 @@ export class ProgressBar {
 }
 
 export function progressText(
-  step: {
-    doneBytes: number;
-    totalBytes: number;
-    movedBytes: number;
-    elapsedMs: number;
-  },
+  step: Progress & { movedBytes: number; elapsedMs: number },
   unit?: string,
 ): string {
   // A word is said once, so that the time left fits in 80 columns.

@@ -12,6 +12,8 @@ import {
   type PutCondition,
   type StoreCall,
   type StoredObject,
+  type PutCall,
+  type Download,
 } from '../object-store.js';
 import { StagedFile, sweepStaged } from './staged-file.js';
 
@@ -36,11 +38,7 @@ export class FileStore implements ObjectStore {
     return this.#read(this.#tree(options), key).catch(this.#failure('read', key));
   }
 
-  async put(
-    key: string,
-    content: Buffer | string,
-    options?: StoreCall & { condition?: PutCondition | undefined },
-  ): Promise<string> {
+  async put(key: string, content: Buffer | string, options?: PutCall): Promise<string> {
     checkKey(key);
     const body = Buffer.from(content);
     const tree = this.#tree(options);
@@ -57,10 +55,7 @@ export class FileStore implements ObjectStore {
     }
   }
 
-  async download(
-    key: string,
-    options?: StoreCall,
-  ): Promise<{ sizeBytes: number; body: AsyncIterable<Buffer> }> {
+  async download(key: string, options?: StoreCall): Promise<Download> {
     checkKey(key);
     const tree = this.#tree(options);
     // The body opens the file again, so that one that is never read holds no descriptor.

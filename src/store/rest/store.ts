@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { buffer } from 'node:stream/consumers';
-import { explain, hasCode, ManagerError } from '../../runtime/errors.js';
+import { explain, hasCode, ManagerError, ignoring } from '../../runtime/errors.js';
 import { untilStalled } from '../../runtime/deadline.js';
 import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from '../keys.js';
 import {
@@ -10,6 +10,8 @@ import {
   type PutCondition,
   type StoreCall,
   type StoredObject,
+  type PutCall,
+  type Download,
 } from '../object-store.js';
 import { type Part, partsOf } from './parts.js';
 import type { Requests } from './requests.js';
@@ -55,25 +57,16 @@ export class RestStore implements ObjectStore {
   }
 
   async get(key: string, options?: StoreCall): Promise<StoredObject | undefined> {
-    try {
-      const { version, body } = await this.#open(key, options, checkSmall);
-      return { body: await buffer(body), version };
-    } catch (error) {
-      if (hasCode(error, 'not-found')) return undefined;
-      throw error;
-    }
+    const object = await this.#open(key, options, checkSmall).catch(ignoring('not-found'));
+    return object && { body: await buffer(object.body), version: object.version };
   }
 
-  async put(
-    key: string,
-    body: Buffer | string,
-    { condition, signal }: StoreCall & { condition?: PutCondition | undefined } = {},
-  ): Promise<string> {
+  async put(key: string, body: Buffer | string, { condition, signal }: PutCall = {}): Promise<string> {
     checkKey(key);
     return this.bucket.write(key, Buffer.from(body), condition, signal);
   }
 
-  download(key: string, options?: StoreCall): Promise<{ sizeBytes: number; body: AsyncIterable<Buffer> }> {
+  download(key: string, options?: StoreCall): Promise<Download> {
     return this.#open(key, options);
   }
 
@@ -145,7 +138,7 @@ export class RestStore implements ObjectStore {
     key: string,
     { signal }: StoreCall = {},
     checkSize?: typeof checkSmall,
-  ): Promise<{ version: string; sizeBytes: number; body: AsyncIterable<Buffer> }> {
+  ): Promise<Download & { version: string }> {
     checkKey(key);
     const { requests } = this.bucket;
     const purpose = { verb: 'read', key, signal } as const;

@@ -36,6 +36,13 @@ export function isS3Error(error: unknown, ...names: string[]): boolean {
   return names.includes(sdkErrorOf(error)?.name ?? '');
 }
 
+/** For `.catch`: an answer with this error code gives undefined. */
+export function ignoringS3(name: string): (error: unknown) => undefined {
+  return (error) => {
+    if (!isS3Error(error, name)) throw error;
+  };
+}
+
 /** The bucket's region, where a refusal names it. */
 export function regionNamedBy(error: unknown): string | undefined {
   const sdkError = sdkErrorOf(error);

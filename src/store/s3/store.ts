@@ -12,13 +12,14 @@ import {
   type DeleteCall,
   type ListedObject,
   type ObjectStore,
-  type PutCondition,
   type StoreCall,
   type StoredObject,
+  type PutCall,
+  type Download,
 } from '../object-store.js';
 import { S3Bucket } from './bucket.js';
 import { deleteAllVersions } from './delete.js';
-import { isS3Error, s3Failure, type S3Request } from './errors.js';
+import { isS3Error, s3Failure, type S3Request, ignoringS3 } from './errors.js';
 import { probeConditions, type Spelling } from './probe.js';
 import type { S3Settings } from './settings.js';
 import { S3Writer } from './writer.js';
@@ -54,23 +55,15 @@ export class S3Store implements ObjectStore {
     return { body: Buffer.concat(chunks), version: object.version };
   }
 
-  async put(
-    key: string,
-    body: Buffer | string,
-    options: StoreCall & { condition?: PutCondition | undefined } = {},
-  ): Promise<string> {
+  async put(key: string, body: Buffer | string, { condition, signal }: PutCall = {}): Promise<string> {
     checkKey(key);
-    const { condition, signal } = options;
     const content = Buffer.from(body);
     if (condition && 'ifVersion' in condition)
       return this.#replace(key, content, condition.ifVersion, signal);
     return this.#writer.put(key, content, signal, condition && { IfNoneMatch: '*' });
   }
 
-  async download(
-    key: string,
-    options?: StoreCall,
-  ): Promise<{ sizeBytes: number; body: AsyncIterable<Buffer> }> {
+  async download(key: string, options?: StoreCall): Promise<Download> {
     const object = await this.#open(key, options);
     if (!object) throw new ManagerError('not-found', `${locationOf(this, key)} does not exist`);
     return object;
@@ -123,9 +116,9 @@ export class S3Store implements ObjectStore {
         for (const { Key, UploadId, Initiated } of page.Uploads ?? []) {
           if (!Key?.startsWith(prefix) || !UploadId || !Initiated || Initiated.getTime() >= beforeMs)
             continue;
-          await this.#writer.abort(Key.slice(prefix.length), UploadId, signal).catch((error: unknown) => {
-            if (!isS3Error(error, 'NoSuchUpload')) throw error;
-          });
+          await this.#writer
+            .abort(Key.slice(prefix.length), UploadId, signal)
+            .catch(ignoringS3('NoSuchUpload'));
           swept += 1;
         }
         if (!page.IsTruncated || !(page.NextKeyMarker || page.NextUploadIdMarker)) return swept;
@@ -166,23 +159,17 @@ export class S3Store implements ObjectStore {
   async #open(
     key: string,
     { signal }: StoreCall = {},
-  ): Promise<{ sizeBytes: number; version: string; body: AsyncIterable<Buffer> } | undefined> {
+  ): Promise<(Download & { version: string }) | undefined> {
     checkKey(key);
     const action = 's3:GetObject, and s3:ListBucket to tell that a key is missing';
     const request = { verb: 'read', key, action, signal };
-    try {
-      const {
-        Body,
-        ContentLength = 0,
-        ETag = '',
-      } = await this.#bucket.send(request, new GetObjectCommand(this.#bucket.object(key)));
-      // A failure before the first read surfaces at that read.
-      const stream = (Body as Readable).on('error', () => {});
-      return { sizeBytes: ContentLength, version: ETag, body: this.#chunks(stream, request) };
-    } catch (error) {
-      if (isS3Error(error, 'NoSuchKey')) return undefined;
-      throw error;
-    }
+    const command = new GetObjectCommand(this.#bucket.object(key));
+    const answer = await this.#bucket.send(request, command).catch(ignoringS3('NoSuchKey'));
+    if (!answer) return undefined;
+    const { Body, ContentLength = 0, ETag = '' } = answer;
+    // A failure before the first read surfaces at that read.
+    const stream = (Body as Readable).on('error', () => {});
+    return { sizeBytes: ContentLength, version: ETag, body: this.#chunks(stream, request) };
   }
 
   async *#chunks(stream: Readable, request: S3Request): AsyncGenerator<Buffer> {

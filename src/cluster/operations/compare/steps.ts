@@ -6,7 +6,7 @@ import { quorumOf } from '../../quorum.js';
 import type { ClusterRecord } from '../../record.js';
 import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
 import { act, pass, type Verdict } from '../../verdict.js';
-import { drop, keep } from '../actions.js';
+import { drop, keep, newEntry } from '../actions.js';
 import type { OperationKind } from '../kind.js';
 import { replacementIn } from '../replace/state.js';
 import {
@@ -67,8 +67,8 @@ function beginComparison(cluster: Cluster, roster: Roster): Verdict | undefined 
   ];
   if (revision === undefined || serving.length < 2 || isMixed(roster) || !isDue(cluster, roster))
     return undefined;
-  const { freshToken: id, nowMs: startedMs, record } = cluster;
-  return orderHashes(namesOf(serving), { kind: 'compare', id, startedMs, token: record.token, revision });
+  const { token } = cluster.record;
+  return orderHashes(namesOf(serving), { ...newEntry(cluster, 'compare'), token, revision });
 }
 
 function isDue(cluster: Cluster, roster: Roster): boolean {

@@ -30,13 +30,7 @@ export type LastRound = z.infer<typeof lastRoundSchema>;
 export const spaceStateSchema = z.object({ epoch: z.int(), last: lastRoundSchema.optional() });
 type SpaceState = z.infer<typeof spaceStateSchema>;
 
-export function spaceStateOf({
-  epoch,
-  space,
-}: {
-  epoch: number;
-  space?: SpaceState | undefined;
-}): SpaceState {
+export function spaceStateOf({ epoch, space }: { epoch: number; space?: SpaceState }): SpaceState {
   return space?.epoch === epoch ? space : { epoch };
 }
 

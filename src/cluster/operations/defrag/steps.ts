@@ -3,7 +3,7 @@ import { archiveOf } from '../../archive.js';
 import { conditionsOf } from '../../condition.js';
 import { adviceOf, pollJob, startJob } from '../../jobs.js';
 import { listOf, namesOf } from '../../phrases.js';
-import { conclude, drop, keep, type Ending } from '../actions.js';
+import { conclude, drop, keep, type Ending, newEntry } from '../actions.js';
 import type { Outcome } from '../entry.js';
 import type { Maintenance } from '../kind.js';
 import { backUpFirst } from '../safety-backup.js';
@@ -70,11 +70,12 @@ export function beginRound(
 }
 
 export function newRound(
-  { freshToken: id, nowMs: startedMs, record }: Cluster,
+  cluster: Cluster,
   due: RosterMember[],
   purpose: Pick<DefragRound, 'cause' | 'compactTo'>,
 ): DefragRound {
-  return { kind: 'defrag', id, startedMs, token: record.token, due: namesOf(due), wonBytes: 0, ...purpose };
+  const { token } = cluster.record;
+  return { ...newEntry(cluster, 'defrag'), token, due: namesOf(due), wonBytes: 0, ...purpose };
 }
 
 /** Takes the round out of the record. Only one that an operator asked for or cancelled leaves an outcome. */

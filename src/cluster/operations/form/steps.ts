@@ -1,6 +1,6 @@
 import { awaitSameKey } from '../../backup-keys.js';
 import { conditionsOf, hasBinary, installAdvice } from '../../condition.js';
-import { drop, keep } from '../actions.js';
+import { drop, keep, newEntry } from '../actions.js';
 import { importInstead } from '../import/birth.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { respectMirror } from '../../mirror-rules.js';
@@ -109,12 +109,9 @@ export function beginFormation(cluster: Observation): Verdict {
     voters: founders.map(({ name, diskId }) => ({ name, diskId })),
     spec,
   });
-  const { nowMs: startedMs } = cluster;
   const { etcdVersion } = spec;
   const forming = keep<FormOperation>({
-    kind: 'form',
-    id: freshToken,
-    startedMs,
+    ...newEntry(cluster, 'form'),
     exclusive: true,
     etcdVersion,
     founders,

@@ -71,23 +71,14 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
   const job = running[0] ?? done[0];
   if (starting || !job?.result) return starting ?? wait('following the source');
 
-  const {
-    strayed,
-    cutover: attempt,
-    refused,
-    lastRevision,
-    verified,
-    lag,
-    error,
-    sourceAuth,
-    copyAuth,
-  } = job.result;
+  const { strayed, cutover: attempt, refused, lastRevision, verified, lag, error } = job.result;
   if (strayed) return loadAgain(cluster, state, strayed);
   const { cutover } = state;
   if (cutover && attempt === cutover.id && refused) return withdraw(cluster, state, refused);
   if (cutover && attempt === cutover.id && lastRevision) {
     const phase = state.prefix ? 'trimming' : state.raise ? 'raising' : 'opening';
-    const authMarks = sourceAuth && copyAuth ? { source: sourceAuth, copy: copyAuth } : undefined;
+    const { sourceAuth: source, copyAuth: copy } = job.result;
+    const authMarks = source && copy ? { source, copy } : undefined;
     return act(
       keep(state, { phase, restoreFrom: undefined, lastRevision: BigInt(lastRevision), authMarks }),
       `the copy equals the source at its last revision, ${lastRevision}`,

@@ -119,13 +119,9 @@ function runningImport({ record }: Observation): Import {
 
 export function proposeCutover(
   cluster: Observation,
-  {
-    freeze,
-    quietMs,
-    limitMs,
-    warnings = [],
-  }: { freeze: boolean; quietMs: number; limitMs: number; warnings?: string[] },
+  request: { freeze: boolean; quietMs: number; limitMs: number; warnings?: string[] },
 ): Proposal {
+  const { freeze, quietMs, limitMs, warnings = [] } = request;
   const state = runningImport(cluster);
   if (state.lastRevision !== undefined || state.cutover?.deadlineMs !== undefined)
     throw new ManagerError('conflict', 'a cut-over is under way', {

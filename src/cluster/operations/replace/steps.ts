@@ -8,7 +8,7 @@ import { holdForSameDisk, noteHealing } from '../../repair/healing.js';
 import { beforeDivergence } from '../../repair/ways-back.js';
 import { explainMissingVoter } from '../../repair/outage.js';
 import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../../repair/spares.js';
-import { conclude, end, keep } from '../actions.js';
+import { conclude, end, keep, newEntry } from '../actions.js';
 import { CONFIRMATIONS, suspectsOf } from '../compare/finding.js';
 import { act, both, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
 import { hashStateOf } from '../compare/state.js';
@@ -50,8 +50,7 @@ function beginReplacement(
   { name, id: memberId }: RosterMember,
   why: Pick<Replacement, 'reason' | 'suspect'>,
 ): Action {
-  const { freshToken: id, nowMs: startedMs, record } = cluster;
-  return keep<Replacement>({ kind: 'replace', id, startedMs, token: record.token, name, memberId, ...why });
+  return keep({ ...newEntry(cluster, 'replace'), token: cluster.record.token, name, memberId, ...why });
 }
 
 /** Replaces a member whose data differs from that of a majority that agrees with itself. */

@@ -8,7 +8,7 @@ import type { Cluster, Roster, RosterMember } from '../../roster.js';
 import { explainMissingVoter } from '../../repair/outage.js';
 import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../../repair/spares.js';
 import { act, both, wait, type Proposal, type Verdict } from '../../verdict.js';
-import { conclude, end, keep, setSpec } from '../actions.js';
+import { conclude, end, keep, setSpec, newEntry } from '../actions.js';
 import { dismiss } from '../dismiss.js';
 import { exclusiveIn, finderOf, operationSchema } from '../entry.js';
 import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
@@ -60,8 +60,8 @@ function resizeCluster(cluster: Cluster, roster: Roster): Maintenance | undefine
   return { kind: 'resize', description, verdict, operationId: running?.id };
 }
 
-function newResize({ freshToken, nowMs }: Cluster, roster: Roster, to: number): Resize {
-  return { kind: 'resize', id: freshToken, startedMs: nowMs, from: roster.voters.length, to };
+function newResize(cluster: Cluster, roster: Roster, to: number): Resize {
+  return { ...newEntry(cluster, 'resize'), from: roster.voters.length, to };
 }
 
 function nextStep(cluster: Cluster, roster: Roster, resize: Resize): Verdict {

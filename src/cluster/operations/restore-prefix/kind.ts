@@ -5,7 +5,7 @@ import type { Observation } from '../../observation.js';
 import { namesOf } from '../../phrases.js';
 import type { Cluster } from '../../roster.js';
 import { act, pass, wait, type Proposal, type Verdict } from '../../verdict.js';
-import { conclude, end, keep, type Ending } from '../actions.js';
+import { conclude, end, keep, type Ending, newEntry } from '../actions.js';
 import { wrongMembers } from '../compare/finding.js';
 import { finderOf, operationSchema } from '../entry.js';
 import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
@@ -95,20 +95,12 @@ function progress({ label, safety }: PrefixOperation): OperationProgress {
   return { phase: safety ? 'writing' : 'backing-up', description: `restoring ${label}`, cancellable: true };
 }
 
-function proposePrefix(
-  { record, freshToken: id, nowMs: startedMs }: Observation,
-  request: PrefixWish,
-): Proposal {
+function proposePrefix(cluster: Observation, request: PrefixWish): Proposal {
+  const { record, freshToken: id } = cluster;
   if (!record) throw refusal('there is no cluster yet', '`etcd-manager-ctl status` says why');
   const running = prefixOperationIn(record);
   if (running) throw underWay(progress(running));
-  const action = keep<PrefixOperation>({
-    kind: 'restore-prefix',
-    id,
-    startedMs,
-    token: record.token,
-    ...request,
-  });
+  const action = keep({ ...newEntry(cluster, 'restore-prefix'), token: record.token, ...request });
   return { summary: `restore ${request.label}`, steps: [], warnings: [], action, operationId: id };
 }
 

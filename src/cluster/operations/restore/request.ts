@@ -8,7 +8,7 @@ import { maxRevision } from '../../revision.js';
 import { rosterOf } from '../../roster.js';
 import type { ClusterSpec } from '../../spec.js';
 import type { Proposal } from '../../verdict.js';
-import { beginRestore, checkLost, type Beginning } from './beginning.js';
+import { beginRestore, checkLost, type Beginning, type Wish } from './beginning.js';
 import { awaitCommands } from './command-ids.js';
 import { giveUp } from './ending.js';
 import { destroyAdvice, faultOf, holdersOf } from './old-voters.js';
@@ -40,21 +40,11 @@ export function proposeRestore(cluster: Observation, { source, lost }: RestoreRe
   if (unread.kind === 'wait')
     throw new ManagerError('unavailable', unread.reason, { hint: unread.advice[0], cause: STILL_WATCHING });
   requireCommands(cluster);
-  const begun =
+  const wish: Pick<Wish, 'source' | 'label' | 'fallbackSpec'> =
     'plan' in source
-      ? beginRestore(cluster, {
-          purpose: 'restore',
-          source: { kind: 'stored', plan: source.plan },
-          label: source.label,
-          fallbackSpec: source.spec,
-          lost,
-        })
-      : beginRestore(cluster, {
-          purpose: 'restore',
-          source: { kind: 'set-aside', token: source.setAside },
-          label: setAsideName(source.setAside),
-          lost,
-        });
+      ? { source: { kind: 'stored', plan: source.plan }, label: source.label, fallbackSpec: source.spec }
+      : { source: { kind: 'set-aside', token: source.setAside }, label: setAsideName(source.setAside) };
+  const begun = beginRestore(cluster, { purpose: 'restore', lost, ...wish });
   const { operation } = begun;
   if (!('plan' in source) && copiesOf(cluster, operation).length === 0) {
     throw new ManagerError('not-found', `no daemon that answers has ${operation.label}`, {

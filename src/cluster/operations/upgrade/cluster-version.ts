@@ -3,7 +3,7 @@ import { namesOf } from '../../phrases.js';
 import type { Cluster, Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, tell, wait, type Verdict } from '../../verdict.js';
-import { versionOf, type Route } from './route.js';
+import { versionOf, type Leg } from './route.js';
 import { FIRST_WITH_DOWNGRADE_API } from '../../etcd-versions.js';
 import { END_DOWNGRADE, type Upgrade } from './state.js';
 
@@ -35,7 +35,7 @@ export function alignClusterVersion(
   cluster: Cluster,
   roster: Roster,
   upgrade: Upgrade,
-  { version, due }: Route['hops'][number],
+  { version, due }: Leg,
 ): Verdict | undefined {
   const minor = minorOf(version);
   const now = due.map((member) => minorOf(versionOf(member) ?? version));

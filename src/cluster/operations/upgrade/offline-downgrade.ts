@@ -5,18 +5,13 @@ import { unhealthyVoters, type Cluster, type Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, both, wait, waitIfRefused, type Verdict } from '../../verdict.js';
 import { readyData } from './readiness.js';
-import type { Route } from './route.js';
+import type { Leg } from './route.js';
 import { failUpgrade, failedUpgradeOf } from './rollback.js';
 import { holdForAgreement } from '../turn.js';
 import type { Upgrade } from './state.js';
 
 /** Hands the change over to a copy of the data, under the same id, so that its outcome is the copy's. */
-export function copyOffline(
-  cluster: Cluster,
-  roster: Roster,
-  upgrade: Upgrade,
-  hop: Route['hops'][number],
-): Verdict {
+export function copyOffline(cluster: Cluster, roster: Roster, upgrade: Upgrade, hop: Leg): Verdict {
   // Nobody who cancels expects an outage.
   if (upgrade.cancelled)
     return failUpgrade(

@@ -4,7 +4,7 @@ import { listOf, namesOf } from '../../phrases.js';
 import type { Cluster, Roster } from '../../roster.js';
 import { minorOf } from '../../spec.js';
 import { act, wait, type Verdict } from '../../verdict.js';
-import { versionOf, type Route } from './route.js';
+import { versionOf, type Leg } from './route.js';
 import { failUpgrade } from './rollback.js';
 import { FIRST_WITHOUT_V2_STORE } from '../../etcd-versions.js';
 import { READY_DATA, type Upgrade } from './state.js';
@@ -24,7 +24,7 @@ export function readyData(
   cluster: Cluster,
   roster: Roster,
   upgrade: Upgrade,
-  { version, due, how }: Route['hops'][number],
+  { version, due, how }: Leg,
 ): Verdict | undefined {
   const minor = minorOf(version);
   const members = due.filter(

@@ -5,11 +5,14 @@ import type { Cluster, Roster, RosterMember } from '../../roster.js';
 import { bareVersion, minorOf } from '../../spec.js';
 import { compareVersions, versionPath, type Hop } from '../../etcd-versions.js';
 
+/** One hop of a route, with the voters that have yet to take it. */
+export type Leg = Hop & { due: RosterMember[] };
+
 /** How the voters get from their versions to a target. */
 export interface Route {
   /** The voters' version that is furthest from the target. */
   from: string;
-  hops: (Hop & { due: RosterMember[] })[];
+  hops: Leg[];
   /** Why no member may be stopped for it yet. */
   obstacle?: { reason: string; advice: string[] } | undefined;
 }
@@ -49,7 +52,7 @@ function isDue(member: RosterMember, hop: Hop, target: string): boolean {
   return hop.atLeast ? compareVersions(actual, hop.atLeast) < 0 : minorOf(actual) > minorOf(hop.version);
 }
 
-function obstacleOf(cluster: Cluster, roster: Roster, from: string, hops: Route['hops']): Route['obstacle'] {
+function obstacleOf(cluster: Cluster, roster: Roster, from: string, hops: Leg[]): Route['obstacle'] {
   const unseen = roster.voters.filter((voter) => !versionOf(voter)).map(({ name }) => name);
   if (unseen.length > 0) {
     return {

@@ -2,7 +2,7 @@ import { conditionsOf } from '../../condition.js';
 import { adviceOf, pollJob, startJob } from '../../jobs.js';
 import { listOf, namesOf } from '../../phrases.js';
 import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
-import { announce, end, keep } from '../actions.js';
+import { announce, end, keep, newEntry } from '../actions.js';
 import type { Maintenance } from '../kind.js';
 import { restoreIn } from '../restore/state.js';
 import { backupBefore, backUpFirst } from '../safety-backup.js';
@@ -11,7 +11,7 @@ import { act, both, pass, tell, wait, type Verdict } from '../../verdict.js';
 import { alignClusterVersion, endExpectedDowngrade, raiseClusterVersion } from './cluster-version.js';
 import { copyOffline } from './offline-downgrade.js';
 import { readyData } from './readiness.js';
-import { routeTo, versionOf, type Route } from './route.js';
+import { routeTo, versionOf, type Route, type Leg } from './route.js';
 import { failUpgrade, restarting } from './rollback.js';
 import { takeTurn } from '../turn.js';
 import { directionOf, faultWarnings, lowersStorageVersion } from '../../etcd-versions.js';
@@ -30,9 +30,9 @@ export function changeVersion(cluster: Cluster, roster: Roster): Maintenance | u
   return verdict && { kind: 'upgrade', description, verdict, operationId: upgrade?.id };
 }
 
-export function newUpgrade({ freshToken, nowMs, record }: Cluster, from: string, to: string): Upgrade {
-  const moves = upgradeIn(record)?.moves ?? [];
-  return { kind: 'upgrade', id: freshToken, startedMs: nowMs, from, to, checked: [], moves };
+export function newUpgrade(cluster: Cluster, from: string, to: string): Upgrade {
+  const moves = upgradeIn(cluster.record)?.moves ?? [];
+  return { ...newEntry(cluster, 'upgrade'), from, to, checked: [], moves };
 }
 
 function begin(cluster: Cluster, roster: Roster, to: string, route: Route | undefined): Verdict | undefined {
@@ -119,12 +119,7 @@ function checkBinaries(cluster: Cluster, upgrade: Upgrade, route: Route): Verdic
   );
 }
 
-function roll(
-  cluster: Cluster,
-  roster: Roster,
-  upgrade: Upgrade,
-  { version, due }: Route['hops'][number],
-): Verdict {
+function roll(cluster: Cluster, roster: Roster, upgrade: Upgrade, { version, due }: Leg): Verdict {
   const moveOf = (member: RosterMember): Move => ({
     name: member.name,
     token: cluster.record.token,
