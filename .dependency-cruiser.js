@@ -1,8 +1,8 @@
 /** Each layer may import only the layers before it. */
 const LAYERS = [
   'runtime',
-  'cluster',
   'generated',
+  'cluster',
   'election',
   'etcd',
   'store',
@@ -68,11 +68,16 @@ export default {
       { path: BACK_ENDS, pathNot: 'settings\\.ts$', dynamic: false },
     ),
     forbid(
+      'cluster-imports-generated-code',
+      { path: folders(['cluster']) },
+      { path: folders(['generated']), dependencyTypesNot: ['type-only'] },
+    ),
+    forbid(
       'cluster-does-io',
       { path: folders(['cluster']) },
       {
         pathNot: [
-          '^src/cluster/',
+          '^src/(cluster|generated)/',
           '^src/runtime/(errors|duration|json)\\.ts$',
           'node_modules/(zod|semver|pretty-bytes)/',
         ],

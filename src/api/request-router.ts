@@ -17,7 +17,7 @@ import type { PeerAddress } from '../network/discovery.js';
 import type { BackupDutyHolder } from '../node/backup-duty.js';
 import { ELECTION_LOOK_MS, ELECTION_WAIT_MS, type ClusterNode } from '../node/cluster-node.js';
 import type { HostUpkeep } from '../node/upkeep-work.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { Log } from '../runtime/log.js';
 import type { ObjectStore } from '../store/object-store.js';

@@ -1,6 +1,7 @@
+import type { BackupStatus, JournalStatus } from '../generated/etcdmanager/v1/status.js';
 import { backupsDegraded, backupWarnings, type BackupFacts } from './backup-facts.js';
 import { journalDegraded, journalLagMs, journalWarnings, type JournalFacts } from './journal-facts.js';
-import { mirrorStatus, mirrorWarnings, type MirrorFacts, type MirrorStatus } from './mirror-facts.js';
+import { mirrorStatus, mirrorWarnings, type MirrorFacts } from './mirror-facts.js';
 import { reportsOf, type Observation } from './observation.js';
 import { timeOf } from './phrases.js';
 
@@ -13,27 +14,6 @@ export interface ArchiveFacts {
   backups: BackupFacts;
   journal: JournalFacts | undefined;
   mirror: MirrorFacts | undefined;
-}
-
-export interface BackupStatus {
-  archivist: string;
-  newest: string;
-  newestTime: string;
-  failures: number;
-  lastProven: string;
-  lastProvenTime: string;
-  keyId: string;
-  plainBackups: number;
-  mirror: MirrorStatus | undefined;
-}
-
-export interface JournalStatus {
-  restorableFrom: string;
-  restorableFromRevision: bigint;
-  restorableTo: string;
-  restorableToRevision: bigint;
-  lagSeconds: number;
-  lagRevisions: bigint;
 }
 
 /** While the duty passes on, two daemons may report; the later facts are the truth. */

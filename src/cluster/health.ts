@@ -15,10 +15,8 @@ import { specProblem, type ClusterSpec } from './spec.js';
 import { storeOwnerOf } from './store-dispute.js';
 import { upkeepWarnings } from './member-warnings.js';
 
-export type Health = 'healthy' | 'degraded' | 'unavailable';
-
 export interface Assessment {
-  health: Health;
+  health: 'healthy' | 'degraded' | 'unavailable';
   summary: string;
   warnings: string[];
 }

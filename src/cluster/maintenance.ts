@@ -1,17 +1,10 @@
+import type { PendingWork } from '../generated/etcdmanager/v1/status.js';
 import type { Observation } from './observation.js';
 import type { Maintenance } from './operations/kind.js';
 import { KINDS } from './operations/table.js';
 import { rollOutSettings } from './repair/settings.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { pass, type Verdict } from './verdict.js';
-
-/** Maintenance that waits, as the status lists it. */
-export interface PendingWork {
-  kind: string;
-  description: string;
-  reason: string;
-  operationId: string;
-}
 
 const RULES = [...KINDS.flatMap((row) => row.maintenance ?? []), rollOutSettings];
 

@@ -1,47 +1,14 @@
-import type { CertificateExpiry } from './certificate-expiry.js';
+import type { HashCheck } from '../generated/etcdmanager/v1/status.js';
 import type { Observation } from './observation.js';
-import { hashStateOf, type Finding } from './operations/compare/state.js';
+import { hashStateOf } from './operations/compare/state.js';
 import { spaceStateOf } from './operations/defrag/state.js';
 import { namesOf, timeOf } from './phrases.js';
 import type { ClusterRecord } from './record.js';
-import type { Report } from './report.js';
 import type { Roster } from './roster.js';
 import { describeFinding, INCONCLUSIVE_TRIES, suspectsOf } from './operations/compare/finding.js';
 import { spaceWarnings } from './space.js';
 
-export interface MemberUpkeepStatus {
-  quotaBytes: number;
-  diskSizeBytes: number;
-  diskFreeBytes: number;
-  caExpiry: string;
-  clientCertificateExpiry: string;
-}
-
-export interface HashCheckStatus {
-  time: string;
-  revision: bigint;
-  result: Finding['result'];
-  members: string[];
-}
-
-export function memberUpkeepStatus(report: Report | undefined): MemberUpkeepStatus {
-  const firstEnd = (wanted: CertificateExpiry['kind']): string => {
-    const ends = (report?.host.certificates ?? [])
-      .filter(({ kind, notAfterMs }) => kind === wanted && notAfterMs > 0)
-      .map(({ notAfterMs }) => notAfterMs);
-    return ends.length > 0 ? timeOf(Math.min(...ends)) : '';
-  };
-  const space = report?.host.space;
-  return {
-    quotaBytes: space?.quotaBytes ?? 0,
-    diskSizeBytes: space?.disk?.sizeBytes ?? 0,
-    diskFreeBytes: space?.disk?.freeBytes ?? 0,
-    caExpiry: firstEnd('ca'),
-    clientCertificateExpiry: firstEnd('client'),
-  };
-}
-
-export function hashCheckStatus(record: ClusterRecord): HashCheckStatus | undefined {
+export function hashCheckStatus(record: ClusterRecord): HashCheck | undefined {
   const { last } = hashStateOf(record);
   if (!last) return undefined;
   const { atMs, revision, result, members } = last;

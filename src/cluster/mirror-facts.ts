@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { MirrorStatus } from '../generated/etcdmanager/v1/status.js';
 import { formatDuration } from '../runtime/duration.js';
 import { timeOf } from './phrases.js';
 
@@ -21,15 +22,6 @@ const MIRROR_LATE_MS = 10 * 60_000;
 
 export function mirrorLagMs(facts: MirrorFacts, nowMs: number): number {
   return Math.max(0, nowMs - (facts.behindSinceMs ?? nowMs));
-}
-
-export interface MirrorStatus {
-  url: string;
-  lagSeconds: number;
-  backupsToCopy: number;
-  error: string;
-  lastProven: string;
-  lastProvenTime: string;
 }
 
 export function mirrorStatus(facts: MirrorFacts, nowMs: number): MirrorStatus {

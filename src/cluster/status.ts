@@ -1,4 +1,6 @@
+import type { ClusterStatus, MemberStatus, OperationStatus } from '../generated/etcdmanager/v1/status.js';
 import { archiveOf, backupStatus, journalStatus } from './archive.js';
+import type { CertificateExpiry } from './certificate-expiry.js';
 import { conditionOf } from './condition.js';
 import { assess } from './health.js';
 import { pendingWork } from './maintenance.js';
@@ -12,13 +14,12 @@ import { waysBack } from './repair/ways-back.js';
 import { tokenOf } from './report.js';
 import { setAsideName } from './operations/restore/state.js';
 import { clusterOf, rosterOf, unfitBesides, type Roster } from './roster.js';
-import type { MemberStatus, OperationStatus, Status } from './status-shape.js';
 import { storeOwnerOf } from './store-dispute.js';
-import { hashCheckStatus, memberUpkeepStatus } from './member-warnings.js';
+import { hashCheckStatus } from './member-warnings.js';
 import { wait, type Verdict } from './verdict.js';
 
 /** What people and programs are told: the same observation and verdict that the leader acts on. */
-export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: string): Status {
+export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: string): ClusterStatus {
   const { record, store } = cluster;
   const spec = record ? clusterOf(cluster, record).spec : valueOf(store.spec);
   const roster = servingRoster(cluster);
@@ -110,9 +111,8 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
   const isVoter = roster
     ? member?.isLearner === false
     : Boolean(cluster.record?.voters.some((voter) => voter.name === name));
-  const expiries =
-    report?.host.certificates.filter(({ kind }) => kind !== 'client').map(({ notAfterMs }) => notAfterMs) ??
-    [];
+  const { certificates = [], space } = report?.host ?? {};
+  const readable = certificates.filter(({ notAfterMs }) => notAfterMs > 0);
   const cannotStopReason = isVoter ? whyNotStop(cluster, roster, name) : '';
   return {
     name,
@@ -125,7 +125,7 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
     revision: status?.revision ?? 0n,
     dbSizeBytes: status?.dbSizeBytes ?? 0,
     dbInUseBytes: status?.dbInUseBytes ?? 0,
-    certificateExpiry: expiries.length > 0 ? timeOf(Math.min(...expiries)) : '',
+    certificateExpiry: firstEndOf(certificates.filter(({ kind }) => kind !== 'client')),
     zone: report?.host.zone ?? '',
     daemonVersion: report?.host.daemonVersion ?? '',
     clientUrls: report?.urls.client ?? [],
@@ -136,8 +136,16 @@ function memberStatus(cluster: Observation, roster: Roster | undefined, name: st
     })),
     canStop: cannotStopReason === '',
     cannotStopReason,
-    ...memberUpkeepStatus(report),
+    quotaBytes: space?.quotaBytes ?? 0,
+    diskSizeBytes: space?.disk?.sizeBytes ?? 0,
+    diskFreeBytes: space?.disk?.freeBytes ?? 0,
+    caExpiry: firstEndOf(readable.filter(({ kind }) => kind === 'ca')),
+    clientCertificateExpiry: firstEndOf(readable.filter(({ kind }) => kind === 'client')),
   };
+}
+
+function firstEndOf(certificates: CertificateExpiry[]): string {
+  return certificates.length > 0 ? timeOf(Math.min(...certificates.map(({ notAfterMs }) => notAfterMs))) : '';
 }
 
 /** Safety rule 5, for an operator. */

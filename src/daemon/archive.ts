@@ -1,7 +1,7 @@
 import { archiveIn, ownerFrom, type Archive, type Owner } from '../archive/archive.js';
 import { NO_KEYS, type Keyring } from '../archive/encryption/keys.js';
 import type { Member } from '../member/member.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 import { readKeyring } from '../options/key-files.js';
 import { explain, messageOf } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';

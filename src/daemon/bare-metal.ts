@@ -6,7 +6,7 @@ import { entriesOf, readIfPresent, syncDirectory } from '../runtime/durable-file
 import { ManagerError } from '../runtime/errors.js';
 import { HostSystem } from '../volumes/host-system.js';
 import { mountAt } from '../volumes/mount-table.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 
 const KOPS_STORE = '/mnt/disks/backups';
 

@@ -1,7 +1,7 @@
 import type { Archive } from '../archive/archive.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { ObjectStore } from '../store/object-store.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 import type { Runtime } from '../volumes/keep-trying.js';
 import type { Platform } from './platform.js';
 

@@ -25,7 +25,7 @@ import { announce } from '../options/host-registry.js';
 import { RunningDaemon } from './running-daemon.js';
 import { serveImportService } from '../api/services/import-service.js';
 import { serveKopsServices } from './kops-services.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 import { openMirror } from '../options/other-store.js';
 import { openPlatform } from './platform.js';
 import { serveRestoreService } from '../api/services/restore-service.js';
@@ -49,9 +49,9 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     openPlatform(options, { clock, random, log }),
   ]);
   const store = await openStore(platform.storeUrl, { env: options.env, kmsKeyId: options.s3KmsKeyId });
-  let host: RunningDaemon | undefined;
+  let daemon: RunningDaemon | undefined;
   const mirror = await openMirror(options, options.env);
-  const archive = await openArchive(store, mirror, options, log, () => host?.node.member);
+  const archive = await openArchive(store, mirror, options, log, () => daemon?.node.member);
   const context: DaemonContext = {
     mirror,
     archive,
@@ -71,7 +71,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   const changes = new ChangeLog(log, clock);
   let router: RequestRouter<RunningDaemon> | undefined;
   const monitors = options.metricsPort
-    ? await (await import('./monitoring/listener.js')).listenForMonitors(context, () => host)
+    ? await (await import('./monitoring/listener.js')).listenForMonitors(context, () => daemon)
     : undefined;
   let onVolumeKnown = (): void => {};
   /** Resolves once the volume is here, or is seen not to be. */
@@ -128,12 +128,12 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     if (volume.name !== options.name || address !== hostAddress)
       await certificates.identify({ name: volume.name, address, sourceAddress: hostAddress });
     if (address !== hostAddress) await listen(router, address);
-    host = new RunningDaemon(context, volume, address);
+    daemon = new RunningDaemon(context, volume, address);
     onVolumeKnown();
-    await host.open(signal);
+    await daemon.open(signal);
     if (signal.aborted) return;
-    router.admit(host);
-    await host.run(signal);
+    router.admit(daemon);
+    await daemon.run(signal);
   }
 
   const running = run().finally(onVolumeKnown);
@@ -147,9 +147,9 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
       if (how === 'with-etcd') await within(clock, VOLUME_WAIT_MS, volumeKnown, () => {});
       systemd.stopping();
       stopping.abort();
-      await host?.node.stop(how);
+      await daemon?.node.stop(how);
       await router?.server.close();
-      host?.mesh.close();
+      daemon?.mesh.close();
       store.close();
       mirror?.close();
       monitors?.close();

@@ -14,7 +14,7 @@ import type { ClusterNode } from '../node/cluster-node.js';
 import type { DaemonContext } from './context.js';
 import type { PeerDiscovery } from '../network/peer-discovery.js';
 
-interface HostParts {
+interface DaemonParts {
   context: DaemonContext;
   self: PeerAddress;
   hostVolume: HostVolume;
@@ -26,19 +26,16 @@ interface HostParts {
   node: ClusterNode;
 }
 
-export interface KopsBridge {
-  mixed: MixedCluster;
-  /** The mesh, as the node should see it: it notices Go daemons, and reports on their behalf. */
-  peers: Peers;
-}
-
-/** The host's node is not made yet, and is used only later. */
-export function bridgeToKops(host: HostParts): KopsBridge {
-  const { context, self, mesh } = host;
+/**
+ * The daemon's node is not made yet, and is used only later. `peers` is the mesh as the node should see it: it
+ * notices Go daemons, and reports on their behalf.
+ */
+export function bridgeToKops(daemon: DaemonParts): { mixed: MixedCluster; peers: Peers } {
+  const { context, self, mesh } = daemon;
   const { options, platform, certificates, store, clock, random, log } = context;
   const link: Link = {
     self,
-    book: host.discovery.book,
+    book: daemon.discovery.book,
     heard: (address) => mesh.heard(address),
     call: (...call) => mesh.call(...call),
   };
@@ -52,13 +49,13 @@ export function bridgeToKops(host: HostParts): KopsBridge {
     random,
     log,
     link,
-    layout: host.volume.layout,
-    binaries: host.binaries,
-    expectedNames: () => valueOf(platform.expected(host.hostVolume)),
-    member: () => host.node.member,
-    client: () => host.etcd.client(),
-    readAuth: () => host.etcd.auth(),
-    onChange: () => host.node.outsideChanged(),
+    layout: daemon.volume.layout,
+    binaries: daemon.binaries,
+    expectedNames: () => valueOf(platform.expected(daemon.hostVolume)),
+    member: () => daemon.node.member,
+    client: () => daemon.etcd.client(),
+    readAuth: () => daemon.etcd.auth(),
+    onChange: () => daemon.node.outsideChanged(),
   });
 
   /** The calls that our daemons make anyway show up a Go daemon, so none is made to look for one. */

@@ -1,7 +1,7 @@
 import winston from 'winston';
 import type { Log } from '../runtime/log.js';
 import { redact } from '../runtime/redact.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 import { printable } from '../options/terminal-text.js';
 
 /** One line for each message, whatever the message holds. No level hides the audit trail. */

@@ -13,7 +13,7 @@ import type { Runtime } from '../volumes/keep-trying.js';
 import { Problems } from '../volumes/problems.js';
 import type { HostVolume, VolumeProvider } from '../volumes/provider.js';
 import { bareMetalStore, makeBareMetalStore } from './bare-metal.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 
 /** What differs between places to run: where the volume, the peers and the names come from. */
 export interface Platform {

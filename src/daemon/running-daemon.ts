@@ -5,10 +5,10 @@ import type { MemberUrls } from '../cluster/membership.js';
 import type { Observation } from '../cluster/observation.js';
 import { PROTOCOL_LEVEL } from '../cluster/releases.js';
 import type { HostFacts } from '../cluster/report.js';
-import type { Status } from '../cluster/status-shape.js';
 import type { Verdict } from '../cluster/verdict.js';
 import { Binaries } from '../etcd/binaries.js';
 import { killStrayScratch } from '../etcd/scratch.js';
+import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { DiskRestore } from '../member/disk-restore.js';
 import type { MixedCluster } from '../kops/mixed-cluster.js';
 import { DiskVolume } from '../member/disk-volume.js';
@@ -28,7 +28,7 @@ import { HostUpkeep } from '../node/upkeep-work.js';
 import { hostProbes } from './host-probes.js';
 import { bridgeToKops } from './kops-bridge.js';
 import { PeerDiscovery } from '../network/peer-discovery.js';
-import type { DaemonOptions } from '../options/daemon-options.js';
+import type { DaemonOptions } from '../options/load-options.js';
 
 /** The real parts of a daemon that has its volume, wired to its node. */
 export class RunningDaemon {
@@ -45,7 +45,7 @@ export class RunningDaemon {
   readonly import: HostImport;
   readonly tools: BackupTools;
   /** What this daemon last saw as the leader, which it may no longer be. */
-  lastPass: { status: Status; atMs: number } | undefined;
+  lastPass: { status: ClusterStatus; atMs: number } | undefined;
 
   constructor(
     readonly context: DaemonContext,

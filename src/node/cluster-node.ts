@@ -8,10 +8,10 @@ import { voterNames, type ClusterRecord } from '../cluster/record.js';
 import { levelOf } from '../cluster/releases.js';
 import { diskIdOf } from '../cluster/report.js';
 import type { ClusterSpec } from '../cluster/spec.js';
-import type { Status } from '../cluster/status-shape.js';
 import { statusOf } from '../cluster/status.js';
 import { wait, type Proposal, type Verdict } from '../cluster/verdict.js';
 import { Election } from '../election/election.js';
+import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { Actor } from '../leader/actor.js';
 import { Heartbeat, type HeartbeatOptions } from '../leader/heartbeat.js';
 import { Leader } from '../leader/leader.js';
@@ -275,11 +275,11 @@ export class ClusterNode {
     return proposeWithoutLeader(parts, decide, request).finally(() => this.election.wake());
   }
 
-  async status(): Promise<Status> {
+  async status(): Promise<ClusterStatus> {
     return this.statusOf(await this.observer.observeWithEtcds());
   }
 
-  statusOf(cluster: Observation, verdict = plan(cluster)): Status {
+  statusOf(cluster: Observation, verdict = plan(cluster)): ClusterStatus {
     const failure = verdict.kind === 'act' ? this.leader.failureOf(verdict.reason) : undefined;
     const shown = verdict.kind === 'act' && failure ? wait(`${verdict.reason}: ${failure}`) : verdict;
     const copy = this.namesakes.verdict();

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { ClusterSpec } from '../cluster/spec.js';
-import type { EtcdTuning } from '../etcd/launch.js';
+import type { EtcdTuning, TlsFiles } from '../etcd/launch.js';
 import { trimToPrefix } from '../import/cut-over.js';
 import { unfreezeSource } from '../import/freeze.js';
 import { describeSource, inspectSource } from '../import/inspect.js';
@@ -29,14 +29,7 @@ const LOOK_AGAIN_MS = 5000;
 
 export interface HostImportParts {
   /** From `--import-from` and its TLS flags. */
-  importFrom:
-    | {
-        urls: string[];
-        caFile?: string | undefined;
-        certFile?: string | undefined;
-        keyFile?: string | undefined;
-      }
-    | undefined;
+  importFrom: ({ urls: string[] } & Partial<TlsFiles>) | undefined;
   /** Undefined where the store holds the spec. */
   fixedSpec: ClusterSpec | undefined;
   tuning: EtcdTuning;

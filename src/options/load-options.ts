@@ -3,7 +3,6 @@ import path from 'node:path';
 import { ManagerError } from '../runtime/errors.js';
 import { parseStoreUrl } from '../store/store-url.js';
 import { defaultRuntimeDir } from './host-registry.js';
-import type { DaemonOptions } from './daemon-options.js';
 import { checkCombinations, idleOptions } from './combinations.js';
 import { parseEnvFile } from './env-file.js';
 import { OPTIONS, type OptionValues } from './option-table.js';
@@ -12,6 +11,9 @@ import { readSettingsFile } from './settings-file.js';
 import { quote } from './typed-text.js';
 import { parseValue, wholeNumber } from './value-kinds.js';
 import { etcdVariables, optionsFromVariables } from './variables.js';
+
+/** The daemon's settings, checked. URL lists still hold `__name__` and `__address__`. */
+export type DaemonOptions = ReturnType<typeof toDaemonOptions>;
 
 /** Flags win over the config file, and that over variables. Every fault is a `usage` error. */
 export async function loadOptions(
@@ -38,7 +40,8 @@ async function loadConfig(file: string | undefined): Promise<Map<string, Given>>
   return parseConfigFile(OPTIONS, await readSettingsFile('--config', file), file);
 }
 
-function toDaemonOptions(values: OptionValues, env: Record<string, string>): DaemonOptions {
+// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- the type is inferred from here.
+function toDaemonOptions(values: OptionValues, env: Record<string, string>) {
   const withScheme = (urls: string[]): string[] =>
     values['etcd-insecure'] ? urls.map((url) => url.replace(/^https:/, 'http:')) : urls;
   return {
@@ -49,6 +52,7 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
     peers: values.peers.map((peer) => ({ ...peer, port: peer.port ?? values['grpc-port'] })),
     staticConfig: values['static-config'],
     discoveryPollMs: values['discovery-poll-interval'],
+    /** Without its leading dot; empty if members have no names in DNS. */
     dnsSuffix: values['dns-suffix'] ?? '',
     hostsFile: values['hosts-file'],
     route53ZoneId: values['route53-zone-id'],
@@ -104,10 +108,12 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>): Dae
           },
 
     metricsPort: values['etcd-manager-metrics-port'],
+    /** Undefined for every address. */
     metricsAddress: values['metrics-address'],
     runtimeDir: values['runtime-dir'] ?? defaultRuntimeDir(env),
     logFormat: values['log-format'],
     logLevel: values['log-level'],
+    /** The process's environment with `--env-file` laid over it. */
     env,
     envFiles: [env.ETCD_MANAGER_UNIT_ENV_FILE, values['env-file']].flatMap((file) => file || []),
   };

@@ -7,8 +7,8 @@ import type { JournalFacts } from '../../cluster/journal-facts.js';
 import type { Membership } from '../../cluster/membership.js';
 import type { MirrorFacts } from '../../cluster/mirror-facts.js';
 import type { Probe } from '../../cluster/report.js';
-import type { Status } from '../../cluster/status-shape.js';
 import { quotaBytesOf } from '../../etcd/settings.js';
+import type { ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
 import { within } from '../../runtime/clock.js';
 import type { DaemonContext } from '../context.js';
 import type { RunningDaemon } from '../running-daemon.js';
@@ -20,7 +20,7 @@ export interface Reading {
   /** Absent while the daemon waits for its volume. */
   host?: HostReading | undefined;
   /** Only on the leader: its last pass. */
-  cluster?: { status: Status; atMs: number } | undefined;
+  cluster?: { status: ClusterStatus; atMs: number } | undefined;
   /** Only on the daemon with the backup duty. */
   backups?: BackupFacts | undefined;
   journal?: JournalFacts | undefined;
