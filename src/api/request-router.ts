@@ -14,6 +14,7 @@ import { UNTRIED } from '../leader/leader.js';
 import type { DiskVolume } from '../member/disk-volume.js';
 import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import type { PeerAddress } from '../network/discovery.js';
+import type { PeerDiscovery } from '../network/peer-discovery.js';
 import type { BackupDutyHolder } from '../node/backup-duty.js';
 import { ELECTION_LOOK_MS, ELECTION_WAIT_MS, type ClusterNode } from '../node/cluster-node.js';
 import type { HostUpkeep } from '../node/upkeep-work.js';
@@ -50,6 +51,7 @@ export interface ApiContext {
   options: DaemonOptions;
   certificates: DaemonCertificates;
   store: ObjectStore;
+  /** Both stores with the backup keys, for backups and the journal. */
   archive: Archive;
   /** Standing problems with the volume or the cloud. */
   warnings: () => string[];
@@ -62,6 +64,7 @@ export interface ServedDaemon {
   self: PeerAddress;
   node: ClusterNode;
   mesh: Mesh;
+  discovery: PeerDiscovery;
   /** kOps' daemons, while any are present. */
   mixed: Outside & { giveUp(request: DeclareLostRequest): Promise<Proposal> };
   duty: BackupDutyHolder;

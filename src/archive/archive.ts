@@ -1,5 +1,5 @@
 import type { KeyState } from '../cluster/key-state.js';
-import type { Lineage } from '../cluster/lineage.js';
+import { type Lineage, lineageOf } from '../cluster/lineage.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../store/object-store.js';
@@ -33,7 +33,7 @@ export function ownerFrom(
   clusterName: string | undefined,
   isMember: boolean,
 ): Owner {
-  const lineage = record && { clusterUid: record.clusterUid, epoch: record.epoch, token: record.token };
+  const lineage = record && lineageOf(record);
   return { clusterName: clusterName ?? record?.clusterName, lineage, keys: record?.backupKeys, isMember };
 }
 

@@ -1,6 +1,6 @@
 import type { ClusterSpec } from '../cluster/spec.js';
 import { inBatches } from '../runtime/batches.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { ignoring, ManagerError } from '../runtime/errors.js';
 import type { ListedObject, StoreCall } from '../store/object-store.js';
 import type { Archive, Objects } from './archive.js';
 import { BEFORE_RESTORE, parseDrillResult, parseMeta, parseSidecar } from './descriptions.js';
@@ -115,9 +115,7 @@ export async function betterCopy(
 ): Promise<Backup> {
   // A key that is missing here is missing there too.
   const willDo = (backup: Backup): boolean => isGood(backup) && refusalOf(store, backup)?.code !== 'refused';
-  const first = await describing.catch((error: unknown) => {
-    if (!hasCode(error, 'damaged', 'not-found')) throw error;
-  });
+  const first = await describing.catch(ignoring('damaged', 'not-found'));
   const isWrongEverywhere = first?.drill?.passed === false && !first.drill.isCopyOnly;
   if (!store.mirror || isWrongEverywhere || (first && willDo(first))) return describing;
   const second = await describeIn(store.mirror).catch(() => undefined);

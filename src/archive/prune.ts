@@ -1,6 +1,6 @@
 import { countOf, listOf } from '../cluster/phrases.js';
 import { formatDuration } from '../runtime/duration.js';
-import { explain, hasCode } from '../runtime/errors.js';
+import { explain, ignoring } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
 import {
@@ -155,9 +155,7 @@ async function expiredNames(
       );
     if (displacing.length === 0) return expired;
     for (const folder of displacing) {
-      const backup = await describeFolder(store, folder, { signal }).catch((error: unknown) => {
-        if (!hasCode(error, 'damaged', 'not-found')) throw error;
-      });
+      const backup = await describeFolder(store, folder, { signal }).catch(ignoring('damaged', 'not-found'));
       const isFit =
         backup && isGood(backup) && !refusalOf(store, backup) && backup.sidecar?.reason.kind !== 'uploaded';
       (isFit ? fit : unfit).add(folder.name);

@@ -11,7 +11,7 @@ import {
 } from './catalog.js';
 import type { Backup, BackupFolder } from './catalog.js';
 import type { DrillResult } from './descriptions.js';
-import { hasCode } from '../runtime/errors.js';
+import { ignoring } from '../runtime/errors.js';
 
 /** A fall in the key count is reported until this many backups have been taken since. */
 const BACKUPS_COMPARED = 4;
@@ -40,11 +40,7 @@ export async function surveyBackups(store: Archive, call: StoreCall): Promise<Su
       .filter(writtenMs)
       .sort((a, b) => writtenMs(a) - writtenMs(b))
       .at(-1);
-    if (!last) return undefined;
-    return describeFolder(store, last, call).catch((error: unknown) => {
-      if (hasCode(error, 'damaged', 'not-found')) return undefined;
-      throw error;
-    });
+    return last && describeFolder(store, last, call).catch(ignoring('damaged', 'not-found'));
   };
   const proven = await lastWith(
     'passed',

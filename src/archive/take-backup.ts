@@ -8,19 +8,21 @@ import { countKeys } from '../snapshot/keys.js';
 import { storeBackup } from './store-backup.js';
 import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
 
-export interface TakeBackupOptions extends StoreBackupOptions {
+/** The member that a backup is taken from. */
+export interface BackupSource {
   client: EtcdClient;
   lineage: Lineage | undefined;
   spec: ClusterSpec;
   etcdVersion: string;
   member?: string | undefined;
-  reason: BackupReason;
   /** Of the same member. */
   readAuth?: (() => Promise<AuthState>) | undefined;
 }
 
 /** Streams a member's snapshot into the store, with no copy on disk or in memory. */
-export async function takeBackup(options: TakeBackupOptions): Promise<StoredBackup> {
+export async function takeBackup(
+  options: BackupSource & StoreBackupOptions & { reason: BackupReason },
+): Promise<StoredBackup> {
   const { client, lineage, etcdVersion, member, reason, signal } = options;
   // A member without quorum still hands out snapshots, however stale. This read fails on one.
   await client.linearizableRevision({ signal });

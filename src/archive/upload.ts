@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { EtcdTuning } from '../etcd/launch.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, hinting } from '../runtime/errors.js';
 import { BOLT_HEADER_BYTES, parseBoltHeader } from '../snapshot/bolt-file.js';
 import { makeSnapshotOfDatabase } from '../snapshot/database-file.js';
 import { gunzip } from '../snapshot/gzip.js';
@@ -137,13 +137,10 @@ async function write(file: string, content: AsyncIterable<Buffer>, options: Uplo
   return sizeBytes;
 }
 
-function explainDamage(cause: unknown): never {
-  if (!hasCode(cause, 'damaged')) throw cause;
-  throw new ManagerError('damaged', messageOf(cause), {
-    hint: 'nothing was stored. Upload a file from `etcdctl snapshot save`, or the member/snap/db of a member that is stopped',
-    cause,
-  });
-}
+const explainDamage = hinting(
+  'damaged',
+  'nothing was stored. Upload a file from `etcdctl snapshot save`, or the member/snap/db of a member that is stopped',
+);
 
 async function storeFile(snapshotFile: string, options: UploadOptions): Promise<StoredBackup> {
   const { revision, clusterVersion, auth } = await inspectSnapshot(snapshotFile);
@@ -171,10 +168,8 @@ export async function readHead(file: string): Promise<Buffer> {
 async function firstBytesOf(file: string): Promise<Buffer> {
   try {
     if (!(await stat(file)).isFile()) throw new Error('it is not a regular file');
-    const handle = await open(file, 'r');
-    const head = Buffer.alloc(BOLT_HEADER_BYTES);
-    await handle.read(head, 0, head.length, 0).finally(() => handle.close());
-    return head;
+    await using handle = await open(file, 'r');
+    return (await handle.read(Buffer.alloc(BOLT_HEADER_BYTES), 0, BOLT_HEADER_BYTES, 0)).buffer;
   } catch (cause) {
     throw new ManagerError(
       hasCode(cause, 'ENOENT') ? 'not-found' : 'usage',

@@ -4,6 +4,10 @@ import * as z from 'zod';
 export const lineageSchema = z.object({ clusterUid: z.string(), epoch: z.int(), token: z.string() });
 export type Lineage = z.infer<typeof lineageSchema>;
 
+export function lineageOf({ clusterUid, epoch, token }: Lineage): Lineage {
+  return { clusterUid, epoch, token };
+}
+
 export function sameLineage(a: Lineage | undefined, b: Lineage | undefined): boolean {
   return !!a && !!b && a.clusterUid === b.clusterUid && a.epoch === b.epoch && a.token === b.token;
 }

@@ -1,7 +1,11 @@
 import { keyText } from '../snapshot/key-text.js';
 import { parseTarget, targetText } from '../api/backups/target.js';
 import { countOf, listOf } from '../cluster/phrases.js';
-import { BackupServiceService as BACKUP, type PrefixRestore } from '../generated/etcdmanager/v1/backup.js';
+import {
+  BackupServiceService as BACKUP,
+  type PrefixRestore,
+  type RestorePrefixRequest,
+} from '../generated/etcdmanager/v1/backup.js';
 import { DEFAULT_ROOT } from '../kubernetes/registry.js';
 import { askDaemon } from './backup-access.js';
 import type { Context } from './context.js';
@@ -14,15 +18,8 @@ const SHOWN_KEYS = 20;
 const ONLY_BYTES =
   "this copies bytes, and checks none of these objects' owners, finalizers or addresses. For what was deleted, use `etcd-manager-ctl k8s undelete`";
 
-export interface PrefixRequest {
-  /** A backup's name, `latest`, a revision or a time, as the operator typed it. */
-  target: string;
-  prefixes: Buffer[];
-  keys: Buffer[];
-  onlyMissing: boolean;
-  yes: boolean;
-  dryRun: boolean;
-}
+/** Its target is as the operator typed it. */
+export type PrefixRequest = Omit<RestorePrefixRequest, 'prefix' | 'local'> & { yes: boolean };
 
 type Shown = Omit<PrefixRestore, 'createdKeys' | 'overwrittenKeys'> & {
   /** Only where there is exactly one. */

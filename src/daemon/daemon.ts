@@ -62,6 +62,7 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
     clock,
     random,
     log,
+    warnings: () => platform.warnings(),
     onState: (text) => systemd.status(text),
   };
   const stopping = new AbortController();
@@ -158,14 +159,8 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
   };
 }
 
-function openRouter({
-  options,
-  certificates,
-  store,
-  archive,
-  platform,
-  log,
-}: DaemonContext): RequestRouter<RunningDaemon> {
+function openRouter(context: DaemonContext): RequestRouter<RunningDaemon> {
+  const { certificates, log } = context;
   const changes = new ChangeLog(log, clock);
   const server = new RpcServer(
     serverCredentials(certificates),
@@ -173,15 +168,7 @@ function openRouter({
       changes.note(reason, 'warn', `the TLS handshake with a caller at ${caller} failed: ${reason}`),
     log,
   );
-  const router = new RequestRouter<RunningDaemon>(server, {
-    options,
-    certificates,
-    store,
-    archive,
-    warnings: () => platform.warnings(),
-    clock,
-    log,
-  });
+  const router = new RequestRouter<RunningDaemon>(server, context);
   serveStandardServices(server, API_FILE);
   serveStatusService(server, router, clock);
   serveAdminService(router);
@@ -191,17 +178,6 @@ function openRouter({
   serveKopsServices(router);
   serveRestoreService(router);
   serveImportService(router);
-
-  serveDaemonService(server, () => {
-    const { self, node, mesh, discovery, duty } = router.daemon();
-    return {
-      clusterName: options.clusterName,
-      name: self.name,
-      self: node.self,
-      mesh,
-      book: discovery.book,
-      keepBackupFacts: (facts) => duty.runner.inherit(facts),
-    };
-  });
+  serveDaemonService(router);
   return router;
 }

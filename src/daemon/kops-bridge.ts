@@ -1,29 +1,18 @@
+import type { ServedDaemon } from '../api/request-router.js';
 import { valueOf } from '../cluster/known.js';
 import type { Peers } from '../cluster/peer.js';
 import type { Binaries } from '../etcd/binaries.js';
 import { reportOfGoDaemon } from '../kops/go-report.js';
 import type { Link } from '../kops/link.js';
 import { MixedCluster } from '../kops/mixed-cluster.js';
-import type { DiskVolume } from '../member/disk-volume.js';
-import type { SupervisedEtcd } from '../member/supervised-etcd.js';
-import type { PeerAddress } from '../network/discovery.js';
 import { isUnimplemented } from '../api/grpc-errors.js';
-import type { Mesh } from '../api/mesh.js';
 import type { HostVolume } from '../volumes/provider.js';
-import type { ClusterNode } from '../node/cluster-node.js';
 import type { DaemonContext } from './context.js';
-import type { PeerDiscovery } from '../network/peer-discovery.js';
 
-interface DaemonParts {
+interface DaemonParts extends ServedDaemon {
   context: DaemonContext;
-  self: PeerAddress;
   hostVolume: HostVolume;
-  volume: DiskVolume;
   binaries: Binaries;
-  etcd: SupervisedEtcd;
-  discovery: PeerDiscovery;
-  mesh: Mesh;
-  node: ClusterNode;
 }
 
 /**

@@ -8,9 +8,9 @@ import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import { maxRevision } from '../cluster/revision.js';
 import { bareVersion } from '../cluster/spec.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { hashIfPossible, isCompacted } from '../etcd/hash.js';
+import { hashIfPossible, COMPACTED } from '../etcd/hash.js';
 import type { Clock } from '../runtime/clock.js';
-import { hasCode, messageOf } from '../runtime/errors.js';
+import { hasCode, messageOf, ignoring } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { backupsNewestFirst } from '../archive/catalog.js';
 import type { Sidecar } from '../archive/descriptions.js';
@@ -138,9 +138,7 @@ async function contradicts(
   const { version } = await client.status({ signal });
   if (own && own.compactRevision === hash.compactRevision && version === bareVersion(etcdVersion))
     return own.hash !== hash.value;
-  const then = await countKeys({ client, revision: sidecar.revision }).catch((error: unknown) => {
-    if (!isCompacted(error)) throw error;
-  });
+  const then = await countKeys({ client, revision: sidecar.revision }).catch(ignoring(COMPACTED));
   return then !== undefined && sidecar.keyCount !== undefined && then.keyCount !== sidecar.keyCount;
 }
 

@@ -1,21 +1,18 @@
 import type { Archive } from '../archive/archive.js';
 import { takeBackup } from '../archive/take-backup.js';
 import type { AuthState } from '../cluster/auth-state.js';
+import { lineageOf } from '../cluster/lineage.js';
 import type { Membership } from '../cluster/membership.js';
 import type { ClusterRecord } from '../cluster/record.js';
-import type { Binaries } from '../etcd/binaries.js';
 import type { EtcdClient } from '../etcd/client.js';
-import type { EtcdTuning } from '../etcd/launch.js';
 import type { DoBackupRequest, DoBackupResponse, DoRestoreRequest } from '../generated/kops/manager.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
+import type { OpenOptions } from '../snapshot/open-snapshot.js';
 
-export interface DataOrdersOptions {
+export interface DataOrdersOptions extends Pick<OpenOptions, 'binaries' | 'tuning' | 'workDir'> {
   /** Used whichever store an order names: every daemon of a cluster is given the same. */
   store: Archive;
-  binaries: Binaries;
-  tuning: EtcdTuning;
-  workDir: string;
   client: () => EtcdClient | undefined;
   readAuth?: (() => Promise<AuthState>) | undefined;
   member: () => { membership: Membership | undefined; record: ClusterRecord | undefined };
@@ -37,8 +34,7 @@ export class DataOrders {
       readAuth,
       etcdVersion,
       reason: { kind: 'periodic' },
-      lineage:
-        record?.token === token ? { clusterUid: record.clusterUid, epoch: record.epoch, token } : undefined,
+      lineage: record?.token === token ? lineageOf(record) : undefined,
       spec: info?.clusterSpec ?? { memberCount: nodes.length, etcdVersion },
     });
     log.debug(`stored backup ${name} on the Go leader's order`);

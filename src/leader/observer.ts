@@ -28,6 +28,7 @@ export interface ObserverOptions extends Pick<HeartbeatOptions, 'servesAt'> {
   name: string;
   clusterName: string;
   level: number;
+  /** The electorate while there is no record. */
   expected: () => Known<string[]>;
   deadMemberGraceMs: number;
   peers: Peers;

@@ -9,6 +9,7 @@ import { inspectSnapshot, lastAppliedOf, type SnapshotFacts } from '../snapshot/
 import { catchUpFromStore } from '../journal/catch-up.js';
 import { storedEpochs } from '../journal/reach.js';
 import { snapshotOfMoment, type MomentOptions } from '../journal/replay.js';
+import type { OpenOptions } from '../snapshot/open-snapshot.js';
 import { hashDataDir, stageDataDir } from '../snapshot/stage.js';
 import { storeBackup } from '../archive/store-backup.js';
 import { blamingBackup } from '../archive/verdicts.js';
@@ -26,8 +27,6 @@ import {
 } from '../cluster/operations/restore/state.js';
 import { maxRevision } from '../cluster/revision.js';
 import { minorOf, type ClusterSpec } from '../cluster/spec.js';
-import type { Binaries } from '../etcd/binaries.js';
-import type { EtcdTuning } from '../etcd/launch.js';
 import { entriesOf } from '../runtime/durable-file.js';
 import { ManagerError } from '../runtime/errors.js';
 import { hasUsableLog } from './damage.js';
@@ -36,13 +35,11 @@ import type { JobControls } from './jobs.js';
 import type { Layout } from './layout.js';
 import type { Trash } from './trash.js';
 
-export interface DiskRestoreOptions {
+export interface DiskRestoreOptions extends Pick<OpenOptions, 'binaries' | 'tuning'> {
   name: string;
   layout: Layout;
   trash: Trash;
   store: Archive;
-  binaries: Binaries;
-  tuning: EtcdTuning;
   saveLegacySnapshot: (file: string, controls: JobControls) => Promise<SnapshotFacts>;
   /** For the description of a backup that a restore makes. */
   spec: () => ClusterSpec | undefined;

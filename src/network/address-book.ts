@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { Sighting } from '../generated/etcdmanager/v1/daemon.js';
 import type { Clock } from '../runtime/clock.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import { endpointOf, type PeerAddress } from './discovery.js';
@@ -6,10 +7,6 @@ import { endpointOf, type PeerAddress } from './discovery.js';
 const FORMAT = 1;
 const addressSchema = z.object({ name: z.string(), host: z.string(), port: z.int() });
 const savedSchema = z.object({ peers: z.array(addressSchema.extend({ discovered: z.array(z.string()) })) });
-
-export interface Sighting extends PeerAddress {
-  ageMs: number;
-}
 
 interface Entry {
   address: PeerAddress;

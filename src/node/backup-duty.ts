@@ -1,5 +1,6 @@
 import { holdsKey } from '../archive/encryption/trust.js';
 import { leadsEtcd, mustStandIn } from '../cluster/backup-duty.js';
+import { lineageOf } from '../cluster/lineage.js';
 import { backupsInUse } from '../cluster/operations/table.js';
 import { BackupRunner, type BackupDuty, type BackupRunnerOptions } from './backup-runner.js';
 import { archiveOf } from '../cluster/archive.js';
@@ -113,7 +114,7 @@ export class BackupDutyHolder {
       pid: this.parts.etcd.state().pid,
       readAuth: this.parts.readAuth,
       etcdVersion,
-      lineage: current && { clusterUid: current.clusterUid, epoch: current.epoch, token },
+      lineage: current && lineageOf(current),
       spec: current?.spec ?? { memberCount: lastProbe.members?.length ?? nodes.length, etcdVersion },
       pinned: backupsInUse(record),
     };

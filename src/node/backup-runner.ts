@@ -1,14 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import prettyBytes from 'pretty-bytes';
-import type { AuthState } from '../cluster/auth-state.js';
 import { countOf, listOf } from '../cluster/phrases.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
-import type { ClusterSpec } from '../cluster/spec.js';
-import type { Binaries } from '../etcd/binaries.js';
-import type { EtcdClient } from '../etcd/client.js';
-import type { EtcdTuning } from '../etcd/launch.js';
 import { explain, hasCode, ManagerError } from '../runtime/errors.js';
 import { ChangeLog, type LogLevel } from '../runtime/log.js';
 import type { Log } from '../runtime/log.js';
@@ -26,10 +21,11 @@ import { describeRemoval, pruneBackups, type PruneResult } from '../archive/prun
 import type { RetentionPolicy } from '../archive/retention.js';
 import { Schedule } from '../archive/schedule.js';
 import type { ScheduleOptions } from '../archive/schedule.js';
-import type { Progress } from '../snapshot/snapshot-check.js';
+import type { OpenOptions } from '../snapshot/open-snapshot.js';
+import type { JobOptions } from '../snapshot/snapshot-check.js';
 import type { StoredBackup } from '../archive/store-backup.js';
 import { surveyBackups } from '../archive/survey.js';
-import { takeBackup } from '../archive/take-backup.js';
+import { takeBackup, type BackupSource } from '../archive/take-backup.js';
 import { condemnBackupsOf } from '../archive/verdicts.js';
 import { sweepTemporaryDirectories } from '../snapshot/work-space.js';
 import { forkOf } from '../journal/continuity.js';
@@ -44,31 +40,23 @@ const AUTH_LOOK_MS = 1000;
 
 const COMPARE_AGAIN_MS = 2000;
 
-export interface BackupDuty {
-  client: EtcdClient;
-  readAuth?: (() => Promise<AuthState>) | undefined;
-  member?: string | undefined;
+export interface BackupDuty extends BackupSource {
   /** Set while other members' data is known to be wrong. */
   distrust?: { members: string[]; sinceMs: number } | undefined;
   /** Of its etcd, whose data cannot go back while it runs. */
   pid?: number | undefined;
   /** The key that writes. */
   keyId?: string | undefined;
-  lineage: Lineage | undefined;
-  spec: ClusterSpec;
-  etcdVersion: string;
   /** Backups that retention must keep, such as the one that a restore is using. */
   pinned: string[];
 }
 
-export interface BackupRunnerOptions extends ScheduleOptions {
+export interface BackupRunnerOptions extends ScheduleOptions, Pick<OpenOptions, 'binaries' | 'tuning'> {
   store: Archive;
   /** `store` itself has none: its retention and its drill go by its own contents. */
   mirror?: Pick<MirrorOptions, 'mirror' | 'copyControl'> | undefined;
   /** This daemon's name, for the log of drills. */
   host?: string | undefined;
-  binaries: Binaries;
-  tuning: EtcdTuning;
   /** For the drill, which needs room for two copies of the database. */
   workDir: string;
   retention: RetentionPolicy;
@@ -81,11 +69,6 @@ export interface BackupRunnerOptions extends ScheduleOptions {
   journalIntervalMs?: number | undefined;
   /** How far back every revision stays restorable. Default: a day. */
   journalRetentionMs?: number | undefined;
-}
-
-export interface JobOptions {
-  onProgress?: ((progress: Progress) => void) | undefined;
-  signal?: AbortSignal | undefined;
 }
 
 /** Takes, prunes and proves backups while this daemon has the backup duty. */

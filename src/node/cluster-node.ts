@@ -1,13 +1,11 @@
-import { type Known, valueOf } from '../cluster/known.js';
+import { valueOf } from '../cluster/known.js';
 import type { Observation } from '../cluster/observation.js';
-import type { Outside } from '../cluster/outside.js';
 import { BEAT_MS, isRecordedHost } from '../cluster/ownership.js';
 import type { Ask, Peer, Peers } from '../cluster/peer.js';
 import { plan, type Asking } from '../cluster/planner.js';
 import { voterNames, type ClusterRecord } from '../cluster/record.js';
 import { levelOf } from '../cluster/releases.js';
 import { diskIdOf } from '../cluster/report.js';
-import type { ClusterSpec } from '../cluster/spec.js';
 import { statusOf } from '../cluster/status.js';
 import { wait, type Proposal, type Verdict } from '../cluster/verdict.js';
 import { Election } from '../election/election.js';
@@ -15,7 +13,7 @@ import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { Actor } from '../leader/actor.js';
 import { Heartbeat, type HeartbeatOptions } from '../leader/heartbeat.js';
 import { Leader } from '../leader/leader.js';
-import { Observer } from '../leader/observer.js';
+import { Observer, type ObserverOptions } from '../leader/observer.js';
 import { StoreReader, type StoreReaderOptions } from '../leader/store-reader.js';
 import { proposeWithoutLeader } from '../leader/takeover.js';
 import { Member, type MemberOptions } from '../member/member.js';
@@ -34,18 +32,12 @@ export interface NodeOptions
   extends
     MemberOptions,
     Pick<HeartbeatOptions, 'servesAt' | 'onStoreLoss'>,
-    Pick<StoreReaderOptions, 'verifyCommand'> {
+    Pick<ObserverOptions, 'expected' | 'deadMemberGraceMs' | 'trustsStore' | 'outside'>,
+    Pick<StoreReaderOptions, 'store' | 'fixedSpec' | 'verifyCommand'> {
   /** This daemon's `host:port`. */
   endpoint: string;
   probes: HostProbes;
-  trustsStore: boolean;
-  /** The electorate while there is no record. */
-  expected: () => Known<string[]>;
-  deadMemberGraceMs: number;
-  fixedSpec?: ClusterSpec | undefined;
-  store: ObjectStore;
   mirror?: ObjectStore | undefined;
-  outside?: Outside | undefined;
   /** The leader's observations, as it makes them. */
   onPass?: ((cluster: Observation, verdict: Verdict) => void) | undefined;
 }

@@ -115,6 +115,7 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>) {
     logLevel: values['log-level'],
     /** The process's environment with `--env-file` laid over it. */
     env,
+    /** The files that its variables came from: its systemd unit's, then `--env-file`. */
     envFiles: [env.ETCD_MANAGER_UNIT_ENV_FILE, values['env-file']].flatMap((file) => file || []),
   };
 }

@@ -1,13 +1,7 @@
 import { createPrivateKey, sign, verify, X509Certificate, type KeyObject } from 'node:crypto';
+import type { AdminSignature } from '../store/commands.js';
 import { parseCertificates } from './pem.js';
 import { roleOf } from './roles.js';
-
-export interface AdminSignature {
-  /** PEM: the signer's certificate, then any intermediates. */
-  certificate: string;
-  /** Base64. */
-  signature: string;
-}
 
 /** Ed25519 takes no separate digest. */
 const digestFor = ({ asymmetricKeyType }: KeyObject): string | null =>

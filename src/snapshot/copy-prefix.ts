@@ -1,4 +1,5 @@
 import type { EtcdClient } from '../etcd/client.js';
+import type { PrefixRestore } from '../generated/etcdmanager/v1/backup.js';
 import { ignoring, ManagerError, messageOf } from '../runtime/errors.js';
 import { compare, getKey } from './keys.js';
 import type { KeyChange, KeyEntry, KeyView } from './keys.js';
@@ -11,18 +12,7 @@ const LEASE_ATTEMPTS = 3;
 /** For a lease that the source no longer knows. Its keys must not become permanent. */
 const UNKNOWN_TTL_SECONDS = '60';
 
-export interface PrefixCopy {
-  /** Missing from the live cluster. */
-  created: number;
-  /** There with another value or lease. */
-  overwritten: number;
-  /** The same, or with `onlyMissing` there at all. */
-  unchanged: number;
-  /** Only in the live cluster, and left there. */
-  liveOnly: number;
-  /** Written to the live cluster after `keepAfter`, and left as they are. */
-  newer: number;
-}
+export type PrefixCopy = Pick<PrefixRestore, 'created' | 'overwritten' | 'unchanged' | 'liveOnly' | 'newer'>;
 
 type Write = Extract<KeyChange, { after: KeyEntry }>;
 

@@ -33,16 +33,13 @@ const signatureSchema = z.object({
   /** Base64, of `signedText`. */
   signature: z.string(),
 });
-type Signature = z.infer<typeof signatureSchema>;
+export type AdminSignature = Pick<z.infer<typeof signatureSchema>, 'certificate' | 'signature'>;
 
 /** Gives the signer's name, or undefined unless an admin of this cluster has signed the text. */
-export type CommandVerifier = (
-  text: string,
-  signed: Pick<Signature, 'certificate' | 'signature'>,
-) => string | undefined;
+export type CommandVerifier = (text: string, signed: AdminSignature) => string | undefined;
 
 export interface CommandSigner extends Omit<SignedRestore, 'by'> {
-  sign(text: string): Pick<Signature, 'certificate' | 'signature'>;
+  sign(text: string): AdminSignature;
 }
 
 function signedText(

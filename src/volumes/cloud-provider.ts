@@ -89,7 +89,6 @@ export class CloudProvider implements VolumeProvider {
       volumeId: uniqueId ?? volumeId,
       zone: instance.zone,
       address,
-      tags,
       verify: async () => verifyMount(host, await cloud.findDevice(held), disk.mountPoint),
       async maintain(signal) {
         await Promise.all([

@@ -29,7 +29,6 @@ export async function openDirectory(baseDir: string): Promise<Omit<HostVolume, '
   const device = await deviceOf(baseDir);
   return {
     baseDir,
-    tags: {},
     async verify() {
       if ((await deviceOf(baseDir)) === device) return;
       throw new ManagerError('refused', `${baseDir} is on another file system than when the daemon started`, {

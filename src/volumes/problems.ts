@@ -22,9 +22,9 @@ export class Problems {
     this.#standing.set(topic, message);
   }
 
-  clear(topic: string, message?: string): void {
+  clear(topic: string): void {
     this.#standing.delete(topic);
-    this.#changes.clear(topic, message);
+    this.#changes.clear(topic);
   }
 
   /** Repeats work that nothing waits for, with `problem` standing meanwhile. It never rejects. */

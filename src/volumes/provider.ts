@@ -10,7 +10,6 @@ export interface HostVolume {
   expectedNames?: string[] | undefined;
   /** The member's address, where the volume brings its own (a network interface). It replaces the host's. */
   address?: string | undefined;
-  tags: Record<string, string>;
   /** Throws unless `baseDir` is still this volume. Called before every start of etcd. */
   verify(): Promise<void>;
   /** Looks after the volume, such as by growing its file system, until the signal aborts. */

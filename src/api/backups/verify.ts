@@ -1,9 +1,9 @@
 import type { Archive } from '../../archive/archive.js';
 import type { VerifyBackupReply, VerifyBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
-import type { JobOptions } from '../../node/backup-runner.js';
 import { describeBackup } from '../../archive/catalog.js';
 import type { Proof } from '../../archive/drill.js';
 import { resolveMoment } from '../../journal/resolve.js';
+import type { JobOptions } from '../../snapshot/snapshot-check.js';
 import type { Requester } from './replies.js';
 
 export interface Driller {

@@ -1,6 +1,7 @@
 import type { Archive } from '../../archive/archive.js';
 import { describeBackup, isGood, isGoodUpload, newestBackup } from '../../archive/catalog.js';
 import { wantsSignatures } from '../../archive/encryption/trust.js';
+import { lineageOf } from '../../cluster/lineage.js';
 import { operationsAfter } from '../../cluster/next-record.js';
 import { describePlan, planOfNamed, reachOf, resolveMoment } from '../../journal/resolve.js';
 import { authOfMember } from '../../snapshot/read-auth.js';
@@ -40,9 +41,7 @@ export function serveRestoreService(router: RequestRouter): void {
     async ({ lost, from }) => {
       // This only words the plan. The operation itself looks again.
       const { record } = router.daemon().node.member;
-      const stored =
-        record &&
-        (await reachOf(store, { clusterUid: record.clusterUid, epoch: record.epoch, token: record.token }));
+      const stored = record && (await reachOf(store, lineageOf(record)));
       return (cluster) => proposeRecover(cluster, { lost, from: from || undefined, stored });
     },
     IN_AN_OUTAGE,

@@ -10,10 +10,6 @@ import { Metrics } from './metrics.js';
 import { whyNotReady } from './readiness.js';
 import { reader } from './reading.js';
 
-export interface Listener {
-  close(): void;
-}
-
 type Answer = [status: number, body: string, contentType?: string];
 
 /** The port is open to anyone, and must not use up the descriptors that the daemon needs. */
@@ -23,7 +19,7 @@ const MOST_CONNECTIONS = 64;
 export async function listenForMonitors(
   context: DaemonContext,
   currentDaemon: () => RunningDaemon | undefined,
-): Promise<Listener> {
+): Promise<{ close(): void }> {
   const { clusterName, metricsAddress, metricsPort } = context.options;
   const metrics = new Metrics(clusterName);
   const read = reader(context, currentDaemon);

@@ -1,11 +1,8 @@
 import type { HostReading } from './reading.js';
 
 /** Why clients must not be sent to this host; undefined if they may. */
-export function whyNotReady({
-  membership,
-  process,
-  probe,
-}: Pick<HostReading, 'membership' | 'process' | 'probe'>): string | undefined {
+export function whyNotReady(host: Pick<HostReading, 'membership' | 'process' | 'probe'>): string | undefined {
+  const { membership, process, probe } = host;
   if (!membership) return 'this host holds no member';
   if (process.phase !== 'running') return 'etcd is not running';
   if (membership.quarantined) return 'clients are shut out';
