@@ -23,6 +23,7 @@ import { doctor } from './commands/doctor.js';
 import { get } from './commands/get.js';
 import { history } from './commands/history.js';
 import { importAbort, importCutover, importForget, importStart } from './commands/import.js';
+import { init } from './commands/init.js';
 import { k8sDiff } from './commands/k8s-diff.js';
 import { k8sGet } from './commands/k8s-get.js';
 import { k8sHistory } from './commands/k8s-history.js';
@@ -76,6 +77,7 @@ export const COMMANDS: CtlCommand[] = [
   importCutover,
   importAbort,
   importForget,
+  init,
   certsInit,
   certsShow,
   certsIssue,
