@@ -86,7 +86,7 @@ describe('a cluster with a quota of 16 MiB', function () {
     expect(JSON.parse(dryRun.stdout).plan.steps.at(-2)).to.match(/^move etcd's leadership away from/);
     const ran = await cluster.ctl('defrag', '--compact', '--yes');
     expect(ran.code, ran.stderr).to.equal(0);
-    expect(ran.stdout).to.match(/^done: defragmenting won \d/);
+    expect(ran.stdout).to.match(/^done: defragmenting freed \d/);
     const lines = (await history(cluster)).slice(before);
     expect(lines.join('\n')).to.match(/the backup before[^]*defragmenting[^]*moving etcd's leadership/);
     expect(defragmented(lines)).to.have.members(['etcd-a', 'etcd-b', 'etcd-c']);

@@ -11,9 +11,7 @@ export function goPrograms(): string {
   const programs = path.resolve(process.env.PEER_BIN ?? '');
   const has = (name: string) => existsSync(path.join(programs, name));
   if (!process.env.PEER_BIN || !has('etcd-manager') || !has('etcd-manager-ctl'))
-    refuse(
-      "set PEER_BIN to a folder with kOps' etcd-manager and etcd-manager-ctl; docs/internals/testing.md says how to build them",
-    );
+    refuse("set PEER_BIN to a folder with kOps' etcd-manager and etcd-manager-ctl");
   if (process.getuid() !== 0) refuse('the hosts are namespaces, so run it as root');
   return programs;
 }

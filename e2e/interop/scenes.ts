@@ -95,11 +95,11 @@ const goLeader: Scene = async (mixed, shown) => {
   const ids = await memberIdsOf(hosts[0]);
   await mixed.ctl('go', 'restore-backup', backup);
   await mixed.replace(hosts[2], 'ours');
-  await cluster.until('the objection', ({ waitingFor }) => waitingFor.includes('has lain queued'), SLOWLY);
+  await cluster.until('the objection', ({ waitingFor }) => waitingFor.includes('has been queued'), SLOWLY);
   await mixed.replace(hosts[0], 'go');
   await until(
     'the new Go leader to be refused',
-    () => mixed.goLog(hosts[0]).includes('has lain queued'),
+    () => mixed.goLog(hosts[0]).includes('has been queued'),
     SLOWLY,
   );
   await mixed.ctl('ours', 'delete-command', backup);

@@ -67,7 +67,7 @@ export class Mesh implements Peers {
         if (rivals)
           throw new ManagerError(
             'refused',
-            `two daemons go by this name, at ${rivals.join(' and ')}; stop one`,
+            `two daemons have this name, at ${rivals.join(' and ')}; stop one`,
           );
         const request = { fence: fence && { term: fence.term, step: BigInt(fence.step) } };
         const { json } = await call(DAEMON.report, request, REPORT_TIMEOUT_MS);

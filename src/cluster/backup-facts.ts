@@ -80,7 +80,7 @@ export function backupWarnings(facts: BackupFacts, nowMs: number): string[] {
   if (facts.locked) {
     const { count, keyIds } = facts.locked;
     warnings.push(
-      `retention keeps ${countOf(count, 'expired backup')} for want of backup key ${listOf(keyIds)}; add that key to --backup-key, or delete them by hand`,
+      `retention keeps ${countOf(count, 'expired backup')} because it lacks backup key ${listOf(keyIds)}; add that key to --backup-key, or delete them by hand`,
     );
   }
   if (pruneErrorCount > 0) {

@@ -113,6 +113,6 @@ export function faultWarnings(version: string): string[] {
   const cure = faults.at(-1)?.fix;
   if (!cure) return [];
   return [
-    `etcd ${version} has known faults that ${cure} mends: ${faults.map(({ fault }) => fault).join('; ')}`,
+    `etcd ${version} has known faults that ${cure} fixes: ${faults.map(({ fault }) => fault).join('; ')}`,
   ];
 }

@@ -7,7 +7,7 @@ export function awaitMirror({ record, store: { mirror, newestBackup } }: Observa
   if (record || mirror?.earlier.is !== 'unknown' || newestBackup.is === 'yes') return pass;
   return wait(
     `the mirror ${mirror.url} may hold a cluster's backups, and cannot be read: ${mirror.earlier.reason}`,
-    'mend the mirror or the access to it',
+    'check the mirror and its credentials',
     'or, if you are sure that it holds none, start the daemons without --mirror-store',
   );
 }

@@ -85,7 +85,7 @@ export function awaitOtherHosts(cluster: Observation): Verdict {
     : [store.url, '--backup-store'];
   if (life.is === 'unknown')
     return wait(
-      `watching for ${formatDuration(SILENCE_MS)} whether the cluster of ${url} still lives${where}`,
+      `watching for ${formatDuration(SILENCE_MS)} whether the cluster of ${url} is still running${where}`,
     );
   return wait(
     `${placeOfRecord(store)} belongs to a living cluster${where}, so these hosts write nothing to it`,

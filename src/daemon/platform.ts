@@ -50,7 +50,7 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
         const volume = await volumes.acquire(acquisition);
         // Only now is /mnt/disks known to be there. A member with data does not wait for this.
         if (ownStore)
-          void problems.retry('the backup store is not made', acquisition.signal, () =>
+          void problems.retry('the directory of the backup store was not created', acquisition.signal, () =>
             makeBareMetalStore(ownStore),
           );
         return volume;

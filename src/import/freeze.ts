@@ -33,7 +33,8 @@ export function freezeSource(source: Source, signal?: AbortSignal): Promise<bigi
     }
     // Disarming either of two alarms lifts both restrictions.
     const other = alarms.find((alarm) => !isFreeze(alarm));
-    if (other) throw new ManagerError('refused', `the source's ${other.type} alarm stands already`, { hint });
+    if (other)
+      throw new ManagerError('refused', `the source's ${other.type} alarm is already raised`, { hint });
     await client.raiseAlarm(FREEZE, { signal });
     return client.linearizableRevision({ signal });
   }, signal);

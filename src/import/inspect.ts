@@ -156,7 +156,7 @@ function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: Inspe
   };
   if (minorOf(version) < 2) refuse(`the source runs etcd ${version}`, 'upgrade it to 3.2 or later first');
   if (alarms.some((alarm) => alarm.type === 'CORRUPT' && !isFreeze(alarm))) {
-    refuse("the source's CORRUPT alarm stands", 'replace the member that it names, and disarm it');
+    refuse("the source's CORRUPT alarm is raised", 'replace the member that it names, and disarm it');
   }
   if (!target) return;
   const problem = restoreProblem(version, target.etcdVersion);
@@ -176,7 +176,7 @@ function warningsOf(report: SourceReport): string[] {
   const warnings = alarms.map((alarm) =>
     isFreeze(alarm)
       ? 'the source is frozen by an earlier import'
-      : `the source's ${alarm.type} alarm stands; it is not copied`,
+      : `the source's ${alarm.type} alarm is raised; it is not copied`,
   );
   if (v2Data === 'yes') warnings.push('the source holds v2 data, which is not copied');
   if (keyCount === 0) warnings.push('the source holds no keys');

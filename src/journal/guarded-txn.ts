@@ -32,9 +32,13 @@ export function guardedTxns(changes: RevisionChange[]): ITxnRequest[] {
 }
 
 export function diverged(expected: bigint, found: string): ManagerError {
-  return new ManagerError('conflict', `the copy strayed from its source at revision ${expected}: ${found}`, {
-    hint: 'a lease may have expired there, or a client wrote to it; start again from a snapshot',
-  });
+  return new ManagerError(
+    'conflict',
+    `the copy stopped matching its source at revision ${expected}: ${found}`,
+    {
+      hint: 'a lease may have expired there, or a client wrote to it; start again from a snapshot',
+    },
+  );
 }
 
 function modRevision(key: Buffer, result: 'Less' | 'Equal', revision: bigint): ICompare {

@@ -124,7 +124,7 @@ export async function* unpackSegment(entry: JournalEntry, packed: Buffer): Async
     for await (const changes of decodeRecords(createGunzip({ chunkSize: 2 ** 19 }).end(packed))) {
       yield changes.filter(({ revision }) => {
         if (revision > next || revision > entry.last)
-          throw new Error(`it has revision ${revision} out of turn`);
+          throw new Error(`it has revision ${revision} out of order`);
         // A merge of overlapping segments repeats revisions.
         return revision === next && next++;
       });

@@ -115,7 +115,7 @@ export class StoreGuard {
     const remove = `run \`etcd-manager-ctl delete-command ${backup}\``;
     if (queuedMs < staleBeforeMs()) {
       return {
-        reason: `the restore of ${backup} has lain queued since ${timeOf(queuedMs)}, before the swap`,
+        reason: `the restore of ${backup} has been queued since ${timeOf(queuedMs)}, before a host changed its kind of daemon`,
         advice: [`${remove}, and queue it again if it is still wanted`],
       };
     }

@@ -52,7 +52,8 @@ export async function beginJob(
   const runner = RUNNERS.find(({ job }) => job.type === type);
   if (!runner) throw notUnderstood(`the job ${type}`);
   const parsed = parseExactly(runner.job.input, input, `the job ${type}`);
-  if (!isWanted(runner.job, context.record, id, context.name)) throw changed('its operation has moved on');
+  if (!isWanted(runner.job, context.record, id, context.name))
+    throw changed('its operation no longer needs it');
   // An earlier job may still be doing what this one is to undo.
   await abortUnwantedJobs(context);
   context.jobs.start(runner.job, id, await runner.begin(parsed, context));
@@ -86,7 +87,7 @@ function restoreRunner<Result>(
   return runnerOf(job, async (_input, { record, local, work }) => {
     const operation = restoreIn(record);
     if (!record || !operation || local.membership?.token === operation.token)
-      throw changed('the restore has moved on');
+      throw changed('the restore is no longer at that step');
     // A sealed member must have stopped before its log is read.
     if (operation.sealed) await local.settle();
     const lineage = { clusterUid: record.clusterUid, epoch: record.epoch, token: operation.oldToken };
@@ -100,7 +101,7 @@ function importRunner<Result>(
 ): JobRunner {
   return runnerOf(job, (_input, { record, work }) => {
     const state = importIn(record);
-    if (!state) throw changed('the import has moved on');
+    if (!state) throw changed('the import is no longer at that step');
     return (controls) => run(work.import, state, controls);
   });
 }

@@ -149,7 +149,7 @@ export class Member {
   async report(fence?: Fence): Promise<Report> {
     const { name, level, etcd, clock, hostFacts } = this.options;
     if (fence && isBehind(fence, this.#fence))
-      throw new ManagerError('conflict', `${name} has answered a later leader`);
+      throw new ManagerError('conflict', `${name} now follows a newer leader`);
     this.#fence = fence ?? this.#fence;
     const wasBusy = this.#orders > 0;
     const disk = JSON.stringify(this.#local.disk);
@@ -223,7 +223,7 @@ export class Member {
       this.#retireOrderDueMs = clock.monotonicMs() + RETIRE_ORDER_MS;
     await this.learn(record, 'leader');
     if (record.term < this.#fence.term)
-      throw new ManagerError('conflict', `${name} has answered a later leader`);
+      throw new ManagerError('conflict', `${name} now follows a newer leader`);
     if (this.#copy.own?.nonce !== record.nonce)
       throw new ManagerError('refused', `${name} holds a later record, or another cluster's`);
     this.#copy.noteStored(record);

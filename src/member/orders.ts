@@ -40,7 +40,7 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
       await local.restart({ quarantined: false }, { inUnison: importIn(record) !== undefined });
       return etcd.untilListening(LISTEN_WAIT_MS);
     case 'shut-out-clients':
-      if (importIn(record)?.phase !== 'closing') throw changed('the import has moved on');
+      if (importIn(record)?.phase !== 'closing') throw changed('the import is no longer at that step');
       if (local.membership?.quarantined) return;
       await local.restart({ quarantined: true }, { inUnison: true });
       return etcd.untilListening(LISTEN_WAIT_MS);

@@ -191,7 +191,7 @@ export class Namesakes {
 }
 
 function describeDuplicate({ name, endpoint }: Claim, original: string): string {
-  return `two daemons go by the name ${name}: the member at ${original}, and another at ${endpoint}, which is ignored`;
+  return `two daemons have the name ${name}: the member at ${original}, and another at ${endpoint}, which is ignored`;
 }
 
 function newCase({ name, endpoint }: Claim, host: RecordedHost): Case {

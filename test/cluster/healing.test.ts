@@ -90,7 +90,7 @@ describe('a damaged member', () => {
 
   it('is not one that has a bad setting, a busy port or a full disk', () => {
     const failing = threeVoters().failing('etcd-c', 'bind: address already in use', 50);
-    expect(waitOf(plan(failing))).to.include("mend what etcd's error names on etcd-c");
+    expect(waitOf(plan(failing))).to.include("fix the cause of etcd's error on etcd-c");
     const advice = waitOf(plan(full(threeVoters().failing('etcd-c', 'exit status 1', 50), 'etcd-c')));
     expect(advice).to.match(/its disk is full \(0 B of 1 GB free\)[^]*enlarge the volume of etcd-c/);
     expect(advice).not.to.include('member replace');

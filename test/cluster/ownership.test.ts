@@ -78,7 +78,7 @@ describe('a record in the store that no daemon signed', () => {
     const edited = storing({ serial: 11 });
     expect(plan(healthy.stored(edited)).reason).to.include('no daemon of this cluster wrote');
     expect(waitOf(plan(healthy.wiped('etcd-b').wiped('etcd-c').stored(edited)))).to.include(
-      'no quorum to overrule',
+      'cannot write it again without a quorum',
     );
   });
 

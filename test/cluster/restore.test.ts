@@ -111,7 +111,7 @@ describe('a restore', () => {
 
     it('and takes --lost for a daemon whose volume is broken, unless its etcd runs', () => {
       const story = broken(broken(threeVoters(), 'etcd-b'), 'etcd-c');
-      expect(waitOf(plan(restoring(story)))).to.include('mend the volume of etcd-b and etcd-c');
+      expect(waitOf(plan(restoring(story)))).to.include('repair the volume of etcd-b and etcd-c');
       expect(play(restoring(story, 'bc')).story.lastOutcome.result).to.equal('done');
       expect(() => restoreOf(broken(story, 'etcd-c', 'running'), 'bc')).to.throw('etcd-c is not lost');
     });
@@ -196,7 +196,7 @@ describe('a restore', () => {
 
     it('that the old cluster reaches during staging', () => {
       const story = atHigh(play(restoring(threeVoters()), STAGED).story);
-      expect(play(story).steps[0]).to.include('has written past the room');
+      expect(play(story).steps[0]).to.include('no longer 10^9 revisions ahead');
       expect(revisionAfter(story)).to.equal(true);
     });
 

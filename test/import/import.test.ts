@@ -189,7 +189,7 @@ describe('importing a legacy cluster', () => {
     await client.raw.put('b').value('1');
     const earlier = { revision: 1n, method: 'hash' };
     await failure(verifyAt({ source, target }, 2n, earlier), 'conflict', /key "a" has another value/);
-    await failure((await follow()).caughtUp(), 'conflict', /strayed from its source at revision 2/);
+    await failure((await follow()).caughtUp(), 'conflict', /stopped matching its source at revision 2/);
     await client.compact(3n);
     await failure((await follow()).caughtUp(), 'conflict', /fell behind/);
   });
@@ -214,7 +214,7 @@ describe('importing a legacy cluster', () => {
 
     const full = { memberId: 1n, type: 'NOSPACE' };
     await client.raiseAlarm(full);
-    await failure(freezeSource(source), 'refused', /NOSPACE alarm stands already/);
+    await failure(freezeSource(source), 'refused', /NOSPACE alarm is already raised/);
     await unfreezeSource(source);
     expect((await inspectSource({ urls })).alarms).to.deep.equal([full]);
     const copy = await copyOf(source);

@@ -171,7 +171,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     member = { disk: { holds: 'nothing', pristine: true }, lastProbe: { serving: false } };
     await queueRestore(store, { backup: 'old', spec: { memberCount: 3, etcdVersion: '3.5.16' }, wallMs: 1 });
     await start();
-    expect(await failureOf(notify(...NAMES))).to.contain('has lain queued');
+    expect(await failureOf(notify(...NAMES))).to.contain('has been queued');
     member.disk.pristine = false;
     expect((await notify(...NAMES)).accepted).to.equal(true);
   });
@@ -184,7 +184,7 @@ describe("etcd-b's part among kOps' daemons", () => {
     await queueRestore(store, { backup: 'old', spec, wallMs: clock.wallMs() });
     await clock.pass(1000);
     mixed.pinger.answer(go('etcd-a'), 'etcd-a');
-    expect(await failureOf(notify(...NAMES))).to.contain('has lain queued');
+    expect(await failureOf(notify(...NAMES))).to.contain('has been queued');
   });
 
   it('does not claim to hold what a Go leader does', async () => {

@@ -31,7 +31,7 @@ async function termAfter(code: ErrorCode): Promise<number> {
 }
 
 describe("a leader's observation", () => {
-  it('ends its term when a daemon has answered a later leader, who may have had the same term', async () => {
+  it('ends its term when a daemon now follows a newer leader, who may have had the same term', async () => {
     expect(await termAfter('conflict')).to.equal(4);
     expect(await termAfter('unavailable')).to.equal(3);
   });

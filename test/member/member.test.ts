@@ -120,8 +120,8 @@ describe('a member', () => {
 
     it('no deposed leader that observes or writes', async () => {
       await observe(2, 1);
-      expect(await outcomeOf(observe(1, 99))).to.include('a later leader');
-      expect(await outcomeOf(member.keep(version({ serial: 99 })))).to.include('a later leader');
+      expect(await outcomeOf(observe(1, 99))).to.include('a newer leader');
+      expect(await outcomeOf(member.keep(version({ serial: 99 })))).to.include('a newer leader');
     });
   });
 

@@ -103,7 +103,7 @@ describe('a name at an address that the record does not have', () => {
       expect(await callee.originalOf(NEW_B)).to.equal('b:1');
       expect(await callee.originalOf(hosts[1])).to.equal(undefined);
       expect(callee.warnings()).to.eql([
-        'two daemons go by the name b: the member at b:1, and another at new-b:1, which is ignored; stop it',
+        'two daemons have the name b: the member at b:1, and another at new-b:1, which is ignored; stop it',
       ]);
       delete daemons['b:1'];
       expect(await originalAfter(2000)).to.equal(undefined);
@@ -124,7 +124,7 @@ describe('a name at an address that the record does not have', () => {
         .guard('b', peers as never)
         .report()
         .catch(String);
-      expect(refusal).to.include('two daemons go by the name b');
+      expect(refusal).to.include('two daemons have the name b');
       expect(preferred).to.eql([{ name: 'b', endpoint: 'b:1' }]);
     });
 

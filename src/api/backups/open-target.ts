@@ -99,7 +99,7 @@ export async function withTarget<T>(
 export function liveClient(tools: BackupTools): EtcdClient {
   const client = tools.live();
   if (client) return client;
-  throw new ManagerError('unavailable', 'the running cluster is not in reach', {
+  throw new ManagerError('unavailable', 'the running cluster cannot be reached', {
     hint: 'give --endpoint of a daemon whose member is serving',
   });
 }

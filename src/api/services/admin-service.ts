@@ -31,7 +31,7 @@ export function serveAdminService(router: RequestRouter): void {
     if (!options.insecure) return;
     throw new ManagerError(
       'refused',
-      'with --insecure, the new CA keys would cross the network in the clear',
+      'with --insecure, the new CA keys would cross the network unencrypted',
       {
         hint: 'change the files on each host by hand, and run `etcd-manager-ctl certs renew` after each stage',
       },

@@ -52,7 +52,7 @@ async function prepareImport(
   if (key && !caKey)
     throw new ManagerError(
       'refused',
-      "these daemons use no CA, so the source's key would lie in the store in clear",
+      "these daemons use no CA, so the source's key would be stored unencrypted",
       {
         hint: 'drop --insecure or --etcd-insecure, or give the daemons of a new cluster --import-from and --import-key',
       },

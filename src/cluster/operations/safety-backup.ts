@@ -37,7 +37,7 @@ export function backupBefore(
   const { done, running, failed } = pollJob(BACK_UP, cluster, jobId);
   if (done[0]) return { backup: done[0].result, verdict: pass };
   if (running[0]) return { verdict: wait(`${running[0].name} is taking a backup before the ${step}`) };
-  const { message: error, hint = 'mend the store' } =
+  const { message: error, hint = 'check the store and its credentials' } =
     failed.find(({ endedForMs }) => endedForMs < RETRY_AFTER_MS) ?? {};
   if (error !== undefined)
     return { error, verdict: wait(`the ${step} needs a backup first, which failed: ${error}`, hint) };

@@ -69,6 +69,6 @@ export function respectUnfinishedRestore(cluster: Cluster, roster: Roster): Verd
   return wait(
     `another manager did not finish restoring ${command.backup}, so the members may be empty and clients stay shut out`,
     `run \`etcd-manager-ctl restore ${command.backup}\`, or restore another backup`,
-    `or run \`etcd-manager-ctl delete-command ${command.backup}\` to serve what they hold`,
+    `or run \`etcd-manager-ctl delete-command ${command.backup}\` to let clients use whatever data the members have`,
   );
 }

@@ -40,7 +40,7 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
     if (voters.length > 1 && mayHoldData.every((name) => reportOf(cluster, name)?.moved)) {
       return wait(
         'etcd has no quorum: every member has moved, and looks for the others at their old addresses',
-        'give one of them its old address back, and the others are followed',
+        'give one of them its old address back; the daemons then update the other addresses',
         ...waysBack(cluster),
       );
     }
@@ -88,7 +88,7 @@ function waysToQuorum(cluster: Cluster, holders: string[]): string[] {
 }
 
 function mendAdvice(report: Report): string[] {
-  return isDiskFull(report) ? roomAdvice(report) : [`mend what etcd's error names on ${report.name}`];
+  return isDiskFull(report) ? roomAdvice(report) : [`fix the cause of etcd's error on ${report.name}`];
 }
 
 export function explainMissingVoter(cluster: Cluster, roster: Roster): Verdict {

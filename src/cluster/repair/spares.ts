@@ -98,7 +98,7 @@ export function explainShortage(cluster: Cluster, roster: Roster): Verdict {
     if (failure) {
       return wait(
         `${short}, and ${report.name} could not join: ${failure}`,
-        `mend that; it is tried again within ${formatDuration(REST.mostMs)}`,
+        `fix that; the leader then tries again within ${formatDuration(REST.mostMs)}`,
       );
     }
   }

@@ -16,7 +16,7 @@ export const backupLog = defineCommand({
     prefix: prefixOption('Every key that starts with this, in place of KEY.'),
     deletes: toggle('Leave out the puts.'),
     ...PERIOD_OPTIONS,
-    limit: defaulted(wholeNumber(1, 10_000), '100', 'Show the newest so many.'),
+    limit: defaulted(wholeNumber(1, 10_000), '100', 'Show only the newest N.'),
   },
   examples: ['backup log /registry/namespaces/shop', 'backup log --prefix /registry/secrets/ --deletes'],
   async run(context, { prefix, deletes, limit, ...period }, [typedKey = '']) {

@@ -5,7 +5,8 @@ import { CHANGE_OPTIONS, runChange } from '../run-change.js';
 export const defrag = defineCommand({
   name: 'defrag',
   summary: 'Give unused space back to the disk, one member at a time',
-  details: 'A member answers nothing during its turn. The etcd leader goes last, and hands over first.',
+  details:
+    'A member answers nothing during its turn. The etcd leader goes last, and hands its leadership over before its turn.',
   options: { compact: toggle('First drop the history before the current revision.'), ...CHANGE_OPTIONS },
   examples: ['defrag', 'defrag --compact --dry-run'],
   run: (context, options) => runChange(context, options, 'defragment', { compact: options.compact }),

@@ -18,7 +18,7 @@ export const k8sHistory = defineCommand({
   options: {
     namespace: namespaceOptions('default').namespace,
     ...PERIOD_OPTIONS,
-    limit: defaulted(wholeNumber(1, 1000), '20', 'Show the newest so many.'),
+    limit: defaulted(wholeNumber(1, 1000), '20', 'Show only the newest N.'),
     ...SECRETS_OPTION,
     ...READING_OPTIONS,
   },

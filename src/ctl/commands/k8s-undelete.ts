@@ -18,7 +18,7 @@ export const k8sUndelete = defineCommand({
   arguments: '<resource> [name]',
   summary: 'Bring back a deleted namespace or object',
   details:
-    'It creates the object and all that its deletion took along, with their UIDs, and overwrites nothing.',
+    'It creates the object and everything that was deleted with it, with their UIDs, and overwrites nothing.',
   options: {
     namespace: namespaceOptions('default').namespace,
     at: optional(

@@ -6,7 +6,7 @@ export const memberLost = defineCommand({
   arguments: '<name...>',
   summary: 'Declare a host gone for good',
   details:
-    "A restore, a recover or a move from kOps' etcd-manager then does not wait for it. Destroy the host: one that returns cut off from the store and the new members could serve the old data.",
+    "A restore, a recover or a move from kOps' etcd-manager then does not wait for it. Destroy the host: if it returns and can reach neither the store nor the new members, it could serve the old data.",
   options: CHANGE_OPTIONS,
   examples: ['member lost etcd-c', 'member lost etcd-b etcd-c --yes'],
   run(context, options, args) {

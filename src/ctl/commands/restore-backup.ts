@@ -7,7 +7,7 @@ export const restoreBackup = defineCommand({
   arguments: '<name>',
   summary: 'Queue a restore in the store, without asking or waiting',
   details:
-    "The whole cluster goes back to the backup, and later writes are lost. The command is signed if an admin's credentials are at hand.",
+    "The whole cluster goes back to the backup, and later writes are lost. The command is signed if you have an admin's credentials.",
   examples: ['restore-backup 2026-03-01T10:15:00Z-000042'],
   async run(context, _options, [name = '']) {
     const { keyless } = await import('../../archive/archive.js');
@@ -19,7 +19,7 @@ export const restoreBackup = defineCommand({
     const problem = specProblem(spec);
     if (problem) {
       throw new ManagerError('refused', `the spec cannot be restored into: ${problem}`, {
-        hint: 'mend it with etcd-manager-ctl configure-cluster',
+        hint: 'correct it with etcd-manager-ctl configure-cluster',
       });
     }
     const hint = 'nothing was queued. etcd-manager-ctl list-backups shows the names';
@@ -30,7 +30,7 @@ export const restoreBackup = defineCommand({
     const queued = await queueRestore(store, { backup: name, spec, wallMs: Date.now(), signer });
     if (!signer) {
       context.output.note(
-        "the command is not signed, for want of an admin's credentials. It runs only where every disk is blank, or in kOps' pod. Give --pki-dir, or --cert, --key and --cacert, to sign it.",
+        "the command is not signed, because there are no admin's credentials here. It runs only where every disk is blank, or in kOps' pod. Give --pki-dir, or --cert, --key and --cacert, to sign it.",
         'warning: ',
       );
     }

@@ -34,7 +34,7 @@ export async function checkDaemon(context: Context): Promise<CheckResult<Cluster
   const steps = advice.filter((step) => !step.includes('doctor') && !step.startsWith('or ')).join('; ');
   return {
     detail,
-    fix: steps || 'mend what the other checks find, and see etcd-manager-ctl status',
+    fix: steps || 'fix what the other checks find, and see etcd-manager-ctl status',
     gives: status,
   };
 }
@@ -93,7 +93,7 @@ export async function checkNames(
   members: MemberStatus[],
   env: Record<string, string | undefined>,
 ): Promise<CheckResult> {
-  if (!dnsSuffix) return { detail: 'members go by address, since there is no --dns-suffix' };
+  if (!dnsSuffix) return { detail: 'members are reached by address, since there is no --dns-suffix' };
   const records = members
     .map(({ name, endpoint }) => ({
       host: `${name}.${dnsSuffix}`,

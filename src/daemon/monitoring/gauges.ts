@@ -167,7 +167,7 @@ const OF_THE_BACKUP_DUTY = [
   ),
   backups('drill_failed', 'Whether the last drill failed.', (b) => b.drillError !== undefined),
   journal('journal_interval_seconds', 'How often changes go to the store.', (j) => seconds(j.intervalMs)),
-  journal('journal_lag_seconds', 'The writes of this long are not in the store yet.', (j, { nowMs }) =>
+  journal('journal_lag_seconds', 'How long the oldest write has waited to reach the store.', (j, { nowMs }) =>
     seconds(journalLagMs(j, nowMs)),
   ),
   journal('journal_lag_revisions', 'The same in revisions.', (j) => j.lagRevisions),

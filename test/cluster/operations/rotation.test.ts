@@ -121,7 +121,7 @@ describe('a CA rotation', () => {
   it('refuses a second start, an early finish and a CA that is not in use', () => {
     expect(() => begun(held())).to.throw('waits for its clients');
     expect(() => finishing(secured())).to.throw('no CA rotation has been started');
-    expect(() => finishing(play(begun(), 'restart b').story)).to.throw('still at work');
+    expect(() => finishing(play(begun(), 'restart b').story)).to.throw('not ready to finish');
     expect(() => proposeRotation(secured(), { names: ['etcd-clients-ca'], validityMs: 1 })).to.throw(
       'do not use',
     );

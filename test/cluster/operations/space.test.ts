@@ -269,7 +269,7 @@ describe('a NOSPACE alarm', () => {
     const alarms = [NOSPACE, { memberId: 1n, type: 'CORRUPT' }];
     const last = { atMs: NOW_MS, revision: 1n, result: 'agree', members: [], times: 1, underAlarm: true };
     const compared = sized(threeVoters(), { size: 10 }).recorded({ hashes: { epoch: 1, last } });
-    expect(waitOf(plan(everyStatus(compared, { alarms })))).to.include('a CORRUPT alarm stands too');
+    expect(waitOf(plan(everyStatus(compared, { alarms })))).to.include('a CORRUPT alarm is raised too');
   });
 
   it("ends an operator's round that is stuck, and no other", () => {

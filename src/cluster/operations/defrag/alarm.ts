@@ -24,7 +24,7 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Maintenance | un
   // Disarming either alarm lifts the restrictions of both.
   if (noSpace.length < alarms.length)
     return maintain(
-      wait('a CORRUPT alarm stands too', 'find its cause, and then run `etcdctl alarm disarm`'),
+      wait('a CORRUPT alarm is raised too', 'find its cause, and then run `etcdctl alarm disarm`'),
     );
 
   const round = roundIn(cluster.record);
@@ -46,7 +46,7 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Maintenance | un
   }
   if (last?.cause !== 'alarm' || isWorthAnotherRound(last, revision, cluster.nowMs)) return own;
   if (last.error)
-    return maintain(wait(`no room could be won: ${last.error}`, 'mend that; it is tried again'));
+    return maintain(wait(`no space could be freed: ${last.error}`, 'fix that; the leader then tries again'));
   return maintain(
     wait(
       `the NOSPACE alarm stays: even compacted and defragmented, ${fullnessOf(full)}`,
@@ -62,7 +62,7 @@ function endStuckRound(cluster: Cluster, roster: Roster, round: DefragRound): Ve
     return undefined;
   const stuck = defragment(cluster, roster)?.verdict;
   if (stuck?.kind !== 'wait') return undefined;
-  const message = `the defragmentation gives way to clearing the NOSPACE alarm: ${stuck.reason}`;
+  const message = `the defragmentation is cancelled, so that the NOSPACE alarm can be cleared: ${stuck.reason}`;
   const result = round.cause === 'operator' ? 'cancelled' : 'done';
   return act(endRound(cluster, round, { result, message, advice: stuck.advice }), message);
 }

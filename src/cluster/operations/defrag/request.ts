@@ -21,7 +21,7 @@ export const DEFRAG: OperationKind<DefragRound, { compact: boolean }> = {
   maintenance: [defragment, recoverSpace],
   progress: ({ cause, backup }) => ({
     phase: cause === 'operator' && !backup ? 'backing-up' : 'defragmenting',
-    description: cause === 'alarm' ? 'winning room to clear the NOSPACE alarm' : 'defragmenting the members',
+    description: cause === 'alarm' ? 'freeing space to clear the NOSPACE alarm' : 'defragmenting the members',
     cancellable: cause !== 'alarm',
   }),
   cancel: cancelDefrag,
@@ -65,11 +65,11 @@ function stepsFor(roster: Roster, { id, name, report }: RosterMember, compact: b
 
 function cancelDefrag(cluster: Cluster, round: DefragRound): Proposal {
   if (round.cause === 'alarm')
-    throw refusal('etcd refuses writes until space has been won', '`etcd-manager-ctl pause` holds it');
+    throw refusal('etcd refuses writes until space has been freed', '`etcd-manager-ctl pause` holds it');
   const message = 'the defragmentation was cancelled';
   return {
     summary: 'cancel the defragmentation',
-    steps: ['let a member that has begun finish, and begin on no other'],
+    steps: ['let the current member finish, and defragment no other'],
     warnings: [],
     action: endRound(cluster, round, { result: 'cancelled', message }),
     operationId: round.id,

@@ -95,7 +95,7 @@ function nextStep(cluster: Cluster, roster: Roster, round: DefragRound, due: Ros
     act(endRound(cluster, round, { result, message, advice }), message);
   if (round.token !== cluster.record.token)
     return act(drop(round), 'the defragmentation ends: the cluster has been restored since');
-  if (due.length === 0) return finish('done', `defragmenting won ${prettyBytes(round.wonBytes)} in all`);
+  if (due.length === 0) return finish('done', `defragmenting freed ${prettyBytes(round.wonBytes)} in all`);
   const jobs = pollJob(DEFRAGMENT, cluster, defragJobId(round), namesOf(due));
   const [[running], [failed], [done]] = [jobs.running, jobs.failed, jobs.done];
   if (running) return wait(`${running.name} is defragmenting`);

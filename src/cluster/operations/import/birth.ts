@@ -25,8 +25,8 @@ export function importInstead(
     const problem = offering.map(({ host }) => host.importOffer?.problem).find(Boolean);
     return problem
       ? wait(
-          `the cluster is to be born from --import-from, but ${problem}`,
-          'mend that; no empty cluster is formed while the flag is there',
+          `the cluster must start as a copy of --import-from, but ${problem}`,
+          'fix that; the daemons form no empty cluster while they have the flag',
         )
       : wait('looking at the cluster that --import-from names');
   }

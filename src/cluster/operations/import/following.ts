@@ -17,7 +17,7 @@ const UNATTENDED_QUIET_MS = 12_000;
 /** It needs no quorum here: the source must not stay frozen because the copy is down. */
 export function enforceDeadline(cluster: Cluster, state: Import): Verdict | undefined {
   if (state.phase !== 'following' || !isOverdue(cluster, state)) return undefined;
-  const cause = state.cutover?.freeze ? 'the copy was not ready' : 'the source did not go quiet';
+  const cause = state.cutover?.freeze ? 'the copy was not ready' : 'the source did not stop taking writes';
   return withdraw(cluster, state, `${cause} by the deadline`);
 }
 
@@ -87,7 +87,7 @@ export function follow(cluster: Cluster, roster: Roster, state: Import): Verdict
   if (error)
     return wait(
       `the source cannot be followed: ${error}`,
-      'mend that, or run `etcd-manager-ctl import abort`',
+      'fix that, or run `etcd-manager-ctl import abort`',
     );
   if (!verified)
     return wait(

@@ -172,7 +172,7 @@ export function proposeForget({ record }: Observation): Proposal {
     steps: ["keep this cluster's data as it is"],
     warnings: [
       former.write
-        ? `what was written there after the cut-over never comes here: ${former.write}`
+        ? `this cluster will never get what was written there after the cut-over: ${former.write}`
         : 'a later write to it is not noticed',
     ],
     action: forget(former),

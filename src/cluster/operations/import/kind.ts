@@ -31,7 +31,9 @@ export const IMPORT: OperationKind<Import, ImportRequest> = {
     return {
       id: shownIdOf(state),
       phase: phase === 'following' ? whileFollowing : phase,
-      description: isAbandoned ? 'keeping clients out of what an import left' : describeImport(state),
+      description: isAbandoned
+        ? 'keeping clients away from the data of an unfinished import'
+        : describeImport(state),
       cancellable: !isAbandoned && !isPastReturn(state, cluster.record?.token),
       isHidden: isAbandoned,
       outage: 'clients are shut out',

@@ -157,10 +157,10 @@ export function proposeCutover(
     warnings: [
       ...warnings,
       freeze
-        ? "the freeze is etcd's CORRUPT alarm: the source's /health fails while it stands, and it stays after the cut-over"
+        ? "the freeze is etcd's CORRUPT alarm: the source's /health fails while it is raised, and it stays raised after the cut-over"
         : state.unattended
           ? 'if the source takes a write after the cut-over, it is followed again, unless a client has written here by then'
-          : `a write to the source after the cut-over does not come here; for ${formatDuration(WATCH_FOR_MS)}, the status turns degraded if there is one`,
+          : `this cluster does not get writes that the source takes after the cut-over; for ${formatDuration(WATCH_FOR_MS)}, the status turns degraded if there is one`,
     ],
     action: keep(state, { cutover, frozenBy: freeze ? id : undefined }),
     operationId: id,

@@ -43,7 +43,10 @@ export function continueImport(cluster: Cluster, state: Import): Verdict {
     case 'abandoned':
       if (record.token !== state.copyToken || record.token === state.originalToken)
         return act({ ...drop(state), quiet: true }, 'the import is over');
-      return wait('the import was given up, and clients are shut out of what it left', ...waysOn(state));
+      return wait(
+        'the import was given up, and clients are shut out of its unfinished copy',
+        ...waysOn(state),
+      );
   }
 }
 
@@ -171,7 +174,7 @@ function open(cluster: Cluster, state: Import): Verdict {
   if (state.givenUp) return endImport(cluster, state, state.givenUp);
   const frozen = state.frozenBy
     ? 'the source stays frozen, so that a forgotten client cannot write to it; `etcdctl alarm disarm` there undoes that'
-    : 'shut the source down: what is written to it from now on does not come here';
+    : 'shut the source down: this cluster does not get what is written to it from now on';
   const message = `the cluster serves the source's data as of its revision ${state.lastRevision}`;
   const advice = ['point the clients at this cluster', frozen];
   const done = announceImport(cluster, state, { result: 'done', message, advice });

@@ -193,7 +193,7 @@ function successorOf(cluster: Cluster, roster: Roster, { name, report }: RosterM
 function cancelReplacement(cluster: Cluster, replacement: Replacement): Proposal {
   const { name, id, memberId } = replacement;
   if (!cluster.roster?.voters.some((voter) => voter.id === memberId))
-    throw refusal(`${name} may already have been removed`, 'the replacement only goes forward');
+    throw refusal(`${name} may already have been removed`, 'the replacement can no longer be cancelled');
   const message = `the replacement of ${name} was cancelled`;
   return {
     summary: `cancel the replacement of ${name}`,

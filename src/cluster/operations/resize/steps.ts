@@ -158,7 +158,7 @@ export function proposeResize(observation: Observation, size: number): Proposal 
     });
     const hints =
       shortage.kind === 'wait' ? [shortage.reason.replace(/^.*?, and /, ''), ...shortage.advice] : [];
-    throw refusal(`only ${voters.length} of ${wanted} could be had`, hints.join('; '));
+    throw refusal(`only ${voters.length} of ${wanted} are available`, hints.join('; '));
   }
   const resize = running ?? newResize(cluster, roster, size);
   const version = roster.witness.probe.status?.version ?? runningVersion(cluster, roster);

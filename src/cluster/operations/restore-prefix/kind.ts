@@ -129,7 +129,7 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
     const cause = error ?? (roster ? undefined : 'etcd has no quorum');
     if (cause === undefined) return verdict;
     const message = `no key was written, as the backup before the restore failed: ${cause}`;
-    return end(cluster, state, { result: 'failed', message, advice: ['mend that, and try again'] });
+    return end(cluster, state, { result: 'failed', message, advice: ['fix that, and try again'] });
   }
   const jobId = `${id}/keys`;
   const { done, running, failed } = pollJob(WRITE_KEYS, cluster, jobId);
@@ -138,7 +138,7 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
     const { count = 0, names = [] } = result.undone ?? {};
     if (count > 0) {
       const more = count > names.length ? [`and ${count - names.length} more`] : [];
-      const message = `restored ${label}, but not all of it has held: ${[...names, ...more].join('; ')}`;
+      const message = `restored ${label}, but some of it has been deleted or replaced since: ${[...names, ...more].join('; ')}`;
       const advice = ['the rest stays. `etcd-manager-ctl k8s history` shows what became of each'];
       return end(cluster, state, { result: 'failed', message, advice });
     }

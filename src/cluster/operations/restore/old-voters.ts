@@ -65,7 +65,9 @@ export function awaitHosts(
   return wait(
     `${listOf(names)} ${why}; ${conditionsOf(cluster.daemons, names)}`,
     ...(silent.length > 0 ? [`start the daemon on ${listOf(silent)}`] : []),
-    ...(broken.length > 0 ? [`mend the volume of ${listOf(broken)}; the daemon's log says what fails`] : []),
+    ...(broken.length > 0
+      ? [`repair the volume of ${listOf(broken)}; the daemon's log says what fails`]
+      : []),
     `or destroy a host that is gone for good, and run \`etcd-manager-ctl member lost ${names[0]}\``,
     ...(isCommitted(operation) ? [] : ['or run `etcd-manager-ctl cancel`']),
   );
@@ -96,6 +98,7 @@ export function survivorsOf(
 }
 
 export function destroyAdvice(lost: string[]): string[] {
-  const risk = 'a lost host that returns cut off from the store and the new members could serve the old data';
+  const risk =
+    'if a lost host returns and can reach neither the store nor the new members, it could serve the old data';
   return lost.length > 0 ? [`destroy ${listOf(lost)}: ${risk}`] : [];
 }

@@ -13,7 +13,7 @@ import { advance, bePatient, orderStep, progressOf, STAGE } from './steps.js';
 
 const RETRY_AFTER_MS = 5000;
 const STUCK_ADVICE = [
-  'mend that, and the restore goes on',
+  'fix that, and the restore goes on',
   'or run `etcd-manager-ctl recover` if a member has started, and otherwise `etcd-manager-ctl restore`',
 ];
 

@@ -87,7 +87,7 @@ function requireCommands(cluster: Observation): void {
   const unlisted = awaitCommands(cluster);
   if (unlisted.kind === 'wait')
     throw new ManagerError('unavailable', unlisted.reason, {
-      hint: 'mend the access to the store, and ask again',
+      hint: 'check the store and its credentials, and run the command again',
     });
 }
 

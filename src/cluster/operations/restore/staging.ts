@@ -55,7 +55,7 @@ export function stage(cluster: Cluster, operation: RestoreOperation, prepared: P
     operation.source.kind !== 'legacy' &&
     staged.revision < highestRevision(cluster, prepared) + REVISION_JUMP
   )
-    return regather(operation, 'the old cluster has written past the room that was left for it');
+    return regather(operation, 'the staged data is no longer 10^9 revisions ahead of the old cluster');
   const elsewhere = awaitOtherHosts(cluster);
   if (elsewhere.kind !== 'pass') return elsewhere;
   return safety ?? awaitOldVoters(cluster, operation) ?? commit(cluster, operation, prepared, staged);

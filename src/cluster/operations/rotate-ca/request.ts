@@ -115,7 +115,7 @@ export function proposeFinish(observation: Observation, { force }: { force: bool
   const rotation = rotationIn(cluster.record);
   if (!rotation) throw refusal('no CA rotation has been started', 'run it without --finish first');
   if (rotation.stage !== 'hold')
-    throw refusal('the CA rotation is still at work', '`etcd-manager-ctl status --watch` follows it');
+    throw refusal('the CA rotation is not ready to finish', '`etcd-manager-ctl status --watch` follows it');
   const unready = bringTo('trust', cluster, roster, rotation);
   if (unready && unready.kind !== 'pass')
     throw refusal(
@@ -150,7 +150,7 @@ export function proposeFinish(observation: Observation, { force }: { force: bool
 
 function cancelRotation({ freshToken }: Observation, rotation: Rotation): Proposal {
   if (rotation.stage === 'reissue' || rotation.stage === 'drop')
-    throw refusal('certificates from the new CAs are in use', 'the rotation only goes forward');
+    throw refusal('certificates from the new CAs are in use', 'the rotation can no longer be cancelled');
   // The first request's outcome has been given already.
   const id = rotation.stage === 'hold' ? freshToken : rotation.id;
   return {

@@ -83,7 +83,9 @@ function stepsOf(roster: Roster, { from, hops }: Route): string[] {
     }
     if (how === 'downgrade-api') steps.push(`have etcd prepare its data for 3.${minor}`);
     if (needsReadyData(hops[index - 1]?.version ?? from, version))
-      steps.push(`check that each member's data suits 3.${minor}, and mend what loses nothing`);
+      steps.push(
+        `check that each member's data suits 3.${minor}, and fix what can be fixed without losing data`,
+      );
     // Who leads in a later hop depends on who takes over in this one.
     if (index > 0)
       steps.push(`restart ${listOf(due)} on etcd ${version}, one at a time and the etcd leader last`);

@@ -99,7 +99,7 @@ function retreat(
   if (current === move.to) {
     if (failure.stranded || !mayGoBack(cluster, move)) {
       const command = cluster.roster ? `member replace ${name}` : 'restore latest';
-      const mend = `mend etcd ${move.to} on ${name}, or run \`etcd-manager-ctl ${command}\``;
+      const mend = `fix etcd ${move.to} on ${name}, or run \`etcd-manager-ctl ${command}\``;
       const restore = upgrade.backup ? [`the backup from before the change is ${upgrade.backup}`] : [];
       return stop(`, and its data no longer suits ${move.from}`, mend, ...restore);
     }

@@ -60,7 +60,7 @@ function nextStep(cluster: Cluster, roster: Roster, upgrade: Upgrade, route: Rou
     return act(both(announce(cluster, upgrade, { result: 'cancelled', message }), next), message);
   }
   if (upgrade.failure)
-    return wait(`the roll has stopped; ${conditionsOf(cluster.daemons, [upgrade.failure.name])}`);
+    return wait(`no more members are restarted; ${conditionsOf(cluster.daemons, [upgrade.failure.name])}`);
   const awaited = awaitReturn(cluster, roster, upgrade);
   if (awaited) return awaited;
   const [hop] = route?.hops ?? [];
