@@ -3,6 +3,7 @@ import { expect } from 'chai';
 import { describeBackup, newestBackup } from '../src/archive/catalog.js';
 import { EtcdClient } from '../src/etcd/client.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { addUser, authOn, switchAuthOn } from '../test/parts/etcd-auth.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { change, runningVersions } from './harness/changes.js';
@@ -156,9 +157,10 @@ describe('a member without TLS', function () {
 
     const file = path.join(cluster.dir, 'snapshot.db');
     await ctlJson(cluster, 'backup', 'download', await backUp(cluster), file);
-    const { name } = await ctlJson(cluster, 'backup', 'upload', file);
+    const inGuide = (examples) => commandsOf('disasters.md', 'Only a snapshot file is left', examples);
+    const { name } = await ctlJson(cluster, ...inGuide({ 'snapshot.db': file })[0]);
     expect((await describeBackup(cluster.store, name)).sidecar.auth).to.include({ enabled: true });
-    await change(cluster, ['restore', name]);
+    await change(cluster, inGuide({ '2026-03-01T10:15:00Z-000042': name })[1]);
     await cluster.untilHealthy();
     const read = () => client.raw.get('key').string().catch(String);
     await until('a client with no user to be refused', async () => /user name is empty/.test(await read()));

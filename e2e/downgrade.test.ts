@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { setDowngrade } from '../src/member/versions.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { change, runningVersions, untilShown } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
@@ -77,7 +78,7 @@ describe('three members on the newest etcd 3.5, under a writer', function () {
     const key = Buffer.from('/leased');
     const { ID } = await until('a lease', () => client.raw.leaseClient.leaseGrant({ TTL: 3600 }));
     const { header } = await until('a write', () => client.raw.kv.put({ key, lease: ID }));
-    const { plan } = await change(cluster, ['upgrade', '3.4.23']);
+    const { plan } = await change(cluster, commandsOf('upgrades.md', 'Downgrade etcd')[0]);
     expect(plan.warnings.join()).to.include('clients are not served during the copy');
     await cluster.untilHealthy();
     expect(await runningVersions(cluster)).to.deep.equal(['3.4.23', '3.4.23', '3.4.23']);

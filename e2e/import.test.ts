@@ -8,6 +8,7 @@ import { Source } from '../src/import/source.js';
 import { readRecord, RECORD_KEY, swapRecord } from '../src/store/record-object.js';
 import { putLeased } from '../test/journal/workload.js';
 import { contents, numbered, putMany } from '../test/archive/workbench.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
 import { loopbackAddress, startPlainEtcd, type PlainOptions } from '../test/parts/plain-etcd.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
@@ -27,6 +28,8 @@ function busyWith(cluster: TestCluster, client, prefix?: string) {
   cluster.onClose(() => writer.stop());
   return writer;
 }
+
+const inGuide = (examples = {}) => commandsOf('move-in.md', 'From any etcd', examples);
 
 const isServed = (host) =>
   host
@@ -60,7 +63,8 @@ describe('importing into three members', function () {
       return items.map(({ metadata: { name, uid, resourceVersion } }) => `${name} ${uid} ${resourceVersion}`);
     };
     const before = await objects();
-    await ctlJson(cluster, 'import', 'cutover', '--freeze', '--yes');
+    const [, cutOver] = inGuide();
+    await ctlJson(cluster, ...cutOver, '--yes');
     await Promise.all([writer.stop(), api.stop()]);
 
     expect(await legacy.client.alarms()).to.eql([FREEZE]);
@@ -200,14 +204,19 @@ describe('importing into one member', function () {
     };
     const legacy = await legacyBeside(cluster, { version: '3.4.23', tls, address: host.address });
     const writer = busyWith(cluster, legacy.client);
-    const files = ['--from-cacert', tls.caFile, '--from-cert', tls.certFile, '--from-key', tls.keyFile];
-    await ctlJson(cluster, 'import', 'start', '--from', legacy.url, ...files, '--replace', '--yes');
+    const [start] = inGuide({
+      'https://old-1:2379,https://old-2:2379,https://old-3:2379': legacy.url,
+      'ca.pem': tls.caFile,
+      'client.pem': tls.certFile,
+      'client-key.pem': tls.keyFile,
+    });
+    await ctlJson(cluster, ...start, '--replace', '--yes');
     expect(
       JSON.stringify(await recordOf(cluster), (_key, value) => (typeof value === 'bigint' ? '' : value)),
     ).not.to.include('PRIVATE KEY');
 
     const late = await cluster.ctl('import', 'cutover', '--quiet-for=1m', '--deadline=1s', '--yes');
-    expect(late.stdout).to.include('the source did not go quiet');
+    expect(late.stdout).to.include('the source did not stop taking writes');
 
     // As after a daemon that died between the freeze and the end of its cut-over.
     await host.stop('SIGKILL');

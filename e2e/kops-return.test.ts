@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { writeSpec } from '../src/store/control-files.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { readStore } from '../test/kops/double/strict.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
@@ -32,6 +33,8 @@ describe("giving a cluster back to kOps' daemons, and taking it again", function
     backup = readStore(cluster.storeDir).backups.at(-1).name;
     await ctl('restore', backup, '--yes');
     await ctl('upgrade', version, '--yes');
+    await cluster.untilHealthy();
+    for (const check of commandsOf('kops.md', "Go back to kOps' etcd-manager")) await ctl(...check);
     const ids = await memberIdsOf(a);
     const { leader } = await doubles.toGo(a);
     await doubles.untilQuiet(a);

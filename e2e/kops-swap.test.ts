@@ -3,6 +3,7 @@ import path from 'node:path';
 import { expect } from 'chai';
 import { queueRestore } from '../src/store/commands.js';
 import { RECORD_KEY } from '../src/store/record-object.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { readStore } from '../test/kops/double/strict.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { until } from './harness/until.js';
@@ -22,6 +23,11 @@ describe("taking over from kOps' daemons, one host at a time", function () {
   const queue = () => queueRestore(cluster.store, { backup, spec: stored().spec, wallMs: Date.now() });
   const untilHeld = (pattern: RegExp) =>
     cluster.until('the hold', ({ waitingFor }) => pattern.test(waitingFor));
+  const movingIn = () =>
+    commandsOf('kops.md', 'Move in', {
+      's3://STATE-STORE/CLUSTER/backups/etcd/main': cluster.storeUrl,
+      '2026-03-01T10:15:00Z-000042': backup,
+    });
   const ignored = ({ warnings }) => warnings.filter((text) => text.includes('will never run'));
 
   before(async () => {
@@ -40,10 +46,12 @@ describe("taking over from kOps' daemons, one host at a time", function () {
     await queue();
     await doubles.toOurs(c);
     const { leader } = await doubles.toGo(a);
-    await until('the refusal', () => leader.failure.includes('has lain queued'));
-    const { advice } = await untilHeld(/has lain queued/);
+    await until('the refusal', () => leader.failure.includes('has been queued'));
+    const { advice } = await untilHeld(/has been queued/);
     expect(advice[0]).to.contain(`delete-command ${backup}`);
-    expect((await cluster.ctl('delete-command', backup)).code).to.equal(0);
+    const [list, remove] = movingIn();
+    expect((await cluster.ctl(...list)).stdout).to.include(backup);
+    expect((await cluster.ctl(...remove)).code).to.equal(0);
     await doubles.untilQuiet(a);
     expect(leader.changes).to.eql([]);
   });
@@ -116,6 +124,11 @@ describe("taking over from kOps' daemons, one host at a time", function () {
     await doubles.toOurs(b);
     const status = await cluster.untilHealthy();
     expect([status.epoch, ignored(status).length]).to.eql([1, 1]);
+    const [, , show, history] = movingIn();
+    expect((await cluster.ctl(...show)).stdout).to.include('is healthy');
+    expect((await cluster.ctl(...history)).stdout.replace(/\s+/g, ' ')).to.include(
+      'taking over the running cluster',
+    );
   });
 
   it('falls back when a Go daemon returns, and ignores what was queued meanwhile as well', async () => {

@@ -1,10 +1,11 @@
 import { expect } from 'chai';
 import { parse } from 'yaml';
+import { blocksOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
 import { until } from './harness/until.js';
 import { Writer } from './harness/writer.js';
 import { ControlPlane } from './k8s/control-plane.js';
-import { moveIn, moveOut, stepsOf } from './k8s/guide.js';
+import { moveIn, moveOut } from './k8s/guide.js';
 
 describe("the kubeadm guide, on three hosts with kubeadm's certificates and manifests", function () {
   needs('root', 'kubernetes', 'etcd 3.5');
@@ -45,7 +46,7 @@ describe("the kubeadm guide, on three hosts with kubeadm's certificates and mani
     await first.shell('ss -Hltn "sport = :2381" | grep -q .');
 
     // kubeadm takes the guide's settings, and then neither writes an etcd manifest nor changes kube-apiserver's flags.
-    const external = stepsOf('Moving in').find(({ language }) => language === 'yaml');
+    const external = blocksOf('kubeadm.md', 'Moving in').find(({ language }) => language === 'yaml');
     const etcdFlags = () => first.read('/etc/kubernetes/manifests/kube-apiserver.yaml').match(/--etcd-.*/g);
     const [second] = hosts.slice(1);
     await plane.kubeadm(second, parse(external.code), 'etcd local', 'control-plane apiserver');

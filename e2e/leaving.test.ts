@@ -1,20 +1,18 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { mkdirSync, symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { EtcdClient } from '../src/etcd/client.js';
+import { scriptsOf } from '../test/docs/code-blocks.js';
 import { needs, partPath } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import { PORTS } from './harness/host.js';
 import { CLEAN_ENV, CTL } from './harness/programs.js';
 import { until } from './harness/until.js';
 
-/** The commands are taken from the page, so that they cannot go stale there. */
-const [IN_PLACE, FROM_SNAPSHOT] = [
-  ...readFileSync('docs/guides/migration.md', 'utf8')
-    .split('\n## To plain etcd')[1]
-    .matchAll(/```sh\n([^]*?)```/g),
-].map(([, script]) => script);
+const [IN_PLACE] = scriptsOf('leaving.md', 'On the same hosts', { $PORT: String(PORTS.client) });
+const [FROM_SNAPSHOT] = scriptsOf('leaving.md', 'On other hosts');
 
 describe('leaving for plain etcd by the documented steps', function () {
   needs('etcdutl');

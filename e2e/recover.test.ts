@@ -1,5 +1,6 @@
 import { renameSync } from 'node:fs';
 import { expect } from 'chai';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { backUp, ctlJson, put, recordOf, valuesOn } from './harness/restoring.js';
@@ -41,7 +42,8 @@ describe('a cluster that loses most of its hosts', function () {
     await Promise.all(cluster.hosts.map((host) => host.powerOff()));
     a.start();
     await cluster.until('its daemon', ({ members }) => members[0]?.state.includes('quorum'));
-    const { plan, outcome } = await ctlJson(cluster, 'recover', '--lost', 'etcd-b,etcd-c', '--yes');
+    const [recover] = commandsOf('disasters.md', 'Most hosts are lost');
+    const { plan, outcome } = await ctlJson(cluster, ...recover, '--yes');
     expect(plan.warnings.join()).to.include('destroy etcd-b and etcd-c');
     expect(outcome.message).to.include('from etcd-a');
     expect(await writer.lostOn(a.client())).to.eql([]);
@@ -69,7 +71,8 @@ describe('a cluster that loses most of its hosts', function () {
     expect((await cluster.ctl('member', 'lost', 'etcd-x', '--yes')).stderr).to.include(
       '"etcd-x" is not a voter',
     );
-    await ctlJson(cluster, 'member', 'lost', 'etcd-b', 'etcd-c', '--yes');
+    const [declare] = commandsOf('disasters.md', 'A restore waits for hosts that are gone');
+    await ctlJson(cluster, ...declare, '--yes');
     expect((await restoring).code).to.equal(0);
 
     await a.powerOff();

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { DEFAULT_ETCD } from '../test/parts/needs.js';
 import { change, historyOf, refusalOf } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
@@ -51,7 +52,7 @@ describe('one member and four spares, under a writer', function () {
 
   it('replace a living member, and keep its data aside', async () => {
     const [, before] = await listed();
-    await change(cluster, ['member', 'replace', 'etcd-c']);
+    await change(cluster, commandsOf('members.md', "Replace a member's data")[0]);
     await expectVoters('etcd-a', 'etcd-c', 'etcd-d');
     expect((await listed())[1].id).not.to.equal(before.id);
     const trash = path.join(cluster.host('etcd-c').dataDir, 'data-trashcan');
@@ -60,7 +61,7 @@ describe('one member and four spares, under a writer', function () {
 
   it('grow to five once that joiner is mended', async () => {
     folder.install(DEFAULT_ETCD);
-    await change(cluster, ['resize', '5']);
+    await change(cluster, commandsOf('members.md', 'Add or remove hosts')[0]);
     await expectVoters('etcd-a', 'etcd-b', 'etcd-c', 'etcd-d', 'etcd-e');
   });
 

@@ -5,6 +5,7 @@ import { expect } from 'chai';
 import { listEntries } from '../src/journal/entries.js';
 import { httpGet } from '../src/etcd/connection.js';
 import { numbered, putMany } from '../test/archive/workbench.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { Keyspace } from './harness/keyspace.js';
 import { backUp, ctlJson } from './harness/restoring.js';
@@ -61,7 +62,8 @@ describe('a restore to a moment', function () {
 
   it('goes to a time, written with a space and a zone', async () => {
     const time = `${new Date(secondMs + 3_600_000).toISOString().slice(0, -1).replace('T', ' ')}+01:00`;
-    const { plan } = await ctlJson(cluster, 'restore', `--to-time=${time}`, '--yes');
+    const [restore] = commandsOf('undo.md', 'Take the whole cluster back', { '10m ago': time });
+    const { plan } = await ctlJson(cluster, ...restore, '--yes');
     expect(plan.summary).to.include(`revision ${revisions[1]} of epoch 1`);
     expect(await keys.values()).to.deep.equal({ '/key': 'second' });
   });
@@ -73,6 +75,33 @@ describe('a restore to a moment', function () {
     expect((await keys.put('/other')) > before).to.be.true;
   });
 
+  it('is undone', async () => {
+    const [list] = commandsOf('undo.md', 'Undo a restore');
+    const { lastOutcome } = await cluster.status();
+    const [name] = /set-aside-[^`]+/.exec(lastOutcome.advice.at(-1));
+    expect((await cluster.ctl(...list)).stdout).to.include(name);
+    await ctlJson(
+      cluster,
+      ...commandsOf('undo.md', 'Undo a restore', { 'set-aside-TOKEN': name })[1],
+      '--yes',
+    );
+    expect(await keys.values())
+      .to.have.keys('/key', '/other')
+      .and.include({ '/key': 'second' });
+  });
+
+  it('brings back the keys that were deleted under a prefix', async () => {
+    await backUp(cluster);
+    const revision = await keys.put('/config/shop/colour', 'red');
+    await keys.client.raw.kv.deleteRange({ key: Buffer.from('/config/shop/colour') });
+    await keys.untilJournalled(revision + 1n);
+    const [log, diff, restore] = commandsOf('undo.md', 'Restore some keys', { 48212: String(revision) });
+    expect((await cluster.ctl(...log)).stdout).to.include(String(revision + 1n));
+    expect((await cluster.ctl(...diff)).stdout).to.include('/config/shop/colour');
+    await ctlJson(cluster, ...restore, '--yes');
+    expect(await keys.values()).to.include({ '/config/shop/colour': 'red' });
+  });
+
   it('leaves a database near its quota writable, under the same quota', async () => {
     await backUp(cluster);
     const bulk = numbered('/bulk/', 200);
@@ -82,7 +111,7 @@ describe('a restore to a moment', function () {
     await keys.untilJournalled(await keys.put('/key', 'full'));
     await ctlJson(cluster, 'restore', 'latest', '--yes');
     await keys.put('/writable');
-    expect(await keys.client.countKeys()).to.equal(bulk.length + 3);
+    expect(await keys.client.countKeys()).to.equal(bulk.length + 4);
     expect(await keys.client.alarms()).to.deep.equal([]);
     const [{ clientUrl: url, name: serverName }] = cluster.hosts;
     const tls = { ...cluster.etcdCredentials, serverName };

@@ -6,9 +6,11 @@ import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'chai';
 import { diff, getKey } from '../src/snapshot/keys.js';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
 import { ETCD_BIN_DIR } from '../test/parts/programs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import { Guide } from './harness/guide.js';
 import { Keyspace } from './harness/keyspace.js';
 import { ApiServer } from './harness/kubernetes.js';
 import { CTL, run } from './harness/programs.js';
@@ -18,6 +20,9 @@ import { until } from './harness/until.js';
 const KEY = randomBytes(32);
 const KEPT = 'deploy,sts,pvc,svc,cm,secret,sa,role,rolebinding,widget';
 const fixture = (name: string) => fileURLToPath(new URL(`k8s/${name}.yaml`, import.meta.url));
+const [NAMESPACE, SECRET, CRD] = commandsOf('undo.md', 'Bring back a deleted namespace or object', {
+  'secret db': 'secret owned-and-sealed',
+});
 const slowly = { everyMs: 1000 };
 
 describe('a namespace that is deleted under kube-apiserver and kube-controller-manager', function () {
@@ -135,7 +140,7 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
     const { client } = keys;
     const before = { client, revision: await client.linearizableRevision() };
     const writer = cluster.writer({ everyMs: 200 });
-    const { plan, outcome } = await json('k8s undelete namespace shop --yes');
+    const { plan, outcome } = await ctlJson(cluster, ...NAMESPACE, '--yes');
     undeletedMs = performance.now();
     await writer.verify();
     expect(plan.conflicts.names).to.deep.equal([]);
@@ -263,20 +268,29 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
     expect(await stored('services/specs/bar/tap')).to.equal(undefined);
   });
 
+  it('gets an earlier version of an object back through kubectl', async () => {
+    const guide = new Guide(cluster.dir, { KUBECONFIG: api.kubeconfig(), HOME: cluster.dir });
+    const [{ revision }] = (await json('k8s history cm settings -n shop')).changes;
+    guide.open('undo.md', 'Put back an earlier version of an object', { 48212: revision });
+    expect(await guide.run(cluster)).to.include(`revision ${revision}`);
+    await guide.run(cluster);
+    expect((await get('cm settings -n shop')).data).to.deep.equal({ colour: 'red' });
+  });
+
   it('gets a deleted CRD back with its objects, and is still whole a minute later', async () => {
     await kubectl('delete crd widgets.example.com');
     await until(
       'what the widget owned to be collected',
       async () => !(await stored('secrets/shop/owned')) && !(await stored('secrets/shop/owned-and-sealed')),
     );
-    const { plan } = await json('k8s undelete crd widgets.example.com --yes');
+    const { plan } = await ctlJson(cluster, ...CRD, '--yes');
     expect(plan.created.names).to.deep.equal([
       'customresourcedefinition.apiextensions.k8s.io widgets.example.com',
       'widget.example.com shop/blue',
       'secret shop/owned',
     ]);
     expect(plan.warnings.join()).to.include('secret shop/owned-and-sealed went missing too');
-    await json('k8s undelete secret owned-and-sealed -n shop --yes');
+    await ctlJson(cluster, ...SECRET, '--yes');
     await delay(Math.max(0, undeletedMs + 60_000 - performance.now()));
     expect(await shop()).to.deep.equal({ uids, pods: 'db,web,web', claim: 'Bound' });
   });

@@ -1,8 +1,10 @@
 import { expect } from 'chai';
+import { commandsOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
 import { change, historyOf, refusalOf, runningVersions, untilShown } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { EtcdFolder } from './harness/etcd-folder.js';
+import { ctlJson } from './harness/restoring.js';
 import { until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
@@ -58,9 +60,11 @@ describe('three members on etcd 3.3, under a writer', function () {
   });
 
   it('reach 3.5 in one request, although the leader is killed after the first member', async () => {
+    const [dryRun, upgrade] = commandsOf('upgrades.md', 'Upgrade etcd', { '3.5.30': NEW });
+    expect((await until('the plan', () => ctlJson(cluster, ...dryRun))).outcome).to.equal(null);
     const earlier = (await historyOf(cluster)).length;
     const logged = cluster.hosts.map((host) => host.log().length);
-    const followed = change(cluster, ['upgrade', NEW]);
+    const followed = change(cluster, upgrade);
     const leader = await until(
       'a first member on 3.4',
       () => cluster.hosts.find((host, index) => host.log().includes('serves on etcd 3.4.23', logged[index])),

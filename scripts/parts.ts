@@ -38,6 +38,7 @@ const PARTS: Record<string, () => Promise<boolean | void>> = {
   'etcd 3.7.1': () => cacheOfficialEtcd('3.7.1'),
   minio: () => installCondaPart('minio', 'minio', ['minio-server=2025.01.20.14.49.07']),
   moto: () => installCondaPart('moto', 'moto_server', ['moto=5.1.22', 'flask', 'flask-cors']),
+  awscli: () => installCondaPart('awscli', 'aws', ['awscli=2']),
   kubernetes: () =>
     installCondaPart('kubernetes', 'kube-apiserver', [
       'kubernetes-server=1.34.3',

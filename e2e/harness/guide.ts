@@ -1,14 +1,20 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
+import { blocksOf, type Examples } from '../../test/docs/code-blocks.js';
 import { partPath } from '../../test/parts/programs.js';
 import type { TestCluster } from './cluster.js';
 import type { TestHost } from './host.js';
 import { CLEAN_ENV, CTL, run } from './programs.js';
 
+const SAY_YES = 'case "$*" in *--dry-run*) ;; restore\\ *) set -- "$@" --yes;; esac';
+
+/** Goes before a guide's commands in bash, on a host that has the ctl installed. */
+export const AS_OPERATOR = `etcd-manager-ctl() { ${SAY_YES}; command etcd-manager-ctl "$@"; }`;
+
 /** It runs as on a member's host, where the operator says yes. */
 const CTL_SCRIPT = `#!/bin/sh
-case "$1 $*" in *--dry-run*) ;; restore\\ *) set -- "$@" --yes;; esac
+${SAY_YES}
 exec "$CTL" --runtime-dir "$RUNTIME_DIR" "$@"
 `;
 
@@ -25,12 +31,9 @@ export class Guide {
     writeFileSync(path.join(dir, 'bin/etcd-manager-ctl'), CTL_SCRIPT, { mode: 0o755 });
   }
 
-  open(page: string, heading: string): void {
+  open(page: string, heading: string, examples?: Examples): void {
     expect(this.#blocks, 'blocks that were not followed').to.be.empty;
-    const [section] = readFileSync(`docs/guides/${page}`, 'utf8')
-      .split(`\n## ${heading}\n`)[1]
-      .split('\n## ');
-    this.#blocks = [...section.matchAll(/```(?:sh|text)\n([^]*?)```/g)].map(([, block]) => block);
+    this.#blocks = blocksOf(page, heading, examples).map(({ code }) => code);
   }
 
   /** Runs the next block on the cluster's first host, and gives all that it printed, on one line. */
@@ -41,6 +44,7 @@ export class Guide {
       path.join(this.dir, 'bin'),
       partPath('age', ''),
       partPath('etcdutl', ''),
+      partPath('kubernetes', ''),
       CLEAN_ENV.PATH,
     ];
     const runtimeDir = path.join(dir, `run-${hosts[0].name}`);

@@ -18,7 +18,10 @@ export class ApiServer {
   #process: ChildProcess | undefined;
 
   constructor(
-    private readonly cluster: TestCluster,
+    private readonly cluster: Pick<
+      TestCluster,
+      'dir' | 'hosts' | 'newAddress' | 'etcdCredentials' | 'onClose'
+    >,
     private readonly flags: string[] = [],
   ) {
     this.#dir = mkdtempSync(path.join(cluster.dir, 'kubernetes-'));
@@ -68,8 +71,8 @@ export class ApiServer {
     return this;
   }
 
-  /** Runs kube-controller-manager until the cluster closes. With no scheduler or kubelet, Pods stay pending. */
-  startControllers(): void {
+  /** Writes an admin's kubeconfig, and gives its path. */
+  kubeconfig(): string {
     const cluster = {
       server: `https://${this.#address}:${PORT}`,
       'certificate-authority': this.#file('apiserver.crt'),
@@ -81,8 +84,13 @@ export class ApiServer {
       'current-context': 'test',
     };
     writeFileSync(this.#file('kubeconfig'), JSON.stringify(config));
+    return this.#file('kubeconfig');
+  }
+
+  /** Runs kube-controller-manager until the cluster closes. With no scheduler or kubelet, Pods stay pending. */
+  startControllers(): void {
     const args = [
-      `--kubeconfig=${this.#file('kubeconfig')}`,
+      `--kubeconfig=${this.kubeconfig()}`,
       '--secure-port=0',
       '--leader-elect=false',
       `--flex-volume-plugin-dir=${this.#file('plugins')}`,

@@ -37,6 +37,9 @@ export async function bootSystemdHost(dir: string, binds: Record<string, string>
 
   const host = {
     root,
+    get pid(): number {
+      return Number(firstProcess());
+    },
     /** Runs a command on the host. */
     async run(...command: string[]): Promise<string> {
       const env = { PATH: '/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' };

@@ -18,24 +18,10 @@ import { etcdVersion, partPath } from '../../test/parts/programs.js';
 import { claimSubnet } from '../../test/parts/subnet.js';
 import { CLEAN_ENV, CTL, DAEMON, run, type Ran } from '../harness/programs.js';
 import { until } from '../harness/until.js';
+import { SYSTEMCTL } from '../hosts/systemctl-stand-in.js';
 
 const VERSION = etcdVersion('3.5');
 const MANIFESTS = '/etc/kubernetes/manifests';
-
-/** Does to the one unit what the guide asks of systemd. */
-const SYSTEMCTL = `#!/bin/bash
-start() {
-  set -a; . /etc/etcd-manager/main.env
-  setsid etcd-manager $DAEMON_FLAGS >>/var/lib/etcd-manager.log 2>&1 </dev/null &
-  echo $! >/run/daemon.pid
-}
-stop() { pid=$(cat /run/daemon.pid); kill $pid; while kill -0 $pid 2>/dev/null; do sleep 0.1; done; }
-case "$*" in
-  'enable --now etcd-manager@main') start ;;
-  'restart etcd-manager@main') stop; start ;;
-  'disable --now etcd-manager@main') stop ;;
-  *) exit 1 ;;
-esac`;
 
 /** Runs a static Pod's command for as long as its manifest is there, and again when it ends or the manifest changes. */
 const KUBELET = `#!/bin/bash

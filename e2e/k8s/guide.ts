@@ -1,19 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
+import { blocksOf } from '../../test/docs/code-blocks.js';
 import type { ControlPlane, KubeadmHost } from './control-plane.js';
-
-const GUIDE = readFileSync(new URL('../../docs/guides/kubeadm.md', import.meta.url), 'utf8');
-
-/** The numbered steps of a section that hold code, each with who runs it. */
-export function stepsOf(heading: string): { where: string; language: string; code: string }[] {
-  const section = GUIDE.split(`\n## ${heading}\n`)[1].split('\n## ')[0];
-  return section.split(/^\d+\. /m).flatMap((step) => {
-    const [, language, code] = /^ {3}```(\w+)\n([^]*?)^ {3}```/m.exec(step) ?? [];
-    return code
-      ? { where: /^\*\*(.*?)\*\*/.exec(step)?.[1], language, code: code.replace(/^ {3}/gm, '') }
-      : [];
-  });
-}
 
 /** Pasted into a shell that goes on after an error, the step must stop before it touches etcd. */
 async function expectStopped(host: KubeadmHost, code: string): Promise<void> {
@@ -24,7 +11,7 @@ async function expectStopped(host: KubeadmHost, code: string): Promise<void> {
 }
 
 export async function moveIn(plane: ControlPlane): Promise<void> {
-  const [prepare, start, copy, cutOver, takePorts] = stepsOf('Moving in');
+  const [prepare, start, copy, cutOver, takePorts] = blocksOf('kubeadm.md', 'Moving in');
   expect([prepare, start, copy, cutOver, takePorts].map(({ where }) => where)).to.deep.equal([
     'On one host',
     'On each host',
@@ -47,7 +34,7 @@ export async function moveIn(plane: ControlPlane): Promise<void> {
 }
 
 export async function moveOut(plane: ControlPlane): Promise<void> {
-  const [pause, handOver] = stepsOf('Moving out');
+  const [pause, handOver] = blocksOf('kubeadm.md', 'Moving out');
   expect([pause.where, handOver.where]).to.deep.equal(['On one host', 'On each host in turn']);
   await plane.first.shell(pause.code);
   await plane.first.shell('mkdir /var/lib/etcd/member');

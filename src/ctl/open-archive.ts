@@ -33,7 +33,7 @@ export async function openArchive(context: Context): Promise<Archive> {
     .catch(ignoring('damaged'))
     .catch((cause: unknown) => {
       if (!mirror || !(cause instanceof ManagerError)) throw cause;
-      const hint = `${cause.hint ?? 'mend the store'}. To read the mirror alone, give --backup-store ${mirror.url}`;
+      const hint = `${cause.hint ?? 'check the store and its credentials'}. To read the mirror alone, give --backup-store ${mirror.url}`;
       throw new ManagerError(cause.code, cause.message, { hint, cause });
     });
   const owner = ownerFrom(stored?.record, name ?? host?.clusterName, false);

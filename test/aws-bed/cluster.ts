@@ -142,7 +142,11 @@ export async function minioStore(bed: AwsBed, scheme: string) {
 }
 
 /** Lets the machines reach a server on our loopback. With a key and a certificate, it is reached over TLS. */
-export async function relay(bed: AwsBed, { hostname, port }: URL, identity?: TlsOptions): Promise<string> {
+export async function relay(
+  bed: Pick<AwsBed, 'address' | 'onClose'>,
+  { hostname, port }: URL,
+  identity?: TlsOptions,
+): Promise<string> {
   const server = (identity ? createTlsServer : createServer)(identity ?? {}, (inner) => {
     const outer = connect(Number(port), hostname);
     inner.pipe(outer).pipe(inner);

@@ -10,7 +10,11 @@ export function motoUrl(): Promise<string> {
   return (started ??= new Promise((resolve, reject) => {
     const program = [partPath('moto', 'moto_server'), '-H', '127.0.0.1', '-p', '0'];
     const child = spawn('setpriv', ['--pdeathsig', 'KILL', ...program], {
-      env: { MOTO_EC2_LOAD_DEFAULT_AMIS: 'false', PATH: process.env.PATH },
+      env: {
+        MOTO_EC2_LOAD_DEFAULT_AMIS: 'false',
+        MOTO_IAM_LOAD_MANAGED_POLICIES: 'true',
+        PATH: process.env.PATH,
+      },
       stdio: ['ignore', 'ignore', 'pipe'],
     });
     let said = '';

@@ -43,7 +43,7 @@ describe('members that run with earlier settings and do not serve', () => {
 
   it('are left alone while the new settings stop another member', () => {
     const cutOff = stale(threeVoters(), 'bc').failing('etcd-a', 'bind: address already in use', 5);
-    expect(waitOf(plan(cutOff))).to.include("mend what etcd's error names on etcd-a");
+    expect(waitOf(plan(cutOff))).to.include("fix the cause of etcd's error on etcd-a");
   });
 
   it('are restarted beside a quorum that they are part of, only if it lasts without them', () => {

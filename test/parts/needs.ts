@@ -27,6 +27,7 @@ const PRESENT = {
   tinyproxy: () => cached('tinyproxy', 'tinyproxy'),
   'node 24': () => existsSync(NODE_RUNTIME),
   moto: () => cached('moto', 'moto_server'),
+  awscli: () => cached('awscli', 'aws'),
   kubernetes: () => cached('kubernetes', 'kube-apiserver', 'kube-controller-manager', 'kubeadm', 'kubectl'),
   prometheus: () => cached('prometheus', 'promtool'),
   grpcurl: () => cached('grpcurl', 'grpcurl'),

@@ -19,7 +19,7 @@ export function awaitStore({ store }: Observation): Verdict {
     if (answer.is !== 'unknown') continue;
     return wait(
       `the store ${store.url} is unreachable or unreadable: ${answer.reason}`,
-      'mend the store or the access to it; members go on serving, and only changes are held',
+      'check the store and its credentials; the members go on serving, and only changes wait',
       ...(store.mirror
         ? [`or, if it is gone for good, give every daemon the mirror ${store.mirror.url} as --backup-store`]
         : []),
@@ -52,7 +52,7 @@ export function rewriteRecord(cluster: Cluster): Verdict {
   const isAtWork = exclusiveIn(cluster.record) !== undefined && awaitOtherHosts(cluster).kind === 'pass';
   if (unsigned && !cluster.roster && !isAtWork) {
     return wait(
-      `the store ${fault}, and these hosts have no quorum to overrule it`,
+      `the store ${fault}, and these hosts cannot write it again without a quorum`,
       'bring the voters back',
       'or run `etcd-manager-ctl recover` or `etcd-manager-ctl restore`, which replace it',
     );

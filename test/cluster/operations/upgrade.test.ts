@@ -379,7 +379,7 @@ describe('a downgrade', () => {
       const blank = clusterAt(story.spare('etcd-c').binaries(INSTALLED), 5);
       const { waitingFor, advice } = statusOf(blank, plan(blank), 'etcd-a');
       expect(waitingFor).to.include('etcd-c could not join: etcd fails: incompatible');
-      expect(advice.join()).to.include('it is tried again within 1m');
+      expect(advice.join()).to.include('tries again within 1m');
     });
   });
 

@@ -54,7 +54,7 @@ describe('a release', () => {
 
   it('is warned of with the faults that it has, and the release that mends them', () => {
     expect(faultWarnings('3.5.16').join())
-      .to.include('3.5.23 mends')
+      .to.include('3.5.23 fixes')
       .and.include('lose events')
       .and.not.include('back in time');
     expect(faultWarnings('3.4.3').join()).to.include('back in time');
