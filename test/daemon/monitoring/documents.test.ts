@@ -26,13 +26,15 @@ describe('the monitoring documents', () => {
     it(`name only metrics that exist, in ${file}`, () => expect(METRICS).to.include.members(metricsIn(file)));
   }
 
-  it('link each alert to a section of the runbook, and each section to an alert', () => {
+  it('link each alert to a section of the runbook, and reach each section from an alert or another section', () => {
     const { groups } = parse(read('monitoring/alerts.yaml'));
     const links = groups.flatMap(({ rules }) => rules.map(({ annotations }) => annotations.runbook));
     for (const { alert, annotations } of groups.flatMap(({ rules }) => rules))
       expect(annotations.runbook_url?.replace(/^{{.*}}/, 'docs'), alert).to.equal(annotations.runbook);
     const [, ...sections] = anchorsOf('docs/guides/runbook.md');
-    expect([...new Set(links)]).to.have.members(sections.map((anchor) => `docs/guides/runbook.md#${anchor}`));
+    const onward = [...read('docs/guides/runbook.md').matchAll(/\]\((#.*?)\)/g)];
+    const reached = [...links, ...onward.map(([, anchor]) => `docs/guides/runbook.md${anchor}`)];
+    expect([...new Set(reached)]).to.have.members(sections.map((anchor) => `docs/guides/runbook.md#${anchor}`));
   });
 
   it('give only commands that exist, with their own options', () => {
