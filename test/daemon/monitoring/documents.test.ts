@@ -34,7 +34,9 @@ describe('the monitoring documents', () => {
     const [, ...sections] = anchorsOf('docs/guides/runbook.md');
     const onward = [...read('docs/guides/runbook.md').matchAll(/\]\((#.*?)\)/g)];
     const reached = [...links, ...onward.map(([, anchor]) => `docs/guides/runbook.md${anchor}`)];
-    expect([...new Set(reached)]).to.have.members(sections.map((anchor) => `docs/guides/runbook.md#${anchor}`));
+    expect([...new Set(reached)]).to.have.members(
+      sections.map((anchor) => `docs/guides/runbook.md#${anchor}`),
+    );
   });
 
   it('give only commands that exist, with their own options', () => {
