@@ -10,7 +10,7 @@ import { bareVersion } from '../cluster/spec.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { hashIfPossible, COMPACTED } from '../etcd/hash.js';
 import type { Clock } from '../runtime/clock.js';
-import { hasCode, messageOf, ignoring } from '../runtime/errors.js';
+import { hasCode, ignoring, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { backupsNewestFirst } from '../archive/catalog.js';
 import type { Sidecar } from '../archive/descriptions.js';
@@ -18,6 +18,7 @@ import { countKeys } from '../snapshot/keys.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { entriesBy, furthest, isSegment, listEntries, segmentHolding, type JournalEntry } from './entries.js';
 import { readJournal } from './read.js';
+import { fetchEntry } from './segment.js';
 import { watchChanges } from './watch.js';
 
 /** How far back the two are compared. Disks that went back would have had to repeat all of it, byte for byte. */
@@ -72,18 +73,22 @@ export async function forkOf(
   stored: Stored & { clock: Clock },
 ): Promise<string | undefined> {
   const { signal } = stored;
-  const journalled = furthest(await ownEntries(stored))?.last ?? 0n;
+  const end = furthest(await ownEntries(stored));
+  const journalled = end?.last ?? 0n;
   const backup = await backupBeyond(journalled, stored);
   // Read last, this holds whatever any daemon had stored by the listings.
   const revision = await client.linearizableRevision({ signal });
   const wentBack = (how: string): string => `the disks went back: ${how}`;
 
   const highest = backup?.sidecar.revision ?? journalled;
-  if (revision < highest)
-    return wentBack(`etcd was at revision ${revision}, and the store holds revision ${highest}`);
-  if (backup && (await contradicts(client, backup.sidecar, signal)))
-    return wentBack(`etcd's data at revision ${highest} was not that of backup ${backup.name}`);
   try {
+    // A name alone must not tell an operator that writes were lost.
+    if (end?.keyId && revision < journalled)
+      await fetchEntry(stored.store, end, { signal }).catch(ignoring('not-found'));
+    if (revision < highest)
+      return wentBack(`etcd was at revision ${revision}, and the store holds revision ${highest}`);
+    if (backup && (await contradicts(client, backup.sidecar, signal)))
+      return wentBack(`etcd's data at revision ${highest} was not that of backup ${backup.name}`);
     const difference = await compareLive(client, revision, stored);
     return difference ? wentBack(`etcd's revision ${difference} was not the journal's`) : undefined;
   } catch (error) {

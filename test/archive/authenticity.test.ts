@@ -6,10 +6,12 @@ import { newBackupKey } from '../../src/archive/encryption/keys.js';
 import { readBackup } from '../../src/archive/fetch.js';
 import { pruneBackups } from '../../src/archive/prune.js';
 import { recordVerdict } from '../../src/archive/verdicts.js';
+import { forkOf } from '../../src/journal/continuity.js';
 import { listEntries } from '../../src/journal/entries.js';
 import { journalAfter, storedEpochs } from '../../src/journal/reach.js';
 import { planOfNamed, reachOf, resolveMoment } from '../../src/journal/resolve.js';
 import { mergeSegments } from '../../src/journal/upkeep.js';
+import { systemClock } from '../../src/runtime/clock.js';
 import { ManagerError } from '../../src/runtime/errors.js';
 import { changesOf, timeOf } from '../journal/planted.js';
 import { MemoryStore } from '../store/memory-store.js';
@@ -179,6 +181,27 @@ describe('an archive with a key', () => {
     await writerTo(bucket, { ...lineage, epoch: 3 }).backup(5e9, { takenMs: timeOf(-6000) });
     for (const store of [member, asNewHost(bucket, [offline])])
       expect(await storedEpochs(store)).to.include({ highestRevision: 5_000_000_000n, highestEpoch: 3 });
+  });
+
+  it('says that the disks went back only on the word of a segment that is authentic', async () => {
+    const forkAt = (revision) =>
+      forkOf({ linearizableRevision: async () => revision } as never, {
+        store: member,
+        lineage,
+        clock: systemClock,
+      });
+    expect(await forkAt(35n)).to.include('the disks went back');
+    const { key: last } = (await listEntries(member, lineage)).at(-1);
+    const renamed = last.replace(/0031-(\d+)0040/, '0900-$10999');
+    bucket.objects.set(renamed, bucket.objects.get(last));
+    expect(await forkAt(40n))
+      .to.include(`${renamed} is not authentic`)
+      .and.not.include('went back');
+  });
+
+  it("names the key file that could not be read, where a backup's key is missing", async () => {
+    const store = { ...member, keyring: { keys: [], recipients: [], problem: '/k2 does not exist' } };
+    await failure(latest(store), 'denied', /keys could not be read: \/k2 does not exist/);
   });
 
   it('does not take for its own the genuine backups of another cluster with the same key', async () => {

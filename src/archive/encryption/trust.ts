@@ -161,6 +161,8 @@ function foreignKey(what: string, keyId: string): ManagerError {
 }
 
 function describeKeys(store: Holder): string {
-  const ids = keyringOf(store).keys.map(({ id }) => id);
+  const { keys, problem } = keyringOf(store);
+  if (problem) return `this host's keys could not be read: ${problem}`;
+  const ids = keys.map(({ id }) => id);
   return ids.length > 0 ? `this host has only ${ids.join(', ')}` : 'this host has no backup key';
 }
