@@ -203,11 +203,15 @@ export class DiskRestore implements RestoreWork {
   }
 
   async #sourceDir({ source, oldToken }: RestoreOperation): Promise<string> {
-    const { layout } = this.options;
-    if (source.kind !== 'set-aside') return layout.dataDir(oldToken);
-    const found = (await this.options.trash.list()).find(({ token }) => token === source.token);
+    const { name, layout, trash } = this.options;
+    const own = layout.dataDir(oldToken);
+    const hasLostLog =
+      source.kind === 'members' && source.byDatabase?.includes(name) && (await entriesOf(own)).length === 0;
+    if (source.kind !== 'set-aside' && !hasLostLog) return own;
+    const wanted = source.kind === 'set-aside' ? source.token : oldToken;
+    const found = (await trash.list()).find(({ token }) => token === wanted);
     if (found) return found.directory;
-    throw new ManagerError('not-found', `${layout.trashRoot} no longer holds ${source.token}`);
+    throw new ManagerError('not-found', `${layout.trashRoot} no longer holds ${wanted}`);
   }
 
   /** etcd starts only on the log of its own minor version, or of the one before. */

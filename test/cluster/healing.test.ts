@@ -235,6 +235,24 @@ describe('a recover whose source fails', () => {
     expect(adviceAfter({ 'prepare etcd-a': FAILS, 'prepare etcd-b': FAILS })).to.include('restore latest');
   });
 
+  it('takes the database that a voter set aside when its log was gone, if the survivor is behind', () => {
+    const story = threeVoters()
+      .wiped('etcd-b')
+      .wiped('etcd-c')
+      .where('etcd-b', ({ host }) => (host.setAside = [{ token: TOKEN, atMs: NOW_MS, sizeBytes: 1 }]));
+    const originWith = (index: string, from?: string) => {
+      const endings = {
+        'read-log etcd-a': { result: { committed: '9000' } },
+        'read-log etcd-b': { result: { term: '0', index } },
+      };
+      expect(play(recovering(story, '', from), { endings }).story.lastOutcome.result).to.equal('done');
+      return operationOf(play(recovering(story, '', from), { until: /^taking the data/, endings }).story)
+        .origin;
+    };
+    expect([originWith('9001'), originWith('8999')]).to.eql(['etcd-b', 'etcd-a']);
+    expect(originWith('8999', 'etcd-b')).to.equal('etcd-b');
+  });
+
   describe('beside a member whose log is damaged', () => {
     const story = damaged(damaged(threeVoters(), 'etcd-b', { isDatabaseSound: true }), 'etcd-c');
     // The log of etcd-a ends at entry 9000 of term 2.

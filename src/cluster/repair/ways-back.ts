@@ -3,7 +3,7 @@ import { archiveOf } from '../archive.js';
 import { electorateOf, reportsOf, type Observation } from '../observation.js';
 import { hashStateOf } from '../operations/compare/state.js';
 import { faultOf, showsLife } from '../operations/restore/old-voters.js';
-import { isSalvageable } from '../operations/restore/source.js';
+import { isSalvageable, keepersOf } from '../operations/restore/source.js';
 import { setAsideName } from '../operations/restore/state.js';
 import { listOf, timeOf } from '../phrases.js';
 import { tokenOf, type Report } from '../report.js';
@@ -59,14 +59,6 @@ function canRecoverFrom(cluster: Observation, report: Report): boolean {
   if (token === undefined || cluster.record?.retiredTokens.includes(token)) return false;
   if (faultOf(cluster, report)) return isSalvageable(cluster, report);
   return !report.process.failures || report.probe.status !== undefined;
-}
-
-/** The hosts that have set the cluster's present data aside, other than as a member whose data was bad. */
-function keepersOf(cluster: Observation, token: string): Report[] {
-  return reportsOf(cluster).filter(({ name, host }) => {
-    const healedMs = cluster.record?.hashes?.healed?.find((each) => each.name === name)?.atMs ?? -Infinity;
-    return host.setAside?.some((copy) => copy.token === token && copy.atMs > healedMs);
-  });
 }
 
 /** A member that was replaced or dropped set its data aside, and the cluster went on without it. */

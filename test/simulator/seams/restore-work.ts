@@ -138,7 +138,10 @@ export class SimulatedRestore implements RestoreWork {
   #source({ source, oldToken }: RestoreOperation): EtcdData {
     const { data, trash } = diskOf(this.host);
     const token = source.kind === 'set-aside' ? source.token : oldToken;
-    const found = (source.kind === 'set-aside' ? trash : [data]).findLast((each) => each?.token === token);
+    const hasLostLog = !data && source.kind === 'members' && source.byDatabase?.includes(this.host.name);
+    const found = (source.kind === 'set-aside' || hasLostLog ? trash : [data]).findLast(
+      (each) => each?.token === token,
+    );
     if (found?.broken) throw new ManagerError('damaged', 'its log is damaged');
     if (found) return found;
     throw new ManagerError('not-found', `its volume holds no data of ${token}`);

@@ -14,7 +14,7 @@ import { giveUp } from './ending.js';
 import { destroyAdvice, faultOf, holdersOf } from './old-voters.js';
 import { describeRestore, isCommitted, restoreIn, setAsideName, type RestoreOperation } from './state.js';
 import { proposalOf } from './proposal.js';
-import { chooseMembers, copiesOf, isSalvageable } from './source.js';
+import { chooseMembers, copiesOf, isSalvageable, votersWithoutLog } from './source.js';
 
 /** A backup or a moment, as the store described it. */
 export interface StoredSource {
@@ -141,7 +141,9 @@ export interface RecoverRequest {
 export function proposeRecover(cluster: Observation, { lost, from, stored }: RecoverRequest): Proposal {
   requireCommands(cluster);
   const label = from ? 'the data of the chosen survivor' : 'the data of the freshest survivor';
-  const byDatabase = namesOf(reportsOf(cluster).filter((report) => isSalvageable(cluster, report)));
+  const withoutLog = votersWithoutLog(cluster);
+  const salvageable = reportsOf(cluster).filter((report) => isSalvageable(cluster, report));
+  const byDatabase = namesOf([...salvageable, ...withoutLog]);
   const source = { kind: 'members', from, ...(byDatabase.length > 0 && { byDatabase }) } as const;
   const begun = beginRestore(cluster, { purpose: 'recover', source, label, lost });
   const { oldToken } = begun.operation;
@@ -154,7 +156,7 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
     const fault = faultOf(cluster, holder);
     return fault && !byDatabase.includes(holder.name) ? { name: holder.name, fault } : [];
   });
-  const holders = holdersOf(cluster, oldToken).filter(
+  const holders = [...holdersOf(cluster, oldToken), ...withoutLog].filter(
     ({ name }) => name === from || !namesOf(faults).includes(name),
   );
   if (holders.length === 0 && faults[0] && from === undefined) {
@@ -189,7 +191,7 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
         'a write that only the missing members had is lost, unless the journal has it',
         ...byDatabase.map(
           (name) =>
-            `the log of ${name} is damaged, so only its database counts; that may lack its last writes, unless the journal has them`,
+            `the log of ${name} is ${namesOf(withoutLog).includes(name) ? 'gone' : 'damaged'}, so only its database counts; that may lack its last writes, unless the journal has them`,
         ),
         ...faults.map(
           ({ name, fault }) =>

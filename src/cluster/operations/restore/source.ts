@@ -36,17 +36,39 @@ export function isSalvageable({ record }: Observation, { name, disk }: Report): 
   return disk.holds === 'member' && disk.isDatabaseSound === true && !wrongMembers(record).includes(name);
 }
 
+/** The hosts that have set the cluster's present data aside, other than as a member whose data was bad. */
+export function keepersOf(cluster: Observation, token: string): Report[] {
+  return reportsOf(cluster).filter(({ name, host }) => {
+    const healedMs = cluster.record?.hashes?.healed?.find((each) => each.name === name)?.atMs ?? -Infinity;
+    return host.setAside?.some((copy) => copy.token === token && copy.atMs > healedMs);
+  });
+}
+
+/** A voter whose log is gone sets its database aside and takes a new disk id. That database may be ahead of every survivor. */
+export function votersWithoutLog(cluster: Observation): Report[] {
+  const { record } = cluster;
+  if (!record || holdersOf(cluster, record.token).length === 0) return [];
+  return keepersOf(cluster, record.token).filter(
+    ({ name, disk }) =>
+      disk.holds === 'nothing' &&
+      record.voters.some((seat) => seat.name === name && seat.diskId !== disk.diskId) &&
+      !wrongMembers(record).includes(name),
+  );
+}
+
 /** The hosts that answer with a copy of the source. */
 export function copiesOf(cluster: Observation, { source, oldToken }: RestoreOperation): string[] {
   if (!isOnVolumes(source)) return [];
-  const reports =
-    source.kind === 'members'
-      ? holdersOf(cluster, oldToken).filter(
-          (holder) =>
-            [source.from, ...(source.byDatabase ?? [])].includes(holder.name) || !faultOf(cluster, holder),
-        )
-      : reportsOf(cluster).filter(({ host }) => host.setAside?.some(({ token }) => token === source.token));
-  return namesOf(reports);
+  const keeps = ({ host }: Report, token: string): boolean =>
+    host.setAside?.some((copy) => copy.token === token) ?? false;
+  const hasCopy = (report: Report): boolean => {
+    if (source.kind === 'set-aside') return keeps(report, source.token);
+    const byDatabase = source.byDatabase?.includes(report.name) ?? false;
+    if (tokenOf(report.disk) !== oldToken)
+      return byDatabase && report.disk.holds === 'nothing' && keeps(report, oldToken);
+    return byDatabase || source.from === report.name || !faultOf(cluster, report);
+  };
+  return namesOf(reportsOf(cluster).filter(hasCopy));
 }
 
 /** A copy that has appeared since the choice may be the freshest. */

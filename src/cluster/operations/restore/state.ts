@@ -13,7 +13,7 @@ const sourceSchema = z.discriminatedUnion('kind', [
   z.object({
     kind: z.literal('members'),
     from: z.string().optional(),
-    /** The members whose log is damaged, and whose database is taken without it. */
+    /** The members whose log is damaged or gone, and whose database is taken without it. */
     byDatabase: z.array(z.string()).optional(),
   }),
   /** The source of the record's import, with its revisions unchanged. */
