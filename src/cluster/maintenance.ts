@@ -1,7 +1,10 @@
 import type { PendingWork } from '../generated/etcdmanager/v1/status.js';
+import { isDiskFull } from './condition.js';
 import type { Observation } from './observation.js';
 import type { Maintenance } from './operations/kind.js';
 import { KINDS } from './operations/table.js';
+import { isDamaged } from './repair/healing.js';
+import { explainMissingVoter } from './repair/outage.js';
 import { rollOutSettings } from './repair/settings.js';
 import { clusterOf, type Cluster, type Roster } from './roster.js';
 import { pass, type Verdict } from './verdict.js';
@@ -14,11 +17,19 @@ function dueIn(cluster: Cluster, roster: Roster): Maintenance[] {
   );
 }
 
-/** An operation that has begun also explains its own waits: a member that it restarts is not missing. */
+/**
+ * An operation that has begun also explains its own waits: a member that it restarts is not missing. But one with
+ * damaged files or a full disk will not return by itself, and only a replacement gets anywhere without it.
+ */
 export function doMaintenance(cluster: Cluster, roster: Roster): Verdict {
   const due = dueIn(cluster, roster);
   const next =
     due.find(({ verdict }) => verdict.kind === 'act') ?? due.find(({ operationId }) => operationId);
+  const isStuck = roster.voters.some(
+    (voter) => !voter.healthy && (isDamaged(voter) || (voter.report && isDiskFull(voter.report))),
+  );
+  if (next?.verdict.kind === 'wait' && next.kind !== 'replace' && isStuck)
+    return explainMissingVoter(cluster, roster);
   return next?.verdict ?? pass;
 }
 

@@ -88,6 +88,24 @@ describe('a damaged member', () => {
     expect(removalIn(compare(again.later(25 * HOUR_MS), 'x', 'x'))).to.include({ kind: 'remove-member' });
   });
 
+  it('is named with its way out, also while an upgrade waits for it', () => {
+    const healed = step(compare(hurt, 'x', 'x')).with(
+      ({ record }) => (record.hashes.healed[0].memberId = 99n),
+    );
+    const upgrade = {
+      id: 'up',
+      kind: 'upgrade',
+      startedMs: NOW_MS,
+      from: '3.5.16',
+      to: '3.5.30',
+      checked: ['3.5.30'],
+      moves: [],
+      backup: 'b',
+    };
+    const upgrading = healed.wants({ etcdVersion: '3.5.30' }).recorded({ operations: [upgrade] });
+    expect(waitOf(plan(upgrading))).to.match(/etcd-c: its data is damaged[^]*member replace etcd-c/);
+  });
+
   it('is not one that has a bad setting, a busy port or a full disk', () => {
     const failing = threeVoters().failing('etcd-c', 'bind: address already in use', 50);
     expect(waitOf(plan(failing))).to.include("fix the cause of etcd's error on etcd-c");
