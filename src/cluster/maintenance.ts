@@ -2,6 +2,7 @@ import type { PendingWork } from '../generated/etcdmanager/v1/status.js';
 import { isDiskFull } from './condition.js';
 import type { Observation } from './observation.js';
 import type { Maintenance } from './operations/kind.js';
+import { replacementIn } from './operations/replace/state.js';
 import { KINDS } from './operations/table.js';
 import { isDamaged } from './repair/healing.js';
 import { explainMissingVoter } from './repair/outage.js';
@@ -19,17 +20,22 @@ function dueIn(cluster: Cluster, roster: Roster): Maintenance[] {
 
 /**
  * An operation that has begun also explains its own waits: a member that it restarts is not missing. But one with
- * damaged files or a full disk will not return by itself, and only a replacement gets anywhere without it.
+ * damaged files or a full disk will not return by itself, and only its own replacement gets anywhere without it.
  */
 export function doMaintenance(cluster: Cluster, roster: Roster): Verdict {
   const due = dueIn(cluster, roster);
   const next =
     due.find(({ verdict }) => verdict.kind === 'act') ?? due.find(({ operationId }) => operationId);
-  const isStuck = roster.voters.some(
-    (voter) => !voter.healthy && (isDamaged(voter) || (voter.report && isDiskFull(voter.report))),
-  );
-  if (next?.verdict.kind === 'wait' && next.kind !== 'replace' && isStuck)
-    return explainMissingVoter(cluster, roster);
+  const replacement = replacementIn(cluster.record);
+  const isStuck =
+    replacement?.removedMs === undefined &&
+    roster.voters.some(
+      (voter) =>
+        !voter.healthy &&
+        voter.id !== replacement?.memberId &&
+        (isDamaged(voter) || (voter.report && isDiskFull(voter.report))),
+    );
+  if (next?.verdict.kind === 'wait' && isStuck) return explainMissingVoter(cluster, roster);
   return next?.verdict ?? pass;
 }
 

@@ -106,6 +106,18 @@ describe('a damaged member', () => {
     expect(waitOf(plan(upgrading))).to.match(/etcd-c: its data is damaged[^]*member replace etcd-c/);
   });
 
+  it("takes the place of another member's replacement, which would wait for it for ever", () => {
+    const healed = step(compare(hurt, 'x', 'x')).with(
+      ({ record }) => (record.hashes.healed[0].memberId = 99n),
+    );
+    const [asked] = Object.values(proposeReplacement(threeVoters(), 'etcd-a').action.operations);
+    const waiting = healed.recorded({ operations: [{ ...asked, backup: 'b' }] });
+    expect(waitOf(plan(waiting))).to.include('member replace etcd-c');
+    const { action } = proposeReplacement(waiting, 'etcd-c');
+    expect(action.outcome).to.include({ id: asked.id, result: 'cancelled' });
+    expect(action.operations.replace).to.include({ name: 'etcd-c' });
+  });
+
   it('is not one that has a bad setting, a busy port or a full disk', () => {
     const failing = threeVoters().failing('etcd-c', 'bind: address already in use', 50);
     expect(waitOf(plan(failing))).to.include("fix the cause of etcd's error on etcd-c");

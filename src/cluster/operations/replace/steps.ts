@@ -4,11 +4,11 @@ import type { Observation } from '../../observation.js';
 import { countOf, listOf } from '../../phrases.js';
 import { quorumOf } from '../../quorum.js';
 import { unhealthyVoters, type Cluster, type Roster, type RosterMember } from '../../roster.js';
-import { holdForSameDisk, noteHealing } from '../../repair/healing.js';
+import { holdForSameDisk, isDamaged, noteHealing } from '../../repair/healing.js';
 import { beforeDivergence } from '../../repair/ways-back.js';
 import { explainMissingVoter } from '../../repair/outage.js';
 import { explainShortage, isJoinHeld, runningVersion, sparesOf } from '../../repair/spares.js';
-import { conclude, end, keep, newEntry } from '../actions.js';
+import { announce, conclude, end, keep, newEntry } from '../actions.js';
 import { CONFIRMATIONS, suspectsOf } from '../compare/finding.js';
 import { act, both, wait, type Action, type Proposal, type Verdict } from '../../verdict.js';
 import { hashStateOf } from '../compare/state.js';
@@ -144,8 +144,9 @@ export function proposeReplacement(observation: Observation, name: string): Prop
   }
   const running = replacementIn(cluster.record);
   // A suspect's replacement waits for every dead voter, and begins again by itself afterwards.
-  const givesWay = running?.suspect && running.memberId !== member.id && !member.healthy;
-  if (running && !givesWay) throw underWay(progress(running));
+  const waitsForIt = running?.suspect === true || (running?.removedMs === undefined && isDamaged(member));
+  if (running && !(waitsForIt && running.memberId !== member.id && !member.healthy))
+    throw underWay(progress(running));
   const left = roster.voters.length - 1;
   if (left === 0)
     throw refusal(`${name} has the only copy of the data`, 'run `etcd-manager-ctl resize 3` first');
@@ -157,9 +158,16 @@ export function proposeReplacement(observation: Observation, name: string): Prop
     throw refusal(held.reason, 'bring back or replace that one first');
   const successor = successorOf(cluster, roster, member);
   const spared = left - quorumOf(left);
+  const begin = beginReplacement(cluster, member, {
+    reason: 'an operator asked for its replacement',
+    suspect: false,
+  });
+  const displaced = running && !running.suspect ? running : undefined;
+  const message = `the replacement of ${displaced?.name} gave way to that of ${name}; ask for it again afterwards`;
   return {
     summary: `replace ${name}`,
     steps: [
+      ...(displaced ? [`cancel the replacement of ${displaced.name}, which waits for ${name}`] : []),
       'take a backup',
       `remove ${name} from the cluster`,
       `set the data of ${name} aside on its volume${member.report ? '' : ', if its daemon returns'}`,
@@ -167,10 +175,7 @@ export function proposeReplacement(observation: Observation, name: string): Prop
     ],
     warnings:
       spared === 0 ? [`meanwhile the cluster has ${countOf(left, 'voter')}, and survives no failure`] : [],
-    action: beginReplacement(cluster, member, {
-      reason: 'an operator asked for its replacement',
-      suspect: false,
-    }),
+    action: displaced ? both(announce(cluster, displaced, { result: 'cancelled', message }), begin) : begin,
     operationId: cluster.freshToken,
   };
 }
