@@ -5,6 +5,8 @@ import type { Style } from './output.js';
 
 const GAP = '  ';
 const NARROWEST_LAST_COLUMN = 16;
+/** The library's time grows with the square of the rows. */
+const ROWS_AT_ONCE = 100;
 const BORDERS = [
   'top',
   'bottom',
@@ -30,20 +32,24 @@ export function table(head: string[], rows: string[][], { colours, columns }: St
       (widest, row) => Math.max(widest, stripVTControlCharacters(row[column] ?? '').length),
       0,
     );
-  const usedColumns = head
-    .slice(0, -1)
-    .reduce((sum, _title, column) => sum + widthOf(column) + GAP.length, 0);
+  const widths = head.slice(0, -1).map((_title, column) => widthOf(column));
+  const usedColumns = widths.reduce((sum, width) => sum + width + GAP.length, 0);
   const room = Math.max(NARROWEST_LAST_COLUMN, columns - usedColumns);
-  const grid = new Table({
-    chars: { ...Object.fromEntries(BORDERS.map((part) => [part, ''])), middle: GAP },
-    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
-  });
-  grid.push(head.map((title) => colours.dim(title)));
-  for (const row of rows) grid.push([...row.slice(0, -1), wrapAnsi(row.at(-1) ?? '', room, { hard: true })]);
-  return grid
-    .toString()
-    .split('\n')
-    .map((line) => line.trimEnd());
+  const all = [
+    head.map((title) => colours.dim(title)),
+    ...rows.map((row) => [...row.slice(0, -1), wrapAnsi(row.at(-1) ?? '', room, { hard: true })]),
+  ];
+  const lines: string[] = [];
+  for (let at = 0; at < all.length; at += ROWS_AT_ONCE) {
+    const grid = new Table({
+      chars: { ...Object.fromEntries(BORDERS.map((part) => [part, ''])), middle: GAP },
+      style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
+    });
+    // A first row of blanks, which is not shown, gives every piece the same columns.
+    grid.push([...widths.map((width) => ' '.repeat(width)), ' '], ...all.slice(at, at + ROWS_AT_ONCE));
+    lines.push(...grid.toString().split('\n').slice(1));
+  }
+  return lines.map((line) => line.trimEnd());
 }
 
 /** Labels in one column and their texts, wrapped, in the next. A row with no text is left out. */
