@@ -71,8 +71,9 @@ describe('three instances on AWS', function () {
   });
 
   it("passes doctor's checks", async () => {
-    // How fast a sync is depends on the machine that runs the test.
-    const isFault = ({ check, result }) => result !== 'ok' && check !== 'disk-sync';
+    // These depend on the machine that runs the test.
+    const ofTheMachine = ['disk-sync', 'memory', 'load'];
+    const isFault = ({ check, result }) => result !== 'ok' && !ofTheMachine.includes(check);
     const { exit, ...checks } = await eventually('a clean report', async () => {
       const { exit, ...checks } = await doctor(b);
       expect(
@@ -84,8 +85,8 @@ describe('three instances on AWS', function () {
       return { exit, ...checks };
     });
     expect(checks['disk-sync'].detail).to.match(/^99% of \d+ syncs took/);
-    expect(Object.keys(checks)).to.have.length(13);
-    expect(exit).to.equal(checks['disk-sync'].result === 'ok' ? 0 : 3);
+    expect(Object.keys(checks)).to.have.length(18);
+    expect(exit).to.equal(ofTheMachine.every((check) => checks[check].result === 'ok') ? 0 : 3);
   });
 
   it('loses no write and changes no member when an instance is destroyed and replaced', async () => {

@@ -42,7 +42,7 @@ describe('a healthy cluster whose store others can write to', function () {
         'them to see it',
         ({ leader, waitingFor }) => leader && waitingFor.includes('belongs to a living cluster'),
       );
-      expect(advice.join()).not.to.contain('restore latest');
+      expect(advice.join()).not.to.match(/restore latest(?! --from-store)/);
 
       const asked = await Promise.all([
         twin.ctl('restore', 'latest', '--yes'),

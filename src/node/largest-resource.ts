@@ -5,8 +5,8 @@ import { explain } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 
 const LOOK_MS = 10_000;
-/** A count reads every value, as a backup does. */
-const RECOUNT_MS = 15 * 60_000;
+/** A count reads every value, as a backup does, so the rest after it grows with the time that it took. */
+const REST = { times: 50, leastMs: 30_000, mostMs: 15 * 60_000 };
 const RETRY_MS = 60_000;
 
 interface Largest {
@@ -35,9 +35,11 @@ export class LargestResource {
       if (!isNearQuota({ sizeBytes: (await client.status()).dbSizeBytes, quotaBytes })) {
         [this.#found, this.#countDueMs] = [undefined, 0];
       } else if (clock.monotonicMs() >= this.#countDueMs) {
-        this.#countDueMs = clock.monotonicMs() + RETRY_MS;
+        const startMs = clock.monotonicMs();
+        this.#countDueMs = startMs + RETRY_MS;
         this.#found = await (await import('../kubernetes/usage.js')).largestResource({ client });
-        this.#countDueMs = clock.monotonicMs() + RECOUNT_MS;
+        const restMs = Math.max(REST.leastMs, REST.times * (clock.monotonicMs() - startMs));
+        this.#countDueMs = clock.monotonicMs() + Math.min(REST.mostMs, restMs);
       }
     } catch (error) {
       log.debug(`what fills the database could not be counted: ${explain(error)}`);
