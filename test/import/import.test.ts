@@ -201,7 +201,11 @@ describe('importing a legacy cluster', () => {
     const follower = await follow();
     const verified = await verifyBulk(follower);
     await target.raw.leaseClient.leaseRevoke({ ID: lease });
-    await failure(finishFollowing(follower, { verified, quietMs: 0 }), 'conflict', /strayed/);
+    await failure(
+      finishFollowing(follower, { verified, quietMs: 0 }),
+      'conflict',
+      /stopped matching its source/,
+    );
   });
 
   it('refuses a source that is unreachable, too large or mixed, and leaves its alarms alone', async () => {

@@ -40,6 +40,7 @@ describe('the environment files', () => {
       '--volume-provider',
       '--volume-tag',
       '--dns-suffix',
+      '--backup-key',
     ]);
   });
 });
