@@ -39,7 +39,7 @@ function loosenWhileBusy(): void {
     for (const { detail, startTime } of entries.getEntries() as Collection[]) {
       if (detail.kind !== constants.NODE_PERFORMANCE_GC_MAJOR) continue;
       if (startTime - lastMs < BUSY_GAP_MS) {
-        setFlagsFromString('--heap-growing-percent=100');
+        setFlagsFromString('--heap-growing-percent=60');
         calm.refresh();
       }
       lastMs = startTime;
