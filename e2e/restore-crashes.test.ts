@@ -102,8 +102,11 @@ describe('a restore whose leader and a follower are killed in each phase', funct
     const killer = killerOf(cluster);
     mkdirSync(phasesDir);
     const look = () => {
-      for (const phase of readdirSync(phasesDir))
-        killer.see(JSON.parse(readFileSync(path.join(phasesDir, phase), 'utf8') || '{}'));
+      for (const phase of readdirSync(phasesDir)) {
+        // It is empty for a moment, as it is written.
+        const text = readFileSync(path.join(phasesDir, phase), 'utf8');
+        if (text) killer.see(JSON.parse(text));
+      }
     };
     const looking = setInterval(look, 50);
     cluster.onClose(() => clearInterval(looking));
