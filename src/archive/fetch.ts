@@ -93,25 +93,8 @@ async function readCopy<T>(backup: Backup, options: ReadOptions, use: Use<T>): P
       hint: 'find out who wrote it. If you trust it, run `etcd-manager-ctl restore` with its name',
     });
   }
-  async function* download(signal: AbortSignal): AsyncGenerator<Buffer> {
-    const { sizeBytes, body } = await store.download(dataKeyOf(backup), { signal });
-    const hash = createHash('sha256');
-    let doneBytes = 0;
-    for await (const chunk of body) {
-      hash.update(chunk);
-      doneBytes += chunk.length;
-      yield chunk;
-    }
-    // A cut connection must not read as a damaged backup.
-    if (doneBytes < sizeBytes) throw new ManagerError('unavailable', `the download of ${what} was cut short`);
-    const sha256 = hash.digest('hex');
-    if (sha256 !== (options.sha256 ?? sha256)) {
-      throw new ManagerError('refused', `${what} is not the data that the restore was signed for`, {
-        hint: 'find out who changed it in the store',
-      });
-    }
-    if (backup.sidecar && backup.sidecar.sha256 !== sha256) throw damaged('its checksum does not match');
-  }
+  const download = (signal: AbortSignal): AsyncGenerator<Buffer> =>
+    checkedData(store, backup, { what, signedSha256: options.sha256, signal });
   try {
     if (!backup.sizeBytes) throw damaged('its data is missing');
     const stored = untilStalled(download, { what: `the download of ${what}`, stallMs, signal });
@@ -124,4 +107,30 @@ async function readCopy<T>(backup: Backup, options: ReadOptions, use: Use<T>): P
     if (!hasCode(cause, 'damaged')) throw cause;
     throw await condemn({ store, name, signal }, messageOf(cause), cause, { isCopyOnly: true });
   }
+}
+
+/** A backup's stored bytes. It throws before its end if they are not what was recorded, so that no copy completes. */
+export async function* checkedData(
+  store: Archive,
+  backup: Backup,
+  { what, signedSha256, signal }: { what: string; signedSha256?: string | undefined; signal: AbortSignal },
+): AsyncGenerator<Buffer> {
+  const { sizeBytes, body } = await store.download(dataKeyOf(backup), { signal });
+  const hash = createHash('sha256');
+  let doneBytes = 0;
+  for await (const chunk of body) {
+    hash.update(chunk);
+    doneBytes += chunk.length;
+    yield chunk;
+  }
+  // A cut connection must not read as a damaged backup.
+  if (doneBytes < sizeBytes) throw new ManagerError('unavailable', `the download of ${what} was cut short`);
+  const sha256 = hash.digest('hex');
+  if (sha256 !== (signedSha256 ?? sha256)) {
+    throw new ManagerError('refused', `${what} is not the data that the restore was signed for`, {
+      hint: 'find out who changed it in the store',
+    });
+  }
+  if (backup.sidecar && backup.sidecar.sha256 !== sha256)
+    throw new ManagerError('damaged', `${what} is damaged: its checksum does not match`);
 }

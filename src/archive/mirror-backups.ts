@@ -1,8 +1,7 @@
 // Copies backups to the mirror as they are stored. It checks each on the way, and never replaces a sound copy, so
 // neither damage nor a forgery in the first store spreads.
-import { createHash } from 'node:crypto';
 import { untilStalled } from '../runtime/deadline.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { archiveIn, type Archive } from './archive.js';
 import { dataKeyOf, describeFolder, isGood, listBackupFolders, objectOf } from './catalog.js';
@@ -10,6 +9,7 @@ import type { Backup, BackupFolder } from './catalog.js';
 import { encodeMeta } from './descriptions.js';
 import { drillTimeMs, listDrills, readDrill } from './drill-log.js';
 import { isBeforeKey, isKnownKey, refusalOf, standingOf } from './encryption/trust.js';
+import { checkedData } from './fetch.js';
 import { backupKey, backupTimeMs } from './names.js';
 import { condemn } from './verdicts.js';
 
@@ -82,7 +82,8 @@ export async function mirrorBackup({ store, mirror }: Stores, pair: Pair, call: 
   if (!isGood(source) || (isWrong(copy) && !isCleared)) return false;
 
   try {
-    const checked = (signal: AbortSignal): AsyncIterable<Buffer> => checkedData(store, source, signal);
+    const checked = (signal: AbortSignal): AsyncIterable<Buffer> =>
+      checkedData(store, source, { what: `backup ${name}`, signal });
     await mirror.upload(
       dataKeyOf(source),
       untilStalled(checked, { what: `the download of ${name}`, ...call }),
@@ -99,22 +100,6 @@ export async function mirrorBackup({ store, mirror }: Stores, pair: Pair, call: 
   if (objectOf(pair.copy, 'failed'))
     await mirror.delete([backupKey(name, 'failed')], { ...call, hideIfKept: true });
   return true;
-}
-
-/** Throws before its end if the data is not what was recorded, so that no upload of it completes. */
-async function* checkedData(store: Archive, backup: Backup, signal: AbortSignal): AsyncGenerator<Buffer> {
-  const { sizeBytes, body } = await store.download(dataKeyOf(backup), { signal });
-  const hash = createHash('sha256');
-  let doneBytes = 0;
-  for await (const chunk of body) {
-    hash.update(chunk);
-    doneBytes += chunk.length;
-    yield chunk;
-  }
-  if (doneBytes < sizeBytes)
-    throw new ManagerError('unavailable', `the download of ${backup.name} was cut short`);
-  if (backup.sidecar && backup.sidecar.sha256 !== hash.digest('hex'))
-    throw new ManagerError('damaged', `backup ${backup.name} is damaged: its checksum does not match`);
 }
 
 /** Copies the log of the drills since that time. */
