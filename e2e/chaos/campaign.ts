@@ -6,6 +6,7 @@ import { until } from '../harness/until.js';
 import { startCommand } from './command.js';
 import { FAULTS } from './faults.js';
 import { judgeFlatness, usageOf, type Usage } from './flatness.js';
+import { judgeMirror } from './mirror.js';
 import { MISTAKES } from './mistakes.js';
 import { operationFor, OPERATIONS, votersOf, type Request } from './operations.js';
 import { pick, type PlannedFault, type Round } from './schedule.js';
@@ -18,6 +19,9 @@ const MOST_ATTEMPTS = 6;
 const FORGIVEN_COMMANDS = 4;
 const FEWEST_WRITES_PER_FAULT = 15;
 const FEWEST_WRITES_UNDER_EACH_FAULT = 1;
+/** The runbook's reasons for which a damaged member waits for an operator. That the others' data differs is not one. */
+const LEFT_TO_OPERATOR =
+  /(etcd-\w) (was last replaced for bad data|is not replaced unasked, since the others (run different versions|could not be compared))/;
 
 /** Plays rounds against one cluster, and throws at the first thing that must not happen. */
 export class Campaign {
@@ -46,7 +50,7 @@ export class Campaign {
 
   async play(round: Round): Promise<void> {
     const { faults } = round;
-    const operation = operationFor(round, this.#status);
+    const operation = operationFor(this.world, round, this.#status);
     const { cluster, ledger, elder } = this.world;
     await this.#traffic.nextRound(this.#voters()[0]);
     const request =
@@ -87,10 +91,14 @@ export class Campaign {
     }
     await this.#traffic.audit(this.#voters());
     this.#checkSafety();
-    this.#usage.push(await until("the elder's usage", () => usageOf(elder)));
+    if (this.world.damaged.size > 0) this.#count('members damaged');
+    this.world.damaged.clear();
+    const usage = await until("the elder's usage", () => usageOf(elder));
+    this.#usage.push(usage);
+    const [own, files] = [usage['memory, its own (MB)'], usage['memory, of mapped files (MB)']];
     const { spec, epoch, leader } = this.#status;
     this.say(
-      `  healthy after ${seconds(this.#recoveriesMs.at(-1))}: ${spec.memberCount} on ${spec.etcdVersion}, epoch ${epoch}, led by ${leader}; ${this.#usage.at(-1)['memory (MB)'].toFixed(0)} MB`,
+      `  healthy after ${seconds(this.#recoveriesMs.at(-1))}: ${spec.memberCount} on ${spec.etcdVersion}, epoch ${epoch}, led by ${leader}; ${own.toFixed(1)} MB and ${files.toFixed(1)} of files`,
     );
   }
 
@@ -118,15 +126,32 @@ export class Campaign {
     if (this.#endings['broken off'] > this.#endings.done + FORGIVEN_COMMANDS)
       ledger.violations.push('most commands were broken off');
     this.#checkSafety();
+    this.say(await judgeMirror(this.world, this.patienceMs));
+    this.#checkSafety();
+  }
+
+  /** Does what status asks of an operator, but only for a member that a fault has damaged. */
+  async #replaceIfAsked({ waitingFor }: ClusterStatus): Promise<void> {
+    const { cluster, damaged } = this.world;
+    const [, name] = LEFT_TO_OPERATOR.exec(waitingFor) ?? [];
+    if (!name || !damaged.has(cluster.host(name))) return;
+    this.say(`  replace ${name}, as status asks: ${waitingFor}`);
+    const { code, stderr } = await cluster.ctl('member', 'replace', name, '--yes');
+    if (code === 0) this.#count('damaged members replaced on request');
+    else this.say(`  exit ${code}: ${stderr.replace(/\s+/g, ' ').slice(-400)}`);
   }
 
   async #awaitEnd(command: ReturnType<typeof startCommand>): Promise<void> {
-    await until('the command to end', () => this.#harm() || command.code !== undefined, {
-      timeoutMs: this.patienceMs,
-    }).catch(async (error) => {
-      await this.#settle({ timeoutMs: 5000 });
-      throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
-    });
+    const hasEnded = async () => {
+      if (this.#harm() || command.code !== undefined) return true;
+      if (this.world.damaged.size > 0) await this.#replaceIfAsked(await this.world.cluster.status());
+    };
+    await until('the command to end', hasEnded, { timeoutMs: this.patienceMs, everyMs: 250 }).catch(
+      async (error) => {
+        await this.#settle({ timeoutMs: 5000 });
+        throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
+      },
+    );
     this.#checkSafety();
     const outcome = command.output.split(/^(?=done|failed|error|cancelled|stored)/m).at(-1);
     this.say(`  exit ${command.code}: ${outcome.replace(/\s+/g, ' ').slice(0, 400)}`);
@@ -148,6 +173,7 @@ export class Campaign {
         });
         this.#faults += 1;
         this.#count(kind);
+        this.#count(`faults in rounds begun on ${this.#status.spec.etcdVersion}:`);
         await this.world.ledger.duringFault(delay(planned.holdMs));
         await this.#turns.run(async () => heal());
       }),
@@ -181,8 +207,10 @@ export class Campaign {
       !status.operation &&
       status.members.every(({ endpoint }) => endpoint) &&
       votersOf(status).length === status.spec.memberCount;
-    const check = (status: ClusterStatus) =>
-      (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || unless?.(status) || this.#harm();
+    const check = async (status: ClusterStatus) => {
+      await this.#replaceIfAsked(status);
+      return (inARow = isSettled(status) ? inARow + 1 : 0) >= 2 || unless?.(status) || this.#harm();
+    };
     this.#status = await this.world.cluster.until('health', check, { timeoutMs, everyMs: POLL_MS });
     this.#checkSafety();
   }

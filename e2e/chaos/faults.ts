@@ -1,5 +1,7 @@
-import { readdirSync, rmSync, statfsSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, statfsSync } from 'node:fs';
 import path from 'node:path';
+import { Chance } from '../../test/simulator/chance.js';
+import { damage } from '../harness/damage.js';
 import { PORTS, type TestHost } from '../harness/host.js';
 import { until } from '../harness/until.js';
 import type { StoreFault } from './failing-store.js';
@@ -37,12 +39,13 @@ function freezing(pidsOf: (host: TestHost) => (number | undefined)[]): FaultKind
   };
 }
 
-function ending(end: (host: TestHost) => Promise<unknown>): FaultKind {
+function ending(end: (host: TestHost, world: World, chance: number) => Promise<unknown>): FaultKind {
   return {
     endsDaemon: true,
-    async inject(host, { ended }) {
+    async inject(host, world, chance) {
+      const { ended } = world;
       ended.add(host);
-      await end(host);
+      await end(host, world, chance);
       return () => ended.delete(host) && host.start();
     },
   };
@@ -54,6 +57,17 @@ function stopping(name: NodeJS.Signals): FaultKind {
     signal(daemonPid(host), 'SIGCONT');
     await until(`${host.name}'s daemon to end on ${name}`, () => !host.isUp, { everyMs: 20 });
   });
+}
+
+/** A power cut that harms the member's files. A spare has none, and only loses power. */
+function damaging(part: 'log' | 'database', harm: 'flipped' | 'missing'): FaultKind {
+  const kind = ending(async (host, { damaged }, chance) => {
+    await host.powerOff();
+    if (!existsSync(path.join(host.dataDir, 'data'))) return;
+    damage(host, part, harm, new Chance(chance * 2 ** 32));
+    damaged.add(host);
+  });
+  return { ...kind, destroys: true };
 }
 
 let tables = 0;
@@ -84,10 +98,10 @@ const onPort = (port: number) => (others: string[]) => ({
   output: [`${to(others)} tcp dport ${port}`, `${to(others)} tcp sport ${port}`],
 });
 
-function failingStore(mode: StoreFault['mode']): FaultKind {
+function failing(which: keyof World['fronts'], mode: StoreFault['mode']): FaultKind {
   return {
-    inject: ({ address }, { store }, chance) =>
-      store.fail({ mode, address: (chance * 100) % 1 < 0.3 ? address : undefined }),
+    inject: ({ address }, { fronts }, chance) =>
+      fronts[which].fail({ mode, address: (chance * 100) % 1 < 0.3 ? address : undefined }),
   };
 }
 
@@ -121,6 +135,8 @@ export const FAULTS: Record<string, FaultKind> = {
     }),
     destroys: true,
   },
+  'flip-log': damaging('log', 'flipped'),
+  'lose-database': damaging('database', 'missing'),
   'fill-disk': { inject: fillDisk },
   'kill-etcd': {
     inject(host) {
@@ -142,8 +158,11 @@ export const FAULTS: Record<string, FaultKind> = {
   })),
   'cut-daemons': cutting(onPort(PORTS.grpc)),
   'cut-etcds': cutting(onPort(PORTS.peer)),
-  'store-refuses': failingStore('refuse'),
-  'store-hangs': failingStore('hang'),
-  'store-denies-writes': failingStore('deny-writes'),
-  'store-loses-replies': failingStore('lose-replies'),
+  'store-refuses': failing('store', 'refuse'),
+  'store-hangs': failing('store', 'hang'),
+  'store-denies-writes': failing('store', 'deny-writes'),
+  'store-loses-replies': failing('store', 'lose-replies'),
+  'mirror-refuses': failing('mirror', 'refuse'),
+  'mirror-hangs': failing('mirror', 'hang'),
+  'mirror-loses-replies': failing('mirror', 'lose-replies'),
 };

@@ -9,6 +9,8 @@ import type { TestHost } from '../harness/host.js';
  */
 const MOST_GROWTH = {
   'memory (MB)': 12,
+  'memory, its own (MB)': 12,
+  'memory, of mapped files (MB)': 12,
   'file descriptors': 8,
   "the daemon's files (MB)": 1,
 };
@@ -32,6 +34,8 @@ export function usageOf({ daemon, dataDir }: TestHost): Usage {
       .reduce((sum, file) => sum + (lstatSync(path.join(dataDir, file)).blocks * 512) / 1e6, 0);
   return {
     'memory (MB)': residentMb(daemon.pid),
+    'memory, its own (MB)': residentMb(daemon.pid, 'own'),
+    'memory, of mapped files (MB)': residentMb(daemon.pid, 'files'),
     'file descriptors': readdirSync(`/proc/${daemon.pid}/fd`).length,
     "the daemon's files (MB)": mb(/^(?!data\/|data-trashcan\/|etcd-manager\/etcd\.log)/),
     "etcd's data (MB)": mb(/^data\//),

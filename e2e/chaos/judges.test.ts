@@ -1,6 +1,8 @@
+import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { judgeFlatness } from './flatness.js';
 import { Ledger } from './ledger.js';
+import { plainDataIn } from './mirror.js';
 import { scheduleOf } from './schedule.js';
 
 const REBORN = 10n ** 9n;
@@ -95,6 +97,8 @@ describe("the chaos run's ledger", () => {
 describe("the chaos run's judge of flatness", () => {
   const flat = {
     'memory (MB)': 90,
+    'memory, its own (MB)': 45,
+    'memory, of mapped files (MB)': 45,
     'file descriptors': 40,
     "the daemon's files (MB)": 0.1,
     "etcd's data (MB)": 130,
@@ -119,6 +123,23 @@ describe("the chaos run's judge of flatness", () => {
   it('finds a descriptor that leaks every fifth round', () => {
     const { violations } = judge((round) => ({ 'file descriptors': 40 + Math.floor(round / 5) }));
     expect(violations.join()).to.match(/^not flat: file descriptors[^;]*; may rise 8$/);
+  });
+});
+
+describe("the chaos run's judge of the stores", () => {
+  it('finds data that is not encrypted, whatever its name says', () => {
+    const plain = {
+      'a/etcd.backup.gz': gzipSync('an empty database'),
+      'b/etcd.backup.gz.age': gzipSync('an empty database'),
+      'journal/1-2.segment': 'events',
+      'control/named': 'the key /ledger/1',
+      'control/packed': Buffer.concat([Buffer.from('{}\n'), gzipSync('/ledger/1'.repeat(9))]),
+    };
+    const sound = { 'c/etcd.backup.gz.age': 'age-encryption.org/v1\n...', 'c/_etcd_backup.meta': '{}' };
+    const objects = Object.entries({ ...plain, ...sound });
+    expect(plainDataIn(new Map(objects.map(([key, body]) => [key, Buffer.from(body)])))).to.deep.equal(
+      Object.keys(plain),
+    );
   });
 });
 

@@ -4,24 +4,12 @@ import { renameSync, rmSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { backupKey } from '../../src/archive/names.js';
 import { BEAT_MS } from '../../src/cluster/ownership.js';
-import type { ObjectStore } from '../../src/store/object-store.js';
 import type { TestHost } from '../harness/host.js';
 import { backUp } from '../harness/restoring.js';
+import { copyOf, type Objects } from './mirror.js';
 import { votersOf, type Prepare, type Request } from './operations.js';
 import { execute, type World } from './world.js';
 import path from 'node:path';
-
-type Objects = Map<string, Buffer>;
-
-async function copyOf(store: ObjectStore): Promise<Objects> {
-  const objects: Objects = new Map();
-  for await (const { key } of store.list('')) {
-    // Retention may have removed it since the listing.
-    const found = await store.download(key).catch(() => undefined);
-    if (found) objects.set(key, await buffer(found.body));
-  }
-  return objects;
-}
 
 /** With the daemons held still, as if it had happened at once. */
 async function replaceStore({ cluster }: World, objects: Objects): Promise<void> {
@@ -115,7 +103,7 @@ export const MISTAKES: Record<string, Prepare> = {
   async 'backup-damaged'(world) {
     const { cluster } = world;
     await backUp(cluster);
-    const key = backupKey(await backUp(cluster), 'data');
+    const key = backupKey(await backUp(cluster), 'encrypted');
     const body = await buffer((await cluster.store.download(key)).body);
     body[body.length >> 1] ^= 1;
     await cluster.store.upload(key, Readable.from([body]));

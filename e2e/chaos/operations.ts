@@ -1,5 +1,5 @@
+import semver from 'semver';
 import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
-import { etcdVersion } from '../../test/parts/programs.js';
 import { until } from '../harness/until.js';
 import { FAULTS } from './faults.js';
 import type { Rebirth } from './ledger.js';
@@ -17,8 +17,6 @@ export interface Request {
   /** What must hold afterwards if the command says that it worked. */
   holds: (after: ClusterStatus) => boolean | Promise<boolean>;
 }
-
-export const VERSIONS = ['3.4.23', '3.5.16', etcdVersion('3.5')];
 
 export const votersOf = ({ members }: ClusterStatus) => members.filter(({ role }) => role === 'voter');
 
@@ -46,11 +44,16 @@ async function requestedBackups({ cluster }: World): Promise<string[]> {
   return backups.filter(({ reason }) => reason === 'requested').map(({ name }) => name);
 }
 
-/** A lone voter has little to show, so it grows again at once; and the oldest version can only go up. */
-export function operationFor({ operation, faults }: Round, status: ClusterStatus): Round['operation'] {
+/** A lone voter has little to show, so it grows again at once. A cluster on the series before goes up again at once. */
+export function operationFor(
+  { versions }: World,
+  { operation, faults }: Round,
+  status: ClusterStatus,
+): Round['operation'] {
   if (votersOf(status).length === 1) return { kind: 'resize', chance: faults[0].chance };
-  const isOldest = status.spec.etcdVersion === VERSIONS[0];
-  return operation?.kind === 'downgrade' && isOldest ? { ...operation, kind: 'upgrade' } : operation;
+  if (status.spec.etcdVersion === versions[0]) return { kind: 'upgrade', chance: faults[0].chance };
+  const hasNoOtherPatch = operation?.kind === 'upgrade' && versions.length === 2;
+  return hasNoOtherPatch ? { ...operation, kind: 'downgrade' } : operation;
 }
 
 /** Each is prepared on a healthy cluster. */
@@ -63,13 +66,16 @@ export const OPERATIONS: Record<string, Prepare> = {
     };
   },
 
-  upgrade(_world, before, chance) {
-    const others = VERSIONS.slice(1).filter((each) => each !== before.spec.etcdVersion);
+  upgrade({ versions }, before, chance) {
+    const others = versions.slice(1).filter((each) => each !== before.spec.etcdVersion);
     return moveTo(before, pick(others, chance));
   },
 
-  /** Going back a minor version copies the data into a new cluster. */
-  downgrade: (_world, before) => ({ ...moveTo(before, VERSIONS[0]), rebirth: {} }),
+  /** Going back to a series before 3.5 copies the data into a new cluster. */
+  downgrade: ({ versions: [older] }, before) => ({
+    ...moveTo(before, older),
+    rebirth: semver.lt(older, '3.5.0') ? {} : undefined,
+  }),
 
   resize({ cluster }, before, chance) {
     const sizes = [1, 3, 3, 5].filter(

@@ -5,11 +5,13 @@ import { cpSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
-import { onPath, partPath } from '../../test/parts/programs.js';
+import semver from 'semver';
+import { ETCD_BIN_DIR, NEWEST_ETCD_DIR, onPath, partPath } from '../../test/parts/programs.js';
+import { gatherEtcds } from '../harness/etcd-folder.js';
 import { Campaign } from './campaign.js';
 import { FAULTS } from './faults.js';
 import { MISTAKES } from './mistakes.js';
-import { OPERATIONS, VERSIONS } from './operations.js';
+import { OPERATIONS } from './operations.js';
 import { scheduleOf } from './schedule.js';
 import { buildWorld } from './world.js';
 
@@ -30,6 +32,8 @@ const options = new Command('npm run chaos --')
   .option('--faults <count>', 'how many faults', wholeNumber(1, 1e6), 300)
   .option('--seed <number>', 'fixes the schedule', wholeNumber(0, 2 ** 32), randomInt(2 ** 31))
   .option('--minutes <count>', 'begin no round after this long', wholeNumber(1, 1e6), Infinity)
+  .option('--etcd <version>', 'a series or a release to run on', '3.5')
+  .option('--etcd-bin-dir <folder>', 'holds more etcd-v<version>/ folders')
   .option('--hosts <count>', 'three of them vote at first', wholeNumber(3, 7), 5)
   .option('--longest-hold <seconds>', 'about how long a fault may last', wholeNumber(1, 3600), 8)
   .option('--patience <seconds>', 'how long health may take to return', wholeNumber(1, 3600), 150)
@@ -46,11 +50,8 @@ const options = new Command('npm run chaos --')
 /** Runs this script again in namespaces of its own, so that no process, mount or link outlives it. */
 function isolate(): number {
   const programs = [partPath('minio', 'minio'), onPath('nft') ?? 'nft'];
-  programs.push(...VERSIONS.map((version) => partPath(`etcd ${version}`, 'etcd')));
   if (process.getuid() !== 0 || !programs.every(existsSync)) {
-    console.error(
-      'error: this needs root, nftables, MinIO and etcd 3.4 and 3.5\nhint:  run "npm run parts" as root',
-    );
+    console.error('error: this needs root, nftables and MinIO\nhint:  run "npm run parts" as root');
     return 2;
   }
   const dir = mkdtempSync(path.join(tmpdir(), 'chaos-'));
@@ -71,11 +72,31 @@ function isolate(): number {
       },
     },
   );
-  if (status === 0) rmSync(dir, { recursive: true });
+  if (status === 0 || status === 2) rmSync(dir, { recursive: true });
   return status ?? 1;
 }
 
+/** The newest release of the series before, and the chosen series up to the chosen release. */
+function versionsFor(chosen: string, installed: string[]): string[] | undefined {
+  const newest = semver.maxSatisfying(installed, chosen);
+  if (!newest) return undefined;
+  const minor = semver.minor(newest);
+  const older = semver.maxSatisfying(installed, `3.${minor - 1}`);
+  const own = installed.filter((each) => semver.satisfies(each, `3.${minor} <=${newest}`));
+  return older ? [older, ...own] : undefined;
+}
+
 async function run(): Promise<number> {
+  const etcdBinDir = mkdtempSync(path.join(tmpdir(), 'etcds-'));
+  const named = options.etcdBinDir ? [path.resolve(process.env.INIT_CWD ?? '', options.etcdBinDir)] : [];
+  const installed = await gatherEtcds([ETCD_BIN_DIR, NEWEST_ETCD_DIR, ...named], etcdBinDir);
+  const versions = versionsFor(options.etcd, installed);
+  if (!versions) {
+    console.error(
+      `error: this needs etcd ${options.etcd} and the series before it, and found ${installed.join(', ')}\nhint:  run "npm run parts", or give --etcd-bin-dir`,
+    );
+    return 2;
+  }
   const { seed, faults, kinds: faultKinds, operations: operationKinds, hosts } = options;
   const say = (line: string) => console.log(`${new Date().toISOString().slice(11, 23)} ${line}`);
   const rounds = scheduleOf({
@@ -85,8 +106,9 @@ async function run(): Promise<number> {
     faultKinds,
     operationKinds,
   });
-  say(`seed ${seed}: ${faults} faults in ${rounds.length} rounds`);
-  const world = await buildWorld({ hosts, version: VERSIONS[0] });
+  say(`seed ${seed}: ${faults} faults in ${rounds.length} rounds, on etcd ${versions.join(', ')}`);
+  const firstVersion = versions.at(operationKinds.includes('upgrade') ? 0 : -1);
+  const world = await buildWorld({ hosts, etcdBinDir, versions, firstVersion });
   const campaign = new Campaign(world, options.patience * 1000, say);
   try {
     await campaign.open();

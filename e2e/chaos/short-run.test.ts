@@ -10,7 +10,7 @@ describe('a short chaos run', function () {
     const args = [
       '--import=tsx',
       'e2e/chaos/run.ts',
-      '--seed=117',
+      '--seed=1575',
       '--faults=12',
       '--hosts=3',
       '--patience=400',

@@ -3,6 +3,8 @@ import type { TestHost } from '../harness/host.js';
 import { until } from '../harness/until.js';
 import type { Ledger } from './ledger.js';
 
+export const LEDGER_PREFIX = '/ledger/';
+
 const EVERY_MS = 200;
 const TIMEOUT_MS = 2000;
 const ROUNDS_KEPT = 4;
@@ -33,7 +35,7 @@ export class Traffic {
       await until(`${host.name} to take a write`, () => this.#acknowledgedBy.get(host) !== before.get(host));
     const check = this.ledger.beginAudit();
     for (const host of voters) {
-      const read = () => host.client().raw.kv.range(under('/ledger/'), soon());
+      const read = () => host.client().raw.kv.range(under(LEDGER_PREFIX), soon());
       const { kvs } = await until(`a read from ${host.name}`, read);
       const whole = kvs.filter(({ key, value }) => key.equals(value));
       check(host.name, new Map(whole.map((kv) => [kv.key.toString(), BigInt(kv.mod_revision)])));
@@ -42,7 +44,7 @@ export class Traffic {
 
   /** Deletes an old round's keys and compacts, as kube-apiserver would. */
   async nextRound(voter: TestHost): Promise<void> {
-    const prefix = `/ledger/${this.#revisions.length - ROUNDS_KEPT}/`;
+    const prefix = `${LEDGER_PREFIX}${this.#revisions.length - ROUNDS_KEPT}/`;
     this.ledger.forget(prefix);
     const { header } = await until('a deletion', () =>
       voter.client().raw.kv.deleteRange(under(prefix), soon()),
@@ -64,7 +66,7 @@ export class Traffic {
 
   async #write(host: TestHost): Promise<void> {
     for (let serial = 0; !this.#stopped; serial += 1) {
-      const key = `/ledger/${serial % KEEPSAKE_EVERY ? this.#revisions.length : 'kept'}/${host.name}/${serial}`;
+      const key = `${LEDGER_PREFIX}${serial % KEEPSAKE_EVERY ? this.#revisions.length : 'kept'}/${host.name}/${serial}`;
       const acknowledge = this.ledger.begin();
       const reply = await host
         .client()

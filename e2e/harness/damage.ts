@@ -33,7 +33,7 @@ export function damage(
     else {
       for (let flips = chance.spread(1, 30); flips > 0; flips--)
         bytes[chance.pick(used)] ^= chance.between(1, 255);
-      writeFileSync(file, bytes, { flag: 'r+' });
+      writeFileSync(file, bytes.subarray(0, used.at(-1) + 1), { flag: 'r+' });
     }
   }
 }

@@ -1,7 +1,21 @@
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import semver from 'semver';
+import { specProblem } from '../../src/cluster/spec.js';
+import { Binaries } from '../../src/etcd/binaries.js';
 import { ETCD_BIN_DIR, partPath } from '../../test/parts/programs.js';
 import type { TestHost } from './host.js';
+
+/** Makes one `--etcd-bin-dir` of several, and gives the versions in it that a spec may name, oldest first. */
+export async function gatherEtcds(folders: string[], into: string): Promise<string[]> {
+  const found = new Map<string, string>();
+  for (const folder of folders)
+    for (const version of await new Binaries({ binDir: folder, path: '' }).versions())
+      if (!specProblem({ memberCount: 1, etcdVersion: version })) found.set(version, folder);
+  for (const [version, folder] of found)
+    symlinkSync(path.join(folder, `etcd-v${version}`), path.join(into, `etcd-v${version}`));
+  return semver.sort([...found.keys()]);
+}
 
 /** An `--etcd-bin-dir` of one host's own, from its next start on, whose versions a story can change. */
 export class EtcdFolder {

@@ -2,30 +2,17 @@
 // Usage: npm run versions -- [--from VERSION] [--grep TEXT] [--jobs N] [FOLDER]...
 import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
-import { symlink } from 'node:fs/promises';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import semver from 'semver';
 import { inTempDir, script } from '../../scripts/command.js';
 import { runTestFile } from '../../scripts/testing/test-file.js';
-import { specProblem } from '../../src/cluster/spec.js';
-import { Binaries } from '../../src/etcd/binaries.js';
 import { ETCD_BIN_DIR, NEWEST_ETCD_DIR } from '../../test/parts/programs.js';
+import { gatherEtcds } from '../harness/etcd-folder.js';
 import { storiesFor } from './stories.js';
 
 const SERIES = ['3.3', '3.4', '3.5', '3.6', '3.7'];
 const STORY_LIMIT_MS = 20 * 60_000;
-
-/** Makes one `--etcd-bin-dir` of several, and gives the versions in it that a spec may name, oldest first. */
-async function gather(folders: string[], into: string): Promise<string[]> {
-  const found = new Map<string, string>();
-  for (const folder of folders)
-    for (const version of await new Binaries({ binDir: folder, path: '' }).versions())
-      if (!specProblem({ memberCount: 1, etcdVersion: version })) found.set(version, folder);
-  for (const [version, folder] of found)
-    await symlink(path.join(folder, `etcd-v${version}`), path.join(into, `etcd-v${version}`));
-  return semver.sort([...found.keys()]);
-}
 
 async function main(folder: string): Promise<void> {
   const { values, positionals } = parseArgs({
@@ -42,7 +29,7 @@ async function main(folder: string): Promise<void> {
   const named = positionals.map((name) => path.resolve(process.env.INIT_CWD ?? '', name));
   const absent = named.find((name) => !existsSync(name));
   if (absent) throw new Error(`there is no folder ${absent}`);
-  const versions = await gather(named.length > 0 ? named : [ETCD_BIN_DIR, NEWEST_ETCD_DIR], folder);
+  const versions = await gatherEtcds(named.length > 0 ? named : [ETCD_BIN_DIR, NEWEST_ETCD_DIR], folder);
   if (versions.length === 0) throw new Error('found no etcd-v<version>/etcd of 3.3 or later');
   process.env.VERSION_MATRIX = JSON.stringify({ folder, versions });
 

@@ -1,8 +1,13 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
-const FIELDS = { now: /^VmRSS:\s+(\d+)/m, peak: /^VmHWM:\s+(\d+)/m, own: /^RssAnon:\s+(\d+)/m };
+const FIELDS = {
+  now: /^VmRSS:\s+(\d+)/m,
+  peak: /^VmHWM:\s+(\d+)/m,
+  own: /^RssAnon:\s+(\d+)/m,
+  files: /^RssFile:\s+(\d+)/m,
+};
 
-/** Resident memory: now, at its highest so far, or now and without the files that it has mapped. */
+/** Resident memory: now, at its highest so far, or one of its two parts: its own, and the files that it has mapped. */
 export function residentMb(pid: number, which: keyof typeof FIELDS = 'now'): number {
   const field = FIELDS[which];
   return (Number(field.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024) / 1e6;
