@@ -100,6 +100,36 @@ describe('init', function () {
     expect((await ctl(`init ${HOSTS} --etcd-version 3.5.30`)).stderr).to.include('needs --backup-store');
   });
 
+  for (const store of ['bucket/etcd', 'file://share']) {
+    it(`does not take ${store} for a folder on this machine`, async () => {
+      const { exit, stderr } = await ctl(
+        `init ${HOSTS} --etcd-version 3.5.30 --backup-store ${store} --out-dir ${scratch.path('out')}`,
+      );
+      expect(stderr).to.include('neither a URL nor a path that begins with /');
+      expect([exit, readdirSync(scratch.dir)]).to.eql([2, []]);
+    });
+  }
+
+  it('says that a directory must be shared, and how to go on when it is run twice', async () => {
+    expect((await init()).stdout.replace(/\s+/g, ' ')).to.include('shared by this machine and every host');
+    expect((await init()).stderr).to.include('go on with step 3');
+  });
+
+  it('changes the spec of an earlier run only by way of the command that it advises', async () => {
+    await init();
+    const spec = read('store/control/etcd-cluster-spec');
+    expect((await init(`${HOSTS} --etcd-version 3.5.16`, 'other')).exit).to.equal(1);
+    const single = 'a=10.0.0.9 --etcd-version 3.5.30';
+    const { stderr } = await init(single, 'other');
+    expect(stderr).to.include('another spec: member count 3, etcd 3.5.30');
+    expect([read('store/control/etcd-cluster-spec'), existsSync(scratch.path('other'))]).to.eql([
+      spec,
+      false,
+    ]);
+    await ctl(/`etcd-manager-ctl (.*)`/.exec(stderr)[1]);
+    expect((await init(single, 'other')).exit).to.equal(0);
+  });
+
   it('replaces no file', async () => {
     mkdirSync(scratch.path('out'));
     writeFileSync(scratch.path('out/backup.key'), 'mine');

@@ -1,4 +1,5 @@
 import path from 'node:path';
+import type { ClusterSpec } from '../../cluster/spec.js';
 import { defaulted, optional } from '../../options/option.js';
 import { filePath, invalid, plainText } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
@@ -49,13 +50,21 @@ export const init = defineCommand({
         'the default is /var/lib/etcd-manager',
       );
     const location = parseStoreUrl(url);
-    const storeUrl = location.kind === 'file' ? path.resolve(location.root) : url;
+    const isDirectory = location.kind === 'file';
+    // Most often a bucket whose s3:// was forgotten, which would become a folder that only this machine has.
+    if (isDirectory && !path.isAbsolute(location.root))
+      throw invalid(
+        '--backup-store is neither a URL nor a path that begins with /',
+        'give a bucket, such as s3://bucket/etcd, or a directory that every host shares',
+      );
+    const storeUrl = isDirectory ? path.resolve(location.root) : url;
 
     const outDir = path.relative('.', out).startsWith('..') ? out : path.relative('.', out) || '.';
 
     await requireUnused(outDir);
     const store = await context.store({ create: true });
     await requireNoCluster(store);
+    await requireNoOtherSpec(store, spec);
     await store.checkConditionalWrites();
     const cluster = { clusterName, hosts, storeUrl, dataDir, envFile, outDir };
     const backupKeyId = await writeHostFolders(cluster, () => writeSpec(store, spec));
@@ -79,4 +88,24 @@ async function requireNoCluster(store: ObjectStore): Promise<void> {
   throw new ManagerError('refused', `the store ${store.url} already holds a cluster or its backups`, {
     hint: 'nothing was changed. Give a new cluster a store or a prefix of its own. To bring the old cluster back on new hosts, see docs/guides/disasters.md',
   });
+}
+
+/** Hosts that have not started yet would form their cluster with the new size and version. */
+async function requireNoOtherSpec(
+  store: ObjectStore,
+  { memberCount, etcdVersion }: ClusterSpec,
+): Promise<void> {
+  const { bareVersion } = await import('../../cluster/spec.js');
+  const { readSpec } = await import('../../store/control-files.js');
+  const stored = await readSpec(store);
+  if (!stored) return;
+  if (stored.memberCount === memberCount && bareVersion(stored.etcdVersion) === bareVersion(etcdVersion))
+    return;
+  throw new ManagerError(
+    'refused',
+    `the store ${store.url} already has another spec: member count ${stored.memberCount}, etcd ${stored.etcdVersion}`,
+    {
+      hint: `nothing was changed. If that is another cluster's, give this one a prefix of its own. If it was a mistake, first run \`etcd-manager-ctl configure-cluster --backup-store ${store.url} --member-count ${memberCount} --etcd-version ${etcdVersion}\``,
+    },
+  );
 }

@@ -19,7 +19,7 @@ export async function requireUnused(outDir: string): Promise<void> {
   });
   if (entries.length === 0) return;
   throw new ManagerError('refused', `${outDir} is not empty`, {
-    hint: "nothing was changed. It may hold a cluster's only keys, so give another --out-dir",
+    hint: "nothing was changed. It may hold a cluster's only keys. If init has already run for these hosts, go on with step 3 of docs/guides/install.md. For another cluster, give another --out-dir",
   });
 }
 

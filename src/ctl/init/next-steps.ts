@@ -43,6 +43,9 @@ export function nextStepsText(
   const { client, peer, grpc, quarantine } = PORTS;
   return sections(
     say(`Wrote the spec to ${result.store}, and a folder for each host in ${result.outDir}.`),
+    path.isAbsolute(result.store)
+      ? say(`${result.store} must be one directory that is shared by this machine and every host.`)
+      : [],
     say(
       `Keep a secret copy of ${result.outDir} away from the hosts and the store. It holds the CAs, and the key without which nobody can restore a backup.`,
     ),
