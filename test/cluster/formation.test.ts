@@ -16,6 +16,10 @@ describe('forming a cluster', () => {
     expect(record.voters.map(({ name }) => name)).to.eql(['etcd-a', 'etcd-b', 'etcd-c']);
   });
 
+  it('advises checking the CAs of a silent daemon, which may be running with those of another init', () => {
+    expect(JSON.stringify(plan(blankHosts().down('etcd-c')))).to.include('etcd-c with the same CAs');
+  });
+
   const unlisted = blankHosts().with((story) =>
     Object.assign(story, { expectedNames: [], expectedDoubt: 'throttled' }),
   );

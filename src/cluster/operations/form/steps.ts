@@ -83,7 +83,7 @@ export function beginFormation(cluster: Observation): Verdict {
   if (unproven.length > 0) {
     return wait(
       `a new cluster needs every daemon to answer that its disk is blank; ${conditionsOf(cluster.daemons, unproven)}`,
-      `start the daemon on ${listOf(unproven)}, or correct the list of peers or the volumes' tags`,
+      `start the daemon on ${listOf(unproven)} with the same CAs as the others, or correct the list of peers or the volumes' tags`,
     );
   }
   if (expectedNames.length < spec.memberCount) {
