@@ -5,6 +5,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'chai';
+import { compareValues } from '../src/kubernetes/changes.js';
 import { diff, getKey } from '../src/snapshot/keys.js';
 import { commandsOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
@@ -150,12 +151,16 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
     expect((await get('cm settings -n shop')).data).to.deep.equal({ colour: 'green' });
     expect(atob((await get('secret sealed -n shop')).data.password)).to.equal('sealed-password');
 
-    // Kubernetes itself binds the volume, registers the address and keeps its own leases.
+    // Kubernetes itself binds the volume, registers the address and keeps its own leases. Its controllers also
+    // write to other objects whenever their turn comes, such as an autoscaler's status after 15 s.
+    const isControllers = (change) =>
+      compareValues({ before: change.before?.value, after: change.after?.value }, { hidesData: false })
+        .manager === 'kube-controller-manager';
     const expected =
       /\/shop(\/|$)|^\/ledger\/|^compact_rev_key$|^\/registry\/(persistentvolumes\/shop-disk|ipaddresses|ranges|events|leases)/;
     const touched = [];
-    for await (const { key } of diff(before, { client }))
-      if (!expected.test(String(key))) touched.push(String(key));
+    for await (const change of diff(before, { client }))
+      if (!expected.test(String(change.key)) && !isControllers(change)) touched.push(String(change.key));
     expect(touched).to.deep.equal([]);
     const { backups } = await json('backup list');
     expect(backups.filter(({ reason }) => /before/.test(reason)).map(({ name }) => name)).to.deep.equal([
