@@ -1,35 +1,23 @@
-// What the journal loses, costs and takes to replay. BENCH_REVISIONS=100000 chooses the length of the replay.
+// What the journal loses, and what it costs.
 import { randomBytes } from 'node:crypto';
 import { statSync } from 'node:fs';
-import { mkdir, mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { listEntries } from '../../src/journal/entries.js';
-import { snapshotOfMoment } from '../../src/journal/replay.js';
-import { resolveMoment } from '../../src/journal/resolve.js';
-import { putSealed } from '../../src/journal/segment.js';
-import { takeBackup } from '../../src/archive/take-backup.js';
-import { FileStore } from '../../src/store/file/store.js';
-import { sealChanges } from '../../test/journal/planted.js';
-import { startPlainEtcd, testBinaries } from '../../test/parts/plain-etcd.js';
 import { DEFAULT_ETCD as version } from '../../test/parts/programs.js';
 import { TestCluster } from '../harness/cluster.js';
 import { Keyspace } from '../harness/keyspace.js';
 import { ctlJson } from '../harness/restoring.js';
 import { until } from '../harness/until.js';
 import { cpuSeconds, residentMb } from './shared/process-usage.js';
-import { runCount, sample, secondsOf } from './shared/statistics.js';
+import { runCount, sample } from './shared/statistics.js';
 import { printResults } from './shared/table.js';
 
-const REVISIONS = Number(process.env.BENCH_REVISIONS ?? 100_000);
-const PER_SEGMENT = 2000;
 /** The default of `--journal-interval`. */
 const INTERVAL_SECONDS = 5;
 const WRITES_A_SECOND = 2000;
 const CLIENTS = 128;
 const VALUES = Array.from({ length: 1000 }, () => Buffer.from(randomBytes(128).toString('hex')));
-const lineage = { clusterUid: 'bench', epoch: 1, token: 'bench' };
 
 async function withCluster<T>(
   work: (cluster: TestCluster) => Promise<T>,
@@ -126,59 +114,6 @@ async function cost(on: TestCluster, off: TestCluster) {
   return sample(pair, runCount(10));
 }
 
-/** Puts of 1 kB over 10,000 keys. One in ten has a lease, and one revision in twenty deletes an earlier key. */
-function change(n: number) {
-  const isDelete = n % 20 === 19;
-  const key = Buffer.from(`/registry/pods/default/pod-${(isDelete ? n - 7 : n) % 10_000}`);
-  const lease = n % 10 === 0 ? BigInt(1 + Math.floor(n / 1000)) : 0n;
-  const value = isDelete ? undefined : Buffer.from(randomBytes(512).toString('hex'));
-  return {
-    revision: BigInt(n + 2),
-    receivedMs: Date.now(),
-    events: [{ key, value, lease, ttlSeconds: 3600 }],
-  };
-}
-
-/** From a backup and its journal to a snapshot, as a restore to a moment does it. */
-async function replaySeconds(): Promise<number[]> {
-  const root = await mkdtemp(path.join(tmpdir(), 'journal-replay-'));
-  try {
-    await mkdir(path.join(root, 'store'));
-    const store = new FileStore(path.join(root, 'store'));
-    const { client, stop } = await startPlainEtcd();
-    const spec = { memberCount: 1, etcdVersion: version };
-    await takeBackup({
-      client,
-      store,
-      lineage,
-      spec,
-      etcdVersion: version,
-      reason: { kind: 'periodic' },
-    }).finally(stop);
-    for (let done = 0; done < REVISIONS; done += PER_SEGMENT) {
-      const changes = Array.from({ length: Math.min(PER_SEGMENT, REVISIONS - done) }, (_, n) =>
-        change(done + n),
-      );
-      await putSealed(store, await sealChanges(lineage, changes));
-    }
-    const replay = async () => {
-      const { revision } = await snapshotOfMoment({
-        store,
-        plan: await resolveMoment(store, { kind: 'latest' }),
-        file: path.join(root, 'moment.db'),
-        workDir: path.join(root, 'work'),
-        binaries: testBinaries,
-        tuning: { variables: {} },
-        version,
-      });
-      if (revision !== BigInt(REVISIONS + 1)) throw new Error(`the replay ended at revision ${revision}`);
-    };
-    return await sample(() => secondsOf(replay), runCount(2));
-  } finally {
-    await rm(root, { recursive: true, force: true });
-  }
-}
-
 const lost = await sample(() => withCluster(secondsLost), runCount(2));
 const steady = await withCluster(keepingUp);
 const costs = await withCluster((on) => withCluster((off) => cost(on, off), 0));
@@ -219,12 +154,6 @@ printResults(
       what: "etcd's added CPU for each write",
       samples: percent(({ on, off }) => on.cpu / off.cpu - 1),
       unit: '%',
-    },
-    {
-      what: `Replay of ${REVISIONS} revisions`,
-      samples: await replaySeconds(),
-      unit: 's',
-      target: REVISIONS === 100_000 ? 30 : undefined,
     },
   ],
   `etcd ${version}, three hosts and their clients on loopback with TLS, a file store`,

@@ -128,6 +128,8 @@ function scratchVariables(options: ScratchOptions, name: string, minor: number):
     ETCD_LISTEN_PEER_URLS: PEER_URL,
     ETCD_ADVERTISE_CLIENT_URLS: `unixs://${ROOT_SOCKET.name}`,
     ...rootSocketVariables(),
+    // Its data is always a copy that is thrown away, so writing it out would only slow the member beside it.
+    ETCD_UNSAFE_NO_FSYNC: 'true',
     ETCD_HEARTBEAT_INTERVAL: '10',
     ETCD_ELECTION_TIMEOUT: '100',
     ETCD_QUOTA_BACKEND_BYTES: String(quotaBytesOf(options.tuning)),

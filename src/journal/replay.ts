@@ -20,8 +20,8 @@ import { bulkApplier } from './bulk-apply.js';
 import type { MomentPlan } from '../cluster/moment-plan.js';
 import { readJournal } from './read.js';
 
-/** For a scratch member that replays: its data is thrown away after a crash, and nothing compacts it meanwhile. */
-export const REPLAY_VARIABLES = { ETCD_UNSAFE_NO_FSYNC: 'true', ETCD_QUOTA_BACKEND_BYTES: '-1' };
+/** For a scratch member that replays: nothing compacts it meanwhile, so it may pass the quota. */
+export const REPLAY_VARIABLES = { ETCD_QUOTA_BACKEND_BYTES: '-1' };
 
 const ATTEMPTS = 3;
 

@@ -1,0 +1,46 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import type { TestCluster } from '../../harness/cluster.js';
+import { CLEAN_ENV, CTL } from '../../harness/programs.js';
+import { residentMb } from './process-usage.js';
+
+export const exec = promisify(execFile);
+export const AT_LENGTH = { timeoutMs: 3_600_000, everyMs: 500 };
+
+/** With no time limit, unlike the stories' own. */
+export async function ctl({ hosts, pkiDir }: TestCluster, ...args: string[]) {
+  const reach = [`--endpoint=${hosts[0].endpoint}`, `--pki-dir=${pkiDir}`];
+  return JSON.parse((await exec(CTL, [...reach, ...args, '-o', 'json'], { env: CLEAN_ENV })).stdout);
+}
+
+/** Fills the cluster with the journal off. New daemons then take over, so that their peak is not the filling's. */
+export async function startFilled<T>(cluster: TestCluster, fill: (client) => Promise<T>): Promise<T> {
+  for (const host of cluster.hosts) host.flags = ['--journal-interval=0'];
+  await cluster.start();
+  await cluster.until('the first backup', ({ backups }) => backups?.newest);
+  const filled = await fill(cluster.hosts[0].client());
+  await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
+  for (const host of cluster.hosts) host.flags = [];
+  await cluster.start();
+  return filled;
+}
+
+/** Each epoch begins with a backup, which must not run beside what is timed. */
+export function untilRestorable(cluster: TestCluster) {
+  return cluster.until('the first backup', ({ journal }) => journal?.restorableFrom, AT_LENGTH);
+}
+
+/** From the command to the first write that the restored cluster acknowledges, and the longest time with none. */
+export async function timeRestore(cluster: TestCluster, name: string) {
+  const writer = cluster.writer({ everyMs: 20 });
+  await writer.progress();
+  const startMs = performance.now();
+  const { outcome } = await ctl(cluster, 'restore', name, '--yes');
+  await writer.progress();
+  await writer.stop();
+  const began = BigInt(/started at revision (\d+)/.exec(outcome.message)[1]);
+  const restore = (writer.acknowledged.find(({ revision }) => revision > began).atMs - startMs) / 1000;
+  return { restore, lockedOut: writer.longestGapMs(startMs) / 1000 };
+}
+
+export const peaksOf = ({ hosts }: TestCluster) => hosts.map(({ daemon }) => residentMb(daemon.pid, 'peak'));
