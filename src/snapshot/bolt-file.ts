@@ -55,8 +55,12 @@ export type BoltBuckets = (bucket: string | undefined, order?: Order) => AsyncGe
 /** With `from`, ascending, and starting on the page that holds that key. With no bucket's name, every bucket in turn. */
 type Order = 'ascending' | 'descending' | { from: Buffer };
 
-/** Reads a snapshot, or a database that nothing has open. */
-export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets) => Promise<T>): Promise<T> {
+/** Reads a snapshot, or a database that nothing has open. With `needsBuckets`, a missing bucket counts as damage. */
+export async function readBoltFile<T>(
+  file: string,
+  read: (buckets: BoltBuckets) => Promise<T>,
+  { needsBuckets = false } = {},
+): Promise<T> {
   await using handle = await open(file, 'r');
   try {
     const header = await newestHeader(handle);
@@ -65,14 +69,17 @@ export async function readBoltFile<T>(file: string, read: (buckets: BoltBuckets)
         bytes: await readPage(handle, header, id),
         at: id * header.pageBytes,
       });
+      let isFound = false;
       for await (const { key, value, valueAt } of walk(pages, await pages(header.rootPage), 'ascending', 0)) {
         if (bucket !== undefined && key.toString() !== bucket) continue;
         // A small bucket has no root of its own: its one page follows its header.
         const rootPage = Number(value.readBigUInt64LE(0));
         const inline = { bytes: value.subarray(BUCKET_HEADER_BYTES), at: valueAt + BUCKET_HEADER_BYTES };
         const root = rootPage === 0 ? inline : await pages(rootPage);
+        isFound = true;
         yield* walk(pages, root, order, 0);
       }
+      if (needsBuckets && !isFound) throw new RangeError(`it has no bucket ${bucket}`);
     });
   } catch (cause) {
     if (!(cause instanceof RangeError)) throw cause;

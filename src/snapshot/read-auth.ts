@@ -22,12 +22,13 @@ export async function authIn(buckets: BoltBuckets): Promise<AuthState> {
 /**
  * Of a member's data, whether or not its etcd runs. Asking etcd would write to its log each time, and before 3.5 no
  * call shows a changed password. A running etcd may reuse a page in the middle of a read, so two must agree.
+ * A reused root page shows no buckets, which would read as auth that is off, and alike each time.
  */
 export async function authOfMember(dataDir: string): Promise<AuthState> {
   const file = path.join(dataDir, 'member/snap/db');
   let earlier: AuthState | undefined;
   for (let reads = 0; reads < LIVE_READS; reads++) {
-    const auth = await readBoltFile(file, authIn).catch(ignoring('damaged'));
+    const auth = await readBoltFile(file, authIn, { needsBuckets: true }).catch(ignoring('damaged'));
     if (auth && isDeepStrictEqual(auth, earlier)) return auth;
     earlier = auth ?? earlier;
   }

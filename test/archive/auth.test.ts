@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import path from 'node:path';
 import { expect } from 'chai';
 import { fetchBackup } from '../../src/archive/fetch.js';
 import { BackupIndex, basesOf } from '../../src/journal/bases.js';
@@ -6,6 +8,7 @@ import { furthest, listEntries } from '../../src/journal/entries.js';
 import { resolveMoment } from '../../src/journal/resolve.js';
 import { planRetention } from '../../src/journal/upkeep.js';
 import { JournalWriter } from '../../src/journal/writer.js';
+import { parseBoltHeader } from '../../src/snapshot/bolt-file.js';
 import { authOfMember } from '../../src/snapshot/read-auth.js';
 import { Schedule } from '../../src/archive/schedule.js';
 import { DataOrders } from '../../src/kops/data-orders.js';
@@ -17,7 +20,7 @@ import { needs } from '../parts/needs.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
 import { planter, timeOf } from '../journal/planted.js';
 import { putLeased } from '../journal/workload.js';
-import { failure, lineage, numbered, putMany, until, workbench } from './workbench.js';
+import { failure, lineage, numbered, plant, putMany, until, workbench } from './workbench.js';
 
 const state = (enabled, revision) => ({ enabled, revision, users: [], userCount: 0, roleCount: 0 });
 const [OFF, ON, LATER] = [state(false, 1n), state(true, 3n), state(true, 4n)];
@@ -65,13 +68,14 @@ for (const version of ['3.3.15', '3.4.23', '3.5.30']) {
   describe(`auth on etcd ${version}`, () => {
     needs(`etcd ${version}`, 'etcdutl');
     const bench = workbench();
-    let client, readAuth;
+    let client, dataDir, readAuth;
 
     beforeEach(async () => {
       const etcd = await startPlainEtcd({ version, tls: (await rootTls(bench.file('tls'))).files });
       bench.later(etcd.stop);
       ({ client } = etcd);
-      readAuth = () => authOfMember(etcd.members[0].dataDir);
+      ({ dataDir } = etcd.members[0]);
+      readAuth = () => authOfMember(dataDir);
     });
 
     it('is read from the database of a member that is being written to', async () => {
@@ -87,6 +91,17 @@ for (const version of ['3.3.15', '3.4.23', '3.5.30']) {
       })().finally(() => (isWriting = false));
       while (isWriting) expect(await readAuth()).to.eql(wanted);
       await writing;
+    });
+
+    it('is not read as off from a root page that holds something else', async () => {
+      await switchAuthOn(client);
+      const copy = bench.file('reused-root');
+      const bytes = readFileSync(path.join(dataDir, 'member/snap/db'));
+      const { pageBytes } = parseBoltHeader(bytes);
+      for (const at of [0, pageBytes])
+        bytes.writeUInt16LE(0, parseBoltHeader(bytes.subarray(at)).rootPage * pageBytes + 10);
+      plant(copy, { 'member/snap/db': bytes });
+      await failure(authOfMember(copy), 'unavailable', /users and roles could not be read/);
     });
 
     it('is not recorded for a backup during which it changed', async () => {
