@@ -8,8 +8,7 @@ import { grantedTtl, LOOKUPS_AT_ONCE } from '../journal/lease-ttls.js';
 import { endOfPrefix } from '../snapshot/keys.js';
 import { listLeases } from '../snapshot/lease-keeper.js';
 import type { Replicator } from './replicator.js';
-import { verifyAt } from './verify.js';
-import type { Verified } from './verify.js';
+import { verifyAt, type Verified } from './verify.js';
 
 export interface CutOverOptions {
   /** From `verifyBulk`. Without it the whole copy is compared during the pause. */

@@ -2,14 +2,12 @@ import type { IRangeResponse } from 'etcd3';
 import prettyBytes from 'pretty-bytes';
 import * as z from 'zod';
 import { describeClientUsers } from '../cluster/auth-state.js';
-import { type EtcdAlarm } from '../cluster/etcd-facts.js';
-import type { EtcdStatus } from '../cluster/etcd-facts.js';
+import type { EtcdAlarm, EtcdStatus } from '../cluster/etcd-facts.js';
 import { countOf } from '../cluster/phrases.js';
 import { minorOf } from '../cluster/spec.js';
 import { callEtcd, REFUSED_BY_AUTH } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { httpGet } from '../etcd/connection.js';
-import type { EtcdEndpoint } from '../etcd/connection.js';
+import { httpGet, type EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
 import { withDeadline } from '../runtime/deadline.js';
@@ -19,8 +17,7 @@ import { endOfPrefix } from '../snapshot/keys.js';
 import { restoreProblem } from '../snapshot/stage.js';
 import { isFreeze } from './freeze.js';
 import { authStatusOf, usersOf } from './source-auth.js';
-import { Source } from './source.js';
-import type { SourceAddress } from './source.js';
+import { Source, type SourceAddress } from './source.js';
 
 export interface SourceReport {
   clusterId: bigint;

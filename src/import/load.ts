@@ -1,6 +1,5 @@
 import type { EtcdTuning } from '../etcd/launch.js';
-import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
-import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
 import type { JobOptions } from '../snapshot/snapshot-check.js';
 import { writeSnapshotFile } from '../snapshot/snapshot-file.js';
 import { checkSnapshotSize } from '../snapshot/snapshot-limit.js';

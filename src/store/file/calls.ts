@@ -1,5 +1,4 @@
-import type { FileHandle } from 'node:fs/promises';
-import { open } from 'node:fs/promises';
+import { open, type FileHandle } from 'node:fs/promises';
 import { cancelledOr, withDeadline } from '../../runtime/deadline.js';
 
 /** A call on a dead NFS server never returns its thread. libuv has four, and the volume needs the rest. */

@@ -1,5 +1,4 @@
-import type { Dirent, Stats } from 'node:fs';
-import { constants } from 'node:fs';
+import { constants, type Dirent, type Stats } from 'node:fs';
 import { mkdir, readdir, rmdir, stat, unlink } from 'node:fs/promises';
 import path from 'node:path';
 import { hasCode, ignoring } from '../../runtime/errors.js';
