@@ -44,8 +44,9 @@ const VOLUME_WAIT_MS = 5000;
 /** Start order: address, certificates, gRPC, volume, local etcd, election. Stopping goes the other way. */
 export async function startDaemon(options: DaemonOptions, log: Log): Promise<Daemon> {
   const systemd = notifySystemd({ env: options.env, clock, log });
+  const { pkiDir, certValidityMs: validityMs, insecure, etcdInsecure, watchCerts } = options;
   const [certificates, platform] = await Promise.all([
-    DaemonCertificates.open({ ...options, validityMs: options.certValidityMs, clock, log }),
+    DaemonCertificates.open({ pkiDir, validityMs, insecure, etcdInsecure, watchCerts, clock, log }),
     openPlatform(options, { clock, random, log }),
   ]);
   const store = await openStore(platform.storeUrl, { env: options.env, kmsKeyId: options.s3KmsKeyId });

@@ -78,16 +78,23 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
 
 function cloudParts(
   options: DaemonOptions,
-  parts: Omit<CloudParts, 'selector' | 'mountRoot'>,
+  { cloud, host, runtime, problems }: Omit<CloudParts, 'selector' | 'mountRoot'>,
 ): Pick<Platform, 'volumes' | 'discovery'> {
-  if (options.containerized && !existsSync(parts.host.path('/proc/1'))) {
+  if (options.containerized && !existsSync(host.path('/proc/1'))) {
     throw new ManagerError('usage', "--containerized needs the host's root at /rootfs, with its /proc", {
       hint: 'mount it there, or leave --containerized out',
     });
   }
   return {
-    volumes: new CloudProvider({ ...parts, selector: options, mountRoot: options.mountRoot }),
-    discovery: new CloudDiscovery({ ...parts, port: options.grpcPort }),
+    volumes: new CloudProvider({
+      cloud,
+      host,
+      runtime,
+      problems,
+      selector: options,
+      mountRoot: options.mountRoot,
+    }),
+    discovery: new CloudDiscovery({ cloud, runtime, problems, port: options.grpcPort }),
   };
 }
 
@@ -103,13 +110,16 @@ function localParts(
       discovery: listed.length > 0 ? fixedDiscovery(listed) : seedDiscovery(seedsDir, options.grpcPort),
     };
   }
-  const { dataDir } = options;
+  const { dataDir, name, address } = options;
   if (!dataDir) {
     throw new ManagerError('usage', 'there is nowhere to keep data', {
       hint: 'give --data-dir or --volume-provider',
     });
   }
-  return { volumes: directoryProvider({ ...options, dataDir }, runtime), discovery: fixedDiscovery(listed) };
+  return {
+    volumes: directoryProvider({ dataDir, name, address }, runtime),
+    discovery: fixedDiscovery(listed),
+  };
 }
 
 function staticNames({ staticConfig }: DaemonOptions): string[] | undefined {

@@ -113,6 +113,7 @@ export class RunningDaemon {
       name,
       clock,
       runner: {
+        host: name,
         store: withoutMirror(archive),
         mirror: archive.mirror && {
           mirror: archive.mirror,

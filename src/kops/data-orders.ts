@@ -48,7 +48,8 @@ export class DataOrders {
       throw new ManagerError('refused', 'a backup is not copied into a cluster that clients are using');
     const { openBackup } = await import('../archive/open-backup.js');
     const { copyKeys } = await import('../snapshot/copy-prefix.js');
-    const source = await openBackup({ ...this.options, name });
+    const { store, binaries, tuning, workDir, log } = this.options;
+    const source = await openBackup({ store, name, binaries, tuning, workDir });
     try {
       if (source.snapshot.auth.enabled) {
         throw new ManagerError(
@@ -58,7 +59,7 @@ export class DataOrders {
         );
       }
       const { created, overwritten, unchanged } = await copyKeys(source, client, '');
-      this.options.log.info(
+      log.info(
         `copied the ${created + overwritten + unchanged} keys of backup ${name} on the Go leader's order`,
       );
     } finally {

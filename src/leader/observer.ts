@@ -31,15 +31,19 @@ export interface ObserverOptions extends Pick<HeartbeatOptions, 'servesAt'> {
   /** The electorate while there is no record. */
   expected: () => Known<string[]>;
   deadMemberGraceMs: number;
-  peers: Peers;
-  storeReader: StoreReader;
-  heartbeat: Pick<Heartbeat, 'life' | 'look'>;
   trustsStore: boolean;
-  copy: RecordHolder;
-  election: Election;
   outside?: Outside | undefined;
   clock: Clock;
   random: Random;
+}
+
+/** Whom an observer asks. */
+interface Sources {
+  peers: Peers;
+  storeReader: StoreReader;
+  heartbeat: Pick<Heartbeat, 'life' | 'look'>;
+  copy: RecordHolder;
+  election: Election;
 }
 
 const LATE_MS = 1500;
@@ -50,11 +54,14 @@ export class Observer {
   readonly #missedSinceMs = new Map<string, number>();
   #missedInTerm = 0;
 
-  constructor(private readonly options: ObserverOptions) {}
+  constructor(
+    private readonly options: ObserverOptions,
+    private readonly sources: Sources,
+  ) {}
 
   async observe(fence?: Fence): Promise<Observation> {
-    const { clusterName, level, deadMemberGraceMs, trustsStore } = this.options;
-    const { storeReader, heartbeat, copy, election, clock, random } = this.options;
+    const { clusterName, level, deadMemberGraceMs, trustsStore, clock, random } = this.options;
+    const { storeReader, heartbeat, copy, election } = this.sources;
     const expected = this.options.expected();
     if (fence && fence.term !== this.#missedInTerm) this.#missedSinceMs.clear();
     const [firstRead, asked] = await Promise.all([
@@ -103,7 +110,8 @@ export class Observer {
 
   /** For a status, which must tell a silent daemon from a member that is down. */
   async observeWithEtcds(): Promise<Observation> {
-    const { copy, servesAt, clock } = this.options;
+    const { servesAt, clock } = this.options;
+    const { copy } = this.sources;
     const { hosts = [], etcdClusterId } = copy.record ?? {};
     // During a restore, the recorded cluster may be the one that is being replaced.
     if (etcdClusterId === undefined || restoreIn(copy.record)) return this.observe();
@@ -120,7 +128,7 @@ export class Observer {
 
   async #learnFrom(store: StoreReading): Promise<StoreView> {
     if (store.record.is !== 'yes') return store;
-    const { copy } = this.options;
+    const { copy } = this.sources;
     const stored = store.record.value;
     // A copy that cannot be written shows in this daemon's own log and report; the version is known all the same.
     await copy.learnFromStore(stored).catch(() => {});
@@ -130,7 +138,8 @@ export class Observer {
   }
 
   #names(): string[] {
-    const { name, expected, copy, peers } = this.options;
+    const { name, expected } = this.options;
+    const { copy, peers } = this.sources;
     const expectedNames = valueOf(expected()) ?? [];
     return [
       ...new Set([name, ...expectedNames, ...(copy.record ? voterNames(copy.record) : []), ...peers.names()]),
@@ -139,16 +148,16 @@ export class Observer {
 
   async #ask(name: string, fence: Fence | undefined): Promise<DaemonView> {
     try {
-      return { name, report: await this.options.peers.get(name).report(fence), missedForMs: 0 };
+      return { name, report: await this.sources.peers.get(name).report(fence), missedForMs: 0 };
     } catch (error) {
       // Another may have led in this very term, by a clock that is ahead. Only a new term gets past its steps.
-      if (fence && hasCode(error, 'conflict')) this.options.election.observeTerm(fence.term + 1);
+      if (fence && hasCode(error, 'conflict')) this.sources.election.observeTerm(fence.term + 1);
       return { name, silence: messageOf(error), missedForMs: 0 };
     }
   }
 
   async #catchUp(daemons: DaemonView[]): Promise<void> {
-    const { copy, peers } = this.options;
+    const { copy, peers } = this.sources;
     for (const { name, report } of daemons) {
       if (!report?.record || !copy.wants(report.record)) continue;
       const record = await peers

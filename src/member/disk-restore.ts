@@ -66,24 +66,19 @@ export class DiskRestore implements RestoreWork {
   }
 
   async stage(operation: RestoreOperation, { signal, progress }: JobControls): Promise<Staged> {
-    const { name, layout, binaries } = this.options;
+    const { name, layout, store, binaries, tuning } = this.options;
     const { token, members, prepared, floorRevision = 0n, etcdVersion: version } = operation;
     const targetDir = layout.stagedDir(token);
+    const backup = { store, name: prepared?.backup ?? '', signal };
     if ((await entriesOf(targetDir)).length === 0) {
       await inTemporaryDirectory(layout.workDir, async (directory) => {
         const file = path.join(directory, 'snapshot.db');
-        const fetch = {
-          name: prepared?.backup ?? '',
-          ...expectationsOf(operation),
-          file,
-          signal,
-          onProgress: progress,
-        };
-        const { revision } = (await fetchBackup({ ...this.options, ...fetch })).snapshot;
+        const fetch = { ...backup, ...expectationsOf(operation), file, tuning, onProgress: progress };
+        const { revision } = (await fetchBackup(fetch)).snapshot;
         const isLegacy = operation.source.kind === 'legacy';
         const targetRevision = isLegacy ? undefined : restoredRevision(maxRevision(revision, floorRevision));
         const peers = members.map((member) => ({ name: member.name, peerUrls: member.urls.peer }));
-        await blamingBackup({ ...this.options, ...fetch }, () =>
+        await blamingBackup(fetch, () =>
           stageDataDir({
             binaries,
             snapshotFile: file,
@@ -101,18 +96,12 @@ export class DiskRestore implements RestoreWork {
         );
       });
     }
-    const staged = {
-      ...this.options,
-      name: prepared?.backup ?? '',
-      file: path.join(targetDir, 'member/snap/db'),
-      signal,
-    };
-    return blamingBackup(staged, async () => {
+    return blamingBackup({ ...backup, file: path.join(targetDir, 'member/snap/db') }, async () => {
       const hashing = hashDataDir(targetDir, { binaries, signal });
       // After the commit this only checks again what has been proven.
       const proving =
         isCommitted(operation) ||
-        proveDataDir({ ...staged, version, dataDir: targetDir, workDir: layout.workDir });
+        proveDataDir({ binaries, tuning, version, signal, dataDir: targetDir, workDir: layout.workDir });
       await Promise.allSettled([hashing, proving]);
       await proving;
       return hashing;
@@ -170,10 +159,12 @@ export class DiskRestore implements RestoreWork {
     const { source, purpose, etcdVersion } = operation;
     const onReplay: MomentOptions['onReplay'] = ({ doneRevisions, totalRevisions }) =>
       progress({ message: `replaying the journal: ${doneRevisions} of ${totalRevisions} revisions` });
-    const { workDir } = this.options.layout;
+    const { store, binaries, tuning, layout } = this.options;
     const options = {
-      ...this.options,
-      workDir,
+      store,
+      binaries,
+      tuning,
+      workDir: layout.workDir,
       file,
       signal,
       onProgress: progress,

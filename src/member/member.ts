@@ -22,13 +22,17 @@ import { RecordCopy } from './record-copy.js';
 import { LocalMember, type LocalMemberOptions } from './local-member.js';
 import { clusterVersionsOf } from './versions.js';
 
-export interface MemberOptions extends LocalMemberOptions {
+export interface MemberOptions extends Omit<LocalMemberOptions, keyof NodeLinks> {
   clusterName: string;
   /** This daemon's protocol level. */
   level: number;
   random: Random;
   work: DataWork;
   hostFacts: () => Promise<HostFacts>;
+}
+
+/** The member's ties to the rest of its node. */
+interface NodeLinks extends Pick<LocalMemberOptions, 'peers' | 'isCopy'> {
   /** Something that the leader would want to know has changed. */
   onChange: () => void;
 }
@@ -61,12 +65,17 @@ export class Member {
   #lastProbe: { probe: Probe; atMs: number } = { probe: { serving: false }, atMs: -Infinity };
   #lastSeen = '';
 
-  constructor(private readonly options: MemberOptions) {
+  constructor(
+    private readonly options: MemberOptions,
+    private readonly node: NodeLinks,
+  ) {
+    const { name, clusterName, urls, volume, etcd, clock, log } = options;
+    const { peers, isCopy, onChange } = node;
+    const isSealed = (token: string): boolean => this.#isSealed(token) || this.#isHeld();
     this.incarnation = options.random.token();
-    this.#local = new LocalMember(options, (token) => this.#isSealed(token) || this.#isHeld());
-    const { clusterName, volume } = options;
+    this.#local = new LocalMember({ name, urls, volume, etcd, peers, isCopy, clock, log }, isSealed);
     this.#copy = new RecordCopy({ clusterName, volume, disk: () => this.#local.disk });
-    this.#jobs = new Jobs(options.clock, options.onChange);
+    this.#jobs = new Jobs(clock, onChange);
     this.#wakeup = new Wakeup(options.clock);
     this.#changes = new ChangeLog(options.log, options.clock);
   }
@@ -154,6 +163,7 @@ export class Member {
     const wasBusy = this.#orders > 0;
     const disk = JSON.stringify(this.#local.disk);
     const [probe, host] = await Promise.all([this.#probe(), hostFacts()]);
+    const nowMs = clock.monotonicMs();
     return {
       name,
       incarnation: this.incarnation,
@@ -161,7 +171,8 @@ export class Member {
       wallMs: clock.wallMs(),
       urls: this.#local.urls,
       moved: this.#local.hasMoved,
-      ...this.#forSettings(),
+      nextPeerUrls: this.#local.nextPeerUrls,
+      notServingForMs: nowMs - (this.#failingSinceMs ?? nowMs),
       disk: this.#local.disk,
       process: etcd.state(),
       probe,
@@ -175,7 +186,7 @@ export class Member {
   }
 
   async obey({ fence, expects, order }: FencedOrder): Promise<void> {
-    const { name, etcd, peers, work } = this.options;
+    const { name, etcd, work } = this.options;
     this.#orders += 1;
     try {
       await this.#turns.run(async () => {
@@ -193,7 +204,7 @@ export class Member {
           etcd,
           jobs: this.#jobs,
           work,
-          peers,
+          peers: this.node.peers,
           record: this.#copy.own,
         });
       });
@@ -257,15 +268,6 @@ export class Member {
   /** Whether a linearizable read works at this very moment. */
   async serves(): Promise<boolean> {
     return (await this.#probe()).serving;
-  }
-
-  /** What the leader needs to put changed settings in force. */
-  #forSettings(): { nextPeerUrls: string[] | undefined; notServingForMs: number } {
-    const nowMs = this.options.clock.monotonicMs();
-    return {
-      nextPeerUrls: this.#local.nextPeerUrls,
-      notServingForMs: nowMs - (this.#failingSinceMs ?? nowMs),
-    };
   }
 
   /** Replaces the copy by the version chosen, if any, and first sets aside data that it shows to be of an earlier epoch. */
@@ -367,6 +369,6 @@ export class Member {
     if (seen === this.#lastSeen) return;
     this.#lastSeen = seen;
     this.#wakeup.wake();
-    this.options.onChange();
+    this.node.onChange();
   }
 }

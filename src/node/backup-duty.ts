@@ -1,5 +1,10 @@
 import { holdsKey } from '../archive/encryption/trust.js';
-import { leadsEtcd, mustStandIn } from '../cluster/backup-duty.js';
+import {
+  hasDutyWithoutLeader,
+  KEEP_WITHOUT_LEADER_MS,
+  mayBackUp,
+  mustStandIn,
+} from '../cluster/backup-duty.js';
 import { lineageOf } from '../cluster/lineage.js';
 import { backupsInUse } from '../cluster/operations/table.js';
 import { BackupRunner, type BackupDuty, type BackupRunnerOptions } from './backup-runner.js';
@@ -11,12 +16,12 @@ import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import type { ClusterNode } from './cluster-node.js';
 import { isDeepStrictEqual } from 'node:util';
-import { distrustOf, wrongMembers } from '../cluster/operations/compare/finding.js';
+import { distrustOf } from '../cluster/operations/compare/finding.js';
 
 export interface DutyParts {
   name: string;
   clock: Clock;
-  runner: Omit<BackupRunnerOptions, 'onChange' | 'onDrill'>;
+  runner: BackupRunnerOptions;
   etcd: SupervisedEtcd;
   readAuth: BackupDuty['readAuth'];
   node: () => ClusterNode;
@@ -24,11 +29,9 @@ export interface DutyParts {
   share: (facts: BackupFacts) => void;
 }
 
-/** An election takes less than this, and is no reason to break off a backup. */
-const KEEP_WITHOUT_LEADER_MS = 5000;
 const LEADERLESS_CHECK_MS = 2000;
 
-/** Decides when this daemon is the one that takes backups and writes the journal. */
+/** Follows the leader's choice and the rules in `cluster/backup-duty.ts`, and gives the runner its duty. */
 export class BackupDutyHolder {
   readonly runner: BackupRunner;
   #appointedMs = -Infinity;
@@ -38,9 +41,7 @@ export class BackupDutyHolder {
   #shared: BackupFacts | undefined;
 
   constructor(private readonly parts: DutyParts) {
-    this.runner = new BackupRunner({
-      ...parts.runner,
-      host: parts.name,
+    this.runner = new BackupRunner(parts.runner, {
       onDrill: (text, by) => parts.node().noteInHistory(text, by),
       onChange: () => {
         parts.node().nudgeLeader();
@@ -96,9 +97,8 @@ export class BackupDutyHolder {
   #duty(): BackupDuty | undefined {
     const { member } = this.parts.node();
     const { membership, record, lastProbe } = member;
-    if (!this.#isChosen() || !membership || membership.quarantined) return undefined;
-    if (this.parts.node().mustSpareStore() || wrongMembers(record).includes(this.parts.name))
-      return undefined;
+    if (!this.#isChosen() || !membership || !mayBackUp(this.parts.name, membership, record)) return undefined;
+    if (this.parts.node().mustSpareStore()) return undefined;
     const keyId = record?.backupKeys?.current;
     const { store } = this.parts.runner;
     if (keyId ? !holdsKey(store, keyId) : store.keyring?.problem) return undefined;
@@ -129,11 +129,7 @@ export class BackupDutyHolder {
       return appointed === this.parts.name;
     }
     const { lastProbe } = this.parts.node().member;
-    return (
-      nowMs - this.#appointedMs < KEEP_WITHOUT_LEADER_MS ||
-      leadsEtcd(lastProbe) ||
-      (this.#standsIn && lastProbe.serving)
-    );
+    return hasDutyWithoutLeader(lastProbe, nowMs - this.#appointedMs, this.#standsIn);
   }
 
   async #mustStandIn(): Promise<boolean> {

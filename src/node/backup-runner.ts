@@ -58,14 +58,17 @@ export interface BackupRunnerOptions extends ScheduleOptions, Pick<OpenOptions, 
   workDir: string;
   retention: RetentionPolicy;
   log: Log;
-  /** Called when `facts()` may have changed. */
-  onChange: () => void;
-  /** Gets each drill's result in words, and who asked for it. */
-  onDrill?: (text: string, by: string | undefined) => void;
   /** Absent or 0, there is no journal. */
   journalIntervalMs?: number | undefined;
   /** How far back every revision stays restorable. Default: a day. */
   journalRetentionMs?: number | undefined;
+}
+
+interface BackupListener {
+  /** Called when `facts()` may have changed. */
+  onChange: () => void;
+  /** Gets each drill's result in words, and who asked for it. */
+  onDrill?: (text: string, by: string | undefined) => void;
 }
 
 /** Takes, prunes and proves backups while this daemon has the backup duty. */
@@ -90,26 +93,34 @@ export class BackupRunner {
   /** What the cluster's data was last compared with the store for, and whether it continues what is there. */
   #compared: { lineage: Lineage; pid: number | undefined; continues: boolean } | undefined;
 
-  constructor(private readonly options: BackupRunnerOptions) {
+  constructor(
+    private readonly options: BackupRunnerOptions,
+    private readonly listener: BackupListener,
+  ) {
+    const { mirror, clock, random, log } = options;
     this.#schedule = new Schedule(options);
-    this.#wakeup = new Wakeup(options.clock);
-    this.#changes = new ChangeLog(options.log, options.clock);
+    this.#wakeup = new Wakeup(clock);
+    this.#changes = new ChangeLog(log, clock);
     const duty = (): BackupDuty | undefined => {
       const now = this.#duty();
       return now && { ...now, lineage: this.#provenLineage(now), pinned: this.#inUse(now) };
     };
-    const { mirror, journalRetentionMs = DEFAULT_RETENTION_MS } = options;
-    this.#mirror = mirror && new MirrorDuty({ ...options, ...mirror, duty, journalRetentionMs });
+    const { store, retention, journalIntervalMs, journalRetentionMs = DEFAULT_RETENTION_MS } = options;
+    const keeping = { store, duty, journalRetentionMs, clock, log };
+    this.#mirror = mirror && new MirrorDuty({ ...keeping, ...mirror, retention, random });
     this.#journal = new JournalDuty({
-      ...options,
-      duty,
+      ...keeping,
+      journalIntervalMs,
       onStored: (entry) => this.#mirror?.keeper?.entryStored(entry),
       onLoss: () => this.storeWasLost(),
       onChange: () => this.#changed(),
     });
   }
 
-  /** Runs until the signal aborts. `duty` gives undefined while another daemon has it. */
+  /**
+   * Runs until the signal aborts. `duty` gives undefined while another daemon has it. It is asked each time, since
+   * one that was handed in earlier could let retention remove the backup that a restore has just begun to use.
+   */
   async run(duty: () => BackupDuty | undefined, signal: AbortSignal): Promise<void> {
     this.#duty = () => (signal.aborted ? undefined : duty());
     signal.addEventListener('abort', () => this.wake(), { once: true });
@@ -162,7 +173,7 @@ export class BackupRunner {
   inherit(facts: BackupFacts): void {
     const before = this.facts();
     this.#schedule.inherit(facts, this.#tenure !== undefined);
-    if (this.facts() !== before) this.options.onChange();
+    if (this.facts() !== before) this.listener.onChange();
   }
 
   backUpNow(reason: BackupReason, { onProgress, signal }: JobOptions = {}): Promise<StoredBackup> {
@@ -226,10 +237,10 @@ export class BackupRunner {
 
   /** Proves the named backup, or else the newest good one. It needs no duty. */
   drillNow(name?: string, { onProgress, signal, by }: JobOptions & { by?: string } = {}): Promise<Proof> {
-    const { store, binaries, tuning, workDir, host, clock, random, log, onDrill } = this.options;
+    const { store, binaries, tuning, workDir, host, clock, random, log } = this.options;
     const say = (level: LogLevel, text: string): void => {
       log[level](text);
-      onDrill?.(text, by);
+      this.listener.onDrill?.(text, by);
     };
     const prove = async (copy: Archive, name: string): Promise<Proof> => {
       const { verifyBackup } = await import('../archive/drill.js');
@@ -334,7 +345,7 @@ export class BackupRunner {
     this.#compared = { lineage, pid, continues: !reason };
     this.#schedule.compared(reason ? { epoch: lineage.epoch, reason } : undefined);
     this.#checkDuty();
-    this.options.onChange();
+    this.listener.onChange();
   }
 
   #provenLineage({ lineage, pid }: BackupDuty): Lineage | undefined {
@@ -370,7 +381,7 @@ export class BackupRunner {
       if (signal.aborted) return;
       this.#schedule.surveyed(survey);
       this.#changes.clear('survey');
-      this.options.onChange();
+      this.listener.onChange();
     } catch (error) {
       if (signal.aborted) return;
       this.#schedule.surveyFailed();
@@ -399,7 +410,7 @@ export class BackupRunner {
       this.#changes.note('prune', 'warn', `pruning met ${errors.length} errors, first ${errors[0]}`);
     else this.#changes.clear('prune', 'pruning works again');
     this.#schedule.pruned(errors, locked);
-    this.options.onChange();
+    this.listener.onChange();
   }
 
   #inUse(duty: BackupDuty | undefined): string[] {
@@ -421,6 +432,6 @@ export class BackupRunner {
 
   #changed(): void {
     this.#wakeup.wake();
-    this.options.onChange();
+    this.listener.onChange();
   }
 }

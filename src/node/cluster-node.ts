@@ -31,13 +31,16 @@ import { Namesakes, RECHECK_MS, type Claim, type HostProbes } from './namesakes.
 export interface NodeOptions
   extends
     MemberOptions,
-    Pick<HeartbeatOptions, 'servesAt' | 'onStoreLoss'>,
-    Pick<ObserverOptions, 'expected' | 'deadMemberGraceMs' | 'trustsStore' | 'outside'>,
+    ObserverOptions,
+    Pick<HeartbeatOptions, 'onStoreLoss'>,
     Pick<StoreReaderOptions, 'store' | 'fixedSpec' | 'verifyCommand'> {
   /** This daemon's `host:port`. */
   endpoint: string;
+  peers: Peers;
   probes: HostProbes;
   mirror?: ObjectStore | undefined;
+  /** The leader, the record or the member has changed. */
+  onChange: () => void;
   /** The leader's observations, as it makes them. */
   onPass?: ((cluster: Observation, verdict: Verdict) => void) | undefined;
 }
@@ -79,18 +82,21 @@ export class ClusterNode {
   #wasCopy = false;
 
   constructor(private readonly options: NodeOptions) {
-    const { name, clock } = options;
+    const { name, endpoint, clusterName, level, deadMemberGraceMs, fixedSpec, verifyCommand } = options;
+    const { store, mirror, probes, servesAt, outside, onPass = () => {}, clock, random, log } = options;
     const peers: Peers = {
       names: () => options.peers.names(),
       get: (other) => (other === name ? this.self : this.namesakes.guard(other, options.peers)),
     };
     const isCopy = (): boolean => this.namesakes.copyOf !== undefined;
-    const member = new Member({ ...options, peers, isCopy, onChange: () => this.#memberChanged() });
-    this.namesakes = new Namesakes({ ...options, member });
-    const standsAside = (): boolean =>
-      Boolean(options.outside?.hold()) || this.#isTooOld(options) || isCopy();
+    const member = new Member(options, { peers, isCopy, onChange: () => this.#memberChanged() });
+    this.namesakes = new Namesakes({ name, endpoint, deadMemberGraceMs, probes, member, clock });
+    const standsAside = (): boolean => Boolean(outside?.hold()) || this.#isTooOld({ level }) || isCopy();
     const election = new Election({
-      ...options,
+      name,
+      level,
+      clock,
+      random,
       peers,
       // With no electorate, this daemon neither stands nor holds a lease.
       electorate: () => (standsAside() ? [] : this.electorate()),
@@ -102,18 +108,22 @@ export class ClusterNode {
     this.peers = peers;
     this.member = member;
     this.election = election;
-    this.#heartbeat = new Heartbeat({
-      ...options,
-      onStoreLoss: () => {
-        this.nudgeLeader();
-        options.onStoreLoss();
-      },
-    });
+    const onStoreLoss = (): void => {
+      this.nudgeLeader();
+      options.onStoreLoss();
+    };
+    this.#heartbeat = new Heartbeat({ name, store, servesAt, onStoreLoss, clock, random });
     const mirrorWatch =
-      options.mirror &&
+      mirror &&
       new MirrorWatch({
-        ...options,
-        mirror: options.mirror,
+        name,
+        clusterName,
+        store,
+        mirror,
+        servesAt,
+        clock,
+        random,
+        log,
         heartbeat: this.#heartbeat,
         own: () => member.ownRecord,
         mayBeat: () => this.#isServing() && !this.#isStranger() && !member.isStoreDisputed,
@@ -125,23 +135,23 @@ export class ClusterNode {
         },
       });
     this.mirrorWatch = mirrorWatch;
-    const shared = {
-      ...options,
-      peers,
-      election,
-      storeReader: new StoreReader({ ...options, soundCopy, mirrorWatch }),
-    };
-    this.observer = new Observer({ ...shared, heartbeat: mirrorWatch ?? this.#heartbeat, copy: member });
-    this.actor = new Actor(shared);
-    this.leader = new Leader({
-      ...shared,
-      observer: this.observer,
-      actor: this.actor,
-      onPass: options.onPass ?? (() => {}),
+    const storeReader = new StoreReader({
+      store,
+      mirrorWatch,
+      fixedSpec,
+      verifyCommand,
+      level,
+      soundCopy,
+      clock,
     });
+    const heartbeat = mirrorWatch ?? this.#heartbeat;
+    const observer = new Observer(options, { peers, storeReader, heartbeat, copy: member, election });
+    this.observer = observer;
+    this.actor = new Actor({ name, store, peers, election, clock, random });
+    this.leader = new Leader({ name, observer, actor: this.actor, election, onPass, clock, log });
     this.#notes = new HistoryNotes(options, (ask) => this.askLeader(ask), this.#stopping.signal);
     this.#search = new Wakeup(clock);
-    this.#changes = new ChangeLog(options.log, clock);
+    this.#changes = new ChangeLog(log, clock);
     this.self = {
       lease: (request) =>
         Promise.resolve(

@@ -45,19 +45,16 @@ export class MirrorWatch {
   #standsIn = false;
 
   constructor(private readonly options: MirrorWatchOptions) {
-    const { mirror } = options;
-    this.#heartbeat = new Heartbeat({
-      ...options,
-      store: {
-        url: mirror.url,
-        get: (key) => mirror.get(key),
-        // Two beats that cross show life as well as one does.
-        put: (key, body) => mirror.put(key, body),
-        list: (prefix) => mirror.list(prefix),
-        delete: (keys) => mirror.delete(keys),
-      },
-      onStoreLoss() {},
-    });
+    const { name, mirror, servesAt, clock, random } = options;
+    const store: HeartbeatOptions['store'] = {
+      url: mirror.url,
+      get: (key) => mirror.get(key),
+      // Two beats that cross show life as well as one does.
+      put: (key, body) => mirror.put(key, body),
+      list: (prefix) => mirror.list(prefix),
+      delete: (keys) => mirror.delete(keys),
+    };
+    this.#heartbeat = new Heartbeat({ name, store, servesAt, onStoreLoss() {}, clock, random });
   }
 
   async run(signal: AbortSignal): Promise<void> {

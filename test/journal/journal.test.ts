@@ -238,16 +238,18 @@ describe('the journal on a real etcd', () => {
     function archivistOn(client, more = {}) {
       const retention = { hourlyMs: 86_400_000, dailyMs: 86_400_000 };
       const times = { intervalMs: 3_600_000, drillIntervalMs: 0, journalIntervalMs: 50 };
-      const runner = new BackupRunner({
-        ...bench.tools,
-        ...times,
-        retention,
-        clock,
-        random,
-        log,
-        onChange() {},
-        ...more,
-      });
+      const runner = new BackupRunner(
+        {
+          ...bench.tools,
+          ...times,
+          retention,
+          clock,
+          random,
+          log,
+          ...more,
+        },
+        { onChange() {} },
+      );
       const duty = { client, lineage, spec, etcdVersion: spec.etcdVersion, pinned: [] };
       const stop = inBackground((signal) => runner.run(() => duty, signal));
       const reaches = (revision) => until(() => runner.journalFacts()?.restorable?.to.revision >= revision);

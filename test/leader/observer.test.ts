@@ -16,11 +16,9 @@ async function termAfter(code: ErrorCode): Promise<number> {
   const parts = { name: 'etcd-a', peers, clock, random };
   const election = new Election({ ...parts, electorate: () => ['etcd-a'], onChange() {} });
   election.observeTerm(3);
-  const observer = new Observer({
-    ...parts,
-    clusterName: 'etcd',
-    expected: () => yes(['etcd-a']),
-    deadMemberGraceMs: 0,
+  const settings = { ...parts, clusterName: 'etcd', expected: () => yes(['etcd-a']), deadMemberGraceMs: 0 };
+  const observer = new Observer(settings, {
+    peers,
     storeReader: new StoreReader({ store: new MemoryStore(), clock }),
     heartbeat: new Heartbeat({ ...parts, store: new MemoryStore() } as never),
     copy: { record: undefined, async learn() {} },

@@ -47,7 +47,10 @@ describe('a member', () => {
     };
     const work = { restore: { tidy: async () => {} } };
     const parts = { name: 'etcd-a', clusterName: 'etcd', work, urls, volume, etcd, clock, random, log };
-    const started = new Member({ ...parts, hostFacts: async () => host, onChange() {} } as MemberOptions);
+    const started = new Member(
+      { ...parts, hostFacts: async () => host } as MemberOptions,
+      { onChange() {} } as never,
+    );
     await started.open();
     const stopping = new AbortController();
     const running = started.run(stopping.signal);

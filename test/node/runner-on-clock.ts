@@ -7,21 +7,23 @@ export function startArchivist(bench, client, time: { nowMs: number }, options =
   const timers = new Set();
   const lines = [];
   const say = (line) => lines.push(line);
-  const runner = new BackupRunner({
-    ...bench.tools,
-    intervalMs: 15 * 60_000,
-    drillIntervalMs: 0,
-    retention: { hourlyMs: 0, dailyMs: 0 },
-    clock: {
-      wallMs: () => time.nowMs,
-      monotonicMs: () => time.nowMs,
-      after: (_ms, callback) => (timers.add(callback), () => timers.delete(callback)),
+  const runner = new BackupRunner(
+    {
+      ...bench.tools,
+      intervalMs: 15 * 60_000,
+      drillIntervalMs: 0,
+      retention: { hourlyMs: 0, dailyMs: 0 },
+      clock: {
+        wallMs: () => time.nowMs,
+        monotonicMs: () => time.nowMs,
+        after: (_ms, callback) => (timers.add(callback), () => timers.delete(callback)),
+      },
+      random: { fraction: Math.random },
+      log: { debug() {}, info: say, warn: say, error: say },
+      ...options,
     },
-    random: { fraction: Math.random },
-    log: { debug() {}, info: say, warn: say, error: say },
-    onChange() {},
-    ...options,
-  });
+    { onChange() {} },
+  );
   const stop = new AbortController();
   const self = {
     runner,

@@ -218,6 +218,7 @@ export class Host {
   ) {
     const { chance, setting } = this.world;
     const runner = {
+      host: this.name,
       store,
       binaries: scratch,
       intervalMs: HOUR_MS / 4,

@@ -27,7 +27,7 @@ export function serveBackupService(router: RequestRouter, jobs: ArchiveJobs): vo
     return infoOf(backup);
   });
   jobs.serve(BACKUP.getKeyLog, async (request, caller) =>
-    (await import('../backups/key-log.js')).keyLog({ ...context, store }, request, caller),
+    (await import('../backups/key-log.js')).keyLog({ store }, request, caller),
   );
   jobs.serve(BACKUP.getKey, async (request, caller) => {
     const { getKeyAt } = await import('../backups/look-inside.js');
