@@ -17,7 +17,7 @@ import type { PeerAddress } from '../network/discovery.js';
 import type { PeerDiscovery } from '../network/peer-discovery.js';
 import type { BackupDutyHolder } from '../node/backup-duty.js';
 import { ELECTION_LOOK_MS, ELECTION_WAIT_MS, type ClusterNode } from '../node/cluster-node.js';
-import type { HostUpkeep } from '../node/upkeep-work.js';
+import type { DaemonUpkeep } from '../node/upkeep-work.js';
 import type { DaemonOptions } from '../options/load-options.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
 import type { Log } from '../runtime/log.js';
@@ -38,7 +38,7 @@ const FORWARD_REQUEST_MS = 60_000;
 const WATCH_WAIT_MS = ELECTION_WAIT_MS + SILENCE_MS + BEAT_MS;
 const WATCH_LOOK_MS = 500;
 
-interface ChangeOptions<Request> {
+interface PlanOptions<Request> {
   withoutLeader?: boolean;
   /** It ends work rather than starting any, so a leader of an older release may have it too. */
   isUndoing?: boolean;
@@ -68,7 +68,7 @@ export interface ServedDaemon {
   /** kOps' daemons, while any are present. */
   mixed: Outside & { giveUp(request: DeclareLostRequest): Promise<Proposal> };
   duty: BackupDutyHolder;
-  upkeep: HostUpkeep;
+  upkeep: DaemonUpkeep;
   etcd: SupervisedEtcd;
   volume: DiskVolume;
   tools: BackupTools;
@@ -120,7 +120,7 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
   }
 
   /** For a change that needs no leader. Without a volume, only this daemon's log has it. */
-  noteChange(text: string, by: string): void {
+  noteRequest(text: string, by: string): void {
     this.#daemon?.node.noteInHistory(`an operator asked: ${text}`, by);
   }
 
@@ -143,12 +143,12 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
   }
 
   /** Serves a request that the leader weighs. `prepare` runs on the leader, and may read the store before it decides. */
-  serveChange<Request extends { dryRun: boolean; fingerprint: string }>(
+  servePlan<Request extends { dryRun: boolean; fingerprint: string }>(
     method: MethodDefinition<Request, Plan>,
     prepare: (
       request: Request,
     ) => Promise<(cluster: Observation) => Proposal> | ((cluster: Observation) => Proposal),
-    { withoutLeader = false, isUndoing = false, whileHeld }: ChangeOptions<Request> = {},
+    { withoutLeader = false, isUndoing = false, whileHeld }: PlanOptions<Request> = {},
   ): void {
     this.server.unary(method, 'admin', async (request, { name: by }) => {
       const { node, mesh, mixed } = this.daemon();

@@ -9,7 +9,7 @@ import type { HostFacts, Report } from './report.js';
 import type { Cluster } from './roster.js';
 import { act, pass, wait, type Verdict } from './verdict.js';
 
-const CHANGE_NOTICE_MS = 24 * 3_600_000;
+const NEW_KEY_NOTICE_MS = 24 * 3_600_000;
 const SAME_KEY = 'give every daemon the same --backup-key';
 
 /** A release without encryption reports none. */
@@ -121,7 +121,7 @@ export function keyWarnings(cluster: Observation): { concerns: string[]; notices
     );
   const { changedMs = -Infinity, earlier = [] } = keys ?? {};
   const replaced = earlier.at(-1) ?? '';
-  if (nowMs - changedMs < CHANGE_NOTICE_MS && lacking(replaced).length === names.length)
+  if (nowMs - changedMs < NEW_KEY_NOTICE_MS && lacking(replaced).length === names.length)
     notices.push(
       `the backup key changed at ${timeOf(changedMs)}, and no voter has the earlier key ${replaced}; backups from before need that key, or one of its recipients'`,
     );

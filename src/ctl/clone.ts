@@ -18,7 +18,7 @@ import { resultOf, showingProgress, toolsHere, type ScratchFlags } from './backu
 import type { Context } from './context.js';
 import type { ExitStatus } from './exit-status.js';
 import { ProgressBar } from './output/progress-bar.js';
-import { runChange } from './run-change.js';
+import { runPlan } from './run-plan.js';
 import { sameStore } from './same-cluster.js';
 import { sendSnapshot } from './send-snapshot.js';
 
@@ -86,7 +86,7 @@ export async function restoreClone(
       return { name };
     });
   const request = { name: '', toTime: '', toRevision: 0n, lost: options.lost, clone };
-  return runChange(context, options, 'restore', request, { prepare });
+  return runPlan(context, options, 'restore', request, { prepare });
 }
 
 /** Without `--from-key`, the keys of this host's daemon are tried. */

@@ -39,8 +39,8 @@ export class Context {
 
   /** The settings of the daemon on this host. One with another store than `--backup-store` is another cluster's. */
   host(): Promise<Announcement | undefined> {
-    return (this.#host ??= import('./host-choice.js').then(({ findHost }) =>
-      findHost(this.options, this.terminal.env),
+    return (this.#host ??= import('./local-daemon.js').then(({ findLocalDaemon }) =>
+      findLocalDaemon(this.options, this.terminal.env),
     ));
   }
 

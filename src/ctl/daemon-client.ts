@@ -13,16 +13,16 @@ import { Stalled, untilStalled } from '../runtime/deadline.js';
 import { hasCode, ManagerError } from '../runtime/errors.js';
 
 const READ_TIMEOUT_MS = 10_000;
-const CHANGE_TIMEOUT_MS = 120_000;
+const PLAN_TIMEOUT_MS = 120_000;
 const PAUSE_TIMEOUT_MS = 30_000;
 const CONNECT_TIMEOUT_MS = 3000;
 const RECONNECT_MS = 250;
 
-const CHANGES = { ...AdminServiceService, ...RestoreServiceService, ...ImportServiceService };
-type Changes = typeof CHANGES;
+const PLAN_METHODS = { ...AdminServiceService, ...RestoreServiceService, ...ImportServiceService };
+type PlanMethods = typeof PLAN_METHODS;
 /** The methods that answer with a plan. */
-export type ChangeName = Exclude<keyof Changes, 'setPaused'>;
-export type RequestOf<Name extends ChangeName> = Parameters<Changes[Name]['requestSerialize']>[0];
+export type PlanMethod = Exclude<keyof PlanMethods, 'setPaused'>;
+export type RequestOf<Name extends PlanMethod> = Parameters<PlanMethods[Name]['requestSerialize']>[0];
 
 /** The daemons' API as commands use it. */
 export class DaemonClient {
@@ -66,9 +66,9 @@ export class DaemonClient {
     await this.channel.call(AdminServiceService.setPaused, { paused }, { timeoutMs: PAUSE_TIMEOUT_MS });
   }
 
-  change(name: ChangeName, request: object): Promise<Plan> {
-    const method = CHANGES[name] as MethodDefinition<object, Plan>;
-    return this.channel.call(method, request, { timeoutMs: CHANGE_TIMEOUT_MS });
+  plan(name: PlanMethod, request: object): Promise<Plan> {
+    const method = PLAN_METHODS[name] as MethodDefinition<object, Plan>;
+    return this.channel.call(method, request, { timeoutMs: PLAN_TIMEOUT_MS });
   }
 
   /**

@@ -23,9 +23,9 @@ import type { HostVolume } from '../volumes/provider.js';
 import { BackupDutyHolder } from '../node/backup-duty.js';
 import { ClusterNode } from '../node/cluster-node.js';
 import type { DaemonContext } from './context.js';
-import { HostImport } from '../node/import-work.js';
-import { HostUpkeep } from '../node/upkeep-work.js';
-import { hostProbes } from './host-probes.js';
+import { DaemonImport } from '../node/import-work.js';
+import { DaemonUpkeep } from '../node/upkeep-work.js';
+import { addressProbes } from './address-probes.js';
 import { bridgeToKops } from './kops-bridge.js';
 import { PeerDiscovery } from '../network/peer-discovery.js';
 import type { DaemonOptions } from '../options/load-options.js';
@@ -41,8 +41,8 @@ export class RunningDaemon {
   readonly mixed: MixedCluster;
   readonly node: ClusterNode;
   readonly duty: BackupDutyHolder;
-  readonly upkeep: HostUpkeep;
-  readonly import: HostImport;
+  readonly upkeep: DaemonUpkeep;
+  readonly import: DaemonImport;
   readonly tools: BackupTools;
   /** What this daemon last saw as the leader, which it may no longer be. */
   lastPass: { status: ClusterStatus; atMs: number } | undefined;
@@ -137,7 +137,7 @@ export class RunningDaemon {
       outside: mixed,
       share: (facts) => this.mesh.shareBackupFacts(facts),
     });
-    this.upkeep = new HostUpkeep({
+    this.upkeep = new DaemonUpkeep({
       settings: options,
       baseDir: layout.baseDir,
       etcd: this.etcd,
@@ -147,7 +147,7 @@ export class RunningDaemon {
       clock,
       log,
     });
-    this.import = new HostImport({
+    this.import = new DaemonImport({
       importFrom: options.importFrom,
       fixedSpec,
       tuning,
@@ -216,7 +216,7 @@ export class RunningDaemon {
         const authorities = certificates.grpc()?.ca;
         return authorities && adminWhoSigned(text, signed, { authorities, nowMs: clock.wallMs() });
       },
-      probes: hostProbes(context, this.self, this.discovery.book),
+      probes: addressProbes(context, this.self, this.discovery.book),
       servesAt: (host, clusterId) => servesAt(host, clusterId, certificates),
       onStoreLoss: () => this.duty.runner.storeWasLost(),
       hostFacts: () => this.#facts(),

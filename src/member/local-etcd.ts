@@ -29,7 +29,7 @@ export interface LocalEtcd {
   /** SIGTERM, and SIGKILL after the grace. It also stops an etcd that an earlier daemon left. */
   stop(graceMs: number): Promise<void>;
   /** Throws if this daemon's settings cannot take the place of those that the member has run with. */
-  refuseChanges(membership: Membership | undefined): Promise<void>;
+  refuseNewSettings(membership: Membership | undefined): Promise<void>;
   /** Whether an earlier daemon left it running on this data. */
   isLeftRunning(membership: Membership): Promise<boolean>;
   /** Leaves it running for the next daemon. */

@@ -114,7 +114,7 @@ export class Member {
   /** Reads the volume, and starts nothing yet. */
   async open(): Promise<void> {
     await this.#local.inspect();
-    await this.options.etcd.refuseChanges(this.membership);
+    await this.options.etcd.refuseNewSettings(this.membership);
     try {
       await this.#copy.open();
     } catch (error) {
@@ -248,7 +248,7 @@ export class Member {
   async learn(record: ClusterRecord, source: 'leader' | 'peer'): Promise<void> {
     const { own, isKept } = this.#copy;
     if (record.nonce === own?.nonce && record.signingKey === own.signingKey && isKept) return;
-    await this.#change(() => {
+    await this.#replaceCopy(() => {
       // A version that came through the store before the cluster had a key lacks the key that it introduced.
       const bringsKey =
         record.nonce === this.#copy.own?.nonce && record.signingKey && !this.#copy.own.signingKey;
@@ -260,7 +260,7 @@ export class Member {
   async learnFromStore(stored: StoredRecord): Promise<void> {
     const hear = (): ClusterRecord | undefined => this.#copy.hear(stored, { isUnbroken: this.#isUnbroken });
     const wasOvertaken = this.#copy.overtakenBy;
-    if (hear() || !this.#copy.isKept) await this.#change(hear);
+    if (hear() || !this.#copy.isKept) await this.#replaceCopy(hear);
     if (this.#copy.overtakenBy !== wasOvertaken) this.wake();
     else if (wasOvertaken === undefined && this.lastProbe.serving) this.#isUnbroken = true;
   }
@@ -271,7 +271,7 @@ export class Member {
   }
 
   /** Replaces the copy by the version chosen, if any, and first sets aside data that it shows to be of an earlier epoch. */
-  #change(choose: () => ClusterRecord | undefined): Promise<void> {
+  #replaceCopy(choose: () => ClusterRecord | undefined): Promise<void> {
     return this.#turns.run(async () => {
       if (this.#phase === 'stopped')
         throw new ManagerError('unavailable', `${this.options.name}'s daemon is stopping`);
@@ -337,7 +337,7 @@ export class Member {
     // The leader's own questions usually spare an idle member this one.
     const ageMs = this.options.clock.monotonicMs() - this.#lastProbe.atMs;
     if (ageMs >= (this.lastProbe.serving ? IDLE_LOOK_MS : sinceMs / 2)) await this.#probe();
-    else this.#noteChange();
+    else this.#announce();
   }
 
   async #probe(): Promise<Probe> {
@@ -352,11 +352,11 @@ export class Member {
     this.#failingSinceMs = probe.serving ? undefined : (this.#failingSinceMs ?? atMs);
     const hasExited = this.#phase === 'running' && etcd.state().phase === 'failing';
     if (hasExited || atMs - (this.#failingSinceMs ?? atMs) > BREAK_MS) this.#isUnbroken = false;
-    this.#noteChange();
+    this.#announce();
     return probe;
   }
 
-  #noteChange(): void {
+  #announce(): void {
     const { serving, status } = this.lastProbe;
     const seen = JSON.stringify([
       this.#local.disk,

@@ -16,7 +16,7 @@ import { setDowngrade } from './versions.js';
 
 /** Members of a new cluster probe each other as they start, and wait out a timeout on one that is half up. */
 const LISTEN_WAIT_MS = 1500;
-const CHANGE = { timeoutMs: 5000 };
+const WRITE_CALL = { timeoutMs: 5000 };
 
 /** The fence and the receiver's identity have been checked; each order checks the rest of what it relies on. */
 export async function carryOut(order: Order, context: OrderContext): Promise<void> {
@@ -52,10 +52,10 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'remove-member':
       return removeMember(await confirmedClient(etcd, order), order.id);
     case 'promote-member':
-      return (await confirmedClient(etcd, order)).promoteMember(order.id, CHANGE);
+      return (await confirmedClient(etcd, order)).promoteMember(order.id, WRITE_CALL);
     case 'update-member':
       if (order.onlyIfReached) await etcd.reach(order.peerUrls);
-      return (await confirmedClient(etcd, order)).updateMember(order.id, order.peerUrls, CHANGE);
+      return (await confirmedClient(etcd, order)).updateMember(order.id, order.peerUrls, WRITE_CALL);
     case 'downgrade':
       return setDowngrade(etcd.client(), order.to);
     case 'restart':
@@ -71,15 +71,15 @@ export async function carryOut(order: Order, context: OrderContext): Promise<voi
     case 'rotate-ca':
       return work.upkeep.rotateAuthorities(order.rotationId, order.change);
     case 'move-leader':
-      return etcd.client()?.moveLeader(order.to, CHANGE);
+      return etcd.client()?.moveLeader(order.to, WRITE_CALL);
   }
 }
 
 /** No version of etcd joins while a downgrade is enabled. One that is still needed is enabled again after the join. */
 async function addMember(client: MemberClient, order: Extract<Order, { kind: 'add-member' }>): Promise<void> {
-  const { version } = await client.status(CHANGE);
+  const { version } = await client.status(WRITE_CALL);
   if (minorOf(version) >= FIRST_WITH_DOWNGRADE_FLAG) await setDowngrade(client, undefined);
-  await client.addMember(order, CHANGE);
+  await client.addMember(order, WRITE_CALL);
 }
 
 /**
@@ -87,6 +87,6 @@ async function addMember(client: MemberClient, order: Extract<Order, { kind: 'ad
  * survivor that is killed would go on waiting for the vote of the member that it removed.
  */
 async function removeMember(client: MemberClient, id: bigint): Promise<void> {
-  await client.removeMember(id, CHANGE);
-  await client.alarms(CHANGE).catch(() => {});
+  await client.removeMember(id, WRITE_CALL);
+  await client.alarms(WRITE_CALL).catch(() => {});
 }

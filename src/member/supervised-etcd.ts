@@ -99,7 +99,7 @@ export class SupervisedEtcd implements LocalEtcd {
     await this.#supervisor.stop({ graceMs });
   }
 
-  async refuseChanges(membership: Membership | undefined): Promise<void> {
+  async refuseNewSettings(membership: Membership | undefined): Promise<void> {
     if (membership) await this.#refuseChangedName(membership);
     const { name, urls, listenAddress, certificates, volume } = this.options;
     const { layout } = volume;

@@ -6,7 +6,7 @@ import { ManagerError, ignoring } from '../runtime/errors.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 
 const ASK = { timeoutMs: 800 };
-const CHANGE = { timeoutMs: 5000 };
+const WRITE_CALL = { timeoutMs: 5000 };
 /** How etcd refuses what has been done already. */
 const ENABLED = /downgrade job in progress/;
 const NOT_ENABLED = /no inflight downgrade job/;
@@ -45,5 +45,5 @@ export async function setDowngrade(client: MemberClient | undefined, to: string 
   const isDone = ignoring(to ? ENABLED : NOT_ENABLED);
   const call = async (options: CallOptions): Promise<void> =>
     client?.downgrade(to ? 'enable' : 'cancel', to ?? '', options).catch(isDone);
-  await call(ASK).catch(() => call(CHANGE));
+  await call(ASK).catch(() => call(WRITE_CALL));
 }

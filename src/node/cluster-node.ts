@@ -26,7 +26,7 @@ import type { ObjectStore } from '../store/object-store.js';
 import { readRecord } from '../store/record-object.js';
 import { HistoryNotes } from './history-notes.js';
 import { MirrorWatch } from './mirror-watch.js';
-import { Namesakes, RECHECK_MS, type Claim, type HostProbes } from './namesakes.js';
+import { Namesakes, RECHECK_MS, type Claim, type AddressProbes } from './namesakes.js';
 
 export interface NodeOptions
   extends
@@ -37,7 +37,7 @@ export interface NodeOptions
   /** This daemon's `host:port`. */
   endpoint: string;
   peers: Peers;
-  probes: HostProbes;
+  probes: AddressProbes;
   mirror?: ObjectStore | undefined;
   /** The leader, the record or the member has changed. */
   onChange: () => void;

@@ -27,7 +27,7 @@ import type { ObjectStore } from '../store/object-store.js';
 
 const LOOK_AGAIN_MS = 5000;
 
-export interface HostImportParts {
+export interface ImportParts {
   /** From `--import-from` and its TLS flags. */
   importFrom: ({ urls: string[] } & Partial<TlsFiles>) | undefined;
   /** Undefined where the store holds the spec. */
@@ -56,12 +56,12 @@ export function tlsOf({ ca, cert, key }: ImportCredentials): SourceAddress['tls'
 }
 
 /** This daemon's part in an import, with the real source and its own etcd. */
-export class HostImport implements ImportWork {
+export class DaemonImport implements ImportWork {
   /** Undefined without `--import-from`. */
   offer: ImportOffer | undefined;
   readonly watch: SourceWatch;
 
-  constructor(private readonly parts: HostImportParts) {
+  constructor(private readonly parts: ImportParts) {
     this.offer = parts.importFrom && {};
     this.watch = new SourceWatch({
       clock: parts.clock,

@@ -11,7 +11,7 @@ export interface Claim {
 }
 
 /** Questions for one address, past discovery. Each gives up within a few seconds, and never rejects. */
-export interface HostProbes {
+export interface AddressProbes {
   /** What the daemon of that name at that address says, if one answers. */
   daemonAt(host: Claim): Promise<{ endpoint: string; diskId: string } | undefined>;
   /** Whether the etcd there answers as the member of that name in that cluster, with a quorum or without. */
@@ -22,7 +22,7 @@ export interface HostProbes {
 
 export interface NamesakesOptions extends Claim {
   deadMemberGraceMs: number;
-  probes: HostProbes;
+  probes: AddressProbes;
   /** The copy on this daemon's volume, and the best version that it knows. */
   member: { ownRecord: ClusterRecord | undefined; record: ClusterRecord | undefined };
   clock: Clock;

@@ -28,7 +28,7 @@ export interface UpkeepParts {
 }
 
 /** The real disk and CA files behind upkeep's orders and facts. */
-export class HostUpkeep implements UpkeepWork {
+export class DaemonUpkeep implements UpkeepWork {
   /** A report that shows new CAs must also show that etcd has not loaded them. */
   #settingsChecked: Promise<void> | undefined;
   #hadData = false;

@@ -39,7 +39,7 @@ describe('a member', () => {
       run: async () => ((etcdRuns = true), writeLog(volume)),
       stop: async (graceMs) => void ((etcdRuns = false), (lastGraceMs = graceMs)),
       release() {},
-      refuseChanges: async () => {},
+      refuseNewSettings: async () => {},
       isLeftRunning: async () => isLeftRunning,
       state: () => process,
       untilListening: async () => {},

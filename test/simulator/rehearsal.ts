@@ -126,7 +126,7 @@ export class Rehearsal {
         state: () => STOPPED,
         client: () => undefined,
         stop: async () => {},
-        refuseChanges: async () => {},
+        refuseNewSettings: async () => {},
       },
       work: { restore: { tidy: async () => {} } },
       store,

@@ -40,26 +40,26 @@ export function serveAdminService(router: RequestRouter): void {
   router.server.unary(ADMIN.setPaused, 'admin', async ({ paused }, caller) => {
     await requireOwnStore(() => router.status({ local: true }), clock);
     await writePause(store, paused);
-    router.noteChange(`${paused ? 'pause' : 'resume'} automatic repair`, caller.name);
+    router.noteRequest(`${paused ? 'pause' : 'resume'} automatic repair`, caller.name);
     return {};
   });
-  router.serveChange(ADMIN.upgrade, ({ etcdVersion }) => {
+  router.servePlan(ADMIN.upgrade, ({ etcdVersion }) => {
     refuseFixedSpec();
     return (cluster) => propose(UPGRADE, cluster, etcdVersion);
   });
-  router.serveChange(ADMIN.resize, ({ memberCount }) => {
+  router.servePlan(ADMIN.resize, ({ memberCount }) => {
     refuseFixedSpec();
     return (cluster) => propose(RESIZE, cluster, memberCount);
   });
-  router.serveChange(
+  router.servePlan(
     ADMIN.replaceMember,
     ({ name }) =>
       (cluster) =>
         propose(REPLACE, cluster, name),
   );
-  router.serveChange(ADMIN.defragment, (request) => (cluster) => propose(DEFRAG, cluster, request));
-  router.serveChange(ADMIN.renewCertificates, () => proposeRenewal);
-  router.serveChange(ADMIN.rotateCa, ({ names, finish, force, ...request }) => {
+  router.servePlan(ADMIN.defragment, (request) => (cluster) => propose(DEFRAG, cluster, request));
+  router.servePlan(ADMIN.renewCertificates, () => proposeRenewal);
+  router.servePlan(ADMIN.rotateCa, ({ names, finish, force, ...request }) => {
     refuseInsecure();
     if (finish) return (cluster) => propose(ROTATE_CA, cluster, { force });
     const validityMs = request.validityMs || DEFAULT_CA_VALIDITY_MS;
@@ -69,8 +69,8 @@ export function serveAdminService(router: RequestRouter): void {
       });
     return (cluster) => propose(ROTATE_CA, cluster, { names, validityMs });
   });
-  router.serveChange(ADMIN.reclaimStore, () => proposeReclaim, { withoutLeader: true });
-  router.serveChange(ADMIN.cancel, () => proposeCancel, { withoutLeader: true, isUndoing: true });
+  router.servePlan(ADMIN.reclaimStore, () => proposeReclaim, { withoutLeader: true });
+  router.servePlan(ADMIN.cancel, () => proposeCancel, { withoutLeader: true, isUndoing: true });
   router.server.unary(DAEMON.fetchAuthority, 'daemon', async (request, caller) => {
     refuseInsecure();
     router.context.log.info(callLine(caller, DAEMON.fetchAuthority.path, request));

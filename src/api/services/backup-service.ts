@@ -23,7 +23,7 @@ export function serveBackupService(router: RequestRouter, jobs: ArchiveJobs): vo
     const { receiveBackup } = await import('../backups/receive.js');
     const spec = await readSpec(context.store).catch(() => undefined);
     const backup = await receiveBackup(parts, { ...router.daemon().tools, spec, signal });
-    router.noteChange(`store an uploaded snapshot as backup ${backup.name}`, by);
+    router.noteRequest(`store an uploaded snapshot as backup ${backup.name}`, by);
     return infoOf(backup);
   });
   jobs.serve(BACKUP.getKeyLog, async (request, caller) =>

@@ -22,16 +22,16 @@ const QUIET_MS = 3000;
 const DEADLINE_MS = 2 * 60_000;
 
 export function serveImportService(router: RequestRouter): void {
-  router.serveChange(SERVICE.startImport, (request) => prepareImport(router, request));
-  router.serveChange(SERVICE.cutOver, async ({ freeze, quietMs, deadlineMs }) => {
+  router.servePlan(SERVICE.startImport, (request) => prepareImport(router, request));
+  router.servePlan(SERVICE.cutOver, async ({ freeze, quietMs, deadlineMs }) => {
     const warnings = await usersOfCopy(router).catch((error: unknown) => [
       `whether etcd's auth is on in the copy could not be read: ${messageOf(error)}`,
     ]);
     const limits = { quietMs: quietMs || QUIET_MS, limitMs: deadlineMs || DEADLINE_MS };
     return (cluster) => proposeCutover(cluster, { freeze, warnings, ...limits });
   });
-  router.serveChange(SERVICE.abortImport, () => proposeAbort);
-  router.serveChange(SERVICE.forgetSource, () => proposeForget);
+  router.servePlan(SERVICE.abortImport, () => proposeAbort);
+  router.servePlan(SERVICE.forgetSource, () => proposeForget);
 }
 
 /** They may have changed since the import's own plan, and one that `--import-from` began has had none. */

@@ -31,12 +31,12 @@ const IN_AN_OUTAGE = { withoutLeader: true };
 
 export function serveRestoreService(router: RequestRouter): void {
   const { archive: store, clock } = router.context;
-  router.serveChange(
+  router.servePlan(
     RESTORE.restore,
     (request) => prepareRestore(store, request, clock.wallMs(), localAuth(router)),
     IN_AN_OUTAGE,
   );
-  router.serveChange(
+  router.servePlan(
     RESTORE.recover,
     async ({ lost, from }) => {
       // This only words the plan. The operation itself looks again.
@@ -46,7 +46,7 @@ export function serveRestoreService(router: RequestRouter): void {
     },
     IN_AN_OUTAGE,
   );
-  router.serveChange(
+  router.servePlan(
     RESTORE.declareLost,
     ({ names }) =>
       (cluster) =>

@@ -4,7 +4,7 @@ import { clusterOf, type Cluster, type Roster } from '../roster.js';
 import type { OperationProgress } from './kind.js';
 
 /** For an operator's request, which is refused unless the leader could start on it. */
-export function readyForChange(observation: Observation): { cluster: Cluster; roster: Roster } {
+export function requireReady(observation: Observation): { cluster: Cluster; roster: Roster } {
   const cluster = observation.record && clusterOf(observation, observation.record);
 
   if (!cluster?.roster) throw refusal('the cluster has no quorum', '`etcd-manager-ctl status` says why');

@@ -2,7 +2,7 @@ import { commaList, optional, toggle } from '../../options/option.js';
 import { lifetime, oneOf } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
-import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
 export const certsRotateCa = defineCommand({
   name: 'certs rotate-ca',
@@ -18,7 +18,7 @@ export const certsRotateCa = defineCommand({
     validity: optional(lifetime(1000), 'How long the new CAs last. Default: 10y.'),
     finish: toggle('The clients are ready: reissue, and drop the old CAs.'),
     force: toggle('Finish although a --watch-cert certificate is from an old CA.'),
-    ...CHANGE_OPTIONS,
+    ...PLAN_OPTIONS,
   },
   examples: ['certs rotate-ca', 'certs rotate-ca --finish', 'certs rotate-ca --ca peers --dry-run'],
   run(context, options) {
@@ -33,6 +33,6 @@ export const certsRotateCa = defineCommand({
       );
     }
     const names = ca.map((name) => `etcd-${name}-ca`);
-    return runChange(context, options, 'rotateCa', { names, validityMs, finish, force });
+    return runPlan(context, options, 'rotateCa', { names, validityMs, finish, force });
   },
 });

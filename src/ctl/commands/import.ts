@@ -7,7 +7,7 @@ import { duration, filePath, invalid } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { prefixOption } from '../prefix-option.js';
-import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
 const FILE = filePath('FILE');
 /** As a member's own URL, but with no placeholder for its host. */
@@ -33,7 +33,7 @@ export const importStart = defineCommand({
     'from-key': optional(FILE, "That certificate's key."),
     prefix: prefixOption('Keep only the keys that begin with this.'),
     replace: toggle('Allow a target that holds keys. They are set aside.'),
-    ...CHANGE_OPTIONS,
+    ...PLAN_OPTIONS,
   },
   examples: [
     'import start --from http://10.0.0.9:2379 --dry-run',
@@ -59,7 +59,7 @@ export const importStart = defineCommand({
     const tls = { ca: await read('from-cacert'), cert: await read('from-cert'), key: await read('from-key') };
     const until = ({ operation }: ClusterStatus): string | undefined =>
       operation?.phase === 'following' ? 'the copy matches the source, and goes on following it' : undefined;
-    return runChange(context, options, 'startImport', { urls, ...tls, prefix, replace }, { until });
+    return runPlan(context, options, 'startImport', { urls, ...tls, prefix, replace }, { until });
   },
 });
 
@@ -74,7 +74,7 @@ export const importCutover = defineCommand({
       'How long a source that is not frozen must have had no write. Default: 3s.',
     ),
     deadline: defaulted(duration(1000), '2m', 'When to give up, and undo a freeze.'),
-    ...CHANGE_OPTIONS,
+    ...PLAN_OPTIONS,
   },
   examples: ['import cutover', 'import cutover --freeze --yes'],
   async run(context, options) {
@@ -86,7 +86,7 @@ export const importCutover = defineCommand({
     const [quietMs, deadlineMs] = [options['quiet-for'] ?? QUIET_MS, options.deadline].map((ms) =>
       Math.min(Math.ceil(ms), LONGEST_MS),
     ) as [number, number];
-    return runChange(context, options, 'cutOver', { freeze: options.freeze, quietMs, deadlineMs });
+    return runPlan(context, options, 'cutOver', { freeze: options.freeze, quietMs, deadlineMs });
   },
 });
 
@@ -94,16 +94,16 @@ export const importForget = defineCommand({
   name: 'import forget',
   summary: "Stop watching an ended import's source",
   details: 'It accepts that what was written to the source after the cut-over is not in this cluster.',
-  options: CHANGE_OPTIONS,
+  options: PLAN_OPTIONS,
   examples: ['import forget'],
-  run: (context, options) => runChange(context, options, 'forgetSource', {}),
+  run: (context, options) => runPlan(context, options, 'forgetSource', {}),
 });
 
 export const importAbort = defineCommand({
   name: 'import abort',
   summary: 'Give an import up',
   details: "It undoes a freeze of the source, and brings this cluster's earlier data back.",
-  options: CHANGE_OPTIONS,
+  options: PLAN_OPTIONS,
   examples: ['import abort'],
-  run: (context, options) => runChange(context, options, 'abortImport', {}, { succeeds: 'cancelled' }),
+  run: (context, options) => runPlan(context, options, 'abortImport', {}, { succeeds: 'cancelled' }),
 });

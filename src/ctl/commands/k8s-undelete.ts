@@ -11,7 +11,7 @@ import {
   resourceAndName,
   targetOf,
 } from '../k8s-options.js';
-import { CHANGE_OPTIONS } from '../run-change.js';
+import { PLAN_OPTIONS } from '../run-plan.js';
 
 export const k8sUndelete = defineCommand({
   name: 'k8s undelete',
@@ -30,7 +30,7 @@ export const k8sUndelete = defineCommand({
       'A key that kube-apiserver still has, though no object uses it.',
     ),
     ...ETCD_PREFIX_OPTION,
-    ...CHANGE_OPTIONS,
+    ...PLAN_OPTIONS,
   },
   examples: ['k8s undelete namespace shop', 'k8s undelete deploy web -n shop --dry-run'],
   async run(context, options, words) {

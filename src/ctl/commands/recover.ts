@@ -1,7 +1,7 @@
 import { safeName } from '../../options/address-kinds.js';
 import { optional } from '../../options/option.js';
 import { BY_THE_DAEMONS, defineCommand } from '../command.js';
-import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 import { LOST_OPTION } from './restore.js';
 
 export const recover = defineCommand({
@@ -12,10 +12,10 @@ export const recover = defineCommand({
   options: {
     from: optional(safeName, 'The survivor to take. Default: the freshest.'),
     ...LOST_OPTION,
-    ...CHANGE_OPTIONS,
+    ...PLAN_OPTIONS,
   },
   refuses: BY_THE_DAEMONS,
   examples: ['recover --dry-run', 'recover --lost etcd-b,etcd-c'],
   run: (context, options) =>
-    runChange(context, options, 'recover', { lost: options.lost, from: options.from ?? '' }),
+    runPlan(context, options, 'recover', { lost: options.lost, from: options.from ?? '' }),
 });

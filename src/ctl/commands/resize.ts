@@ -1,6 +1,6 @@
 import { ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
-import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
 export const resize = defineCommand({
   name: 'resize',
@@ -8,7 +8,7 @@ export const resize = defineCommand({
   summary: 'Grow or shrink the cluster to 1, 3, 5 or 7 voters',
   details:
     'Start the new hosts first. Members that are down leave first, and the rest stay spread over zones.',
-  options: CHANGE_OPTIONS,
+  options: PLAN_OPTIONS,
   examples: ['resize 5 --dry-run', 'resize 3 --yes'],
   async run(context, options, [count = '']) {
     if (!/^\d{1,3}$/.test(count.trim())) {
@@ -16,6 +16,6 @@ export const resize = defineCommand({
         hint: 'give 1, 3, 5 or 7',
       });
     }
-    return runChange(context, options, 'resize', { memberCount: Number(count) }, { mayBeIdle: true });
+    return runPlan(context, options, 'resize', { memberCount: Number(count) }, { mayBeIdle: true });
   },
 });

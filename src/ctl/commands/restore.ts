@@ -4,7 +4,7 @@ import { filePath, plainText } from '../../options/value-kinds.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { BY_THE_DAEMONS, defineCommand } from '../command.js';
 import { keyPrefix } from '../prefix-option.js';
-import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 import { SCRATCH_OPTIONS } from '../scratch-options.js';
 
 export const LOST_OPTION = {
@@ -32,7 +32,7 @@ export const restore = defineCommand({
     'only-missing': toggle('With --prefix or --exact-key: overwrite nothing.'),
     ...CLONE_OPTIONS,
     ...LOST_OPTION,
-    ...CHANGE_OPTIONS,
+    ...PLAN_OPTIONS,
   },
   refuses: BY_THE_DAEMONS,
   examples: [
@@ -111,6 +111,6 @@ export const restore = defineCommand({
         dryRun: options['dry-run'],
       });
     }
-    return runChange(context, options, 'restore', { ...target, lost, clone: undefined });
+    return runPlan(context, options, 'restore', { ...target, lost, clone: undefined });
   },
 });

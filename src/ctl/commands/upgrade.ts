@@ -1,19 +1,13 @@
 import { defineCommand } from '../command.js';
-import { CHANGE_OPTIONS, runChange } from '../run-change.js';
+import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
 export const upgrade = defineCommand({
   name: 'upgrade',
   arguments: '<version>',
   summary: 'Move every member to another etcd version, newer or older',
   details: 'Members restart one at a time, one minor version at a time, after a check and a backup.',
-  options: CHANGE_OPTIONS,
+  options: PLAN_OPTIONS,
   examples: ['upgrade 3.5.30 --dry-run', 'upgrade 3.5.30 --yes'],
   run: (context, options, [version = '']) =>
-    runChange(
-      context,
-      options,
-      'upgrade',
-      { etcdVersion: version.trim().toLowerCase() },
-      { mayBeIdle: true },
-    ),
+    runPlan(context, options, 'upgrade', { etcdVersion: version.trim().toLowerCase() }, { mayBeIdle: true }),
 });

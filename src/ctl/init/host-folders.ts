@@ -7,7 +7,7 @@ import { issueClientCertificate } from '../../pki/client-certificate.js';
 import { initAuthorities } from '../../pki/init.js';
 import { moveDurably, writeDurably } from '../../runtime/durable-file.js';
 import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
-import type { Host } from './hosts.js';
+import type { NewHost } from './hosts.js';
 import { API_SERVER_FILES, type NewCluster, ON_HOST, PORTS } from './new-cluster.js';
 
 const YEAR_MS = 365 * 86_400_000;
@@ -67,7 +67,10 @@ async function writeSharedFiles(folder: string, { envFile }: NewCluster): Promis
   return (await createKeyFile(at('backup.key'))).id;
 }
 
-function settingsOf({ name }: Host, { clusterName, hosts, dataDir, storeUrl, envFile }: NewCluster): string {
+function settingsOf(
+  { name }: NewHost,
+  { clusterName, hosts, dataDir, storeUrl, envFile }: NewCluster,
+): string {
   const settings = {
     'cluster-name': clusterName,
     name,

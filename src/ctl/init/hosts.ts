@@ -2,21 +2,21 @@ import { sameAddress } from '../../network/discovery.js';
 import { ownAddress, safeName } from '../../options/address-kinds.js';
 import { invalid, parseValue, valueKind } from '../../options/value-kinds.js';
 
-export interface Host {
+export interface NewHost {
   name: string;
   address: string;
 }
 
 const HINT = 'give each host as NAME=ADDRESS, such as etcd-a=10.0.0.1 etcd-b=10.0.0.2 etcd-c=10.0.0.3';
 
-const namedAddress = valueKind('NAME=ADDRESS', (text): Host => {
+const namedAddress = valueKind('NAME=ADDRESS', (text): NewHost => {
   const [, name, address] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
   if (name === undefined || address === undefined) throw invalid('is not NAME=ADDRESS', HINT);
   return { name: safeName.parse(name), address: ownAddress.parse(address) };
 });
 
 /** The hosts of a new cluster, from arguments of their own or joined with commas as in `--peers`. */
-export function readHosts(args: string[]): Host[] {
+export function readHosts(args: string[]): NewHost[] {
   const texts = args.flatMap((arg) => arg.split(',')).filter((text) => text.trim());
   const hosts = texts.map((text) => parseValue(namedAddress, text, 'HOSTS'));
   if (![1, 3, 5, 7].includes(hosts.length))

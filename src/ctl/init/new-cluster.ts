@@ -1,8 +1,8 @@
-import type { Host } from './hosts.js';
+import type { NewHost } from './hosts.js';
 
 export interface NewCluster {
   clusterName: string;
-  hosts: Host[];
+  hosts: NewHost[];
   storeUrl: string;
   dataDir: string;
   /** Variables that the store needs, such as its keys. */

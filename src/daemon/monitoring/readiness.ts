@@ -1,7 +1,9 @@
-import type { HostReading } from './reading.js';
+import type { DaemonReading } from './reading.js';
 
 /** Why clients must not be sent to this host; undefined if they may. */
-export function whyNotReady(host: Pick<HostReading, 'membership' | 'process' | 'probe'>): string | undefined {
+export function whyNotReady(
+  host: Pick<DaemonReading, 'membership' | 'process' | 'probe'>,
+): string | undefined {
   const { membership, process, probe } = host;
   if (!membership) return 'this host holds no member';
   if (process.phase !== 'running') return 'etcd is not running';

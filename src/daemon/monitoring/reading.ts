@@ -18,7 +18,7 @@ export interface Reading {
   nowMs: number;
   certificates: CertificateExpiry[];
   /** Absent while the daemon waits for its volume. */
-  host?: HostReading | undefined;
+  host?: DaemonReading | undefined;
   /** Only on the leader: its last pass. */
   cluster?: { status: ClusterStatus; atMs: number } | undefined;
   /** Only on the daemon with the backup duty. */
@@ -27,7 +27,7 @@ export interface Reading {
   mirror?: MirrorFacts | undefined;
 }
 
-export interface HostReading {
+export interface DaemonReading {
   name: string;
   leader: { name: string; term: number } | undefined;
   membership: Membership | undefined;

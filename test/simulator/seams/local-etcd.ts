@@ -68,7 +68,7 @@ export class SimulatedLocalEtcd implements LocalEtcd {
   }
 
   /** No simulated operator makes a change that is refused. */
-  async refuseChanges(): Promise<void> {}
+  async refuseNewSettings(): Promise<void> {}
 
   async isLeftRunning(): Promise<boolean> {
     return Boolean(this.host.etcd?.running);

@@ -16,7 +16,7 @@ export async function prepareCall(
   const router = {
     context: { archive: store, clock: life },
     daemon: () => ({ node }),
-    serveChange: (method, handler) => handlers.set(method, handler),
+    servePlan: (method, handler) => handlers.set(method, handler),
   };
   serveRestoreService(router as never);
   return handlers.get(RESTORE[call])(request);

@@ -3,7 +3,7 @@ import type { Observation } from '../../observation.js';
 import { listOf } from '../../phrases.js';
 import { keep } from '../actions.js';
 import type { OperationKind } from '../kind.js';
-import { readyForChange, refusal } from '../refusals.js';
+import { requireReady, refusal } from '../refusals.js';
 import { inTurnOrder, outageOf } from '../turn.js';
 import { etcdLeaderOf, type Cluster, type Roster, type RosterMember } from '../../roster.js';
 import type { Proposal } from '../../verdict.js';
@@ -28,7 +28,7 @@ export const DEFRAG: OperationKind<DefragRound, { compact: boolean }> = {
 };
 
 export function proposeDefrag(observation: Observation, { compact }: { compact: boolean }): Proposal {
-  const { cluster, roster } = readyForChange(observation);
+  const { cluster, roster } = requireReady(observation);
   if (roundIn(cluster.record))
     throw refusal(
       'the members are being defragmented already',

@@ -14,7 +14,7 @@ import { act, both, wait, type Action, type Proposal, type Verdict } from '../..
 import { hashStateOf } from '../compare/state.js';
 import { dismiss, holdDismissal } from '../dismiss.js';
 import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
-import { readyForChange, refusal, underWay } from '../refusals.js';
+import { requireReady, refusal, underWay } from '../refusals.js';
 import { backUpFirst } from '../safety-backup.js';
 import { replacementIn, replacementSchema, type Replacement } from './state.js';
 
@@ -135,7 +135,7 @@ function whyNeeded({ record }: Cluster, roster: Roster, member: RosterMember): s
 }
 
 export function proposeReplacement(observation: Observation, name: string): Proposal {
-  const { cluster, roster } = readyForChange(observation);
+  const { cluster, roster } = requireReady(observation);
   const member = roster.voters.find((voter) => voter.name === name);
   if (!member) {
     throw new ManagerError('not-found', `the cluster has no voter called ${name}`, {

@@ -12,7 +12,7 @@ import { conclude, end, keep, setSpec, newEntry } from '../actions.js';
 import { dismiss } from '../dismiss.js';
 import { exclusiveIn, finderOf, operationSchema } from '../entry.js';
 import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
-import { readyForChange, refusal, underWay } from '../refusals.js';
+import { requireReady, refusal, underWay } from '../refusals.js';
 import { joinsAsLearner } from '../../etcd-versions.js';
 import { backUpFirst } from '../safety-backup.js';
 import { holdForAgreement } from '../turn.js';
@@ -133,7 +133,7 @@ export function proposeResize(observation: Observation, size: number): Proposal 
       hint: 'an even number survives no more failures than the odd number below it',
     });
   }
-  const { cluster, roster } = readyForChange(observation);
+  const { cluster, roster } = requireReady(observation);
   const { record, spec } = cluster;
   const running = resizeIn(record);
   if (running && running.to !== size) throw underWay(progress(running));

@@ -3,7 +3,7 @@ import { reportsOf, type Observation } from '../../observation.js';
 import { listOf, namesOf } from '../../phrases.js';
 import { keep, newEntry } from '../actions.js';
 import type { OperationKind } from '../kind.js';
-import { readyForChange, refusal } from '../refusals.js';
+import { requireReady, refusal } from '../refusals.js';
 import { outageOf } from '../turn.js';
 import type { Roster } from '../../roster.js';
 import { tellAll, type Proposal } from '../../verdict.js';
@@ -64,7 +64,7 @@ export function proposeRotation(
   observation: Observation,
   wanted: { names: string[]; validityMs: number },
 ): Proposal {
-  const { cluster, roster } = readyForChange(observation);
+  const { cluster, roster } = requireReady(observation);
   const running = rotationIn(cluster.record);
   if (running?.stage === 'hold')
     throw refusal(
@@ -111,7 +111,7 @@ export function proposeRotation(
 }
 
 export function proposeFinish(observation: Observation, { force }: { force: boolean }): Proposal {
-  const { cluster, roster } = readyForChange(observation);
+  const { cluster, roster } = requireReady(observation);
   const rotation = rotationIn(cluster.record);
   if (!rotation) throw refusal('no CA rotation has been started', 'run it without --finish first');
   if (rotation.stage !== 'hold')

@@ -9,12 +9,12 @@ import { both, type Proposal } from '../../verdict.js';
 import { keep, setSpec } from '../actions.js';
 import type { OperationKind, OperationProgress } from '../kind.js';
 import { needsReadyData } from './readiness.js';
-import { readyForChange, refusal, underWay } from '../refusals.js';
+import { requireReady, refusal, underWay } from '../refusals.js';
 import { rollBackFailedMember } from './rollback.js';
 import { routeTo, versionOf, type Route } from './route.js';
 import { inTurnOrder, outageOf } from '../turn.js';
 import { upgradeIn, upgradeSchema, type Upgrade } from './state.js';
-import { changeVersion, newUpgrade } from './steps.js';
+import { moveToVersion, newUpgrade } from './steps.js';
 import { compareVersions, directionOf, faultWarnings } from '../../etcd-versions.js';
 
 export const UPGRADE: OperationKind<Upgrade, string> = {
@@ -24,7 +24,7 @@ export const UPGRADE: OperationKind<Upgrade, string> = {
   excludes: ['cluster'],
   propose: proposeUpgrade,
   steps: { beforeRepair: rollBackFailedMember },
-  maintenance: [changeVersion],
+  maintenance: [moveToVersion],
   progress,
   cancel: cancelUpgrade,
 };
@@ -44,7 +44,7 @@ export function proposeUpgrade(observation: Observation, etcdVersion: string): P
   const problem = specProblem({ memberCount: 1, etcdVersion });
   if (problem)
     throw new ManagerError('usage', problem, { hint: 'nothing was changed. Name a release such as 3.5.30' });
-  const { cluster, roster } = readyForChange(observation);
+  const { cluster, roster } = requireReady(observation);
   const { record, spec } = cluster;
   const to = bareVersion(etcdVersion);
   const running = upgradeIn(record);

@@ -18,7 +18,7 @@ import { directionOf, faultWarnings, lowersStorageVersion } from '../../etcd-ver
 import { CHECK_BINARY, upgradeIn, type Move, type Upgrade } from './state.js';
 
 /** Takes the voters to the spec's version. Where they stand is read from their volumes, so any leader can go on. */
-export function changeVersion(cluster: Cluster, roster: Roster): Maintenance | undefined {
+export function moveToVersion(cluster: Cluster, roster: Roster): Maintenance | undefined {
   if (restoreIn(cluster.record)) return undefined;
   const upgrade = upgradeIn(cluster.record);
   const to = bareVersion(cluster.spec.etcdVersion);

@@ -14,7 +14,7 @@ import { sameStore } from './same-cluster.js';
  * The daemon on this host that the options mean. kOps' pods share `/run`, and each has its own CA at the same path,
  * so there the CA tells them apart.
  */
-export async function findHost(
+export async function findLocalDaemon(
   options: GlobalOptions,
   env: Record<string, string | undefined>,
 ): Promise<Announcement | undefined> {

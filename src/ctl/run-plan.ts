@@ -4,7 +4,7 @@ import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { hinting, ManagerError } from '../runtime/errors.js';
 import type { Context } from './context.js';
-import type { ChangeName, RequestOf } from './daemon-client.js';
+import type { PlanMethod, RequestOf } from './daemon-client.js';
 import { EXIT, type ExitStatus } from './exit-status.js';
 import { list, paragraph, sections } from './output/layout.js';
 import { escaped, type Style } from './output/output.js';
@@ -13,12 +13,12 @@ import type { Terminal } from './terminal.js';
 const MAY_HAVE_STARTED = 'the change may have started: look at etcd-manager-ctl status before you ask again';
 
 /** Spread these into the options of every command that changes the cluster. */
-export const CHANGE_OPTIONS = {
+export const PLAN_OPTIONS = {
   yes: toggle('Do not ask.'),
   'dry-run': toggle('Show the plan and stop.'),
 };
 
-export interface ChangeCommand<Request = object> {
+export interface PlannedCommand<Request = object> {
   /** Runs once the plan is confirmed, and gives the rest of the request. */
   prepare?: () => Promise<Partial<Request>>;
   /** A plan with no steps means that there is nothing to do, and so nothing to ask. */
@@ -32,17 +32,17 @@ export interface ChangeCommand<Request = object> {
 }
 
 /** Shows the plan, asks, starts the change and follows it to its end. */
-export async function runChange<Name extends ChangeName>(
+export async function runPlan<Name extends PlanMethod>(
   context: Context,
-  options: ValuesOf<typeof CHANGE_OPTIONS>,
+  options: ValuesOf<typeof PLAN_OPTIONS>,
   name: Name,
   request: Omit<RequestOf<Name>, 'dryRun' | 'fingerprint'>,
-  change: ChangeCommand<RequestOf<Name>> = {},
+  command: PlannedCommand<RequestOf<Name>> = {},
 ): Promise<ExitStatus> {
   const { output, terminal } = context;
   const daemon = await context.daemon();
-  const proposal = await daemon.change(name, { ...request, dryRun: true, fingerprint: '' });
-  if (change.mayBeIdle && proposal.steps.length === 0) return reportSummary(context, proposal);
+  const proposal = await daemon.plan(name, { ...request, dryRun: true, fingerprint: '' });
+  if (command.mayBeIdle && proposal.steps.length === 0) return reportSummary(context, proposal);
   if (options['dry-run']) {
     output.report({ plan: proposal, outcome: undefined }, ({ plan }, style) => planLines(plan, style));
     return EXIT.done;
@@ -50,14 +50,14 @@ export async function runChange<Name extends ChangeName>(
   terminal.stderr.write(`${planLines(escaped(proposal), output.style).join('\n')}\n\n`);
   if (!options.yes) await confirm(terminal);
 
-  const rest = await change.prepare?.();
+  const rest = await command.prepare?.();
   const plan = await daemon
-    .change(name, { ...request, ...rest, dryRun: false, fingerprint: proposal.fingerprint })
+    .plan(name, { ...request, ...rest, dryRun: false, fingerprint: proposal.fingerprint })
     .catch(hinting('unavailable', MAY_HAVE_STARTED));
   if (!plan.operationId)
-    return reportSummary(context, { ...plan, summary: (change.doneLabel ?? '') + plan.summary });
+    return reportSummary(context, { ...plan, summary: (command.doneLabel ?? '') + plan.summary });
   const { followOperation } = await import('./follow-operation.js');
-  const outcome = await followOperation(context, plan.operationId, change);
+  const outcome = await followOperation(context, plan.operationId, command);
   if (!outcome) {
     output.note('The operation goes on. etcd-manager-ctl status --watch follows it, and cancel ends it.');
     return EXIT.interrupted;
@@ -65,7 +65,7 @@ export async function runChange<Name extends ChangeName>(
   output.report({ plan, outcome }, ({ outcome: { result, message, advice } }, style) =>
     sections(paragraph(`${result}: ${message}`, style), list(advice, style, '-')),
   );
-  return outcome.result === (change.succeeds ?? 'done') ? EXIT.done : EXIT.failed;
+  return outcome.result === (command.succeeds ?? 'done') ? EXIT.done : EXIT.failed;
 }
 
 function reportSummary({ output }: Context, plan: Plan): ExitStatus {

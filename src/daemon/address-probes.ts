@@ -3,18 +3,18 @@ import { DaemonServiceService as DAEMON } from '../generated/etcdmanager/v1/daem
 import { answersAt } from '../member/remote-member.js';
 import type { AddressBook } from '../network/address-book.js';
 import { addressAt, type PeerAddress } from '../network/discovery.js';
-import type { HostProbes } from '../node/namesakes.js';
+import type { AddressProbes } from '../node/namesakes.js';
 import { serverNameOf } from '../pki/roles.js';
 import type { DaemonContext } from './context.js';
 
 /** Room for a first TLS handshake on a busy host. A member that has moved starts this much later at most. */
 const IDENTIFY_MS = 3000;
 
-export function hostProbes(
+export function addressProbes(
   { options, certificates }: DaemonContext,
   self: PeerAddress,
   book: AddressBook,
-): HostProbes {
+): AddressProbes {
   return {
     async daemonAt({ name, endpoint }) {
       let channel: DaemonChannel | undefined;
