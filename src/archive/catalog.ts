@@ -23,8 +23,12 @@ export interface BackupFolder {
   objects: BackupObject[];
 }
 
-/** It has its `text` where the cache of descriptions held that. */
-type BackupObject = ListedObject & { text?: string | undefined };
+export interface BackupObject extends ListedObject {
+  /** Set where the cache of descriptions held it. */
+  text?: string | undefined;
+  /** The key that signed `text`, where the cache has proven that. */
+  signerId?: string | undefined;
+}
 
 export interface Backup {
   name: string;
@@ -48,7 +52,9 @@ const MOST_LOCKED = 16;
 const READS_AT_ONCE = 16;
 
 export function objectOf(folder: BackupFolder, file: BackupFile): BackupObject | undefined {
-  return folder.objects.find(({ key }) => key === `${folder.name}/${BACKUP_FILES[file]}`);
+  const name = BACKUP_FILES[file];
+  const length = folder.name.length + 1 + name.length;
+  return folder.objects.find(({ key }) => key.length === length && key.endsWith(name));
 }
 
 export function dataKeyOf({ name, signed }: Pick<Backup, 'name' | 'signed'>): string {
@@ -140,7 +146,7 @@ export function describeFolder(store: Archive, folder: BackupFolder, call: Store
     // Only a backup's own objects can show that it is unreadable.
     if (!(error instanceof ManagerError) || folder.objects.every(({ text }) => text === undefined))
       throw error;
-    const objects = folder.objects.map((object) => ({ ...object, text: undefined }));
+    const objects = folder.objects.map((object) => ({ ...object, text: undefined, signerId: undefined }));
     return describeTexts(store, { ...folder, objects }, call);
   });
 }
@@ -149,10 +155,10 @@ async function describeTexts(store: Archive, folder: BackupFolder, { signal }: S
   const { name } = folder;
   const read = async (object: BackupObject | undefined): Promise<Text | undefined> => {
     if (!object) return undefined;
-    const { key, text = (await store.get(key, { signal }))?.body.toString() } = object;
+    const { key, signerId, text = (await store.get(key, { signal }))?.body.toString() } = object;
     return text === undefined
       ? undefined
-      : { key, text, what: `${key.slice(name.length + 1)} of backup ${name}` };
+      : { key, text, signerId, what: `${key.slice(name.length + 1)} of backup ${name}` };
   };
   const absent = (): ManagerError =>
     new ManagerError('not-found', `there is no backup ${name} in ${store.url}`, {
@@ -171,7 +177,7 @@ async function describeTexts(store: Archive, folder: BackupFolder, { signal }: S
 
   let signed: Signed | undefined;
   if (sidecar?.readers ?? objectOf(folder, 'encrypted')) {
-    const keyId = sidecarText && signerOfJson(sidecarText.text, sidecarText.key);
+    const keyId = sidecarText && signerOfText(sidecarText);
     if (!keyId || !sidecar?.readers) throw notAuthentic(`backup ${name}`, 'find out who wrote it');
     signed = { keyId, readers: sidecar.readers };
   }
@@ -191,17 +197,20 @@ async function describeTexts(store: Archive, folder: BackupFolder, { signal }: S
 interface Text {
   key: string;
   text: string;
+  signerId: string | undefined;
   what: string;
 }
+
+const signerOfText = ({ key, text, signerId }: Text): string | undefined => signerId ?? signerOfJson(text, key);
 
 /** An unsigned verdict on a signed backup proves nothing, and condemns no more than deleting that copy would. */
 function verdictOf(
   store: Archive,
-  { key, text, what }: Text,
+  verdict: Text,
   signed: Signed | undefined,
 ): DrillResult | undefined {
-  const result = parseDrillResult(text, what);
-  const keyId = signed && signerOfJson(text, key);
+  const result = parseDrillResult(verdict.text, verdict.what);
+  const keyId = signed && signerOfText(verdict);
   if (!signed || (keyId && mayJudge(store, keyId, signed.keyId))) return result;
   return result.passed ? undefined : { ...result, isCopyOnly: true };
 }

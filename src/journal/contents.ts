@@ -36,8 +36,10 @@ export interface HoldingsOptions extends StoreCall {
   isPatient?: boolean;
 }
 
+type Folders = Map<string, BackupFolder>;
+
 interface Listing {
-  folders: Map<string, BackupFolder>;
+  folders: Folders;
   entries: JournalEntry[];
 }
 
@@ -47,14 +49,33 @@ export async function readHoldings(archive: Archive, options: HoldingsOptions = 
   const [own, answer] = await listBoth(archive, options);
   const mirrors = typeof answer === 'object' ? answer : undefined;
   const store = mirrors ? archive : withoutMirror(archive);
-  const names = [...new Set([...own.folders.keys(), ...(mirrors?.folders.keys() ?? [])])]
-    .filter((name) => options.withUndated === true || backupTimeMs(name) !== undefined)
-    .sort()
-    .reverse();
+  const copies = mirrors?.entries.map((entry) => ({ ...entry, isMirrors: true }));
+  return {
+    store,
+    mirrorProblem:
+      typeof answer === 'string' ? `the mirror ${archive.mirror?.url} was not used: ${answer}` : undefined,
+    ...(await describeAll(store, own.folders, mirrors?.folders, call)),
+    entries: copies ? inOrder([...own.entries, ...copies]) : own.entries,
+  };
+}
+
+/** The dated backups that can be read in this store itself, newest first. */
+export async function readBackups(store: Archive, call: StoreCall = {}): Promise<Backup[]> {
+  const folders = await listFolders(store, false, call);
+  return (await describeAll(withoutMirror(store), folders, undefined, call)).backups;
+}
+
+async function describeAll(
+  store: Archive,
+  own: Folders,
+  mirrors: Folders | undefined,
+  call: StoreCall,
+): Promise<Pick<Holdings, 'backups' | 'unreadable'>> {
+  const names = [...new Set([...own.keys(), ...(mirrors?.keys() ?? [])])].sort().reverse();
   const unreadable = new Map<string, string>();
   const describe = (name: string): Promise<Backup | Backup[]> => {
-    const describeIn = (copy: Archive, listing: Listing | undefined): Promise<Backup> =>
-      describeFolder(copy, listing?.folders.get(name) ?? { name, objects: [] }, call);
+    const describeIn = (copy: Archive, folders: Folders | undefined): Promise<Backup> =>
+      describeFolder(copy, folders?.get(name) ?? { name, objects: [] }, call);
     return betterCopy(store, describeIn(store, own), (mirror) => describeIn(mirror, mirrors)).catch(
       (error: unknown) => {
         if (hasCode(error, 'damaged')) unreadable.set(name, messageOf(error));
@@ -64,16 +85,7 @@ export async function readHoldings(archive: Archive, options: HoldingsOptions = 
       },
     );
   };
-  const backups = (await readEach(names, call, describe)).flat();
-  const copies = mirrors?.entries.map((entry) => ({ ...entry, isMirrors: true }));
-  return {
-    store,
-    mirrorProblem:
-      typeof answer === 'string' ? `the mirror ${archive.mirror?.url} was not used: ${answer}` : undefined,
-    backups,
-    unreadable,
-    entries: copies ? inOrder([...own.entries, ...copies]) : own.entries,
-  };
+  return { backups: (await readEach(names, call, describe)).flat(), unreadable };
 }
 
 /** In place of the mirror's listing, it may give why there is none. */
@@ -98,10 +110,14 @@ async function listBoth(
 
 async function list(store: Archive, withUndated: boolean | undefined, call: StoreCall): Promise<Listing> {
   const [folders, entries] = await Promise.all([
-    (withUndated ? listBackupFolders : listDatedFolders)(store, call).then((all) =>
-      withCachedTexts(store, all, call),
-    ),
+    listFolders(store, withUndated, call),
     listEntries(store, undefined, call),
   ]);
-  return { folders: new Map(folders.map((folder) => [folder.name, folder])), entries };
+  return { folders, entries };
+}
+
+async function listFolders(store: Archive, withUndated: boolean | undefined, call: StoreCall): Promise<Folders> {
+  const all = await (withUndated ? listBackupFolders : listDatedFolders)(store, call);
+  const wanted = withUndated ? all : all.filter(({ name }) => backupTimeMs(name) !== undefined);
+  return new Map((await withCachedTexts(store, wanted, call)).map((folder) => [folder.name, folder]));
 }

@@ -15,7 +15,8 @@ import type { Log } from '../runtime/log.js';
 import type { Backup } from '../archive/catalog.js';
 import { backupKey } from '../archive/names.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
-import { BackupIndex, basesOf, openable } from './bases.js';
+import { basesOf, openable } from './bases.js';
+import { readBackups } from './contents.js';
 import { gapsOf, spansOf } from './coverage.js';
 import type { Base } from './coverage.js';
 import { furthest, inOrder, journalFolder, listEntries } from './entries.js';
@@ -48,7 +49,6 @@ const SHOWN_GAPS = 5;
 export class Journal {
   readonly lineage: Lineage;
   readonly #writer: JournalWriter;
-  readonly #index: BackupIndex;
   readonly #changes: ChangeLog;
   /** This lineage's. A survey replaces them, and what is stored between surveys is added. */
   #bases: Base[] = [];
@@ -59,7 +59,6 @@ export class Journal {
 
   constructor(private readonly options: JournalOptions) {
     this.lineage = options.lineage;
-    this.#index = new BackupIndex(options.store);
     this.#changes = new ChangeLog(options.log, options.clock);
     this.#writer = new JournalWriter({
       ...options,
@@ -192,7 +191,7 @@ export class Journal {
     const { store, lineage, clock, retentionMs, duty, onChange } = this.options;
     const known = new Set<Base | JournalEntry>([...this.#bases, ...this.#entries]);
     const [hadBase, hadReached] = [this.#bases.length > 0, furthest(this.#entries)];
-    const { backups } = await this.#index.read({ signal });
+    const backups = await readBackups(store, { signal });
     const { bases, entries: all } = openable(store, backups, await listEntries(store, undefined, { signal }));
     const listed = all.filter(({ key }) => key.startsWith(journalFolder(lineage)));
     // The listings may have missed what was stored meanwhile.

@@ -8,13 +8,16 @@ export const RESERVED_PREFIX = '.etcd-manager-';
 
 const LONGEST_KEY_BYTES = 900;
 
+/** A part that is empty, `.`, `..` or reserved, or a control character. One pattern, since every listed key meets it. */
+const FORBIDDEN = new RegExp(`(?:^|/)(?:\\.{0,2}(?:/|$)|\\${RESERVED_PREFIX})|\\p{Cc}`, 'u');
+
 /** Whether the text can stand between two slashes of a key. */
 export function isSegment(text: string): boolean {
-  return !['', '.', '..'].includes(text) && !text.startsWith(RESERVED_PREFIX) && !/[/\p{Cc}]/u.test(text);
+  return !text.includes('/') && !FORBIDDEN.test(text);
 }
 
 export function isKey(key: string): boolean {
-  return Buffer.byteLength(key) <= LONGEST_KEY_BYTES && key.split('/').every(isSegment);
+  return Buffer.byteLength(key) <= LONGEST_KEY_BYTES && !FORBIDDEN.test(key);
 }
 
 /** Keys come from backup names that people type, so none may lead out of the store. */

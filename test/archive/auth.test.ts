@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { fetchBackup } from '../../src/archive/fetch.js';
-import { BackupIndex, basesOf } from '../../src/journal/bases.js';
+import { basesOf } from '../../src/journal/bases.js';
+import { readBackups } from '../../src/journal/contents.js';
 import { catchUpFromStore } from '../../src/journal/catch-up.js';
 import { furthest, listEntries } from '../../src/journal/entries.js';
 import { resolveMoment } from '../../src/journal/resolve.js';
@@ -47,7 +48,7 @@ describe("etcd's auth in a planted history", () => {
   it('keeps the first backup after each change for as long as the journal reaches back', async () => {
     const [first, , on, , later] = [OFF, OFF, ON, ON, LATER].map((auth, n) => backup(10 + n, { auth }));
     await segment(11, 30);
-    const bases = basesOf((await new BackupIndex(bench.store).read()).backups);
+    const bases = basesOf(await readBackups(bench.store));
     const window = { current: lineage, sinceMs: 0, inUse: new Set<string>() };
     const { pinned } = planRetention(bases, await listEntries(bench.store, lineage), window);
     expect(pinned).to.have.members([first, on, later]);

@@ -3,13 +3,14 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { listBackups } from '../../src/api/backups/list.js';
 import { DESCRIPTION_CACHE_KEY, refreshDescriptionCache } from '../../src/archive/description-cache.js';
+import { newBackupKey } from '../../src/archive/encryption/keys.js';
+import { signatureOf } from '../../src/archive/encryption/signature.js';
 import { backupKey } from '../../src/archive/names.js';
 import { recordVerdict } from '../../src/archive/verdicts.js';
 import { reachOf, resolveMoment } from '../../src/journal/resolve.js';
-import { createKeyFile, readKeyring } from '../../src/options/key-files.js';
 import { silentLog } from '../../src/runtime/log.js';
 import { planter } from '../journal/planted.js';
-import { asMember, writerTo } from './keyed.js';
+import { asMember, keyState, writerTo } from './keyed.js';
 import { altered, lineage, plant, workbench } from './workbench.js';
 
 describe("the cache of backups' descriptions", () => {
@@ -71,20 +72,74 @@ describe("the cache of backups' descriptions", () => {
     expect(await keysRead(listBackups)).to.have.length(3);
   });
 
-  it('can neither change what a signed description says, nor make its backup unreadable', async () => {
-    await createKeyFile(bench.file('key'));
-    const store = asMember(bench.store, (await readKeyring([bench.file('key')], [])).keys);
-    const names = [];
-    for (let revision = 1; revision <= 20; revision++) names.push(await writerTo(store).backup(revision));
-    await refresh(store);
-    const text = gunzipSync((await store.get(DESCRIPTION_CACHE_KEY)).body).toString();
-    await store.put(
-      DESCRIPTION_CACHE_KEY,
-      gzipSync(text.replace('\\"revision\\": \\"5\\"', '\\"revision\\": \\"99\\"')),
-    );
-    const plan = await resolveMoment(store, { kind: 'latest' });
-    expect(plan).to.include({ base: names[19], revision: 20n });
-    expect(plan.notes).to.be.empty;
-    expect((await resolveMoment(store, { kind: 'revision', revision: 5n })).base).to.equal(names[4]);
+  describe('with a key', () => {
+    const raised = (text) => text.replace('"revision": "5"', '"revision": "99"');
+    let key, retired, store, names;
+    beforeEach(async () => {
+      [key, retired] = [await newBackupKey(), await newBackupKey()];
+      store = asMember(bench.store, [key, retired], { state: keyState(key, retired) });
+      names = [];
+      for (let revision = 1; revision <= 20; revision++) names.push(await writerTo(store).backup(revision));
+    });
+    const groupsIn = async () =>
+      JSON.parse(gunzipSync((await store.get(DESCRIPTION_CACHE_KEY)).body).toString()).groups;
+    /** Raises one backup's revision in the cache, and gives the group the signature that `sign` makes. */
+    async function alter(sign) {
+      const [group] = await groupsIn();
+      const texts = group.texts.map(([stamp, text]) => [stamp, raised(text)]);
+      const groups = [{ texts, signature: sign(texts, group.signature) }];
+      await store.put(DESCRIPTION_CACHE_KEY, gzipSync(JSON.stringify({ format: 1, groups })));
+    }
+    const signedBy = (signer) => (texts) => signatureOf(signer, DESCRIPTION_CACHE_KEY, texts);
+    const fifth = async () => (await listBackups(store)).backups[4];
+
+    it("signs each key's descriptions with that key, and gives the same answers", async () => {
+      await writerTo(asMember(bench.store, [retired])).backup(0);
+      const before = await answers(store);
+      await refresh(store);
+      expect(await answers(store)).to.deep.equal(before);
+      const shapes = (await groupsIn()).map(({ texts, signature }) => [signature?.signer, texts.length]);
+      expect(shapes).to.deep.equal([
+        [key.signer, 19],
+        [retired.signer, 1],
+        [undefined, 0],
+      ]);
+    });
+
+    it('can neither change what a signed description says, nor make its backup unreadable', async () => {
+      await refresh(store);
+      const before = await answers(store);
+      for (const sign of [(_texts, earlier) => earlier, () => undefined]) {
+        await alter(sign);
+        expect(await answers(store)).to.deep.equal(before);
+        await store.delete([DESCRIPTION_CACHE_KEY]);
+        await refresh(store);
+      }
+    });
+
+    it("lets no other key speak for the cluster's", async () => {
+      for (const other of [retired, await newBackupKey()]) {
+        await store.delete([DESCRIPTION_CACHE_KEY]);
+        await refresh(store);
+        await alter(signedBy(other));
+        expect((await fifth()).keyId).to.equal(other.id);
+        await writerTo(store).backup(20);
+        await refresh(store);
+        const plan = await resolveMoment(store, { kind: 'latest' });
+        expect(plan).to.deep.include({ revision: 20n, signers: [key.id] });
+      }
+    });
+
+    it('never signs a description that was changed, in its folder or in the cache', async () => {
+      const sidecar = backupKey(names[4], 'sidecar');
+      await refresh(store);
+      await alter(() => undefined);
+      await writerTo(store).backup(21);
+      await refresh(store);
+      expect(await fifth()).to.include({ state: 'good', revision: 5n });
+      await store.put(sidecar, raised((await store.get(sidecar)).body.toString()));
+      await refresh(store);
+      expect((await fifth()).state).to.equal('unreadable');
+    });
   });
 });

@@ -189,6 +189,33 @@ describe('the S3 store', () => {
     await fails(store.get('a'), 'denied', 'it needs kms:Decrypt');
   });
 
+  it('reads a listing alike however its XML is spelt, and none that is cut short', async () => {
+    const store = await fronted();
+    const object = (key, time = '2026-03-01T10:00:00.000Z', tag = 'Contents') =>
+      `<${tag}><Key>${key}</Key><LastModified>${time}</LastModified><Size>7</Size></Contents>`;
+    const pageWith = (second) =>
+      `<ListBucketResult><IsTruncated>false</IsTruncated>${object('etcd/main/a')}${second}</ListBucketResult>`;
+    const modifiedMs = Date.parse('2026-03-01T10:00:00Z');
+    for (const [second, key] of [
+      [object('etcd/main/é'), 'é'],
+      [object('etcd/main/b&amp;&#99;'), 'b&c'],
+      [object('<![CDATA[etcd/main/<b>]]>'), '<b>'],
+      [object('etcd/main/b', '2026-03-01T11:00:00+01:00'), 'b'],
+      [object('etcd/main/b', undefined, 'Contents xmlns="s3"'), 'b'],
+      [`<!-- ${object('etcd/main/gone')} -->\n${object('etcd/main/b')}`, 'b'],
+    ]) {
+      front.intercept = (_, response) => response.end(pageWith(second));
+      const listed = [];
+      for await (const each of store.list('')) listed.push(each);
+      expect(listed, second).to.deep.equal(['a', key].map((key) => ({ key, sizeBytes: 7, modifiedMs })));
+    }
+    for (const end of ['<Contents>', '</Contents>', '</ListBucketResult>']) {
+      const page = pageWith(object('etcd/main/b'));
+      front.intercept = (_, response) => response.end(page.slice(0, page.lastIndexOf(end)));
+      await fails(keysOf(store), 'unavailable');
+    }
+  });
+
   it('never takes a failure for an absence', async () => {
     const missing = await open('no-such-bucket', minio.env);
     await fails(missing.get('a'), 'unavailable', 'NoSuchBucket');

@@ -3,8 +3,9 @@ import { missingKey } from '../../archive/encryption/trust.js';
 import { PLAIN } from '../../cluster/moment-plan.js';
 import { formatTime, parseTime } from '../../cluster/moment.js';
 import { maxRevision } from '../../cluster/revision.js';
-import { BackupIndex, openable } from '../../journal/bases.js';
+import { openable } from '../../journal/bases.js';
 import { believed } from '../../journal/believed.js';
+import { readBackups } from '../../journal/contents.js';
 import { isSegment, listEntries, segmentHolding } from '../../journal/entries.js';
 import { historiesOf, type History } from '../../journal/histories.js';
 import { readJournal } from '../../journal/read.js';
@@ -41,7 +42,7 @@ export async function* searchJournal(
 ): AsyncGenerator<RevisionChange[]> {
   const { signal } = caller;
   const onProgress = caller.step('reading the journal');
-  const { backups } = await new BackupIndex(store).read({ signal });
+  const backups = await readBackups(store, { signal });
   const all = await listEntries(store, undefined, { signal });
   if (all.length === 0) {
     throw new ManagerError('not-found', `${store.url} holds no journal`, {

@@ -113,9 +113,18 @@ export function signedBy({ key, recipients }: Writer): Signed {
 export function standingOf(store: Holder, signed: Signed | undefined): Standing {
   if (!signed) return 'plain';
   if (ownerOf(store).keys && !isKnownKey(store, signed.keyId)) return 'foreign';
-  const isReader = ({ recipient }: BackupKey): boolean =>
-    signed.readers.includes(voucherFor(recipient, signed.keyId));
+  const isReader = (key: BackupKey): boolean => signed.readers.includes(voucherOf(key, signed.keyId));
   return keyringOf(store).keys.some(isReader) ? 'readable' : 'locked';
+}
+
+/** A plan asks this for thousands of backups in a row that one key has signed. */
+const lastVouchers = new WeakMap<BackupKey, { signerId: string; voucher: string }>();
+
+function voucherOf(reader: BackupKey, signerId: string): string {
+  let last = lastVouchers.get(reader);
+  if (last?.signerId !== signerId)
+    lastVouchers.set(reader, (last = { signerId, voucher: voucherFor(reader.recipient, signerId) }));
+  return last.voucher;
 }
 
 /** Whether the cluster could have written a plain object at that time. */

@@ -24,6 +24,9 @@ const BORDERS = [
   'mid-mid',
 ];
 
+/** One line, as wide as it is long. Such text needs no library, which takes a second for 5,000 rows. */
+const isPlain = (text: string): boolean => /^[ -~]*$/.test(text);
+
 /** Aligned columns with no borders, or nothing without rows. The last one wraps to fit, so it is the place for free text. */
 export function table(head: string[], rows: string[][], { colours, columns }: Style): string[] {
   if (rows.length === 0) return [];
@@ -35,18 +38,25 @@ export function table(head: string[], rows: string[][], { colours, columns }: St
   const widths = head.slice(0, -1).map((_title, column) => widthOf(column));
   const usedColumns = widths.reduce((sum, width) => sum + width + GAP.length, 0);
   const room = Math.max(NARROWEST_LAST_COLUMN, columns - usedColumns);
+  const wrapped = (text: string): string =>
+    isPlain(text) && text.length <= room ? text.trim() : wrapAnsi(text, room, { hard: true });
   const all = [
     head.map((title) => colours.dim(title)),
-    ...rows.map((row) => [...row.slice(0, -1), wrapAnsi(row.at(-1) ?? '', room, { hard: true })]),
+    ...rows.map((row) => [...row.slice(0, -1), wrapped(row.at(-1) ?? '')]),
   ];
   const lines: string[] = [];
   for (let at = 0; at < all.length; at += ROWS_AT_ONCE) {
+    const piece = all.slice(at, at + ROWS_AT_ONCE);
+    if (piece.every((row) => row.every(isPlain))) {
+      lines.push(...piece.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(GAP)));
+      continue;
+    }
     const grid = new Table({
       chars: { ...Object.fromEntries(BORDERS.map((part) => [part, ''])), middle: GAP },
       style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
     });
     // A first row of blanks, which is not shown, gives every piece the same columns.
-    grid.push([...widths.map((width) => ' '.repeat(width)), ' '], ...all.slice(at, at + ROWS_AT_ONCE));
+    grid.push([...widths.map((width) => ' '.repeat(width)), ' '], ...piece);
     lines.push(...grid.toString().split('\n').slice(1));
   }
   return lines.map((line) => line.trimEnd());
