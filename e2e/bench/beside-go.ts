@@ -1,8 +1,9 @@
-// This daemon and then kOps' Go etcd-manager, each as shipped, on the same hosts, etcd, data and clocks.
+// This daemon and kOps' Go etcd-manager in turns, each as shipped, on the same hosts, etcd, data and clocks.
 // Usage: PEER_BIN=DIR npm run bench -- beside-go. BENCH_RUNS sets the runs, and BENCH_SIZE_MB the database.
 import { statSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import path from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { listBackupNames } from '../../src/archive/catalog.js';
 import { backupKey } from '../../src/archive/names.js';
 import { DEFAULT_ETCD } from '../../test/parts/programs.js';
@@ -14,7 +15,7 @@ import { MixedHosts } from '../interop/mixed-hosts.js';
 import { goDaemon, ourDaemon, type Contender } from './shared/contenders.js';
 import { fill, fillWhile } from './shared/fill.js';
 import { residentMb } from './shared/process-usage.js';
-import { median, runCount, sample, secondsOf } from './shared/statistics.js';
+import { median, sample, secondsOf } from './shared/statistics.js';
 import { figure, printTable } from './shared/table.js';
 
 if (!process.env.PEER_BIN) {
@@ -26,6 +27,8 @@ const SIZE_MB = Number(process.env.BENCH_SIZE_MB ?? 250);
 if (!(SIZE_MB > 0)) refuse('BENCH_SIZE_MB must be a number above 0');
 const CLOSELY = { timeoutMs: 900_000, everyMs: 100 };
 const PROBE = '/probe';
+/** etcd adds no member for five seconds after a peer has connected. */
+const SETTLED_MS = 6000;
 
 /** The first cluster is filled to the size, and each later one with as many keys. */
 let keyCount: number | undefined;
@@ -133,9 +136,11 @@ async function measure(contender: (mixed: MixedHosts) => Contender) {
     for (const host of hosts) await mixed.place(host);
     const formed = await secondsOf(() => (hosts.forEach(side.start), untilThreeVoters(hosts)));
     const idleMb = await atRest(async () => memory('now'));
-    const restarted = await killEtcd(side, await follower());
+    const healedAtOnce = await blankDisk(side, await follower());
+    const settling = delay(SETTLED_MS);
+    const healedLater = await atRest(async () => (await settling, blankDisk(side, await follower())));
+    const restarted = await atRest(async () => killEtcd(side, await follower()));
     const elected = await atRest(() => killLeadersHost(side, hosts));
-    const healed = await atRest(async () => blankDisk(side, await follower()));
 
     const client = hosts[0].client();
     keyCount = await (keyCount
@@ -146,7 +151,7 @@ async function measure(contender: (mixed: MixedHosts) => Contender) {
     const earlierPeakMb = memory('peak');
     const restored = await atRest(() => restore(side, mixed, backup.name));
     const peakMb = Math.max(earlierPeakMb, memory('peak'));
-    return { formed, restarted, elected, healed, backup, restored, idleMb, peakMb, loads };
+    return { formed, restarted, elected, healedAtOnce, healedLater, backup, restored, idleMb, peakMb, loads };
   } catch (error) {
     console.error(mixed.logs());
     throw error;
@@ -155,28 +160,50 @@ async function measure(contender: (mixed: MixedHosts) => Contender) {
   }
 }
 
-const runs = runCount(1);
-const ours = await sample(() => measure(ourDaemon), runs);
-const go = await sample(() => measure(goDaemon), runs);
+type Run = Awaited<ReturnType<typeof measure>>;
 
-function line(what: string, unit: string, of: (run: (typeof ours)[0]) => number): string[] {
-  const [our, their] = [ours, go].map((side) => median(side.map(of)));
-  return [what, figure(our, unit), figure(their, unit), figure(their / our, '×')];
+const LINES: [what: string, unit: string, of: (run: Run) => number][] = [
+  ['Start to three healthy voters', 's', (run) => run.formed],
+  ['etcd killed, to serving again', 's', (run) => run.restarted],
+  ["Leader's host killed, to a new leader", 's', (run) => run.elected],
+  ['Blank disk just after forming, to three voters', 's', (run) => run.healedAtOnce],
+  ['Blank disk on a settled cluster, to three voters', 's', (run) => run.healedLater],
+  [`${SIZE_MB} MB: backup, from the first byte to the store`, 's', (run) => run.backup.seconds],
+  [`${SIZE_MB} MB: restore, from the command to serving`, 's', (run) => run.restored.seconds],
+  [`${SIZE_MB} MB: clients locked out`, 's', (run) => run.restored.lockedOut],
+  ['Largest daemon once formed', 'MB', (run) => run.idleMb],
+  ["Largest daemon's peak, with the filling", 'MB', (run) => run.peakMb],
+];
+
+function loadOf(runs: Run[]): string {
+  const loads = runs.flatMap((run) => run.loads);
+  return `${median(loads).toFixed(1)} (at most ${Math.max(...loads).toFixed(1)})`;
 }
-const loadOf = (side: typeof ours) => Math.max(...side.flatMap(({ loads }) => loads)).toFixed(1);
+
+/** The whole takes over half an hour, so each run's figures are shown as it ends, in the table's order. */
+async function measureAndShow(title: string, contender: (mixed: MixedHosts) => Contender): Promise<Run> {
+  const run = await measure(contender);
+  const figures = LINES.map(([, unit, of]) => figure(of(run), unit));
+  console.log(`${title}: ${figures.join(', ')}; load ${loadOf([run])}`);
+  return run;
+}
+
+const turns = await sample(async (turn) => ({
+  ours: await measureAndShow(`Ours, run ${turn + 1}`, ourDaemon),
+  go: await measureAndShow(`Go, run ${turn + 1}`, goDaemon),
+}));
+const [ours, go] = [turns.map((turn) => turn.ours), turns.map((turn) => turn.go)];
+
+console.log();
 printTable(
   [
-    [runs === 1 ? 'One run' : `Medians of ${runs} runs`, 'Ours', 'Go', 'Go against ours'],
-    line('Start to three healthy voters', 's', (run) => run.formed),
-    line('etcd killed, to serving again', 's', (run) => run.restarted),
-    line("Leader's host killed, to a new leader", 's', (run) => run.elected),
-    line('Blank disk, to three healthy voters', 's', (run) => run.healed),
-    line(`${SIZE_MB} MB: backup, from the first byte to the store`, 's', (run) => run.backup.seconds),
-    line(`${SIZE_MB} MB: restore, from the command to serving`, 's', (run) => run.restored.seconds),
-    line(`${SIZE_MB} MB: clients locked out`, 's', (run) => run.restored.lockedOut),
-    line('Largest daemon once formed', 'MB', (run) => run.idleMb),
-    line("Largest daemon's peak, with the filling", 'MB', (run) => run.peakMb),
+    ['', 'Ours, median', 'Worst', 'Go, median', 'Worst', 'Go against ours'],
+    ...LINES.map(([what, unit, of]) => {
+      const [our, their] = [ours.map(of), go.map(of)];
+      const values = [our, their].flatMap((samples) => [median(samples), Math.max(...samples)]);
+      return [what, ...values.map((value) => figure(value, unit)), figure(median(their) / median(our), '×')];
+    }),
   ],
-  `etcd ${DEFAULT_ETCD}, three hosts in namespaces with TLS, a file store, ${keyCount} keys of 8 kB; ` +
-    `highest load before a step ${loadOf(ours)} for ours and ${loadOf(go)} for Go`,
+  `Runs of each: ${turns.length}; etcd ${DEFAULT_ETCD}, three hosts in namespaces with TLS, a file store, ` +
+    `${keyCount} keys of 8 kB; load before a step ${loadOf(ours)} for ours and ${loadOf(go)} for Go`,
 );

@@ -201,14 +201,11 @@ interface Text {
   what: string;
 }
 
-const signerOfText = ({ key, text, signerId }: Text): string | undefined => signerId ?? signerOfJson(text, key);
+const signerOfText = ({ key, text, signerId }: Text): string | undefined =>
+  signerId ?? signerOfJson(text, key);
 
 /** An unsigned verdict on a signed backup proves nothing, and condemns no more than deleting that copy would. */
-function verdictOf(
-  store: Archive,
-  verdict: Text,
-  signed: Signed | undefined,
-): DrillResult | undefined {
+function verdictOf(store: Archive, verdict: Text, signed: Signed | undefined): DrillResult | undefined {
   const result = parseDrillResult(verdict.text, verdict.what);
   const keyId = signed && signerOfText(verdict);
   if (!signed || (keyId && mayJudge(store, keyId, signed.keyId))) return result;

@@ -116,7 +116,11 @@ async function list(store: Archive, withUndated: boolean | undefined, call: Stor
   return { folders, entries };
 }
 
-async function listFolders(store: Archive, withUndated: boolean | undefined, call: StoreCall): Promise<Folders> {
+async function listFolders(
+  store: Archive,
+  withUndated: boolean | undefined,
+  call: StoreCall,
+): Promise<Folders> {
   const all = await (withUndated ? listBackupFolders : listDatedFolders)(store, call);
   const wanted = withUndated ? all : all.filter(({ name }) => backupTimeMs(name) !== undefined);
   return new Map((await withCachedTexts(store, wanted, call)).map((folder) => [folder.name, folder]));

@@ -48,7 +48,9 @@ export function table(head: string[], rows: string[][], { colours, columns }: St
   for (let at = 0; at < all.length; at += ROWS_AT_ONCE) {
     const piece = all.slice(at, at + ROWS_AT_ONCE);
     if (piece.every((row) => row.every(isPlain))) {
-      lines.push(...piece.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(GAP)));
+      lines.push(
+        ...piece.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(GAP)),
+      );
       continue;
     }
     const grid = new Table({

@@ -181,11 +181,7 @@ export class S3Store implements ObjectStore {
     }
   }
 
-  async *#pages(
-    prefix: string,
-    extra: object,
-    { signal }: StoreCall = {},
-  ): AsyncGenerator<ListPage> {
+  async *#pages(prefix: string, extra: object, { signal }: StoreCall = {}): AsyncGenerator<ListPage> {
     folderOf(prefix);
     const request = { verb: 'list', key: prefix, action: 's3:ListBucket', signal };
     const input = { Bucket: this.#bucket.name, Prefix: this.#bucket.prefix + prefix, ...extra };
