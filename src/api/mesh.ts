@@ -10,7 +10,7 @@ import type { AddressBook } from '../network/address-book.js';
 import { endpointOf, type PeerAddress } from '../network/discovery.js';
 import { serverNameOf } from '../pki/roles.js';
 import type { Clock } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError } from '../runtime/errors.js';
+import { explain, hasCode, ManagerError, refused } from '../runtime/errors.js';
 import { parseJson, toJson } from '../runtime/json.js';
 import { ChangeLog, type Log } from '../runtime/log.js';
 import { DaemonChannel, type ChannelTls } from './channel.js';
@@ -64,11 +64,7 @@ export class Mesh implements Peers {
         ),
       report: async (fence) => {
         const rivals = book.rivalsFor(name);
-        if (rivals)
-          throw new ManagerError(
-            'refused',
-            `two daemons have this name, at ${rivals.join(' and ')}; stop one`,
-          );
+        if (rivals) throw refused(`two daemons have this name, at ${rivals.join(' and ')}; stop one`);
         const request = { fence: fence && { term: fence.term, step: BigInt(fence.step) } };
         const { json } = await call(DAEMON.report, request, REPORT_TIMEOUT_MS);
         return parseJson(reportSchema, json, `${name}'s report`);

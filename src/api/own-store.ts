@@ -1,7 +1,7 @@
 import { BEAT_MS, SILENCE_MS } from '../cluster/ownership.js';
 import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { sleep, type Clock } from '../runtime/clock.js';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 
 const LOOK_MS = 500;
 
@@ -12,6 +12,6 @@ export async function requireOwnStore(status: () => Promise<ClusterStatus>, cloc
     const { store, waitingFor, advice } = await status();
     if (!store?.reachable || store.owner === 'this' || store.owner === '') return;
     if (store.owner === 'disputed' || clock.monotonicMs() > untilMs)
-      throw new ManagerError('refused', `nothing was written: ${waitingFor}`, { hint: advice[0] });
+      throw refused(`nothing was written: ${waitingFor}`, advice[0]);
   }
 }

@@ -27,7 +27,7 @@ import type { Mesh } from './mesh.js';
 import type { RpcServer } from './server.js';
 import type { StatusSource } from './services/status-service.js';
 import { sleep, type Clock } from '../runtime/clock.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 import { sharedRun } from '../runtime/shared-run.js';
 import { readRecord } from '../store/record-object.js';
 import { fingerprintOf, requireConfirmed } from './plan-fingerprint.js';
@@ -116,7 +116,7 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
   /** Throws while another manager's daemons are present. */
   requireOwnRule(): void {
     const hold = this.daemon().mixed.hold();
-    if (hold) throw new ManagerError('refused', hold.reason, { hint: hold.advice.join('; ') });
+    if (hold) throw refused(hold.reason, hold.advice.join('; '));
   }
 
   /** For a change that needs no leader. Without a volume, only this daemon's log has it. */

@@ -1,5 +1,5 @@
 // Which backup key the cluster writes with. Daemons report the ids of their keys, and the record names the one that writes.
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import { PLAIN, type MomentPlan } from './moment-plan.js';
 import { reportOf, reportsOf, type Observation } from './observation.js';
 import { isCommitted, restoreIn } from './operations/restore/state.js';
@@ -68,10 +68,9 @@ export function awaitSameKey(founders: Report[]): Verdict {
 /** Each member decrypts the data that it stages, and what was encrypted is never stored again in the clear. */
 export function requireSameKey(members: Report[], { signers }: MomentPlan): void {
   if (!signers || sharedKey(members)) return;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `this data is encrypted, and the hosts that would restore it share no backup key; ${describeHolders(members)}`,
-    { hint: SAME_KEY },
+    SAME_KEY,
   );
 }
 
@@ -81,10 +80,9 @@ export function requireWritingKey(record: ClusterRecord | undefined, members: Re
   const lacking = members.filter((member) => current && !keysOf(member).includes(current));
   if (!current || lacking.length === 0 || (sharedKey(members) && !firstKeys(members).includes(current)))
     return;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `the data reaches each member as an encrypted backup, and the backup key ${current} is missing on ${listOf(lacking)}`,
-    { hint: `${SAME_KEY}; a new one will do if that key is lost` },
+    `${SAME_KEY}; a new one will do if that key is lost`,
   );
 }
 

@@ -1,5 +1,5 @@
 import { maybeMonths, parseDurationMs } from '../runtime/duration.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 
 /** A point in the cluster's history, as an operator asks for it. */
 export type Moment =
@@ -30,9 +30,10 @@ export function parseTime(text: string, now: Now): number {
   if (clean === 'now') return now.nowMs;
   const timeMs = clean.endsWith('ago') ? now.nowMs - parseAge(clean, text) : parseStamp(clean, text, now);
   if (timeMs > now.nowMs + SKEW_MS) {
-    throw new ManagerError('usage', `${formatTime(timeMs)} is in the future`, {
-      hint: `it is ${formatTime(now.nowMs)} now; check the date and the zone, or use "latest"`,
-    });
+    throw invalid(
+      `${formatTime(timeMs)} is in the future`,
+      `it is ${formatTime(now.nowMs)} now; check the date and the zone, or use "latest"`,
+    );
   }
   if (timeMs < 0) throw notATime(text, 'it is before 1970');
   return timeMs;
@@ -43,9 +44,7 @@ export function parseRevision(text: string): bigint {
   const clean = tidy(text);
   const revision = isNumber(clean) ? BigInt(clean.replace(/\D/g, '')) : 0n;
   if (revision < 1n || revision > LARGEST_REVISION) {
-    throw new ManagerError('usage', `${quote(text)} is not a revision`, {
-      hint: 'a revision is a whole number from 1, such as 48213',
-    });
+    throw invalid(`${quote(text)} is not a revision`, 'a revision is a whole number from 1, such as 48213');
   }
   return revision;
 }
@@ -105,9 +104,10 @@ function parseStamp(clean: string, text: string, now: Now): number {
     const bare = formatTime(asUtcMs).slice(0, -1);
     const offset = now.offsetMinutesAt(asUtcMs);
     const local = `${offset < 0 ? '-' : '+'}${two(Math.floor(Math.abs(offset) / 60))}:${two(Math.abs(offset) % 60)}`;
-    throw new ManagerError('usage', `${quote(text)} has no time zone`, {
-      hint: `write ${bare}Z for UTC, or ${bare}${local} for this host's local time`,
-    });
+    throw invalid(
+      `${quote(text)} has no time zone`,
+      `write ${bare}Z for UTC, or ${bare}${local} for this host's local time`,
+    );
   }
   const [hours, minutes] = [Number(zoneHours), Number(zoneMinutes ?? 0)];
   if (hours > 23 || minutes > 59) throw notATime(text, 'there is no such zone');
@@ -124,7 +124,5 @@ const two = (value: string | number = 0): string => String(value).padStart(2, '0
 const quote = (text: string): string => JSON.stringify(text.slice(0, LONGEST_TEXT));
 
 function notATime(text: string, why?: string): ManagerError {
-  return new ManagerError('usage', `${quote(text)} is not a time${why ? `: ${why}` : ''}`, {
-    hint: EXAMPLES,
-  });
+  return invalid(`${quote(text)} is not a time${why ? `: ${why}` : ''}`, EXAMPLES);
 }

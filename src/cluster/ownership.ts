@@ -2,7 +2,7 @@
 // So these rules go by disk ids, addresses and proof of a quorum.
 
 import { formatDuration } from '../runtime/duration.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 import { placeOfRecord, reportOf, reportsOf, type Observation } from './observation.js';
 import { listOf } from './phrases.js';
 import { quorumOf } from './quorum.js';
@@ -119,7 +119,7 @@ export function requireAbandonedStore(cluster: Observation, askedMs: number): vo
 function requireSilence(cluster: Observation, verdict: Verdict, askedMs: number): void {
   if (verdict.kind !== 'wait') return;
   if (cluster.life.is === 'yes' && cluster.life.value.provenMs >= askedMs)
-    throw new ManagerError('refused', verdict.reason, { hint: verdict.advice.join('; ') });
+    throw refused(verdict.reason, verdict.advice.join('; '));
   throw new ManagerError('unavailable', verdict.reason, { hint: 'ask again', cause: STILL_WATCHING });
 }
 

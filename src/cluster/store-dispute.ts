@@ -1,6 +1,6 @@
 // What to do when the store shows another history than these hosts hold.
 
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import { isHandedBack } from './handed-back.js';
 import { valueOf } from './known.js';
 import { placeOfRecord, reportsOf, type Observation } from './observation.js';
@@ -84,9 +84,10 @@ export function proposeReclaim(cluster: Observation): Proposal {
   const stored = valueOf(store.record)?.record;
   const hasCopy = reportsOf(cluster).some((report) => report.record?.clusterUid === record?.clusterUid);
   if (!record || !hasCopy || (stored && stored.clusterName !== clusterName)) {
-    throw new ManagerError('refused', `the store ${store.url} was never this cluster's`, {
-      hint: 'correct --backup-store or --cluster-name',
-    });
+    throw refused(
+      `the store ${store.url} was never this cluster's`,
+      'correct --backup-store or --cluster-name',
+    );
   }
   const epoch = Math.max(record.epoch, stored?.epoch ?? 0, laterEpochOf(cluster) ?? 0) + 1;
   const others = stored?.hosts?.length ? ` (${listOf(stored.hosts.map(({ endpoint }) => endpoint))})` : '';

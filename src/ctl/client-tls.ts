@@ -2,7 +2,7 @@ import { cleanBundle, cleanClientPair, type GivenPem } from '../pki/given-tls.js
 import { readPemText } from '../pki/pem.js';
 import { ANY_DAEMON_NAME } from '../pki/roles.js';
 import type { ChannelTls } from '../api/channel.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf } from '../runtime/errors.js';
 import type { GlobalOptions } from './global-options.js';
 
 /** The certificate that was given, or else one made on the spot from the CA. */
@@ -22,9 +22,10 @@ export async function clientTls(
     return { ...credentials, serverName: ANY_DAEMON_NAME };
   }
   if (!cert || !key || !cacert) {
-    throw new ManagerError('usage', '--cert, --key and --cacert go together', {
-      hint: 'they are for reaching the daemons, not an etcd; etcd-manager-ctl certs issue writes all three',
-    });
+    throw invalid(
+      '--cert, --key and --cacert go together',
+      'they are for reaching the daemons, not an etcd; etcd-manager-ctl certs issue writes all three',
+    );
   }
   const given = async (what: string): Promise<GivenPem> => ({ what, text: await readPemText(what) });
   return {

@@ -10,7 +10,7 @@ import { snapshotOfMoment } from '../journal/replay.js';
 import { describePlan, planOfNamed, resolveMoment } from '../journal/resolve.js';
 import { readKeyring } from '../options/key-files.js';
 import { openOtherStore } from '../options/other-store.js';
-import { ignoring, ManagerError } from '../runtime/errors.js';
+import { ignoring, invalid, ManagerError } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import { inTemporaryDirectory } from '../snapshot/work-space.js';
 import { readRecord } from '../store/record-object.js';
@@ -39,9 +39,7 @@ export async function restoreClone(
 ): Promise<ExitStatus> {
   const target = parseTarget(text);
   if (target.kind === 'live')
-    throw new ManagerError('usage', 'a store holds no running cluster', {
-      hint: 'give latest for its newest moment',
-    });
+    throw invalid('a store holds no running cluster', 'give latest for its newest moment');
   const store = await openSource(context, url, options);
   const plan =
     target.kind === 'backup'
@@ -94,7 +92,7 @@ async function openSource(context: Context, url: string, options: CloneOptions):
   const { 'from-key': files, 'from-env-file': envFile } = options;
   const own = (await (await context.daemon()).status({ local: true })).store?.url;
   if (own && sameStore(own, url) && !(envFile && /^(?!file:)\w+:/.test(url)))
-    throw new ManagerError('usage', `${url} is this cluster's own store`, { hint: 'leave --from-store out' });
+    throw invalid(`${url} is this cluster's own store`, 'leave --from-store out');
   const keyring =
     files.length > 0
       ? await readKeyring(files, [], '--from-key')

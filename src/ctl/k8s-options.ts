@@ -1,6 +1,6 @@
 import { defaulted, optional, toggle, type Option } from '../options/option.js';
 import { oneOf, plainText } from '../options/value-kinds.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { SCRATCH_OPTIONS } from './scratch-options.js';
 
 export const ETCD_PREFIX_OPTION = {
@@ -45,7 +45,7 @@ export function namespaceOf(
 ): string {
   if (!options['all-namespaces']) return options.namespace ?? byDefault;
   if (options.namespace === undefined) return '';
-  throw new ManagerError('usage', '-n cannot go with -A', { hint: 'leave one of them out' });
+  throw invalid('-n cannot go with -A', 'leave one of them out');
 }
 
 /** Takes `deployment web` and `deployment/web` alike. */
@@ -54,9 +54,10 @@ export function resourceAndName([first = '', second]: string[]): { resource: str
     (word) => word.trim(),
   );
   if (names.length < 2 && !names.includes('')) return { resource, name: names[0] ?? '' };
-  throw new ManagerError('usage', 'give one resource and at most one name', {
-    hint: 'write deployment web or deployment/web, and the namespace after -n',
-  });
+  throw invalid(
+    'give one resource and at most one name',
+    'write deployment web or deployment/web, and the namespace after -n',
+  );
 }
 
 /** Spelt so that it means the same on the daemon's host. Empty for none. */

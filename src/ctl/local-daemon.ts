@@ -6,7 +6,7 @@ import {
 } from '../options/host-registry.js';
 import { authorityFiles, MANAGER_CA } from '../pki/authority.js';
 import { readCertificates } from '../pki/pem.js';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import type { GlobalOptions } from './global-options.js';
 import { sameStore } from './same-cluster.js';
 
@@ -41,9 +41,10 @@ async function chooseByCa(all: Announcement[], options: GlobalOptions): Promise<
   const chosen = chooseAnnouncement(name ? all : all.filter((each, at) => !isDisplaced(each, at)), name);
   if (!chosen || held[all.indexOf(chosen)] !== false) return chosen;
   const message = `${caFileOf(chosen)} is not the CA of this host's daemon of the cluster ${chosen.clusterName}`;
-  throw new ManagerError('refused', message, {
-    hint: "run this in the pod of the cluster that you mean, once its daemon has started, or give that cluster's --pki-dir or --backup-store",
-  });
+  throw refused(
+    message,
+    "run this in the pod of the cluster that you mean, once its daemon has started, or give that cluster's --pki-dir or --backup-store",
+  );
 }
 
 /** Undefined if there is no telling. */

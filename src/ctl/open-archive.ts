@@ -1,7 +1,7 @@
 import { archiveIn, ownerFrom, type Archive } from '../archive/archive.js';
 import { readKeyring } from '../options/key-files.js';
 import { openMirror } from '../options/other-store.js';
-import { ignoring, ManagerError } from '../runtime/errors.js';
+import { ignoring, invalid, ManagerError } from '../runtime/errors.js';
 import { readRecord } from '../store/record-object.js';
 import type { Context } from './context.js';
 import { sameStore } from './same-cluster.js';
@@ -10,14 +10,10 @@ import { sameStore } from './same-cluster.js';
 export async function openArchive(context: Context): Promise<Archive> {
   const { 'backup-key': files, 'backup-recipient': recipients, 'cluster-name': name } = context.options;
   if (recipients.length > 0 && files.length === 0)
-    throw new ManagerError('usage', '--backup-recipient needs --backup-key', {
-      hint: 'add --backup-key FILE',
-    });
+    throw invalid('--backup-recipient needs --backup-key', 'add --backup-key FILE');
   const { 'mirror-store': mirrorStore, 'mirror-env-file': mirrorEnvFile } = context.options;
   if (mirrorEnvFile && !mirrorStore)
-    throw new ManagerError('usage', '--mirror-env-file needs --mirror-store', {
-      hint: 'add --mirror-store URL',
-    });
+    throw invalid('--mirror-env-file needs --mirror-store', 'add --mirror-store URL');
   const [store, found] = await Promise.all([context.store(), context.host()]);
   const host = found && sameStore(found.backupStore, store.url) ? found : undefined;
   const keyring = await readKeyring(

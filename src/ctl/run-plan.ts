@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { toggle, type ValuesOf } from '../options/option.js';
 import type { Plan } from '../generated/etcdmanager/v1/admin.js';
 import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
-import { hinting, ManagerError } from '../runtime/errors.js';
+import { hinting, invalid, refused } from '../runtime/errors.js';
 import type { Context } from './context.js';
 import type { PlanMethod, RequestOf } from './daemon-client.js';
 import { EXIT, type ExitStatus } from './exit-status.js';
@@ -83,14 +83,14 @@ function planLines({ summary, steps, warnings }: Plan, style: Style): string[] {
 /** Returns only if the operator says yes. */
 export async function confirm({ stdin, stderr }: Terminal): Promise<void> {
   if (!stdin.isTTY) {
-    throw new ManagerError('usage', 'nothing was changed: there is no terminal to ask on', {
-      hint: 'add --yes to go ahead, or --dry-run to see only the plan',
-    });
+    throw invalid(
+      'nothing was changed: there is no terminal to ask on',
+      'add --yes to go ahead, or --dry-run to see only the plan',
+    );
   }
   stderr.write('Go ahead? [y/N] ');
   const lines = createInterface({ input: stdin, terminal: false });
   const answer = await lines[Symbol.asyncIterator]().next();
   lines.close();
-  if (!/^y(es)?$/i.test(String(answer.value).trim()))
-    throw new ManagerError('refused', 'nothing was changed');
+  if (!/^y(es)?$/i.test(String(answer.value).trim())) throw refused('nothing was changed');
 }

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 
 export function sameStore(one: string, other: string): boolean {
   const bare = (url: string): string =>
@@ -10,7 +10,8 @@ export function sameStore(one: string, other: string): boolean {
 /** `--cluster-name` beside `--endpoint` or `--backup-store` picks nothing, so it must be true of what they name. */
 export function checkClusterName(wanted: string | undefined, found: string | undefined, what: string): void {
   if (!wanted || !found || wanted === found) return;
-  throw new ManagerError('refused', `${what} belongs to the cluster ${found}, not to ${wanted}`, {
-    hint: 'nothing was changed. Check --cluster-name, and what is given with it',
-  });
+  throw refused(
+    `${what} belongs to the cluster ${found}, not to ${wanted}`,
+    'nothing was changed. Check --cluster-name, and what is given with it',
+  );
 }

@@ -4,7 +4,7 @@ import { type Known, yes } from '../cluster/known.js';
 import { CloudDiscovery } from '../network/cloud-discovery.js';
 import type { Discovery, PeerAddress } from '../network/discovery.js';
 import { fixedDiscovery, seedDiscovery } from '../network/static-discovery.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { CloudProvider, type CloudParts } from '../volumes/cloud-provider.js';
 import { directoryProvider } from '../volumes/directory.js';
 import { externalPlace, externalProvider } from '../volumes/external.js';
@@ -81,9 +81,10 @@ function cloudParts(
   { cloud, host, runtime, problems }: Omit<CloudParts, 'selector' | 'mountRoot'>,
 ): Pick<Platform, 'volumes' | 'discovery'> {
   if (options.containerized && !existsSync(host.path('/proc/1'))) {
-    throw new ManagerError('usage', "--containerized needs the host's root at /rootfs, with its /proc", {
-      hint: 'mount it there, or leave --containerized out',
-    });
+    throw invalid(
+      "--containerized needs the host's root at /rootfs, with its /proc",
+      'mount it there, or leave --containerized out',
+    );
   }
   return {
     volumes: new CloudProvider({
@@ -112,9 +113,7 @@ function localParts(
   }
   const { dataDir, name, address } = options;
   if (!dataDir) {
-    throw new ManagerError('usage', 'there is nowhere to keep data', {
-      hint: 'give --data-dir or --volume-provider',
-    });
+    throw invalid('there is nowhere to keep data', 'give --data-dir or --volume-provider');
   }
   return {
     volumes: directoryProvider({ dataDir, name, address }, runtime),

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import semver from 'semver';
 import { bareVersion, minorOf } from '../cluster/spec.js';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { invalid, ManagerError, messageOf } from '../runtime/errors.js';
 
 const KOPS_BIN_DIR = '/opt';
 /** The programs lie in a version's folder, or further down where that folder is etcd's image. */
@@ -84,10 +84,7 @@ export class Binaries {
   #places(version: string, program: string): string[] {
     // A version comes from the store, and must not lead out of the folder.
     if (!FOLDER.test(`etcd-v${version}`)) {
-      throw new ManagerError(
-        'usage',
-        `the etcd version ${JSON.stringify(version)} is not of the form 3.5.16`,
-      );
+      throw invalid(`the etcd version ${JSON.stringify(version)} is not of the form 3.5.16`);
     }
     return LAYOUTS.map((layout) => path.join(this.#root, `etcd-v${version}`, layout, program));
   }

@@ -9,7 +9,7 @@ import { urlToHttpOptions } from 'node:url';
 import { Channel, credentials, type ChannelCredentials, type ClientOptions } from '@grpc/grpc-js';
 import { noop } from 'cockatiel';
 import { Etcd3 } from 'etcd3';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { HangingUp } from '../runtime/grpc-handshake.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
 import { redactValue } from '../runtime/redact.js';
@@ -138,9 +138,10 @@ function parseUrl(given: string): URL {
   // A URL is shown in the status and kept in the record, so it may hold no secret.
   const shown = redactValue(given);
   if (url && shown === given && ['http:', 'https:', 'unix:', 'unixs:'].includes(url.protocol)) return url;
-  throw new ManagerError('usage', `${JSON.stringify(shown)} is not an etcd URL`, {
-    hint: 'write it as https://host:port, with no user name or password',
-  });
+  throw invalid(
+    `${JSON.stringify(shown)} is not an etcd URL`,
+    'write it as https://host:port, with no user name or password',
+  );
 }
 
 const hasTls = ({ protocol }: URL): boolean => protocol === 'https:' || protocol === 'unixs:';

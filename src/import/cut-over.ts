@@ -2,7 +2,7 @@ import { minorOf } from '../cluster/spec.js';
 import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { COMPACTED } from '../etcd/hash.js';
-import { ignoring, ManagerError } from '../runtime/errors.js';
+import { ignoring, refused } from '../runtime/errors.js';
 import { diverged } from '../journal/guarded-txn.js';
 import { grantedTtl, LOOKUPS_AT_ONCE } from '../journal/lease-ttls.js';
 import { endOfPrefix } from '../snapshot/keys.js';
@@ -37,12 +37,9 @@ export async function finishFollowing(replicator: Replicator, options: CutOverOp
   await replicator.halt();
   const { appliedRevision, changedRevision } = replicator.progress();
   if (changedRevision > verified.revision) {
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `the source took a write, at revision ${changedRevision}, as the cut-over ended`,
-      {
-        hint: "stop the source's clients or use --freeze, and cut over again",
-      },
+      "stop the source's clients or use --freeze, and cut over again",
     );
   }
   // A lease that ran out here adds a revision, which no replay runs into while the source is still.

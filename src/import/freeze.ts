@@ -1,6 +1,6 @@
 import type { EtcdAlarm } from '../cluster/etcd-facts.js';
 import { minorOf } from '../cluster/spec.js';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import type { Source } from './source.js';
 
 /**
@@ -25,16 +25,11 @@ export function freezeSource(source: Source, signal?: AbortSignal): Promise<bigi
       client.alarms({ signal }),
     ]);
     if (minorOf(version) < 3) {
-      throw new ManagerError(
-        'refused',
-        `the source runs as etcd ${version}, and only 3.3 or later can be frozen`,
-        { hint },
-      );
+      throw refused(`the source runs as etcd ${version}, and only 3.3 or later can be frozen`, hint);
     }
     // Disarming either of two alarms lifts both restrictions.
     const other = alarms.find((alarm) => !isFreeze(alarm));
-    if (other)
-      throw new ManagerError('refused', `the source's ${other.type} alarm is already raised`, { hint });
+    if (other) throw refused(`the source's ${other.type} alarm is already raised`, hint);
     await client.raiseAlarm(FREEZE, { signal });
     return client.linearizableRevision({ signal });
   }, signal);

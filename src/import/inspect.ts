@@ -11,7 +11,7 @@ import { httpGet, type EtcdEndpoint } from '../etcd/connection.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
 import { withDeadline } from '../runtime/deadline.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { endOfPrefix } from '../snapshot/keys.js';
 import { restoreProblem } from '../snapshot/stage.js';
@@ -94,14 +94,16 @@ async function statusOf(
     // Newer releases give not even their status to a caller who is no user.
     const refusal = silent.find((message) => REFUSED_BY_AUTH.test(message));
     if (refusal) explainRefusal(new Error(refusal));
-    throw new ManagerError('refused', `the source is unreachable: ${silent.join('; ')}`, {
-      hint: 'check its URLs (http or https), its TLS files and the firewall; a member that was started without quorum answers nothing',
-    });
+    throw refused(
+      `the source is unreachable: ${silent.join('; ')}`,
+      'check its URLs (http or https), its TLS files and the firewall; a member that was started without quorum answers nothing',
+    );
   }
   if (others.some(({ clusterId }) => clusterId !== status.clusterId)) {
-    throw new ManagerError('refused', "the source's URLs lead to more than one cluster", {
-      hint: "list the members of one cluster; Kubernetes' main and events clusters are imported one by one",
-    });
+    throw refused(
+      "the source's URLs lead to more than one cluster",
+      "list the members of one cluster; Kubernetes' main and events clusters are imported one by one",
+    );
   }
   return { status, silent };
 }
@@ -113,9 +115,10 @@ function explainRefusal(cause: unknown): never {
     });
   }
   if (!hasCode(cause, 'unavailable')) throw cause;
-  throw new ManagerError('refused', `the source has no quorum; ${messageOf(cause)}`, {
-    hint: 'bring a majority of its members back, or restore a snapshot of it with `backup upload` and `restore`',
-  });
+  throw refused(
+    `the source has no quorum; ${messageOf(cause)}`,
+    'bring a majority of its members back, or restore a snapshot of it with `backup upload` and `restore`',
+  );
 }
 
 /** A prefix that matches nothing is a typing error, and would open a cluster with no keys. */
@@ -129,11 +132,12 @@ async function checkPrefix(client: EtcdClient, prefix: string): Promise<void> {
     return found.count !== '0';
   };
   if (await matches(prefix)) return;
-  throw new ManagerError('usage', `no key of the source begins with ${JSON.stringify(prefix)}`, {
-    hint: (await matches(`/${prefix}`))
+  throw invalid(
+    `no key of the source begins with ${JSON.stringify(prefix)}`,
+    (await matches(`/${prefix}`))
       ? `did you mean --prefix=/${prefix}?`
       : 'check the spelling, or leave --prefix out to take every key',
-  });
+  );
 }
 
 async function hasV2Data(endpoint: EtcdEndpoint): Promise<SourceReport['v2Data']> {
@@ -148,20 +152,18 @@ async function hasV2Data(endpoint: EtcdEndpoint): Promise<SourceReport['v2Data']
 }
 
 function refuseUnfit({ version, sizeBytes, alarms }: SourceReport, target: InspectOptions['target']): void {
-  const refuse = (message: string, hint: string): never => {
-    throw new ManagerError('refused', message, { hint });
-  };
-  if (minorOf(version) < 2) refuse(`the source runs etcd ${version}`, 'upgrade it to 3.2 or later first');
+  if (minorOf(version) < 2)
+    throw refused(`the source runs etcd ${version}`, 'upgrade it to 3.2 or later first');
   if (alarms.some((alarm) => alarm.type === 'CORRUPT' && !isFreeze(alarm))) {
-    refuse("the source's CORRUPT alarm is raised", 'replace the member that it names, and disarm it');
+    throw refused("the source's CORRUPT alarm is raised", 'replace the member that it names, and disarm it');
   }
   if (!target) return;
   const problem = restoreProblem(version, target.etcdVersion);
-  if (problem) refuse(problem, `upgrade this cluster to etcd 3.${minorOf(version)} first`);
+  if (problem) throw refused(problem, `upgrade this cluster to etcd 3.${minorOf(version)} first`);
   const quotaBytes = quotaBytesOf(target.tuning);
   if (sizeBytes >= quotaBytes) {
     const [size, quota] = [sizeBytes, quotaBytes].map((bytes) => prettyBytes(bytes, { binary: true }));
-    refuse(
+    throw refused(
       `the source's database has ${size}, and this cluster's quota is ${quota}`,
       "compact and defragment the source, or raise etcd's quota on every host here",
     );

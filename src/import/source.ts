@@ -1,6 +1,6 @@
 import { EtcdClient } from '../etcd/client.js';
 import type { EtcdEndpoint } from '../etcd/connection.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf } from '../runtime/errors.js';
 
 export interface SourceAddress {
   urls: string[];
@@ -19,9 +19,10 @@ export class Source {
   constructor(readonly address: SourceAddress) {
     const urls = [...new Set(address.urls.map((url) => url.trim()).filter(Boolean))];
     if (urls.length === 0 || urls.length > MOST_ENDPOINTS) {
-      throw new ManagerError('usage', `the source needs from 1 to ${MOST_ENDPOINTS} URLs`, {
-        hint: 'list its client URLs, such as https://10.0.0.1:2379,https://10.0.0.2:2379',
-      });
+      throw invalid(
+        `the source needs from 1 to ${MOST_ENDPOINTS} URLs`,
+        'list its client URLs, such as https://10.0.0.1:2379,https://10.0.0.2:2379',
+      );
     }
     this.clients = urls.map((url) => new EtcdClient({ url, tls: address.tls }));
   }

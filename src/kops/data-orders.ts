@@ -6,7 +6,7 @@ import type { Membership } from '../cluster/membership.js';
 import type { ClusterRecord } from '../cluster/record.js';
 import type { EtcdClient } from '../etcd/client.js';
 import type { DoBackupRequest, DoBackupResponse, DoRestoreRequest } from '../generated/kops/manager.js';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import type { OpenOptions } from '../snapshot/open-snapshot.js';
 
@@ -45,17 +45,16 @@ export class DataOrders {
   async restore({ backupName: name }: DoRestoreRequest): Promise<void> {
     const { client, membership } = this.#running();
     if (!membership.quarantined)
-      throw new ManagerError('refused', 'a backup is not copied into a cluster that clients are using');
+      throw refused('a backup is not copied into a cluster that clients are using');
     const { openBackup } = await import('../archive/open-backup.js');
     const { copyKeys } = await import('../snapshot/copy-prefix.js');
     const { store, binaries, tuning, workDir, log } = this.options;
     const source = await openBackup({ store, name, binaries, tuning, workDir });
     try {
       if (source.snapshot.auth.enabled) {
-        throw new ManagerError(
-          'refused',
+        throw refused(
           `backup ${name} has etcd's auth on, and a Go leader's restore would open its keys to every client`,
-          { hint: `replace the Go daemons, and then run \`etcd-manager-ctl restore ${name}\`` },
+          `replace the Go daemons, and then run \`etcd-manager-ctl restore ${name}\``,
         );
       }
       const { created, overwritten, unchanged } = await copyKeys(source, client, '');
@@ -70,7 +69,7 @@ export class DataOrders {
   #running(): { client: EtcdClient; membership: Membership } {
     const client = this.options.client();
     const { membership } = this.options.member();
-    if (!client || !membership) throw new ManagerError('refused', 'etcd does not run here');
+    if (!client || !membership) throw refused('etcd does not run here');
     return { client, membership };
   }
 }

@@ -16,7 +16,7 @@ import { EtcdState } from '../generated/kops/state.js';
 import type { Member } from '../member/member.js';
 import { encodeState, urlsOf } from '../member/state-file.js';
 import type { Clock } from '../runtime/clock.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError, refused } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { Serial } from '../runtime/serial.js';
 import type { DataOrders } from './data-orders.js';
@@ -51,7 +51,7 @@ export class KopsMember {
 
   async notified({ view }: LeaderNotificationRequest): Promise<LeaderNotificationResponse> {
     const { link, pinger, guard, requireHold } = this.options;
-    if (!view?.healthy.length) throw new ManagerError('usage', 'the notification lists no peers');
+    if (!view?.healthy.length) throw invalid('the notification lists no peers');
     pinger.learn(view.healthy);
     const healthy = pinger.healthy();
     if (healthy.some((name) => !view.healthy.some(({ id }) => id === name))) {
@@ -168,5 +168,5 @@ export class KopsMember {
 }
 
 function refusal(why: string): ManagerError {
-  return new ManagerError('refused', `this daemon refuses the order: ${why}`);
+  return refused(`this daemon refuses the order: ${why}`);
 }

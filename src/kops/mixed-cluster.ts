@@ -8,7 +8,7 @@ import type { Proposal } from '../cluster/verdict.js';
 import type { Greeting } from '../generated/kops/peers.js';
 import type { Layout } from '../member/layout.js';
 import type { Member } from '../member/member.js';
-import { explain, ManagerError } from '../runtime/errors.js';
+import { explain, ManagerError, refused } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import { ChangeLog } from '../runtime/log.js';
 import { Wakeup } from '../runtime/wakeup.js';
@@ -169,12 +169,9 @@ export class MixedCluster implements Outside {
     const awaited = this.#mayRunGo().filter((name) => !this.pinger.answering().includes(name));
     const other = names.find((name) => !awaited.includes(name));
     if (other !== undefined) {
-      throw new ManagerError(
-        'refused',
+      throw refused(
         `${JSON.stringify(other)} is not a silent host of kOps' etcd-manager`,
-        {
-          hint: awaited.length > 0 ? `only ${listOf(awaited)} can be given up for now` : this.hold()?.reason,
-        },
+        awaited.length > 0 ? `only ${listOf(awaited)} can be given up for now` : this.hold()?.reason,
       );
     }
     if (!dryRun) {

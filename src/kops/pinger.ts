@@ -6,7 +6,7 @@ import {
   type PingResponse,
 } from '../generated/kops/peers.js';
 import type { Clock } from '../runtime/clock.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 import type { KnownDaemons } from './known-daemons.js';
 import { addressOf, CALL_MS, peerInfoOf, type Link } from './link.js';
 
@@ -63,7 +63,7 @@ export class Pinger {
   answer({ info, greeting }: PingRequest, certified: string | undefined): PingResponse {
     const { link } = this.options;
     const address = info && addressOf(info);
-    if (!address) throw new ManagerError('usage', 'the ping does not say who and where its sender is');
+    if (!address) throw invalid('the ping does not say who and where its sender is');
     if (certified !== undefined && certified !== address.name)
       throw new ManagerError('denied', `the certificate is ${certified}'s, not ${address.name}'s`);
     if (address.name !== link.self.name) {

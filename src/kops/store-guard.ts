@@ -4,7 +4,7 @@ import type { QueuedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import type { Clock } from '../runtime/clock.js';
 import { withDeadline } from '../runtime/deadline.js';
-import { explain, ignoring, ManagerError } from '../runtime/errors.js';
+import { explain, ignoring, refused } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { sharedRun } from '../runtime/shared-run.js';
 import { listCommands } from '../store/commands.js';
@@ -61,16 +61,16 @@ export class StoreGuard {
   /** Throws unless a Go leader can do no harm with the store as it is. */
   async allowLeader(): Promise<void> {
     await this.check();
-    if (this.objection) throw new ManagerError('refused', this.objection.reason);
+    if (this.objection) throw refused(this.objection.reason);
   }
 
   /** Throws unless an operator's restore is the only thing that an order to discard data can follow from. */
   async allowDiscard(): Promise<void> {
     await this.allowLeader();
     if (this.options.clock.monotonicMs() - this.#markerMissedMs < MARKER_DOUBT_MS)
-      throw new ManagerError('refused', `a missing ${CREATED_MARKER_KEY} is no reason to discard data`);
+      throw refused(`a missing ${CREATED_MARKER_KEY} is no reason to discard data`);
     if (this.queued.length === 0)
-      throw new ManagerError('refused', 'no restore is queued, so there is no reason to discard data');
+      throw refused('no restore is queued, so there is no reason to discard data');
   }
 
   async #keepMarker(call: { signal: AbortSignal }): Promise<Objection | undefined> {

@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { KINDS } from './api-table.js';
 import { listAt, textAt, type JsonObject } from './json.js';
 import type { ObjectPlace } from './registry.js';
@@ -145,7 +145,8 @@ export function matchResource(word: string, resources: Resource[]): Resource | u
   const found = exact.length > 0 ? exact : matches;
   const names = [...new Set(found.map(({ folder }) => resourceName(folder)))];
   if (names.length < 2) return found[0];
-  throw new ManagerError('usage', `${JSON.stringify(word)} could mean ${names.join(' or ')}`, {
-    hint: 'give the one that you mean, with its group',
-  });
+  throw invalid(
+    `${JSON.stringify(word)} could mean ${names.join(' or ')}`,
+    'give the one that you mean, with its group',
+  );
 }

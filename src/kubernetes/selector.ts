@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { valueAt, type JsonObject } from './json.js';
 
 export type Selector = (labels: JsonObject) => boolean;
@@ -14,7 +14,7 @@ const ORDER = new RegExp(String.raw`^${KEY} ?([<>]) ?(\d+)$`);
 export function parseSelector(text: string): Selector | undefined {
   if (!text.trim()) return undefined;
   if (text.length > LONGEST_SELECTOR)
-    throw new ManagerError('usage', `the label selector is longer than ${LONGEST_SELECTOR} characters`);
+    throw invalid(`the label selector is longer than ${LONGEST_SELECTOR} characters`);
   const terms = text.split(/,(?![^(]*\))/).map((term) => parseTerm(term.trim().replace(/\s+/g, ' ')));
   return (labels) => terms.every((term) => term(labels));
 }
@@ -25,9 +25,10 @@ function parseTerm(term: string): Selector {
   const [, key, operator = '', operand = ''] =
     EQUALITY.exec(term) ?? MEMBERSHIP.exec(term) ?? ORDER.exec(term) ?? [];
   if (!key) {
-    throw new ManagerError('usage', `${JSON.stringify(term.slice(0, 100))} is not part of a label selector`, {
-      hint: 'write it as kubectl takes it, such as app=web,tier!=db or "env in (a,b)"',
-    });
+    throw invalid(
+      `${JSON.stringify(term.slice(0, 100))} is not part of a label selector`,
+      'write it as kubectl takes it, such as app=web,tier!=db or "env in (a,b)"',
+    );
   }
   const values = operand.split(',').map((value) => value.trim());
   return (labels) => {

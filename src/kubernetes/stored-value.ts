@@ -1,4 +1,4 @@
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { ManagerError, messageOf, refused } from '../runtime/errors.js';
 import { KINDS, KUBERNETES_VERSION } from './api-table.js';
 import { isObject, objectAt, parseStoredJson, textAt, type Json, type JsonObject } from './json.js';
 import { bytesOf, decodeMessage, wireFields } from './protobuf.js';
@@ -41,10 +41,7 @@ export function decodeObject(value: Buffer, parseJson: (text: string) => Json = 
     const [message] = KINDS[`${apiVersion} ${kind}`] ?? [];
     if (!message) {
       const what = JSON.stringify(`${apiVersion} ${kind}`.slice(0, 200));
-      throw new ManagerError(
-        'refused',
-        `is of the kind ${what}, which Kubernetes ${KUBERNETES_VERSION} does not have`,
-      );
+      throw refused(`is of the kind ${what}, which Kubernetes ${KUBERNETES_VERSION} does not have`);
     }
     const unknownFields = new Set<string>();
     const object = { apiVersion, kind, ...decodeMessage(message, raw, { parseJson, unknownFields }) };
@@ -85,10 +82,8 @@ export function objectOf(value: Buffer): JsonObject | undefined {
 
 function decodeJson(value: Buffer, parseJson: (text: string) => Json): JsonObject {
   const key = encryptionKeyOf(value);
-  if (key)
-    throw new ManagerError('refused', `is encrypted with ${describeKey(key)}, which only kube-apiserver has`);
-  if (startsWith(value, CBOR))
-    throw new ManagerError('refused', 'is stored as CBOR, which etcd-manager does not read');
+  if (key) throw refused(`is encrypted with ${describeKey(key)}, which only kube-apiserver has`);
+  if (startsWith(value, CBOR)) throw refused('is stored as CBOR, which etcd-manager does not read');
   const text = value.toString();
   const object = /^\s*\{/.test(text) ? parseJson(text) : undefined;
   if (isObject(object) && textAt(object, 'kind')) return object;

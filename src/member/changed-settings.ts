@@ -8,7 +8,7 @@ import { HASH_MARK } from '../etcd/member-process.js';
 import { placeOf } from '../etcd/peer-port.js';
 import { findEtcds } from '../etcd/processes.js';
 import { listenersOf, localUrls } from '../etcd/settings.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { storedPeerUrls } from './peer-urls.js';
 
 /** etcd takes its id from its data, and would announce that member under the other one's name. */
@@ -16,32 +16,27 @@ export function refuseChangedName(name: string, diskId: string, voters: ClusterR
   const seats = voters.filter((seat) => seat.diskId === diskId);
   const [owner] = seats;
   if (!owner || seats.some((seat) => seat.name === name)) return;
-  throw new ManagerError('usage', `this volume holds the data of ${owner.name}, not of ${name}`, {
-    hint: `a member's name cannot change. Call this daemon ${owner.name} again, or give it the volume of ${name} or a blank one`,
-  });
+  throw invalid(
+    `this volume holds the data of ${owner.name}, not of ${name}`,
+    `a member's name cannot change. Call this daemon ${owner.name} again, or give it the volume of ${name} or a blank one`,
+  );
 }
 
 export function refuseChangedPeerUrls(flags: MemberUrls, membership: Membership, name: string): void {
   const stored = storedPeerUrls(membership, name);
   const hasTls = (urls: string[]): boolean => urls.some((url) => url.startsWith('https:'));
   if (stored.length > 0 && hasTls(stored) !== hasTls(flags.peer)) {
-    throw new ManagerError(
-      'usage',
+    throw invalid(
       `--etcd-insecure cannot change: the other members call ${name} at ${stored.join(', ')}`,
-      {
-        hint: `${hasTls(stored) ? 'leave it out' : 'put it back'}. To change it, restore or import into new hosts that have the other setting`,
-      },
+      `${hasTls(stored) ? 'leave it out' : 'put it back'}. To change it, restore or import into new hosts that have the other setting`,
     );
   }
   const taken = [...flags.client, ...flags.quarantine].map((url) => placeOf(url).port);
   const port = stored.map((url) => placeOf(url).port).find((each) => taken.includes(each));
   if (port === undefined) return;
-  throw new ManagerError(
-    'usage',
+  throw invalid(
     `port ${port} cannot serve clients yet: the other members call ${name} there`,
-    {
-      hint: 'change --peer-urls first, and the client URLs once status shows nothing pending',
-    },
+    'change --peer-urls first, and the client URLs once status shows nothing pending',
   );
 }
 
@@ -56,12 +51,9 @@ export async function refuseOtherVolume(
     if (!env[HASH_MARK] || listenersOf(env).peer !== url || path.dirname(dataDir) === path.resolve(dataRoot))
       continue;
     if ((await networkOf(pid)) !== (await networkOf(process.pid))) continue;
-    throw new ManagerError(
-      'usage',
+    throw invalid(
       `an etcd (pid ${pid}) runs on ${name}'s peer port with its data in ${dataDir}, not under ${dataRoot}`,
-      {
-        hint: "put --data-dir or the volume's options back. To move the data, stop the daemon with its etcd (SIGTERM) and move the whole directory first",
-      },
+      "put --data-dir or the volume's options back. To move the data, stop the daemon with its etcd (SIGTERM) and move the whole directory first",
     );
   }
 }

@@ -6,7 +6,7 @@ import { isBehind, type Fence, type FencedOrder } from '../cluster/order.js';
 import { BEAT_MS } from '../cluster/ownership.js';
 import { type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { diskIdOf, tokenOf, type Disk, type HostFacts, type Probe, type Report } from '../cluster/report.js';
-import { explain, ManagerError, messageOf } from '../runtime/errors.js';
+import { explain, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import { ChangeLog } from '../runtime/log.js';
 import type { Random } from '../runtime/random.js';
 import { Serial } from '../runtime/serial.js';
@@ -236,7 +236,7 @@ export class Member {
     if (record.term < this.#fence.term)
       throw new ManagerError('conflict', `${name} now follows a newer leader`);
     if (this.#copy.own?.nonce !== record.nonce)
-      throw new ManagerError('refused', `${name} holds a later record, or another cluster's`);
+      throw refused(`${name} holds a later record, or another cluster's`);
     this.#copy.noteStored(record);
   }
 

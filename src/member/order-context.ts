@@ -2,7 +2,7 @@ import type { JobType } from '../cluster/jobs.js';
 import type { Peers } from '../cluster/peer.js';
 import { listOf } from '../cluster/phrases.js';
 import type { ClusterRecord } from '../cluster/record.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 import type { DataWork } from './data-work.js';
 import type { Jobs, Work } from './jobs.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
@@ -36,7 +36,7 @@ export function runnerOf<Input, Result>(
 
 /** The refusal of an order whose grounds have changed since the leader looked. */
 export function changed(how: string): ManagerError {
-  return new ManagerError('refused', `the order no longer applies: ${how}`);
+  return refused(`the order no longer applies: ${how}`);
 }
 
 /** Safety rule 5, at the receiver: another voter may have failed since the leader looked. */
@@ -64,6 +64,6 @@ export async function confirmedClient(
 
 export function clientOf(etcd: LocalEtcd): MemberClient {
   const client = etcd.client();
-  if (!client) throw new ManagerError('refused', 'its etcd is not running');
+  if (!client) throw refused('its etcd is not running');
   return client;
 }

@@ -2,7 +2,7 @@ import type { Probe } from '../cluster/report.js';
 import { compareVersions, FIRST_WITH_DOWNGRADE_API } from '../cluster/etcd-versions.js';
 import { minorOf } from '../cluster/spec.js';
 import type { CallOptions } from '../etcd/calls.js';
-import { ManagerError, ignoring } from '../runtime/errors.js';
+import { ignoring, refused } from '../runtime/errors.js';
 import type { LocalEtcd, MemberClient } from './local-etcd.js';
 
 const ASK = { timeoutMs: 800 };
@@ -35,9 +35,7 @@ async function isDowngrading(client: MemberClient, clusterVersion: string): Prom
 export async function checkBinary(etcd: LocalEtcd, version: string): Promise<void> {
   const actual = await etcd.actualVersion(version);
   if (minorOf(actual) === minorOf(version) && compareVersions(actual, version) >= 0) return;
-  throw new ManagerError('refused', `the binary in etcd-v${version}/ is etcd ${actual}`, {
-    hint: `put etcd ${version} there`,
-  });
+  throw refused(`the binary in etcd-v${version}/ is etcd ${actual}`, `put etcd ${version} there`);
 }
 
 /** 3.5 carries the call out and never answers it. Its refusal of a second call is then the proof. */

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 
 export interface HostsEntry {
   host: string;
@@ -16,7 +16,7 @@ export function renderBlock(clusterName: string, entries: HostsEntry[]): string[
   for (const { host, address } of entries) {
     requireName(host, 'host name');
     if (!isIP(address) || address.includes('%')) {
-      throw new ManagerError('usage', `${JSON.stringify(address)}, given for ${host}, is not an IP address`);
+      throw invalid(`${JSON.stringify(address)}, given for ${host}, is not an IP address`);
     }
     names.set(address, (names.get(address) ?? new Set<string>()).add(host));
   }
@@ -61,7 +61,8 @@ function findBlocks(lines: string[], block: string[]): { first: number; last: nu
 
 function requireName(name: string, what: string): void {
   if (NAME.test(name)) return;
-  throw new ManagerError('usage', `the ${what} ${JSON.stringify(name)} cannot go into a hosts file`, {
-    hint: 'use letters, digits, dots, hyphens and underscores',
-  });
+  throw invalid(
+    `the ${what} ${JSON.stringify(name)} cannot go into a hosts file`,
+    'use letters, digits, dots, hyphens and underscores',
+  );
 }

@@ -19,7 +19,7 @@ import type { SupervisedEtcd } from '../member/supervised-etcd.js';
 import { cleanBundle, cleanClientPair } from '../pki/given-tls.js';
 import { unseal } from '../pki/sealing.js';
 import { sleep, type Clock } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { explain, hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import { readSpec } from '../store/control-files.js';
 import { readCredentials, type ImportCredentials } from '../store/import-credentials.js';
 import { checkCopy, SourceWatch } from '../import/source-watch.js';
@@ -86,7 +86,7 @@ export class DaemonImport implements ImportWork {
 
   async saveSnapshot(file: string, { signal, progress }: JobControls): Promise<SnapshotFacts> {
     const state = importIn(this.parts.record());
-    if (!state) throw new ManagerError('refused', 'the import has ended');
+    if (!state) throw refused('the import has ended');
     const { tuning } = this.parts;
     return this.#withSource(state, (source) =>
       saveSourceSnapshot(source, { file, tuning, signal, onProgress: progress }),
@@ -128,7 +128,7 @@ export class DaemonImport implements ImportWork {
 
   async check(_state: Import, { signal }: JobControls): ReturnType<ImportWork['check']> {
     const former = this.parts.record()?.formerSource;
-    if (!former) throw new ManagerError('refused', 'the import has ended');
+    if (!former) throw refused('the import has ended');
     return checkCopy(this.#client(), former, signal);
   }
 
@@ -173,10 +173,7 @@ export class DaemonImport implements ImportWork {
 
   async #ownAddress(): Promise<SourceAddress> {
     const { importFrom } = this.parts;
-    if (!importFrom)
-      throw new ManagerError('refused', 'this daemon has no --import-from', {
-        hint: 'give it the flag again',
-      });
+    if (!importFrom) throw refused('this daemon has no --import-from', 'give it the flag again');
     const { urls, caFile, certFile, keyFile } = importFrom;
     const read = async (file: string | undefined): Promise<string> => (file ? readFile(file, 'utf8') : '');
     return {
@@ -197,9 +194,7 @@ export class DaemonImport implements ImportWork {
     });
     // Nobody reads a plan here, and an empty source is a wrong or a wiped one.
     if (report.keyCount === 0)
-      throw new ManagerError('refused', 'the source holds no keys', {
-        hint: 'check its URLs, or leave --import-from out to start empty',
-      });
+      throw refused('the source holds no keys', 'check its URLs, or leave --import-from out to start empty');
     if (!this.offer?.legacy)
       log.info([`--import-from names ${describeSource(report)}`, ...report.warnings].join('; '));
     return { legacy: { urls: address.urls, clusterId: report.clusterId, version: report.version } };

@@ -7,7 +7,7 @@ import { BEAT_MS } from '../cluster/ownership.js';
 import { isAhead, type ClusterRecord } from '../cluster/record.js';
 import { Heartbeat, type HeartbeatOptions } from '../leader/heartbeat.js';
 import { sleep } from '../runtime/clock.js';
-import { explain, ManagerError } from '../runtime/errors.js';
+import { explain, ManagerError, refused } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import type { Log } from '../runtime/log.js';
 import { sharedRun } from '../runtime/shared-run.js';
@@ -137,14 +137,13 @@ export class MirrorWatch {
     const found = await readRecord(mirror);
     if (found && !isOurs(found.record, own)) {
       const { clusterName, clusterUid, epoch } = found.record;
-      throw new ManagerError(
-        'refused',
+      throw refused(
         `it holds another cluster or history (${clusterName}, id ${clusterUid}, epoch ${epoch})`,
-        { hint: OWN_PREFIX },
+        OWN_PREFIX,
       );
     }
     if (!found && (await hasCreatedMarker(mirror)))
-      throw new ManagerError('refused', "it is another cluster's backup store", { hint: OWN_PREFIX });
+      throw refused("it is another cluster's backup store", OWN_PREFIX);
     if (!isCurrent(found)) await copyRecord(mirror, own);
     const spec = await readSpec(mirror).catch(() => undefined);
     if (toJson(spec ?? {}) !== toJson(own.spec)) await writeSpec(mirror, own.spec);

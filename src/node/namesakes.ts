@@ -2,7 +2,7 @@ import type { Peer, Peers } from '../cluster/peer.js';
 import type { ClusterRecord, RecordedHost } from '../cluster/record.js';
 import { pass, wait, type Verdict } from '../cluster/verdict.js';
 import type { Clock } from '../runtime/clock.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 
 /** A daemon, by what it says of itself. */
 export interface Claim {
@@ -83,7 +83,7 @@ export class Namesakes {
   async admit(caller: Claim): Promise<void> {
     if (this.copyOf) throw this.#copyError();
     const original = await this.originalOf(caller);
-    if (original) throw new ManagerError('refused', describeDuplicate(caller, original));
+    if (original) throw refused(describeDuplicate(caller, original));
   }
 
   /** The daemon of that name. Discovery may lead to a duplicate, whose blank disk would pass for the member's loss. */
@@ -104,7 +104,7 @@ export class Namesakes {
         const original = await this.originalOf(claim);
         if (!original) return report;
         this.options.probes.prefer({ name, endpoint: original });
-        throw new ManagerError('refused', describeDuplicate(claim, original));
+        throw refused(describeDuplicate(claim, original));
       }),
     };
   }
@@ -158,10 +158,7 @@ export class Namesakes {
   }
 
   #copyError(): ManagerError {
-    return new ManagerError(
-      'refused',
-      `the host at ${this.options.endpoint} is a copy, and talks to no other`,
-    );
+    return refused(`the host at ${this.options.endpoint} is a copy, and talks to no other`);
   }
 
   async #check(

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
-import { invalid, matching, valueKind, wholeNumber } from './value-kinds.js';
+import { matching, valueKind, wholeNumber } from './value-kinds.js';
+import { invalid } from '../runtime/errors.js';
 
 /** Names go into paths, the hosts file and certificates, so they hold nothing that has a meaning there. */
 export const safeName = matching(

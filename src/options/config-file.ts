@@ -1,5 +1,5 @@
 import { parse } from 'yaml';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { invalid, ManagerError, messageOf } from '../runtime/errors.js';
 import type { Given, Option, OptionTable } from './option.js';
 import { didYouMean, quote } from './typed-text.js';
 
@@ -14,12 +14,13 @@ export function parseConfigFile(table: OptionTable, text: string, file: string):
     const [name, option] = options.find(([known]) => spelling(known) === spelling(key)) ?? [];
     if (!name || !option) {
       const names = options.map(([known]) => known);
-      throw new ManagerError('usage', `unknown option ${quote(key)} in ${file}`, {
-        hint: didYouMean(key, names) ?? 'the keys are the flags of --help, without their dashes',
-      });
+      throw invalid(
+        `unknown option ${quote(key)} in ${file}`,
+        didYouMean(key, names) ?? 'the keys are the flags of --help, without their dashes',
+      );
     }
     const origin = `${name} in ${file}`;
-    if (given.has(name)) throw new ManagerError('usage', `${origin} is given twice`, { hint: 'remove one' });
+    if (given.has(name)) throw invalid(`${origin} is given twice`, 'remove one');
     const isNull = typeof value === 'string' && /^(~|null|)$/.test(value);
     if (!isNull) given.set(name, { texts: textsOf(option, value, origin), origin });
   }
@@ -37,18 +38,20 @@ function readMapping(text: string, file: string): object {
   }
   if (document === null || document === '') return {};
   if (typeof document === 'object' && !Array.isArray(document)) return document;
-  throw new ManagerError('usage', `--config: ${file} does not hold options`, {
-    hint: 'write one on each line, as in "cluster-name: etcd"',
-  });
+  throw invalid(
+    `--config: ${file} does not hold options`,
+    'write one on each line, as in "cluster-name: etcd"',
+  );
 }
 
 function textsOf(option: Option<unknown>, value: unknown, origin: string): string[] {
   if (typeof value === 'string') return [value];
   if (option.placeholder === 'JSON') return [JSON.stringify(value)];
   if (!option.many) {
-    throw new ManagerError('usage', `${origin} takes one value, not a list or a mapping`, {
-      hint: 'put quotes around a value that starts with [ or {',
-    });
+    throw invalid(
+      `${origin} takes one value, not a list or a mapping`,
+      'put quotes around a value that starts with [ or {',
+    );
   }
   const items: unknown[] = Array.isArray(value)
     ? value
@@ -56,9 +59,10 @@ function textsOf(option: Option<unknown>, value: unknown, origin: string): strin
         typeof item === 'string' ? `${key}=${item}` : null,
       );
   if (!items.every((item) => typeof item === 'string')) {
-    throw new ManagerError('usage', `${origin} holds an item that is not plain text`, {
-      hint: `write each item as ${option.placeholder?.replace(',...', '')}`,
-    });
+    throw invalid(
+      `${origin} holds an item that is not plain text`,
+      `write each item as ${option.placeholder?.replace(',...', '')}`,
+    );
   }
   return option.many === 'commas' && items.length > 0 ? [items.join(',')] : items;
 }

@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 
 /** Reads `KEY=VALUE` lines. Errors give the line's number but never its text, which may be a secret. */
 export function parseEnvFile(text: string, file: string, option = '--env-file'): Record<string, string> {
@@ -11,7 +11,7 @@ export function parseEnvFile(text: string, file: string, option = '--env-file'):
     while (/^[^=]*=\s*".*\\$/s.test(line) && index + 1 < lines.length)
       line = `${line.slice(0, -1)}${lines[++index]}`;
     const refusal = (problem: string, hint: string): ManagerError =>
-      new ManagerError('usage', `${option}: line ${index + 1} of ${file} ${problem}`, { hint });
+      invalid(`${option}: line ${index + 1} of ${file} ${problem}`, hint);
     const [, key, value] = /^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*)$/s.exec(line) ?? [];
     if (key === undefined || value === undefined) {
       throw refusal(

@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { didYouMean, quote } from './typed-text.js';
 
 export type FlagShape = 'switch' | 'value';
@@ -50,18 +50,19 @@ export function readGoFlags(
     const shape = shapes.get(name) ?? KLOG_FLAGS.get(name);
     if (!shape) {
       const names = [...shapes.keys()].filter((known) => known.length > 1);
-      throw new ManagerError('usage', `unknown option ${quote(`--${name}`)}`, {
-        hint: didYouMean(name, names, '--') ?? 'see --help for the options',
-      });
+      throw invalid(
+        `unknown option ${quote(`--${name}`)}`,
+        didYouMean(name, names, '--') ?? 'see --help for the options',
+      );
     }
     const text = attached ?? (shape === 'switch' ? 'true' : rest.next().value);
     // `--name --address x` has lost a value; Go would take the next flag for it.
     if (text === undefined || (attached === undefined && text.startsWith('--'))) {
-      throw new ManagerError('usage', `--${name} needs a value`, { hint: `write --${name}=VALUE` });
+      throw invalid(`--${name} needs a value`, `write --${name}=VALUE`);
     }
     // `-v status` is meant as "verbose", and must not swallow the command.
     if (name === 'v' && !/^\d+$/.test(text))
-      throw new ManagerError('usage', `-v takes a number, not ${quote(text)}`, { hint: 'leave -v out' });
+      throw invalid(`-v takes a number, not ${quote(text)}`, 'leave -v out');
     if (shapes.has(name)) flags.push({ name, text });
     else notes.push(`--${name} has no effect: it is one of the logging flags of kOps' program`);
   }

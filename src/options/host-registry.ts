@@ -2,7 +2,7 @@ import { mkdir, readdir, readFile, stat } from 'node:fs/promises';
 import path from 'node:path';
 import * as z from 'zod';
 import { writeDurably } from '../runtime/durable-file.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, invalid, refused } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 
 const FORMAT = 1;
@@ -86,12 +86,12 @@ export function chooseAnnouncement(
   const problem = clusterName
     ? `no daemon of the cluster ${clusterName} is on this host`
     : 'several clusters are on this host';
-  throw new ManagerError('usage', problem, {
-    hint:
-      names.length > 0
-        ? `give --cluster-name with one of ${names.join(', ')}`
-        : 'give --endpoint or --backup-store',
-  });
+  throw invalid(
+    problem,
+    names.length > 0
+      ? `give --cluster-name with one of ${names.join(', ')}`
+      : 'give --endpoint or --backup-store',
+  );
 }
 
 async function listAnnouncements(directory: string): Promise<string[]> {
@@ -110,7 +110,8 @@ async function listAnnouncements(directory: string): Promise<string[]> {
 async function checkTrusted(directory: string): Promise<void> {
   const { uid, mode } = await stat(directory);
   if ((uid === 0 || uid === process.getuid?.()) && (mode & 0o002) === 0) return;
-  throw new ManagerError('refused', `other users can write to the runtime directory ${directory}`, {
-    hint: 'give --runtime-dir a directory that only you can write to',
-  });
+  throw refused(
+    `other users can write to the runtime directory ${directory}`,
+    'give --runtime-dir a directory that only you can write to',
+  );
 }

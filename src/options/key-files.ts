@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { syncDirectory } from '../runtime/durable-file.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import {
   newBackupKey,
   parseKeyFile,
@@ -32,9 +32,7 @@ export async function createKeyFile(file: string): Promise<BackupKey> {
   const text = `# etcd-manager backup key ${key.id}\n# public key: ${key.recipient}\n${key.identity}\n`;
   await writeFile(file, text, { flag: 'wx', mode: 0o600, flush: true }).catch((cause: unknown) => {
     throw hasCode(cause, 'EEXIST')
-      ? new ManagerError('refused', `${file} exists already`, {
-          hint: 'name a new file: backups may still need the key in that one',
-        })
+      ? refused(`${file} exists already`, 'name a new file: backups may still need the key in that one')
       : new ManagerError('failed', `cannot write ${file}: ${messageOf(cause)}`, {
           hint: 'name a file in a directory that you may write to',
           cause,

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { PROVIDERS_WE_LACK, VOLUME_PROVIDERS } from '../clouds/open.js';
 import { specProblem } from '../cluster/spec.js';
-import { messageOf } from '../runtime/errors.js';
+import { invalid, messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { host, safeName } from './address-kinds.js';
-import { invalid, oneOf, parseValue, type ValueKind } from './value-kinds.js';
+import { oneOf, parseValue, type ValueKind } from './value-kinds.js';
 
 const provider = oneOf(...VOLUME_PROVIDERS);
 

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import path from 'node:path';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { parseStoreUrl } from '../store/store-url.js';
 import { defaultRuntimeDir } from './host-registry.js';
 import { checkCombinations, idleOptions } from './combinations.js';
@@ -136,12 +136,9 @@ function checkedMirror(values: OptionValues): string | undefined {
   });
   const isElsewhere = values['mirror-env-file'] && !path.isAbsolute(second);
   if (isElsewhere || !(first.startsWith(second) || second.startsWith(first))) return url;
-  throw new ManagerError(
-    'usage',
+  throw invalid(
     '--mirror-store and --backup-store are the same place, or one is inside the other',
-    {
-      hint: 'give the mirror a bucket or a directory of its own',
-    },
+    'give the mirror a bucket or a directory of its own',
   );
 }
 
@@ -150,12 +147,9 @@ function addressFromPeers({ peers, name }: OptionValues): string | undefined {
   const host = peers.find((peer) => peer.name === name)?.host;
   if (host === undefined || host === 'localhost') return undefined;
   if (isIP(host)) return host;
-  throw new ManagerError(
-    'usage',
+  throw invalid(
     `--peers gives ${name} the host name ${quote(host)}, so --address is needed`,
-    {
-      hint: "give this host's IP address",
-    },
+    "give this host's IP address",
   );
 }
 
@@ -164,12 +158,9 @@ function quotaBytes(fromOption: number | undefined, variable: string | undefined
   if (!variable) return fromOption;
   const bytes = parseValue(wholeNumber(-1, Number.MAX_SAFE_INTEGER), variable, 'ETCD_QUOTA_BACKEND_BYTES');
   if (fromOption !== undefined && fromOption !== bytes) {
-    throw new ManagerError(
-      'usage',
+    throw invalid(
       `--quota-backend-bytes is ${fromOption}, but ETCD_QUOTA_BACKEND_BYTES is ${bytes}`,
-      {
-        hint: 'set only one of them',
-      },
+      'set only one of them',
     );
   }
   return bytes > 0 ? bytes : undefined;

@@ -1,8 +1,8 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 import { redactValue } from '../runtime/redact.js';
 import { type FlagShape, readGoFlags } from './go-flags.js';
 import { quote } from './typed-text.js';
-import { invalid, onOff, parseValue, type ValueKind } from './value-kinds.js';
+import { onOff, parseValue, type ValueKind } from './value-kinds.js';
 
 /** What was given for one option, in order, and where. */
 export interface Given {
@@ -105,9 +105,7 @@ export function splitCommandLine(
   }
   // `upgrade --version 3.5.30` must not print our own version and succeed.
   if (given.has('version') && (words.length > 0 || flags.length > 1 || flags[0]?.text !== 'true')) {
-    throw new ManagerError('usage', "--version shows this program's version, and takes nothing else", {
-      hint: 'see --help',
-    });
+    throw invalid("--version shows this program's version, and takes nothing else", 'see --help');
   }
   return { given, words, notes };
 }
@@ -118,11 +116,12 @@ export function readCommandLine(table: OptionTable, args: readonly string[]): Co
   if (given.has('version')) return { wants: 'version' };
   // Go would read `--insecure false` as true, and drop every flag after it.
   if (words[0] !== undefined) {
-    throw new ManagerError('usage', `unexpected argument ${quote(words[0])}`, {
-      hint: /^(true|false)$/i.test(words[0])
+    throw invalid(
+      `unexpected argument ${quote(words[0])}`,
+      /^(true|false)$/i.test(words[0])
         ? 'a switch takes its value after =, as in --insecure=false'
         : 'etcd-manager takes options, or dev as its first word. Commands such as status belong to etcd-manager-ctl',
-    });
+    );
   }
   return { wants: 'run', given, notes };
 }
@@ -145,11 +144,12 @@ function checkGiven({ many, mayBeEmpty }: Option<unknown>, { texts, origin }: Gi
   const [first = '', second] = new Set(texts.map((text) => text.trim()));
   if (!mayBeEmpty && texts.some((text) => !text.trim())) throw emptyValue(origin);
   if (second === undefined || many === 'repeats') return;
-  throw new ManagerError('usage', `${origin} is given twice, as ${quote(first)} and as ${quote(second)}`, {
-    hint: many ? 'give it once, with commas between the values' : 'it takes one value; remove the other',
-  });
+  throw invalid(
+    `${origin} is given twice, as ${quote(first)} and as ${quote(second)}`,
+    many ? 'give it once, with commas between the values' : 'it takes one value; remove the other',
+  );
 }
 
 function emptyValue(origin: string): ManagerError {
-  return new ManagerError('usage', `${origin} is empty`, { hint: 'give a value, or leave the option out' });
+  return invalid(`${origin} is empty`, 'give a value, or leave the option out');
 }

@@ -1,13 +1,13 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf } from '../runtime/errors.js';
 
 const LARGEST_SETTINGS_BYTES = 64 * 1024;
 
 /** Reads the small text file that an option names. It may be a pipe, so its size is not asked first. */
 export async function readSettingsFile(option: string, file: string): Promise<string> {
   const refusal = (problem: string, hint: string): ManagerError =>
-    new ManagerError('usage', `${option}: ${file} ${problem}`, { hint });
+    invalid(`${option}: ${file} ${problem}`, hint);
   const bytes = await buffer(createReadStream(file, { end: LARGEST_SETTINGS_BYTES })).catch(
     (error: unknown) => {
       const problem = hasCode(error, 'ENOENT') ? 'does not exist' : `cannot be read: ${messageOf(error)}`;

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { formatDuration, maybeMonths, parseDurationMs } from '../runtime/duration.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 import { didYouMean, quote } from './typed-text.js';
 
 /** How the text of a setting becomes a value. */
@@ -15,10 +15,6 @@ export interface ValueKind<T> {
 
 export function valueKind<T>(placeholder: string, parse: (text: string) => T): ValueKind<T> {
   return { placeholder, parse };
-}
-
-export function invalid(problem: string, hint?: string): ManagerError {
-  return new ManagerError('usage', problem, { hint });
 }
 
 /** Reads one value. `origin` says where it was given, such as `--grpc-port`. */

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { RESERVED_VARIABLES } from '../etcd/variables.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import type { Given, OptionTable } from './option.js';
 import { duration, parseValue } from './value-kinds.js';
 
@@ -22,7 +22,7 @@ export function optionsFromVariables(table: OptionTable, env: Record<string, str
   for (const name of Object.keys(env).filter((each) => each.startsWith(OWN_PREFIX))) {
     const nearest = closest(name, known);
     if (name !== nearest && distance(name, nearest) <= 3) {
-      throw new ManagerError('usage', `unknown variable ${name}`, { hint: `did you mean ${nearest}?` });
+      throw invalid(`unknown variable ${name}`, `did you mean ${nearest}?`);
     }
   }
   return given;
@@ -35,12 +35,9 @@ export function etcdVariables(env: Record<string, string>): Record<string, strin
   );
   const [name] = entries.find(([each, value]) => value !== '' && RESERVED_VARIABLES.includes(each)) ?? [];
   if (name) {
-    throw new ManagerError(
-      'usage',
+    throw invalid(
       `the variable ${name} is set, but etcd-manager decides that setting itself`,
-      {
-        hint: 'remove it from the environment and from --env-file',
-      },
+      'remove it from the environment and from --env-file',
     );
   }
   return Object.fromEntries(entries);

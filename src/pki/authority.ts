@@ -1,7 +1,7 @@
 import type { KeyObject, X509Certificate } from 'node:crypto';
 import path from 'node:path';
 import { timeOf } from '../cluster/phrases.js';
-import { hinting, ManagerError } from '../runtime/errors.js';
+import { hinting, refused } from '../runtime/errors.js';
 import { canSign, kindOfKey } from '../runtime/x509.js';
 import { readCertificates, readKey } from './pem.js';
 import { allows } from './usages.js';
@@ -50,12 +50,13 @@ export async function readAuthority(
   const signer = matching.find((entry) => !validityProblem(validityOf(entry), nowMs)) ?? matching[0];
   if (!signer) {
     const dates = entries.map((entry) => timeOf(validityOf(entry).notAfterMs)).join(', ');
-    throw new ManagerError('refused', `${keyFile} matches no certificate in ${certFile} (ending ${dates})`, {
-      hint: 'copy both files again from the same source',
-    });
+    throw refused(
+      `${keyFile} matches no certificate in ${certFile} (ending ${dates})`,
+      'copy both files again from the same source',
+    );
   }
   const fault = signerFault(signer);
-  if (fault) throw new ManagerError('refused', `${certFile} ${fault.problem}`, { hint: fault.hint });
+  if (fault) throw refused(`${certFile} ${fault.problem}`, fault.hint);
   const ancestors = ancestorsOf(matching, entries);
   const certificates = entries.filter((entry) => !ancestors.has(entry));
   const bundle = Buffer.from(certificates.map((entry) => entry.toString()).join(''));
@@ -94,7 +95,8 @@ export function signerFault(signer: X509Certificate): { problem: string; hint: s
 export function checkCanSign({ certFile, signer }: Authority, nowMs: number): void {
   const problem = validityProblem(validityOf(signer), nowMs);
   if (!problem) return;
-  throw new ManagerError('refused', `the CA ${certFile} ${problem}`, {
-    hint: `this host's clock reads ${timeOf(nowMs)}; if that is right, replace the CA on every host`,
-  });
+  throw refused(
+    `the CA ${certFile} ${problem}`,
+    `this host's clock reads ${timeOf(nowMs)}; if that is right, replace the CA on every host`,
+  );
 }

@@ -1,5 +1,5 @@
 import type { KeyObject } from 'node:crypto';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { type Subject } from '../runtime/x509.js';
 import { CLIENTS_CA, MANAGER_CA } from './authority.js';
 import { issue } from './issue.js';
@@ -27,14 +27,16 @@ export async function issueClientCertificate(request: {
   const commonName = request.commonName.trim();
   // 64 is the limit of RFC 5280.
   if (!/^\P{Cc}{1,64}$/u.test(commonName)) {
-    throw new ManagerError('usage', `${JSON.stringify(commonName)} cannot be a certificate's name`, {
-      hint: 'use 1 to 64 characters, with no control characters',
-    });
+    throw invalid(
+      `${JSON.stringify(commonName)} cannot be a certificate's name`,
+      'use 1 to 64 characters, with no control characters',
+    );
   }
   if (roleOf({ commonName, organizations: [] }).role === 'daemon') {
-    throw new ManagerError('usage', `the name ${JSON.stringify(commonName)} is reserved for a daemon`, {
-      hint: 'name the person or program that will hold the certificate',
-    });
+    throw invalid(
+      `the name ${JSON.stringify(commonName)} is reserved for a daemon`,
+      'name the person or program that will hold the certificate',
+    );
   }
   const lifetime = { nowMs: Date.now(), validityMs: request.validityMs };
   const authority = await loadLastingAuthority(request.pkiDir, ca, lifetime.nowMs);

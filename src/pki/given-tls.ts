@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, refused } from '../runtime/errors.js';
 import { keyPem, parseCertificates, parseKey } from './pem.js';
 import { allows } from './usages.js';
 import { validityOf, validityProblem } from './validity.js';
@@ -19,15 +19,13 @@ export function cleanClientPair(cert: GivenPem, key: GivenPem, nowMs: number): {
   const privateKey = parseKey(key.text, key.what);
   const leaf = chain.find((certificate) => certificate.checkPrivateKey(privateKey));
   if (!leaf) {
-    throw new ManagerError('usage', `${key.what} is not the key of ${cert.what}`, {
-      hint: 'give the pair that was issued together',
-    });
+    throw invalid(`${key.what} is not the key of ${cert.what}`, 'give the pair that was issued together');
   }
   const problem =
     validityProblem(validityOf(leaf), nowMs) ??
     (allows(leaf, 'client') ? undefined : 'may not be used by a client');
   if (problem) {
-    throw new ManagerError('refused', `${cert.what} ${problem}`, { hint: 'give a valid client certificate' });
+    throw refused(`${cert.what} ${problem}`, 'give a valid client certificate');
   }
   // TLS wants the holder's own certificate first.
   const ordered = [leaf, ...chain.filter((other) => other !== leaf)];

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { link, mkdir, readdir, rm } from 'node:fs/promises';
 import path from 'node:path';
 import { syncDirectory, writeDurably } from '../runtime/durable-file.js';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { ManagerError, messageOf, refused } from '../runtime/errors.js';
 import {
   AUTHORITY_NAMES,
   authorityFiles,
@@ -67,9 +67,10 @@ async function copyAuthority(
     if (missing.includes(name)) continue;
     const present = await loadAuthority(pkiDir, name, Date.now());
     if (present.key.equals(authority.key)) continue;
-    throw new ManagerError('refused', `${present.certFile} is another CA than ${given.certFile}`, {
-      hint: 'no CA is ever replaced; give an empty directory as --pki-dir',
-    });
+    throw refused(
+      `${present.certFile} is another CA than ${given.certFile}`,
+      'no CA is ever replaced; give an empty directory as --pki-dir',
+    );
   }
   const copied = given.names.filter((name) => missing.includes(name));
   for (const { certFile, keyFile } of copied.map((name) => authorityFiles(pkiDir, name))) {
@@ -87,9 +88,10 @@ async function missingAuthorities(pkiDir: string): Promise<AuthorityName[]> {
     const present = pair.find((file) => files.includes(file));
     const absent = pair.find((file) => !files.includes(file));
     if (present && absent) {
-      throw new ManagerError('refused', `${path.join(pkiDir, present)} is there, but ${absent} is not`, {
-        hint: `copy ${absent} from another host; if this CA was never used, delete ${present} and try again`,
-      });
+      throw refused(
+        `${path.join(pkiDir, present)} is there, but ${absent} is not`,
+        `copy ${absent} from another host; if this CA was never used, delete ${present} and try again`,
+      );
     }
     if (present) await loadWorkingAuthority(pkiDir, name, Date.now());
     else missing.push(name);
@@ -97,9 +99,10 @@ async function missingAuthorities(pkiDir: string): Promise<AuthorityName[]> {
   // The rest of the cluster would not trust a CA made in place of a lost one.
   const issued = files.find((file) => file.startsWith(serverNameOf('')));
   if (issued && missing.includes(MANAGER_CA)) {
-    throw new ManagerError('refused', `${pkiDir} lacks ${MANAGER_CA}, but ${issued} shows that it had one`, {
-      hint: 'copy the CAs from another host, or use an empty directory for a new cluster',
-    });
+    throw refused(
+      `${pkiDir} lacks ${MANAGER_CA}, but ${issued} shows that it had one`,
+      'copy the CAs from another host, or use an empty directory for a new cluster',
+    );
   }
   return missing;
 }

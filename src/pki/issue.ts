@@ -1,6 +1,6 @@
 import type { KeyObject, X509Certificate } from 'node:crypto';
 import { isIPv6 } from 'node:net';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { type Authority, checkCanSign } from './authority.js';
 import { type Validity, validityOf } from './validity.js';
 import { buildCertificate, type Subject } from '../runtime/x509.js';
@@ -34,9 +34,7 @@ export function selfSign(commonName: string, key: KeyObject, lifetime: Lifetime)
 
 function validityFor({ nowMs, validityMs }: Lifetime): Validity {
   if (!(validityMs >= 1000)) {
-    throw new ManagerError('usage', 'a certificate must be valid for at least a second', {
-      hint: 'give a duration such as 365d',
-    });
+    throw invalid('a certificate must be valid for at least a second', 'give a duration such as 365d');
   }
   // Certificates count in whole seconds.
   return { notBeforeMs: nowMs - BACKDATE_MS, notAfterMs: Math.ceil((nowMs + validityMs) / 1000) * 1000 };

@@ -2,7 +2,7 @@ import { createPrivateKey, generateKeyPair, type KeyObject, X509Certificate } fr
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
 
 const LARGEST_FILE_BYTES = 1024 * 1024;
 
@@ -34,9 +34,7 @@ export function parseKey(text: string, file: string): KeyObject {
   const block = blocksOf(text, file).find(({ label }) => label.endsWith('PRIVATE KEY'));
   if (!block) throw unreadable(file, 'it holds no PEM private key');
   if (/ ENCRYPTED |,ENCRYPTED/.test(block.pem)) {
-    throw new ManagerError('refused', `${file} is protected by a passphrase`, {
-      hint: 'decrypt it with openssl pkey',
-    });
+    throw refused(`${file} is protected by a passphrase`, 'decrypt it with openssl pkey');
   }
   return decode(file, () => createPrivateKey(block.pem));
 }

@@ -5,7 +5,7 @@ import { placeOf } from '../etcd/peer-port.js';
 import { listenersOf } from '../etcd/settings.js';
 import { withDeadline } from '../runtime/deadline.js';
 import { readIfPresent } from '../runtime/durable-file.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import { trustAnchors } from '../runtime/trust-anchors.js';
 import { hasConstraintsThatGoLacks, keyFormThatGoLacks, newQuickKey, type Subject } from '../runtime/x509.js';
 import { type Authority, type AuthorityName, loadAuthority, MANAGER_CA } from './authority.js';
@@ -60,12 +60,9 @@ export async function tryOnHost(
       ['CERT', 'KEY'].map((file) => readIfPresent(env[`${prefix}${file}_FILE`] ?? '')),
     );
     if ((await answerTo(url, { cert: own[0], key: own[1] })) !== 'accepted') continue;
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `the running etcd rejects the certificates that ${authority.certFile} signs`,
-      {
-        hint: 'put the earlier files back. etcd must trust a new CA before that signs: see "Replacing the CAs" in docs/reference/certificates.md',
-      },
+      'put the earlier files back. etcd must trust a new CA before that signs: see "Replacing the CAs" in docs/reference/certificates.md',
     );
   }
 }
@@ -74,17 +71,15 @@ export async function tryOnHost(
 function refuseWhatGoLacks({ certFile, certificates, signer }: Authority): void {
   const form = certificates.map(keyFormThatGoLacks).find(Boolean);
   if (form) {
-    throw new ManagerError('refused', `${certFile} has an EC key ${form}, which etcd cannot read`, {
-      hint: 'convert the key with openssl ec -conv_form uncompressed -param_enc named_curve, and have the CA issued again',
-    });
+    throw refused(
+      `${certFile} has an EC key ${form}, which etcd cannot read`,
+      'convert the key with openssl ec -conv_form uncompressed -param_enc named_curve, and have the CA issued again',
+    );
   }
   if (!hasConstraintsThatGoLacks(signer)) return;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `${certFile} has critical name constraints of a kind that etcd rejects, such as dirName`,
-    {
-      hint: 'have it issued again with constraints on DNS names, IP addresses, email addresses and URIs alone',
-    },
+    'have it issued again with constraints on DNS names, IP addresses, email addresses and URIs alone',
   );
 }
 

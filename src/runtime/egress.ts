@@ -7,7 +7,7 @@ import { domainToASCII } from 'node:url';
 import { Agent, type AgentConnectOpts } from 'agent-base';
 import { HttpProxyAgent } from 'http-proxy-agent';
 import { HttpsProxyAgent } from 'https-proxy-agent';
-import { ManagerError, messageOf } from './errors.js';
+import { invalid, ManagerError, messageOf } from './errors.js';
 
 type Env = Record<string, string | undefined>;
 
@@ -79,9 +79,7 @@ function proxyFor(scheme: string, env: Env): URL | ManagerError | undefined {
   const url = `${protocol}://${credentials}${place}`;
   if (/^https?$/i.test(protocol) && URL.canParse(url)) return new URL(url);
   // The value is not shown, since it may hold a password.
-  return new ManagerError('usage', `${name} is not the URL of an HTTP proxy`, {
-    hint: 'write it like http://proxy.example.com:3128',
-  });
+  return invalid(`${name} is not the URL of an HTTP proxy`, 'write it like http://proxy.example.com:3128');
 }
 
 /** Text whose every % begins an escape is taken as escaped already. */

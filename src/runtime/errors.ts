@@ -2,12 +2,10 @@ import { redact } from './redact.js';
 
 /** What kind of fault it is. This decides the exit status and the gRPC status, never the wording. */
 export type ErrorCode =
-  /** The command line, a setting or an argument is wrong. */
   | 'usage'
   | 'not-found'
   /** A condition did not hold, because someone else got there first. */
   | 'conflict'
-  /** Understood, but unsafe or impossible as things stand. */
   | 'refused'
   | 'denied'
   /** Something did not answer. The call may or may not have taken effect. */
@@ -31,6 +29,16 @@ export class ManagerError extends Error {
     this.code = code;
     this.hint = options.hint && redact(options.hint);
   }
+}
+
+/** The command line, a setting or an argument is wrong. */
+export function invalid(message: string, hint?: string): ManagerError {
+  return new ManagerError('usage', message, { hint });
+}
+
+/** Understood, but unsafe or impossible as things stand. */
+export function refused(message: string, hint?: string): ManagerError {
+  return new ManagerError('refused', message, { hint });
 }
 
 /** A library's error may name a URL with its password. */

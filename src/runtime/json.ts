@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
-import { ManagerError, messageOf } from './errors.js';
+import { ManagerError, messageOf, refused } from './errors.js';
 
 /** Member ids and revisions pass 2^53, so JSON holds them as decimal strings. */
 export const bigintText = z
@@ -50,9 +50,10 @@ export function parseExactly<T>(schema: z.ZodType<T>, value: unknown, what: stri
 }
 
 export function notUnderstood(what: string): ManagerError {
-  return new ManagerError('refused', `${what} has parts that this release of etcd-manager does not know`, {
-    hint: 'run the same release on every host',
-  });
+  return refused(
+    `${what} has parts that this release of etcd-manager does not know`,
+    'run the same release on every host',
+  );
 }
 
 /** The value as it is after a trip through JSON. */

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { QueuedCommands, QueuedRestore, SignedRestore } from '../cluster/observation.js';
 import { timeOf } from '../cluster/phrases.js';
 import type { ClusterSpec } from '../cluster/spec.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import { CONTROL_PREFIX } from './control-files.js';
 import type { ControlStore } from './control-store.js';
@@ -117,9 +117,10 @@ export async function queueRestore(
 ): Promise<QueuedRestore> {
   const { backup, spec, wallMs, signer } = request;
   if (!isSegment(backup) || !isKey(backup)) {
-    throw new ManagerError('usage', `${JSON.stringify(backup)} is not the name of a backup`, {
-      hint: 'etcd-manager-ctl list-backups shows the names',
-    });
+    throw invalid(
+      `${JSON.stringify(backup)} is not the name of a backup`,
+      'etcd-manager-ctl list-backups shows the names',
+    );
   }
   const timestampNs = nanosecondsOf(wallMs);
   const body = toKopsJson({
@@ -156,7 +157,7 @@ async function create(store: ControlStore, key: string, body: string): Promise<b
 /** Takes a key from `listCommands`. A command that is gone already is no failure. */
 export async function deleteCommand(store: ControlStore, key: string): Promise<void> {
   if (!key.startsWith(CONTROL_PREFIX) || !key.endsWith(COMMAND_FILE)) {
-    throw new ManagerError('usage', `${JSON.stringify(key)} is not a queued command`);
+    throw invalid(`${JSON.stringify(key)} is not a queued command`);
   }
   const failures = await store.delete([key, signatureKeyOf(key)], { hideIfKept: true });
   const failure = failures.find((each) => each.key === key);

@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 
 /** `get` holds an object in memory, so it refuses more than this. `download` has no limit. */
 const MAX_SMALL_OBJECT_BYTES = 64 * 1024 * 1024;
@@ -23,9 +23,10 @@ export function isKey(key: string): boolean {
 /** Keys come from backup names that people type, so none may lead out of the store. */
 export function checkKey(key: string): void {
   if (isKey(key)) return;
-  throw new ManagerError('usage', `${JSON.stringify(key.slice(0, 200))} is not a name in the store`, {
-    hint: `use at most ${LONGEST_KEY_BYTES} bytes, with no control characters and no empty, "." or ".." part`,
-  });
+  throw invalid(
+    `${JSON.stringify(key.slice(0, 200))} is not a name in the store`,
+    `use at most ${LONGEST_KEY_BYTES} bytes, with no control characters and no empty, "." or ".." part`,
+  );
 }
 
 /** The part of a prefix up to and including its last slash, once checked. */

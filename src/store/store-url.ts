@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { redact, redactValue } from '../runtime/redact.js';
 import { isKey } from './keys.js';
 
@@ -42,7 +42,7 @@ export function parseStoreUrl(text: string): StoreLocation {
   const url = text.trim();
   const refuse = (problem: string, hint = FORMS): never => {
     const shown = JSON.stringify(redactValue(url));
-    throw new ManagerError('usage', `the backup store ${shown} ${problem}`, { hint });
+    throw invalid(`the backup store ${shown} ${problem}`, hint);
   };
   if (/\p{Cc}/u.test(url)) return refuse('holds a control character');
   const [, typedScheme, rest = ''] = /^([a-z][a-z\d+.-]*):\/\/(.*)$/i.exec(url) ?? [];

@@ -1,5 +1,5 @@
 import { sleep } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError } from '../runtime/errors.js';
+import { explain, hasCode, ManagerError, refused } from '../runtime/errors.js';
 import type { Cloud, Instance, Selector } from './cloud.js';
 import {
   type AttachedDisk,
@@ -69,7 +69,7 @@ export class Attacher {
         refusals.push(`cannot attach ${volumeId}: ${explain(error)}`);
       }
     }
-    throw new ManagerError('refused', refusals.join('; '));
+    throw refused(refusals.join('; '));
   }
 
   #candidates(instance: Instance, volumes: NamedDisk[]): NamedDisk[] {

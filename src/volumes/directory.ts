@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import path from 'node:path';
 import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, refused } from '../runtime/errors.js';
 import { keepTrying, type Runtime } from './keep-trying.js';
 import { checkMemberName } from './member-name.js';
 import type { HostVolume, VolumeProvider } from './provider.js';
@@ -31,9 +31,10 @@ export async function openDirectory(baseDir: string): Promise<Omit<HostVolume, '
     baseDir,
     async verify() {
       if ((await deviceOf(baseDir)) === device) return;
-      throw new ManagerError('refused', `${baseDir} is on another file system than when the daemon started`, {
-        hint: 'mount the right disk there and restart the daemon',
-      });
+      throw refused(
+        `${baseDir} is on another file system than when the daemon started`,
+        'mount the right disk there and restart the daemon',
+      );
     },
     maintain: () => Promise.resolve(),
   };
@@ -47,7 +48,7 @@ async function deviceOf(directory: string): Promise<number> {
       cause,
     });
   });
-  if (!found.isDirectory()) throw new ManagerError('usage', `${directory} is not a directory`);
+  if (!found.isDirectory()) throw invalid(`${directory} is not a directory`);
   return found.dev;
 }
 

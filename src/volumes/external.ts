@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import path from 'node:path';
 import { entriesOf } from '../runtime/durable-file.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError, refused } from '../runtime/errors.js';
 import { LOCAL_PACE, openDirectory } from './directory.js';
 import { HostSystem } from './host-system.js';
 import { keepTrying, type Runtime } from './keep-trying.js';
@@ -42,9 +42,10 @@ export async function findExternalVolume(where: ExternalPlace): Promise<{ name: 
     });
   }
   if (others.length > 0) {
-    throw new ManagerError('refused', `${[name, ...others].join(' and ')} in ${disksDir} all match`, {
-      hint: 'a daemon looks after one member: make --volume-tag longer',
-    });
+    throw refused(
+      `${[name, ...others].join(' and ')} in ${disksDir} all match`,
+      'a daemon looks after one member: make --volume-tag longer',
+    );
   }
   return { name: checkMemberName(name, disksDir), baseDir: path.join(disksDir, name, 'mnt') };
 }
@@ -72,9 +73,10 @@ export function externalPlace(options: {
 }): ExternalPlace {
   const [prefix, ...others] = options.volumeTags;
   if (!prefix || others.length > 0) {
-    throw new ManagerError('usage', '--volume-provider=external needs exactly one --volume-tag', {
-      hint: "it is how the name of the volume's directory begins",
-    });
+    throw invalid(
+      '--volume-provider=external needs exactly one --volume-tag',
+      "it is how the name of the volume's directory begins",
+    );
   }
   return {
     disksDir: new HostSystem(options.containerized).path(options.mountRoot ?? '/mnt', 'disks'),

@@ -1,6 +1,6 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { ignoring, ManagerError, messageOf } from '../runtime/errors.js';
+import { ignoring, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { type Device, deviceSizeBytes } from './device.js';
 import { complaint, type HostSystem } from './host-system.js';
@@ -46,9 +46,10 @@ export async function probe(host: HostSystem, device: Device): Promise<FileSyste
   const known = FILE_SYSTEMS.find((each) => each === type);
   if (known && !partitions) return known;
   const found = partitions ? `a ${partitions} partition table` : `a ${type} signature`;
-  throw new ManagerError('refused', `${device.path} holds ${found}, so it is neither formatted nor mounted`, {
-    hint: `check the volume's tags; if its contents can go, run "wipefs --all ${device.path}"`,
-  });
+  throw refused(
+    `${device.path} holds ${found}, so it is neither formatted nor mounted`,
+    `check the volume's tags; if its contents can go, run "wipefs --all ${device.path}"`,
+  );
 }
 
 /** blkid also finds nothing on a device that is gone, empty or unreadable. */

@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 
 /** A member's name goes into URLs, certificates, paths and the hosts file. */
 export function isMemberName(name: string): boolean {
@@ -8,7 +8,8 @@ export function isMemberName(name: string): boolean {
 /** `source` says where the name was read. */
 export function checkMemberName(name: string, source: string): string {
   if (isMemberName(name)) return name;
-  throw new ManagerError('usage', `${source} gives the member name ${JSON.stringify(name.slice(0, 80))}`, {
-    hint: 'a name is made of letters, digits, dots, hyphens and underscores',
-  });
+  throw invalid(
+    `${source} gives the member name ${JSON.stringify(name.slice(0, 80))}`,
+    'a name is made of letters, digits, dots, hyphens and underscores',
+  );
 }

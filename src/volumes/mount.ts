@@ -1,5 +1,5 @@
 import { mkdir, stat } from 'node:fs/promises';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { type Device, deviceNumber } from './device.js';
 import { check, type FileSystem, format, isInUse, probe } from './file-system.js';
@@ -29,7 +29,7 @@ export async function mountDisk(request: {
     await request.confirmOurs();
     // Asking took time, and the format must follow its proof directly.
     if (inUse || (await probe(host, device)) !== 'blank') {
-      throw new ManagerError('refused', `${device.path} has no file system, but something else is using it`);
+      throw refused(`${device.path} has no file system, but something else is using it`);
     }
     log.info(`formatting ${device.path}, which is blank, as ext4`);
     type = await format(host, device);
@@ -55,14 +55,13 @@ export async function verifyMount(host: HostSystem, device: Device, mountPoint: 
   const directory = host.path(mountPoint);
   const mount = await mountAt(host.own(), directory);
   if (!mount || deviceNumber((await stat(directory, { bigint: true })).dev) !== device.number) {
-    throw new ManagerError('refused', `${device.path} is not mounted on ${mountPoint}`, {
-      hint: 'the daemon mounts it when it starts',
-    });
+    throw refused(`${device.path} is not mounted on ${mountPoint}`, 'the daemon mounts it when it starts');
   }
   if (mount.readOnly) {
-    throw new ManagerError('refused', `${mountPoint} is mounted read-only`, {
-      hint: 'look for disk errors in dmesg, then unmount it and restart the daemon, which checks it',
-    });
+    throw refused(
+      `${mountPoint} is mounted read-only`,
+      'look for disk errors in dmesg, then unmount it and restart the daemon, which checks it',
+    );
   }
 }
 
@@ -70,11 +69,8 @@ async function isMounted(host: HostSystem, device: Device, mountPoint: string): 
   const mount = await mountAt(host, mountPoint);
   if (!mount) return false;
   if (mount.deviceNumber === device.number && mount.subtree === '/') return true;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `${mountPoint} holds ${mount.source}, which is not the volume's ${device.path}`,
-    {
-      hint: `run "umount ${mountPoint}"`,
-    },
+    `run "umount ${mountPoint}"`,
   );
 }

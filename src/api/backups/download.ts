@@ -6,7 +6,7 @@ import { describePoint } from '../../cluster/journal-facts.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { minorOf } from '../../cluster/spec.js';
 import type { DownloadBackupReply, DownloadBackupRequest } from '../../generated/etcdmanager/v1/backup.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 import { describeBackup, type Backup } from '../../archive/catalog.js';
 import { readBackup } from '../../archive/fetch.js';
 import { snapshotOfMoment } from '../../journal/replay.js';
@@ -34,9 +34,10 @@ export async function download(
   const { signal } = caller;
   const target = parseTarget(request.name || 'latest');
   if (target.kind === 'live') {
-    throw new ManagerError('usage', 'the running cluster cannot be downloaded', {
-      hint: 'run `etcd-manager-ctl backup create`, and download that backup',
-    });
+    throw invalid(
+      'the running cluster cannot be downloaded',
+      'run `etcd-manager-ctl backup create`, and download that backup',
+    );
   }
   const plan = target.kind === 'backup' ? undefined : await resolveMoment(store, target, { signal });
   const base = await describeBackup(store, target.kind === 'backup' ? target.name : (plan?.base ?? ''), {

@@ -9,7 +9,7 @@ import { readBackups } from '../../journal/contents.js';
 import { isSegment, listEntries, segmentHolding } from '../../journal/entries.js';
 import { historiesOf, type History } from '../../journal/histories.js';
 import { readJournal } from '../../journal/read.js';
-import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf } from '../../runtime/errors.js';
 import type { RevisionChange } from '../../snapshot/revision-changes.js';
 import type { Requester } from './replies.js';
 import { localNow } from './target.js';
@@ -24,13 +24,7 @@ export function parsePeriod({ since, until }: { since?: string; until?: string }
   const sinceMs = since ? parseTime(since, localNow()) : 0;
   const untilMs = until ? parseTime(until, localNow()) : Infinity;
   if (sinceMs <= untilMs) return { sinceMs, untilMs };
-  throw new ManagerError(
-    'usage',
-    `--since ${formatTime(sinceMs)} is later than --until ${formatTime(untilMs)}`,
-    {
-      hint: 'swap them',
-    },
-  );
+  throw invalid(`--since ${formatTime(sinceMs)} is later than --until ${formatTime(untilMs)}`, 'swap them');
 }
 
 /** The revisions of every epoch that arrived in the period, in batches. It needs no etcd. */

@@ -9,7 +9,7 @@ import {
 import { requireRoomFor } from '../../cluster/operations/table.js';
 import type { ClusterNode } from '../../node/cluster-node.js';
 import { sleep, type Clock } from '../../runtime/clock.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 import { findTarget, withTarget, type BackupTools, type OpenTarget } from './open-target.js';
 import type { Requester } from './replies.js';
 import { parseTarget } from './target.js';
@@ -50,9 +50,10 @@ export async function withSource(
   use: (from: OpenTarget, write: Write) => Promise<void>,
 ): Promise<void> {
   if (parseTarget(target).kind === 'live') {
-    throw new ManagerError('usage', 'the running cluster cannot be restored from itself', {
-      hint: 'name a backup, a revision or a time',
-    });
+    throw invalid(
+      'the running cluster cannot be restored from itself',
+      'name a backup, a revision or a time',
+    );
   }
   requireRoomFor(RESTORE_PREFIX, { record: node.member.record, daemons: [] });
   const backups: string[] = [];

@@ -5,7 +5,7 @@ import type {
   GetKeyRequest,
   KeyDifference,
 } from '../../generated/etcdmanager/v1/backup.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 import { quotedKey } from '../../snapshot/key-text.js';
 import { diff, getKey } from '../../snapshot/keys.js';
 import { findTarget, withTarget, type BackupTools } from './open-target.js';
@@ -18,7 +18,7 @@ export async function getKeyAt(
   { target, key }: GetKeyRequest,
   caller: Requester<GetKeyReply>,
 ): Promise<void> {
-  if (key.length === 0) throw new ManagerError('usage', 'the key is empty', { hint: 'give a whole key' });
+  if (key.length === 0) throw invalid('the key is empty', 'give a whole key');
   await withTarget(await findTarget(tools, target, caller), async (opened) => {
     const entry = await getKey(opened, key);
     if (!entry) {

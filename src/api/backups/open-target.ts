@@ -4,7 +4,7 @@ import { describePoint } from '../../cluster/journal-facts.js';
 import { tokenOfSetAside } from '../../cluster/operations/restore/state.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import type { ResolvedTarget } from '../../generated/etcdmanager/v1/backup.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { ManagerError, refused } from '../../runtime/errors.js';
 import { describeBackup } from '../../archive/catalog.js';
 import { openMoment } from '../../journal/replay.js';
 import { planOfNamed, resolveMoment } from '../../journal/resolve.js';
@@ -49,9 +49,10 @@ export async function findTarget(
   }
   if (target.kind === 'backup') {
     if (tokenOfSetAside(target.name) !== undefined) {
-      throw new ManagerError('refused', 'data that is set aside can only be restored whole', {
-        hint: 'name the backup that was taken before that restore; `etcd-manager-ctl backup list` shows it',
-      });
+      throw refused(
+        'data that is set aside can only be restored whole',
+        'name the backup that was taken before that restore; `etcd-manager-ctl backup list` shows it',
+      );
     }
     tools.pin?.(target.name);
     const {

@@ -6,7 +6,7 @@ import type {
 } from '../../generated/etcdmanager/v1/backup.js';
 import type { DataWork } from '../../member/data-work.js';
 import type { JobControls } from '../../member/jobs.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 import {
   checkPrefix,
   copyGroups,
@@ -127,8 +127,7 @@ function describe({ keys, prefixes, onlyMissing }: Scope): string {
 function scopeOf({ prefix, prefixes, keys, onlyMissing }: RestorePrefixRequest): Scope {
   const all = prefix.length > 0 || prefixes.length + keys.length === 0 ? [prefix, ...prefixes] : prefixes;
   if (all.length + keys.length > MOST_PREFIXES || Buffer.concat([...all, ...keys]).length > MOST_PREFIX_BYTES)
-    throw new ManagerError(
-      'usage',
+    throw invalid(
       `a restore takes at most ${MOST_PREFIXES} prefixes and keys, of ${MOST_PREFIX_BYTES} bytes in all`,
     );
   for (const each of all) checkPrefix(each);

@@ -10,7 +10,7 @@ import {
 } from '../../kubernetes/resources.js';
 import { objectOf } from '../../kubernetes/stored-value.js';
 import { didYouMean, quote } from '../../options/typed-text.js';
-import { hasCode, ManagerError } from '../../runtime/errors.js';
+import { hasCode, invalid, ManagerError } from '../../runtime/errors.js';
 import { parsePeriod, searchJournal } from '../backups/journal-search.js';
 import { findTarget, withTarget, type BackupTools, type OpenTarget } from '../backups/open-target.js';
 import type { Requester } from '../backups/replies.js';
@@ -33,8 +33,7 @@ export async function withObjects<T>(
 /** Reads `pods,services` and `all`. A custom resource may be defined in any of the states. */
 export async function resourcesIn(states: Objects[], text: string): Promise<Resource[]> {
   const words = text.split(',').flatMap((word) => (/^\s*all\s*$/i.test(word) ? ALL.split(',') : word));
-  if (words.length > MOST_RESOURCES)
-    throw new ManagerError('usage', `give at most ${MOST_RESOURCES} resources at once`);
+  if (words.length > MOST_RESOURCES) throw invalid(`give at most ${MOST_RESOURCES} resources at once`);
   const found = new Map<string, Resource>();
   for (const word of words) {
     let resource: Resource | undefined;
@@ -77,9 +76,10 @@ export async function requireObjects(states: Objects[], lacks: string): Promise<
 /** A name is one segment of a key. */
 export function checkName(name: string, what: 'name' | 'namespace'): string {
   if (name && !name.includes('/')) return name;
-  throw new ManagerError('usage', name ? `${quote(name)} is not a ${what}` : `the ${what} is missing`, {
-    hint: 'give the resource, the name and -n NAMESPACE, as in: deployment web -n shop',
-  });
+  throw invalid(
+    name ? `${quote(name)} is not a ${what}` : `the ${what} is missing`,
+    'give the resource, the name and -n NAMESPACE, as in: deployment web -n shop',
+  );
 }
 
 async function crdsOfJournal(

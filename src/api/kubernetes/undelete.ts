@@ -13,7 +13,7 @@ import { planUndelete, stillTerminating } from '../../kubernetes/undelete/plan.j
 import { Present } from '../../kubernetes/undelete/present.js';
 import { firstOf } from '../../kubernetes/undelete/warnings.js';
 import { sleep } from '../../runtime/clock.js';
-import { hinting, ManagerError } from '../../runtime/errors.js';
+import { hinting, invalid, ManagerError, refused } from '../../runtime/errors.js';
 import { parsePeriod, searchJournal } from '../backups/journal-search.js';
 import { withSource, type Asker } from '../backups/key-operation.js';
 import { liveClient, type BackupTools } from '../backups/open-target.js';
@@ -44,10 +44,7 @@ export async function undelete(
   const { signal } = caller;
   const { encryptionKeys: vouchedKeys } = request;
   if (vouchedKeys.join().length > MOST_VOUCHED_BYTES)
-    throw new ManagerError(
-      'usage',
-      `the encryption keys' names are longer than ${MOST_VOUCHED_BYTES} bytes in all`,
-    );
+    throw invalid(`the encryption keys' names are longer than ${MOST_VOUCHED_BYTES} bytes in all`);
   const registry = new Registry(request.etcdPrefix);
   const client = liveClient(tools);
   const liveNow = async (): Promise<Objects> =>
@@ -145,12 +142,9 @@ async function momentBeforeDeletion(
     });
   }
   if (deletion.isHidden && holdsObjects(place)) {
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `${label} is encrypted, so nothing shows when its deletion was asked for`,
-      {
-        hint: `\`etcd-manager-ctl k8s history\` shows when it was written; ${GIVE_AT}`,
-      },
+      `\`etcd-manager-ctl k8s history\` shows when it was written; ${GIVE_AT}`,
     );
   }
   const hidden = `${label} is encrypted, so nothing shows whether it had finalizers. If so, it comes back terminating; give an earlier --at then`;

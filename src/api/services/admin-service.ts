@@ -9,7 +9,7 @@ import { propose, proposeCancel } from '../../cluster/operations/table.js';
 import { UPGRADE } from '../../cluster/operations/upgrade/request.js';
 import { proposeReclaim } from '../../cluster/store-dispute.js';
 import { DEFAULT_CA_VALIDITY_MS } from '../../pki/init.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, refused } from '../../runtime/errors.js';
 import { writePause } from '../../store/control-files.js';
 import { callLine } from '../audit.js';
 import { requireOwnStore } from '../own-store.js';
@@ -29,12 +29,9 @@ export function serveAdminService(router: RequestRouter): void {
   };
   const refuseInsecure = (): void => {
     if (!options.insecure) return;
-    throw new ManagerError(
-      'refused',
+    throw refused(
       'with --insecure, the new CA keys would cross the network unencrypted',
-      {
-        hint: 'change the files on each host by hand, and run `etcd-manager-ctl certs renew` after each stage',
-      },
+      'change the files on each host by hand, and run `etcd-manager-ctl certs renew` after each stage',
     );
   };
   router.server.unary(ADMIN.setPaused, 'admin', async ({ paused }, caller) => {
@@ -64,9 +61,7 @@ export function serveAdminService(router: RequestRouter): void {
     if (finish) return (cluster) => propose(ROTATE_CA, cluster, { force });
     const validityMs = request.validityMs || DEFAULT_CA_VALIDITY_MS;
     if (!Number.isFinite(validityMs) || validityMs < SHORTEST_CA_VALIDITY_MS)
-      throw new ManagerError('usage', 'a new CA must last for at least a day', {
-        hint: 'give --validity 10y',
-      });
+      throw invalid('a new CA must last for at least a day', 'give --validity 10y');
     return (cluster) => propose(ROTATE_CA, cluster, { names, validityMs });
   });
   router.servePlan(ADMIN.reclaimStore, () => proposeReclaim, { withoutLeader: true });

@@ -7,7 +7,7 @@ import { askSchema } from '../../cluster/peer.js';
 import { encodeRecord, parseRecord } from '../../cluster/record-format.js';
 import { DaemonServiceService as DAEMON, type Caller } from '../../generated/etcdmanager/v1/daemon.js';
 import { endpointOf } from '../../network/discovery.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError, refused } from '../../runtime/errors.js';
 import { parseExactly, parseJson, toJson } from '../../runtime/json.js';
 import type { Identity } from '../access.js';
 import type { RequestRouter, ServedDaemon } from '../request-router.js';
@@ -73,13 +73,13 @@ function checkCaller(caller: Caller | undefined, router: RequestRouter, { role }
     caller.port < 1 ||
     caller.port > 65_535
   ) {
-    throw new ManagerError('usage', 'the call does not say who and where its sender is');
+    throw invalid('the call does not say who and where its sender is');
   }
   if (certified !== undefined && certified !== caller.name) {
     throw new ManagerError('denied', `the certificate is ${certified}'s, not ${caller.name}'s`);
   }
   if (caller.clusterName !== clusterName || caller.callee !== name) {
-    throw new ManagerError('refused', `this address belongs to ${name} of the cluster ${clusterName}`);
+    throw refused(`this address belongs to ${name} of the cluster ${clusterName}`);
   }
   return caller;
 }

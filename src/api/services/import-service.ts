@@ -12,7 +12,7 @@ import {
   type StartImportRequest,
 } from '../../generated/etcdmanager/v1/import.js';
 import { seal } from '../../pki/sealing.js';
-import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { messageOf, refused } from '../../runtime/errors.js';
 import { credentialsKeyOf } from '../../store/import-credentials.js';
 import type { RequestRouter } from '../request-router.js';
 import { tlsOf } from '../../node/import-work.js';
@@ -50,12 +50,9 @@ async function prepareImport(
   const credentials = { ca, cert, key };
   const caKey = router.context.certificates.sharedKey();
   if (key && !caKey)
-    throw new ManagerError(
-      'refused',
+    throw refused(
       "these daemons use no CA, so the source's key would be stored unencrypted",
-      {
-        hint: 'drop --insecure or --etcd-insecure, or give the daemons of a new cluster --import-from and --import-key',
-      },
+      'drop --insecure or --etcd-insecure, or give the daemons of a new cluster --import-from and --import-key',
     );
   const etcdVersion = node.member.record?.spec.etcdVersion;
   const target =

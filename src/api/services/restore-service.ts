@@ -23,7 +23,7 @@ import {
   type CloneSource,
   type RestoreRequest,
 } from '../../generated/etcdmanager/v1/restore.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError, refused } from '../../runtime/errors.js';
 import { parseJson } from '../../runtime/json.js';
 import type { RequestRouter } from '../request-router.js';
 
@@ -99,17 +99,14 @@ async function prepareRestore(
     const proposal = withNotes(proposeRestore(cluster, { source: { ...source, isLatest }, lost }), notes);
     const operation = restoreIn(operationsAfter(undefined, proposal.action ?? {}));
     const problem = operation && restoreProblem(source.etcdVersion, operation.etcdVersion);
-    if (problem)
-      throw new ManagerError('refused', problem, {
-        hint: 'choose an older backup, or change the spec first',
-      });
+    if (problem) throw refused(problem, 'choose an older backup, or change the spec first');
     return proposal;
   };
 }
 
 function momentOf({ name, toRevision, toTime }: RestoreRequest, nowMs: number): Moment | undefined {
   if ([name, toRevision, toTime].filter(Boolean).length !== 1)
-    throw new ManagerError('usage', 'give exactly one of a name, a revision and a time');
+    throw invalid('give exactly one of a name, a revision and a time');
   if (toRevision) return { kind: 'revision', revision: toRevision };
   if (toTime) return { kind: 'time', timeMs: parseTime(toTime, { nowMs, offsetMinutesAt: () => 0 }) };
   return namedMoment(name);
@@ -124,12 +121,9 @@ async function clonedSource(
   clone: CloneSource,
 ): Promise<Source> {
   if (clone.encrypted && !wantsSignatures(store)) {
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `${clone.store} is encrypted, and this cluster would store the copy unencrypted`,
-      {
-        hint: 'give its daemons a --backup-key first; `etcd-manager-ctl backup keygen` makes one',
-      },
+      'give its daemons a --backup-key first; `etcd-manager-ctl backup keygen` makes one',
     );
   }
   const unsent = {

@@ -1,5 +1,5 @@
 import { AttachVolumeCommand, DescribeVolumesCommand, type Filter, type Volume } from '@aws-sdk/client-ec2';
-import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { ManagerError, messageOf, refused } from '../../runtime/errors.js';
 import type { CloudDisk } from '../../volumes/cloud.js';
 import { awsCode, call, everyPage } from './calls.js';
 import type { Ec2Instance } from './instance.js';
@@ -44,7 +44,7 @@ export async function attachVolume(
         throw cause;
     }
   }
-  throw new ManagerError('refused', `the device names ${DEVICE_NAMES.join(', ')} are all in use`);
+  throw refused(`the device names ${DEVICE_NAMES.join(', ')} are all in use`);
 }
 
 function tagFilter(tag: string): Filter {

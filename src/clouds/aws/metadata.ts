@@ -1,5 +1,5 @@
 import { MetadataService } from '@aws-sdk/ec2-metadata-service';
-import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { invalid, ManagerError, messageOf } from '../../runtime/errors.js';
 
 const IPV6_ENDPOINT = 'http://[fd00:ec2::254]';
 
@@ -7,13 +7,7 @@ const IPV6_ENDPOINT = 'http://[fd00:ec2::254]';
 export async function readMetadata(env: Record<string, string | undefined>, path: string): Promise<string> {
   const named = env.AWS_EC2_METADATA_SERVICE_ENDPOINT;
   if (!named && env.AWS_EC2_METADATA_DISABLED?.toLowerCase() === 'true') {
-    throw new ManagerError(
-      'usage',
-      'AWS_EC2_METADATA_DISABLED keeps this instance from learning its identity',
-      {
-        hint: 'unset it',
-      },
-    );
+    throw invalid('AWS_EC2_METADATA_DISABLED keeps this instance from learning its identity', 'unset it');
   }
   const overIpv6 = env.AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE?.toLowerCase() === 'ipv6';
   // A new client each time: after one refused token, a client never asks for another.

@@ -4,7 +4,7 @@ import {
   DescribeNetworkInterfacesCommand,
   type NetworkInterface,
 } from '@aws-sdk/client-ec2';
-import { ManagerError, messageOf } from '../../runtime/errors.js';
+import { ManagerError, messageOf, refused } from '../../runtime/errors.js';
 import { call } from './calls.js';
 import type { Ec2Instance } from './instance.js';
 import type { HostSystem } from '../../volumes/host-system.js';
@@ -75,7 +75,7 @@ async function attachInterface(instance: Ec2Instance, id: string, signal: AbortS
       `the network interface ${id} is ${attachment?.Status ?? found.Status}`,
     );
   }
-  if (!address) throw new ManagerError('refused', `the network interface ${id} has no IPv4 address`);
+  if (!address) throw refused(`the network interface ${id} has no IPv4 address`);
   return { mac, address, deviceIndex: attachment.DeviceIndex ?? 0 };
 }
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { urlAt } from '../../runtime/rest/exchange.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { refused } from '../../runtime/errors.js';
 import { parseJson } from '../../runtime/json.js';
 import type { Instance } from '../../volumes/cloud.js';
 import { privateAddress, readMetadata } from '../rest/metadata.js';
@@ -51,9 +51,10 @@ export async function identify(metadata: URL): Promise<AzureInstance> {
   const { name, location } = compute;
   const id = `${compute.resourceGroupName}/${name}`.toLowerCase();
   if (!compute.vmScaleSetName || !scaleSetPathOf(id)) {
-    throw new ManagerError('refused', `${name} is not a VM of a scale set with uniform orchestration`, {
-      hint: 'put it in one, or mount the disk yourself and use --volume-provider=external',
-    });
+    throw refused(
+      `${name} is not a VM of a scale set with uniform orchestration`,
+      'put it in one, or mount the disk yourself and use --volume-provider=external',
+    );
   }
   const address = privateAddress(network.interface[0]?.ipv4.ipAddress[0]?.privateIpAddress);
   return {

@@ -12,7 +12,7 @@ import {
 } from '../../runtime/rest/exchange.js';
 import { sleep, systemClock } from '../../runtime/clock.js';
 import { withDeadline } from '../../runtime/deadline.js';
-import { explain, ignoring, ManagerError } from '../../runtime/errors.js';
+import { explain, ignoring, ManagerError, refused } from '../../runtime/errors.js';
 import { parseJson } from '../../runtime/json.js';
 import { backoffMs, systemRandom } from '../../runtime/random.js';
 
@@ -103,7 +103,7 @@ export class CloudApi {
     if (status === 403)
       return new ManagerError('denied', message, { hint: dialect.permissionHint(call.permission) });
     if (status === 404) return new ManagerError('not-found', message);
-    if (status >= 400 && status < 500 && status !== 408) return new ManagerError('refused', message);
+    if (status >= 400 && status < 500 && status !== 408) return refused(message);
     return this.#unanswered(call, new Error(inWords(fault)));
   }
 

@@ -1,4 +1,4 @@
-import { ManagerError } from '../../runtime/errors.js';
+import { ManagerError, refused } from '../../runtime/errors.js';
 import type { Observation } from '../observation.js';
 import { clusterOf, type Cluster, type Roster } from '../roster.js';
 import type { OperationProgress } from './kind.js';
@@ -24,5 +24,5 @@ export function underWay({ description, cancellable }: OperationProgress): Manag
 }
 
 export function refusal(message: string, hint: string | undefined): ManagerError {
-  return new ManagerError('refused', `nothing was changed: ${message}`, { hint });
+  return refused(`nothing was changed: ${message}`, hint);
 }

@@ -1,4 +1,4 @@
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, refused } from '../../runtime/errors.js';
 import type { Observation } from '../observation.js';
 import type { ClusterRecord } from '../record.js';
 import { clusterOf, type Cluster } from '../roster.js';
@@ -79,7 +79,7 @@ export function propose<State extends Operation, Request>(
   request: NoInfer<Request>,
 ): Proposal {
   requireRoomFor(row, cluster);
-  if (!row.propose) throw new ManagerError('usage', `a ${row.kind} cannot be asked for`);
+  if (!row.propose) throw invalid(`a ${row.kind} cannot be asked for`);
   return row.propose(cluster, request);
 }
 
@@ -95,9 +95,7 @@ function cancelCurrent(observation: Observation): Proposal {
   const running = runningIn(cluster);
   const shown = running.find(({ isHidden }) => !isHidden);
   if (shown && !shown.row.cancel) {
-    throw new ManagerError('refused', `${shown.description} cannot be cancelled`, {
-      hint: '`etcd-manager-ctl pause` holds it',
-    });
+    throw refused(`${shown.description} cannot be cancelled`, '`etcd-manager-ctl pause` holds it');
   }
   return (
     (shown ? [shown] : running).flatMap(({ row, state }) => row.cancel?.(cluster, state) ?? [])[0] ?? NOTHING

@@ -1,7 +1,7 @@
 import { keyText, parseKey } from '../../snapshot/key-text.js';
 import { defaulted, toggle } from '../../options/option.js';
 import { wholeNumber } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { keyLogLines } from '../output/backup-view.js';
 import { PERIOD_OPTIONS, periodOf } from '../period-options.js';
@@ -22,9 +22,10 @@ export const backupLog = defineCommand({
   async run(context, { prefix, deletes, limit, ...period }, [typedKey = '']) {
     const key = parseKey(typedKey);
     if (prefix ? key.length > 0 : key.length === 0) {
-      throw new ManagerError('usage', 'backup log needs either KEY or --prefix', {
-        hint: 'for example: etcd-manager-ctl backup log /registry/namespaces/shop',
-      });
+      throw invalid(
+        'backup log needs either KEY or --prefix',
+        'for example: etcd-manager-ctl backup log /registry/namespaces/shop',
+      );
     }
     const { runJob, resultOf } = await import('../backup-access.js');
     const { BackupServiceService: BACKUP } = await import('../../generated/etcdmanager/v1/backup.js');

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { safeName } from '../../options/address-kinds.js';
 import { defaulted, optional, required } from '../../options/option.js';
 import { lifetime, filePath, oneOf } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { refused } from '../../runtime/errors.js';
 import { defineCommand, ON_THIS_HOST } from '../command.js';
 import { labelled } from '../output/layout.js';
 
@@ -33,9 +33,7 @@ export const certsIssue = defineCommand({
     const files = { cert: `${base}.crt`, key: `${base}.key`, cacert: `${base}-ca.crt` };
     const taken = Object.values(files).find((file) => existsSync(file));
     if (taken) {
-      throw new ManagerError('refused', `${taken} exists already`, {
-        hint: 'give another --name or --out-dir, or remove it',
-      });
+      throw refused(`${taken} exists already`, 'give another --name or --out-dir, or remove it');
     }
     const { issueClientCertificate } = await import('../../pki/client-certificate.js');
     const issued = await issueClientCertificate({

@@ -1,6 +1,6 @@
 import { commaList, optional, toggle } from '../../options/option.js';
 import { lifetime, oneOf } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
@@ -24,12 +24,9 @@ export const certsRotateCa = defineCommand({
   run(context, options) {
     const { ca, validity: validityMs = 0, finish, force } = options;
     if (finish ? ca.length > 0 || validityMs > 0 : force) {
-      throw new ManagerError(
-        'usage',
+      throw invalid(
         '--ca and --validity start a rotation, and --force goes with --finish',
-        {
-          hint: 'see etcd-manager-ctl certs rotate-ca --help',
-        },
+        'see etcd-manager-ctl certs rotate-ca --help',
       );
     }
     const names = ca.map((name) => `etcd-${name}-ca`);

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 import { defineCommand, ON_THIS_HOST } from '../command.js';
 import type { Context } from '../context.js';
 import { EXIT } from '../exit-status.js';
@@ -22,9 +22,7 @@ export const certsShow = defineCommand({
       (name) => context.options[name],
     );
     if (args.length > 0 && other) {
-      throw new ManagerError('usage', `certs show takes paths or --${other}, not both`, {
-        hint: 'give each directory as a path',
-      });
+      throw invalid(`certs show takes paths or --${other}, not both`, 'give each directory as a path');
     }
     const { listCertificates } = await import('../../pki/inventory.js');
     const dirs = args.length > 0 ? args : await usualPlaces(context);

@@ -1,6 +1,6 @@
 import { optional } from '../../options/option.js';
 import { plainText, wholeNumber } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { openKopsStore, specText } from '../kops-output.js';
 
@@ -26,9 +26,7 @@ export const configureCluster = defineCommand({
     };
     const problem = spec.etcdVersion ? specProblem(spec) : 'a new spec needs --etcd-version';
     if (problem) {
-      throw new ManagerError('usage', problem, {
-        hint: 'nothing was changed. A good spec is --member-count 3 --etcd-version 3.5.16',
-      });
+      throw invalid(problem, 'nothing was changed. A good spec is --member-count 3 --etcd-version 3.5.16');
     }
     await context.requireOwnStore();
     await writeSpec(store, spec);

@@ -3,8 +3,8 @@ import type { ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
 import { etcdUrl } from '../../options/address-kinds.js';
 import { commaList, defaulted, optional, toggle } from '../../options/option.js';
 import { readSettingsFile } from '../../options/settings-file.js';
-import { duration, filePath, invalid } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { duration, filePath } from '../../options/value-kinds.js';
+import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { prefixOption } from '../prefix-option.js';
 import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
@@ -42,16 +42,15 @@ export const importStart = defineCommand({
   async run(context, options) {
     const { from: urls, replace } = options;
     if (options.prefix && !isUtf8(options.prefix))
-      throw new ManagerError('usage', '--prefix is not UTF-8', { hint: 'give the part of it that is text' });
+      throw invalid('--prefix is not UTF-8', 'give the part of it that is text');
     const prefix = options.prefix?.toString() ?? '';
     if (urls.length === 0)
-      throw new ManagerError('usage', '--from is missing', {
-        hint: "give the source's client URLs, such as --from https://10.0.0.9:2379",
-      });
+      throw invalid(
+        '--from is missing',
+        "give the source's client URLs, such as --from https://10.0.0.9:2379",
+      );
     if (!options['from-cert'] !== !options['from-key'])
-      throw new ManagerError('usage', '--from-cert and --from-key go together', {
-        hint: 'give both, or neither',
-      });
+      throw invalid('--from-cert and --from-key go together', 'give both, or neither');
     const read = async (name: 'from-cacert' | 'from-cert' | 'from-key'): Promise<string> => {
       const file = options[name];
       return file ? readSettingsFile(`--${name}`, file) : '';
@@ -79,9 +78,10 @@ export const importCutover = defineCommand({
   examples: ['import cutover', 'import cutover --freeze --yes'],
   async run(context, options) {
     if (options.freeze && options['quiet-for']) {
-      throw new ManagerError('usage', '--quiet-for cannot go with --freeze: a frozen source takes no write', {
-        hint: 'leave one of them out',
-      });
+      throw invalid(
+        '--quiet-for cannot go with --freeze: a frozen source takes no write',
+        'leave one of them out',
+      );
     }
     const [quietMs, deadlineMs] = [options['quiet-for'] ?? QUIET_MS, options.deadline].map((ms) =>
       Math.min(Math.ceil(ms), LONGEST_MS),

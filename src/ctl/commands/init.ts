@@ -1,8 +1,8 @@
 import path from 'node:path';
 import type { ClusterSpec } from '../../cluster/spec.js';
 import { defaulted, optional } from '../../options/option.js';
-import { filePath, invalid, plainText } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { filePath, plainText } from '../../options/value-kinds.js';
+import { invalid, refused } from '../../runtime/errors.js';
 import type { ObjectStore } from '../../store/object-store.js';
 import { ARCHIVE_OPTIONS, defineCommand } from '../command.js';
 import { readHosts } from '../init/hosts.js';
@@ -85,9 +85,10 @@ async function requireNoCluster(store: ObjectStore): Promise<void> {
     (await store.get(RECORD_KEY)) ||
     (await listBackupNames(store)).length > 0;
   if (!isUsed) return;
-  throw new ManagerError('refused', `the store ${store.url} already holds a cluster or its backups`, {
-    hint: 'nothing was changed. Give a new cluster a store or a prefix of its own. To bring the old cluster back on new hosts, see docs/guides/disasters.md',
-  });
+  throw refused(
+    `the store ${store.url} already holds a cluster or its backups`,
+    'nothing was changed. Give a new cluster a store or a prefix of its own. To bring the old cluster back on new hosts, see docs/guides/disasters.md',
+  );
 }
 
 /** Hosts that have not started yet would form their cluster with the new size and version. */
@@ -101,11 +102,8 @@ async function requireNoOtherSpec(
   if (!stored) return;
   if (stored.memberCount === memberCount && bareVersion(stored.etcdVersion) === bareVersion(etcdVersion))
     return;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `the store ${store.url} already has another spec: member count ${stored.memberCount}, etcd ${stored.etcdVersion}`,
-    {
-      hint: `nothing was changed. If that is another cluster's, give this one a prefix of its own. If it was a mistake, first run \`etcd-manager-ctl configure-cluster --backup-store ${store.url} --member-count ${memberCount} --etcd-version ${etcdVersion}\``,
-    },
+    `nothing was changed. If that is another cluster's, give this one a prefix of its own. If it was a mistake, first run \`etcd-manager-ctl configure-cluster --backup-store ${store.url} --member-count ${memberCount} --etcd-version ${etcdVersion}\``,
   );
 }

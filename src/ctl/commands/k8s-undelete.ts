@@ -1,7 +1,7 @@
 import type { UndeleteOutcome, UndeletePlan } from '../../generated/etcdmanager/v1/kubernetes.js';
 import { optional, repeated } from '../../options/option.js';
 import { plainText } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { EXIT } from '../exit-status.js';
 import {
@@ -42,9 +42,10 @@ export const k8sUndelete = defineCommand({
       etcdPrefix: options['etcd-prefix'],
     };
     if (!request.name) {
-      throw new ManagerError('usage', 'k8s undelete needs a resource and a name', {
-        hint: 'write `namespace shop` or `deployment web -n shop`. For all that is missing from a namespace that still exists, write `namespace shop --at "10m ago"`',
-      });
+      throw invalid(
+        'k8s undelete needs a resource and a name',
+        'write `namespace shop` or `deployment web -n shop`. For all that is missing from a namespace that still exists, write `namespace shop --at "10m ago"`',
+      );
     }
     const { askDaemon } = await import('../backup-access.js');
     const { planAndWrite } = await import('../plan-and-write.js');

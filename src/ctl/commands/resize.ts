@@ -1,4 +1,4 @@
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
@@ -12,9 +12,7 @@ export const resize = defineCommand({
   examples: ['resize 5 --dry-run', 'resize 3 --yes'],
   async run(context, options, [count = '']) {
     if (!/^\d{1,3}$/.test(count.trim())) {
-      throw new ManagerError('usage', `${JSON.stringify(count)} is not a number of voters`, {
-        hint: 'give 1, 3, 5 or 7',
-      });
+      throw invalid(`${JSON.stringify(count)} is not a number of voters`, 'give 1, 3, 5 or 7');
     }
     return runPlan(context, options, 'resize', { memberCount: Number(count) }, { mayBeIdle: true });
   },

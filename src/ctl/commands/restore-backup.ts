@@ -1,4 +1,4 @@
-import { hinting, ManagerError } from '../../runtime/errors.js';
+import { hinting, refused } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { commandText, existingSpec, openKopsStore } from '../kops-output.js';
 
@@ -18,9 +18,10 @@ export const restoreBackup = defineCommand({
     const spec = await existingSpec(store);
     const problem = specProblem(spec);
     if (problem) {
-      throw new ManagerError('refused', `the spec cannot be restored into: ${problem}`, {
-        hint: 'correct it with etcd-manager-ctl configure-cluster',
-      });
+      throw refused(
+        `the spec cannot be restored into: ${problem}`,
+        'correct it with etcd-manager-ctl configure-cluster',
+      );
     }
     const hint = 'nothing was queued. etcd-manager-ctl list-backups shows the names';
     const backup = await describeBackup(keyless(store), name).catch(hinting('not-found', hint));

@@ -1,7 +1,7 @@
 import { safeName } from '../../options/address-kinds.js';
 import { commaList, optional, repeated, toggle } from '../../options/option.js';
 import { filePath, plainText } from '../../options/value-kinds.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { BY_THE_DAEMONS, defineCommand } from '../command.js';
 import { keyPrefix } from '../prefix-option.js';
 import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
@@ -47,22 +47,21 @@ export const restore = defineCommand({
     const { 'exact-key': keys, 'only-missing': onlyMissing } = options;
     const isPartial = prefixes.length + keys.length > 0;
     if (onlyMissing && !isPartial) {
-      throw new ManagerError('usage', '--only-missing needs --prefix or --exact-key', {
-        hint: 'without those, a restore replaces all of the data',
-      });
+      throw invalid(
+        '--only-missing needs --prefix or --exact-key',
+        'without those, a restore replaces all of the data',
+      );
     }
     if ([name, time, revision].filter((given) => given !== undefined).length !== 1) {
-      throw new ManagerError('usage', 'give exactly one of a name, "latest", --to-time and --to-revision', {
-        hint:
-          time !== undefined && name !== undefined
-            ? 'put a time with spaces in quotes, as in --to-time "10m ago"'
-            : 'etcd-manager-ctl backup list shows the names',
-      });
+      throw invalid(
+        'give exactly one of a name, "latest", --to-time and --to-revision',
+        time !== undefined && name !== undefined
+          ? 'put a time with spaces in quotes, as in --to-time "10m ago"'
+          : 'etcd-manager-ctl backup list shows the names',
+      );
     }
     if (name !== undefined && !isPartial && /\sago\s*$/i.test(name)) {
-      throw new ManagerError('usage', `${JSON.stringify(name)} is a time, not a backup's name`, {
-        hint: 'put --to-time before it',
-      });
+      throw invalid(`${JSON.stringify(name)} is a time, not a backup's name`, 'put --to-time before it');
     }
     const { formatTime, parseRevision, parseTime } = await import('../../cluster/moment.js');
     const { localNow } = await import('../../api/backups/target.js');
@@ -75,15 +74,11 @@ export const restore = defineCommand({
     const idle = (['from-key', 'from-env-file', 'etcd-bin-dir', 'work-dir'] as const).find(
       (each) => options[each]?.length,
     );
-    if (idle && !source)
-      throw new ManagerError('usage', `--${idle} needs --from-store`, { hint: `leave --${idle} out` });
+    if (idle && !source) throw invalid(`--${idle} needs --from-store`, `leave --${idle} out`);
     if (source && isPartial) {
-      throw new ManagerError(
-        'usage',
+      throw invalid(
         '--from-store restores all keys, and so takes neither --prefix nor --exact-key',
-        {
-          hint: 'copy the moment with `backup download` and `backup upload`, and restore the prefix from that backup',
-        },
+        'copy the moment with `backup download` and `backup upload`, and restore the prefix from that backup',
       );
     }
     if (source) {
@@ -92,12 +87,9 @@ export const restore = defineCommand({
     }
     if (isPartial) {
       if (lost.length > 0) {
-        throw new ManagerError(
-          'usage',
+        throw invalid(
           `${keys.length > 0 ? '--exact-key' : '--prefix'} needs a running cluster, and so does not take --lost`,
-          {
-            hint: 'leave one of them out',
-          },
+          'leave one of them out',
         );
       }
       const { restorePrefix } = await import('../restore-prefix.js');

@@ -3,7 +3,7 @@ import { safeName } from '../../options/address-kinds.js';
 import { optional, toggle } from '../../options/option.js';
 import { didYouMean } from '../../options/typed-text.js';
 import type { ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { isDown, type Context } from '../context.js';
 import { EXIT, type ExitStatus } from '../exit-status.js';
@@ -24,7 +24,7 @@ export const status = defineCommand({
   examples: ['status', 'status --endpoint 10.0.0.1:8000 --pki-dir pki -o json', 'status --can-stop etcd-b'],
   async run(context, options) {
     const name = options['can-stop'];
-    if (name && options.watch) throw new ManagerError('usage', '--can-stop cannot go with --watch');
+    if (name && options.watch) throw invalid('--can-stop cannot go with --watch');
     if (name) return canStop(context, name);
     if (options.watch) return watch(context);
     const current = await context
@@ -51,9 +51,10 @@ async function canStop(context: Context, name: string): Promise<ExitStatus> {
   const member = members.find((each) => each.name === name);
   if (!member) {
     const names = members.map((each) => each.name);
-    throw new ManagerError('usage', `the cluster has no member called ${name}`, {
-      hint: didYouMean(name, names) ?? 'etcd-manager-ctl status lists the members',
-    });
+    throw invalid(
+      `the cluster has no member called ${name}`,
+      didYouMean(name, names) ?? 'etcd-manager-ctl status lists the members',
+    );
   }
   context.output.report({ name, canStop: member.canStop, reason: member.cannotStopReason }, (answer, style) =>
     paragraph(answer.canStop ? `${name} may stop now` : `${name} must not stop now: ${answer.reason}`, style),

@@ -1,6 +1,6 @@
 import { openCloud } from '../../clouds/open.js';
 import type { Announcement } from '../../options/host-registry.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { openDirectory } from '../../volumes/directory.js';
 import { externalPlace, findExternalVolume } from '../../volumes/external.js';
 import { HostSystem } from '../../volumes/host-system.js';
@@ -23,9 +23,10 @@ export async function examine(context: Context): Promise<CheckLine[]> {
   // With --endpoint, this host's daemon may be another cluster's.
   const host = announced && endpoints.includes(announced.endpoint) ? announced : undefined;
   if (!endpoint && !context.options['backup-store']) {
-    throw new ManagerError('usage', 'no daemon has run on this host since it booted', {
-      hint: 'start it and read its log, or give --endpoint HOST:PORT or --backup-store URL',
-    });
+    throw invalid(
+      'no daemon has run on this host since it booted',
+      'start it and read its log, or give --endpoint HOST:PORT or --backup-store URL',
+    );
   }
   const { env } = context.terminal;
   const findings = new Findings();

@@ -6,7 +6,7 @@ import { readSettingsFile } from '../../options/settings-file.js';
 import { issueClientCertificate } from '../../pki/client-certificate.js';
 import { initAuthorities } from '../../pki/init.js';
 import { moveDurably, writeDurably } from '../../runtime/durable-file.js';
-import { hasCode, ManagerError, messageOf } from '../../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, refused } from '../../runtime/errors.js';
 import type { NewHost } from './hosts.js';
 import { API_SERVER_FILES, type NewCluster, ON_HOST, PORTS } from './new-cluster.js';
 
@@ -18,9 +18,10 @@ export async function requireUnused(outDir: string): Promise<void> {
     throw cannotWrite(outDir, cause);
   });
   if (entries.length === 0) return;
-  throw new ManagerError('refused', `${outDir} is not empty`, {
-    hint: "nothing was changed. It may hold a cluster's only keys. If init has already run for these hosts, go on with step 3 of docs/guides/install.md. For another cluster, give another --out-dir",
-  });
+  throw refused(
+    `${outDir} is not empty`,
+    "nothing was changed. It may hold a cluster's only keys. If init has already run for these hosts, go on with step 3 of docs/guides/install.md. For another cluster, give another --out-dir",
+  );
 }
 
 /**

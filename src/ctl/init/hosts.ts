@@ -1,6 +1,7 @@
 import { sameAddress } from '../../network/discovery.js';
 import { ownAddress, safeName } from '../../options/address-kinds.js';
-import { invalid, parseValue, valueKind } from '../../options/value-kinds.js';
+import { parseValue, valueKind } from '../../options/value-kinds.js';
+import { invalid } from '../../runtime/errors.js';
 
 export interface NewHost {
   name: string;

@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import path from 'node:path';
 import { bareVersion, specProblem } from '../../cluster/spec.js';
 import { Binaries } from '../../etcd/binaries.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 
 export interface InstalledEtcd {
   version: string;
@@ -18,7 +18,7 @@ export async function findEtcd(
   env: Record<string, string | undefined>,
 ): Promise<InstalledEtcd> {
   const problem = wanted && specProblem({ memberCount: 1, etcdVersion: wanted });
-  if (problem) throw new ManagerError('usage', problem, { hint: 'give another --etcd-version' });
+  if (problem) throw invalid(problem, 'give another --etcd-version');
   const cache = path.join(env.XDG_CACHE_HOME || path.join(homedir(), '.cache'), 'etcd-manager', 'etcd');
   const seen: string[] = [];
   for (const place of binDir ? [binDir] : [cache, undefined]) {

@@ -6,7 +6,7 @@ import { createKeyFile } from '../../options/key-files.js';
 import { issueClientCertificate } from '../../pki/client-certificate.js';
 import { initAuthorities } from '../../pki/init.js';
 import { readIfPresent, writeDurably } from '../../runtime/durable-file.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, refused } from '../../runtime/errors.js';
 import { parseVersioned, toJson } from '../../runtime/json.js';
 import { readSpec, writeSpec } from '../../store/control-files.js';
 import type { ObjectStore } from '../../store/object-store.js';
@@ -69,16 +69,17 @@ async function plan({
   'base-port': wanted,
 }: DevOptions): Promise<DevCluster> {
   if ((await readdir(dir).catch(() => [])).length > 0) {
-    throw new ManagerError('usage', `${dir} holds files that etcd-manager dev did not make`, {
-      hint: 'give --dir a new or empty directory',
-    });
+    throw invalid(
+      `${dir} holds files that etcd-manager dev did not make`,
+      'give --dir a new or empty directory',
+    );
   }
   let taken: number | undefined;
   for (const basePort of wanted ? [wanted] : BASE_PORTS) {
     taken = await firstTaken(portsOf({ dir, members, basePort }));
     if (!taken) return { dir, members, basePort };
   }
-  throw new ManagerError('refused', `${HOST}:${taken} is in use`, { hint: 'give another --base-port' });
+  throw refused(`${HOST}:${taken} is in use`, 'give another --base-port');
 }
 
 async function resume(
@@ -93,21 +94,19 @@ async function resume(
     ['--etcd-version', spec && version && bareVersion(version), spec && bareVersion(spec.etcdVersion)],
   ] as const) {
     if (wanted === undefined || wanted === actual) continue;
-    throw new ManagerError('usage', `the cluster in ${cluster.dir} has ${flag} ${actual}, not ${wanted}`, {
-      hint: `leave ${flag} out to carry on with it, or give another --dir for a new cluster`,
-    });
+    throw invalid(
+      `the cluster in ${cluster.dir} has ${flag} ${actual}, not ${wanted}`,
+      `leave ${flag} out to carry on with it, or give another --dir for a new cluster`,
+    );
   }
   for (const { dir, ports } of membersOf(cluster)) {
     // An etcd that outlived the last run holds its own ports, and its daemon adopts it.
     const adoptable = await etcdsIn(dir);
     const taken = await firstTaken(adoptable.length > 0 ? [ports.grpc, ports.metrics] : Object.values(ports));
     if (!taken) continue;
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `the cluster in ${cluster.dir} needs ${HOST}:${taken}, which is in use`,
-      {
-        hint: 'it may be running already. Otherwise free the port, or give another --dir for a new cluster',
-      },
+      'it may be running already. Otherwise free the port, or give another --dir for a new cluster',
     );
   }
   return cluster;

@@ -1,5 +1,5 @@
 import { listOf } from '../../cluster/phrases.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { ManagerError, refused } from '../../runtime/errors.js';
 import { valueAt } from '../json.js';
 import type { Objects } from '../objects.js';
 import type { ObjectPlace } from '../registry.js';
@@ -91,36 +91,35 @@ async function refuseIfPresent({ label, uid, ...place }: Candidate, present: Pre
   if (found?.isTerminating) throw stillTerminating(label);
   // Something may have made an empty one in its place, and what it held can come back all the same.
   if (!found?.uid || !uid || found.uid === uid || holdsObjects(place)) return;
-  throw new ManagerError('refused', `there is another ${label} now, and nothing is overwritten`, {
-    hint: 'read the old one with `etcd-manager-ctl k8s get --at`, or delete the new one and give --at',
-  });
+  throw refused(
+    `there is another ${label} now, and nothing is overwritten`,
+    'read the old one with `etcd-manager-ctl k8s get --at`, or delete the new one and give --at',
+  );
 }
 
 function hiddenOther({ label }: Candidate): ManagerError {
-  return new ManagerError('refused', `${label} exists with another value, and nothing is overwritten`, {
-    hint: 'to get the old one, delete the present one and give --at',
-  });
+  return refused(
+    `${label} exists with another value, and nothing is overwritten`,
+    'to get the old one, delete the present one and give --at',
+  );
 }
 
 export function stillTerminating(label: string): ManagerError {
-  return new ManagerError(
-    'refused',
+  return refused(
     `${label} is still terminating, and what came back would be deleted again`,
-    {
-      hint: 'wait until it is gone. If it is stuck, `kubectl describe` shows what it waits for',
-    },
+    'wait until it is gone. If it is stuck, `kubectl describe` shows what it waits for',
   );
 }
 
 function refuseUnlessCreatable({ label, owners }: Candidate, fate: Fate): void {
-  if (typeof fate === 'object')
-    throw new ManagerError('refused', `${label} ${fate.conflict}`, { hint: 'nothing was changed' });
+  if (typeof fate === 'object') throw refused(`${label} ${fate.conflict}`, 'nothing was changed');
   if (fate !== 'remade') return;
-  throw new ManagerError('refused', `${label} is left to its controller, or would have expired`, {
-    hint: owners[0]
+  throw refused(
+    `${label} is left to its controller, or would have expired`,
+    owners[0]
       ? `it belonged to ${owners[0].label}; if that is gone too, undelete what it came from`
       : '`etcd-manager-ctl k8s get --at` shows it as it was',
-  });
+  );
 }
 
 /** An object's fate depends on those of its namespace, its CRD and its owners. */

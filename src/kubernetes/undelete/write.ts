@@ -1,7 +1,7 @@
 import { listOf } from '../../cluster/phrases.js';
 import type { EtcdClient } from '../../etcd/client.js';
 import { sleep, systemClock, type Clock } from '../../runtime/clock.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { copyGroups, type PrefixCopy } from '../../snapshot/copy-prefix.js';
 import type { KeyView } from '../../snapshot/keys.js';
 import { Objects } from '../objects.js';
@@ -28,7 +28,7 @@ export async function writeUndeleted(
 ): Promise<PrefixCopy & { conflicts: Named; undone: Named }> {
   const registry = new Registry(root);
   const place = registry.placeOf(key);
-  if (!place) throw new ManagerError('usage', `${JSON.stringify(key)} is not the key of an object`);
+  if (!place) throw invalid(`${JSON.stringify(key)} is not the key of an object`);
   const liveNow = async (): Promise<Objects> =>
     new Objects({ client, revision: await client.linearizableRevision({ signal }) }, registry, signal);
 

@@ -1,7 +1,7 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import * as z from 'zod';
-import { ManagerError, messageOf } from '../errors.js';
+import { invalid, messageOf } from '../errors.js';
 import { parseJson } from '../json.js';
 
 export type Env = Record<string, string | undefined>;
@@ -77,9 +77,7 @@ export function endpoint(env: Env, name: string, usual: string, bareScheme?: 'ht
   const typed = variable(env, name) ?? usual;
   const text = bareScheme && !typed.includes('://') ? `${bareScheme}://${typed}` : typed;
   if (/^https?:\/\/[^?#]+$/i.test(text) && URL.canParse(text)) return new URL(text.replace(/\/*$/, '/'));
-  throw new ManagerError('usage', `${name} is not an http:// or https:// URL`, {
-    hint: `write it like ${usual}`,
-  });
+  throw invalid(`${name} is not an http:// or https:// URL`, `write it like ${usual}`);
 }
 
 /** Leaves out the parameters that are undefined. A space is `%20`, since not every server reads `+` as one. */

@@ -8,7 +8,7 @@ import {
   urlAt,
   variable,
 } from '../../runtime/rest/exchange.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 import { locationOf } from '../keys.js';
 import type { ObjectStore } from '../object-store.js';
 import { Requests } from '../rest/requests.js';
@@ -101,9 +101,10 @@ function placeOf(url: string, env: Env): { account: string; container: string; r
   const account = (variable(env, 'AZURE_STORAGE_ACCOUNT') ?? parts.shift() ?? '').toLowerCase();
   const [container = '', ...folders] = parts;
   const refuse = (problem: string): never => {
-    throw new ManagerError('usage', `the backup store ${url} ${problem}`, {
-      hint: 'use azureblob://ACCOUNT/CONTAINER/PREFIX, or set AZURE_STORAGE_ACCOUNT and leave the account out',
-    });
+    throw invalid(
+      `the backup store ${url} ${problem}`,
+      'use azureblob://ACCOUNT/CONTAINER/PREFIX, or set AZURE_STORAGE_ACCOUNT and leave the account out',
+    );
   };
   if (!/^[a-z\d]{3,24}$/.test(account))
     refuse(`has ${JSON.stringify(account)} as its account, which is no valid name`);

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { buffer } from 'node:stream/consumers';
-import { explain, hasCode, ManagerError, ignoring } from '../../runtime/errors.js';
+import { explain, hasCode, ignoring, refused } from '../../runtime/errors.js';
 import { untilStalled } from '../../runtime/deadline.js';
 import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from '../keys.js';
 import {
@@ -123,10 +123,9 @@ export class RestStore implements ObjectStore {
       );
     const createsTwice = (await writes({ ifAbsent: true })) && (await writes({ ifAbsent: true }));
     if (!createsTwice && !(await writes({ ifVersion: this.bucket.wrongVersion }))) return;
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `${this.url} ignores the conditions on writes, so it cannot keep two leaders from writing at once`,
-      { hint: 'use the service itself, not a stand-in for it' },
+      'use the service itself, not a stand-in for it',
     );
   }
 

@@ -1,4 +1,4 @@
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid } from '../../runtime/errors.js';
 
 const CANNED_ACLS = [
   'private',
@@ -41,15 +41,17 @@ export function s3Settings(
   const endpointName = ['S3_ENDPOINT', 'AWS_ENDPOINT_URL_S3', 'AWS_ENDPOINT_URL'].find(read);
   // Or the backups would go to whoever has that bucket's name on AWS.
   if (scheme !== 's3' && endpointName !== 'S3_ENDPOINT') {
-    throw new ManagerError('usage', `a ${scheme}:// store needs S3_ENDPOINT`, {
-      hint: "set it to the service's URL, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY",
-    });
+    throw invalid(
+      `a ${scheme}:// store needs S3_ENDPOINT`,
+      "set it to the service's URL, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY",
+    );
   }
   const endpoint = endpointName && read(endpointName);
   if (endpoint && !(/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint))) {
-    throw new ManagerError('usage', `${endpointName} is not an http:// or https:// URL`, {
-      hint: 'write it like https://s3.example.com:9000',
-    });
+    throw invalid(
+      `${endpointName} is not an http:// or https:// URL`,
+      'write it like https://s3.example.com:9000',
+    );
   }
 
   const family = endpointName === 'S3_ENDPOINT' ? 'S3' : 'AWS';
@@ -61,20 +63,18 @@ export function s3Settings(
   // Falling back would show the instance's AWS credentials to another party's endpoint.
   if (family === 'S3' && !credentials) {
     const missing = accessKeyId ? 'S3_SECRET_ACCESS_KEY' : 'S3_ACCESS_KEY_ID';
-    throw new ManagerError('usage', `S3_ENDPOINT is set, but ${missing} is not`, {
-      hint: 'set both S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY',
-    });
+    throw invalid(
+      `S3_ENDPOINT is set, but ${missing} is not`,
+      'set both S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY',
+    );
   }
 
   const typedAcl = read('KOPS_STATE_S3_ACL');
   const acl = CANNED_ACLS.find((name) => name === typedAcl?.toLowerCase());
   if (typedAcl && !acl) {
-    throw new ManagerError(
-      'usage',
+    throw invalid(
       `KOPS_STATE_S3_ACL is ${JSON.stringify(typedAcl)}, which is no canned ACL`,
-      {
-        hint: `use one of ${CANNED_ACLS.join(', ')}`,
-      },
+      `use one of ${CANNED_ACLS.join(', ')}`,
     );
   }
 

@@ -1,5 +1,5 @@
 import { formatDuration } from '../../../runtime/duration.js';
-import { ManagerError } from '../../../runtime/errors.js';
+import { invalid, ManagerError, refused } from '../../../runtime/errors.js';
 import { OPENS_EVERY_KEY } from '../../auth-state.js';
 import { hasBinary, installAdvice } from '../../condition.js';
 import { reportsOf, type Observation } from '../../observation.js';
@@ -34,9 +34,10 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   const { legacy, prefix, replace, keyCount, hasUsers } = request;
   const { record } = observation;
   if (!record) {
-    throw new ManagerError('refused', 'there is no cluster to import into yet', {
-      hint: '`etcd-manager-ctl status` says what it waits for; with --import-from, daemons form theirs from the source',
-    });
+    throw refused(
+      'there is no cluster to import into yet',
+      '`etcd-manager-ctl status` says what it waits for; with --import-from, daemons form theirs from the source',
+    );
   }
   const { roster, spec } = clusterOf(observation, record);
   const running = activeImportIn(record);
@@ -48,9 +49,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
   const join = earlier ? undefined : joinIn(record);
   if (join) throw underWay(joinProgress(join));
   if (roster?.witness.probe.status?.clusterId === legacy.clusterId)
-    throw new ManagerError('usage', 'the source is this very cluster', {
-      hint: "give the legacy cluster's URLs to --from",
-    });
+    throw invalid('the source is this very cluster', "give the legacy cluster's URLs to --from");
   const isEmpty = keyCount === 0 && !hasUsers;
   if (!isEmpty && !replace) {
     const holds =
@@ -59,15 +58,14 @@ export function proposeImport(observation: Observation, request: ImportRequest):
         : keyCount === 0
           ? 'has etcd users of its own'
           : `holds ${countOf(keyCount, 'key')}`;
-    throw new ManagerError('refused', `this cluster ${holds}`, {
-      hint: 'add --replace to have its data set aside',
-    });
+    throw refused(`this cluster ${holds}`, 'add --replace to have its data set aside');
   }
   const lacking = reportsOf(observation).filter((report) => !hasBinary(report, spec.etcdVersion));
   if (lacking.length > 0)
-    throw new ManagerError('refused', `etcd ${spec.etcdVersion} is missing on ${listOf(lacking)}`, {
-      hint: installAdvice(spec.etcdVersion),
-    });
+    throw refused(
+      `etcd ${spec.etcdVersion} is missing on ${listOf(lacking)}`,
+      installAdvice(spec.etcdVersion),
+    );
 
   // Only a quorum can show that this cluster has never been written to.
   const raise = earlier ? earlier.raise : roster?.witness.probe.status?.revision !== 1n;
@@ -112,9 +110,7 @@ export function proposeImport(observation: Observation, request: ImportRequest):
 function runningImport({ record }: Observation): Import {
   const state = activeImportIn(record);
   if (state) return state;
-  throw new ManagerError('refused', 'no import is running', {
-    hint: '`etcd-manager-ctl import start` begins one',
-  });
+  throw refused('no import is running', '`etcd-manager-ctl import start` begins one');
 }
 
 export function proposeCutover(
@@ -128,17 +124,12 @@ export function proposeCutover(
       hint: '`etcd-manager-ctl status --watch` follows it',
     });
   if (state.phase !== 'following' || state.frozenBy || !isCopyVerified(cluster, state)) {
-    throw new ManagerError('refused', 'the copy is not ready for a cut-over', {
-      hint: '`etcd-manager-ctl status` says what it waits for',
-    });
+    throw refused('the copy is not ready for a cut-over', '`etcd-manager-ctl status` says what it waits for');
   }
   if (freeze && minorOf(state.legacy.version) < 3) {
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `the source runs etcd ${state.legacy.version}, and only 3.3 or later can be frozen`,
-      {
-        hint: "stop the source's clients instead, and cut over without --freeze",
-      },
+      "stop the source's clients instead, and cut over without --freeze",
     );
   }
   const id = cluster.freshToken;
@@ -170,9 +161,10 @@ export function proposeCutover(
 export function proposeAbort(cluster: Observation): Proposal {
   const state = runningImport(cluster);
   if (isPastReturn(state, cluster.record?.token))
-    throw new ManagerError('refused', 'the import cannot be aborted: clients may have written to the copy', {
-      hint: '`etcd-manager-ctl status` says what it still waits for',
-    });
+    throw refused(
+      'the import cannot be aborted: clients may have written to the copy',
+      '`etcd-manager-ctl status` says what it still waits for',
+    );
   if (state.phase === 'aborting') {
     // A command that is merely repeated must not leave the source frozen.
     const skipsThaw = state.frozenBy !== undefined && state.thawFailed;

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ManagerError } from '../../../runtime/errors.js';
+import { invalid } from '../../../runtime/errors.js';
 import { conditionsOf } from '../../condition.js';
 import type { Observation } from '../../observation.js';
 import { byName, countOf, listOf } from '../../phrases.js';
@@ -129,9 +129,10 @@ function joinersOf(cluster: Cluster, roster: Roster, size: number): RosterMember
 
 export function proposeResize(observation: Observation, size: number): Proposal {
   if (!SIZES.includes(size)) {
-    throw new ManagerError('usage', `a cluster has 1, 3, 5 or 7 voters, not ${size}`, {
-      hint: 'an even number survives no more failures than the odd number below it',
-    });
+    throw invalid(
+      `a cluster has 1, 3, 5 or 7 voters, not ${size}`,
+      'an even number survives no more failures than the odd number below it',
+    );
   }
   const { cluster, roster } = requireReady(observation);
   const { record, spec } = cluster;

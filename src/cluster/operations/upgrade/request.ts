@@ -1,4 +1,4 @@
-import { ManagerError } from '../../../runtime/errors.js';
+import { invalid } from '../../../runtime/errors.js';
 import { hasBinary } from '../../condition.js';
 import type { Observation } from '../../observation.js';
 import { listOf } from '../../phrases.js';
@@ -42,8 +42,7 @@ function progress({ from, to, cancelled, failure, backup, checked }: Upgrade): O
 
 export function proposeUpgrade(observation: Observation, etcdVersion: string): Proposal {
   const problem = specProblem({ memberCount: 1, etcdVersion });
-  if (problem)
-    throw new ManagerError('usage', problem, { hint: 'nothing was changed. Name a release such as 3.5.30' });
+  if (problem) throw invalid(problem, 'nothing was changed. Name a release such as 3.5.30');
   const { cluster, roster } = requireReady(observation);
   const { record, spec } = cluster;
   const to = bareVersion(etcdVersion);
