@@ -1,6 +1,6 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Archive } from '../archive/archive.js';
-import type { Observation } from '../cluster/observation.js';
+import type { Decide } from '../cluster/planner.js';
 import { refusal } from '../cluster/operations/refusals.js';
 import type { Outside } from '../cluster/outside.js';
 import { BEAT_MS, SILENCE_MS, STILL_WATCHING } from '../cluster/ownership.js';
@@ -145,9 +145,7 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
   /** Serves a request that the leader weighs. `prepare` runs on the leader, and may read the store before it decides. */
   servePlan<Request extends { dryRun: boolean; fingerprint: string }>(
     method: MethodDefinition<Request, Plan>,
-    prepare: (
-      request: Request,
-    ) => Promise<(cluster: Observation) => Proposal> | ((cluster: Observation) => Proposal),
+    prepare: (request: Request) => Promise<Decide> | Decide,
     { withoutLeader = false, isUndoing = false, whileHeld }: PlanOptions<Request> = {},
   ): void {
     this.server.unary(method, 'admin', async (request, { name: by }) => {
@@ -159,7 +157,7 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implement
       const { clock } = this.context;
       const asking = { dryRun: request.dryRun, askedMs: clock.wallMs(), by };
       let fingerprint = '';
-      const decider = async (): Promise<(cluster: Observation) => Proposal> => {
+      const decider = async (): Promise<Decide> => {
         const decide = await prepare(request);
         return (cluster) => {
           const proposal = decide(cluster);

@@ -138,12 +138,11 @@ export interface Asking {
   by?: string | undefined;
 }
 
+/** What a request would do to the cluster as it has just been seen. */
+export type Decide = (cluster: Observation) => Proposal;
+
 /** Turns a request into a proposal, which has no action if it is only a dry run. */
-export function weigh(
-  observation: Observation,
-  request: (cluster: Observation) => Proposal,
-  { dryRun, askedMs, by }: Asking,
-): Proposal {
+export function weigh(observation: Observation, request: Decide, { dryRun, askedMs, by }: Asking): Proposal {
   const refuse = (verdict: Verdict, code: ErrorCode): void => {
     if (verdict.kind === 'wait') throw new ManagerError(code, verdict.reason, { hint: verdict.advice[0] });
   };

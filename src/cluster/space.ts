@@ -34,7 +34,7 @@ export function usageOf(report: Report | undefined): SpaceUsage | undefined {
 }
 
 /** Of the voters that say. */
-export function usagesOf(roster: Roster): SpaceUsage[] {
+export function usagesOf(roster: Pick<Roster, 'voters'>): SpaceUsage[] {
   return roster.voters.flatMap(({ report }) => usageOf(report) ?? []);
 }
 

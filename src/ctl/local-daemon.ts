@@ -16,7 +16,7 @@ import { sameStore } from './same-cluster.js';
  */
 export async function findLocalDaemon(
   options: GlobalOptions,
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): Promise<Announcement | undefined> {
   const { 'runtime-dir': runtimeDir, 'backup-store': url, 'cluster-name': name } = options;
   const all = await readAnnouncements(runtimeDir ? [runtimeDir] : usualRuntimeDirs(env));

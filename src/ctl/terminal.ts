@@ -10,7 +10,7 @@ export interface Terminal {
   stdout: OutputStream;
   stderr: OutputStream;
   /** The live environment: the AWS SDK sees what is set here. */
-  env: Record<string, string | undefined>;
+  env: NodeJS.ProcessEnv;
   /** Takes over the next Ctrl-C and a reader that leaves, either of which otherwise ends the process. */
   interrupted(): AbortSignal;
 }

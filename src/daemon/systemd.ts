@@ -15,7 +15,7 @@ export interface SystemdNotifier {
 }
 
 export interface SystemdOptions {
-  env: Record<string, string | undefined>;
+  env: NodeJS.ProcessEnv;
   clock: Clock;
   log: Log;
 }

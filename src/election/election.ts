@@ -82,7 +82,7 @@ export class Election {
     if (term === undefined) return;
     this.#wonTerm = undefined;
     this.#wakeup.wake();
-    await this.#release(term);
+    await this.#ask('release', term, this.#everyone());
   }
 
   /** Call it when a peer has appeared or the electorate has changed. */
@@ -141,7 +141,7 @@ export class Election {
       this.#wonTerm = term;
       return true;
     }
-    void this.#release(term);
+    void this.#ask('release', term, this.#everyone());
     return false;
   }
 
@@ -170,10 +170,6 @@ export class Election {
       });
       void Promise.all(calls).then(() => resolve(false));
     });
-  }
-
-  async #release(term: number): Promise<void> {
-    await this.#ask('release', term, this.#everyone());
   }
 
   #holdsMajority(): boolean {

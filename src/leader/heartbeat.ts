@@ -6,7 +6,7 @@ import type { ClusterRecord, RecordedHost } from '../cluster/record.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import type { Random } from '../runtime/random.js';
 import { HEARTBEAT_KEY, readHeartbeat, writeHeartbeat, type FoundBeat } from '../store/heartbeat-object.js';
-import type { ControlStore } from '../store/control-store.js';
+import type { ControlStore } from '../store/object-store.js';
 
 export interface HeartbeatOptions {
   name: string;

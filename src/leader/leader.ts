@@ -5,7 +5,7 @@ import { exclusiveIn } from '../cluster/operations/entry.js';
 import { KINDS, propose } from '../cluster/operations/table.js';
 import type { Fence } from '../cluster/order.js';
 import type { Ask } from '../cluster/peer.js';
-import { plan, weigh, type Asking } from '../cluster/planner.js';
+import { plan, weigh, type Asking, type Decide } from '../cluster/planner.js';
 import { type Proposal, type Verdict } from '../cluster/verdict.js';
 import type { Election } from '../election/election.js';
 import { sleep, type Clock } from '../runtime/clock.js';
@@ -93,7 +93,7 @@ export class Leader {
   }
 
   /** Weighs an operator's request against a fresh observation and, unless this is a dry run, starts it. */
-  propose(decide: (cluster: Observation) => Proposal, asking: Asking): Promise<Proposal> {
+  propose(decide: Decide, asking: Asking): Promise<Proposal> {
     return this.#turns.run(async () => {
       const { name, actor, log } = this.options;
       const seen = await this.#observe();

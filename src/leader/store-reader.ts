@@ -9,9 +9,8 @@ import { formatDuration } from '../runtime/duration.js';
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { listCommands, type CommandVerifier } from '../store/commands.js';
 import { hasCreatedMarker, readPause, readSpec } from '../store/control-files.js';
-import { garbledVersion } from '../store/garbled-record.js';
+import { garbledVersion, readRecord, type StoredRecord } from '../store/record-object.js';
 import type { ObjectStore } from '../store/object-store.js';
-import { readRecord, type StoredRecord } from '../store/record-object.js';
 
 export interface StoreReaderOptions {
   store: ObjectStore;

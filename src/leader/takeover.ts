@@ -1,6 +1,6 @@
-import { electorateOf, reportsOf, type Observation } from '../cluster/observation.js';
+import { electorateOf, reportsOf } from '../cluster/observation.js';
 import { namesOf } from '../cluster/phrases.js';
-import { weigh, type Asking } from '../cluster/planner.js';
+import { weigh, type Asking, type Decide } from '../cluster/planner.js';
 import { isMajority } from '../cluster/quorum.js';
 import { type Proposal } from '../cluster/verdict.js';
 import type { LeaderOptions } from './leader.js';
@@ -12,7 +12,7 @@ import type { LeaderOptions } from './leader.js';
  */
 export async function proposeWithoutLeader(
   { observer, actor, log }: Pick<LeaderOptions, 'observer' | 'actor' | 'log'>,
-  decide: (cluster: Observation) => Proposal,
+  decide: Decide,
   asking: Asking,
 ): Promise<Proposal | undefined> {
   const cluster = await observer.observe();

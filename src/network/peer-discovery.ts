@@ -1,15 +1,16 @@
 import { isIP } from 'node:net';
+import type { Runtime } from '../volumes/keep-trying.js';
 import { AddressBook } from './address-book.js';
 import type { Discovery, PeerAddress } from './discovery.js';
 import { writeHostsBlock } from './hosts-file.js';
-import { sleep, within, type Clock } from '../runtime/clock.js';
+import { sleep, within } from '../runtime/clock.js';
 import { readIfPresent, writeDurably } from '../runtime/durable-file.js';
 import { explain } from '../runtime/errors.js';
-import { ChangeLog, type Log } from '../runtime/log.js';
-import { backoffMs, type Random } from '../runtime/random.js';
+import { ChangeLog } from '../runtime/log.js';
+import { backoffMs } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 
-export interface PeerDiscoveryOptions {
+export interface PeerDiscoveryOptions extends Runtime {
   options: {
     clusterName: string;
     dnsSuffix: string | undefined;
@@ -20,9 +21,6 @@ export interface PeerDiscoveryOptions {
   discovery: Discovery;
   /** Holds the last known addresses. */
   peersFile: string;
-  clock: Clock;
-  random: Random;
-  log: Log;
   onChange: () => void;
 }
 

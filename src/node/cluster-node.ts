@@ -2,7 +2,7 @@ import { valueOf } from '../cluster/known.js';
 import type { Observation } from '../cluster/observation.js';
 import { BEAT_MS, isRecordedHost } from '../cluster/ownership.js';
 import type { Ask, Peer, Peers } from '../cluster/peer.js';
-import { plan, type Asking } from '../cluster/planner.js';
+import { plan, type Asking, type Decide } from '../cluster/planner.js';
 import { voterNames, type ClusterRecord } from '../cluster/record.js';
 import { levelOf } from '../cluster/releases.js';
 import { diskIdOf } from '../cluster/report.js';
@@ -269,10 +269,7 @@ export class ClusterNode {
   }
 
   /** For the requests that must work when most hosts are gone. Undefined if there is a leader to ask, or will be. */
-  proposeWithoutLeader(
-    decide: (cluster: Observation) => Proposal,
-    request: Asking,
-  ): Promise<Proposal | undefined> {
+  proposeWithoutLeader(decide: Decide, request: Asking): Promise<Proposal | undefined> {
     const parts = { observer: this.observer, actor: this.actor, log: this.options.log };
     return proposeWithoutLeader(parts, decide, request).finally(() => this.election.wake());
   }

@@ -10,10 +10,11 @@ import { BackupIndex, openable } from '../journal/bases.js';
 import type { JournalEntry } from '../journal/entries.js';
 import { compareJournals, mirrorEntry, redundantEntries } from '../journal/mirror-journal.js';
 import { planRetention, removeEntries } from '../journal/upkeep.js';
-import { sleep, type Clock } from '../runtime/clock.js';
+import { sleep } from '../runtime/clock.js';
 import { explain, ManagerError } from '../runtime/errors.js';
-import { ChangeLog, type Log } from '../runtime/log.js';
-import { backoffMs, type Random } from '../runtime/random.js';
+import { ChangeLog } from '../runtime/log.js';
+import { backoffMs } from '../runtime/random.js';
+import type { Runtime } from '../volumes/keep-trying.js';
 import { Wakeup } from '../runtime/wakeup.js';
 
 const COMPARE_MS = 5 * 60_000;
@@ -23,7 +24,7 @@ const RETRY = { firstMs: 250, maxMs: 5000 };
 const COPIES_AT_ONCE = 4;
 const LONGEST_QUEUE = 50_000;
 
-export interface MirrorOptions {
+export interface MirrorOptions extends Runtime {
   store: Archive;
   mirror: Archive;
   /** Puts the record and the spec there if they have changed, and says whether the mirror had none. It fails if the mirror is another cluster's. */
@@ -32,9 +33,6 @@ export interface MirrorOptions {
   duty: () => { lineage: Lineage | undefined; pinned: string[] } | undefined;
   retention: RetentionPolicy;
   journalRetentionMs: number;
-  clock: Clock;
-  random: Random;
-  log: Log;
 }
 
 type Task = 'control' | 'journal' | 'backups' | 'retention';

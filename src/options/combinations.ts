@@ -28,38 +28,33 @@ const EXCLUDES: [Name, Name, string][] = [
 
 const ETCD_URLS = ['peer-urls', 'client-urls', 'quarantine-client-urls'] as const;
 
+function refuse(message: string, hint: string): never {
+  throw invalid(message, hint);
+}
+
 /** Refuses options that are each valid but cannot work together. */
 export function checkCombinations(values: OptionValues): void {
   const has = (name: Name): boolean => [values[name] ?? []].flat().length > 0;
   for (const [option, other] of NEEDS) {
     if (has(option) && !has(other))
-      throw invalid(`--${option} needs --${other}`, `add --${other}, or leave --${option} out`);
+      refuse(`--${option} needs --${other}`, `add --${other}, or leave --${option} out`);
   }
   for (const [one, other, reason] of EXCLUDES) {
     if (has(one) && has(other))
-      throw invalid(`--${one} cannot go with --${other}: ${reason}`, 'leave one of them out');
+      refuse(`--${one} cannot go with --${other}: ${reason}`, 'leave one of them out');
   }
   if (!has('data-dir') && !has('volume-provider')) {
-    throw invalid(
-      'there is no place for the data',
-      'give --data-dir DIR, or --volume-provider with --volume-tag',
-    );
+    refuse('there is no place for the data', 'give --data-dir DIR, or --volume-provider with --volume-tag');
   }
   if (values['volume-provider'] === 'external' && values['volume-tag'].length > 1) {
-    throw invalid(
-      '--volume-provider=external takes exactly one --volume-tag',
-      "it is the start of the disk's name",
-    );
+    refuse('--volume-provider=external takes exactly one --volume-tag', "it is the start of the disk's name");
   }
   if (has('s3-kms-key-id') && !/^s3:/i.test(values['backup-store'])) {
-    throw invalid('--s3-kms-key-id needs an s3:// --backup-store', 'leave --s3-kms-key-id out');
+    refuse('--s3-kms-key-id needs an s3:// --backup-store', 'leave --s3-kms-key-id out');
   }
   const placeholder = values['import-from'].find((url) => /__(name|address)__/.test(url));
   if (placeholder)
-    throw invalid(
-      `--import-from: ${quote(placeholder)} holds a placeholder`,
-      "give the other cluster's URLs",
-    );
+    refuse(`--import-from: ${quote(placeholder)} holds a placeholder`, "give the other cluster's URLs");
   checkPeers(values);
   checkUrls(values);
 }
@@ -88,21 +83,21 @@ function checkPeers(values: OptionValues): void {
   const twice =
     firstRepeat(names.map((each) => each.toLowerCase())) ??
     firstRepeat(peers.map(({ host, port }) => endpointOf({ host, port: port ?? values['grpc-port'] })));
-  if (twice) throw invalid(`--peers lists ${twice} twice`, 'give each daemon its own name and address');
+  if (twice) refuse(`--peers lists ${twice} twice`, 'give each daemon its own name and address');
 
   const listed = values['static-config']?.nodes.map((node) => node.id) ?? names;
   if (listed.length === 0 || values['volume-provider']) return;
   const list = names.length > 0 ? '--peers' : '--static-config';
-  if (!name) throw invalid(`${list} needs --name`, `say which of ${listed.join(', ')} this daemon is`);
+  if (!name) refuse(`${list} needs --name`, `say which of ${listed.join(', ')} this daemon is`);
   if (!listed.includes(name)) {
-    throw invalid(
+    refuse(
       `--name: ${quote(name)} is not in ${list}`,
       didYouMean(name, listed) ?? 'the list includes this daemon',
     );
   }
   const ownPort = peers.find((peer) => peer.name === name)?.port ?? values['grpc-port'];
   if (ownPort !== values['grpc-port']) {
-    throw invalid(
+    refuse(
       `--peers gives ${name} the port ${ownPort}, but --grpc-port is ${values['grpc-port']}`,
       'make them the same',
     );
@@ -113,7 +108,7 @@ function checkUrls(values: OptionValues): void {
   for (const option of ETCD_URLS) {
     const plain = values[option].find((url) => url.startsWith('http:'));
     if (plain && !values['etcd-insecure']) {
-      throw invalid(`--${option}: ${quote(plain)} has no TLS`, 'write https://, or add --etcd-insecure');
+      refuse(`--${option}: ${quote(plain)} has no TLS`, 'write https://, or add --etcd-insecure');
     }
   }
   const owners = new Map<number, Name>();
@@ -129,7 +124,7 @@ function checkUrls(values: OptionValues): void {
     for (const port of numbers) {
       const owner = owners.get(port) ?? option;
       if (owner !== option)
-        throw invalid(`--${owner} and --${option} both use port ${port}`, 'give each its own port');
+        refuse(`--${owner} and --${option} both use port ${port}`, 'give each its own port');
       owners.set(port, option);
     }
   }

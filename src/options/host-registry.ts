@@ -43,13 +43,13 @@ const announcementSchema = z.object({
 /** How `etcd-manager-ctl` reaches a daemon on its own host. */
 export type Announcement = z.infer<typeof announcementSchema>;
 
-export function defaultRuntimeDir(env: Record<string, string | undefined>, uid = process.getuid?.()): string {
+export function defaultRuntimeDir(env: NodeJS.ProcessEnv, uid = process.getuid?.()): string {
   if (uid === 0) return ROOT_RUNTIME_DIR;
   return env.XDG_RUNTIME_DIR ? path.join(env.XDG_RUNTIME_DIR, 'etcd-manager') : `/tmp/etcd-manager-${uid}`;
 }
 
 /** Where daemons may have announced themselves: a service has no XDG_RUNTIME_DIR, and may run as root. */
-export function usualRuntimeDirs(env: Record<string, string | undefined>): string[] {
+export function usualRuntimeDirs(env: NodeJS.ProcessEnv): string[] {
   return [...new Set([defaultRuntimeDir(env), defaultRuntimeDir({}), ROOT_RUNTIME_DIR])];
 }
 

@@ -18,7 +18,7 @@ export type DaemonOptions = ReturnType<typeof toDaemonOptions>;
 /** Flags win over the config file, and that over variables. Every fault is a `usage` error. */
 export async function loadOptions(
   flags: ReadonlyMap<string, Given>,
-  processEnv: Record<string, string | undefined>,
+  processEnv: NodeJS.ProcessEnv,
 ): Promise<DaemonOptions & { notes: string[] }> {
   const config = await loadConfig(readValues({ config: OPTIONS.config }, flags).config);
   const { 'env-file': envFile } = readValues({ 'env-file': OPTIONS['env-file'] }, flags, config);

@@ -3,8 +3,6 @@ import { openStore } from '../store/open.js';
 import { parseEnvFile } from './env-file.js';
 import { readSettingsFile } from './settings-file.js';
 
-type Env = Record<string, string | undefined>;
-
 /** These describe the host and its network, and no store. */
 const OF_THE_HOST = /^(PATH|HOME|NODE_EXTRA_CA_CERTS|(https?|all|no)_proxy|\w*METADATA\w*)$/i;
 
@@ -16,7 +14,7 @@ export async function openOtherStore(
   url: string,
   envFile: string | undefined,
   option: string,
-  env: Env,
+  env: NodeJS.ProcessEnv,
 ): Promise<ObjectStore> {
   if (!envFile) return openStore(url, { env });
   return openStore(url, {
@@ -31,7 +29,7 @@ export async function openOtherStore(
 
 export async function openMirror(
   { mirrorStore, mirrorEnvFile }: { mirrorStore?: string | undefined; mirrorEnvFile?: string | undefined },
-  env: Env,
+  env: NodeJS.ProcessEnv,
 ): Promise<ObjectStore | undefined> {
   return mirrorStore ? openOtherStore(mirrorStore, mirrorEnvFile, '--mirror-env-file', env) : undefined;
 }

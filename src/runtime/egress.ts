@@ -9,8 +9,6 @@ import { HttpProxyAgent } from 'http-proxy-agent';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { invalid, ManagerError, messageOf } from './errors.js';
 
-type Env = Record<string, string | undefined>;
-
 /** Node gives up each of a name's addresses after 250 ms. This is enough for a far one that lost a packet. */
 const ADDRESS_WAIT_MS = 1500;
 /** Room for an unreachable address or two before the one that works. */
@@ -19,7 +17,7 @@ const NEVER_PROXIED = 'localhost,127.0.0.0/8,::1';
 
 /** Agents that heed `https_proxy`, `http_proxy` and `no_proxy`. */
 export function egressAgents(
-  env: Env,
+  env: NodeJS.ProcessEnv,
   { keepAlive }: { keepAlive: boolean },
 ): Record<'httpAgent' | 'httpsAgent', http.Agent> {
   const options = { keepAlive, autoSelectFamilyAttemptTimeout: ADDRESS_WAIT_MS };
@@ -35,7 +33,7 @@ export function egressAgents(
 }
 
 /** As in Go, the name in upper case wins, and an empty value counts as none. */
-function variableOf(env: Env, lowerName: string): { name: string; typed: string } | undefined {
+function variableOf(env: NodeJS.ProcessEnv, lowerName: string): { name: string; typed: string } | undefined {
   return [lowerName.toUpperCase(), lowerName]
     .map((name) => ({ name, typed: env[name]?.trim() ?? '' }))
     .find(({ typed }) => typed !== '');
@@ -69,7 +67,7 @@ function covers(place: string, host: string): boolean {
 }
 
 /** A setting that cannot be used fails only the calls that would go through it. */
-function proxyFor(scheme: string, env: Env): URL | ManagerError | undefined {
+function proxyFor(scheme: string, env: NodeJS.ProcessEnv): URL | ManagerError | undefined {
   const { name, typed } = variableOf(env, `${scheme}_proxy`) ?? {};
   if (!typed) return undefined;
   // People paste a password as it is, so all before the last @ is the credentials.

@@ -5,7 +5,7 @@ import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, invalid, ManagerError, messageOf } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import { CONTROL_PREFIX } from './control-files.js';
-import type { ControlStore } from './control-store.js';
+import type { ControlStore, StoreCall } from './object-store.js';
 import { isKey, isSegment, locationOf } from './keys.js';
 import {
   kopsInteger,
@@ -16,7 +16,6 @@ import {
   specFields,
   toKopsJson,
 } from './kops-json.js';
-import type { StoreCall } from './object-store.js';
 
 const COMMAND_FILE = '/_command.json';
 /** Beside the command, since kOps' readers refuse a field that they do not know. */

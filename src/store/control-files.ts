@@ -1,9 +1,8 @@
 import type { ClusterSpec } from '../cluster/spec.js';
 import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import type { ControlStore } from './control-store.js';
+import type { ControlStore, StoreCall } from './object-store.js';
 import { locationOf } from './keys.js';
 import { kopsSpec, nanosecondsOf, parseKopsJson, specFields, toKopsJson } from './kops-json.js';
-import type { StoreCall } from './object-store.js';
 
 export const CONTROL_PREFIX = 'control/';
 export const SPEC_KEY = 'control/etcd-cluster-spec';

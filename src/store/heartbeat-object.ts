@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { parseJson, toJson } from '../runtime/json.js';
-import type { ControlStore } from './control-store.js';
+import type { ControlStore } from './object-store.js';
 
 export const HEARTBEAT_KEY = 'control/etcd-manager-heartbeat';
 const FORMAT = 1;

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { ManagerError } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import { CONTROL_PREFIX } from './control-files.js';
-import type { ControlStore } from './control-store.js';
+import type { ControlStore } from './object-store.js';
 
 const FORMAT = 2;
 

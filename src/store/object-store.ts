@@ -68,3 +68,6 @@ export const PROBE = { key: 'control/etcd-manager-probe', body: Buffer.from('{"f
 export function changedByAnother(location: string, cause?: unknown): ManagerError {
   return new ManagerError('conflict', `${location} was changed by another writer`, { cause });
 }
+
+/** The small objects under `control/`: the record, the spec, commands and the heartbeat. They change by compare-and-swap. */
+export type ControlStore = Pick<ObjectStore, 'url' | 'get' | 'put' | 'list' | 'delete'>;

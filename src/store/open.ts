@@ -7,7 +7,7 @@ import { s3Settings } from './s3/settings.js';
 import { parseStoreUrl } from './store-url.js';
 
 export interface StoreOptions {
-  env: Record<string, string | undefined>;
+  env: NodeJS.ProcessEnv;
   kmsKeyId?: string | undefined;
   /** Makes a file store's root. Daemons never do, since a missing root may be a share that is not mounted. */
   create?: boolean | undefined;

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { parseRecord } from '../cluster/record-format.js';
-import { type ClusterRecord } from '../cluster/record.js';
+import { RECORD_FORMAT, type ClusterRecord } from '../cluster/record.js';
 import { hasCode } from '../runtime/errors.js';
 import { toJson } from '../runtime/json.js';
 import type { ObjectStore, StoreCall } from './object-store.js';
@@ -69,5 +69,23 @@ export async function swapRecord(
   } catch (error) {
     // A retry of a write whose reply was lost conflicts with itself.
     if (!hasCode(error, 'conflict') || (await readRecord(store))?.record.nonce !== record.nonce) throw error;
+  }
+}
+
+/**
+ * The version of a stored record that no daemon can have written, such as one that was cut short or edited badly.
+ * Safety rule 13: undefined if what is left of it names a newer format, or a writer above this protocol level.
+ */
+export async function garbledVersion(store: ObjectStore, level: number): Promise<string | undefined> {
+  const object = await store.get(RECORD_KEY);
+  if (!object) return undefined;
+  const text = object.body.toString();
+  const stated = (field: string): number => Number(new RegExp(`"${field}"\\s*:\\s*(\\d+)`).exec(text)?.[1]);
+  if (stated('format') > RECORD_FORMAT || stated('writerLevel') > level) return undefined;
+  try {
+    parseRecord(text, RECORD_KEY);
+    return undefined;
+  } catch {
+    return object.version;
   }
 }

@@ -7,23 +7,19 @@ import { DrillRecord, MirrorReport, type BackupReport } from '../../generated/et
 import { gapsOf } from '../../journal/coverage.js';
 import { folderOfEntry, isSegment, segmentHolding, type JournalEntry } from '../../journal/entries.js';
 import { readHoldings, type Holdings } from '../../journal/contents.js';
+import { inBatches } from '../../runtime/batches.js';
 import { explain } from '../../runtime/errors.js';
-import type { StoreCall } from '../../store/object-store.js';
 import { historiesIn, spansIn } from './list.js';
 import { localNow } from './target.js';
 
 const READS_AT_ONCE = 16;
 
 /** What an auditor asks of the backups. All of it is read from the stores, each on its own. */
-export async function reportOnBackups(
-  archive: Archive,
-  { since }: { since: string },
-  call: StoreCall = {},
-): Promise<BackupReport> {
+export async function reportOnBackups(archive: Archive, { since }: { since: string }): Promise<BackupReport> {
   const sinceMs = since ? parseTime(since, localNow()) : 0;
   const read = async (copy: Archive): Promise<Contents> => {
-    const all = await readHoldings(copy, { ...call, withUndated: true });
-    return { ...all, drills: await drillsIn(copy, all.backups, sinceMs, call) };
+    const all = await readHoldings(copy, { withUndated: true });
+    return { ...all, drills: await drillsIn(copy, all.backups, sinceMs) };
   };
   const store = withoutMirror(archive);
   const [own, mirrors] = await Promise.all([
@@ -87,13 +83,8 @@ function mirrorReport(url: string, own: Holdings, mirrors: Holdings | string): M
 }
 
 /** The log's drills, and the verdicts from before the log began, which name no host and no duration. */
-async function drillsIn(
-  store: Archive,
-  backups: Backup[],
-  sinceMs: number,
-  call: StoreCall,
-): Promise<DrillRecord[]> {
-  const keys = await listDrills(store, call);
+async function drillsIn(store: Archive, backups: Backup[], sinceMs: number): Promise<DrillRecord[]> {
+  const keys = await listDrills(store, {});
   const beganMs = drillTimeMs(keys[0] ?? '') ?? Infinity;
   const records = backups.flatMap(({ name, sidecar, drill }) =>
     drill && sinceMs <= drill.atMs && drill.atMs < beganMs
@@ -109,23 +100,20 @@ async function drillsIn(
       : [],
   );
   const wanted = keys.filter((key) => (drillTimeMs(key) ?? 0) + 1000 > sinceMs);
-  while (wanted.length > 0) {
-    for (const found of await Promise.all(
-      wanted.splice(0, READS_AT_ONCE).map((key) => readDrill(store, key, call)),
-    )) {
-      if (!found) continue;
-      const { keyId } = found;
-      const { startedMs, durationMs, replayedTo, ...drill } = found.drill;
-      records.push(
-        DrillRecord.create({
-          ...drill,
-          time: formatTime(startedMs),
-          seconds: durationMs / 1000,
-          replayedToRevision: replayedTo,
-          signed: keyId !== undefined && isKnownKey(store, keyId),
-        }),
-      );
-    }
+  const batches = { size: READS_AT_ONCE, signal: undefined };
+  for (const found of await inBatches(wanted, batches, (key) => readDrill(store, key, {}))) {
+    if (!found) continue;
+    const { keyId } = found;
+    const { startedMs, durationMs, replayedTo, ...drill } = found.drill;
+    records.push(
+      DrillRecord.create({
+        ...drill,
+        time: formatTime(startedMs),
+        seconds: durationMs / 1000,
+        replayedToRevision: replayedTo,
+        signed: keyId !== undefined && isKnownKey(store, keyId),
+      }),
+    );
   }
   return records;
 }

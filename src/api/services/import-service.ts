@@ -1,3 +1,4 @@
+import type { Decide } from '../../cluster/planner.js';
 import { IMPORT } from '../../cluster/operations/import/kind.js';
 import { propose } from '../../cluster/operations/table.js';
 import { describeSource, inspectSource } from '../../import/inspect.js';
@@ -5,8 +6,6 @@ import { usersOf } from '../../import/source-auth.js';
 import { describeClientUsers } from '../../cluster/auth-state.js';
 import { proposeForget } from '../../cluster/operations/import/former-source.js';
 import { proposeAbort, proposeCutover } from '../../cluster/operations/import/request.js';
-import type { Observation } from '../../cluster/observation.js';
-import type { Proposal } from '../../cluster/verdict.js';
 import {
   ImportServiceService as SERVICE,
   type StartImportRequest,
@@ -41,10 +40,7 @@ async function usersOfCopy(router: RequestRouter): Promise<string[]> {
   return enabled && client ? [describeClientUsers(await usersOf(client))] : [];
 }
 
-async function prepareImport(
-  router: RequestRouter,
-  request: StartImportRequest,
-): Promise<(cluster: Observation) => Proposal> {
+async function prepareImport(router: RequestRouter, request: StartImportRequest): Promise<Decide> {
   const { urls, ca, cert, key, prefix, replace } = request;
   const { node, etcd } = router.daemon();
   const credentials = { ca, cert, key };

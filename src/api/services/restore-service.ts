@@ -1,6 +1,7 @@
 import type { Archive } from '../../archive/archive.js';
 import { describeBackup, isGood, isGoodUpload, newestBackup } from '../../archive/catalog.js';
 import { wantsSignatures } from '../../archive/encryption/trust.js';
+import type { Decide } from '../../cluster/planner.js';
 import { lineageOf } from '../../cluster/lineage.js';
 import { operationsAfter } from '../../cluster/next-record.js';
 import { describePlan, planOfNamed, reachOf, resolveMoment } from '../../journal/resolve.js';
@@ -9,7 +10,6 @@ import { restoreProblem } from '../../snapshot/stage.js';
 import { authNotes, authStateSchema, type AuthState } from '../../cluster/auth-state.js';
 import type { MomentPlan } from '../../cluster/moment-plan.js';
 import { namedMoment, parseTime, type Moment } from '../../cluster/moment.js';
-import type { Observation } from '../../cluster/observation.js';
 import { restoreIn, tokenOfSetAside } from '../../cluster/operations/restore/state.js';
 import {
   proposeLoss,
@@ -78,7 +78,7 @@ async function prepareRestore(
   request: RestoreRequest,
   nowMs: number,
   authOf: LocalAuth,
-): Promise<(cluster: Observation) => Proposal> {
+): Promise<Decide> {
   const { name, lost } = request;
   const moment = request.clone ? undefined : momentOf(request, nowMs);
   const setAside = tokenOfSetAside(name);

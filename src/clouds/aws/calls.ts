@@ -12,7 +12,7 @@ interface ClientSettings {
 
 /** The SDK reads the process's own environment; `env` is passed on so that `--env-file` counts too. */
 export function clientSettings(
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
   service: 'EC2' | 'ROUTE_53',
   region: string,
 ): ClientSettings {

@@ -6,11 +6,7 @@ import { attachVolume, listVolumes } from './ebs.js';
 import { addressesOf, thisInstance } from './instance.js';
 import { allocationIdOf, associateAddress, claimInterface, interfaceIdOf } from './stable-address.js';
 
-export function awsCloud(
-  selector: Selector,
-  host: HostSystem,
-  env: Record<string, string | undefined>,
-): Cloud {
+export function awsCloud(selector: Selector, host: HostSystem, env: NodeJS.ProcessEnv): Cloud {
   const self = thisInstance(env);
   return {
     name: 'EC2',

@@ -15,11 +15,11 @@ export interface Ec2Instance extends Instance {
 }
 
 /** Asks the metadata service when first called, and keeps the answer once there is one. */
-export function thisInstance(env: Record<string, string | undefined>): () => Promise<Ec2Instance> {
+export function thisInstance(env: NodeJS.ProcessEnv): () => Promise<Ec2Instance> {
   return keptOnce(() => identify(env));
 }
 
-async function identify(env: Record<string, string | undefined>): Promise<Ec2Instance> {
+async function identify(env: NodeJS.ProcessEnv): Promise<Ec2Instance> {
   const metadata = (path: string): Promise<string> => readMetadata(env, path);
   const [id, zone, region, address] = await Promise.all([
     metadata('instance-id'),

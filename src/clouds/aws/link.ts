@@ -6,6 +6,12 @@ import type { HostSystem } from '../../volumes/host-system.js';
 /** The numbering of Amazon's own network scripts, so that both can set up the same interface. */
 const FIRST_TABLE = 10_000;
 
+export interface Link {
+  mac: string;
+  address: string;
+  deviceIndex: number;
+}
+
 const linksSchema = z.array(
   z.object({
     ifname: z.string(),
@@ -20,12 +26,8 @@ const linksSchema = z.array(
  */
 export async function configureLink(
   host: HostSystem,
-  {
-    mac,
-    address,
-    subnet,
-    deviceIndex,
-  }: { mac: string; address: string; subnet: string; deviceIndex: number },
+  { mac, address, deviceIndex }: Link,
+  subnet: string,
 ): Promise<void> {
   const ip = (...args: string[]): Promise<string> => host.run('ip', ...args);
   const links = parseJson(linksSchema, await ip('-json', 'address'), 'the output of "ip address"');

@@ -4,7 +4,7 @@ import { invalid, ManagerError, messageOf } from '../../runtime/errors.js';
 const IPV6_ENDPOINT = 'http://[fd00:ec2::254]';
 
 /** Reads a path below `meta-data/`, never through a proxy. */
-export async function readMetadata(env: Record<string, string | undefined>, path: string): Promise<string> {
+export async function readMetadata(env: NodeJS.ProcessEnv, path: string): Promise<string> {
   const named = env.AWS_EC2_METADATA_SERVICE_ENDPOINT;
   if (!named && env.AWS_EC2_METADATA_DISABLED?.toLowerCase() === 'true') {
     throw invalid('AWS_EC2_METADATA_DISABLED keeps this instance from learning its identity', 'unset it');

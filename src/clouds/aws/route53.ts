@@ -20,10 +20,12 @@ export interface NameRecord {
   address: string;
 }
 
-type Env = Record<string, string | undefined>;
-
 /** One attempt to give a name this address and no other. It says whether that took a change. */
-export async function writeRecord(env: Env, record: NameRecord, signal: AbortSignal): Promise<boolean> {
+export async function writeRecord(
+  env: NodeJS.ProcessEnv,
+  record: NameRecord,
+  signal: AbortSignal,
+): Promise<boolean> {
   const client = await connect(env);
   const Changes = await changesDue(client, record, signal);
   if (Changes.length === 0) return false;
@@ -35,12 +37,16 @@ export async function writeRecord(env: Env, record: NameRecord, signal: AbortSig
   return true;
 }
 
-export async function isPublished(env: Env, record: NameRecord, signal: AbortSignal): Promise<boolean> {
+export async function isPublished(
+  env: NodeJS.ProcessEnv,
+  record: NameRecord,
+  signal: AbortSignal,
+): Promise<boolean> {
   return (await changesDue(await connect(env), record, signal)).length === 0;
 }
 
 /** The region picks the partition: GovCloud and China each have a Route 53 of their own. */
-async function connect(env: Env): Promise<Route53Client> {
+async function connect(env: NodeJS.ProcessEnv): Promise<Route53Client> {
   const region =
     env.AWS_REGION ||
     env.AWS_DEFAULT_REGION ||

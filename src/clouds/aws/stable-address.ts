@@ -8,16 +8,10 @@ import { ManagerError, messageOf, refused } from '../../runtime/errors.js';
 import { call } from './calls.js';
 import type { Ec2Instance } from './instance.js';
 import type { HostSystem } from '../../volumes/host-system.js';
-import { configureLink } from './link.js';
+import { configureLink, type Link } from './link.js';
 
 const LAST_DEVICE_INDEX = 15;
 const MACS = 'network/interfaces/macs/';
-
-interface Link {
-  mac: string;
-  address: string;
-  deviceIndex: number;
-}
 
 type Tags = Record<string, string>;
 
@@ -40,7 +34,7 @@ export async function claimInterface(
   const link = (await alreadyHere(instance, id)) ?? (await attachInterface(instance, id, signal));
   if (link.deviceIndex > 0) {
     const subnet = await instance.metadata(`${MACS}${link.mac}/subnet-ipv4-cidr-block`);
-    await configureLink(host, { ...link, subnet });
+    await configureLink(host, link, subnet);
   }
   return link.address;
 }

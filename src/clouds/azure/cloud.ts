@@ -1,4 +1,4 @@
-import { endpoint, type Env } from '../../runtime/rest/exchange.js';
+import { endpoint } from '../../runtime/rest/exchange.js';
 import { keptOnce } from '../../runtime/kept-once.js';
 import type { Cloud, CloudDisk, Selector } from '../../volumes/cloud.js';
 import { diskNameOf, readNameTag } from '../../volumes/disks.js';
@@ -11,7 +11,7 @@ import { type Disk, holderOf, isShared, Resources, type Slot, slotOf } from './r
 export function azureCloud(
   { clusterName, volumeTags, volumeNameTag }: Selector,
   host: HostSystem,
-  env: Env,
+  env: NodeJS.ProcessEnv,
 ): Cloud {
   const metadata = endpoint(env, 'AZURE_POD_IDENTITY_AUTHORITY_HOST', 'http://169.254.169.254');
   const self = keptOnce(() => identify(metadata));

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { endpoint, type Env, linkAt, oneLine, urlAt } from '../../runtime/rest/exchange.js';
+import { endpoint, linkAt, oneLine, urlAt } from '../../runtime/rest/exchange.js';
 import { ignoring } from '../../runtime/errors.js';
 import { libraryTokens } from '../../runtime/rest/tokens.js';
 import { awaitAttachment, type Call, CloudApi, everyPage } from '../rest/api.js';
@@ -77,7 +77,7 @@ export class Resources {
 
   constructor(
     private readonly self: () => Promise<AzureInstance>,
-    env: Env,
+    env: NodeJS.ProcessEnv,
   ) {
     this.#base = endpoint(env, 'AZURE_RESOURCE_MANAGER_ENDPOINT', 'https://management.azure.com');
     this.#api = new CloudApi(

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { endpoint, type Env, urlAt } from '../../runtime/rest/exchange.js';
+import { endpoint, urlAt } from '../../runtime/rest/exchange.js';
 import { ignoring } from '../../runtime/errors.js';
 import { keptOnce } from '../../runtime/kept-once.js';
 import type { Cloud, CloudDisk, Selector } from '../../volumes/cloud.js';
@@ -33,7 +33,7 @@ const dropletSchema = z.object({
 export function digitalOceanCloud(
   { volumeTags, volumeNameTag }: Selector,
   host: HostSystem,
-  env: Env,
+  env: NodeJS.ProcessEnv,
 ): Cloud {
   const base = endpoint(env, 'DIGITALOCEAN_API_URL', 'https://api.digitalocean.com');
   const metadata = endpoint(env, 'DIGITALOCEAN_METADATA_URL', 'http://169.254.169.254/metadata/v1');

@@ -1,4 +1,3 @@
-import type { Env } from '../../runtime/rest/exchange.js';
 import type { Cloud, CloudDisk, DiskKey, DiskNames, Selector } from '../../volumes/cloud.js';
 import { deviceAt } from '../../volumes/device.js';
 import { diskNameOf, readNameTag } from '../../volumes/disks.js';
@@ -6,7 +5,7 @@ import type { HostSystem } from '../../volumes/host-system.js';
 import { hasTags } from '../rest/tags.js';
 import { Compute, type Disk, idOf, type Vm } from './compute.js';
 
-export function gceCloud(selector: Selector, host: HostSystem, env: Env): Cloud {
+export function gceCloud(selector: Selector, host: HostSystem, env: NodeJS.ProcessEnv): Cloud {
   const compute = new Compute(env);
   return {
     name: 'Compute Engine',

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { endpoint, type Env, oneLine, urlAt, variable } from '../../runtime/rest/exchange.js';
+import { endpoint, oneLine, urlAt, variable } from '../../runtime/rest/exchange.js';
 import { libraryTokens } from '../../runtime/rest/tokens.js';
 import { keptOnce } from '../../runtime/kept-once.js';
 import type { Instance } from '../../volumes/cloud.js';
@@ -42,7 +42,7 @@ export class Compute {
   readonly #base: URL;
   readonly #metadata: URL;
 
-  constructor(env: Env) {
+  constructor(env: NodeJS.ProcessEnv) {
     const metadataVariable = variable(env, 'GCE_METADATA_IP') ? 'GCE_METADATA_IP' : 'GCE_METADATA_HOST';
     this.#metadata = endpoint(env, metadataVariable, '169.254.169.254', 'http');
     this.#base = endpoint(

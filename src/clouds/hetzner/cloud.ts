@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { endpoint, type Env, oneLine, urlAt } from '../../runtime/rest/exchange.js';
+import { endpoint, oneLine, urlAt } from '../../runtime/rest/exchange.js';
 import { ignoring } from '../../runtime/errors.js';
 import { keptOnce } from '../../runtime/kept-once.js';
 import type { Cloud, CloudDisk, Selector } from '../../volumes/cloud.js';
@@ -36,7 +36,7 @@ const actionSchema = z.object({
 /** `locked` is also what the host's second daemon hears while the first one's volume is being attached. */
 const RACES = ['volume_already_attached', 'locked', 'conflict', 'not_found'];
 
-export function hetznerCloud(selector: Selector, host: HostSystem, env: Env): Cloud {
+export function hetznerCloud(selector: Selector, host: HostSystem, env: NodeJS.ProcessEnv): Cloud {
   const base = endpoint(env, 'HCLOUD_ENDPOINT', 'https://api.hetzner.cloud/v1');
   const metadata = endpoint(env, 'HCLOUD_METADATA_ENDPOINT', 'http://169.254.169.254/hetzner/v1/metadata');
   const hint = "set HCLOUD_TOKEN to a read and write token of the servers' project";

@@ -2,13 +2,12 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type * as z from 'zod';
 import { type Credentials, RestClient, withBearer } from '../../runtime/rest/client.js';
 import {
-  type Env,
-  type Fault,
   faultOf,
   readReply,
-  type Reply,
   variable,
   whyUnanswered,
+  type Fault,
+  type Reply,
 } from '../../runtime/rest/exchange.js';
 import { sleep, systemClock } from '../../runtime/clock.js';
 import { withDeadline } from '../../runtime/deadline.js';
@@ -54,7 +53,7 @@ export class CloudApi {
 
   constructor(
     private readonly dialect: Dialect,
-    env: Env,
+    env: NodeJS.ProcessEnv,
   ) {
     // Calls are a minute apart, by when a kept connection may have been dropped.
     this.#client = new RestClient(dialect.credentials, env, { keepAlive: false });
@@ -122,7 +121,7 @@ export function inWords({ code, message }: Fault): string {
 }
 
 /** A missing token fails each call and not the start, since a member with data needs no cloud. */
-export function tokenIn(env: Env, name: string): Credentials {
+export function tokenIn(env: NodeJS.ProcessEnv, name: string): Credentials {
   return {
     sign(request) {
       const token = variable(env, name);

@@ -86,7 +86,7 @@ export async function examine(context: Context): Promise<CheckLine[]> {
 async function checkVolume(
   findings: Findings,
   announced: Announcement,
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): Promise<string | undefined> {
   const { volumeTags = [], containerized = false } = announced;
   const settings = { ...announced, volumeTags, containerized };

@@ -91,7 +91,7 @@ export function checkClocks(readings: ClockReading[]): CheckResult {
 export async function checkNames(
   { dnsSuffix, route53ZoneId: zoneId, hostsFile }: Announcement,
   members: MemberStatus[],
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): Promise<CheckResult> {
   if (!dnsSuffix) return { detail: 'members are reached by address, since there is no --dns-suffix' };
   const records = members

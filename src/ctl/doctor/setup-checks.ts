@@ -83,7 +83,7 @@ export async function checkStore(
 export async function checkBinaries(
   { etcdBinDir }: Announcement,
   version: string,
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): Promise<CheckResult> {
   const binaries = new Binaries({ binDir: etcdBinDir, path: env.PATH ?? '' });
   const detail = `etcd ${await binaries.actualVersion(version)} is in ${path.dirname(await binaries.find(version))}`;

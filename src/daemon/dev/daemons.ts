@@ -16,7 +16,7 @@ export interface DaemonLaunch {
   /** This program's own entry point. */
   program: string;
   args: string[];
-  env: Record<string, string | undefined>;
+  env: NodeJS.ProcessEnv;
 }
 
 /**

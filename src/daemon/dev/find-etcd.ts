@@ -15,7 +15,7 @@ export interface InstalledEtcd {
 /** The wanted version, or the newest, from the first place that has any: `binDir` alone, or the cache and then PATH. */
 export async function findEtcd(
   { binDir, version: wanted }: { binDir: string | undefined; version: string | undefined },
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): Promise<InstalledEtcd> {
   const problem = wanted && specProblem({ memberCount: 1, etcdVersion: wanted });
   if (problem) throw invalid(problem, 'give another --etcd-version');

@@ -27,7 +27,7 @@ const CLIENT_VALIDITY_MS = 365 * 86_400_000;
 /** Checks everything, and then makes what the directory lacks: CAs, a backup key, a store with a spec, and a client's certificate. */
 export async function prepare(
   options: DevOptions,
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): Promise<{ cluster: DevCluster; etcd: InstalledEtcd }> {
   const savedFile = path.join(options.dir, SAVED_FILE);
   const text = await readIfPresent(savedFile);

@@ -20,7 +20,7 @@ const SETTLE_MS = 1500;
 export interface DevProcess {
   /** The real path of this program's entry point. */
   program: string;
-  env: Record<string, string | undefined>;
+  env: NodeJS.ProcessEnv;
   stdout: NodeJS.WritableStream;
   stderr: NodeJS.WritableStream & { columns?: number };
   stopAsked: Promise<unknown>;

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { egressAgents } from '../egress.js';
-import { type Env, exchange, type Request } from './exchange.js';
+import { exchange, type Request } from './exchange.js';
 
 export interface Credentials {
   sign(request: Request): Request | Promise<Request>;
@@ -14,7 +14,7 @@ export class RestClient {
 
   constructor(
     private readonly credentials: Credentials,
-    env: Env,
+    env: NodeJS.ProcessEnv,
     options: { keepAlive: boolean },
   ) {
     this.#agents = egressAgents(env, options);

@@ -4,8 +4,6 @@ import * as z from 'zod';
 import { invalid, messageOf } from '../errors.js';
 import { parseJson } from '../json.js';
 
-export type Env = Record<string, string | undefined>;
-
 export interface Request {
   method?: string | undefined;
   url: URL;
@@ -68,12 +66,12 @@ export function oneLine(text: string): string {
 }
 
 /** An empty variable counts as unset. */
-export function variable(env: Env, name: string): string | undefined {
+export function variable(env: NodeJS.ProcessEnv, name: string): string | undefined {
   return env[name]?.trim() || undefined;
 }
 
 /** The URL in a variable, or else the usual one. It ends in a slash. A bare host means `bareScheme`, if there is one. */
-export function endpoint(env: Env, name: string, usual: string, bareScheme?: 'http'): URL {
+export function endpoint(env: NodeJS.ProcessEnv, name: string, usual: string, bareScheme?: 'http'): URL {
   const typed = variable(env, name) ?? usual;
   const text = bareScheme && !typed.includes('://') ? `${bareScheme}://${typed}` : typed;
   if (/^https?:\/\/[^?#]+$/i.test(text) && URL.canParse(text)) return new URL(text.replace(/\/*$/, '/'));

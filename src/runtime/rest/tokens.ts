@@ -5,7 +5,7 @@ import { type Clock, systemClock } from '../clock.js';
 import { ManagerError } from '../errors.js';
 import { parseJson } from '../json.js';
 import { type Credentials, withBearer } from './client.js';
-import { type Env, oneLine, type Request } from './exchange.js';
+import { oneLine, type Request } from './exchange.js';
 
 const tokenSchema = z.object({ value: z.string().min(1), lifeMs: z.number() });
 export type Token = z.infer<typeof tokenSchema>;
@@ -29,7 +29,7 @@ export type Maker = keyof typeof HINTS;
  * Tokens from the maker's credential library. That runs in a process of its own, about once an hour: it reads
  * only its process's environment, cannot be cancelled, and would hold its memory for good.
  */
-export function libraryTokens(maker: Maker, scope: string, env: Env): Credentials {
+export function libraryTokens(maker: Maker, scope: string, env: NodeJS.ProcessEnv): Credentials {
   const args = [PROGRAM, maker, scope];
   const options = { env, timeout: PROGRAM_LIMIT_MS, killSignal: 'SIGKILL' } as const;
   const run = (): Promise<string> =>

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import type { Credentials } from '../../runtime/rest/client.js';
-import { type Env, type Request, variable } from '../../runtime/rest/exchange.js';
+import { variable, type Request } from '../../runtime/rest/exchange.js';
 import { libraryTokens } from '../../runtime/rest/tokens.js';
 
 /** The headers that a shared key signs, in the order that Azure sets. */
@@ -10,7 +10,7 @@ const SIGNED_HEADERS = [
 ];
 
 /** The Azure CLI's variables for a key or a SAS token, or else Azure's default credentials. */
-export function blobCredentials(account: string, env: Env): Credentials {
+export function blobCredentials(account: string, env: NodeJS.ProcessEnv): Credentials {
   const key = variable(env, 'AZURE_STORAGE_KEY');
   if (key) return { sign: (request) => withSharedKey(request, account, Buffer.from(key, 'base64')) };
   const sas = variable(env, 'AZURE_STORAGE_SAS_TOKEN')?.replace(/^\?/, '');

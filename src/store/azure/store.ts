@@ -1,13 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { RestClient } from '../../runtime/rest/client.js';
-import {
-  endpoint,
-  type Env,
-  type Reply,
-  type Request,
-  urlAt,
-  variable,
-} from '../../runtime/rest/exchange.js';
+import { endpoint, urlAt, variable, type Reply, type Request } from '../../runtime/rest/exchange.js';
 import { invalid } from '../../runtime/errors.js';
 import { locationOf } from '../keys.js';
 import type { ObjectStore } from '../object-store.js';
@@ -21,7 +14,7 @@ const API_VERSION = '2023-11-03';
 /** A store under one prefix of a container of Azure Blob Storage. */
 export function azureStore(
   location: { bucket: string; prefix: string },
-  env: Env,
+  env: NodeJS.ProcessEnv,
   timeoutMs?: number,
 ): ObjectStore {
   const url = `azureblob://${location.bucket}/${location.prefix}`.slice(0, -1);
@@ -96,7 +89,7 @@ export function azureStore(
 }
 
 /** kOps has written the account both ways: in the variable, and as the first part of the URL. */
-function placeOf(url: string, env: Env): { account: string; container: string; root: string } {
+function placeOf(url: string, env: NodeJS.ProcessEnv): { account: string; container: string; root: string } {
   const parts = url.split('/').slice(2);
   const account = (variable(env, 'AZURE_STORAGE_ACCOUNT') ?? parts.shift() ?? '').toLowerCase();
   const [container = '', ...folders] = parts;

@@ -1,15 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { type Credentials, RestClient } from '../../runtime/rest/client.js';
-import {
-  endpoint,
-  type Env,
-  faultOf,
-  linkAt,
-  type Reply,
-  urlAt,
-  variable,
-} from '../../runtime/rest/exchange.js';
+import { endpoint, faultOf, linkAt, urlAt, variable, type Reply } from '../../runtime/rest/exchange.js';
 import { libraryTokens } from '../../runtime/rest/tokens.js';
 import { ManagerError } from '../../runtime/errors.js';
 import { parseJson } from '../../runtime/json.js';
@@ -39,7 +31,7 @@ const pageSchema = z.object({
 /** A store under one prefix of a Cloud Storage bucket, through the JSON API. */
 export function gcsStore(
   { bucket, prefix: root }: { bucket: string; prefix: string },
-  env: Env,
+  env: NodeJS.ProcessEnv,
   timeoutMs?: number,
 ): ObjectStore {
   const url = `gs://${bucket}/${root}`.slice(0, -1);
@@ -123,7 +115,7 @@ export function gcsStore(
 }
 
 /** As in Google's own clients, an emulator is shown no credentials. */
-function connection(env: Env): { base: URL; credentials: Credentials } {
+function connection(env: NodeJS.ProcessEnv): { base: URL; credentials: Credentials } {
   const isEmulated = variable(env, 'STORAGE_EMULATOR_HOST') !== undefined;
   const { href } = isEmulated
     ? endpoint(env, 'STORAGE_EMULATOR_HOST', 'http://localhost:9023', 'http')

@@ -1,13 +1,12 @@
 import { type DefaultProviderInit, defaultProvider } from '@aws-sdk/credential-provider-node';
-
-const ignore = (): void => {};
+import { silentLog } from '../../runtime/log.js';
 
 /**
  * The SDK's search for credentials, by this store's variables. Left alone it reads the process's, and would
  * sign for one store with another's keys. Only the role of the instance or the container is every store's.
  */
 export function credentialSearch(
-  env: Record<string, string | undefined>,
+  env: NodeJS.ProcessEnv,
 ): (client: DefaultProviderInit) => ReturnType<typeof defaultProvider> {
   const folder = `${env.HOME || '~'}/.aws`;
   return (client) =>
@@ -21,6 +20,6 @@ export function credentialSearch(
       roleArn: env.AWS_ROLE_ARN ?? '',
       ...(env.AWS_ROLE_SESSION_NAME && { roleSessionName: env.AWS_ROLE_SESSION_NAME }),
       // It would warn of those keys.
-      logger: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+      logger: silentLog,
     });
 }

@@ -28,15 +28,11 @@ export interface S3Settings {
   acl: (typeof CANNED_ACLS)[number] | undefined;
   kmsKeyId: string | undefined;
   /** For the proxy's variables. */
-  env: Record<string, string | undefined>;
+  env: NodeJS.ProcessEnv;
 }
 
 /** Reads kOps' variables and the SDK's. Those that begin `S3_` count only with `S3_ENDPOINT`. */
-export function s3Settings(
-  env: Record<string, string | undefined>,
-  kmsKeyId?: string,
-  scheme = 's3',
-): S3Settings {
+export function s3Settings(env: NodeJS.ProcessEnv, kmsKeyId?: string, scheme = 's3'): S3Settings {
   const read = (name: string): string | undefined => filled(env[name]);
   const endpointName = ['S3_ENDPOINT', 'AWS_ENDPOINT_URL_S3', 'AWS_ENDPOINT_URL'].find(read);
   // Or the backups would go to whoever has that bucket's name on AWS.

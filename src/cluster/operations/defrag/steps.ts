@@ -10,7 +10,7 @@ import { backUpFirst } from '../safety-backup.js';
 import { holdForOthers, outageOf, takeTurn } from '../turn.js';
 import { lagOf, MAX_LAG, type Cluster, type Roster, type RosterMember } from '../../roster.js';
 import { act, wait, type Action, type Verdict } from '../../verdict.js';
-import { diskShortage, isNearQuota, usageOf, wasteOf, type SpaceUsage } from '../../space.js';
+import { diskShortage, isNearQuota, usageOf, usagesOf, wasteOf, type SpaceUsage } from '../../space.js';
 import { defragJobId, DEFRAGMENT, roundIn, spaceStateOf, type DefragRound } from './state.js';
 
 const REST_MS = 60 * 60_000;
@@ -39,7 +39,7 @@ function beginRoutineRound(cluster: Cluster, roster: Roster): Maintenance | unde
   const restedMs = last ? Math.abs(cluster.nowMs - last.endedMs) : Infinity;
   const due = roster.voters.filter(({ report }) => isWorthIt(usageOf(report), restedMs));
   if (due.length === 0 || outageOf(roster)) return undefined;
-  const waste = Math.max(...due.flatMap(({ report }) => usageOf(report) ?? []).map(wasteOf));
+  const waste = Math.max(...usagesOf({ voters: due }).map(wasteOf));
   return beginRound(cluster, roster, due, { cause: 'waste' }, `up to ${prettyBytes(waste)} is unused`);
 }
 
@@ -131,7 +131,8 @@ export function turnOf(cluster: Cluster, roster: Roster, round: DefragRound, due
     return holdForOthers(cluster, roster, other) ?? wait(conditionsOf(cluster.daemons, [unfit.name]));
   }
   // What a compaction will free is not known beforehand, so the member looks at its disk once it has compacted.
-  const [shortage] = round.compactTo === undefined ? shortagesOf(due) : [];
+  const usages = round.compactTo === undefined ? usagesOf({ voters: due }) : [];
+  const [shortage] = usages.flatMap((usage) => diskShortage(usage) ?? []);
   if (shortage)
     return wait(shortage, 'enlarge its volume, or move what is in data-trashcan/ to another disk');
   return takeTurn(cluster, roster, {
@@ -140,8 +141,4 @@ export function turnOf(cluster: Cluster, roster: Roster, round: DefragRound, due
     step: ({ name }, others) =>
       startJob(DEFRAGMENT, defragJobId(round), { others, compactTo: round.compactTo }, [name]),
   });
-}
-
-function shortagesOf(members: RosterMember[]): string[] {
-  return members.flatMap(({ report }) => usageOf(report) ?? []).flatMap((usage) => diskShortage(usage) ?? []);
 }
