@@ -25,7 +25,6 @@ import type { ObjectStore } from '../store/object-store.js';
 import type { BackupTools } from './backups/open-target.js';
 import type { Mesh } from './mesh.js';
 import type { RpcServer } from './server.js';
-import type { StatusSource } from './services/status-service.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import { ManagerError, refused } from '../runtime/errors.js';
 import { sharedRun } from '../runtime/shared-run.js';
@@ -75,7 +74,7 @@ export interface ServedDaemon {
 }
 
 /** Where callers arrive: it answers from the first moment, and passes on to the leader what is the leader's. */
-export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> implements StatusSource {
+export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> {
   #daemon: Daemon | undefined;
   #waitingFor = 'the daemon is starting';
   readonly #ownStatus = sharedRun(() => this.daemon().node.status());

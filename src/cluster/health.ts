@@ -1,3 +1,4 @@
+import type { ClusterStatus } from '../generated/etcdmanager/v1/status.js';
 import { archiveOf, archiveWarnings } from './archive.js';
 import { keyWarnings } from './backup-keys.js';
 import { mirrorNotices } from './mirror-rules.js';
@@ -15,18 +16,12 @@ import { specProblem, type ClusterSpec } from './spec.js';
 import { storeOwnerOf } from './store-dispute.js';
 import { upkeepWarnings } from './member-warnings.js';
 
-export interface Assessment {
-  health: 'healthy' | 'degraded' | 'unavailable';
-  summary: string;
-  warnings: string[];
-}
-
 /** The verdict in one line. Concerns make a serving cluster degraded; notices only show. */
 export function assess(
   cluster: Observation,
   roster: Roster | undefined,
   spec: ClusterSpec | undefined,
-): Assessment {
+): Pick<ClusterStatus, 'health' | 'summary' | 'warnings'> {
   const archive = archiveWarnings(archiveOf(cluster));
   const upkeep = upkeepWarnings(cluster, roster);
   const unattended = namesOf(cluster.daemons.filter(({ etcdServes }) => etcdServes));

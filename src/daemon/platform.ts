@@ -41,7 +41,8 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
     ? cloudParts(options, { cloud, host, runtime, problems })
     : localParts(options, listed, runtime);
   const ownStore = bareMetalStore(options);
-  const given = options.peers.length > 0 ? options.peers.map(({ name }) => name) : staticNames(options);
+  const { peers, staticConfig } = options;
+  const given = peers.length > 0 ? peers.map(({ name }) => name) : staticConfig?.nodes.map(({ id }) => id);
   return {
     storeUrl: ownStore ?? options.backupStore,
     volumes: {
@@ -56,7 +57,7 @@ export async function openPlatform(options: DaemonOptions, runtime: Runtime): Pr
         return volume;
       },
     },
-    discovery: options.peers.length > 0 ? fixedDiscovery(options.peers) : discovery,
+    discovery: peers.length > 0 ? fixedDiscovery(peers) : discovery,
     expected(volume) {
       const named = given ?? volume.expectedNames;
       if (!named && discovery instanceof CloudDiscovery) return discovery.members(volume.name);
@@ -119,10 +120,6 @@ function localParts(
     volumes: directoryProvider({ dataDir, name, address }, runtime),
     discovery: fixedDiscovery(listed),
   };
-}
-
-function staticNames({ staticConfig }: DaemonOptions): string[] | undefined {
-  return staticConfig?.nodes.map(({ id }) => id);
 }
 
 function listedPeers({ peers, staticConfig, grpcPort: port }: DaemonOptions): PeerAddress[] {

@@ -1,19 +1,14 @@
 import { timeOf } from '../../cluster/phrases.js';
-import type { HistoryEntry } from '../../cluster/record.js';
-import { StatusServiceService as STATUS, type ClusterStatus } from '../../generated/etcdmanager/v1/status.js';
+import { StatusServiceService as STATUS } from '../../generated/etcdmanager/v1/status.js';
 import { sleep, type Clock } from '../../runtime/clock.js';
 import { toJson } from '../../runtime/json.js';
+import type { RequestRouter } from '../request-router.js';
 import type { RpcServer } from '../server.js';
-
-export interface StatusSource {
-  status(options: { local: boolean }): Promise<ClusterStatus>;
-  history(): Promise<HistoryEntry[]>;
-}
 
 const WATCH_EVERY_MS = 500;
 const WATCH_OPERATION_EVERY_MS = 200;
 
-export function serveStatusService(server: RpcServer, source: StatusSource, clock: Clock): void {
+export function serveStatusService(server: RpcServer, source: RequestRouter, clock: Clock): void {
   server.unary(STATUS.getStatus, 'viewer', (request) => source.status(request));
   server.unary(STATUS.getHistory, 'viewer', async () => ({
     entries: (await source.history()).map(({ atMs, by = '', ...entry }) => ({
