@@ -36,7 +36,6 @@ export class Campaign {
 
   constructor(
     private readonly world: World,
-    private readonly patienceMs: number,
     private readonly say: (line: string) => void,
   ) {}
 
@@ -126,7 +125,7 @@ export class Campaign {
     if (this.#endings['broken off'] > this.#endings.done + FORGIVEN_COMMANDS)
       ledger.violations.push('most commands were broken off');
     this.#checkSafety();
-    this.say(await judgeMirror(this.world, this.patienceMs));
+    this.say(await judgeMirror(this.world));
     this.#checkSafety();
   }
 
@@ -146,7 +145,7 @@ export class Campaign {
       if (this.#harm() || command.code !== undefined) return true;
       if (this.world.damaged.size > 0) await this.#replaceIfAsked(await this.world.cluster.status());
     };
-    await until('the command to end', hasEnded, { timeoutMs: this.patienceMs, everyMs: 250 }).catch(
+    await until('the command to end', hasEnded, { timeoutMs: this.world.patienceMs, everyMs: 250 }).catch(
       async (error) => {
         await this.#settle({ timeoutMs: 5000 });
         throw new Error(`${error.message}, though the cluster is healthy: ${command.output}`);
@@ -197,7 +196,7 @@ export class Campaign {
 
   /** Healthy with nothing left to do, twice in a row, since a request that was held up may still arrive. */
   async #settle({
-    timeoutMs = this.patienceMs,
+    timeoutMs = this.world.patienceMs,
     unless,
   }: { timeoutMs?: number; unless?: Request['isStopped'] } = {}): Promise<void> {
     let inARow = 0;

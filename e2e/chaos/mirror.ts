@@ -34,7 +34,7 @@ export function plainDataIn(objects: Objects): string[] {
 }
 
 /** Call it once the writers have stopped. It throws unless the mirror catches up, and neither store has plain data. */
-export async function judgeMirror({ cluster, mirror }: World, timeoutMs: number): Promise<string> {
+export async function judgeMirror({ cluster, mirror, patienceMs }: World): Promise<string> {
   const { revision } = await cluster.untilHealthy();
   await cluster.until(
     'the mirror to catch up',
@@ -43,7 +43,7 @@ export async function judgeMirror({ cluster, mirror }: World, timeoutMs: number)
       backups?.mirror?.lagSeconds === 0 &&
       backups.mirror.backupsToCopy === 0 &&
       !backups.mirror.error,
-    { timeoutMs },
+    { timeoutMs: patienceMs },
   );
   const [{ code, stdout, stderr }, originals] = await Promise.all([
     cluster.ctl('backup', 'verify', '-o', 'json'),

@@ -46,7 +46,7 @@ export const MISTAKES: Record<string, Prepare> = {
   async 'second-hosts'(world, _before, chance) {
     const twin = await world.cluster.twin({ sharesCas: chance < 0.5 });
     for (const host of twin.hosts) host.start();
-    await twin.until('their leader', ({ leader }) => leader);
+    await twin.until('their leader', ({ leader }) => leader, { timeoutMs: world.patienceMs, everyMs: 1000 });
     const { code, stderr } = await twin.ctl('restore', 'latest', '--yes');
     await Promise.all(twin.hosts.map((host) => host.powerOff()));
     if (code === 0 || !stderr.includes('living'))

@@ -108,8 +108,14 @@ async function run(): Promise<number> {
   });
   say(`seed ${seed}: ${faults} faults in ${rounds.length} rounds, on etcd ${versions.join(', ')}`);
   const firstVersion = versions.at(operationKinds.includes('upgrade') ? 0 : -1);
-  const world = await buildWorld({ hosts, etcdBinDir, versions, firstVersion });
-  const campaign = new Campaign(world, options.patience * 1000, say);
+  const world = await buildWorld({
+    hosts,
+    etcdBinDir,
+    versions,
+    firstVersion,
+    patienceMs: options.patience * 1000,
+  });
+  const campaign = new Campaign(world, say);
   try {
     await campaign.open();
     let played = 0;

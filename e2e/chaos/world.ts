@@ -26,10 +26,12 @@ export interface WorldOptions {
   /** Those that the run moves between: one of the series before, and then its own series, oldest first. */
   versions: string[];
   firstVersion: string;
+  /** How long health may take to return. */
+  patienceMs: number;
 }
 
 /** Hosts with a network and a small disk each, a backup key and two S3 stores. It ends with the run's namespaces. */
-export async function buildWorld({ hosts, etcdBinDir, versions, firstVersion }: WorldOptions) {
+export async function buildWorld({ hosts, etcdBinDir, versions, firstVersion, patienceMs }: WorldOptions) {
   await execute('ip', 'link', 'set', 'lo', 'up');
   const [network, minio] = await Promise.all([PrivateNetwork.start('IPv4'), startMinio()]);
   const addresses = Array.from({ length: hosts }, () => network.newAddress());
@@ -63,6 +65,7 @@ export async function buildWorld({ hosts, etcdBinDir, versions, firstVersion }: 
   return {
     cluster,
     versions,
+    patienceMs,
     fronts,
     mirror: await openStore(mirrorUrl, { env: minio.env }),
     ledger: new Ledger(),
