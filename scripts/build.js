@@ -2,7 +2,7 @@
 // half the time of the plain modules and idles in less than half the memory.
 import { execFileSync } from 'node:child_process';
 import { cp, readFile, rm, writeFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
+import { createRequire, isBuiltin } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
@@ -33,10 +33,17 @@ const vendorProtos = {
 const leanLibraries = {
   name: 'lean-libraries',
   setup(bundler) {
-    // Only the certificate encoder is used, and it requires what it needs.
+    // Only the certificate encoder is used. It requires ciphers and RSA, which encoding never calls.
     bundler.onLoad({ filter: /node_modules\/node-forge\/lib\/index\.js$/ }, () => ({
-      contents: "module.exports = require('./forge'); require('./x509');",
+      contents: "module.exports = require('./forge'); module.exports.pki = { rsa: {} }; require('./x509');",
     }));
+    bundler.onLoad({ filter: /node_modules\/node-forge\/lib\/(aes|des|mgf|pem|pss|rsa)\.js$/ }, () => ({
+      contents: '',
+    }));
+    // grpc-js would read .proto files only for channelz and load reports, which are not served.
+    bundler.onResolve({ filter: /^@grpc\/proto-loader$/ }, ({ importer }) =>
+      importer.includes('/@grpc/grpc-js/') ? { external: true } : undefined,
+    );
     // The AWS SDK's schemas write keys as `[constant]:`, which the bundler takes for a side effect. Spelt out, the
     // unused ones go. All of EC2's would cost an idle daemon on Node 24 over 20 MB.
     bundler.onLoad({ filter: /node_modules\/@aws-sdk\/.*\/schemas_0\.js$/ }, async (file) => {
@@ -56,6 +63,30 @@ const leanLibraries = {
   },
 };
 
+/**
+ * An `import` of one of Node's modules reads all its exports, and so loads what Node means to load on demand: on
+ * Node 24, `node:http` brings in all of `fetch`. Each importer gets a module that reads only what it uses.
+ */
+const builtinsOnDemand = {
+  name: 'builtins-on-demand',
+  setup(bundler) {
+    const namespace = 'builtin';
+    bundler.onResolve({ filter: /^[\w:/]+$/ }, ({ path: name, kind, importer }) =>
+      kind === 'import-statement' && isBuiltin(name)
+        ? { namespace, path: name, suffix: `?${path.relative(root, importer)}`, sideEffects: false }
+        : undefined,
+    );
+    bundler.onLoad({ namespace, filter: /./ }, async ({ path: name }) => {
+      const names = Object.keys(await import(name)).filter((each) => each !== 'default');
+      const whole = `require(${JSON.stringify(name)})`;
+      const parts = names.map(
+        (each) => `export const ${each} = /* @__PURE__ */ Reflect.get(whole, '${each}');`,
+      );
+      return { contents: `const whole = ${whole}; export default whole; ${parts.join('')}` };
+    });
+  },
+};
+
 const buf = (...args) =>
   execFileSync(path.join(root, 'node_modules/.bin/buf'), args, {
     cwd: root,
@@ -69,13 +100,8 @@ const describe = (...input) =>
 
 buf('generate');
 await rm(dist, { recursive: true, force: true });
-const { metafile } = await build({
+const settings = {
   absWorkingDir: root,
-  entryPoints: {
-    'etcd-manager': 'src/daemon/main.ts',
-    'etcd-manager-ctl': 'src/ctl/main.ts',
-    'token-program': 'src/runtime/rest/token-program.ts',
-  },
   outdir: dist,
   bundle: true,
   splitting: true,
@@ -90,7 +116,7 @@ const { metafile } = await build({
   mainFields: ['module', 'main'],
   // write-file-atomic hashes it into its temporary names, and an ES module has none.
   define: { __filename: 'import.meta.url' },
-  plugins: [vendorProtos, leanLibraries],
+  plugins: [vendorProtos, leanLibraries, builtinsOnDemand],
   banner: {
     js: [
       "import { createRequire as __createRequire } from 'node:module';",
@@ -101,7 +127,15 @@ const { metafile } = await build({
   },
   metafile: true,
   logLevel: 'warning',
-});
+};
+// Bundled together, each program would be cut into a hundred files wherever the other loads something on demand.
+const bundles = await Promise.all(
+  Object.entries({
+    'etcd-manager': 'src/daemon/main.ts',
+    'etcd-manager-ctl': 'src/ctl/main.ts',
+    'token-program': 'src/runtime/rest/token-program.ts',
+  }).map(([name, source]) => build({ ...settings, entryPoints: { [name]: source } })),
+);
 for (const name of READ_PROTOS) {
   await cp(path.join(root, 'node_modules', name, 'proto'), path.join(dist, 'vendor', name, 'proto'), {
     recursive: true,
@@ -119,4 +153,7 @@ await writeFile(
     descriptors: api.map((file) => Buffer.from(toBinary(FileDescriptorProtoSchema, file)).toString('base64')),
   }),
 );
-await writeFile(path.join(dist, 'LICENSES.txt'), await bundledLicenses(root, Object.keys(metafile.inputs)));
+const inputs = bundles
+  .flatMap(({ metafile }) => Object.keys(metafile.inputs))
+  .filter((input) => !input.startsWith('builtin:'));
+await writeFile(path.join(dist, 'LICENSES.txt'), await bundledLicenses(root, inputs));

@@ -1,5 +1,5 @@
-#!/usr/bin/env -S node --
-// Without that `--`, Node takes our --env-file for its own.
+#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --
+// Without that `--`, Node takes our --env-file for its own. The variable is as in scripts/packaging/launcher.
 import { fileURLToPath } from 'node:url';
 import { hasCode } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
