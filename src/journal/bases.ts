@@ -1,8 +1,6 @@
 import type { Archive } from '../archive/archive.js';
 import { holdsKey, isBeforeKey, refusalOf } from '../archive/encryption/trust.js';
-import type { StoreCall } from '../store/object-store.js';
 import { isGood, type Backup } from '../archive/catalog.js';
-import { readBackups } from './contents.js';
 import type { Base } from './coverage.js';
 import type { JournalEntry } from './entries.js';
 
@@ -38,13 +36,4 @@ export function openable(
       keyId ? signers.has(keyId) || holdsKey(store, keyId) : isBeforeKey(store, timeMs),
     ),
   };
-}
-
-/** `readBackups`, as the mirror's keeper calls it. */
-export class BackupIndex {
-  constructor(private readonly store: Archive) {}
-
-  async read(call: StoreCall): Promise<{ backups: Backup[] }> {
-    return { backups: await readBackups(this.store, call) };
-  }
 }

@@ -6,7 +6,8 @@ import { describeRemoval, pruneBackups } from '../archive/prune.js';
 import type { RetentionPolicy } from '../archive/retention.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { MirrorFacts } from '../cluster/mirror-facts.js';
-import { BackupIndex, openable } from '../journal/bases.js';
+import { openable } from '../journal/bases.js';
+import { readBackups } from '../journal/contents.js';
 import type { JournalEntry } from '../journal/entries.js';
 import { compareJournals, mirrorEntry, redundantEntries } from '../journal/mirror-journal.js';
 import { planRetention, removeEntries } from '../journal/upkeep.js';
@@ -43,7 +44,6 @@ type Task = 'control' | 'journal' | 'backups' | 'retention';
  */
 export class MirrorKeeper {
   readonly #changes: ChangeLog;
-  readonly #index: BackupIndex;
   readonly #wakeups: Record<'journal' | 'backups', Wakeup>;
   readonly #errors = new Map<Task, string>();
   readonly #behindSinceMs = new Map<Task, number>();
@@ -58,7 +58,6 @@ export class MirrorKeeper {
 
   constructor(private readonly options: MirrorOptions) {
     this.#changes = new ChangeLog(options.log, options.clock);
-    this.#index = new BackupIndex(options.mirror);
     this.#wakeups = { journal: new Wakeup(options.clock), backups: new Wakeup(options.clock) };
     for (const task of ['journal', 'backups'] as const) this.#fellBehind(task);
   }
@@ -209,7 +208,7 @@ export class MirrorKeeper {
   async #prune(inFirstStore: string[], signal: AbortSignal): Promise<void> {
     const { mirror, duty, retention: policy, journalRetentionMs, clock, log } = this.options;
     const { sources, copies } = await compareJournals(this.options, { signal });
-    const { bases, entries } = openable(mirror, (await this.#index.read({ signal })).backups, copies);
+    const { bases, entries } = openable(mirror, await readBackups(mirror, { signal }), copies);
     const { lineage: current, pinned: inUse } = duty() ?? {};
     if (!current || !inUse) return;
     const nowMs = clock.wallMs();
