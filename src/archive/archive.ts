@@ -1,7 +1,7 @@
 import type { KeyState } from '../cluster/key-state.js';
 import { type Lineage, lineageOf } from '../cluster/lineage.js';
 import type { ClusterRecord } from '../cluster/record.js';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import type { ObjectStore, StoreCall } from '../store/object-store.js';
 import type { Keyring } from './encryption/keys.js';
 
@@ -82,6 +82,6 @@ export function withoutMirror(store: Archive): Archive {
 /** Another cluster's archive. Not even a backup that turns out to be damaged is marked there. */
 export function readOnly(store: Archive): Archive {
   const refuse = (): Promise<never> =>
-    Promise.reject(new ManagerError('refused', `${store.url} is only read, and never written to`));
+    Promise.reject(refused(`${store.url} is only read, and never written to`));
   return { ...archiveIn(store, store), put: refuse, upload: refuse, delete: refuse, sweepUnfinished: refuse };
 }

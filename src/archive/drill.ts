@@ -1,6 +1,5 @@
 import { hostname } from 'node:os';
-import { systemClock } from '../runtime/clock.js';
-import type { Clock } from '../runtime/clock.js';
+import { systemClock, type Clock } from '../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { systemRandom, type Random } from '../runtime/random.js';
 import { withoutMirror } from './archive.js';

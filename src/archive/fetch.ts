@@ -1,13 +1,11 @@
 import { createHash } from 'node:crypto';
 import { PLAIN } from '../cluster/moment-plan.js';
 import type { EtcdTuning } from '../etcd/launch.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import type { Archive } from './archive.js';
-import { dataKeyOf, describeBackup } from './catalog.js';
-import type { Backup } from './catalog.js';
+import { dataKeyOf, describeBackup, type Backup } from './catalog.js';
 import { gunzip } from '../snapshot/gzip.js';
-import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
-import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
 import { decrypt } from './encryption/age.js';
 import { keyringOf, refusalOf } from './encryption/trust.js';
 import type { Progress } from '../snapshot/snapshot-check.js';
@@ -89,9 +87,10 @@ async function readCopy<T>(backup: Backup, options: ReadOptions, use: Use<T>): P
   const refusal = refusalOf(store, backup);
   if (refusal) throw refusal;
   if (signers && !signers.includes(backup.signed?.keyId ?? PLAIN)) {
-    throw new ManagerError('refused', `${what} is not signed as this restore expects`, {
-      hint: 'find out who wrote it. If you trust it, run `etcd-manager-ctl restore` with its name',
-    });
+    throw refused(
+      `${what} is not signed as this restore expects`,
+      'find out who wrote it. If you trust it, run `etcd-manager-ctl restore` with its name',
+    );
   }
   const download = (signal: AbortSignal): AsyncGenerator<Buffer> =>
     checkedData(store, backup, { what, signedSha256: options.sha256, signal });
@@ -127,9 +126,10 @@ export async function* checkedData(
   if (doneBytes < sizeBytes) throw new ManagerError('unavailable', `the download of ${what} was cut short`);
   const sha256 = hash.digest('hex');
   if (sha256 !== (signedSha256 ?? sha256)) {
-    throw new ManagerError('refused', `${what} is not the data that the restore was signed for`, {
-      hint: 'find out who changed it in the store',
-    });
+    throw refused(
+      `${what} is not the data that the restore was signed for`,
+      'find out who changed it in the store',
+    );
   }
   if (backup.sidecar && backup.sidecar.sha256 !== sha256)
     throw new ManagerError('damaged', `${what} is damaged: its checksum does not match`);

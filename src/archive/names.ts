@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import type { Random } from '../runtime/random.js';
 
 /** The objects in a backup's folder. The first two are kOps'; a backup exists once its meta does. */
@@ -49,7 +49,8 @@ export function isBackupName(name: string): boolean {
 /** Returns the name if it is one path segment, and refuses it otherwise. */
 export function checkBackupName(name: string): string {
   if (isBackupName(name)) return name;
-  throw new ManagerError('usage', `${JSON.stringify(name.slice(0, 80))} is not a backup name`, {
-    hint: 'a name looks like 2026-03-01T10:15:00Z-000042; `etcd-manager-ctl backup list` shows them',
-  });
+  throw invalid(
+    `${JSON.stringify(name.slice(0, 80))} is not a backup name`,
+    'a name looks like 2026-03-01T10:15:00Z-000042; `etcd-manager-ctl backup list` shows them',
+  );
 }

@@ -10,13 +10,12 @@ import {
   isLatestCandidate,
   listBackupFolders,
   objectOf,
+  type BackupFolder,
 } from './catalog.js';
-import type { BackupFolder } from './catalog.js';
 import { expiredDrills } from './drill-log.js';
 import { refusalOf, standingOf } from './encryption/trust.js';
 import { backupKey, backupTimeMs } from './names.js';
-import { expiredBackups, PROTECTED_MS } from './retention.js';
-import type { RetentionPolicy } from './retention.js';
+import { expiredBackups, PROTECTED_MS, type RetentionPolicy } from './retention.js';
 
 /** An upload that began this long ago is not still running on another host. */
 export const ABANDONED_MS = 6 * 3_600_000;

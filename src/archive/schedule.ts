@@ -3,8 +3,7 @@ import { sameAuth, type AuthVersion } from '../cluster/auth-state.js';
 import type { BackupFacts } from '../cluster/backup-facts.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import type { Clock } from '../runtime/clock.js';
-import { backoffMs } from '../runtime/random.js';
-import type { Random } from '../runtime/random.js';
+import { backoffMs, type Random } from '../runtime/random.js';
 import type { Backup } from './catalog.js';
 import type { Survey } from './survey.js';
 

@@ -1,21 +1,17 @@
 import { createHash } from 'node:crypto';
 import type { AuthState } from '../cluster/auth-state.js';
 import type { ClusterSpec } from '../cluster/spec.js';
-import { systemClock } from '../runtime/clock.js';
-import type { Clock } from '../runtime/clock.js';
+import { systemClock, type Clock } from '../runtime/clock.js';
 import { hasCode } from '../runtime/errors.js';
-import { systemRandom } from '../runtime/random.js';
-import type { Random } from '../runtime/random.js';
+import { systemRandom, type Random } from '../runtime/random.js';
 import type { Archive } from './archive.js';
 import { dataKeyOf, type Backup } from './catalog.js';
-import { encodeMeta, encodeOwn, encodeSigned } from './descriptions.js';
-import type { Sidecar } from './descriptions.js';
+import { encodeMeta, encodeOwn, encodeSigned, type Sidecar } from './descriptions.js';
 import { parallelGzip } from '../snapshot/gzip.js';
 import { encrypt } from './encryption/age.js';
 import { ownerOf, signedBy, writerOf } from './encryption/trust.js';
 import { backupKey, newBackupName } from './names.js';
-import { SnapshotCheck } from '../snapshot/snapshot-check.js';
-import type { Progress } from '../snapshot/snapshot-check.js';
+import { SnapshotCheck, type Progress } from '../snapshot/snapshot-check.js';
 
 const NAME_ATTEMPTS = 5;
 const CLEAN_UP_MS = 5000;

@@ -1,5 +1,4 @@
-import { isSharpFall } from '../cluster/backup-facts.js';
-import type { BackupFacts } from '../cluster/backup-facts.js';
+import { isSharpFall, type BackupFacts } from '../cluster/backup-facts.js';
 import type { StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
 import {
@@ -8,8 +7,9 @@ import {
   isLatestCandidate,
   listBackupFolders,
   objectOf,
+  type Backup,
+  type BackupFolder,
 } from './catalog.js';
-import type { Backup, BackupFolder } from './catalog.js';
 import type { DrillResult } from './descriptions.js';
 import { ignoring } from '../runtime/errors.js';
 

@@ -5,8 +5,7 @@ import type { EtcdClient } from '../etcd/client.js';
 import { hashIfPossible } from '../etcd/hash.js';
 import type { BackupReason } from './descriptions.js';
 import { countKeys } from '../snapshot/keys.js';
-import { storeBackup } from './store-backup.js';
-import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
+import { storeBackup, type StoreBackupOptions, type StoredBackup } from './store-backup.js';
 
 /** The member that a backup is taken from. */
 export interface BackupSource {

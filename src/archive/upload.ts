@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { EtcdTuning } from '../etcd/launch.js';
-import { hasCode, ManagerError, messageOf, hinting } from '../runtime/errors.js';
+import { hasCode, hinting, invalid, ManagerError, messageOf } from '../runtime/errors.js';
 import { BOLT_HEADER_BYTES, parseBoltHeader } from '../snapshot/bolt-file.js';
 import { makeSnapshotOfDatabase } from '../snapshot/database-file.js';
 import { gunzip } from '../snapshot/gzip.js';
@@ -13,8 +13,7 @@ import { checkSnapshotSize } from '../snapshot/snapshot-limit.js';
 import type { Archive } from './archive.js';
 import { listBackupFolders, objectOf } from './catalog.js';
 import { ownerOf, writerOf } from './encryption/trust.js';
-import { storeBackup } from './store-backup.js';
-import type { StoreBackupOptions, StoredBackup } from './store-backup.js';
+import { storeBackup, type StoreBackupOptions, type StoredBackup } from './store-backup.js';
 import { inTemporaryDirectory, requireFreeSpace } from '../snapshot/work-space.js';
 
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
@@ -160,9 +159,10 @@ async function* read(file: string): AsyncGenerator<Buffer> {
 export async function readHead(file: string): Promise<Buffer> {
   const head = await firstBytesOf(file);
   if (!head.toString('latin1').startsWith('age-encryption.org/')) return head;
-  throw new ManagerError('usage', `${file} is encrypted`, {
-    hint: 'upload the file that `etcd-manager-ctl backup download` or `age -d -i KEY` makes of it',
-  });
+  throw invalid(
+    `${file} is encrypted`,
+    'upload the file that `etcd-manager-ctl backup download` or `age -d -i KEY` makes of it',
+  );
 }
 
 async function firstBytesOf(file: string): Promise<Buffer> {

@@ -4,7 +4,7 @@ import { readSettingsFile } from '../options/settings-file.js';
 import { endpointOf } from '../network/discovery.js';
 import type { ChannelTls } from '../api/channel.js';
 import { systemClock } from '../runtime/clock.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, invalid, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import type { ObjectStore } from '../store/object-store.js';
 import type { DaemonClient } from './daemon-client.js';
 import type { GlobalOptions } from './global-options.js';
@@ -82,9 +82,10 @@ export class Context {
       (await this.knownStoreUrl()) ??
       (this.#remote ? (await (await this.daemon()).status()).store?.url : fallback);
     if (url) return url;
-    throw new ManagerError('usage', 'no daemon is on this host, and no store was named', {
-      hint: 'give --backup-store URL, or --endpoint HOST:PORT with --pki-dir DIR',
-    });
+    throw invalid(
+      'no daemon is on this host, and no store was named',
+      'give --backup-store URL, or --endpoint HOST:PORT with --pki-dir DIR',
+    );
   }
 
   store({ fallback, create }: { fallback?: string; create?: boolean } = {}): Promise<ObjectStore> {
@@ -153,9 +154,10 @@ export class Context {
     checkClusterName(name, clusterName, what);
     if (!url || !store?.url || sameStore(store.url, url)) return;
     this.#hasOtherStore = true;
-    throw new ManagerError('refused', `${what} has the store ${store.url}, not ${url}`, {
-      hint: 'nothing was changed. Leave out --backup-store or --endpoint, whichever is not meant',
-    });
+    throw refused(
+      `${what} has the store ${store.url}, not ${url}`,
+      'nothing was changed. Leave out --backup-store or --endpoint, whichever is not meant',
+    );
   }
 
   async #connect(): Promise<DaemonClient> {

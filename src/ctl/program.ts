@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import type { OptionTable } from '../options/option.js';
 import { didYouMean, quote } from '../options/typed-text.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 import { GROUP_SUMMARIES } from './command-list.js';
 import type { CtlCommand } from './command.js';
 import { GLOBAL_OPTIONS, SHORT_FLAGS } from './global-options.js';
@@ -29,9 +29,10 @@ export function select(commands: CtlCommand[], words: string[]): Selection {
     const known = node.commands.map((each) => each.name());
     const next = node.commands[known.indexOf(word)];
     if (!next) {
-      throw new ManagerError('usage', `unknown command ${quote([...names, word].join(' '))}`, {
-        hint: didYouMean(word, known) ?? `the commands are ${known.join(', ')}`,
-      });
+      throw invalid(
+        `unknown command ${quote([...names, word].join(' '))}`,
+        didYouMean(word, known) ?? `the commands are ${known.join(', ')}`,
+      );
     }
     node = next;
     names.push(...args.splice(0, 1));
@@ -53,14 +54,11 @@ export function select(commands: CtlCommand[], words: string[]): Selection {
       const missing = wanted.slice(args.length).find((argument) => argument.required);
       const extra = wanted.at(-1)?.variadic ? undefined : args[wanted.length];
       const hint = `for example: ${PROGRAM} ${command?.examples[0]}`;
-      if (missing)
-        throw new ManagerError('usage', `${names.join(' ')} needs ${missing.name().toUpperCase()}`, { hint });
+      if (missing) throw invalid(`${names.join(' ')} needs ${missing.name().toUpperCase()}`, hint);
       // An unset shell variable must not pass for an argument that was left out.
       const empty = args.includes('') ? (wanted[args.indexOf('')] ?? wanted.at(-1)) : undefined;
-      if (empty && extra === undefined)
-        throw new ManagerError('usage', `${empty.name().toUpperCase()} is empty`, { hint });
-      if (extra !== undefined)
-        throw new ManagerError('usage', `unexpected argument ${quote(extra)}`, { hint });
+      if (empty && extra === undefined) throw invalid(`${empty.name().toUpperCase()} is empty`, hint);
+      if (extra !== undefined) throw invalid(`unexpected argument ${quote(extra)}`, hint);
     },
   };
 }

@@ -1,7 +1,7 @@
 import { type Given, readValues, splitCommandLine } from '../options/option.js';
 import { didYouMean } from '../options/typed-text.js';
 import { errorText } from '../options/terminal-text.js';
-import { ManagerError } from '../runtime/errors.js';
+import { invalid, ManagerError } from '../runtime/errors.js';
 import { RELEASE } from '../runtime/release.js';
 import { COMMANDS } from './command-list.js';
 import type { CtlCommand } from './command.js';
@@ -60,14 +60,13 @@ async function dispatch(
   const context = await Context.open(readGlobalOptions(given, command), terminal);
   for (const name of given.keys()) {
     if (command.refuses?.options.includes(name) && !(name === 'endpoint' && (await namesThisHost(context)))) {
-      throw new ManagerError('usage', `${command.name} does not take --${name}: ${command.refuses.because}`, {
-        hint: 'leave it out',
-      });
+      throw invalid(`${command.name} does not take --${name}: ${command.refuses.because}`, 'leave it out');
     }
     if (name in GLOBAL_OPTIONS || name in table) continue;
-    throw new ManagerError('usage', `${command.name} does not take --${name}`, {
-      hint: didYouMean(name, Object.keys(table), '--') ?? `see ${path} --help`,
-    });
+    throw invalid(
+      `${command.name} does not take --${name}`,
+      didYouMean(name, Object.keys(table), '--') ?? `see ${path} --help`,
+    );
   }
   const options = readValues(table, given);
   for (const note of notes) context.output.note(note, 'warning: ');
@@ -98,11 +97,8 @@ function readGlobalOptions(given: ReadonlyMap<string, Given>, command: CtlComman
     options.insecure && 'insecure',
   ].filter(Boolean);
   if (ways.length < 2) return options;
-  throw new ManagerError(
-    'usage',
+  throw invalid(
     `--${ways[0]} cannot go with --${ways[1]}: each says how to call a daemon`,
-    {
-      hint: 'leave one of them out',
-    },
+    'leave one of them out',
   );
 }

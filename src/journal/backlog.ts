@@ -2,8 +2,7 @@ import type { Lineage } from '../cluster/lineage.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import type { LeaseTtls } from './lease-ttls.js';
 import { OpenSegment } from './open-segment.js';
-import { sealGap } from './segment.js';
-import type { Sealed } from './segment.js';
+import { sealGap, type Sealed } from './segment.js';
 
 /** A segment is cut early once its records are this large. */
 const SEGMENT_BYTES = 4 * 2 ** 20;

@@ -13,7 +13,7 @@ import {
 } from '../archive/encryption/trust.js';
 import { PLAIN, type MomentPlan } from '../cluster/moment-plan.js';
 import { countOf, listOf } from '../cluster/phrases.js';
-import { ManagerError } from '../runtime/errors.js';
+import { refused } from '../runtime/errors.js';
 import { folderOfEntry, isSegment, journalFolder, type JournalEntry } from './entries.js';
 
 export interface Contents {
@@ -136,12 +136,9 @@ export function refuseRivalSigner(store: Archive, plan: MomentPlan, { backups }:
     (other) => other.signed && other.signed.keyId !== keyId && isLatestCandidate(other),
   );
   if (!keyId || !rival || isProvenKey(store, keyId)) return;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `backup ${plan.base} is signed by key ${keyId} and backup ${rival.name} by key ${rival.signed?.keyId}, and this host cannot tell whether the first is the cluster's`,
-    {
-      hint: `if ${keyId} is the id of your newest key, restore epoch-${plan.lineage?.epoch ?? 'N'}. If not, delete that backup and find out who wrote it`,
-    },
+    `if ${keyId} is the id of your newest key, restore epoch-${plan.lineage?.epoch ?? 'N'}. If not, delete that backup and find out who wrote it`,
   );
 }
 

@@ -1,11 +1,10 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { etcdError, stubOf } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { httpCall } from '../etcd/connection.js';
-import type { EtcdEndpoint } from '../etcd/connection.js';
+import { httpCall, type EtcdEndpoint } from '../etcd/connection.js';
 import { ETCD_ROOT_USER } from '../etcd/settings.js';
 import { withDeadline } from '../runtime/deadline.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { diverged, guardedTxns } from './guarded-txn.js';
 import { checkApplied } from './same-keys.js';
@@ -76,9 +75,10 @@ export async function bulkApplier(client: EtcdClient, peer: EtcdEndpoint): Promi
     // A linearizable read could still come before the proposal's commit. A later entry of the log cannot.
     const [alarm] = await untilApplied(() => client.alarms({ signal, timeoutMs: BATCH_TIMEOUT_MS }));
     if (alarm) {
-      throw new ManagerError('refused', `the copy raised its ${alarm.type} alarm`, {
-        hint: "check etcd's quota and the free space on its volume",
-      });
+      throw refused(
+        `the copy raised its ${alarm.type} alarm`,
+        "check etcd's quota and the free space on its volume",
+      );
     }
     const { revision } = await client.status({ signal, timeoutMs: BATCH_TIMEOUT_MS });
     if (revision !== last.revision) throw diverged(last.revision, `it is at revision ${revision} instead`);

@@ -5,8 +5,9 @@ import {
   listBackupFolders,
   listDatedFolders,
   readEach,
+  type Backup,
+  type BackupFolder,
 } from '../archive/catalog.js';
-import type { Backup, BackupFolder } from '../archive/catalog.js';
 import { withCachedTexts } from '../archive/description-cache.js';
 import { backupTimeMs } from '../archive/names.js';
 import { systemClock, within } from '../runtime/clock.js';

@@ -1,8 +1,7 @@
 import type { AuthVersion } from '../cluster/auth-state.js';
 import type { Gap, Point, Span } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
-import { isSegment } from './entries.js';
-import type { JournalEntry } from './entries.js';
+import { isSegment, type JournalEntry } from './entries.js';
 
 /** A good backup of a known lineage. Its snapshot holds `revision`, and perhaps a few more. */
 export interface Base extends Point {

@@ -1,8 +1,7 @@
 import { writingKeyId } from '../archive/encryption/trust.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { Journal } from './journal.js';
-import type { JournalOptions } from './journal.js';
+import { Journal, type JournalOptions } from './journal.js';
 
 export const DEFAULT_RETENTION_MS = 24 * 3_600_000;
 

@@ -1,11 +1,8 @@
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
-import { isLatestCandidate } from '../archive/catalog.js';
-import type { Backup } from '../archive/catalog.js';
+import { isLatestCandidate, type Backup } from '../archive/catalog.js';
 import { basesOf } from './bases.js';
-import { spansOf } from './coverage.js';
-import type { Covered } from './coverage.js';
-import { journalFolder } from './entries.js';
-import type { JournalEntry } from './entries.js';
+import { spansOf, type Covered } from './coverage.js';
+import { journalFolder, type JournalEntry } from './entries.js';
 
 /** All that the store holds of one lineage. */
 export interface History {

@@ -2,8 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { ILeaseTimeToLiveResponse } from 'etcd3';
 import { callEtcd } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { sleep } from '../runtime/clock.js';
-import type { Clock } from '../runtime/clock.js';
+import { sleep, type Clock } from '../runtime/clock.js';
 import { hasCode, ignoring, ManagerError } from '../runtime/errors.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 

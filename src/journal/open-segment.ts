@@ -2,8 +2,7 @@ import type { Lineage } from '../cluster/lineage.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import type { LeaseTtls } from './lease-ttls.js';
 import { recordBytes, setTtls, writeRecord } from './records.js';
-import { sealSegment } from './segment.js';
-import type { Extent, Sealed } from './segment.js';
+import { sealSegment, type Extent, type Sealed } from './segment.js';
 
 const BLOCK_BYTES = 64 * 2 ** 10;
 

@@ -5,12 +5,10 @@ import { signersOf } from '../archive/encryption/trust.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdTuning } from '../etcd/launch.js';
 import { quotaBytesOf } from '../etcd/settings.js';
-import { hasCode, ManagerError } from '../runtime/errors.js';
+import { hasCode, ManagerError, refused } from '../runtime/errors.js';
 import { fetchBackup } from '../archive/fetch.js';
-import { inspectSnapshot } from '../snapshot/inspect-snapshot.js';
-import type { SnapshotFacts } from '../snapshot/inspect-snapshot.js';
-import { openSnapshot } from '../snapshot/open-snapshot.js';
-import type { OpenOptions, OpenSnapshot } from '../snapshot/open-snapshot.js';
+import { inspectSnapshot, type SnapshotFacts } from '../snapshot/inspect-snapshot.js';
+import { openSnapshot, type OpenOptions, type OpenSnapshot } from '../snapshot/open-snapshot.js';
 import type { Progress } from '../snapshot/snapshot-check.js';
 import { writeSnapshotFile } from '../snapshot/snapshot-file.js';
 import { refuseCorruptAlarm } from '../snapshot/stage.js';
@@ -176,12 +174,9 @@ async function withBase<T>(
     }
   }
   if (damage) throw damage;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `revision ${plan.revision} was written while the oldest usable backup began`,
-    {
-      hint: `the nearest that can be restored is revision ${held}`,
-    },
+    `the nearest that can be restored is revision ${held}`,
   );
 }
 

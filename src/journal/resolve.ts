@@ -1,20 +1,16 @@
 import type { Archive } from '../archive/archive.js';
 import { ownerOf, refusalOf } from '../archive/encryption/trust.js';
 import { sameAuth } from '../cluster/auth-state.js';
-import { describePoint } from '../cluster/journal-facts.js';
-import type { Point } from '../cluster/journal-facts.js';
-import { describeMoment, epochName } from '../cluster/moment.js';
-import type { Moment } from '../cluster/moment.js';
+import { describePoint, type Point } from '../cluster/journal-facts.js';
+import { describeMoment, epochName, type Moment } from '../cluster/moment.js';
 import { timeOf } from '../cluster/phrases.js';
-import { hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
-import { isGoodUpload, isLatestCandidate } from '../archive/catalog.js';
-import type { Backup } from '../archive/catalog.js';
+import { isGoodUpload, isLatestCandidate, type Backup } from '../archive/catalog.js';
 import { believed, notesOnDoubted, refuseRivalSigner, vouchFor, type Scope } from './believed.js';
 import type { Covered } from './coverage.js';
 import { folderOfEntry, furthest, isSegment, journalFolder, type JournalEntry } from './entries.js';
-import { historiesOf, holeAfter, servesLatest } from './histories.js';
-import type { History } from './histories.js';
+import { historiesOf, holeAfter, servesLatest, type History } from './histories.js';
 import { PLAIN, type MomentPlan } from '../cluster/moment-plan.js';
 import { missingSegment, readJournal } from './read.js';
 import { sameLineage, type Lineage } from '../cluster/lineage.js';
@@ -84,9 +80,10 @@ function noLatest({ store, backups, unreadable, mirrorProblem }: Holdings): Mana
       ? `backup ${other.name} is of the cluster ${other.sidecar?.clusterName}`
       : `the newest, ${other.name}, is not signed, so anyone who can write there could have made it`;
     const epoch = other.signed ? undefined : other.sidecar?.lineage?.epoch;
-    return new ManagerError('refused', `${store.url} holds no backup that this cluster has signed: ${what}`, {
-      hint: `if you trust it, restore it by its name${epoch === undefined ? '' : `, or restore ${epochName(epoch)} to add its journal`}`,
-    });
+    return refused(
+      `${store.url} holds no backup that this cluster has signed: ${what}`,
+      `if you trust it, restore it by its name${epoch === undefined ? '' : `, or restore ${epochName(epoch)} to add its journal`}`,
+    );
   }
   const why = [...unreadable.values()].slice(0, 1).concat(mirrorProblem ?? []);
   return new ManagerError('not-found', [`there is no backup to restore in ${store.url}`, ...why].join('; '), {
@@ -235,7 +232,7 @@ async function planExact(
     throw missingSegment(before.history.lineage, hole.first, hole.last, hint);
   }
   const why = hole?.recorded ? 'falls in a gap of the journal' : 'is outside what the journal holds';
-  throw new ManagerError('refused', `${describeMoment(moment)} ${why}`, { hint });
+  throw refused(`${describeMoment(moment)} ${why}`, hint);
 }
 
 /** A restore jumps far ahead, but after disks went back the next epoch uses the same revision numbers again. */

@@ -2,8 +2,7 @@ import type { EtcdClient, KvHash } from '../etcd/client.js';
 import { COMPACTED, hashIfPossible } from '../etcd/hash.js';
 import { ignoring } from '../runtime/errors.js';
 import { quotedKey } from '../snapshot/key-text.js';
-import { compare, getKey } from '../snapshot/keys.js';
-import type { KeyScope } from '../snapshot/keys.js';
+import { compare, getKey, type KeyScope } from '../snapshot/keys.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { diverged } from './guarded-txn.js';
 

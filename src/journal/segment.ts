@@ -5,14 +5,12 @@ import * as z from 'zod';
 import type { Archive } from '../archive/archive.js';
 import { decryptObject, encryptObject } from '../archive/encryption/signed-object.js';
 import { writerOf } from '../archive/encryption/trust.js';
-import { lineageSchema, sameLineage } from '../cluster/lineage.js';
-import type { Lineage } from '../cluster/lineage.js';
+import { lineageSchema, sameLineage, type Lineage } from '../cluster/lineage.js';
 import { ManagerError, hasCode, messageOf } from '../runtime/errors.js';
 import { bigintText, parseVersioned, toJson } from '../runtime/json.js';
 import type { StoreCall } from '../store/object-store.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
-import { entryKey } from './entries.js';
-import type { JournalEntry } from './entries.js';
+import { entryKey, type JournalEntry } from './entries.js';
 import { LARGEST_RECORD_BYTES, decodeRecords } from './records.js';
 
 const FORMAT = 1;

@@ -5,10 +5,8 @@ import { sameLineage, type Lineage } from '../cluster/lineage.js';
 import { ManagerError } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { DAY_MS } from '../archive/retention.js';
-import { spansOf } from './coverage.js';
-import type { Base } from './coverage.js';
-import { folderOfEntry, isSegment, journalFolder } from './entries.js';
-import type { JournalEntry } from './entries.js';
+import { spansOf, type Base } from './coverage.js';
+import { folderOfEntry, isSegment, journalFolder, type JournalEntry } from './entries.js';
 import { fetchSegment, putSealed, wrapSegment } from './segment.js';
 
 const MERGED_BYTES = 8 * 2 ** 20;

@@ -2,12 +2,10 @@ import { addAbortListener } from 'node:events';
 import { etcdError } from '../etcd/calls.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { openWatch } from '../etcd/watch-stream.js';
-import { Event_Type } from '../generated/etcd/watch.js';
-import type { KeyValue, WatchResponse } from '../generated/etcd/watch.js';
+import { Event_Type, type KeyValue, type WatchResponse } from '../generated/etcd/watch.js';
 import type { Clock } from '../runtime/clock.js';
 import { ManagerError, messageOf } from '../runtime/errors.js';
-import { weightBytes } from '../snapshot/revision-changes.js';
-import type { RevisionChange, KeyEvent } from '../snapshot/revision-changes.js';
+import { weightBytes, type RevisionChange, type KeyEvent } from '../snapshot/revision-changes.js';
 
 /** These follow from the events before, so the journal leaves them out; a verification compares them. */
 export interface WatchedEvent extends KeyEvent {

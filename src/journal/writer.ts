@@ -3,16 +3,13 @@ import { writingKeyId } from '../archive/encryption/trust.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
-import { sleep } from '../runtime/clock.js';
-import type { Clock } from '../runtime/clock.js';
-import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
-import { ChangeLog } from '../runtime/log.js';
-import type { Log } from '../runtime/log.js';
+import { sleep, type Clock } from '../runtime/clock.js';
+import { explain, hasCode, ManagerError, messageOf, refused } from '../runtime/errors.js';
+import { ChangeLog, type Log } from '../runtime/log.js';
 import { backoffMs, systemRandom } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import { Backlog } from './backlog.js';
-import { furthest, listEntries } from './entries.js';
-import type { JournalEntry } from './entries.js';
+import { furthest, listEntries, type JournalEntry } from './entries.js';
 import { Lag } from './lag.js';
 import { LeaseTtls } from './lease-ttls.js';
 import { putSealed } from './segment.js';
@@ -182,7 +179,7 @@ export class JournalWriter {
     const client = this.#client();
     const { clusterId } = await client.status({ signal });
     if (clusterId !== (this.#clusterId ??= clusterId)) {
-      throw new ManagerError('refused', `etcd at ${client.url} now belongs to another cluster`);
+      throw refused(`etcd at ${client.url} now belongs to another cluster`);
     }
     return client;
   }

@@ -14,7 +14,7 @@ import {
   syncDirectory,
   writeDurably,
 } from '../runtime/durable-file.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 import { parseVersioned, toJson } from '../runtime/json.js';
 import type { Random } from '../runtime/random.js';
 import type { HostVolume } from '../volumes/provider.js';
@@ -168,12 +168,9 @@ export class DiskVolume implements MemberVolume {
     const bytes = await readIfPresent(stateFile);
     const membership = bytes && decodeState(bytes, stateFile);
     if (!membership || membership.nodes.some(({ name }) => name === this.mounted.name)) return membership;
-    throw new ManagerError(
-      'refused',
+    throw refused(
       `${stateFile} is of a cluster that has no member called ${this.mounted.name}`,
-      {
-        hint: `its members are ${namesOf(membership.nodes).join(', ')}; correct this daemon's name`,
-      },
+      `its members are ${namesOf(membership.nodes).join(', ')}; correct this daemon's name`,
     );
   }
 
@@ -191,12 +188,9 @@ export class DiskVolume implements MemberVolume {
     const folders = [baseDir, ...below.filter((folder) => ![dataRoot, trashRoot, ownDir].includes(folder))];
     for (const member of folders.flatMap((folder) => [folder, path.join(folder, 'member')])) {
       if (!existsSync(path.join(member, 'snap/db')) && !existsSync(path.join(member, 'wal'))) continue;
-      throw new ManagerError(
-        'refused',
+      throw refused(
         `${member} holds the data of an etcd that etcd-manager did not start`,
-        {
-          hint: 'give --data-dir an empty folder, and move that cluster in with --import-from or `etcd-manager-ctl import start`',
-        },
+        'give --data-dir an empty folder, and move that cluster in with --import-from or `etcd-manager-ctl import start`',
       );
     }
   }

@@ -12,7 +12,7 @@ import { rootSocketEndpoint, rootSocketPath } from '../etcd/root-socket.js';
 import { listenersOf, localUrls } from '../etcd/settings.js';
 import { Supervisor, type SupervisorOptions } from '../etcd/supervisor.js';
 import type { DaemonCertificates } from '../pki/daemon-certificates.js';
-import { explain, ManagerError } from '../runtime/errors.js';
+import { explain, ManagerError, refused } from '../runtime/errors.js';
 import { refuseChangedName, refuseChangedPeerUrls, refuseOtherVolume } from './changed-settings.js';
 import type { DiskVolume } from './disk-volume.js';
 import type { LocalEtcd } from './local-etcd.js';
@@ -194,7 +194,7 @@ export class SupervisedEtcd implements LocalEtcd {
     const { signal } = (this.#checking = new AbortController());
     if (launch && (await volume.mayStart(launch.token, error ? { error, signal } : undefined)))
       return error ? makeRoom(volume.layout) : undefined;
-    throw new ManagerError('refused', 'its data is damaged, or no longer on the volume');
+    throw refused('its data is damaged, or no longer on the volume');
   }
 
   #replaceClient(): void {

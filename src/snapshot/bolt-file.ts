@@ -1,5 +1,4 @@
-import { open } from 'node:fs/promises';
-import type { FileHandle } from 'node:fs/promises';
+import { open, type FileHandle } from 'node:fs/promises';
 import { ManagerError } from '../runtime/errors.js';
 
 // Just enough of bbolt's file format (version 2) to read a few entries without starting etcd.

@@ -1,8 +1,7 @@
 import type { EtcdClient } from '../etcd/client.js';
 import type { PrefixRestore } from '../generated/etcdmanager/v1/backup.js';
-import { ignoring, ManagerError, messageOf } from '../runtime/errors.js';
-import { compare, getKey } from './keys.js';
-import type { KeyChange, KeyEntry, KeyView } from './keys.js';
+import { ignoring, invalid, ManagerError, messageOf } from '../runtime/errors.js';
+import { compare, getKey, type KeyChange, type KeyEntry, type KeyView } from './keys.js';
 
 /** Within etcd's defaults of 128 operations and 1.5 MiB a request. A larger key goes alone. */
 const OPERATIONS_PER_TXN = 128;
@@ -137,9 +136,7 @@ function bytesOf(writes: Write[]): number {
 
 export function checkPrefix(prefix: string | Buffer): void {
   if (prefix.length > 0) return;
-  throw new ManagerError('usage', 'the prefix is empty', {
-    hint: 'leave it out to restore the whole cluster',
-  });
+  throw invalid('the prefix is empty', 'leave it out to restore the whole cluster');
 }
 
 /** False, with nothing written, if one of the keys is newer than `keepAfter` or etcd wants fewer at once. */

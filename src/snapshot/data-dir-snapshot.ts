@@ -6,11 +6,10 @@ import { maxRevision } from '../cluster/revision.js';
 import type { EtcdClient } from '../etcd/client.js';
 import { isEtcdRunningOn } from '../etcd/processes.js';
 import { startScratchEtcd, type ScratchOptions } from '../etcd/scratch.js';
-import { ignoring, ManagerError } from '../runtime/errors.js';
+import { ignoring, ManagerError, refused } from '../runtime/errors.js';
 import { lastCommitOf } from './bolt-file.js';
 import { checkEveryPage } from './snapshot-changes.js';
-import { inspectSnapshot } from './inspect-snapshot.js';
-import type { SnapshotFacts } from './inspect-snapshot.js';
+import { inspectSnapshot, type SnapshotFacts } from './inspect-snapshot.js';
 import type { JobOptions } from './snapshot-check.js';
 import { writeSnapshotFile } from './snapshot-file.js';
 import { commitWholeLog, uncommittedEntries } from './wal-tail.js';
@@ -121,9 +120,7 @@ async function withCopy<T>(
 
 async function memberFiles(dataDir: string): Promise<string[]> {
   if (await isEtcdRunningOn(dataDir)) {
-    throw new ManagerError('refused', `etcd is running on ${dataDir}, so a copy would be torn`, {
-      hint: 'stop that member first',
-    });
+    throw refused(`etcd is running on ${dataDir}, so a copy would be torn`, 'stop that member first');
   }
   const names = (await readdir(dataDir, { recursive: true }).catch(ignoring('ENOENT'))) ?? [];
   const files = names.filter((name) => /^member\/(snap\/(db|.*\.snap(\.db)?)|wal\/.*\.wal)$/.test(name));

@@ -3,8 +3,7 @@ import { createReadStream } from 'node:fs';
 import { appendFile, open } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { ManagerError, messageOf } from '../runtime/errors.js';
-import { BOLT_HEADER_BYTES, parseBoltHeader, readBoltFile } from './bolt-file.js';
-import type { BoltBuckets } from './bolt-file.js';
+import { BOLT_HEADER_BYTES, parseBoltHeader, readBoltFile, type BoltBuckets } from './bolt-file.js';
 import { inspectSnapshot } from './inspect-snapshot.js';
 import { decodeIntegers } from './integer-fields.js';
 

@@ -2,8 +2,7 @@ import { stat } from 'node:fs/promises';
 import type { AuthState } from '../cluster/auth-state.js';
 import type { EtcdAlarm } from '../cluster/etcd-facts.js';
 import { maxRevision } from '../cluster/revision.js';
-import { readBoltFile } from './bolt-file.js';
-import type { BoltBuckets } from './bolt-file.js';
+import { readBoltFile, type BoltBuckets } from './bolt-file.js';
 import { decodeIntegers } from './integer-fields.js';
 import { authIn } from './read-auth.js';
 

@@ -1,4 +1,4 @@
-import { ManagerError } from '../runtime/errors.js';
+import { invalid } from '../runtime/errors.js';
 
 // A key is any bytes. One that plain text would confuse with another is spelt in quotes, as in "/a\xff".
 
@@ -23,9 +23,10 @@ export function quotedKey(key: Buffer): string {
 /** A key or a prefix as an operator gives it. */
 export function parseKey(text: string): Buffer {
   if (text.includes(REPLACEMENT)) {
-    throw new ManagerError('usage', `the key ${JSON.stringify(text)} is not UTF-8`, {
-      hint: String.raw`spell it in double quotes with \xNN for a byte, as in '"/a\xff"'`,
-    });
+    throw invalid(
+      `the key ${JSON.stringify(text)} is not UTF-8`,
+      String.raw`spell it in double quotes with \xNN for a byte, as in '"/a\xff"'`,
+    );
   }
   const inside = SPELT.exec(text)?.[1];
   if (inside === undefined) return Buffer.from(text);

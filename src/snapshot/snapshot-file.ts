@@ -3,10 +3,9 @@ import { lstat, rename, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { syncDirectory } from '../runtime/durable-file.js';
-import { ManagerError } from '../runtime/errors.js';
+import { ManagerError, refused } from '../runtime/errors.js';
 import { parallelGzip } from './gzip.js';
-import { SnapshotCheck, type JobOptions } from './snapshot-check.js';
-import type { SnapshotCheckOptions } from './snapshot-check.js';
+import { SnapshotCheck, type JobOptions, type SnapshotCheckOptions } from './snapshot-check.js';
 import { inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
 export interface SnapshotFileOptions extends SnapshotCheckOptions, JobOptions {
@@ -40,9 +39,7 @@ export async function saveSnapshot(
 ): Promise<void> {
   const directory = path.dirname(file);
   if (await lstat(file).catch(() => undefined)) {
-    throw new ManagerError('refused', `${file} exists already`, {
-      hint: 'name a new file, or remove that one',
-    });
+    throw refused(`${file} exists already`, 'name a new file, or remove that one');
   }
   if (!(await stat(directory).catch(() => undefined))?.isDirectory()) {
     throw new ManagerError('not-found', `there is no directory ${directory}`, { hint: 'create it first' });

@@ -6,10 +6,9 @@ import * as z from 'zod';
 import { minorOf } from '../cluster/spec.js';
 import type { Binaries } from '../etcd/binaries.js';
 import { entriesOf, moveDurably, syncDirectory } from '../runtime/durable-file.js';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { invalid, ManagerError, messageOf, refused } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
-import { inspectSnapshot } from './inspect-snapshot.js';
-import type { SnapshotFacts } from './inspect-snapshot.js';
+import { inspectSnapshot, type SnapshotFacts } from './inspect-snapshot.js';
 import { LAST_INTERCHANGEABLE_MINOR, markForVersion } from './version-marks.js';
 import { ETCD_OVERHEAD_BYTES, inTemporaryDirectory, requireFreeSpace } from './work-space.js';
 
@@ -49,7 +48,7 @@ export async function stageDataDir(options: StageOptions): Promise<{ revision: b
   const snapshot = await inspectSnapshot(options.snapshotFile);
   await refuseUnfit(snapshot, options);
   const self = peers.find((peer) => peer.name === name);
-  if (!self) throw new ManagerError('usage', `${name} is not among the members of the restored cluster`);
+  if (!self) throw invalid(`${name} is not among the members of the restored cluster`);
   const cluster = peers.flatMap((peer) => peer.peerUrls.map((url) => `${peer.name}=${url}`));
   return inTemporaryDirectory(path.dirname(targetDir), async (directory) => {
     await requireFreeSpace(directory, snapshot.sizeBytes + ETCD_OVERHEAD_BYTES, 'the restored data');
@@ -88,16 +87,14 @@ async function refuseUnfit(snapshot: SnapshotFacts, options: StageOptions): Prom
   const { targetDir, targetRevision, version } = options;
   const problem = restoreProblem(snapshot.clusterVersion, version);
   if (problem) {
-    throw new ManagerError('refused', problem, {
-      hint: `restore it into etcd 3.${minorOf(snapshot.clusterVersion ?? '')}, or choose an older backup`,
-    });
+    throw refused(
+      problem,
+      `restore it into etcd 3.${minorOf(snapshot.clusterVersion ?? '')}, or choose an older backup`,
+    );
   }
   if (!options.allowCorruptAlarm) refuseCorruptAlarm(snapshot);
   if (targetRevision !== undefined && targetRevision <= snapshot.revision) {
-    throw new ManagerError(
-      'refused',
-      `the new revision ${targetRevision} is not above the snapshot's ${snapshot.revision}`,
-    );
+    throw refused(`the new revision ${targetRevision} is not above the snapshot's ${snapshot.revision}`);
   }
   const present = await entriesOf(targetDir);
   if (present.length > 0) throw new ManagerError('conflict', `${targetDir} holds data already`);

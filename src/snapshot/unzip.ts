@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import { openPromise, type Entry, type ZipFile } from 'yauzl';
-import { ManagerError, messageOf } from '../runtime/errors.js';
+import { invalid, ManagerError, messageOf } from '../runtime/errors.js';
 import { BOLT_HEADER_BYTES, parseBoltHeader } from './bolt-file.js';
 
 const MOST_ENTRIES = 100;
@@ -21,9 +21,7 @@ export async function* databaseInZip(file: string, what: string): AsyncGenerator
     const [entry, other] = found;
     if (!entry) throw new ManagerError('damaged', `${what} is a zip file with no etcd snapshot in it`);
     if (other) {
-      throw new ManagerError('usage', `${what} holds ${found.length} snapshots`, {
-        hint: 'unzip it, and upload the one that you mean',
-      });
+      throw invalid(`${what} holds ${found.length} snapshots`, 'unzip it, and upload the one that you mean');
     }
     let sum = 0;
     for await (const chunk of (await zip.openReadStreamPromise(entry)) as AsyncIterable<Buffer>) {
@@ -42,8 +40,7 @@ export async function* databaseInZip(file: string, what: string): AsyncGenerator
 }
 
 async function isDatabase(zip: ZipFile, entry: Entry): Promise<boolean> {
-  if (entry.isEncrypted())
-    throw new ManagerError('usage', 'the zip file has a password', { hint: 'unzip it first' });
+  if (entry.isEncrypted()) throw invalid('the zip file has a password', 'unzip it first');
   let head = Buffer.alloc(0);
   for await (const chunk of (await zip.openReadStreamPromise(entry)) as AsyncIterable<Buffer>) {
     head = Buffer.concat([head, chunk]);

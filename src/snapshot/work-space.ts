@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rm, statfs } from 'node:fs/promises';
 import path from 'node:path';
 import prettyBytes from 'pretty-bytes';
-import { hasCode, ignoring, ManagerError } from '../runtime/errors.js';
+import { hasCode, ignoring, refused } from '../runtime/errors.js';
 
 /** etcd allocates two 64 MB log files as it starts. */
 export const ETCD_OVERHEAD_BYTES = 128e6;
@@ -71,9 +71,8 @@ export async function requireFreeSpace(
 ): Promise<void> {
   const { bavail, bsize } = await statfs(directory);
   if (bavail * bsize >= neededBytes) return;
-  throw new ManagerError(
-    'refused',
+  throw refused(
     `${purpose} needs ${prettyBytes(neededBytes)}, and ${directory} has ${prettyBytes(bavail * bsize)} free`,
-    { hint: 'free some space or enlarge the volume, and try again' },
+    'free some space or enlarge the volume, and try again',
   );
 }

@@ -1,5 +1,5 @@
 import { createHash, createPrivateKey, createPublicKey, hkdfSync, type KeyObject } from 'node:crypto';
-import { ManagerError } from '../../runtime/errors.js';
+import { invalid, ManagerError } from '../../runtime/errors.js';
 
 /** An age identity, and the signing key that follows from it. */
 export interface BackupKey {
@@ -50,9 +50,7 @@ export async function newBackupKey(): Promise<BackupKey> {
 /** Reads an identity file as `backup keygen` and `age-keygen` write it. Errors never show a line's text. */
 export async function parseKeyFile(text: string, what: string): Promise<BackupKey[]> {
   const refusal = (problem: string): ManagerError =>
-    new ManagerError('usage', `${what} ${problem}`, {
-      hint: 'give a file that `etcd-manager-ctl backup keygen` or `age-keygen` wrote',
-    });
+    invalid(`${what} ${problem}`, 'give a file that `etcd-manager-ctl backup keygen` or `age-keygen` wrote');
   const keys: BackupKey[] = [];
   for (const [index, typed] of text.split('\n').entries()) {
     // A key that was copied from paper may be in groups, or in small letters.
@@ -77,9 +75,10 @@ export async function parseKeyFile(text: string, what: string): Promise<BackupKe
 export async function parseRecipient(text: string, what: string): Promise<string> {
   const recipient = text.trim().toLowerCase();
   const refusal = (problem: string): ManagerError =>
-    new ManagerError('usage', `${what} ${problem}`, {
-      hint: 'give the age1… line that `etcd-manager-ctl backup keygen` or `age-keygen -y FILE` prints',
-    });
+    invalid(
+      `${what} ${problem}`,
+      'give the age1… line that `etcd-manager-ctl backup keygen` or `age-keygen -y FILE` prints',
+    );
   if (recipient.startsWith('age-secret-key-')) throw refusal('is a secret key, and not its recipient');
   if (!/^age1[a-z\d]{58}$/.test(recipient)) throw refusal('is not an X25519 recipient of age');
   try {

@@ -2,7 +2,7 @@
 // these rules go by the keys that this host holds and by the cluster's record.
 import { PLAIN } from '../../cluster/moment-plan.js';
 import { timeOf } from '../../cluster/phrases.js';
-import { ManagerError } from '../../runtime/errors.js';
+import { ManagerError, refused } from '../../runtime/errors.js';
 import type { Archive, Owner } from '../archive.js';
 import { backupTimeMs } from '../names.js';
 import { NO_KEYS, type BackupKey, type Keyring } from './keys.js';
@@ -143,10 +143,9 @@ export function refusalOf(
   // Whoever writes a plain backup over a signed one can put any time in its description, but not in its name.
   if (signed || isBeforeKey(store, Math.max(takenMs, backupTimeMs(name) ?? 0))) return undefined;
   const since = timeOf(ownerOf(store).keys?.sinceMs ?? 0);
-  return new ManagerError(
-    'refused',
+  return refused(
     `backup ${name} is not signed, though the cluster has signed every backup since ${since}`,
-    { hint: 'find out who wrote it. If you trust it, give its etcd.backup.gz to `backup upload`' },
+    'find out who wrote it. If you trust it, give its etcd.backup.gz to `backup upload`',
   );
 }
 
@@ -164,9 +163,10 @@ export function missingKey(store: Holder, what: string, keyId: string): ManagerE
 }
 
 function foreignKey(what: string, keyId: string): ManagerError {
-  return new ManagerError('refused', `${what} is signed by key ${keyId}, which this cluster never had`, {
-    hint: 'find out who wrote it. If that key is yours, add it to --backup-key',
-  });
+  return refused(
+    `${what} is signed by key ${keyId}, which this cluster never had`,
+    'find out who wrote it. If that key is yours, add it to --backup-key',
+  );
 }
 
 function describeKeys(store: Holder): string {

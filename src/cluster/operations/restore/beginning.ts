@@ -1,4 +1,4 @@
-import { ManagerError } from '../../../runtime/errors.js';
+import { invalid, ManagerError, refused } from '../../../runtime/errors.js';
 import { drop, keep } from '../actions.js';
 import { yieldToRestore } from '../import/yielding.js';
 import { valueOf } from '../../known.js';
@@ -92,9 +92,10 @@ function specFor(cluster: Observation, { fallbackSpec }: Wish): ClusterSpec {
   const spec = stored.is === 'no' ? fallbackSpec : valueOf(stored);
   const problem = spec ? specProblem(spec) : stored.is === 'unknown' ? stored.reason : 'the store has none';
   if (spec && !problem) return spec;
-  throw new ManagerError('refused', `there is no usable spec to restore into: ${problem}`, {
-    hint: 'run `etcd-manager-ctl configure-cluster --member-count N --etcd-version V`',
-  });
+  throw refused(
+    `there is no usable spec to restore into: ${problem}`,
+    'run `etcd-manager-ctl configure-cluster --member-count N --etcd-version V`',
+  );
 }
 
 /** The record's token, unless the members hold data that another manager gave them. */
@@ -139,17 +140,16 @@ function electorateFor(cluster: Observation, seats: Seat[]): Seat[] {
 export function checkLost(cluster: Observation, names: string[], voters: Seat[]): void {
   const stranger = names.find((name) => !voters.some((voter) => voter.name === name));
   if (stranger !== undefined) {
-    throw new ManagerError('usage', `${JSON.stringify(stranger)} is not a voter of this cluster`, {
-      hint: `the voters are ${listOf([...new Set(namesOf(voters))])}`,
-    });
+    throw invalid(
+      `${JSON.stringify(stranger)} is not a voter of this cluster`,
+      `the voters are ${listOf([...new Set(namesOf(voters))])}`,
+    );
   }
   const alive = names.find(
     (name) => showsLife(cluster, name) && reportOf(cluster, name)?.disk.holds !== 'nothing',
   );
   if (alive !== undefined) {
-    throw new ManagerError('refused', `${alive} is not lost: its daemon answers, with data`, {
-      hint: 'leave it out',
-    });
+    throw refused(`${alive} is not lost: its daemon answers, with data`, 'leave it out');
   }
 }
 

@@ -1,4 +1,4 @@
-import { ManagerError } from '../../../runtime/errors.js';
+import { refused } from '../../../runtime/errors.js';
 import { requireSameKey, requireWritingKey } from '../../backup-keys.js';
 import { conditionsOf, hasBinary, installAdvice } from '../../condition.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
@@ -23,9 +23,7 @@ export function proposalOf(
   const members = chooseMembers(cluster, operation, spec.memberCount);
   if (lacking.length > 0 || members.length === 0) {
     const where = lacking.length > 0 ? listOf(lacking) : 'every host that answers';
-    throw new ManagerError('refused', `etcd ${etcdVersion} is missing on ${where}`, {
-      hint: installAdvice(etcdVersion),
-    });
+    throw refused(`etcd ${etcdVersion} is missing on ${where}`, installAdvice(etcdVersion));
   }
   if (operation.source.kind === 'stored') requireSameKey(members, operation.source.plan);
   else requireWritingKey(cluster.record, members);

@@ -1,4 +1,4 @@
-import { ManagerError } from '../../../runtime/errors.js';
+import { ManagerError, refused } from '../../../runtime/errors.js';
 import { awaitMirror } from '../../mirror-rules.js';
 import type { MomentPlan } from '../../moment-plan.js';
 import { reportsOf, type Observation } from '../../observation.js';
@@ -148,9 +148,10 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
   const begun = beginRestore(cluster, { purpose: 'recover', source, label, lost });
   const { oldToken } = begun.operation;
   if (rosterOf(cluster, oldToken)) {
-    throw new ManagerError('refused', 'the cluster has a quorum, so there is nothing to recover', {
-      hint: '`etcd-manager-ctl status` says what it waits for; `restore` goes back to a backup',
-    });
+    throw refused(
+      'the cluster has a quorum, so there is nothing to recover',
+      '`etcd-manager-ctl status` says what it waits for; `restore` goes back to a backup',
+    );
   }
   const faults = holdersOf(cluster, oldToken).flatMap((holder) => {
     const fault = faultOf(cluster, holder);
@@ -161,20 +162,15 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
   );
   if (holders.length === 0 && faults[0] && from === undefined) {
     const wrong = faults.map(({ name, fault }) => `${name}: ${fault}`).join('; ');
-    throw new ManagerError('refused', `no member that answers has sound data; ${wrong}`, {
-      hint: `run \`etcd-manager-ctl restore latest\`, or take that data all the same with --from ${faults[0].name}`,
-    });
+    throw refused(
+      `no member that answers has sound data; ${wrong}`,
+      `run \`etcd-manager-ctl restore latest\`, or take that data all the same with --from ${faults[0].name}`,
+    );
   }
   if (!holders.some(({ name }) => (from ?? name) === name)) {
-    throw new ManagerError(
-      'refused',
+    throw refused(
       from ? `${from} does not answer with the cluster's data` : 'no member that answers has data',
-      {
-        hint:
-          holders.length > 0
-            ? `the survivors are ${listOf(holders)}`
-            : 'run `etcd-manager-ctl restore latest`',
-      },
+      holders.length > 0 ? `the survivors are ${listOf(holders)}` : 'run `etcd-manager-ctl restore latest`',
     );
   }
   const latest = stored?.plan;
@@ -211,9 +207,10 @@ export function proposeRecover(cluster: Observation, { lost, from, stored }: Rec
 export function proposeCancelRestore(cluster: Observation, operation: RestoreOperation): Proposal {
   const description = describeRestore(operation);
   if (isCommitted(operation)) {
-    throw new ManagerError('refused', `${description} has passed its point of no return`, {
-      hint: `let it finish; \`etcd-manager-ctl restore ${setAsideName(operation.oldToken)}\` then undoes it`,
-    });
+    throw refused(
+      `${description} has passed its point of no return`,
+      `let it finish; \`etcd-manager-ctl restore ${setAsideName(operation.oldToken)}\` then undoes it`,
+    );
   }
   return {
     summary: `cancel ${description}`,
@@ -231,9 +228,10 @@ export function proposeCancelRestore(cluster: Observation, operation: RestoreOpe
 export function proposeLoss(cluster: Observation, names: string[]): Proposal {
   const { record } = cluster;
   if (!record) {
-    throw new ManagerError('refused', 'the cluster has no record to note this in', {
-      hint: `give --lost ${names.join(',')} to restore or recover`,
-    });
+    throw refused(
+      'the cluster has no record to note this in',
+      `give --lost ${names.join(',')} to restore or recover`,
+    );
   }
   const old = restoreIn(record)?.oldVoters ?? [];
   checkLost(cluster, names, [...record.voters, ...old]);
