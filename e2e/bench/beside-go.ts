@@ -6,16 +6,17 @@ import path from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { listBackupNames } from '../../src/archive/catalog.js';
 import { backupKey } from '../../src/archive/names.js';
+import { Serial } from '../../src/runtime/serial.js';
 import { DEFAULT_ETCD } from '../../test/parts/programs.js';
 import type { TestHost } from '../harness/host.js';
 import { put } from '../harness/restoring.js';
 import { until } from '../harness/until.js';
 import { goPrograms, refuse } from '../interop/go-programs.js';
-import { MixedHosts } from '../interop/mixed-hosts.js';
+import { MixedHosts, SLOWLY } from '../interop/mixed-hosts.js';
 import { goDaemon, ourDaemon, type Contender } from './shared/contenders.js';
 import { fill, fillWhile } from './shared/fill.js';
 import { residentMb } from './shared/process-usage.js';
-import { median, sample, secondsOf } from './shared/statistics.js';
+import { median, runCount, secondsOf } from './shared/statistics.js';
 import { figure, printTable } from './shared/table.js';
 
 if (!process.env.PEER_BIN) {
@@ -25,7 +26,7 @@ if (!process.env.PEER_BIN) {
 const PROGRAMS = goPrograms();
 const SIZE_MB = Number(process.env.BENCH_SIZE_MB ?? 250);
 if (!(SIZE_MB > 0)) refuse('BENCH_SIZE_MB must be a number above 0');
-const CLOSELY = { timeoutMs: 900_000, everyMs: 100 };
+const CLOSELY = { ...SLOWLY, everyMs: 100 };
 const PROBE = '/probe';
 /** etcd adds no member for five seconds after a peer has connected. */
 const SETTLED_MS = 6000;
@@ -42,12 +43,16 @@ async function probeOn(host: TestHost): Promise<string> {
   return String(kvs[0]?.value ?? 'nothing');
 }
 
-const untilServing = (host: TestHost) => until(`${host.name} to serve`, () => probeOn(host), CLOSELY);
+const untilServing = (host: TestHost, pace = CLOSELY) =>
+  until(`${host.name} to serve`, () => probeOn(host), pace);
 
-async function untilThreeVoters(hosts: TestHost[]): Promise<void> {
-  for (const host of hosts) await untilServing(host);
+/** Looking often at a cluster that waits would take CPU time from the one whose turn it is. */
+const healingPace = (side: Contender) => (side.healsOnTimers ? SLOWLY : CLOSELY);
+
+async function untilThreeVoters(hosts: TestHost[], pace = CLOSELY): Promise<void> {
+  for (const host of hosts) await untilServing(host, pace);
   const voters = async () => (await hosts[0].client().members()).filter(({ isLearner }) => !isLearner);
-  await until('three voters', async () => (await voters()).length === 3, CLOSELY);
+  await until('three voters', async () => (await voters()).length === 3, pace);
 }
 
 async function killEtcd(side: Contender, host: TestHost): Promise<number> {
@@ -67,17 +72,17 @@ async function killLeadersHost(side: Contender, hosts: TestHost[]): Promise<numb
     side.succession(leader).test(side.log(host).slice(marks[index]));
   const seconds = await secondsOf(async () => {
     await side.powerOff(leader);
-    await until('a new leader', () => others.some(hasAnother), CLOSELY);
+    await until('a new leader', () => others.some(hasAnother), healingPace(side));
   });
   side.start(leader);
-  await untilThreeVoters(hosts);
+  await untilThreeVoters(hosts, healingPace(side));
   return seconds;
 }
 
 async function blankDisk(side: Contender, host: TestHost): Promise<number> {
   await side.powerOff(host);
   await host.wipe();
-  return secondsOf(() => (side.start(host), untilThreeVoters(host.cluster.hosts)));
+  return secondsOf(() => (side.start(host), untilThreeVoters(host.cluster.hosts, healingPace(side))));
 }
 
 /** The Go daemon has no command for it, so the clock runs from etcd's first byte to the backup's being listed. */
@@ -116,10 +121,14 @@ async function restore(side: Contender, { cluster, hosts }: MixedHosts, backup: 
   return { seconds, lockedOut: writer.longestGapMs(startMs) / 1000 };
 }
 
-async function measure(contender: (mixed: MixedHosts) => Contender) {
-  const mixed = await MixedHosts.create(PROGRAMS, DEFAULT_ETCD, { asShipped: true });
+/**
+ * One run at a time has the machine. Go's healing is mostly timers, so it gives the machine up meanwhile. That nearly
+ * halves the time that the whole takes.
+ */
+const machine = new Serial();
+
+async function measure(mixed: MixedHosts, side: Contender) {
   const { hosts } = mixed;
-  const side = contender(mixed);
   const loads: number[] = [];
   const atRest = async <T>(work: () => Promise<T>) => {
     await side.rest();
@@ -132,16 +141,20 @@ async function measure(contender: (mixed: MixedHosts) => Contender) {
   };
   const memory = (which: 'now' | 'peak') =>
     Math.max(...hosts.map((host) => residentMb(side.pidOf(host, 'etcd-manager'), which)));
-  try {
+
+  async function form() {
     for (const host of hosts) await mixed.place(host);
     const formed = await secondsOf(() => (hosts.forEach(side.start), untilThreeVoters(hosts)));
-    const idleMb = await atRest(async () => memory('now'));
+    return { formed, idleMb: await atRest(async () => memory('now')) };
+  }
+  async function heal() {
     const healedAtOnce = await blankDisk(side, await follower());
     const settling = delay(SETTLED_MS);
     const healedLater = await atRest(async () => (await settling, blankDisk(side, await follower())));
+    return { healedAtOnce, healedLater, elected: await atRest(() => killLeadersHost(side, hosts)) };
+  }
+  async function work() {
     const restarted = await atRest(async () => killEtcd(side, await follower()));
-    const elected = await atRest(() => killLeadersHost(side, hosts));
-
     const client = hosts[0].client();
     keyCount = await (keyCount
       ? fillWhile(client, (count) => count < keyCount)
@@ -150,14 +163,11 @@ async function measure(contender: (mixed: MixedHosts) => Contender) {
     const backup = await atRest(() => backUp(side, mixed));
     const earlierPeakMb = memory('peak');
     const restored = await atRest(() => restore(side, mixed, backup.name));
-    const peakMb = Math.max(earlierPeakMb, memory('peak'));
-    return { formed, restarted, elected, healedAtOnce, healedLater, backup, restored, idleMb, peakMb, loads };
-  } catch (error) {
-    console.error(mixed.logs());
-    throw error;
-  } finally {
-    await mixed.close();
+    return { restarted, backup, restored, peakMb: Math.max(earlierPeakMb, memory('peak')), loads };
   }
+  return side.healsOnTimers
+    ? { ...(await machine.run(form)), ...(await heal()), ...(await machine.run(work)) }
+    : machine.run(async () => ({ ...(await form()), ...(await heal()), ...(await work()) }));
 }
 
 type Run = Awaited<ReturnType<typeof measure>>;
@@ -180,19 +190,33 @@ function loadOf(runs: Run[]): string {
   return `${median(loads).toFixed(1)} (at most ${Math.max(...loads).toFixed(1)})`;
 }
 
-/** The whole takes over half an hour, so each run's figures are shown as it ends, in the table's order. */
-async function measureAndShow(title: string, contender: (mixed: MixedHosts) => Contender): Promise<Run> {
-  const run = await measure(contender);
-  const figures = LINES.map(([, unit, of]) => figure(of(run), unit));
-  console.log(`${title}: ${figures.join(', ')}; load ${loadOf([run])}`);
-  return run;
+/** The whole takes half an hour, so each run's figures are shown as it ends, and a run that fails stops no other. */
+async function runOn(mixed: MixedHosts, side: Contender, title: string): Promise<Run[]> {
+  try {
+    const run = await measure(mixed, side);
+    const figures = LINES.map(([, unit, of]) => figure(of(run), unit));
+    console.log(`${title}, in the table's order: ${figures.join(', ')}; load ${loadOf([run])}`);
+    return [run];
+  } catch (error) {
+    console.error(mixed.logs(), error);
+    console.log(`${title} FAILED`);
+    process.exitCode = 1;
+    return [];
+  } finally {
+    await mixed.close();
+  }
 }
 
-const turns = await sample(async (turn) => ({
-  ours: await measureAndShow(`Ours, run ${turn + 1}`, ourDaemon),
-  go: await measureAndShow(`Go, run ${turn + 1}`, goDaemon),
-}));
-const [ours, go] = [turns.map((turn) => turn.ours), turns.map((turn) => turn.go)];
+const newHosts = () => MixedHosts.create(PROGRAMS, DEFAULT_ETCD, { asShipped: true });
+const ours: Run[] = [];
+const goRuns: Promise<Run[]>[] = [];
+for (let turn = 1; turn <= runCount(); turn++) {
+  const our = await newHosts();
+  ours.push(...(await runOn(our, ourDaemon(our), `Ours, run ${turn}`)));
+  const their = await newHosts();
+  goRuns.push(runOn(their, goDaemon(their), `Go, run ${turn}`));
+}
+const go = (await Promise.all(goRuns)).flat();
 
 console.log();
 printTable(
@@ -204,6 +228,6 @@ printTable(
       return [what, ...values.map((value) => figure(value, unit)), figure(median(their) / median(our), '×')];
     }),
   ],
-  `Runs of each: ${turns.length}; etcd ${DEFAULT_ETCD}, three hosts in namespaces with TLS, a file store, ` +
+  `Runs: ${ours.length} of ours and ${go.length} of Go; etcd ${DEFAULT_ETCD}, three hosts in namespaces with TLS, a file store, ` +
     `${keyCount} keys of 8 kB; load before a step ${loadOf(ours)} for ours and ${loadOf(go)} for Go`,
 );

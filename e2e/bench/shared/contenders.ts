@@ -6,6 +6,8 @@ import { SLOWLY, type MixedHosts } from '../../interop/mixed-hosts.js';
 
 /** All that differs between the two daemons in a comparison: how each is driven, and where it leaves its traces. */
 export interface Contender {
+  /** It repairs and fails over only after a minute's timer, and uses next to no CPU until then. */
+  healsOnTimers: boolean;
   start(host: TestHost): void;
   /** The daemon and its etcd die at once. */
   powerOff(host: TestHost): Promise<void>;
@@ -24,6 +26,7 @@ export interface Contender {
 export function ourDaemon(mixed: MixedHosts): Contender {
   const { cluster } = mixed;
   return {
+    healsOnTimers: false,
     start: (host) => mixed.start(host, 'ours'),
     powerOff: (host) => host.powerOff(),
     pidOf: (host, program) => (program === 'etcd' ? host.etcdPid() : host.daemon.pid),
@@ -52,6 +55,7 @@ export function goDaemon(mixed: MixedHosts): Contender {
     mixed.start(leader, 'go');
   };
   return {
+    healsOnTimers: true,
     start: (host) => mixed.start(host, 'go'),
     powerOff: (host) => mixed.stopGo(host),
     pidOf: (host, program) => mixed.goDaemon(host).pidOf(program),
