@@ -67,7 +67,6 @@ async function measureSize(sizeMb: number) {
   const cluster = await TestCluster.create({ flags: ['--quota-backend-bytes=8GiB'] });
   try {
     await startFilled(cluster, (client) => fill(client, sizeMb * 1e6));
-    await ctl(cluster, 'backup', 'create');
     const runs = await sample(() => measure(cluster), runCount(sizeMb > 1000 ? 1 : 5));
     return { sizeMb, runs, peaks: peaksOf(cluster) };
   } finally {

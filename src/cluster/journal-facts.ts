@@ -59,7 +59,7 @@ export function journalWarnings(facts: JournalFacts, nowMs: number): string[] {
   const cause = facts.lastError ? `: ${facts.lastError}` : '';
   const late = `the journal is ${formatDuration(journalLagMs(facts, nowMs))} behind${cause}`;
   const gaps = facts.gaps.toReversed().map(({ first, last, cause, closed }) => {
-    const why = cause === 'compacted' ? 'etcd compacted them first' : 'their segments are missing';
+    const why = cause === 'compacted' ? 'it fell too far behind etcd' : 'their segments are missing';
     const next = closed ? '' : '; nothing later can be restored until the next backup';
     return `the journal lacks revisions ${first} to ${last}, as ${why}${next}`;
   });

@@ -15,6 +15,7 @@ export function basesOf(backups: Backup[]): Base[] {
             revision: sidecar.revision,
             lineage: sidecar.lineage,
             auth: sidecar.auth,
+            sizeBytes: sidecar.snapshotBytes,
             ...(signed && { keyId: signed.keyId }),
           },
         ]

@@ -9,6 +9,8 @@ export interface Base extends Point {
   lineage: Lineage;
   auth?: AuthVersion | undefined;
   keyId?: string | undefined;
+  /** Of its database. */
+  sizeBytes?: number | undefined;
 }
 
 export interface Covered extends Span {

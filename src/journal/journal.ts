@@ -60,6 +60,7 @@ export class Journal {
       ...options,
       client: () => options.duty()?.client,
       baseRevision: () => spansOf(this.#presentBases(), []).at(-1)?.from.revision,
+      bases: () => this.#bases,
       onStored: (entry) => {
         this.#entries = inOrder([...this.#entries, entry]);
         options.onStored?.(entry);

@@ -1,3 +1,6 @@
+import type { EtcdStatus } from '../cluster/etcd-facts.js';
+import type { Base } from './coverage.js';
+
 const KEPT_READS = 64;
 
 /** Compares what is stored with linearizable reads. A watch alone cannot: on a cut-off member it is merely silent. */
@@ -35,4 +38,13 @@ export class Lag {
       behindSinceMs: newest || this.#unknown ? this.safeUntilMs : undefined,
     };
   }
+}
+
+/** Estimates the size of the revisions after `after`: their share of the database's growth since the backup before them. */
+export function unreadBytes(after: bigint, { revision, dbInUseBytes }: EtcdStatus, bases: Base[]): number {
+  const [base] = bases
+    .filter((each) => each.revision <= after)
+    .sort((a, b) => Number(b.revision - a.revision));
+  if (base?.sizeBytes === undefined || revision <= after) return 0;
+  return ((dbInUseBytes - base.sizeBytes) * Number(revision - after)) / Number(revision - base.revision);
 }

@@ -1,5 +1,7 @@
+import prettyBytes from 'pretty-bytes';
 import type { Archive } from '../archive/archive.js';
 import { writingKeyId } from '../archive/encryption/trust.js';
+import type { EtcdStatus } from '../cluster/etcd-facts.js';
 import type { JournalFacts } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
 import type { EtcdClient } from '../etcd/client.js';
@@ -9,8 +11,9 @@ import { ChangeLog, type Log } from '../runtime/log.js';
 import { backoffMs, systemRandom } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import { Backlog } from './backlog.js';
+import type { Base } from './coverage.js';
 import { furthest, listEntries, type JournalEntry } from './entries.js';
-import { Lag } from './lag.js';
+import { Lag, unreadBytes } from './lag.js';
 import { LeaseTtls } from './lease-ttls.js';
 import { putSealed } from './segment.js';
 import { watchChanges } from './watch.js';
@@ -22,15 +25,23 @@ export interface WriterOptions {
   client: () => EtcdClient | undefined;
   /** The revision of the lineage's newest good backup by the key that writes. A new journal waits for one and begins there. */
   baseRevision: () => bigint | undefined;
+  /** The lineage's good backups, whose sizes show how much has been written since. */
+  bases?: () => Base[];
   intervalMs: number;
   onStored?: (entry: JournalEntry) => void;
   /** Past this the watch is paused and then closed, and etcd's own history is the buffer. */
   backlogLimitBytes?: number;
+  mostUnreadBytes?: number;
   clock: Clock;
   log: Log;
 }
 
 const BACKLOG_LIMIT_BYTES = 32 * 2 ** 20;
+/**
+ * For each 1,000 revisions that it sends to a watch that is behind, etcd loads all the rest into memory, and holds up
+ * writes meanwhile. Gigabytes of them stall the member for minutes, so a backup takes their place.
+ */
+const MOST_UNREAD_BYTES = 500e6;
 const ROOM_WAIT_MS = 5000;
 const RETRY = { firstMs: 100, maxMs: 2000 };
 const BUSY_PROBE_MS = 1000;
@@ -121,13 +132,16 @@ export class JournalWriter {
   }
 
   async #receive(signal: AbortSignal): Promise<void> {
-    const { clock, backlogLimitBytes = BACKLOG_LIMIT_BYTES } = this.options;
+    const { clock, bases, backlogLimitBytes = BACKLOG_LIMIT_BYTES } = this.options;
     if (this.#backlog.sizeBytes > backlogLimitBytes / 2) return sleep(clock, RETRY.firstMs, signal);
     const after = (this.#received ??= await this.#findStart(signal));
     if (after === undefined) return sleep(clock, Math.min(this.options.intervalMs, BUSY_PROBE_MS), signal);
-    const client = await this.#sameCluster(signal);
+    const { client, status } = await this.#sameCluster(signal);
     signal.throwIfAborted();
     this.#works('follow etcd');
+    const unread = unreadBytes(after, status, bases?.() ?? []);
+    if (unread > (this.options.mostUnreadBytes ?? MOST_UNREAD_BYTES))
+      return this.#skipGap(`reading about ${prettyBytes(unread)} of history would stall etcd`, signal);
     this.#watch = new AbortController();
     this.#currentAtMs = clock.monotonicMs();
     try {
@@ -175,13 +189,12 @@ export class JournalWriter {
   }
 
   /** After a restore, the same address serves another history, which must not be written into this one. */
-  async #sameCluster(signal: AbortSignal): Promise<EtcdClient> {
+  async #sameCluster(signal: AbortSignal): Promise<{ client: EtcdClient; status: EtcdStatus }> {
     const client = this.#client();
-    const { clusterId } = await client.status({ signal });
-    if (clusterId !== (this.#clusterId ??= clusterId)) {
+    const status = await client.status({ signal });
+    if (status.clusterId !== (this.#clusterId ??= status.clusterId))
       throw refused(`etcd at ${client.url} now belongs to another cluster`);
-    }
-    return client;
+    return { client, status };
   }
 
   /** Goes on from a backup if one is later, which closes the gap at once; otherwise from the present. */
@@ -190,7 +203,7 @@ export class JournalWriter {
     const first = (this.#received ?? 0n) + 1n;
     const base = baseRevision() ?? 0n;
     const last =
-      base >= first ? base : await (await this.#sameCluster(signal)).linearizableRevision({ signal });
+      base >= first ? base : await (await this.#sameCluster(signal)).client.linearizableRevision({ signal });
     log.warn(`the journal has a gap from revision ${first} to ${last}: ${reason}`);
     this.#backlog.addGap(first, last, Math.floor(clock.wallMs()), reason);
     this.#received = last;

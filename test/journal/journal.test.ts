@@ -33,6 +33,7 @@ import {
   until,
   workbench,
 } from '../archive/workbench.js';
+import { basesOf } from '../../src/journal/bases.js';
 import { changesOf, sealChanges } from './planted.js';
 import { putLeased, runWorkload } from './workload.js';
 
@@ -199,6 +200,23 @@ describe('the journal on a real etcd', () => {
       });
     });
   }
+
+  it('leaves a gap in place of more history than etcd can send unharmed, and reads less than that', async () => {
+    const { client } = await etcd();
+    const bases = basesOf([await bench.backUp(client)]);
+    const session = async (writes) => {
+      for (const key of numbered('/large/', writes)) await client.raw.put(key).value(Buffer.alloc(100_000));
+      await until(async () => (await client.status()).dbInUseBytes > writes * 100_000);
+      const { stop } = write(client, { bases: () => bases, mostUnreadBytes: 1e6 });
+      await flushed(client);
+      await stop();
+    };
+    for (const writes of [5, 30, 5]) await session(writes);
+    const entries = await listEntries(bench.store, lineage);
+    const gaps = entries.filter(({ kind }) => kind === 'gap');
+    expect(gaps.map(({ first, last }) => [first, last])).to.deep.equal([[7n, 36n]]);
+    expect(furthest(entries)).to.include({ kind: 'segment', last: 41n });
+  });
 
   describe('from an etcd that drops deletes at its compaction revision', () => {
     needs('etcd 3.4.23');

@@ -13,12 +13,13 @@ export async function ctl({ hosts, pkiDir }: TestCluster, ...args: string[]) {
   return JSON.parse((await exec(CTL, [...reach, ...args, '-o', 'json'], { env: CLEAN_ENV })).stdout);
 }
 
-/** Fills the cluster with the journal off. New daemons then take over, so that their peak is not the filling's. */
+/** Fills the cluster and backs it up with the journal off. New daemons then take over, whose peak is not the filling's. */
 export async function startFilled<T>(cluster: TestCluster, fill: (client) => Promise<T>): Promise<T> {
   for (const host of cluster.hosts) host.flags = ['--journal-interval=0'];
   await cluster.start();
   await cluster.until('the first backup', ({ backups }) => backups?.newest);
   const filled = await fill(cluster.hosts[0].client());
+  await ctl(cluster, 'backup', 'create');
   await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
   for (const host of cluster.hosts) host.flags = [];
   await cluster.start();
