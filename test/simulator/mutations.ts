@@ -352,6 +352,7 @@ const STEERING: Record<string, string[]> = {
   'etcd waits for a store that hangs': ['the store fails', 'the power is cut'],
   'a voter grants a lease while its promise lives': ['one of its links breaks'],
   'the record is written without a condition': ['the store fails'],
+  'orders go out before a majority has the record': ['messages are lost'],
   'the snapshot is taken from another disk than was read': ['opening:loses most hosts, and'],
   'a snapshot is stored unchecked': ['archives:true', 'etcd is killed'],
   'a minor version is left from any patch': ['etcdVersion:3.5.16', 'another version'],
