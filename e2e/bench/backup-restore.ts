@@ -5,7 +5,7 @@ import { PlainMember, testBinaries } from '../../test/parts/plain-etcd.js';
 import { DEFAULT_ETCD, partPath } from '../../test/parts/programs.js';
 import { TestCluster } from '../harness/cluster.js';
 import { fill } from './shared/fill.js';
-import { ctl, exec, peaksOf, startFilled, timeRestore, untilRestorable } from './shared/operator.js';
+import { ctl, exec, LARGE, peaksOf, startFilled, timeRestore, untilRestorable } from './shared/operator.js';
 import { median, runCount, sample, secondsOf } from './shared/statistics.js';
 import { printResults, type Row } from './shared/table.js';
 
@@ -64,7 +64,7 @@ async function measure(cluster: TestCluster) {
 }
 
 async function measureSize(sizeMb: number) {
-  const cluster = await TestCluster.create({ flags: ['--quota-backend-bytes=8GiB'] });
+  const cluster = await TestCluster.create(LARGE);
   try {
     await startFilled(cluster, (client) => fill(client, sizeMb * 1e6));
     const runs = await sample(() => measure(cluster), runCount(sizeMb > 1000 ? 1 : 5));

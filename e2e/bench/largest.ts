@@ -5,7 +5,15 @@ import path from 'node:path';
 import { DEFAULT_ETCD, etcdVersion } from '../../test/parts/programs.js';
 import { TestCluster, type ClusterOptions } from '../harness/cluster.js';
 import { fill, fillWhile } from './shared/fill.js';
-import { AT_LENGTH, ctl, peaksOf, startFilled, timeRestore, untilRestorable } from './shared/operator.js';
+import {
+  AT_LENGTH,
+  ctl,
+  LARGE,
+  peaksOf,
+  startFilled,
+  timeRestore,
+  untilRestorable,
+} from './shared/operator.js';
 import { secondsOf } from './shared/statistics.js';
 import { printResults, type Row } from './shared/table.js';
 
@@ -19,7 +27,7 @@ interface Figures {
 }
 
 async function withCluster(options: ClusterOptions, work: (cluster: TestCluster) => Promise<Figures>) {
-  const cluster = await TestCluster.create({ ...options, flags: ['--quota-backend-bytes=8GiB'] });
+  const cluster = await TestCluster.create({ ...options, ...LARGE });
   try {
     const figures = await work(cluster);
     if (process.env.SHOW_LOGS) console.error(cluster.logs());

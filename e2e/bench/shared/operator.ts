@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import type { TestCluster } from '../../harness/cluster.js';
+import type { ClusterOptions, TestCluster } from '../../harness/cluster.js';
 import { CLEAN_ENV, CTL } from '../../harness/programs.js';
 import { residentMb } from './process-usage.js';
 
@@ -13,17 +13,32 @@ export async function ctl({ hosts, pkiDir }: TestCluster, ...args: string[]) {
   return JSON.parse((await exec(CTL, [...reach, ...args, '-o', 'json'], { env: CLEAN_ENV })).stdout);
 }
 
-/** Fills the cluster and backs it up with the journal off. New daemons then take over, whose peak is not the filling's. */
+/** etcd holds its log in memory since its last snapshot, which would be all of the filling. */
+export const LARGE: ClusterOptions = {
+  flags: ['--quota-backend-bytes=8GiB'],
+  env: { ETCD_SNAPSHOT_COUNT: '500' },
+};
+
+/** Fills the cluster and backs it up with the journal off. Restarts leave no trace of the filling in any memory. */
 export async function startFilled<T>(cluster: TestCluster, fill: (client) => Promise<T>): Promise<T> {
   for (const host of cluster.hosts) host.flags = ['--journal-interval=0'];
   await cluster.start();
   await cluster.until('the first backup', ({ backups }) => backups?.newest);
   const filled = await fill(cluster.hosts[0].client());
+  await Promise.all(cluster.hosts.map((host) => host.stop()));
+  await startAll(cluster);
   await ctl(cluster, 'backup', 'create');
   await Promise.all(cluster.hosts.map((host) => host.stop('SIGUSR2')));
   for (const host of cluster.hosts) host.flags = [];
-  await cluster.start();
+  await startAll(cluster);
   return filled;
+}
+
+function startAll(cluster: TestCluster) {
+  for (const host of cluster.hosts) host.start();
+  const isSettled = ({ members, leader }) =>
+    leader && members.length > 0 && members.every(({ healthy }) => healthy);
+  return cluster.until('every member to serve', isSettled, AT_LENGTH);
 }
 
 /** Each epoch begins with a backup, which must not run beside what is timed. */
