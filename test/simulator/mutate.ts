@@ -21,7 +21,10 @@ export async function mutate(matching: string, range: { first: number; count: nu
     console.log(
       failure ? `  seed ${failure.seed}, ${failure.check}: ${failure.message}` : `  MISSED by ${seeds} seeds`,
     );
-    if (failure) caught += 1;
+    if (!failure) continue;
+    const unchanged = await runSeeds({ first: failure.seed, count: 1, jobs: 1 });
+    if (unchanged.failures.length === 0) caught += 1;
+    else console.log('  NOT CAUGHT: that seed fails without the mutation too');
   }
   console.log(`${caught} of ${chosen.length} mutations caught`);
   return chosen.length > 0 && caught === chosen.length;

@@ -30,6 +30,7 @@ export class Leadership {
   readonly orders = new Map<Host, RunningOrder[]>();
   readonly lastOrderMs = new Map<Host, number>();
   readonly #lastOfTerm = new Map<number, ClusterRecord[]>();
+  readonly #storedMs = new Map<string, number>();
   readonly #keptBy = new Map<string, string[]>();
   /** When each daemon last granted each candidate's lease. */
   readonly #grantedMs = new Map<string, Map<string, number>>();
@@ -55,6 +56,7 @@ export class Leadership {
       world.fail('rule 4', `${stored.leader} and ${record.leader} both wrote in term ${record.term}`);
     this.stored = record;
     this.hasStored = true;
+    this.#storedMs.set(record.nonce, world.scheduler.nowMs);
     world.epochs.recordStored(record);
     this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
     for (const { kind } of record.operations) world.seen.add(`operation ${kind}`);
@@ -112,7 +114,7 @@ export class Leadership {
       const foundServing = world.raft.serves(host.etcd);
       const running = { ...fenced, observedMs, arrivedMs: scheduler.nowMs, foundServing };
       const orders = this.orders.get(host);
-      this.#checkBacking(fenced);
+      this.#checkBacking(running);
       orders.push(running);
       this.lastOrderMs.set(host, scheduler.nowMs);
       try {
@@ -145,11 +147,16 @@ export class Leadership {
       );
   }
 
-  #checkBacking({ fence, order }: FencedOrder): void {
+  /** The version that holds an order's step is written after the observation that the order follows from. */
+  #checkBacking({ fence, order, observedMs = 0 }: RunningOrder): void {
     const isKept = ({ voters, nonce }: ClusterRecord) =>
+      this.#storedMs.get(nonce) >= observedMs &&
       voters.filter(({ name }) => this.#keptBy.get(nonce)?.includes(name)).length >=
-      majorityOf(voters.length);
+        majorityOf(voters.length);
     if (!this.#lastOfTerm.get(fence.term)?.some(isKept))
-      this.world.fail('rule 4', `${order.kind} was ordered before a majority held term ${fence.term}`);
+      this.world.fail(
+        'rule 4',
+        `${order.kind} was ordered before a majority held its step of term ${fence.term}`,
+      );
   }
 }

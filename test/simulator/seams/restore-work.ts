@@ -38,7 +38,7 @@ export class SimulatedRestore implements RestoreWork {
       const data = this.#source(operation);
       this.world.epochs.logRead(this.host, operation, data);
       const { term, index } = logEndOf(data);
-      return { term: BigInt(term), index: BigInt(index) };
+      return { term: BigInt(term), index: BigInt(index), committed: BigInt(data.head.index) };
     });
   }
 
