@@ -7,6 +7,9 @@ import type { BackupReason } from './descriptions.js';
 import { countKeys } from '../snapshot/keys.js';
 import { storeBackup, type StoreBackupOptions, type StoredBackup } from './store-backup.js';
 
+/** A member applies no write while it hashes its keys, which takes about a second for each gigabyte. */
+const LARGEST_HASHED_BYTES = 500e6;
+
 /** The member that a backup is taken from. */
 export interface BackupSource {
   client: EtcdClient;
@@ -33,7 +36,9 @@ export async function takeBackup(
     const after = await readAuth();
     return after && sameAuth(before, after) ? before : undefined;
   };
-  const found = await hashIfPossible(client, revision, signal);
+  const { dbInUseBytes } = await client.status({ signal });
+  const found =
+    dbInUseBytes > LARGEST_HASHED_BYTES ? undefined : await hashIfPossible(client, revision, signal);
   const hash = found && { value: found.hash, compactRevision: found.compactRevision };
   return storeBackup(
     { what: "etcd's snapshot", body: client.snapshot({ signal }), auth },

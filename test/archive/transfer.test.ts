@@ -76,6 +76,13 @@ describe('taking, fetching and uploading backups', () => {
     expect((await fetch(backup.name)).snapshot).to.include({ revision: 6n, sizeBytes: snapshotBytes });
   });
 
+  it('has etcd hash its keys only while that holds up writes for a moment', async () => {
+    expect((await bench.backUp(etcd.client)).sidecar.hash).to.have.property('value');
+    const status = async () => ({ ...(await etcd.client.status()), dbInUseBytes: 2e9 });
+    const large = altered(etcd.client, { status, hashKv: () => expect.fail('it hashed') });
+    expect((await bench.backUp(large)).sidecar).to.include({ keyCount: 600, hash: undefined });
+  });
+
   it('compresses no further ahead than a few blocks', async () => {
     let read = 0;
     async function* endless() {
