@@ -58,7 +58,7 @@ const leanLibraries = {
       };
     });
     // Wrapping measures text as tables do. Its own, newer copy loads ICU's segmenter on import.
-    const stringWidth = createRequire(path.join(root, 'node_modules/cli-table3/')).resolve('string-width');
+    const stringWidth = createRequire(import.meta.url).resolve('string-width');
     bundler.onResolve({ filter: /^string-width$/ }, () => ({ path: stringWidth }));
   },
 };

@@ -1,67 +1,29 @@
-import { stripVTControlCharacters } from 'node:util';
-import Table from 'cli-table3';
+import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
 import type { Style } from './output.js';
 
 const GAP = '  ';
 const NARROWEST_LAST_COLUMN = 16;
-/** The library's time grows with the square of the rows. */
-const ROWS_AT_ONCE = 100;
-const BORDERS = [
-  'top',
-  'bottom',
-  'left',
-  'right',
-  'mid',
-  'top-mid',
-  'top-left',
-  'top-right',
-  'bottom-mid',
-  'bottom-left',
-  'bottom-right',
-  'left-mid',
-  'right-mid',
-  'mid-mid',
-];
-
-/** One line, as wide as it is long. Such text needs no library, which takes a second for 5,000 rows. */
-const isPlain = (text: string): boolean => /^[ -~]*$/.test(text);
 
 /** Aligned columns with no borders, or nothing without rows. The last one wraps to fit, so it is the place for free text. */
 export function table(head: string[], rows: string[][], { colours, columns }: Style): string[] {
   if (rows.length === 0) return [];
-  const widthOf = (column: number): number =>
-    [head, ...rows].reduce(
-      (widest, row) => Math.max(widest, stripVTControlCharacters(row[column] ?? '').length),
-      0,
-    );
-  const widths = head.slice(0, -1).map((_title, column) => widthOf(column));
-  const usedColumns = widths.reduce((sum, width) => sum + width + GAP.length, 0);
-  const room = Math.max(NARROWEST_LAST_COLUMN, columns - usedColumns);
-  const wrapped = (text: string): string =>
-    isPlain(text) && text.length <= room ? text.trim() : wrapAnsi(text, room, { hard: true });
-  const all = [
-    head.map((title) => colours.dim(title)),
-    ...rows.map((row) => [...row.slice(0, -1), wrapped(row.at(-1) ?? '')]),
-  ];
-  const lines: string[] = [];
-  for (let at = 0; at < all.length; at += ROWS_AT_ONCE) {
-    const piece = all.slice(at, at + ROWS_AT_ONCE);
-    if (piece.every((row) => row.every(isPlain))) {
-      lines.push(
-        ...piece.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(GAP)),
-      );
-      continue;
-    }
-    const grid = new Table({
-      chars: { ...Object.fromEntries(BORDERS.map((part) => [part, ''])), middle: GAP },
-      style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
-    });
-    // A first row of blanks, which is not shown, gives every piece the same columns.
-    grid.push([...widths.map((width) => ' '.repeat(width)), ' '], ...piece);
-    lines.push(...grid.toString().split('\n').slice(1));
-  }
-  return lines.map((line) => line.trimEnd());
+  const all = [head.map((title) => colours.dim(title)), ...rows];
+  const cellWidths = all.map((row) => row.map((cell) => stringWidth(cell)));
+  const widths = head
+    .slice(0, -1)
+    .map((_title, column) => cellWidths.reduce((widest, row) => Math.max(widest, row[column] ?? 0), 0));
+  const indent = widths.reduce((sum, width) => sum + width + GAP.length, 0);
+  const room = Math.max(NARROWEST_LAST_COLUMN, columns - indent);
+  return all.flatMap((row, at) => {
+    const widthOf = (column: number): number => cellWidths[at]?.[column] ?? 0;
+    const start = widths
+      .map((width, column) => (row[column] ?? '') + ' '.repeat(width - widthOf(column)) + GAP)
+      .join('');
+    const text = row[widths.length] ?? '';
+    const lines = (widthOf(widths.length) > room ? wrapAnsi(text, room, { hard: true }) : text).split('\n');
+    return lines.map((line, index) => ((index === 0 ? start : ' '.repeat(indent)) + line).trimEnd());
+  });
 }
 
 /** Labels in one column and their texts, wrapped, in the next. A row with no text is left out. */

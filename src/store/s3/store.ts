@@ -1,5 +1,10 @@
 import type { Readable } from 'node:stream';
-import { GetObjectCommand, ListMultipartUploadsCommand } from '@aws-sdk/client-s3';
+import {
+  GetObjectCommand,
+  ListMultipartUploadsCommand,
+  ListObjectsV2Command,
+  type ListObjectsV2CommandOutput,
+} from '@aws-sdk/client-s3';
 import { ManagerError } from '../../runtime/errors.js';
 import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from '../keys.js';
 import {
@@ -15,7 +20,6 @@ import {
 import { S3Bucket } from './bucket.js';
 import { deleteAllVersions } from './delete.js';
 import { isS3Error, s3Failure, type S3Request, ignoringS3 } from './errors.js';
-import { listPage, type ListPage } from './list-page.js';
 import { probeConditions, type Spelling } from './probe.js';
 import type { S3Settings } from './settings.js';
 import { S3Writer } from './writer.js';
@@ -181,13 +185,20 @@ export class S3Store implements ObjectStore {
     }
   }
 
-  async *#pages(prefix: string, extra: object, { signal }: StoreCall = {}): AsyncGenerator<ListPage> {
+  async *#pages(
+    prefix: string,
+    extra: object,
+    { signal }: StoreCall = {},
+  ): AsyncGenerator<ListObjectsV2CommandOutput> {
     folderOf(prefix);
     const request = { verb: 'list', key: prefix, action: 's3:ListBucket', signal };
     const input = { Bucket: this.#bucket.name, Prefix: this.#bucket.prefix + prefix, ...extra };
     let token: string | undefined;
     do {
-      const page = await listPage(this.#bucket, request, { ...input, ContinuationToken: token });
+      const page = await this.#bucket.send(
+        request,
+        new ListObjectsV2Command({ ...input, ContinuationToken: token }),
+      );
       token = page.IsTruncated ? page.NextContinuationToken : undefined;
       // A short list, or some other server's 200, must not read as "no backups".
       if (page.IsTruncated !== false && !token) {
