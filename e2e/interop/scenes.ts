@@ -67,8 +67,12 @@ const restores: Scene = async (mixed, shown) => {
   const ofOurs = await backUpValue(mixed, 'backed up by ours');
   expect(await mixed.ctl('go', 'list-backups')).to.contain(ofOurs);
   await mixed.ctl('go', 'restore-backup', ofGo);
+  // The Go ctl signs nothing, and outside kOps' pod such a command waits for an admin.
+  await cluster.until('the notice', ({ warnings }) => warnings.join().includes('signature'), SLOWLY);
+  await mixed.ctl('ours', 'restore', ofGo, '--yes');
+  await mixed.ctl('ours', 'delete-command', ofGo);
   await untilRestored(mixed, 'backed up by Go');
-  shown("the Go ctl had our daemons restore a Go daemon's backup");
+  shown("our daemons restored a Go daemon's backup that the Go ctl had queued and an admin confirmed");
 
   const version = etcdVersion('3.5');
   await mixed.ctl('go', `-etcd-version=${version}`, 'configure-cluster');
