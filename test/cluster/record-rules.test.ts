@@ -47,11 +47,6 @@ describe('the record', () => {
     expect(actionOf(plan(healthy.stored({ marker: no }))).store).to.eql([{ kind: 'write-marker' }]);
   });
 
-  it('brings back a spec that went with the marker, though the record is there again', () => {
-    const emptied = healthy.stored({ marker: no, spec: no });
-    expect(actionOf(plan(emptied)).store.map(({ kind }) => kind)).to.eql(['write-spec', 'write-marker']);
-  });
-
   it('notes a new spec, and stands in for one that is missing or unusable', () => {
     const spec = { memberCount: 5, etcdVersion: '3.5.16' };
     expect(actionOf(plan(healthy.stored({ spec: yes(spec) }))).record).to.eql({ spec });

@@ -112,10 +112,8 @@ export function claimTerm({ record, leader }: Cluster): Verdict {
 /** Without the marker, kOps' etcd-manager would discard every member's data. */
 export function keepMarker({ store, record }: Cluster): Verdict {
   if (store.marker.is !== 'no') return pass;
-  // The record can return to an emptied store without the spec. The marker goes last, so that a failure is tried again.
-  const spec: StoreEffect[] = store.spec.is === 'no' ? [{ kind: 'write-spec', spec: record.spec }] : [];
   return act(
-    { store: [...spec, { kind: 'write-marker' }], quiet: formationIn(record) !== undefined },
+    { store: [{ kind: 'write-marker' }], quiet: formationIn(record) !== undefined },
     'writing control/etcd-cluster-created, which is missing from the store',
   );
 }
