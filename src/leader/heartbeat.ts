@@ -48,6 +48,11 @@ export class Heartbeat {
     return isSilent ? no : unknown('not watched for long enough');
   }
 
+  /** Hosts that have just taken the store have had no time to beat, so earlier silence says nothing of them. */
+  forgetSilence(): void {
+    if (this.#seen) this.#seen.sinceMs = this.options.clock.monotonicMs();
+  }
+
   /** Reads the heartbeat, and says whether there is one. */
   async look(): Promise<boolean> {
     return (await this.#read()) !== undefined;

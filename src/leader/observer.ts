@@ -41,7 +41,7 @@ export interface ObserverOptions extends Pick<HeartbeatOptions, 'servesAt'> {
 interface Sources {
   peers: Peers;
   storeReader: StoreReader;
-  heartbeat: Pick<Heartbeat, 'life' | 'look'>;
+  heartbeat: Pick<Heartbeat, 'life' | 'look' | 'forgetSilence'>;
   copy: RecordHolder;
   election: Election;
 }
@@ -53,6 +53,8 @@ export class Observer {
   /** When each voter was first missed by a cluster that has served ever since. */
   readonly #missedSinceMs = new Map<string, number>();
   #missedInTerm = 0;
+  /** The store's record at the last observation that could read one. */
+  #stored: Pick<ClusterRecord, 'token' | 'nonce'> | undefined;
 
   constructor(
     private readonly options: ObserverOptions,
@@ -83,6 +85,7 @@ export class Observer {
       isAhead(copy.record, valueOf(firstRead.record)?.record);
     // A peer's copy may have brought the key that the store's version is signed with.
     const store = await this.#learnFrom(isOvertaken ? await storeReader.read() : firstRead);
+    this.#noteWriter(store);
     const observation: Observation = {
       life: heartbeat.life(),
       trustsStore,
@@ -135,6 +138,16 @@ export class Observer {
     const signingKey = copy.record?.signingKey;
     const unsigned = signingKey !== undefined && !stored.isSignedWith(signingKey);
     return { ...store, record: yes({ record: stored.record, version: stored.version, unsigned }) };
+  }
+
+  /** A new history in the store, or a new step of one that these hosts do not follow, is a sign of other hosts. */
+  #noteWriter(store: StoreView): void {
+    const [before, stored] = [this.#stored, valueOf(store.record)?.record];
+    if (!stored) return;
+    const isFollowed = stored.token === this.sources.copy.record?.token;
+    const isNew = isFollowed ? before && before.token !== stored.token : before?.nonce !== stored.nonce;
+    if (isNew) this.sources.heartbeat.forgetSilence();
+    this.#stored = { token: stored.token, nonce: stored.nonce };
   }
 
   #names(): string[] {

@@ -119,6 +119,10 @@ export class MirrorWatch {
     return this.#standsIn && first.is !== 'yes' ? second : first;
   }
 
+  forgetSilence(): void {
+    for (const heartbeat of [this.options.heartbeat, this.#heartbeat]) heartbeat.forgetSilence();
+  }
+
   look(): Promise<boolean> {
     return (this.#standsIn ? this.#heartbeat : this.options.heartbeat).look();
   }
