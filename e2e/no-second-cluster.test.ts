@@ -36,20 +36,22 @@ for (const series of ['3.4', '3.5']) {
       }
     }
 
-    it('when a bucket rule deletes its control files, and only the spec is put back', async () => {
+    it('when a bucket rule deletes its control files', async () => {
       cluster = await (await create({ version: etcdVersion(series) })).start();
       writer = cluster.writer({ everyMs: 150 });
       ({ clusterId } = await cluster.hosts[0].client().status());
       const spec = await readSpec(cluster.store);
       const { record } = await readRecord(cluster.store);
       const control = path.join(cluster.storeDir, 'control');
-      for (const name of ['etcd-cluster-spec', 'etcd-cluster-created']) rmSync(path.join(control, name));
-
+      rmSync(path.join(control, 'etcd-cluster-spec'));
       await untilShown(cluster, 3, 'control/etcd-cluster-spec is missing');
-      await writeSpec(cluster.store, spec);
-      rmSync(path.join(control, 'etcd-manager-record.json'));
-      await cluster.untilHealthy();
-      expect(await hasCreatedMarker(cluster.store)).to.equal(true);
+
+      for (const names of [['etcd-cluster-created'], ['etcd-manager-record.json', 'etcd-cluster-created']]) {
+        for (const name of names) rmSync(path.join(control, name));
+        await until('the marker to return', () => hasCreatedMarker(cluster.store));
+        await cluster.untilHealthy();
+        expect(await readSpec(cluster.store)).to.eql(spec);
+      }
       expect((await readRecord(cluster.store)).record).to.include({ token: record.token, epoch: 1 });
       await expectSameCluster();
     });

@@ -47,6 +47,15 @@ describe('the record', () => {
     expect(actionOf(plan(healthy.stored({ marker: no }))).store).to.eql([{ kind: 'write-marker' }]);
   });
 
+  it('brings back the spec and the pause before the marker, where only the record has returned', () => {
+    const emptied = healthy.recorded({ paused: true }).stored({ marker: no, spec: no, paused: no });
+    expect(actionOf(plan(emptied)).store).to.eql([
+      { kind: 'write-spec', spec: healthy.record.spec },
+      { kind: 'write-pause', paused: true },
+      { kind: 'write-marker' },
+    ]);
+  });
+
   it('notes a new spec, and stands in for one that is missing or unusable', () => {
     const spec = { memberCount: 5, etcdVersion: '3.5.16' };
     expect(actionOf(plan(healthy.stored({ spec: yes(spec) }))).record).to.eql({ spec });

@@ -109,11 +109,15 @@ export function claimTerm({ record, leader }: Cluster): Verdict {
   return act({}, `${leader.name} leads in term ${leader.term}`);
 }
 
-/** Without the marker, kOps' etcd-manager would discard every member's data. */
-export function keepMarker({ store, record }: Cluster): Verdict {
-  if (store.marker.is !== 'no') return pass;
+/**
+ * Without the marker, kOps' etcd-manager would discard every member's data. Its loss also shows a store that was emptied
+ * and has only its record back. It is written after the spec and the pause, so that a failure is tried again.
+ */
+export function keepMarker(cluster: Cluster): Verdict {
+  if (cluster.store.marker.is !== 'no') return pass;
+  const store: StoreEffect[] = [...lostControlFiles(cluster, undefined), { kind: 'write-marker' }];
   return act(
-    { store: [{ kind: 'write-marker' }], quiet: formationIn(record) !== undefined },
+    { store, quiet: formationIn(cluster.record) !== undefined },
     'writing control/etcd-cluster-created, which is missing from the store',
   );
 }
