@@ -3,7 +3,7 @@ import { unknown, yes } from '../../src/cluster/known.js';
 import { proposeCancel } from '../../src/cluster/operations/table.js';
 import { plan } from '../../src/cluster/planner.js';
 import { commandNotices } from '../../src/cluster/operations/restore/queued.js';
-import { accept, operationOf, play, queued, recovering, restoring, without } from './restore-play.js';
+import { accept, BACKUP, operationOf, play, queued, recovering, restoring, without } from './restore-play.js';
 import { actionOf, blankHosts, threeVoters, waitOf, type Story } from './story.js';
 
 const BEGUN = { until: /asks$/ };
@@ -45,6 +45,15 @@ describe('a restore that is queued in the store', () => {
         'cannot be listed',
       );
     }
+  });
+
+  it('is deleted once a restore has confirmed it, and no other unsigned command is', () => {
+    const start = queued(threeVoters(), BACKUP, 'other').with((story) => (story.trustsStore = false));
+    const unsigned = [1, 2].reduce((story) => story.after(plan(story)), start);
+    expect(commandNotices(unsigned).filter((text) => text.includes('confirms it'))).to.have.length(2);
+    const { story } = play(restoring(unsigned));
+    expect(actionOf(plan(story)).store).to.eql([{ kind: 'delete-command', key: `control/${BACKUP}` }]);
+    expect(commandNotices(story).join()).to.include('delete-command other').and.not.include(BACKUP);
   });
 
   describe('with no record', () => {

@@ -15,7 +15,7 @@ import { joinIn } from '../join/state.js';
 import { versionToRestore } from '../upgrade/last-run.js';
 import { rivalQuorum, showsLife, survivorsOf } from './old-voters.js';
 import { describeRestore, isCommitted, restoreIn, type RestoreOperation } from './state.js';
-import { commandIds } from './command-ids.js';
+import { commandIdOf, commandIds, queuedRestores } from './command-ids.js';
 
 type Seat = ClusterRecord['voters'][number];
 
@@ -72,8 +72,10 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     members: [],
     compared: [],
   };
-  const unspent = commandIds(cluster).filter((id) => !record?.spentCommands?.includes(id));
+  const spentCommands = [...(record?.spentCommands ?? []), ...confirmedCommands(cluster, wish)];
+  const unspent = commandIds(cluster).filter((id) => !spentCommands.includes(id));
   const change = {
+    ...(spentCommands.length > 0 && { spentCommands }),
     lost,
     voters: electorateFor(cluster, record?.voters ?? oldVoters),
     // A restore that was queued earlier must not undo this one afterwards.
@@ -84,6 +86,15 @@ export function beginRestore(cluster: Observation, wish: Wish): Beginning {
     ? change
     : firstRecord({ clusterName, clusterUid: freshToken, token: oldToken, spec, ...change });
   return { operation, spec, lost, action: both(yielded, unheard, keep(operation), { record: content }) };
+}
+
+/** The unsigned commands that this restore carries out. Left in the store, a Go leader would run them again. */
+function confirmedCommands(cluster: Observation, { source }: Wish): string[] {
+  const { unsignedCommands = [], ignoredCommands = [], spentCommands = [] } = cluster.record ?? {};
+  return queuedRestores(cluster)
+    .filter(({ backup }) => source.kind === 'stored' && source.plan.base === backup)
+    .map(commandIdOf)
+    .filter((id) => unsignedCommands.includes(id) && ![...ignoredCommands, ...spentCommands].includes(id));
 }
 
 function specFor(cluster: Observation, { fallbackSpec }: Wish): ClusterSpec {
