@@ -96,10 +96,15 @@ describe('a cluster with a quota of 16 MiB', function () {
   it('warns as churn nears the quota, and recovers from the alarm with no operator', async () => {
     const running = pids();
     const before = (await history(cluster)).length;
-    await fill(cluster, () => '/churn', 0.82 * QUOTA);
-    const warned = await cluster.until('a warning', ({ warnings }) =>
-      /% of its 16.8 MB quota/.test(warnings.join()),
-    );
+    await fill(cluster, () => '/churn', 0.4 * QUOTA);
+    // A member that is taking a backup reuses no pages and grows several times as fast, so the last steps are small.
+    const step = { key: Buffer.from('/churn'), value: VALUE.subarray(0, MIB / 32) };
+    const isWarned = async ({ warnings }) => {
+      if (/% of its 16.8 MB quota/.test(warnings.join())) return true;
+      for (const host of cluster.hosts) await host.client().raw.kv.put(step);
+      return false;
+    };
+    const warned = await cluster.until('a warning', isWarned, { everyMs: 50, timeoutMs: 2 * PATIENCE_MS });
     expect(warned.summary).not.to.include('NOSPACE');
     expect(warned.members[0]).to.include({ quotaBytes: QUOTA });
     expect(warned.members[0].diskFreeBytes).to.be.within(1, warned.members[0].diskSizeBytes);
