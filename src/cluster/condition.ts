@@ -7,6 +7,7 @@ import { bareVersion } from './spec.js';
 
 /** etcd allocates each file of its log whole, and this is their size. */
 const FULL_BELOW_BYTES = 64e6;
+const HANDSHAKE_FAILED = 'TLS handshake failed';
 
 /** A few words on what a daemon's member is doing, to follow its name and a colon. */
 export function conditionOf(
@@ -32,8 +33,14 @@ export function conditionOf(
   if (process.lastError && isDiskFull(report))
     return `${fullDiskOf(report)}, and etcd fails: ${process.lastError}`;
   if (process.lastError) return `etcd fails: ${process.lastError}`;
-  if (probe.error?.includes('TLS handshake failed')) return probe.error;
-  return process.phase === 'running' ? 'etcd is starting or has no quorum' : 'etcd is stopped';
+  if (isOpening(report)) return 'etcd is starting or has no quorum';
+  return probe.error?.includes(HANDSHAKE_FAILED) ? probe.error : 'etcd is stopped';
+}
+
+/** etcd runs, and has neither failed nor answered. It answers only once it has read its data and found a quorum. */
+export function isOpening(report: Report | undefined): boolean {
+  if (report?.process.phase !== 'running' || report.process.lastError) return false;
+  return !report.probe.status && !report.probe.error?.includes(HANDSHAKE_FAILED);
 }
 
 /** `etcd-a: blank disk; etcd-b: etcd is stopped`. */

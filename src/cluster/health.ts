@@ -70,7 +70,9 @@ function whyUnavailable(cluster: Observation, roster: Roster | undefined): strin
     return 'these hosts are not those of the living cluster that the store belongs to';
   const [work] = runningIn(cluster);
   if (work?.row.scope === 'cluster') return work.outage ?? `no member serves; ${work.description}`;
-  if (cluster.record) return `no quorum among ${listOf(voterNames(cluster.record))}`;
+  const voters = cluster.record ? voterNames(cluster.record) : [];
+  if (voters.length === 1) return `its only voter, ${listOf(voters)}, does not serve`;
+  if (cluster.record) return `no quorum among ${listOf(voters)}`;
   return reportsOf(cluster).some(({ disk }) => disk.holds === 'member')
     ? 'no quorum'
     : 'there is no cluster yet';

@@ -7,6 +7,7 @@ import {
   idOf,
   ordersOf,
   threeVoters,
+  voters,
   urlsOf,
   voters,
   waitOf,
@@ -62,6 +63,11 @@ describe('repair', () => {
     );
     expect(waitOf(plan(lost))).to.match(/old addresses[^]*recover/);
     expect(waitOf(plan(lost.where('etcd-a', (report) => (report.moved = false))))).to.include('peer port');
+  });
+
+  it('waits for a lone member that is still opening its data, and blames no network', () => {
+    const verdict = plan(voters(1).where('etcd-a', (report) => (report.probe = { serving: false })));
+    expect(waitOf(verdict)).to.include('does not answer yet').and.not.include('peer port');
   });
 
   it('only explains when there is no quorum', () => {

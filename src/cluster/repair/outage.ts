@@ -1,5 +1,5 @@
 import { formatDuration } from '../../runtime/duration.js';
-import { conditionsOf, isDiskFull, restartAdvice, roomAdvice } from '../condition.js';
+import { conditionsOf, isDiskFull, isOpening, restartAdvice, roomAdvice } from '../condition.js';
 import { reportOf, reportsOf } from '../observation.js';
 import { isDefragmenting } from '../operations/defrag/state.js';
 import { formationIn } from '../operations/form/state.js';
@@ -36,6 +36,13 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
     const paused = voters.find((name) => isDefragmenting(reportOf(cluster, name)));
     if (paused && voters.length <= 2)
       return wait(`${paused} is defragmenting; clients are served again after it`);
+    if (voters.length === 1 && voters.every((name) => isOpening(reportOf(cluster, name)))) {
+      return wait(
+        `etcd runs on ${listOf(voters)}, but does not answer yet`,
+        "wait, since a large database takes a while to open; etcd's log shows how far it is",
+        ...waysBack(cluster),
+      );
+    }
     // Two members find each other as long as one of them is where it was.
     if (voters.length > 1 && mayHoldData.every((name) => reportOf(cluster, name)?.moved)) {
       return wait(
