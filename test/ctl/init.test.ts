@@ -130,6 +130,15 @@ describe('init', function () {
     expect((await init(single, 'other')).exit).to.equal(0);
   });
 
+  it('puts no keys in the store', async () => {
+    for (const out of ['store', 'store/etcd-hosts', 'store/..hosts']) {
+      const { exit, stderr } = await init(undefined, out);
+      expect(stderr).to.include('is inside the store');
+      expect([exit, readdirSync(scratch.dir)]).to.eql([2, []]);
+    }
+    expect((await init(undefined, 'store-hosts')).exit).to.equal(0);
+  });
+
   it('replaces no file', async () => {
     mkdirSync(scratch.path('out'));
     writeFileSync(scratch.path('out/backup.key'), 'mine');

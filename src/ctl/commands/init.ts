@@ -58,6 +58,11 @@ export const init = defineCommand({
         'give a bucket, such as s3://bucket/etcd, or a directory that every host shares',
       );
     const storeUrl = isDirectory ? path.resolve(location.root) : url;
+    if (isDirectory && path.relative(storeUrl, out).split(path.sep)[0] !== '..')
+      throw invalid(
+        `${out} is inside the store, where every reader of the backups would get their key and the CAs`,
+        'give an --out-dir outside the store',
+      );
 
     const outDir = path.relative('.', out).startsWith('..') ? out : path.relative('.', out) || '.';
 
