@@ -7,7 +7,6 @@ import {
   idOf,
   ordersOf,
   threeVoters,
-  voters,
   urlsOf,
   voters,
   waitOf,
