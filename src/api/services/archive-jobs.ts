@@ -88,6 +88,8 @@ async function otherBackupDaemon(
   const { clock } = router.context;
   const { duty, self } = router.daemon();
   const deadlineMs = clock.monotonicMs() + waitMs;
+  // Without a leader the duty runs out with time alone, which the runner may not have noticed yet.
+  duty.review();
   while (!duty.runner.facts()) {
     const name = duty.appointed() ?? (await router.status({ local: true })).backups?.archivist;
     if (name && name !== self.name) return name;
