@@ -90,6 +90,12 @@ describe('a restore of some keys', () => {
     expect(ordersOf(plan(writing.wiped('etcd-c')))).to.eql(['remove-member → etcd-a']);
   });
 
+  it('waits out an election before its backup, but not an outage', () => {
+    const outage = prefixing().failing('etcd-b').failing('etcd-c');
+    expect(plan(outage).kind).to.equal('wait');
+    expect(step(outage.later(10_000)).lastOutcome.message).to.include('no quorum');
+  });
+
   it('writes nothing without its backup, or into a cluster that has been restored since', () => {
     const failed = withJob(prefixing(), 'etcd-a', {
       id: 'fresh/backup',
@@ -98,7 +104,6 @@ describe('a restore of some keys', () => {
       endedMs: NOW_MS,
     });
     expect(step(failed).lastOutcome.message).to.include('no key was written').and.include('denied');
-    expect(step(prefixing().failing('etcd-b').failing('etcd-c')).lastOutcome.message).to.include('no quorum');
     const other = backedUp();
     expect(
       step(other.running({ ...other.of('restore-prefix'), token: 'earlier' })).lastOutcome.result,

@@ -12,6 +12,9 @@ import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
 import { refusal, underWay } from '../refusals.js';
 import { backupBefore, storedBackupSchema } from '../safety-backup.js';
 
+/** Longer than an election of etcd's, or a moment without the CPU. */
+const QUORUM_WAIT_MS = 10_000;
+
 const requestSchema = z.object({
   /** A backup's name or a revision, which means the same on every host. */
   target: z.string(),
@@ -126,7 +129,8 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
     if (backup)
       return act(keep(state, { safety: backup }), `the backup before the restore is ${backup.name}`);
     // A backup taken after an outage would let it overwrite keys long after anyone expects that.
-    const cause = error ?? (roster ? undefined : 'etcd has no quorum');
+    const isOutage = !roster && Math.abs(cluster.nowMs - state.startedMs) >= QUORUM_WAIT_MS;
+    const cause = error ?? (isOutage ? 'etcd has no quorum' : undefined);
     if (cause === undefined) return verdict;
     const message = `no key was written, as the backup before the restore failed: ${cause}`;
     return end(cluster, state, { result: 'failed', message, advice: ['fix that, and try again'] });
