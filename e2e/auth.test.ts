@@ -38,8 +38,17 @@ describe("three members with etcd's auth on", function () {
       expect(await until('the users', () => authOn(host.client()))).to.eql(wanted);
       const app = new EtcdClient({ url: host.clientUrl, tls: { ...tls, serverName: host.name } });
       cluster.onClose(() => app.close());
-      expect(await app.raw.get('/app/key').string()).to.equal('own');
-      expect(String(await app.raw.get('/secret').string().catch(String))).to.include('permission denied');
+      const read = (key: string) =>
+        until(`an answer for ${key}`, () =>
+          app.raw
+            .get(key)
+            .string()
+            .then(
+              (value) => `is ${value}`,
+              (error) => (/permission denied/.test(error.message) ? 'is denied' : Promise.reject(error)),
+            ),
+        );
+      expect([await read('/app/key'), await read('/secret')]).to.eql(['is own', 'is denied']);
     }
   }
 
@@ -60,8 +69,10 @@ describe("three members with etcd's auth on", function () {
     expect(await cluster.untilHealthy()).to.deep.include({ advice: [], warnings: [] });
     await expectAuth();
     await ctlJson(cluster, 'backup', 'verify');
-    const doctor = await cluster.ctl('doctor');
-    expect(doctor.code, doctor.stdout).to.equal(0);
+    await until("doctor's clean report", async () => {
+      const { code, stdout } = await cluster.ctl('doctor');
+      return expect(code, stdout).to.equal(0);
+    });
     await change(cluster, ['defrag']);
   });
 
@@ -108,8 +119,11 @@ describe("three members with etcd's auth on", function () {
     // The witness is etcd-a while all are level, and a promotion that it passes on to the etcd leader is refused.
     const [, , last] = cluster.hosts;
     const { memberId } = await last.client().status();
-    const leading = (await cluster.untilHealthy()).members.find(({ etcdLeader }) => etcdLeader);
-    await cluster.host(leading.name).client().moveLeader(memberId);
+    await until('etcd-c to lead etcd', async () => {
+      const leading = (await cluster.untilHealthy()).members.find(({ etcdLeader }) => etcdLeader);
+      await cluster.host(leading.name).client().moveLeader(memberId);
+      return true;
+    });
     await change(cluster, ['member', 'replace', 'etcd-b']);
     await cluster.untilHealthy();
     await expectAuth();
@@ -121,7 +135,11 @@ describe("three members with etcd's auth on", function () {
     await addUser(survivor.client(), 'late');
     await Promise.all(others.map((host) => host.powerOff()));
     survivor.start();
-    await cluster.until('the outage', ({ health }) => health === 'unavailable');
+    // A daemon that has yet to open its volume is unavailable too, but lists no members.
+    await cluster.until(
+      'the outage',
+      ({ health, members }) => health === 'unavailable' && members.length > 0,
+    );
     await change(cluster, ['recover', '--lost=etcd-b,etcd-c']);
     await expectAuth({ ...ON, users: ['app', 'late', 'root'], roles: ['app', 'late'] });
   });

@@ -90,6 +90,7 @@ describe('the AWS guide, with the AWS CLI against moto and MinIO', function () {
     expect(ports).to.include.members(listening);
     const read = `${partPath('etcd 3.5', 'etcdctl')} --endpoints https://etcd-b.internal.example.com:4001 \
       --cacert kube-apiserver-ca.crt --cert kube-apiserver.crt --key kube-apiserver.key put key value`;
-    expect(await on(first, `cd /run\n${issue}${read}`)).to.match(/OK$/);
+    await on(first, `cd /run\n${issue}`);
+    expect(await until('a write', () => on(first, `cd /run\n${read}`))).to.match(/OK$/);
   });
 });

@@ -105,9 +105,11 @@ describe('three instances on AWS', function () {
     await writer.verify([client, cluster.etcd(c.address)]);
     expect(await memberIds()).to.eql(ids);
 
-    expect(readFileSync(a.machine.path('/etc/hosts'), 'utf8'))
-      .to.contain(`${c.address}\tetcd-c.`)
-      .and.not.contain(old.address);
+    await eventually("the new address in etcd-a's hosts file", () =>
+      expect(readFileSync(a.machine.path('/etc/hosts'), 'utf8'))
+        .to.contain(`${c.address}\tetcd-c.`)
+        .and.not.contain(old.address),
+    );
     await eventually('the new record', async () =>
       (await zone.records()).includes(`etcd-c.${DNS_SUFFIX}. A ${c.address}`),
     );

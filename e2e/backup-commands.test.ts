@@ -9,12 +9,14 @@ import { ImportServiceService as IMPORT } from '../src/generated/etcdmanager/v1/
 import { KubernetesServiceService as KUBERNETES } from '../src/generated/etcdmanager/v1/kubernetes.js';
 import { RestoreServiceService as RESTORE } from '../src/generated/etcdmanager/v1/restore.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
+import { RESERVED_PREFIX } from '../src/store/keys.js';
 import { claiming, collect, failure, numbered, putMany } from '../test/archive/workbench.js';
 import { ETCD_BIN_DIR } from '../test/parts/programs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { Keyspace } from './harness/keyspace.js';
 import { CTL, run } from './harness/programs.js';
 import { ctlJson } from './harness/restoring.js';
+import { until } from './harness/until.js';
 
 describe('the backup commands', function () {
   this.timeout(300_000);
@@ -39,7 +41,8 @@ describe('the backup commands', function () {
     keys = new Keyspace(cluster);
     await cluster.until('the first backup', ({ journal }) => journal?.restorableFrom);
     lease = await keys.grant(3600);
-    await putMany(keys.client, numbered('/bulk/', 600), randomBytes(1500).toString('hex'));
+    const value = randomBytes(1500).toString('hex');
+    await until('the keys', () => putMany(keys.client, numbered('/bulk/', 600), value).then(() => true));
     await keys.put('/shop/binary', Buffer.from([0, 0xff, 0x1b]));
     await keys.put('/shop/leased', 'v1', lease);
     const revision = await keys.put('/shop/settings', 'v1');
@@ -57,11 +60,10 @@ describe('the backup commands', function () {
       `backup ${backup.name} restores: 603 keys at revision ${revision}\n` +
         `with the journal, it matches the cluster at revision ${last}\n`,
     );
-    await cluster.until(
-      'a journal with no lag',
-      ({ journal }) => journal?.lagRevisions === 0n && !journal.lagSeconds,
-    );
-    const { stdout } = await cluster.shown();
+    const stdout = await until('a journal with no lag', async () => {
+      const { stdout } = await cluster.shown();
+      return stdout.includes(`to ${last} Journal up to date`) && stdout;
+    });
     expect(stdout)
       .to.include(`Backup ${backup.name}, taken`)
       .and.include(`Proven ${backup.name}, by a drill`);
@@ -124,7 +126,7 @@ describe('the backup commands', function () {
       'no key to restore at "/shop/s"',
     );
     const [gone] = Object.keys(await keys.values('/bulk/'));
-    await keys.client.raw.delete().key(gone);
+    await until('the delete', () => keys.client.raw.kv.deleteRange({ key: Buffer.from(gone) }));
     const scope = [`--exact-key=${gone}`, '--exact-key=/shop/settings', '--prefix=/shop/s'];
     const { stdout, stderr } = await restore(...scope, '--only-missing', '--yes', '-o', 'json');
     expect(JSON.parse(stdout).outcome, stderr).to.deep.include({
@@ -137,12 +139,11 @@ describe('the backup commands', function () {
 
   it('downloads a snapshot and uploads it again', async () => {
     const stored = readFileSync(path.join(cluster.storeDir, backup.name, 'etcd.backup.gz'));
-    await keys.untilJournalled(await keys.client.linearizableRevision());
+    const revision = await until('a read', () => keys.client.linearizableRevision());
+    await keys.untilJournalled(revision);
     const latest = await remotely('backup', 'download', 'latest', file('latest.db'));
     expect(latest.stdout, latest.stderr).to.include('and the journal');
-    expect((await inspectSnapshot(file('latest.db'))).revision).to.equal(
-      await keys.client.linearizableRevision(),
-    );
+    expect((await inspectSnapshot(file('latest.db'))).revision).to.equal(revision);
     expect((await remotely('backup', 'download', backup.name, file('a.db'))).stdout).to.include(backup.name);
     expect(readFileSync(file('a.db')).equals(gunzipSync(stored))).to.be.true;
     const uploaded = await remotely('backup', 'upload', file('a.db'), '-o', 'json');
@@ -167,7 +168,8 @@ describe('the backup commands', function () {
   });
 
   it('refuses a bad name, what is no snapshot, and what unpacks far past the quota', async () => {
-    const before = readdirSync(cluster.storeDir);
+    // Each heartbeat passes through a temporary folder here.
+    const before = readdirSync(cluster.storeDir).filter((name) => !name.startsWith(RESERVED_PREFIX));
     const bomb = Array(2048).fill(gzipSync(Buffer.alloc(1 << 24)));
     writeFileSync(file('zeros.gz'), Buffer.concat(bomb));
     writeFileSync(
@@ -190,7 +192,9 @@ describe('the backup commands', function () {
       'usage',
       /not a backup name/,
     );
-    expect(readdirSync(cluster.storeDir)).to.deep.equal(before);
+    await until('a store with nothing added', () =>
+      expect(readdirSync(cluster.storeDir)).to.deep.equal(before),
+    );
     expect(existsSync(file('b.db'))).to.be.false;
   });
 
@@ -267,7 +271,8 @@ describe('the backup commands', function () {
       writer.acknowledged.map((write) => `${write.key} ${write.revision}`),
     );
     // No backup has been taken since, so this moment is replayed from what each holder of the duty stored.
-    expect((await cluster.status()).backups.newest).to.equal(before.backups.newest);
+    const { backups } = await cluster.until('the duty', ({ backups }) => backups?.newest);
+    expect(backups.newest).to.equal(before.backups.newest);
     const later = await keys.entries(writer.prefix);
     expect((await ctlJson(cluster, 'backup', 'diff', String(revision), 'live')).keys).to.deep.equal(
       later

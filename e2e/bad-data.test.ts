@@ -80,7 +80,11 @@ describe('a lone member and data that cannot be trusted', function () {
     for (let at = 0; (at = bytes.indexOf('value 150 ', at + 1)) > 0;) pages.push(at - (at % PAGE_BYTES));
     for (const at of pages) await file.write(Buffer.alloc(PAGE_BYTES), 0, PAGE_BYTES, at);
     const chunks = await collect(host.client().snapshot());
-    for (const at of pages) await file.write(bytes, at, PAGE_BYTES, at);
+    // A snapshot begins with a commit, which may have used one of these pages if it was free.
+    for (const at of pages) {
+      const { buffer } = await file.read(Buffer.alloc(PAGE_BYTES), 0, PAGE_BYTES, at);
+      if (buffer.every((byte) => byte === 0)) await file.write(bytes, at, PAGE_BYTES, at);
+    }
     await file.close();
     const { sidecar } = await newestBackup(
       cluster.store,

@@ -13,6 +13,7 @@ import { useClusters, type TestCluster } from './harness/cluster.js';
 import { peerCredentials, servedCertificate } from './harness/fresh-connection.js';
 import { PORTS } from './harness/host.js';
 import { CTL, run } from './harness/programs.js';
+import { until } from './harness/until.js';
 import { Writer } from './harness/writer.js';
 
 const refused = (attempt: Promise<unknown>) =>
@@ -20,6 +21,16 @@ const refused = (attempt: Promise<unknown>) =>
     () => false,
     () => true,
   );
+
+/** A request is turned away while a starved member misses a probe. */
+const PASSING = /nothing was changed: (the cluster has no quorum|not every member is known to trust)/;
+
+const rotate = (cluster: TestCluster, ...flags: string[]) =>
+  until('the leader to weigh the request', async () => {
+    const ran = await cluster.ctl('certs', 'rotate-ca', ...flags, '--yes');
+    expect(ran.stderr.replace(/\s+/g, ' ')).not.to.match(PASSING);
+    return ran;
+  });
 
 /** Like etcd's own client, it takes a write that one member cannot serve to the next. It fails if none can. */
 class FailoverClient {
@@ -94,7 +105,7 @@ describe('rotating every CA', function () {
   });
 
   it('has every member trust both, and then waits with the old clients still served', async () => {
-    const ran = await cluster.ctl('certs', 'rotate-ca', '--yes');
+    const ran = await rotate(cluster);
     expect(ran.code, ran.stderr).to.equal(0);
     expect(ran.stdout).to.include('--finish');
     expect((await bundles()).map((bundle) => bundle.slice(0, -1))).to.deep.equal(old.bundles);
@@ -104,7 +115,7 @@ describe('rotating every CA', function () {
   });
 
   it('will not finish while a watched client has an old certificate', async () => {
-    const ran = await cluster.ctl('certs', 'rotate-ca', '--finish', '--yes');
+    const ran = await rotate(cluster, '--finish');
     expect(ran.code).to.equal(1);
     expect(ran.stderr).to.include(`${watched} on etcd-b would stop working`);
   });
@@ -134,7 +145,7 @@ describe('rotating every CA', function () {
       ({ waitingFor, health }) => health === 'healthy' && waitingFor.includes('waits for its clients'),
     );
 
-    const ran = await cluster.ctl('certs', 'rotate-ca', '--finish', '--yes');
+    const ran = await rotate(cluster, '--finish');
     expect(ran.code, ran.stderr).to.equal(0);
     await cluster.untilHealthy();
     for (const [index, bundle] of (await bundles()).entries()) {

@@ -6,6 +6,7 @@ import { Chance } from '../test/simulator/chance.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { damage, filesOf, HARMS, PARTS } from './harness/damage.js';
 import { put } from './harness/restoring.js';
+import { until } from './harness/until.js';
 
 const SERIES = process.env.DAMAGE_ETCD ?? '3.5';
 const SEEDS = (process.env.DAMAGE_SEEDS ?? '1-4').split(',').flatMap((range) => {
@@ -41,7 +42,9 @@ async function untilSettled(cluster: TestCluster): Promise<ClusterStatus> {
     const isUnclear = members.some(({ state }) =>
       /starting|etcd fails|is stopped|not answer|not been read/.test(state),
     );
-    const isTime = performance.now() - seen.sinceMs > (isUnclear ? 25_000 : 3000);
+    const isElecting =
+      members.filter(({ state }) => state === 'running without quorum').length > members.length / 2;
+    const isTime = performance.now() - seen.sinceMs > (isUnclear || isElecting ? 25_000 : 3000);
     return isTime && advice.some((line) => commandIn(line) ?? hostToStop(line));
   };
   const isWell = ({ health, waitingFor, operation }: ClusterStatus) =>
@@ -66,7 +69,8 @@ async function nextAdvice(cluster: TestCluster, followed: string[]): Promise<str
     const { advice } = await untilSettled(cluster);
     if (advice.length > 0) return advice.find((line) => commandIn(line) ?? hostToStop(line));
     const [host] = cluster.hosts;
-    const revision = await put(host, '/after', 'the damage').then(() => host.client().linearizableRevision());
+    await put(host, '/after', 'the damage');
+    const revision = await until('a read', () => host.client().linearizableRevision());
     const isCompared = ({ hashCheck }) =>
       cluster.hosts.length === 1 || (hashCheck?.result === 'agree' && hashCheck.revision >= revision);
     const { health, warnings } = await cluster.until(

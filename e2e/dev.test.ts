@@ -36,8 +36,22 @@ describe('etcd-manager dev', () => {
 
   const paste = async (commands) => (await promisify(execFile)('sh', ['-ec', commands])).stdout;
 
+  /** `ctl status` exits with 3 or 4 while a starved member misses a probe. Any other failure is final. */
+  async function pasteWhenHealthy(commands) {
+    const { stdout, error } = await until('ctl to find the cluster healthy', () =>
+      paste(commands).then(
+        (stdout) => ({ stdout, error: undefined }),
+        (error) => ([3, 4].includes(error.code) ? Promise.reject(error) : { stdout: '', error }),
+      ),
+    );
+    if (error) throw error;
+    return stdout;
+  }
+
   it('prints commands that work, stops everything on Ctrl-C, and keeps its data', async () => {
-    expect(await paste(await start())).to.match(/greeting\nhello\n.*etcd is healthy.*etcd-c +voter/s);
+    expect(await pasteWhenHealthy(await start())).to.match(
+      /greeting\nhello\n.*etcd is healthy.*etcd-c +voter/s,
+    );
     expect(await etcdsIn(dir)).to.have.length(3);
     dev.kill('SIGINT');
     expect(await exited).to.deep.equal([0, null]);
@@ -46,7 +60,7 @@ describe('etcd-manager dev', () => {
     const config = path.join(dir, 'more.yaml');
     await writeFile(config, 'backup-interval: 7m\n');
     commands = await start('--config', config);
-    expect(await paste(commands.replace(/^etcdctl put.*$/m, ''))).to.include('greeting\nhello\n');
+    expect(await pasteWhenHealthy(commands.replace(/^etcdctl put.*$/m, ''))).to.include('greeting\nhello\n');
   });
 
   it('serves metrics from daemons that have read --config', async () => {

@@ -5,6 +5,7 @@ import { needs } from '../test/parts/needs.js';
 import { etcdVersion } from '../test/parts/programs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import type { TestHost } from './harness/host.js';
+import { put, valuesOn } from './harness/restoring.js';
 
 const RIGHT = 'the value as it was written';
 const WRONG = 'the value after it was hurt';
@@ -22,9 +23,11 @@ async function alter(host: TestHost): Promise<void> {
 
 async function findsAndReplaces(cluster: TestCluster): Promise<TestHost> {
   const writer = cluster.writer({ everyMs: 100 });
-  await cluster.hosts[0].client().raw.put('/precious').value(RIGHT);
+  await put(cluster.hosts[0], '/precious', RIGHT);
   await writer.progress(10);
-  const { members } = await cluster.status();
+  const { members } = await cluster.until("etcd's leader", ({ members }) =>
+    members.some(({ etcdLeader }) => etcdLeader),
+  );
   const host = cluster.host(members.find(({ etcdLeader }) => etcdLeader).name);
   const ids = () => Promise.all(cluster.hosts.map(async (each) => (await each.client().status()).memberId));
   const before = await ids();
@@ -42,7 +45,7 @@ async function findsAndReplaces(cluster: TestCluster): Promise<TestHost> {
   await writer.verify();
   const after = await ids();
   expect(cluster.hosts.filter((_each, index) => after[index] !== before[index])).to.deep.equal([host]);
-  expect(await host.client().raw.get('/precious').string()).to.equal(RIGHT);
+  expect(await valuesOn([host], '/precious')).to.deep.equal([RIGHT]);
   expect(
     readFileSync(databaseIn(path.join(host.dataDir, 'data-trashcan')), 'latin1').includes(WRONG),
   ).to.equal(true);

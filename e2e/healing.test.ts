@@ -43,7 +43,7 @@ const DAMAGE = {
   },
   'has its whole volume emptied under its daemon'({ dataDir }: TestHost) {
     for (const name of readdirSync(dataDir))
-      rmSync(path.join(dataDir, name), { recursive: true, maxRetries: 5 });
+      rmSync(path.join(dataDir, name), { recursive: true, force: true, maxRetries: 5 });
   },
 };
 

@@ -37,8 +37,8 @@ describe('importing a source with auth on, whose clients come back', function ()
     );
     return cluster.untilHealthy();
   };
-  const untilDegraded = async () =>
-    (await cluster.until('the alarm', ({ summary }) => summary.includes("the import's source"))).health;
+  const untilAlarm = () =>
+    cluster.until('the alarm', ({ summary }) => summary.includes("the import's source"));
   const credentialFiles = () =>
     readdirSync(path.join(cluster.storeDir, 'control')).filter((name) => name.includes('import'));
 
@@ -99,7 +99,7 @@ describe('importing a source with auth on, whose clients come back', function ()
   it('keeps serving, degraded, once both sides have been written to', async () => {
     await put(cluster.hosts[0], '/registry/here', '3');
     await legacy.client.raw.put('/registry/there').value('4');
-    expect(await untilDegraded()).to.equal('degraded');
+    expect((await untilAlarm()).health).to.equal('degraded');
     await until('its decision', async () => (await recordOf(cluster)).formerSource.wasTried);
     expect(await recordOf(cluster))
       .to.include({ epoch: 4 })
@@ -135,8 +135,9 @@ describe('importing a source with auth on, whose clients come back', function ()
 
     await legacy.client.raw.put('/outside').value('no matter');
     const { header } = await legacy.client.raw.put('/registry/forgotten').value('5');
-    expect(await untilDegraded()).to.equal('degraded');
-    expect((await cluster.status()).summary).to.include(`from revision ${header.revision} on`);
+    const { health, summary } = await untilAlarm();
+    expect(health).to.equal('degraded');
+    expect(summary).to.include(`from revision ${header.revision} on`);
     await until('its key to be deleted', () => credentialFiles().length === 0);
   });
 });

@@ -11,6 +11,7 @@ import { contents, numbered, putMany } from '../test/archive/workbench.js';
 import { commandsOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
 import { loopbackAddress, startPlainEtcd, type PlainOptions } from '../test/parts/plain-etcd.js';
+import { change } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { ApiServer } from './harness/kubernetes.js';
 import { ctlJson, put, recordOf, valuesOn } from './harness/restoring.js';
@@ -30,6 +31,8 @@ function busyWith(cluster: TestCluster, client, prefix?: string) {
 }
 
 const inGuide = (examples = {}) => commandsOf('move-in.md', 'From any etcd', examples);
+
+const contentsOn = (host) => until(`a read on ${host.name}`, () => contents({ client: host.client() }));
 
 const isServed = (host) =>
   host
@@ -64,12 +67,12 @@ describe('importing into three members', function () {
     };
     const before = await objects();
     const [, cutOver] = inGuide();
-    await ctlJson(cluster, ...cutOver, '--yes');
+    await change(cluster, cutOver);
     await Promise.all([writer.stop(), api.stop()]);
 
     expect(await legacy.client.alarms()).to.eql([FREEZE]);
     for (const host of cluster.hosts) expect(await writer.lostOn(host.client())).to.eql([]);
-    expect(await contents({ client: cluster.hosts[0].client() })).to.eql(await contents(legacy));
+    expect(await contentsOn(cluster.hosts[0])).to.eql(await contents(legacy));
     await api.start();
     expect(await objects()).to.include.members(before);
     await api.kubectl('create', 'configmap', 'after', '--from-literal=key=value');
@@ -145,7 +148,7 @@ describe('importing into three members', function () {
     expect(steps.size).to.be.at.least(4);
     expect(after.revision >= revision + 10n ** 9n).to.equal(true);
     const kept = (await contents(legacy)).filter(({ key }) => String(key).startsWith('/kept/'));
-    for (const host of cluster.hosts) expect(await contents({ client: host.client() })).to.eql(kept);
+    for (const host of cluster.hosts) expect(await contentsOn(host)).to.eql(kept);
     seen.delete('old, 0 kept');
     expect([...seen]).to.eql([`${kept.length} kept, 0 other`]);
   });

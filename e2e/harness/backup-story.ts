@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { listBackupNames } from '../../src/archive/catalog.js';
+import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js';
 import { keyEntries } from '../../src/snapshot/keys.js';
 import { LeaseKeeper } from '../../src/snapshot/lease-keeper.js';
 import { backupKey } from '../../src/archive/names.js';
@@ -13,6 +14,9 @@ import { until } from './until.js';
 
 const LEASED = '/registry/masterleases/10.0.0.1';
 const ANCIENT = '2001-01-01T00:00:00Z-000000';
+
+/** No member serves a read during an election of etcd's. */
+const serves = ({ health }: ClusterStatus) => health !== 'unavailable';
 
 /** What every kind of store must carry a cluster through. Call it inside a `describe`. */
 export function backupStory(bed: StoreBed): void {
@@ -104,7 +108,12 @@ export function backupStory(bed: StoreBed): void {
     await keys.untilJournalled(await keys.put('/data/last'));
     await Promise.all(cluster.hosts.map((host) => host.wipe()));
     for (const host of cluster.hosts) Object.assign(host, { flags: ['--backup-interval=2s'] }).start();
-    await cluster.until('the choice', ({ leader, advice }) => leader && advice.join().includes('restore'));
+    // Two daemons can elect a leader, and the plan changes when the third answers.
+    await cluster.until(
+      'the choice',
+      ({ leader, advice, members }) =>
+        leader && advice.join().includes('restore') && members.every(({ state }) => state === 'blank disk'),
+    );
     await ctlJson(cluster, 'restore', 'latest', '--yes');
     expect((await cluster.untilHealthy()).epoch).to.equal(3);
     for (const host of cluster.hosts)
@@ -137,7 +146,10 @@ export function backupStory(bed: StoreBed): void {
     const denied = await cluster.ctl('backup', 'create');
     expect(denied).to.include({ code: 1, stdout: '' });
     expect(denied.stderr).to.match(/denied/i);
-    const before = await cluster.until('three failures', ({ backups }) => backups?.failures >= 3);
+    const before = await cluster.until(
+      'three failures',
+      (status) => serves(status) && status.backups?.failures >= 3,
+    );
     expect(before.health).to.equal('degraded');
     expect(before.backups.newest).to.equal(names.at(-1));
 
@@ -147,7 +159,7 @@ export function backupStory(bed: StoreBed): void {
     await cluster.host(archivist).stop('SIGKILL');
     const after = await cluster.until(
       'the duty to pass on',
-      ({ backups }) => backups && backups.archivist !== archivist,
+      (status) => serves(status) && status.backups && status.backups.archivist !== archivist,
       { everyMs: 100 },
     );
     expect(after.backups).to.include({ newest, newestTime });
@@ -161,7 +173,8 @@ export function backupStory(bed: StoreBed): void {
     }
     const led = await cluster.until(
       'another leader',
-      ({ leader, backups }) => leader && leader !== before.leader && backups,
+      (status) =>
+        serves(status) && status.leader && status.leader !== before.leader && status.backups?.newest,
     );
     expect(led.backups).to.include({ newest, newestTime });
     expect(led.health).to.equal('degraded');
