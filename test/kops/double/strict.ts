@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { parse as parseYaml } from 'yaml';
+import { RESERVED_PREFIX } from '../../../src/store/keys.js';
 import { STATE } from './wire.js';
 
 const SPEC = { memberCount: 'integer', etcdVersion: 'string' };
@@ -36,7 +37,7 @@ function conform(value, shape) {
 
 /** Listing is recursive, so a file of one of these names counts wherever it lies. */
 export function readStore(root: string) {
-  const files = readdirSync(root, { recursive: true, encoding: 'utf8' }).sort();
+  const files = filesIn(root).sort();
   const read = (file, shape) => parseStrictly(readFileSync(path.join(root, file), 'utf8'), shape);
   const named = (name) => files.filter((file) => path.basename(file) === name);
   const marker = path.join(root, 'control/etcd-cluster-created');
@@ -52,6 +53,15 @@ export function readStore(root: string) {
       return { name, ...read(file, SHAPES.meta) };
     }),
   };
+}
+
+/** A write's temporary folder and its lock come and go at any moment, so they are not entered. */
+function filesIn(root: string, folder = ''): string[] {
+  return readdirSync(path.join(root, folder), { withFileTypes: true }).flatMap((entry) => {
+    const name = path.join(folder, entry.name);
+    if (!entry.isDirectory()) return [name];
+    return entry.name.startsWith(RESERVED_PREFIX) ? [] : filesIn(root, name);
+  });
 }
 
 /** Undefined for a volume that is not a member's. */
