@@ -15,7 +15,6 @@ import { Keyspace } from './harness/keyspace.js';
 import { ApiServer } from './harness/kubernetes.js';
 import { CTL, run } from './harness/programs.js';
 import { backUp, ctlJson } from './harness/restoring.js';
-import { until } from './harness/until.js';
 
 const SECRETS = {
   'name-in-the-backup': 'value-in-the-backup',
@@ -76,9 +75,7 @@ describe('a cluster with a key and a mirror, by the guides', function () {
     cluster.hosts[0].flags = [...keyFlags, ...guide.flags()];
     const api = await new ApiServer(await cluster.start()).start();
     for (const [name, value] of Object.entries(SECRETS)) {
-      await until('a Secret', () =>
-        api.kubectl('create', 'secret', 'generic', name, `--from-literal=it=${value}`),
-      );
+      await api.create('secret', 'generic', name, `--from-literal=it=${value}`);
       backup ??= await backUp(cluster);
     }
     await api.stop();

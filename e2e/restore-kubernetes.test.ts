@@ -22,11 +22,7 @@ describe('a kube-apiserver that runs throughout', function () {
         '-o',
         'jsonpath={.type} {.object.metadata.name};',
       );
-    const attempt = (name) => api.kubectl('create', 'configmap', name, '-n', 'shop');
-    const add = (name) =>
-      until(`the config map ${name}`, () =>
-        attempt(name).catch(({ message }) => message.includes('already exists')),
-      );
+    const add = (name) => api.create('configmap', name, '-n', 'shop');
     const deleteAll = () => api.kubectl('delete', '--raw=/api/v1/namespaces/shop/configmaps');
     await api.kubectl('create', 'namespace', 'shop');
     await add('prices');

@@ -68,6 +68,8 @@ export class ApiServer {
     });
     closeSync(log);
     await this.untilReady();
+    // It makes its namespaces in the background, and may be ready before they exist.
+    await until('the default namespace', () => this.kubectl('get', '--raw=/api/v1/namespaces/default'));
     return this;
   }
 
@@ -121,6 +123,16 @@ export class ApiServer {
     ]);
     if (code !== 0) throw new Error(`kubectl ${args.join(' ')}: ${stderr}`);
     return stdout;
+  }
+
+  /** Runs `kubectl create` until the object exists. A try that failed in an election may still have made it. */
+  async create(...args: string[]): Promise<void> {
+    await until(`kubectl to create ${args.join(' ')}`, () =>
+      this.kubectl('create', ...args).catch((error) => {
+        if (!error.message.includes('already exists')) throw error;
+        return true;
+      }),
+    );
   }
 
   /** Starts `kubectl get --watch`, which runs until the server ends it or the cluster closes. */
