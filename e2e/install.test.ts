@@ -115,7 +115,7 @@ describe('a newcomer who follows the guides, on three hosts with systemd', funct
       onClose,
     });
     await api.start(servers.split(','));
-    await api.kubectl('create', 'configmap', 'first');
+    await api.create('configmap', 'first');
     await api.stop();
   });
 
@@ -134,7 +134,7 @@ describe('a newcomer who follows the guides, on three hosts with systemd', funct
   it("runs the runbook's commands, and finds the backups encrypted", async () => {
     // How fast a sync is depends on the machine, and a slow one is a warning.
     const [first] = scriptsOf('runbook.md', 'Runbook', { ' doctor': ' doctor || [ $? = 3 ]' });
-    await on(hosts[1], first);
+    await until('a status and a doctor that find nothing wrong', () => on(hosts[1], first), slowly);
     await on(hosts[1], scriptsOf('runbook.md', 'Backups fail or are overdue')[0]);
     const { backups } = JSON.parse(await on(hosts[1], 'etcd-manager-ctl backup list -o json'));
     for (const { keyId } of backups)

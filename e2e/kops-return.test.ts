@@ -3,7 +3,9 @@ import { writeSpec } from '../src/store/control-files.js';
 import { commandsOf } from '../test/docs/code-blocks.js';
 import { readStore } from '../test/kops/double/strict.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
+import { change } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import { until } from './harness/until.js';
 import { Doubles } from './kops/doubles.js';
 import { memberIdsOf, put, setAsideOn, valueOn } from './kops/readings.js';
 
@@ -32,9 +34,10 @@ describe("giving a cluster back to kOps' daemons, and taking it again", function
     await ctl('backup', 'create');
     backup = readStore(cluster.storeDir).backups.at(-1).name;
     await ctl('restore', backup, '--yes');
-    await ctl('upgrade', version, '--yes');
+    await change(cluster, ['upgrade', version]);
     await cluster.untilHealthy();
-    for (const check of commandsOf('kops.md', "Go back to kOps' etcd-manager")) await ctl(...check);
+    for (const check of commandsOf('kops.md', "Go back to kOps' etcd-manager"))
+      await until(`${check} to pass`, () => ctl(...check).then(() => true));
     const ids = await memberIdsOf(a);
     const { leader } = await doubles.toGo(a);
     await doubles.untilQuiet(a);

@@ -125,7 +125,9 @@ describe("taking over from kOps' daemons, one host at a time", function () {
     const status = await cluster.untilHealthy();
     expect([status.epoch, ignored(status).length]).to.eql([1, 1]);
     const [, , show, history] = movingIn();
-    expect((await cluster.ctl(...show)).stdout).to.include('is healthy');
+    await until('the status', async () =>
+      expect((await cluster.ctl(...show)).stdout).to.include('is healthy'),
+    );
     expect((await cluster.ctl(...history)).stdout.replace(/\s+/g, ' ')).to.include(
       'taking over the running cluster',
     );

@@ -38,7 +38,7 @@ describe("the kubeadm guide, on three hosts with kubeadm's certificates and mani
     await moveIn(plane);
     await writer.progress();
     created.push(await create());
-    const { members } = await plane.ctlJson('status');
+    const { members } = await until('a healthy status', () => plane.ctlJson('status'), { everyMs: 700 });
     expect(members.map(({ name }) => name)).to.deep.equal(['cp-1', 'cp-2', 'cp-3']);
     // With no kube-apiserver between, this can only come from the new cluster.
     for (const { metadata } of created)

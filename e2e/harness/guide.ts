@@ -12,9 +12,13 @@ const SAY_YES = 'case "$*" in *--dry-run*) ;; restore\\ *) set -- "$@" --yes;; e
 /** Goes before a guide's commands in bash, on a host that has the ctl installed. */
 export const AS_OPERATOR = `etcd-manager-ctl() { ${SAY_YES}; command etcd-manager-ctl "$@"; }`;
 
-/** It runs as on a member's host, where the operator says yes. */
+/** It runs as on a member's host, where the operator says yes, and looks again at a status that one late probe has spoiled. */
 const CTL_SCRIPT = `#!/bin/sh
 ${SAY_YES}
+[ "$*" != status ] || for _ in 1 2 3 4 5 6 7 8; do
+  if shown=$("$CTL" --runtime-dir "$RUNTIME_DIR" status); then printf '%s\\n' "$shown"; exit 0; fi
+  sleep 1
+done
 exec "$CTL" --runtime-dir "$RUNTIME_DIR" "$@"
 `;
 
