@@ -56,7 +56,10 @@ describe('the metrics port', function () {
 
   it('shows the cluster, its backups and each host', async () => {
     await cluster.start();
-    const { members, backups } = await cluster.until('a backup', (status) => status.backups?.newest);
+    const { members } = await cluster.until(
+      'a backup, and a report from each host',
+      ({ backups, members }) => backups?.newest && members.every((member) => member.certificateExpiry),
+    );
     for (const host of cluster.hosts) {
       await until('readiness', async () => (await get(host, '/readyz')).status === 200);
       const metrics = await untilScraped(host, 'a member', (m) => m.ready && m.volume_size_bytes);
@@ -79,9 +82,16 @@ describe('the metrics port', function () {
       store_reachable: 1,
       'cluster_member_healthy{member="etcd-b",role="voter"}': 1,
     });
-    expect(
-      all.find((metrics) => metrics.has_backup_duty).backup_last_success_timestamp_seconds,
-    ).to.be.closeTo(Date.parse(backups.newestTime) / 1000, 1);
+    // If the duty passes on during the first backup, there is a second.
+    await until('the time of the newest backup', async () => {
+      const { archivist, newestTime } = (await cluster.status()).backups;
+      const metrics = await scrape(cluster.host(archivist));
+      expect(metrics).to.include({ has_backup_duty: 1 });
+      return expect(metrics.backup_last_success_timestamp_seconds).to.be.closeTo(
+        Date.parse(newestTime) / 1000,
+        1,
+      );
+    });
   });
 
   it('answers while its peers and every etcd hang, and drops what it knew as the leader', async () => {

@@ -30,7 +30,11 @@ describe('certificates that last for seconds', function () {
     }
 
     for (const [place, seen] of serials) expect(seen.size, place).to.be.at.least(5);
-    const { members, backups } = await cluster.untilHealthy();
+    const { members, backups } = await cluster.until(
+      'a healthy cluster, with a daemon on backup duty',
+      ({ health, waitingFor, operation, backups }) =>
+        health === 'healthy' && !waitingFor && !operation && backups,
+    );
     expect(members.filter(({ healthy }) => healthy)).to.have.length(3);
     expect(backups.failures).to.equal(0);
     expect(pids()).to.deep.equal(running);

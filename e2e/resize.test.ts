@@ -23,9 +23,10 @@ describe('one member and four spares, under a writer', function () {
     );
   /** etcd's own list has these voters and no other member, and each has every write so far. */
   async function expectVoters(...names: string[]) {
-    expect((await listed()).map(({ name, isLearner }) => !isLearner && name)).to.deep.equal(names);
     await writer.progress();
     for (const name of names) expect(await writer.lostOn(cluster.host(name).client())).to.deep.equal([]);
+    // A member lists what it has applied, so this comes after a linearizable read.
+    expect((await listed()).map(({ name, isLearner }) => !isLearner && name)).to.deep.equal(names);
   }
 
   before(async () => {
