@@ -31,6 +31,8 @@ const RECORD_TIMEOUT_MS = 5000;
 const ORDER_TIMEOUT_MS = 20_000;
 /** A call waits this long for a connection, so a host that has vanished slows no observation by more. */
 const CONNECT_WAIT_MS = 500;
+/** Safety rule 1: a starting daemon asks once for a later epoch, so a slow handshake may use all the time that it has. */
+const SEARCH_CONNECT_WAIT_MS = 2000;
 /** An address that accepts connections and never answers would hold one attempt for ever. */
 const CONNECT_LIMIT_MS = 5000;
 
@@ -104,7 +106,9 @@ export class Mesh implements Peers {
     const { book } = this.options;
     const channel = this.channelTo(name);
     try {
-      await channel.settled(CONNECT_WAIT_MS);
+      await channel.settled(
+        method.path === DAEMON.fetchRecord.path ? SEARCH_CONNECT_WAIT_MS : CONNECT_WAIT_MS,
+      );
       if (channel.state === 'connecting')
         throw new ManagerError('unavailable', `cannot connect to ${channel.endpoint} in time`);
       const reply = await channel.call(method, request, { timeoutMs, onBehalfOf });
