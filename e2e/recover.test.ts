@@ -3,8 +3,19 @@ import { expect } from 'chai';
 import { commandsOf } from '../test/docs/code-blocks.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import type { TestHost } from './harness/host.js';
 import { backUp, ctlJson, put, recordOf, valuesOn } from './harness/restoring.js';
 import { until } from './harness/until.js';
+
+/** Safety rule 1: only a daemon that has asked for two seconds in vain may start etcd on the old data. */
+async function expectSetAsideUnstarted(host: TestHost, epoch: number) {
+  await until('its old data to be set aside', () => host.log().includes(`moved on to epoch ${epoch}`));
+  const lines = host.log().split('\n');
+  const [listens, ...later] = lines.slice(lines.findLastIndex((line) => line.includes('listens on')));
+  const timeOf = (line: string) => Date.parse(line.split(' ')[0]);
+  for (const line of later.filter((each) => each.includes('started etcd')))
+    expect(timeOf(line) - timeOf(listens), line).to.be.at.least(2000);
+}
 
 describe('a cluster that loses most of its hosts', function () {
   needs('etcd 3.4');
@@ -52,9 +63,7 @@ describe('a cluster that loses most of its hosts', function () {
     // They cannot reach the store, so only the new member tells them of the new epoch.
     renameSync(cluster.storeDir, `${cluster.storeDir}.away`);
     for (const host of [b, c]) host.start();
-    for (const host of [b, c])
-      await until('its old data to be set aside', () => host.log().includes('moved on to epoch 2'));
-    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include('started etcd');
+    for (const host of [b, c]) await expectSetAsideUnstarted(host, 2);
     renameSync(`${cluster.storeDir}.away`, cluster.storeDir);
     await cluster.untilHealthy();
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
@@ -77,9 +86,7 @@ describe('a cluster that loses most of its hosts', function () {
 
     await a.powerOff();
     for (const host of [b, c]) host.start();
-    for (const host of [b, c])
-      await until('its old data to be set aside', () => host.log().includes('moved on to epoch 3'));
-    for (const host of [b, c]) expect(host.log().split('listens on').at(-1)).not.to.include('started etcd');
+    for (const host of [b, c]) await expectSetAsideUnstarted(host, 3);
     await cluster.start();
     expect(await valuesOn(cluster.hosts, 'state')).to.eql(['new', 'new', 'new']);
   });
