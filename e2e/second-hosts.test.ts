@@ -25,6 +25,18 @@ describe('a healthy cluster whose store others can write to', function () {
     expect(await valuesOn(production.hosts, '/whose')).to.eql([value, value, value]);
   }
 
+  /** Its own leader writes the record too, after any election. It would replace another's version, and say so. */
+  async function expectOnlyOwnWrites() {
+    const nonceOn = ({ dataDir }) =>
+      JSON.parse(readFileSync(path.join(dataDir, 'etcd-manager/record.json'), 'utf8')).nonce;
+    await until('a record that its own daemons hold', () =>
+      production.hosts.map(nonceOn).includes(JSON.parse(storedRecord(production)).nonce),
+    );
+    expect(storedRecord(production))
+      .not.to.contain('no daemon of this cluster wrote')
+      .and.not.to.contain(twin.hosts[0].address.replace(/\d+$/, ''));
+  }
+
   before(async () => {
     production = await (await create()).start();
     await put(production.hosts[0], '/whose', 'backup');
@@ -35,7 +47,7 @@ describe('a healthy cluster whose store others can write to', function () {
 
   for (const sharesCas of [false, true]) {
     it(`is left alone, while idle, by blank hosts with its names and ${sharesCas ? 'its' : 'other'} CAs`, async () => {
-      const before = storedRecord(production);
+      const { epoch, token, voters, spec, outcomes } = await recordOf(production);
       twin = await production.twin({ sharesCas });
       for (const host of twin.hosts) host.start();
       const { advice } = await twin.until(
@@ -59,9 +71,10 @@ describe('a healthy cluster whose store others can write to', function () {
         expect(flat(ran)).to.contain('belongs to a living cluster');
         expect(ran.code).to.equal(1);
       }
-      expect(storedRecord(production)).to.equal(before);
+      await expectOnlyOwnWrites();
+      expect(await recordOf(production)).to.deep.include({ epoch, token, voters, spec, outcomes });
       expect((await listCommands(production.store)).commands).to.eql([]);
-      expect(await production.status()).to.include({ health: 'healthy', paused: false, waitingFor: '' });
+      expect(await production.untilHealthy()).to.include({ paused: false, epoch });
       await expectUntouched();
       await Promise.all(twin.hosts.map((host) => host.powerOff()));
     });
@@ -172,9 +185,9 @@ describe('a healthy cluster whose store others can write to', function () {
 
     const status = await production.until(
       'the dispute',
-      ({ store, leader }) => leader && store.owner === 'disputed',
+      // Probes that were under way when the daemons froze have run out of time.
+      ({ store, leader, health }) => leader && store.owner === 'disputed' && health === 'degraded',
     );
-    expect(status.health).to.equal('degraded');
     expect(status.advice[0]).to.contain('etcd-manager-ctl reclaim-store');
     await put(production.hosts[0], '/whose', 'still production');
     await expectUntouched('still production');
@@ -217,7 +230,7 @@ describe('a healthy cluster whose store others can write to', function () {
   });
 
   it('is restored on new hosts with one command once it is lost, although one of its daemons still runs', async () => {
-    const { revision } = await production.status();
+    const revision = await until('a read', () => production.hosts[0].client().linearizableRevision());
     await production.until('the journal', ({ journal }) => journal?.restorableToRevision >= revision);
     twin = await production.twin({ sharesCas: true });
     await Promise.all(production.hosts.slice(1).map((host) => host.powerOff()));
