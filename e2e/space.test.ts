@@ -40,6 +40,10 @@ describe('a cluster with a quota of 16 MiB', function () {
   let cluster: TestCluster;
   let writer: Writer;
   const pids = () => cluster.hosts.map((host) => host.etcdPid());
+  const raftTerm = async () => {
+    const read = () => cluster.hosts[0].client().raw.kv.range({ key: Buffer.from('/none') });
+    return Number((await until('a read', read)).header.raft_term);
+  };
 
   before(async () => {
     cluster = await (await create({ flags: [...FLAGS, '--backup-interval=10s'] })).start();
@@ -58,12 +62,20 @@ describe('a cluster with a quota of 16 MiB', function () {
     const held = await cluster.until(
       'a defragmentation that waits',
       ({ leader, pending }) =>
-        leader && pending.some(({ description }) => description === 'defragment etcd-a and etcd-b'),
+        leader &&
+        pending.some(
+          ({ description, reason }) =>
+            description === 'defragment etcd-a and etcd-b' &&
+            reason.includes('no other voter may stop; etcd-c: its daemon does not answer'),
+        ),
     );
-    expect(held.pending[0].reason).to.match(/no other voter may stop; etcd-c: its daemon does not answer/);
 
-    const renewal = await cluster.ctl('certs', 'renew', '--yes');
-    expect(renewal.code, renewal.stderr).to.equal(0);
+    // With two daemons left, a stall of either ends the lease.
+    const renewal = await until('the renewal', async () => {
+      const ran = await cluster.ctl('certs', 'renew', '--yes');
+      expect(ran.code, ran.stderr).to.equal(0);
+      return ran;
+    });
     expect(renewal.stderr).to.include('etcd-c does not answer');
     await cluster.until('later certificates', ({ members }) =>
       [0, 1].every((index) => members[index].certificateExpiry > held.members[index].certificateExpiry),
@@ -82,13 +94,21 @@ describe('a cluster with a quota of 16 MiB', function () {
   it('defragments on request, after a backup and with the etcd leader last', async () => {
     await fill(cluster, () => '/churn', 4 * MIB);
     const before = (await history(cluster)).length;
-    const dryRun = await cluster.ctl('defrag', '--compact', '--dry-run', '-o', 'json');
-    expect(JSON.parse(dryRun.stdout).plan.steps.at(-2)).to.match(/^move etcd's leadership away from/);
+    await until('a plan while etcd has a leader', async () => {
+      const dryRun = await cluster.ctl('defrag', '--compact', '--dry-run', '-o', 'json');
+      expect(JSON.parse(dryRun.stdout).plan.steps.at(-2)).to.match(/^move etcd's leadership away from/);
+      return true;
+    });
+    const term = await raftTerm();
     const ran = await cluster.ctl('defrag', '--compact', '--yes');
     expect(ran.code, ran.stderr).to.equal(0);
     expect(ran.stdout).to.match(/^done: defragmenting freed \d/);
     const lines = (await history(cluster)).slice(before);
-    expect(lines.join('\n')).to.match(/the backup before[^]*defragmenting[^]*moving etcd's leadership/);
+    expect(lines.join('\n')).to.match(/the backup before[^]*defragmenting/);
+    // An election may hand the leadership to a member that has had its turn, which leaves nothing to move.
+    const moves = lines.filter((line) => line.startsWith("moving etcd's leadership")).length;
+    if (!/defragmenting[^]*moving etcd's leadership/.test(lines.join('\n')))
+      expect(await raftTerm(), `etcd's leader was not last:\n${lines.join('\n')}`).to.be.above(term + moves);
     expect(defragmented(lines)).to.have.members(['etcd-a', 'etcd-b', 'etcd-c']);
     for (const host of cluster.hosts) expect((await host.client().status()).dbSizeBytes).to.be.below(2 * MIB);
   });
@@ -99,8 +119,8 @@ describe('a cluster with a quota of 16 MiB', function () {
     await fill(cluster, () => '/churn', 0.4 * QUOTA);
     // A member that is taking a backup reuses no pages and grows several times as fast, so the last steps are small.
     const step = { key: Buffer.from('/churn'), value: VALUE.subarray(0, MIB / 32) };
-    const isWarned = async ({ warnings }) => {
-      if (/% of its 16.8 MB quota/.test(warnings.join())) return true;
+    const isWarned = async ({ warnings, members }) => {
+      if (/% of its 16.8 MB quota/.test(warnings.join())) return members[0].healthy;
       for (const host of cluster.hosts) await host.client().raw.kv.put(step);
       return false;
     };
@@ -113,7 +133,8 @@ describe('a cluster with a quota of 16 MiB', function () {
     await writer.progress();
     const { members, warnings } = await cluster.untilHealthy();
     const lines = (await history(cluster)).slice(before);
-    expect(defragmented(lines)).to.have.members(['etcd-a', 'etcd-b', 'etcd-c']);
+    // A round that a slow member breaks off is begun again.
+    expect([...new Set(defragmented(lines))]).to.have.members(['etcd-a', 'etcd-b', 'etcd-c']);
     expect(lines).to.include('clearing the NOSPACE alarm: there is room again');
     for (const { dbSizeBytes } of members) expect(dbSizeBytes).to.be.below(QUOTA / 4);
     expect(warnings.join()).not.to.include('quota');
@@ -124,8 +145,10 @@ describe('a cluster with a quota of 16 MiB', function () {
     const client = cluster.hosts[0].client();
     // Large values leave so much slack that round after round would win enough to clear the alarm.
     const small = VALUE.subarray(0, MIB / 16);
-    const isFull = async ({ waitingFor, operation }) => {
-      if (waitingFor.includes('the NOSPACE alarm stays')) return true;
+    const isFull = async ({ waitingFor, operation, revision }) => {
+      // The leader also says so while it rests before another round, which is due if there were writes since the last.
+      if (waitingFor.includes('the NOSPACE alarm stays'))
+        return (await readRecord(cluster.store)).record.space.last.compactedTo === revision;
       if (!operation) await fill(cluster, () => `/registry/secrets/shop/${randomUUID()}`, Infinity, small);
       return false;
     };
@@ -136,11 +159,12 @@ describe('a cluster with a quota of 16 MiB', function () {
       /The largest resource is secrets, with [\d.]+ MB; `etcd-manager-ctl k8s top`/.test(warnings.join()),
     );
     await cluster.until('another backup', ({ backups }) => backups?.newest > (full.backups?.newest ?? ''));
-    expect(await client.alarms()).not.to.be.empty;
+    const alarms = () => until('the alarms', () => client.alarms());
+    expect(await alarms()).not.to.be.empty;
 
-    await client.raw.delete().prefix('/registry/');
+    await until('the delete', () => client.raw.delete().prefix('/registry/').exec());
     await writer.verify();
-    expect(await client.alarms()).to.be.empty;
+    expect(await alarms()).to.be.empty;
   });
 });
 
