@@ -105,7 +105,8 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
       '--runtime-config=resource.k8s.io/v1beta2=true',
     ]).start();
     await kubectl('create --validate=false -f', fixture('others'));
-    await kubectl('wait --for=condition=Established crd/widgets.example.com');
+    // Discovery lists a CRD only some time after it is established.
+    await until('widgets to be served', () => get('widgets -A'));
     await kubectl('create --validate=false -f', fixture('shop'));
     const { uid } = (await get('widget blue -n shop')).metadata;
     const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'Widget', name: 'blue', uid }];
@@ -228,23 +229,26 @@ describe('a namespace that is deleted under kube-apiserver and kube-controller-m
       .map(({ name }) => name.replace('.resource.', '.v1beta2.resource.'))
       .filter((name) => name !== '(other keys)');
     expect(resources.length).to.be.above(45);
-    const ours = await ctl(`k8s get ${resources.join()} -A -o json --show-managed-fields`);
+    const idOf = ({ metadata }) => `${metadata.uid} ${metadata.resourceVersion}`;
+    const kindsOf = (items) => [...new Set(items.map(({ kind }) => kind))].filter((kind) => kind !== 'Lease');
+    // A few objects may change between the two reads, such as the only Node, which is marked unreachable after a minute.
+    const { ours, theirs, compared } = await until('two reads that share each kind', async () => {
+      const ours = await ctl(`k8s get ${resources.join()} -A -o json --show-managed-fields`);
+      const theirs = new Map(
+        (await get(`${resources.join()} -A --show-managed-fields`)).items.map((item) => [idOf(item), item]),
+      );
+      const compared = JSON.parse(ours.stdout).items.filter((item) => theirs.has(idOf(item)));
+      expect(kindsOf(compared)).to.have.members(kindsOf([...theirs.values()]));
+      return { ours, theirs, compared };
+    });
     expect(ours.stderr.match(/^(error|warning).*/gm)).to.deep.equal(
       ['shop-test/sealed', 'shop/owned-and-sealed', 'shop/sealed'].map(
         (name) =>
           `error: secret ${name} is encrypted with the aesgcm key "first", which only kube-apiserver has; it is left out`,
       ),
     );
-    const idOf = ({ metadata }) => `${metadata.uid} ${metadata.resourceVersion}`;
-    const theirs = new Map(
-      (await get(`${resources.join()} -A --show-managed-fields`)).items.map((item) => [idOf(item), item]),
-    );
-    // A few may have changed between the two reads.
-    const compared = JSON.parse(ours.stdout).items.filter((item) => theirs.has(idOf(item)));
     const differing = compared.filter((item) => !isDeepStrictEqual(item, theirs.get(idOf(item))));
     expect(differing).to.deep.equal(differing.map((item) => theirs.get(idOf(item))));
-    const kindsOf = (items) => [...new Set(items.map(({ kind }) => kind))].filter((kind) => kind !== 'Lease');
-    expect(kindsOf(compared)).to.have.members(kindsOf([...theirs.values()]));
 
     const yaml = file('shop.yaml', (await ctl('k8s get cm,wd -n shop -o yaml')).stdout);
     const replaced = await kubectl('replace --dry-run=server --validate=false -o json -f', yaml);

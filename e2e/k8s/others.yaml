@@ -83,7 +83,7 @@ items:
   - apiVersion: batch/v1
     kind: CronJob
     metadata: { name: yearly, namespace: shop-test }
-    spec: { schedule: '@yearly', jobTemplate: { spec: *job } }
+    spec: { schedule: '@yearly', suspend: true, jobTemplate: { spec: *job } }
   - apiVersion: autoscaling/v2
     kind: HorizontalPodAutoscaler
     metadata: { name: old, namespace: shop-test }
