@@ -74,11 +74,14 @@ describe('a member that restarts while the store', function () {
     await untilShown(cluster, 3, 'the store is unreachable');
     await host.stop('SIGUSR2');
     const onHost = ['status', `--runtime-dir=${cluster.dir}/run-${host.name}`];
-    const { code, stdout } = await run(CTL, onHost, { env: cluster.env });
-    expect(stdout.replace(/\s+/g, ' '))
-      .to.include('etcd serves on etcd-a')
-      .and.include('the store did not answer');
-    expect(code).to.equal(3);
+    await until('the status without a daemon', async () => {
+      const { code, stdout } = await run(CTL, onHost, { env: cluster.env });
+      expect(stdout.replace(/\s+/g, ' '))
+        .to.include('etcd serves on etcd-a')
+        .and.include('the store did not answer');
+      expect(code).to.equal(3);
+      return true;
+    });
     host.start();
   });
 

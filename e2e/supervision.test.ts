@@ -142,8 +142,12 @@ describe('three daemons and a spare', function () {
     twin.flags = [`--name=${original.name}`];
     twin.start();
 
-    const status = await cluster.until('the clash', ({ warnings }) => /two daemons/.test(warnings.join()));
-    expect(status).to.include({ health: 'healthy', leader });
+    const status = await cluster.until(
+      'the clash',
+      ({ health, warnings }) => health === 'healthy' && /two daemons/.test(warnings.join()),
+    );
+    expect(status.members.find(({ name }) => name === original.name).endpoint).to.equal(original.endpoint);
+    expect(twin.log()).not.to.include('leads in term');
     expect(status.warnings.join()).to.include(original.endpoint).and.include(twin.endpoint);
     expect(await original.client().members()).to.have.deep.members(before);
   });

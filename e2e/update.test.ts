@@ -10,7 +10,7 @@ import { listBackupNames } from '../src/archive/catalog.js';
 import { createKeyFile } from '../src/options/key-files.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { RELEASE } from '../src/runtime/release.js';
-import { change, refusalOf } from './harness/changes.js';
+import { change, refusalOf, untilShown } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { buildRelease } from './harness/earlier-release.js';
 import { reload } from './harness/guide.js';
@@ -60,7 +60,7 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
     writer = cluster.writer();
     await expectBackupsToGoOn();
     await put(cluster.hosts[0], '/release', 'old');
-    earlier = await cluster.hosts[0].client().linearizableRevision();
+    earlier = await until('a read', () => cluster.hosts[0].client().linearizableRevision());
     await put(cluster.hosts[0], '/release', 'later');
     await expectBackupsToGoOn();
     pids = cluster.hosts.map((host) => host.etcdPid());
@@ -71,8 +71,8 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
     const [first] = cluster.hosts;
     await install(first, DAEMON, RELEASE);
     await expectBackupsToGoOn();
-    const { stdout } = await cluster.shown();
-    expect(stdout).to.include(
+    await untilShown(
+      cluster,
       `etcd-a (${RELEASE}), etcd-b and etcd-c (0.1.0); etcd serves and backups go on`,
     );
     expect(await refusalOf(cluster, ['defrag'])).to.include(
@@ -114,7 +114,10 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
         commonName,
         validityMs: 86_400_000,
       });
-      const { leader, backups } = await cluster.until('the backup duty', ({ backups }) => backups);
+      const { leader, backups } = await cluster.until(
+        'the backup duty',
+        (status) => status.leader && status.backups,
+      );
       // Neither the leader nor the daemon with the backup duty, so that every call is forwarded.
       const host = cluster.hosts.find(({ name }) => name !== leader && name !== backups.archivist);
       const channel = host.channel({ ca, cert, key });
@@ -135,7 +138,9 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
     await drain(
       alice.stream(BACKUP.restorePrefix, RestorePrefixRequest.create({ target: name, prefix: key })),
     );
-    await alice.call(ADMIN.defragment, { compact: false, dryRun: false, fingerprint: '' }, call);
+    // The leader may be another by now.
+    const forwarded = await issue('alice', 'admin');
+    await forwarded.call(ADMIN.defragment, { compact: false, dryRun: false, fingerprint: '' }, call);
     await alice.call(ADMIN.resize, { memberCount: 2, dryRun: false, fingerprint: '' }, call).catch(() => {});
     // Only a daemon may speak for someone else.
     await eve.call(ADMIN.setPaused, { paused: true }, { ...call, onBehalfOf: 'alice' }).catch(() => {});
