@@ -95,8 +95,13 @@ describe('EtcdClient', () => {
         expect((await failureOf(client.promoteMember(id))).code).to.equal('unavailable');
         joiner.start(etcd.members);
         await eventually(() => client.promoteMember(id));
-        await eventually(() => client.moveLeader(id));
-        await eventually(async () => expect((await joiner.client.status()).leaderId).to.equal(id));
+        // With so short an election timeout, any stall may move the leadership too.
+        await eventually(async () => {
+          const { memberId, leaderId } = await client.status();
+          if (leaderId === id) await joiner.client.moveLeader(memberId);
+          await client.moveLeader(id);
+          expect((await joiner.client.status()).leaderId).to.equal(id);
+        });
         await joiner.kill();
         const error = await failureOf(client.linearizableRevision({ timeoutMs: 100 }));
         expect(error.code).to.equal('unavailable');
@@ -145,8 +150,13 @@ describe('EtcdClient', () => {
           if (chunks === 2) member.process.kill('SIGSTOP');
         }
       };
-      expect((await failureOf(read())).message).to.include('stalled for 1s');
-      expect(chunks).to.be.above(1);
+      // A busy etcd may take a second to send anything, which is a stall too.
+      await eventually(async () => {
+        chunks = 0;
+        member.process.kill('SIGCONT');
+        expect((await failureOf(read())).message).to.include('stalled for 1s');
+        expect(chunks).to.be.above(1);
+      });
     });
 
     it('fails a snapshot that is cut short, and reconnects once etcd is back', async () => {

@@ -11,6 +11,9 @@ import { needs } from '../parts/needs.js';
 import { startPlainEtcd, testBinaries } from '../parts/plain-etcd.js';
 import { eventually, loneLaunch, writeCertificates } from './examples.js';
 
+/** Only an exit soon after the start counts as a failure, and on this clock even a slow start is soon. */
+const slowClock = { ...systemClock, monotonicMs: () => systemClock.monotonicMs() / 10 };
+
 describe('Supervisor', () => {
   let volume;
   let dataDir;
@@ -57,7 +60,7 @@ describe('Supervisor', () => {
         launch.tls = { peer: files, client: files };
         Object.assign(launch.tuning, { quotaBytes: 3e9, compactionRetentionMs: 3_600_000 });
         let output = '';
-        const supervisor = supervise({ forwardLog: (lines) => (output += lines) });
+        const supervisor = supervise({ clock: slowClock, forwardLog: (lines) => (output += lines) });
         await supervisor.run(launch);
         await supervisor.untilListening(100_000);
         const client = await serving(launch, tls);
@@ -120,7 +123,7 @@ describe('Supervisor', () => {
     earlier.release();
     await rm(path.join(volume, 'run/etcd.pid'));
     let changes = 0;
-    const supervisor = supervise({ onChange: () => changes++ });
+    const supervisor = supervise({ clock: slowClock, onChange: () => changes++ });
     await supervisor.run({ ...launch, initialState: 'existing' });
     expect(supervisor.state()).to.include({ phase: 'running', pid, settingsStale: false });
     await serving(launch);
