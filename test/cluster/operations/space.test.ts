@@ -256,6 +256,14 @@ describe('a NOSPACE alarm', () => {
     expect(actionOf(plan(deleted.later(5000))).operations.defrag.compactTo).to.equal(5001n);
   });
 
+  it('is tried again within minutes, even if the clock was set forward during the last round', () => {
+    const { story } = playRound(step(full()), 900);
+    const stepped = story.with(({ record }) => (record.space.last.startedMs -= 86_400_000));
+    const deleted = everyStatus(stepped, { revision: 5001n });
+    expect(plan(deleted.later(60_000)).kind).to.equal('wait');
+    expect(actionOf(plan(deleted.later(300_000))).operations.defrag.compactTo).to.equal(5001n);
+  });
+
   it('is cleared by a larger quota once etcd runs with it', () => {
     const raised = full().with(({ daemons }) =>
       daemons.forEach(({ report }) => (report.host.space.quotaBytes *= 2)),

@@ -6,6 +6,8 @@ import { beginRound, defragment, endRound } from './steps.js';
 import { fullnessOf, hasRoom, usageOf, usagesOf } from '../../space.js';
 
 const SHORTEST_REST_MS = 5000;
+/** Clients cannot write meanwhile, and a round seems to have taken hours if the clock was set during it. */
+const LONGEST_REST_MS = 5 * 60_000;
 /** Expiring leases keep moving the revision, and must not keep the members defragmenting. */
 const REST_PER_WORK = 3;
 /** How long a round that was begun for another reason may keep the alarm's own waiting. */
@@ -68,7 +70,8 @@ function endStuckRound(cluster: Cluster, roster: Roster, round: DefragRound): Ve
 }
 
 function isWorthAnotherRound(last: LastRound, revision: bigint | undefined, nowMs: number): boolean {
-  const restMs = Math.max(SHORTEST_REST_MS, (last.endedMs - last.startedMs) * REST_PER_WORK);
+  const workMs = last.endedMs - last.startedMs;
+  const restMs = Math.min(LONGEST_REST_MS, Math.max(SHORTEST_REST_MS, workMs * REST_PER_WORK));
   return (
     (last.error !== undefined || revision !== last.compactedTo) && Math.abs(nowMs - last.endedMs) >= restMs
   );
