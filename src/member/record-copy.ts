@@ -49,7 +49,10 @@ export class RecordCopy {
   get isStoreDisputed(): boolean {
     const [own, stored] = [this.#own, this.#stored];
     if (!own) return stored !== undefined && stored.token !== this.#token;
-    return own.overtakenBy !== undefined || (stored ?? own).clusterUid !== own.clusterUid;
+    if (own.overtakenBy !== undefined) return true;
+    if (!stored) return false;
+    // A blank disk has no data that could be overtaken, but its daemon is a party all the same.
+    return stored.clusterUid !== own.clusterUid || (stored.epoch > own.epoch && stored.token !== own.token);
   }
 
   /** Safety rule 8: the later epoch that, on the store's word alone, has replaced this volume's data. */
