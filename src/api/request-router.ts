@@ -176,15 +176,20 @@ export class RequestRouter<Daemon extends ServedDaemon = ServedDaemon> {
         throw new ManagerError('unavailable', 'the daemons have no leader', { hint, cause: UNTRIED });
       };
 
-      for (const startMs = clock.monotonicMs(); ;) {
+      const startMs = clock.monotonicMs();
+      for (let answeredMs = startMs; ;) {
         try {
           return await attempt();
         } catch (error) {
           if (!(error instanceof ManagerError) || error.code !== 'unavailable') throw error;
           const isWatching = error.cause === STILL_WATCHING;
           const isHarmless = isWatching || request.dryRun || error.cause === UNTRIED;
-          if (!isHarmless || clock.monotonicMs() - startMs > (isWatching ? WATCH_WAIT_MS : ELECTION_WAIT_MS))
-            throw error;
+          const nowMs = clock.monotonicMs();
+          if (isWatching) answeredMs = nowMs;
+          const isOverdue = isWatching
+            ? nowMs - startMs > WATCH_WAIT_MS
+            : nowMs - answeredMs > ELECTION_WAIT_MS;
+          if (!isHarmless || isOverdue) throw error;
           await sleep(clock, isWatching ? WATCH_LOOK_MS : ELECTION_LOOK_MS);
         }
       }

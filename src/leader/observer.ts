@@ -3,7 +3,7 @@ import { reportOf, type DaemonView, type Observation, type StoreView } from '../
 import { restoreIn } from '../cluster/operations/restore/state.js';
 import type { Fence } from '../cluster/order.js';
 import type { Outside } from '../cluster/outside.js';
-import { mayServeElsewhere } from '../cluster/ownership.js';
+import { hasSeat, mayServeElsewhere } from '../cluster/ownership.js';
 import type { Peers } from '../cluster/peer.js';
 import { isAhead, voterNames, type ClusterRecord, type RecordPosition } from '../cluster/record.js';
 import { rosterOf } from '../cluster/roster.js';
@@ -53,8 +53,8 @@ export class Observer {
   /** When each voter was first missed by a cluster that has served ever since. */
   readonly #missedSinceMs = new Map<string, number>();
   #missedInTerm = 0;
-  /** The store's record at the last observation that could read one. */
-  #stored: Pick<ClusterRecord, 'token' | 'nonce'> | undefined;
+  /** The store's record at the last observation that could read the store; empty if there was none. */
+  #stored: { token?: string | undefined; nonce?: string | undefined } | undefined;
 
   constructor(
     private readonly options: ObserverOptions,
@@ -85,7 +85,7 @@ export class Observer {
       isAhead(copy.record, valueOf(firstRead.record)?.record);
     // A peer's copy may have brought the key that the store's version is signed with.
     const store = await this.#learnFrom(isOvertaken ? await storeReader.read() : firstRead);
-    this.#noteWriter(store);
+    if (store.record.is !== 'unknown') this.#noteWriter(valueOf(store.record)?.record, daemons);
     const observation: Observation = {
       life: heartbeat.life(),
       trustsStore,
@@ -140,14 +140,17 @@ export class Observer {
     return { ...store, record: yes({ record: stored.record, version: stored.version, unsigned }) };
   }
 
-  /** A new history in the store, or a new step of one that these hosts do not follow, is a sign of other hosts. */
-  #noteWriter(store: StoreView): void {
-    const [before, stored] = [this.#stored, valueOf(store.record)?.record];
+  /** A new history of other hosts' in the store, or a new step of one that these hosts do not follow, is a sign of them. */
+  #noteWriter(stored: ClusterRecord | undefined, daemons: DaemonView[]): void {
+    const before = this.#stored;
+    this.#stored = { token: stored?.token, nonce: stored?.nonce };
     if (!stored) return;
-    const isFollowed = stored.token === this.sources.copy.record?.token;
-    const isNew = isFollowed ? before && before.token !== stored.token : before?.nonce !== stored.nonce;
+    const isOthers = !daemons.some(({ report }) => report && hasSeat(stored, report));
+    const isNew =
+      stored.token === this.sources.copy.record?.token
+        ? isOthers && before && before.token !== stored.token
+        : before?.nonce !== stored.nonce;
     if (isNew) this.sources.heartbeat.forgetSilence();
-    this.#stored = { token: stored.token, nonce: stored.nonce };
   }
 
   #names(): string[] {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { yes } from '../../src/cluster/known.js';
+import { no, yes } from '../../src/cluster/known.js';
 import { SILENCE_MS } from '../../src/cluster/ownership.js';
 import { Election } from '../../src/election/election.js';
 import { Heartbeat } from '../../src/leader/heartbeat.js';
@@ -52,7 +52,10 @@ describe('a heartbeat that has long been silent', () => {
       {
         peers: parts.peers,
         storeReader: {
-          read: async () => ({ ...view, record: yes({ record: stored, isSignedWith: () => true }) }),
+          read: async () => ({
+            ...view,
+            record: stored ? yes({ record: stored, isSignedWith: () => true }) : no,
+          }),
           answers: async (look) => yes(await look),
         },
         heartbeat,
@@ -79,6 +82,13 @@ describe('a heartbeat that has long been silent', () => {
 
   it('says nothing of them to blank hosts either, which follow whatever the store shows', async () => {
     stored = copy.record = { ...own, epoch: 2, token: 'theirs', nonce: 'commit' };
+    expect(await lifeAfter(1)).to.equal('unknown');
+  });
+
+  it('says nothing of them where the store had no record before', async () => {
+    stored = copy.record = undefined;
+    expect(await lifeAfter(1)).to.equal('no');
+    stored = copy.record = own;
     expect(await lifeAfter(1)).to.equal('unknown');
   });
 
