@@ -206,6 +206,7 @@ export class Member {
           work,
           peers: this.node.peers,
           record: this.#copy.own,
+          clock: this.options.clock,
         });
       });
     } finally {

@@ -2,6 +2,7 @@ import type { JobType } from '../cluster/jobs.js';
 import type { Peers } from '../cluster/peer.js';
 import { listOf } from '../cluster/phrases.js';
 import type { ClusterRecord } from '../cluster/record.js';
+import type { Clock } from '../runtime/clock.js';
 import { ManagerError, refused } from '../runtime/errors.js';
 import type { DataWork } from './data-work.js';
 import type { Jobs, Work } from './jobs.js';
@@ -18,6 +19,7 @@ export interface OrderContext {
   work: DataWork;
   peers: Peers;
   record: ClusterRecord | undefined;
+  clock: Clock;
 }
 
 /** How this daemon does one type of job. */

@@ -3,12 +3,16 @@ import type { HashResult } from '../cluster/operations/compare/state.js';
 import { DEFRAGMENT } from '../cluster/operations/defrag/state.js';
 import { diskToDefragment } from '../cluster/space.js';
 import { COMPACTED, isCompacted } from '../etcd/hash.js';
+import { sleep } from '../runtime/clock.js';
 import { ignoring } from '../runtime/errors.js';
 import type { Work } from './jobs.js';
 import type { MemberClient } from './local-etcd.js';
 import { clientOf, confirmOthersServe, type OrderContext } from './order-context.js';
 
 type DefragInput = z.infer<typeof DEFRAGMENT.input>;
+
+/** The others compact at the same time, and may miss a probe for it. A failed job would end the whole round. */
+const SECOND_LOOK_MS = 2000;
 
 export async function beginDefragmenting(
   input: DefragInput,
@@ -20,7 +24,7 @@ export async function beginDefragmenting(
 
 async function defragment(
   { others, compactTo }: DefragInput,
-  { etcd, peers, work }: OrderContext,
+  { etcd, peers, work, clock }: OrderContext,
   signal: AbortSignal,
 ): Promise<{ wonBytes: number }> {
   // Where another member asked first, the refusal comes once this one has finished compacting too.
@@ -29,7 +33,10 @@ async function defragment(
   return work.upkeep.betweenBackups(async () => {
     const before = await clientOf(etcd).status({ signal });
     await work.upkeep.requireDisk(diskToDefragment(before.dbInUseBytes));
-    await confirmOthersServe(others, peers);
+    await confirmOthersServe(others, peers).catch(async () => {
+      await sleep(clock, SECOND_LOOK_MS, signal);
+      await confirmOthersServe(others, peers);
+    });
     await clientOf(etcd).defragment({ signal });
     const after = await clientOf(etcd).status({ signal });
     return { wonBytes: Math.max(0, before.dbSizeBytes - after.dbSizeBytes) };
