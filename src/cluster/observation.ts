@@ -39,6 +39,8 @@ export interface StoreView {
   /** kOps' created marker. */
   marker: Known<true>;
   paused: Known<true>;
+  /** Resuming writes an object too, so a pause that has none was lost. */
+  hasNoPauseObject?: boolean;
   commands: Known<QueuedCommands>;
   /** Looked for only while the store has no record. */
   newestBackup: Known<string>;

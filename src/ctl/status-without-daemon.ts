@@ -133,7 +133,8 @@ async function askStore(
       backups.length > 0 ? `the store's last backup is ${backups.at(-1)}` : 'the store holds no backup',
     ];
     const { store: state } = ClusterStatus.fromPartial({ store: { url, reachable: true } });
-    return { record, status: { spec: spec ?? record?.spec, paused, store: state, warnings } };
+    const wanted = { spec: spec ?? record?.spec, paused: paused ?? record?.paused ?? false };
+    return { record, status: { ...wanted, store: state, warnings } };
   } catch (error) {
     if (hasCode(error, 'usage')) throw error;
     return { status: { store: ClusterStatus.fromPartial({ store: { url, error: explain(error) } }).store } };

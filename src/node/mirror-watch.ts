@@ -151,7 +151,7 @@ export class MirrorWatch {
     if (!isCurrent(found)) await copyRecord(mirror, own);
     const spec = await readSpec(mirror).catch(() => undefined);
     if (toJson(spec ?? {}) !== toJson(own.spec)) await writeSpec(mirror, own.spec);
-    if ((await readPause(mirror)) !== own.paused) await writePause(mirror, own.paused);
+    if (((await readPause(mirror)) ?? false) !== own.paused) await writePause(mirror, own.paused);
     await this.refresh();
     return !found;
   }

@@ -48,10 +48,13 @@ export async function writeCreatedMarker(
 
 const RESUMED = toKopsJson({ format: 1, paused: false });
 
-/** Anything but what resuming writes is a pause, so a damaged or newer object errs towards changing nothing. */
-export async function readPause(store: ControlStore, options?: StoreCall): Promise<boolean> {
+/**
+ * Undefined if there is no object. Anything but what resuming writes is a pause, so a damaged or newer object errs
+ * towards changing nothing.
+ */
+export async function readPause(store: ControlStore, options?: StoreCall): Promise<boolean | undefined> {
   const object = await store.get(PAUSE_KEY, options);
-  return object !== undefined && object.body.toString().replace(/\s/g, '') !== RESUMED.replace(/\s/g, '');
+  return object && object.body.toString().replace(/\s/g, '') !== RESUMED.replace(/\s/g, '');
 }
 
 /** Resuming writes rather than deletes, because a locked bucket refuses deletes. */

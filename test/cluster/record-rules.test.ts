@@ -47,13 +47,19 @@ describe('the record', () => {
     expect(actionOf(plan(healthy.stored({ marker: no }))).store).to.eql([{ kind: 'write-marker' }]);
   });
 
-  it('brings back the spec and the pause before the marker, where only the record has returned', () => {
-    const emptied = healthy.recorded({ paused: true }).stored({ marker: no, spec: no, paused: no });
-    expect(actionOf(plan(emptied)).store).to.eql([
+  it('brings back the spec before the marker, where only the record has returned', () => {
+    expect(actionOf(plan(healthy.stored({ marker: no, spec: no }))).store).to.eql([
       { kind: 'write-spec', spec: healthy.record.spec },
-      { kind: 'write-pause', paused: true },
       { kind: 'write-marker' },
     ]);
+  });
+
+  it('brings back a pause whose object is gone, and ends one only when it is resumed', () => {
+    const paused = healthy.recorded({ paused: true });
+    expect(actionOf(plan(paused.stored({ hasNoPauseObject: true })))).to.eql({
+      store: [{ kind: 'write-pause', paused: true }],
+    });
+    expect(actionOf(plan(paused.stored({ hasNoPauseObject: false }))).record).to.eql({ paused: false });
   });
 
   it('notes a new spec, and stands in for one that is missing or unusable', () => {

@@ -65,7 +65,7 @@ describe('control files', () => {
   });
 
   it('pauses and resumes, and takes an unknown object as a pause', async () => {
-    expect(await control.readPause(store)).to.equal(false);
+    expect(await control.readPause(store)).to.equal(undefined);
     for (const paused of [true, false]) {
       await control.writePause(store, paused);
       expect(await control.readPause(store)).to.equal(paused);

@@ -111,13 +111,13 @@ export function claimTerm({ record, leader }: Cluster): Verdict {
 
 /**
  * Without the marker, kOps' etcd-manager would discard every member's data. Its loss also shows a store that was emptied
- * and has only its record back. It is written after the spec and the pause, so that a failure is tried again.
+ * and has only its record back. It is written after the spec, so that a failure is tried again.
  */
-export function keepMarker(cluster: Cluster): Verdict {
-  if (cluster.store.marker.is !== 'no') return pass;
-  const store: StoreEffect[] = [...lostControlFiles(cluster, undefined), { kind: 'write-marker' }];
+export function keepMarker({ store, record }: Cluster): Verdict {
+  if (store.marker.is !== 'no') return pass;
+  const spec: StoreEffect[] = store.spec.is === 'no' ? [{ kind: 'write-spec', spec: record.spec }] : [];
   return act(
-    { store, quiet: formationIn(cluster.record) !== undefined },
+    { store: [...spec, { kind: 'write-marker' }], quiet: formationIn(record) !== undefined },
     'writing control/etcd-cluster-created, which is missing from the store',
   );
 }
@@ -128,6 +128,11 @@ export function noteSpec({ spec, record }: Cluster): Verdict {
 }
 
 export function honourPause({ store, record }: Cluster): Verdict {
+  if (record.paused && store.hasNoPauseObject)
+    return act(
+      { store: [{ kind: 'write-pause', paused: true }] },
+      'writing the pause again: the store lost it',
+    );
   const paused = store.paused.is === 'yes';
   if (paused !== record.paused)
     return act({ record: { paused } }, `an operator ${paused ? 'paused' : 'resumed'} automatic repair`);
