@@ -41,6 +41,8 @@ const sidecarSchema = z.object({
   member: z.string().optional(),
   /** etcd's own hash of its keys at `revision`. It compares only with one at the same compaction. */
   hash: z.object({ value: z.int(), compactRevision: bigintText }).optional(),
+  /** A digest of the last revisions up to `revision`, in a database that is too large for `hash`. */
+  lastChanges: z.string().optional(),
   /** Of the stored object, which is compressed and may be encrypted. */
   sizeBytes: z.int(),
   sha256: z.string(),

@@ -36,7 +36,10 @@ export async function storeBackup(
     /** Asked once the body has been read. */
     auth?: () => Promise<AuthState | undefined> | AuthState;
   },
-  known: Pick<Sidecar, 'reason' | 'etcdVersion' | 'lineage' | 'revision' | 'keyCount' | 'hash' | 'member'>,
+  known: Pick<
+    Sidecar,
+    'reason' | 'etcdVersion' | 'lineage' | 'revision' | 'keyCount' | 'hash' | 'lastChanges' | 'member'
+  >,
   options: StoreBackupOptions,
 ): Promise<StoredBackup> {
   const { store, spec, onProgress, signal } = options;

@@ -21,9 +21,16 @@ export interface BackupSource {
   readAuth?: (() => Promise<AuthState>) | undefined;
 }
 
+interface TakeOptions {
+  reason: BackupReason;
+  /** What stands in for the hash of a large database. */
+  lastChanges?: (revision: bigint) => Promise<string | undefined>;
+  largestHashedBytes?: number;
+}
+
 /** Streams a member's snapshot into the store, with no copy on disk or in memory. */
 export async function takeBackup(
-  options: BackupSource & StoreBackupOptions & { reason: BackupReason },
+  options: BackupSource & StoreBackupOptions & TakeOptions,
 ): Promise<StoredBackup> {
   const { client, lineage, etcdVersion, member, reason, signal } = options;
   // A member without quorum still hands out snapshots, however stale. This read fails on one.
@@ -37,12 +44,13 @@ export async function takeBackup(
     return after && sameAuth(before, after) ? before : undefined;
   };
   const { dbInUseBytes } = await client.status({ signal });
-  const found =
-    dbInUseBytes > LARGEST_HASHED_BYTES ? undefined : await hashIfPossible(client, revision, signal);
+  const isLarge = dbInUseBytes > (options.largestHashedBytes ?? LARGEST_HASHED_BYTES);
+  const found = isLarge ? undefined : await hashIfPossible(client, revision, signal);
+  const lastChanges = isLarge ? await options.lastChanges?.(revision) : undefined;
   const hash = found && { value: found.hash, compactRevision: found.compactRevision };
   return storeBackup(
     { what: "etcd's snapshot", body: client.snapshot({ signal }), auth },
-    { reason, etcdVersion, lineage, revision, keyCount, hash, member },
+    { reason, etcdVersion, lineage, revision, keyCount, hash, member, ...(lastChanges && { lastChanges }) },
     options,
   );
 }

@@ -23,6 +23,8 @@ import { watchChanges } from './watch.js';
 
 /** How far back the two are compared. Disks that went back would have had to repeat all of it, byte for byte. */
 const COMPARED_REVISIONS = 1000n;
+/** A backup's `lastChanges` covers this many revisions, so the number is part of its format. */
+const DIGESTED_REVISIONS = 100n;
 
 /** A database, live or in a file. */
 export interface Database {
@@ -87,7 +89,7 @@ export async function forkOf(
       await fetchEntry(stored.store, end, { signal }).catch(ignoring('not-found'));
     if (revision < highest)
       return wentBack(`etcd was at revision ${revision}, and the store holds revision ${highest}`);
-    if (backup && (await contradicts(client, backup.sidecar, signal)))
+    if (backup && (await contradicts(client, backup.sidecar, stored)))
       return wentBack(`etcd's data at revision ${highest} was not that of backup ${backup.name}`);
     const difference = await compareLive(client, revision, stored);
     return difference ? wentBack(`etcd's revision ${difference} was not the journal's`) : undefined;
@@ -135,9 +137,11 @@ async function backupBeyond(
 async function contradicts(
   client: EtcdClient,
   sidecar: Sidecar,
-  signal: AbortSignal | undefined,
+  { clock, signal }: StoreCall & { clock: Clock },
 ): Promise<boolean> {
-  const { hash, revision, etcdVersion } = sidecar;
+  const { hash, lastChanges, revision, etcdVersion } = sidecar;
+  const ownChanges = lastChanges && (await lastChangesOf(client, revision, { clock, signal }));
+  if (ownChanges && ownChanges !== lastChanges) return true;
   const own = hash && (await hashIfPossible(client, revision, signal));
   // Releases differ in what a compaction keeps.
   const { version } = await client.status({ signal });
@@ -145,6 +149,25 @@ async function contradicts(
     return own.hash !== hash.value;
   const then = await countKeys({ client, revision: sidecar.revision }).catch(ignoring(COMPACTED));
   return then !== undefined && sidecar.keyCount !== undefined && then.keyCount !== sidecar.keyCount;
+}
+
+/** One digest of what the last revisions up to this one did. Undefined if etcd has compacted any of them. */
+export async function lastChangesOf(
+  client: EtcdClient,
+  revision: bigint,
+  { clock, signal = new AbortController().signal }: StoreCall & { clock: Clock },
+): Promise<string | undefined> {
+  const after = maxRevision(revision - DIGESTED_REVISIONS, 1n);
+  if (after >= revision) return undefined;
+  const changes = watchChanges(client, { after, clock, signal });
+  const digests = await digestsOf(changes, revision).catch(ignoring('conflict'));
+  signal.throwIfAborted();
+  return (
+    digests &&
+    createHash('sha256')
+      .update([...digests.values()].join())
+      .digest('base64')
+  );
 }
 
 export async function digestsOf(batches: AsyncIterable<RevisionChange[]>, last: bigint): Promise<Digests> {

@@ -50,6 +50,8 @@ export class Journal {
   #bases: Base[] = [];
   #entries: JournalEntry[] = [];
   #surveyed = false;
+  /** The writer of a large database waits for the first survey, but not for one that keeps failing. */
+  #hasUpkeepFailed = false;
   /** The end of the last gap that a backup was taken for. One is enough, even if it fails to close it. */
   #backedUpFor = -1n;
 
@@ -60,7 +62,7 @@ export class Journal {
       ...options,
       client: () => options.duty()?.client,
       baseRevision: () => spansOf(this.#presentBases(), []).at(-1)?.from.revision,
-      bases: () => this.#bases,
+      bases: () => (this.#surveyed || this.#hasUpkeepFailed ? this.#bases : undefined),
       onStored: (entry) => {
         this.#entries = inOrder([...this.#entries, entry]);
         options.onStored?.(entry);
@@ -78,6 +80,7 @@ export class Journal {
         this.#changes.clear('upkeep', 'the journal is being merged and trimmed again');
       } catch (error) {
         if (signal.aborted) break;
+        this.#hasUpkeepFailed = true;
         this.#changes.note('upkeep', 'warn', `the journal could not be merged or trimmed: ${explain(error)}`);
       }
       await (this.#surveyed

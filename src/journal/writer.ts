@@ -25,8 +25,8 @@ export interface WriterOptions {
   client: () => EtcdClient | undefined;
   /** The revision of the lineage's newest good backup by the key that writes. A new journal waits for one and begins there. */
   baseRevision: () => bigint | undefined;
-  /** The lineage's good backups, whose sizes show how much has been written since. */
-  bases?: () => Base[];
+  /** The lineage's good backups, whose sizes show how much has been written since. Undefined until they were looked for. */
+  bases?: () => Base[] | undefined;
   intervalMs: number;
   onStored?: (entry: JournalEntry) => void;
   /** Past this the watch is paused and then closed, and etcd's own history is the buffer. */
@@ -132,15 +132,21 @@ export class JournalWriter {
   }
 
   async #receive(signal: AbortSignal): Promise<void> {
-    const { clock, bases, backlogLimitBytes = BACKLOG_LIMIT_BYTES } = this.options;
+    const {
+      clock,
+      backlogLimitBytes = BACKLOG_LIMIT_BYTES,
+      mostUnreadBytes = MOST_UNREAD_BYTES,
+    } = this.options;
     if (this.#backlog.sizeBytes > backlogLimitBytes / 2) return sleep(clock, RETRY.firstMs, signal);
     const after = (this.#received ??= await this.#findStart(signal));
     if (after === undefined) return sleep(clock, Math.min(this.options.intervalMs, BUSY_PROBE_MS), signal);
     const { client, status } = await this.#sameCluster(signal);
     signal.throwIfAborted();
     this.#works('follow etcd');
-    const unread = unreadBytes(after, status, bases?.() ?? []);
-    if (unread > (this.options.mostUnreadBytes ?? MOST_UNREAD_BYTES))
+    const bases = this.options.bases ? this.options.bases() : [];
+    if (!bases && status.dbInUseBytes > mostUnreadBytes) return sleep(clock, RETRY.firstMs, signal);
+    const unread = unreadBytes(after, status, bases ?? []);
+    if (unread > mostUnreadBytes)
       return this.#skipGap(`reading about ${prettyBytes(unread)} of history would stall etcd`, signal);
     this.#watch = new AbortController();
     this.#currentAtMs = clock.monotonicMs();

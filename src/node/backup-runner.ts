@@ -25,7 +25,7 @@ import { surveyBackups } from '../archive/survey.js';
 import { takeBackup, type BackupSource } from '../archive/take-backup.js';
 import { condemnBackupsOf } from '../archive/verdicts.js';
 import { sweepTemporaryDirectories } from '../snapshot/work-space.js';
-import { forkOf } from '../journal/continuity.js';
+import { forkOf, lastChangesOf } from '../journal/continuity.js';
 import type { MirrorFacts } from '../cluster/mirror-facts.js';
 import { MirrorDuty } from './mirror-duty.js';
 import type { MirrorOptions } from './mirror-keeper.js';
@@ -194,6 +194,9 @@ export class BackupRunner {
           lineage,
           store,
           reason,
+          // A backup without it is better than none.
+          lastChanges: (revision) =>
+            lastChangesOf(duty.client, revision, { clock, signal }).catch(() => undefined),
           clock,
           random,
           onProgress,

@@ -34,6 +34,7 @@ import {
   workbench,
 } from '../archive/workbench.js';
 import { basesOf } from '../../src/journal/bases.js';
+import { forkOf, lastChangesOf } from '../../src/journal/continuity.js';
 import { changesOf, sealChanges } from './planted.js';
 import { putLeased, runWorkload } from './workload.js';
 
@@ -207,7 +208,12 @@ describe('the journal on a real etcd', () => {
     const session = async (writes) => {
       for (const key of numbered('/large/', writes)) await client.raw.put(key).value(Buffer.alloc(100_000));
       await until(async () => (await client.status()).dbInUseBytes > writes * 100_000);
-      const { stop } = write(client, { bases: () => bases, mostUnreadBytes: 1e6 });
+      // As after a restart, the writer begins before the backups have been listed.
+      let looks = 0;
+      const { stop } = write(client, {
+        bases: () => (++looks > 2 ? bases : undefined),
+        mostUnreadBytes: 1e6,
+      });
       await flushed(client);
       await stop();
     };
@@ -216,6 +222,20 @@ describe('the journal on a real etcd', () => {
     const gaps = entries.filter(({ kind }) => kind === 'gap');
     expect(gaps.map(({ first, last }) => [first, last])).to.deep.equal([[7n, 36n]]);
     expect(furthest(entries)).to.include({ kind: 'segment', last: 41n });
+  });
+
+  it('tells another history from its own by a backup that is too large for a hash', async () => {
+    const [own, other] = (await Promise.all([etcd(), etcd()])).map(({ client }) => client);
+    for (const client of [own, other])
+      for (const value of ['same', client === own ? 'right' : 'wrong', 'same'])
+        await client.raw.put('/key').value(value);
+    const lastChanges = (revision) => lastChangesOf(own, revision, { clock });
+    const { sidecar } = await bench.backUp(own, { largestHashedBytes: 0, lastChanges });
+    expect(sidecar.hash).to.equal(undefined);
+    for (const client of [own, other]) await client.raw.put('/later').value('same');
+    const stored = { store: bench.store, lineage, clock };
+    expect(await forkOf(own, stored)).to.equal(undefined);
+    expect(await forkOf(other, stored)).to.include('the disks went back');
   });
 
   describe('from an etcd that drops deletes at its compaction revision', () => {
