@@ -40,6 +40,7 @@ export function explainLostQuorum(cluster: Cluster): Verdict {
       return wait(
         `etcd runs on ${listOf(voters)}, but does not answer yet`,
         "wait, since a large database takes a while to open; etcd's log shows how far it is",
+        'or, if that log has stopped, kill the etcd process; its daemon starts it again',
         ...waysBack(cluster),
       );
     }
