@@ -101,9 +101,9 @@ describe('importing a source with auth on, whose clients come back', function ()
     await legacy.client.raw.put('/registry/there').value('4');
     expect((await untilAlarm()).health).to.equal('degraded');
     await until('its decision', async () => (await recordOf(cluster)).formerSource.wasTried);
-    expect(await recordOf(cluster))
-      .to.include({ epoch: 4 })
-      .and.not.have.property('import');
+    const { epoch, operations } = await recordOf(cluster);
+    expect(epoch).to.equal(4);
+    expect(operations.map(({ kind }) => kind)).not.to.include('import');
     expect(await valuesOn(cluster.hosts, '/registry/here')).to.eql(['3', '3', '3']);
     await ctlJson(cluster, 'import', 'forget', '--yes');
     await cluster.untilHealthy();

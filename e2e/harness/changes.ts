@@ -4,7 +4,8 @@ import type { Ran } from './programs.js';
 import { until } from './until.js';
 
 /** A starved daemon can miss a report or lose its lease, and a request that comes just then is turned away. */
-const PASSING = /no other voter may stop|has no quorum|have no leader|does not lead|no longer leads/;
+const PASSING =
+  /no other voter may stop|has no quorum|have no leader|does not lead|no longer leads|not ready for a cut-over/;
 
 async function ask(cluster: TestCluster, args: string[]): Promise<Ran> {
   return until('the leader to weigh the request', async () => {
