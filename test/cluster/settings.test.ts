@@ -66,8 +66,18 @@ describe('a member with a new host in its peer URLs', () => {
     expect([to, order.kind, order.onlyIfReached]).to.eql(['etcd-b', 'update-member', true]);
   });
 
-  it('is listed there untried while another voter is down', () => {
-    const [{ order }] = actionOf(plan(moved.down('etcd-c'))).orders;
+  it('is tried there while another voter only restarts', () => {
+    const [{ to, order }] = actionOf(plan(moved.down('etcd-b'))).orders;
+    expect([to, order.kind, order.onlyIfReached]).to.eql(['etcd-c', 'update-member', true]);
+  });
+
+  it('is not listed there before its own restart, however long another voter is down', () => {
+    const adopted = moved.where('etcd-a', ({ process }) => (process.settingsStale = true));
+    expect(plan(adopted.down('etcd-c', { forMs: 60_000 })).kind).to.equal('wait');
+  });
+
+  it('is listed there untried while another voter stays down', () => {
+    const [{ order }] = actionOf(plan(moved.down('etcd-c', { forMs: 10_000 }))).orders;
     expect([order.kind, order.onlyIfReached]).to.eql(['update-member', undefined]);
   });
 });

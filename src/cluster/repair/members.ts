@@ -11,6 +11,9 @@ import { act, pass, tell, type Action, type Verdict } from '../verdict.js';
 import { holdHealing, isDamaged, noteHealing } from './healing.js';
 import { isJoinHeld, sparesOf } from './spares.js';
 
+/** A voter that is away for less may only be restarting. */
+const MISSING_MS = 10_000;
+
 export function removeMember(roster: Roster, member: RosterMember, reason: string, note?: Action): Verdict {
   const via = roster.voters.find((voter) => voter.healthy && voter.id !== member.id) ?? roster.witness;
   const order = { kind: 'remove-member', memberIds: roster.memberIds, id: member.id } as const;
@@ -22,10 +25,13 @@ export function followMovedMember({ record }: Cluster, roster: Roster): Verdict 
   for (const { name, id, peerUrls, report } of roster.voters) {
     if (report?.disk.holds !== 'member' || report.disk.token !== record.token || report.disk.cloned) continue;
     if (sameUrls(peerUrls, report.urls.peer) || sameUrls(peerUrls, report.nextPeerUrls ?? [])) continue;
+    // Until its etcd has restarted, it is still where it was.
+    if (report.process.phase !== 'running' || report.process.settingsStale) continue;
     const others = roster.voters.filter((voter) => voter.id !== id);
-    // A slip in the flags would cut off one member after another, so the URLs are tried unless a voter is missing.
-    const trier = others.every(({ healthy }) => healthy) ? others[0] : undefined;
-    if (trier && (report.process.phase !== 'running' || report.process.settingsStale)) continue;
+    // A slip in the flags would cut off one member after another, so the URLs are tried unless that could hold up a repair.
+    const isTried = others.length > 0 && others.every(({ missedForMs }) => missedForMs < MISSING_MS);
+    const trier = isTried ? others.find(({ healthy }) => healthy) : undefined;
+    if (isTried && !trier) continue;
     return act(
       tell((trier ?? roster.witness).name, {
         kind: 'update-member',
