@@ -4,7 +4,7 @@ import type { ClusterStatus } from '../../src/generated/etcdmanager/v1/status.js
 import { keyEntries } from '../../src/snapshot/keys.js';
 import { LeaseKeeper } from '../../src/snapshot/lease-keeper.js';
 import { backupKey } from '../../src/archive/names.js';
-import { CREATED_MARKER_KEY, hasCreatedMarker, SPEC_KEY } from '../../src/store/control-files.js';
+import { CREATED_MARKER_KEY, hasCreatedMarker, readSpec, SPEC_KEY } from '../../src/store/control-files.js';
 import { backupObjects, collect } from '../../test/archive/workbench.js';
 import { useClusters, type TestCluster } from './cluster.js';
 import { Keyspace } from './keyspace.js';
@@ -123,16 +123,17 @@ export function backupStory(bed: StoreBed): void {
       ]);
   });
 
-  it('goes on taking backups while the spec and the marker are missing', async () => {
+  it('goes on taking backups while the spec is missing, and writes it again if the marker goes too', async () => {
     const { clusterId } = await keys.client.status();
-    const spec = await cluster.store.get(SPEC_KEY);
-    await cluster.store.delete([SPEC_KEY, CREATED_MARKER_KEY], { hideIfKept: true });
+    const spec = await readSpec(cluster.store);
+    await cluster.store.delete([SPEC_KEY], { hideIfKept: true });
     await cluster.until('the loss', ({ summary }) => summary.includes(`${SPEC_KEY} is missing`));
     await nextBackup();
-    await cluster.store.put(SPEC_KEY, spec.body);
+    await cluster.store.delete([CREATED_MARKER_KEY], { hideIfKept: true });
+    await until('the marker to return', () => hasCreatedMarker(cluster.store));
     await cluster.untilHealthy();
     await nextBackup();
-    expect(await hasCreatedMarker(cluster.store)).to.be.true;
+    expect(await readSpec(cluster.store)).to.eql(spec);
     expect(await keys.client.status()).to.include({ clusterId });
     expect(Object.keys(await keys.values('/data/'))).to.deep.equal(['/data/kept', '/data/last']);
   });
