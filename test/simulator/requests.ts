@@ -194,6 +194,7 @@ export const ARCHIVE_REQUESTS: typeof REQUESTS = {
     const write = chance.pick(ledger.writes.slice(-20));
     if (!host || !backup || !write) return;
     const { daemon } = host;
+    const token = host.disk.data?.token;
     // After the loss of the record, two epochs may have used the same revision.
     const [target, entry] =
       chance.odds(0.5) || world.epochs.wasRecordLost
@@ -204,7 +205,12 @@ export const ARCHIVE_REQUESTS: typeof REQUESTS = {
       .then((outcome) => {
         if (!outcome) return;
         world.seen.add(`restore --prefix: done${outcome.newer > 0 ? ', sparing a newer key' : ''}`);
-        checkRestored(world, host.etcd.applied, entry, outcome.safetyBackup);
+        // The member that was asked may have been replaced meanwhile.
+        const heads = world.hosts.flatMap(({ disk }) =>
+          disk.data && disk.data.token === token ? [disk.data.head] : [],
+        );
+        const [live] = heads.sort((a, b) => b.index - a.index);
+        if (live) checkRestored(world, live, entry, outcome.safetyBackup);
       })
       .catch((error) => world.trace('OPERATOR', `is told: ${explain(world.expected(error))}`));
   },
