@@ -104,7 +104,11 @@ export function requireNoOtherHosts(cluster: Observation, askedMs: number): void
 /** Hosts in a dispute write no heartbeat, so one that changes is that of the cluster which has the store now. */
 export function requireAbandonedStore(cluster: Observation, askedMs: number): void {
   const { life, store } = cluster;
-  if (life.is === 'no') return;
+  // If the other record was deleted before every member had read it, those that never did still write the heartbeat.
+  const isOwnBeat =
+    store.record.is === 'no' &&
+    reportsOf(cluster).some(({ probe, overtakenBy }) => probe.serving && !overtakenBy);
+  if (life.is === 'no' || isOwnBeat) return;
   const verdict = wait(
     life.is === 'yes'
       ? `the store ${store.url} belongs to a living cluster, whose backups would stop`

@@ -19,7 +19,10 @@ export function refuseForeignRecord(cluster: Observation): Verdict {
   if (!stored) return pass;
   const isOurs =
     stored.clusterName === cluster.clusterName && stored.clusterUid === cluster.record?.clusterUid;
-  const record = (unsigned && isOurs && cluster.record) || stored;
+  // A store that was put back to before a restore onto new disks knows neither those disks nor their data.
+  const own = cluster.record;
+  const isEnded = own && own.epoch > stored.epoch && own.retiredTokens.includes(stored.token);
+  const record = (isOurs && (unsigned || isEnded) && own) || stored;
   const holders = reportsOf(cluster).filter(
     ({ name, disk }) => disk.holds === 'member' && voterNames(record).includes(name),
   );

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { unknown, yes } from '../../src/cluster/known.js';
+import { no, unknown, yes } from '../../src/cluster/known.js';
 import { proposeCancel } from '../../src/cluster/operations/table.js';
 import { STILL_WATCHING } from '../../src/cluster/ownership.js';
 import { plan, weigh } from '../../src/cluster/planner.js';
@@ -88,6 +88,23 @@ describe('a record in the store that no daemon signed', () => {
     expect(() => ask(disputed)).to.throw('shows epoch 5');
     expect(proposeReclaim(disputed).action.record).to.include({ epoch: 6 });
     expect(proposeReclaim(healthy).action).to.equal(undefined);
+  });
+
+  it('is reclaimed despite the heartbeat of a member that never saw the other record, once that is gone', () => {
+    const noted = (story: Story, name: string) =>
+      story.where(name, (report) => Object.assign(report, { overtakenBy: 5, record: healthy.record }));
+    const emptied = living(healthy.stored({ record: no }));
+    expect(ask(noted(emptied, 'etcd-a'), proposeReclaim).summary).to.include('reclaim the store');
+    expect(() => ask(ALL.reduce(noted, emptied), proposeReclaim)).to.throw('belongs to a living cluster');
+  });
+
+  it('is written again if it was put back to before a restore onto new disks', () => {
+    const voters = healthy.record.voters.map(({ name }) => ({ name, diskId: 'earlier' }));
+    const restored = healthy.recorded({ epoch: 2, retiredTokens: ['earlier'] });
+    const putBack = restored.stored(storing({ token: 'earlier', voters }, false));
+    expect(plan(putBack).reason).to.include('the store has an outdated record');
+    const theirs = restored.stored(storing({ token: 'theirs', voters }, false));
+    expect(waitOf(plan(theirs))).to.include('the record of another cluster');
   });
 
   it('is not reclaimed from a cluster that still writes its heartbeat', () => {
