@@ -256,6 +256,12 @@ describe('a NOSPACE alarm', () => {
     expect(actionOf(plan(deleted.later(5000))).operations.defrag.compactTo).to.equal(5001n);
   });
 
+  it('is tried again for a member that is far larger than the rest, as one that joined meanwhile is', () => {
+    const { story } = playRound(step(full()), 900);
+    const uneven = story.where('etcd-b', ({ probe }) => (probe.status.dbSizeBytes /= 2));
+    expect(actionOf(plan(uneven.later(5000))).operations.defrag.cause).to.equal('alarm');
+  });
+
   it('is tried again within minutes, even if the clock was set forward during the last round', () => {
     const { story } = playRound(step(full()), 900);
     const stepped = story.with(({ record }) => (record.space.last.startedMs -= 86_400_000));

@@ -10,6 +10,8 @@ const SHORTEST_REST_MS = 5000;
 const LONGEST_REST_MS = 5 * 60_000;
 /** Expiring leases keep moving the revision, and must not keep the members defragmenting. */
 const REST_PER_WORK = 3;
+/** Defragmented copies of the same data differ in size by less. */
+const ALIKE = 0.9;
 /** How long a round that was begun for another reason may keep the alarm's own waiting. */
 const OTHER_ROUND_MS = 30_000;
 
@@ -46,7 +48,10 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Maintenance | un
     const ended = own.verdict.kind === 'act' ? endStuckRound(cluster, roster, round) : undefined;
     return ended && maintain(ended);
   }
-  if (last?.cause !== 'alarm' || isWorthAnotherRound(last, revision, cluster.nowMs)) return own;
+  // A member that joined during the last round has had no turn.
+  const isUneven = usagesOf(roster).some(({ sizeBytes }) => sizeBytes < full.sizeBytes * ALIKE);
+  const mayWinMore = last?.error !== undefined || revision !== last?.compactedTo || isUneven;
+  if (last?.cause !== 'alarm' || (mayWinMore && hasRested(last, cluster.nowMs))) return own;
   if (last.error)
     return maintain(wait(`no space could be freed: ${last.error}`, 'fix that; the leader then tries again'));
   return maintain(
@@ -69,10 +74,8 @@ function endStuckRound(cluster: Cluster, roster: Roster, round: DefragRound): Ve
   return act(endRound(cluster, round, { result, message, advice: stuck.advice }), message);
 }
 
-function isWorthAnotherRound(last: LastRound, revision: bigint | undefined, nowMs: number): boolean {
+function hasRested(last: LastRound, nowMs: number): boolean {
   const workMs = last.endedMs - last.startedMs;
   const restMs = Math.min(LONGEST_REST_MS, Math.max(SHORTEST_REST_MS, workMs * REST_PER_WORK));
-  return (
-    (last.error !== undefined || revision !== last.compactedTo) && Math.abs(nowMs - last.endedMs) >= restMs
-  );
+  return Math.abs(nowMs - last.endedMs) >= restMs;
 }
