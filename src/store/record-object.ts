@@ -25,12 +25,12 @@ export async function readRecord(store: ObjectStore, call?: StoreCall): Promise<
   const last = lastRead.get(store);
   const found = last?.body.equals(object.body)
     ? last
-    : { body: object.body, ...decode(object.body.toString()) };
+    : { body: object.body, ...decodeRecord(object.body.toString()) };
   lastRead.set(store, found);
   return { record: found.record, isSignedWith: found.isSignedWith, version: object.version };
 }
 
-function decode(text: string): Omit<StoredRecord, 'version'> {
+export function decodeRecord(text: string): Omit<StoredRecord, 'version'> {
   const record = { ...parseRecord(text, RECORD_KEY), signingKey: undefined, overtakenBy: undefined };
   const verdicts = new Map<string, boolean>();
   const isSignedWith = (signingKey: string): boolean => {

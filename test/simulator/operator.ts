@@ -174,7 +174,9 @@ export class Operator {
     const { failedUpgrade } = this.record ?? {};
     const said = world.lastPass?.verdict['advice']?.join() ?? '';
     const toReplace = /(?:again, |^)run `etcd-manager-ctl member replace (\S+)`/.exec(said)?.[1];
-    const isOrphaned = world.lastPass?.verdict['reason']?.startsWith('quorum is lost');
+    const isOrphaned = /^quorum is lost|again without a quorum$/.test(
+      world.lastPass?.verdict['reason'] ?? '',
+    );
     const isRestoring = operation && !isOrphaned && (operation.phase !== 'opening' || this.#isOpening());
     const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
     if (importing && this.#seeToImport(importing, isLost)) return;

@@ -1,6 +1,7 @@
 import { restoreIn } from '../../../src/cluster/operations/restore/state.js';
 import { resolveMoment } from '../../../src/journal/resolve.js';
 import { backupKey, backupTimeMs, BACKUP_FILES } from '../../../src/archive/names.js';
+import { ABANDONED_MS } from '../../../src/archive/prune.js';
 import type { MomentPlan } from '../../../src/cluster/moment-plan.js';
 import type { ClusterRecord } from '../../../src/cluster/record.js';
 import { explain } from '../../../src/runtime/errors.js';
@@ -24,6 +25,8 @@ export interface Backup {
   readonly isOfDivergedMember: boolean;
   /** In true time, which its name need not tell. */
   storedMs: number;
+  /** It took so long that retention may have taken its folder for abandoned. */
+  isOverdue: boolean;
 }
 
 interface Segment {
@@ -139,6 +142,7 @@ export class Archive {
       ...told,
       entry: content.entry,
       storedMs: scheduler.nowMs,
+      isOverdue: host.furthestWallMs - backupTimeMs(name) >= ABANDONED_MS,
       get isOfDivergedMember() {
         return Boolean(source?.damage);
       },
@@ -162,10 +166,10 @@ export class Archive {
       const fail = (what: string) => world.fail('rule 10', `${who} removes ${what}`);
       const isGoing = ({ name }: Backup) => keys.some((key) => key.startsWith(`${name}/`));
       const staying = backups.filter((backup) => !isGoing(backup));
-      for (const { name, kind, isOwn, storedMs } of backups.filter(isGoing)) {
+      for (const { name, kind, isOwn, isOverdue, storedMs } of backups.filter(isGoing)) {
         world.seen.add('retention: a backup is removed');
         if (inUse.includes(name)) fail(`${name}, which a restore is using`);
-        if (['safety', 'uploaded'].includes(kind) && nowMs - backupTimeMs(name) < PROTECTED_MS)
+        if (['safety', 'uploaded'].includes(kind) && !isOverdue && nowMs - backupTimeMs(name) < PROTECTED_MS)
           fail(`the ${kind} backup ${name} within seven days`);
         const isNewest = isOwn && !staying.some((other) => other.isOwn && other.storedMs > storedMs);
         if (isNewest && !this.wasTamperedWith) fail(`${name}, the newest good backup`);

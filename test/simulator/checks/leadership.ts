@@ -1,10 +1,17 @@
+import { restoreIn } from '../../../src/cluster/operations/restore/state.js';
 import { isBehind, type Fence, type FencedOrder } from '../../../src/cluster/order.js';
 import { voterNames, type ClusterRecord } from '../../../src/cluster/record.js';
 import { PROMISE_MS } from '../../../src/election/timing.js';
-import { RECORD_KEY } from '../../../src/store/record-object.js';
+import { decodeRecord, RECORD_KEY } from '../../../src/store/record-object.js';
 import { majorityOf } from '../etcd/data.js';
 import type { Daemon, Host } from '../host.js';
 import type { World } from '../world.js';
+
+/** Blank hosts sign with a new key. To an old disk that returns, their record is a forgery, which a restore replaces. */
+function isReplacedOnRequest(stored: ClusterRecord, record: ClusterRecord, { disk }: Host): boolean {
+  const key = disk.record?.signingKey;
+  return Boolean(key && restoreIn(record) && !decodeRecord(JSON.stringify(stored)).isSignedWith(key));
+}
 
 /** An order that a daemon is carrying out. */
 export interface RunningOrder extends FencedOrder {
@@ -50,7 +57,7 @@ export class Leadership {
       world.fail('rule 13', `${writer.name} wrote over a record that needs a newer release`);
     // A forgery may have replaced a version that had reached no volume yet.
     if (this.isStoreForged) this.isStoreForged = false;
-    else if (stored && rank(record, stored) <= 0)
+    else if (stored && rank(record, stored) <= 0 && !isReplacedOnRequest(stored, record, writer))
       world.fail('rule 4', `${writer.name} wrote over a later record, that of term ${stored.term}`);
     else if (stored?.term === record.term && stored.leader !== record.leader)
       world.fail('rule 4', `${stored.leader} and ${record.leader} both wrote in term ${record.term}`);
