@@ -178,7 +178,11 @@ export class Operator {
       world.lastPass?.verdict['reason'] ?? '',
     );
     const isRestoring = operation && !isOrphaned && (operation.phase !== 'opening' || this.#isOpening());
-    const isLost = leadership.hasStored && !isRestoring && isQuorumLost(world);
+    // A member that was down when another moved still calls the old address, whatever the freshest log says.
+    const areApart =
+      scheduler.nowMs - this.healedMs > 10 * PATIENCE_MS &&
+      world.lastPass?.verdict['reason']?.includes('every member has moved');
+    const isLost = leadership.hasStored && !isRestoring && (isQuorumLost(world) || areApart);
     if (importing && this.#seeToImport(importing, isLost)) return;
     if (isLost && !this.#triedInVain) return this.#rescue();
     this.#triedInVain = false;
