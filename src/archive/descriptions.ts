@@ -65,6 +65,8 @@ const drillResultSchema = z.discriminatedUnion('passed', [
     error: z.string(),
     /** The stored bytes are at fault and not the snapshot, so another store's copy may be sound. */
     isCopyOnly: z.boolean().optional(),
+    /** The snapshot is whole but its keys are wrong, which no drill can see. */
+    isWrongData: z.boolean().optional(),
   }),
 ]);
 export type DrillResult = z.infer<typeof drillResultSchema>;

@@ -2,7 +2,7 @@ import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js'
 import type { StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
 import { backupsNewestFirst, isGood, newestBackup } from './catalog.js';
-import { encodeSigned, type DrillResult } from './descriptions.js';
+import { encodeSigned, parseDrillResult, type DrillResult } from './descriptions.js';
 import { signingKeyOf } from './encryption/trust.js';
 import { backupKey } from './names.js';
 import { checkEveryPage } from '../snapshot/snapshot-changes.js';
@@ -19,13 +19,27 @@ export async function recordVerdict(
       backupKey(name, result.passed ? 'passed' : 'failed'),
       backupKey(name, 'failed'),
     ];
+    const mark = await store.get(failedKey, call);
+    // Safety rule 14: such a backup passes every drill, and must stay marked.
+    const wrong = mark && wrongDataIn(mark.body);
+    if (wrong) return result.passed ? `the backup stays marked, since ${wrong}` : undefined;
     // It must not take the place of a verdict on every copy.
-    if (!result.passed && result.isCopyOnly && (await store.get(failedKey, call))) return undefined;
+    if (!result.passed && result.isCopyOnly && mark) return undefined;
     await store.put(key, encodeSigned(result, key, signingKeyOf(store)), call);
-    if (!result.passed || !(await store.get(failedKey, call))) return undefined;
+    if (!result.passed || !mark) return undefined;
     return (await store.delete([failedKey], call))[0]?.reason;
   } catch (error) {
     return explain(error);
+  }
+}
+
+function wrongDataIn(mark: Buffer): string | undefined {
+  try {
+    const verdict = parseDrillResult(mark.toString(), 'the mark');
+    return !verdict.passed && verdict.isWrongData ? verdict.error : undefined;
+  } catch {
+    // A garbled mark says no more than that something was wrong.
+    return undefined;
   }
 }
 
@@ -89,7 +103,7 @@ export async function condemnBackupsOf(
     const failure = await recordVerdict(
       store,
       backup.name,
-      { passed: false, atMs: Date.now(), error },
+      { passed: false, atMs: Date.now(), error, isWrongData: true },
       { signal },
     );
     if (failure)

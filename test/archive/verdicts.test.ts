@@ -1,0 +1,29 @@
+import { expect } from 'chai';
+import { backupKey } from '../../src/archive/names.js';
+import { recordVerdict } from '../../src/archive/verdicts.js';
+import { MemoryStore } from '../store/memory-store.js';
+
+describe('the mark on a backup', () => {
+  const name = '2026-03-01T00:00:00Z-000001';
+  const damaged = { passed: false, atMs: 1, error: 'a page is damaged' };
+  const passed = { passed: true, atMs: 2, revision: 5n, keyCount: 1 };
+
+  async function after(...verdicts) {
+    const store = new MemoryStore();
+    let said;
+    for (const verdict of verdicts) said = await recordVerdict(store, name, verdict, {});
+    return { said, isMarked: Boolean(await store.get(backupKey(name, 'failed'))) };
+  }
+
+  it('is cleared by a drill that passes', async () => {
+    expect(await after(damaged, passed)).to.eql({ said: undefined, isMarked: false });
+  });
+
+  it('stays where its data is wrong, which no drill can see', async () => {
+    const wrong = { ...damaged, error: 'its member differed', isWrongData: true };
+    expect(await after(wrong, damaged, passed)).to.eql({
+      said: 'the backup stays marked, since its member differed',
+      isMarked: true,
+    });
+  });
+});
