@@ -1,6 +1,7 @@
 import type { AuthVersion } from '../cluster/auth-state.js';
 import type { Gap, Point, Span } from '../cluster/journal-facts.js';
 import type { Lineage } from '../cluster/lineage.js';
+import { maxRevision } from '../cluster/revision.js';
 import { isSegment, type JournalEntry } from './entries.js';
 
 /** A good backup of a known lineage. Its snapshot holds `revision`, and perhaps a few more. */
@@ -41,7 +42,7 @@ export function spansOf(bases: Base[], entries: JournalEntry[]): Covered[] {
   return spans;
 }
 
-/** The holes from the first entry on. What lies before that has left the retention window. */
+/** The holes from the first entry on, or from the newest backup if that is earlier. What lies before has left the window. */
 export function gapsOf(bases: Base[], entries: JournalEntry[]): Gap[] {
   const gaps: Gap[] = [];
   const add = (first: bigint, last: bigint, cause: Gap['cause']): void => {
@@ -49,6 +50,8 @@ export function gapsOf(bases: Base[], entries: JournalEntry[]): Gap[] {
   };
   const segments = entries.filter(isSegment);
   let reached = (entries[0]?.first ?? 0n) - 1n;
+  const newest = maxRevision(0n, ...bases.map(({ revision }) => revision));
+  if (bases.length > 0 && newest < reached) reached = newest;
   for (const entry of entries) {
     if (entry.first > reached + 1n) add(reached + 1n, entry.first - 1n, 'missing');
     if (entry.kind === 'gap' && entry.last > reached) {

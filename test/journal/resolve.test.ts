@@ -2,11 +2,26 @@ import { getEventListeners } from 'node:events';
 import { rmSync } from 'node:fs';
 import { expect } from 'chai';
 import { listBackups } from '../../src/api/backups/list.js';
+import { gapsOf } from '../../src/journal/coverage.js';
 import { journalAfter, storedEpochs } from '../../src/journal/reach.js';
 import { resolveMoment } from '../../src/journal/resolve.js';
 import { newBackupName } from '../../src/archive/names.js';
 import { backupObjects, failure, lineage, plant, workbench } from '../archive/workbench.js';
 import { planter, timeOf } from './planted.js';
+
+describe('the gaps of a journal', () => {
+  const entries = [{ kind: 'segment', first: 15n, last: 18n }];
+  const gapsAfter = (...revisions) =>
+    gapsOf(
+      revisions.map((revision) => ({ revision })),
+      entries,
+    );
+
+  it('include a first segment that is gone, until a backup is past it', () => {
+    expect(gapsAfter(1n, 2n)).to.eql([{ first: 3n, last: 14n, cause: 'missing', closed: false }]);
+    expect([gapsAfter(2n, 14n), gapsAfter()]).to.eql([[], []]);
+  });
+});
 
 describe('resolving a moment', () => {
   const bench = workbench();
