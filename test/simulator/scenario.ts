@@ -183,8 +183,8 @@ class Scenario {
     world.traps = [];
     world.ledger.visit();
     // With the record and every disk gone, no daemon knows of the source any more.
-    const isKnown = !world.epochs.wasRecordLost && !world.seen.has('outcome import done');
-    if (world.legacy.frozen && !world.legacy.retired && isKnown)
+    const isGivenUp = !world.epochs.wasRecordLost && !world.seen.has('import: past return');
+    if (world.legacy.frozen && !world.legacy.retired && isGivenUp)
       world.fail('convergence', 'the source of an import that was given up stays frozen');
     if (this.#keepsJournal()) await world.archive.audit();
     world.trace('SETTLED', `with all ${world.ledger.writes.length} acknowledged writes accounted for`);

@@ -1,3 +1,4 @@
+import { importIn, isPastReturn } from '../../../src/cluster/operations/import/state.js';
 import { restoreIn } from '../../../src/cluster/operations/restore/state.js';
 import { isBehind, type Fence, type FencedOrder } from '../../../src/cluster/order.js';
 import { voterNames, type ClusterRecord } from '../../../src/cluster/record.js';
@@ -66,6 +67,8 @@ export class Leadership {
     this.#storedMs.set(record.nonce, world.scheduler.nowMs);
     world.epochs.recordStored(record);
     this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
+    const importing = importIn(record);
+    if (importing && isPastReturn(importing, record.token)) world.seen.add('import: past return');
     for (const { kind } of record.operations) world.seen.add(`operation ${kind}`);
     for (const { kind, result, isStep } of record.outcomes)
       if (!isStep) world.seen.add(`outcome ${kind} ${result}`);
