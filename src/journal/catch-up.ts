@@ -15,12 +15,11 @@ import { digestsOfSnapshot } from './snapshot-digests.js';
  */
 export async function catchUpFromStore(
   own: SnapshotFacts & { committedRevision: bigint },
-  wanted: Lineage,
+  lineage: Lineage,
   options: Omit<MomentOptions, 'plan'> & { file: string; version: string },
 ): Promise<SnapshotFacts> {
   const { store, file, signal } = options;
-  const { plan } = await reachOf(store, wanted, { signal });
-  const lineage = plan?.lineage ?? wanted;
+  const { plan } = await reachOf(store, lineage, { signal });
   const { reaches } = await journalAfter(store, lineage, own.revision, { signal });
   // The journal holds no change of etcd's auth, so the side with the later one is built on where it can be.
   const isAhead =

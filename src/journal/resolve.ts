@@ -134,34 +134,33 @@ function planLast(
   });
 }
 
-/**
- * The newest moment of one history that can be restored, and what the store has or may have beyond it. Data that got a
- * new epoch where it was, as by `reclaim-store`, is stored under the earlier one until its first backup.
- */
-export async function reachOf(store: Archive, wanted: Lineage, call: StoreCall = {}): Promise<StoredReach> {
+/** The newest moment of one history that can be restored, and what the store has or may have beyond it. */
+export async function reachOf(store: Archive, lineage: Lineage, call: StoreCall = {}): Promise<StoredReach> {
   const all = await readHoldings(store, call);
   const used = believed(store, all.backups, all.entries, 'present');
   // The survivor's own data will do without them.
   const backups = used.backups.filter((backup) => !refusalOf(store, backup));
-  const entriesOf = (lineage: Lineage): JournalEntry[] =>
-    used.entries.filter((entry) => folderOfEntry(entry) === journalFolder(lineage));
-  const hasBegun = entriesOf(wanted).length > 0;
-  const history = historiesOf(backups, used.entries).findLast(({ lineage }) =>
-    hasBegun
-      ? sameLineage(lineage, wanted)
-      : lineage.epoch <= wanted.epoch && sameLineage({ ...lineage, epoch: wanted.epoch }, wanted),
-  );
-  const entries = entriesOf(history?.lineage ?? wanted);
+  const entries = used.entries.filter((entry) => folderOfEntry(entry) === journalFolder(lineage));
+  const history = historiesOf(backups, entries).find((each) => sameLineage(each.lineage, lineage));
   const span = history?.spans.at(-1);
   const last = furthest(entries.filter(isSegment))?.last ?? 0n;
   const reached = span?.to.revision ?? 0n;
   const stranded = `the journal has revisions up to ${last}, but a backup or a segment before them is missing, damaged or under a key that this host lacks; those that the survivor lacks may be lost`;
+  // Nothing proves that the survivor continues it, since disks that went back keep their token too.
+  const earlier = historiesOf(backups, used.entries).findLast(
+    ({ lineage: { token, epoch } }) => !history && token === lineage.token && epoch < lineage.epoch,
+  );
+  const end = earlier?.spans.at(-1)?.to;
+  const unused =
+    earlier &&
+    end &&
+    `epoch ${lineage.epoch} has no backup yet, and the journal of epoch ${earlier.lineage.epoch} is not used; if the survivor is behind ${describePoint(end)}, \`restore ${epochName(earlier.lineage.epoch)}\` may lose less`;
   return {
     plan:
       history &&
       span &&
       vouchFor(store, { ...planOf(history, span, span.to), exact: false }, { backups, entries }),
-    problems: [...(last > reached ? [stranded] : []), ...notesOn(all)],
+    problems: [...(last > reached ? [stranded] : []), ...(unused ? [unused] : []), ...notesOn(all)],
   };
 }
 

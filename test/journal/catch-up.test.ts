@@ -34,19 +34,9 @@ describe('a survivor that is behind the journal and differs from it', function (
     const file = bench.file('own.db');
     const backup = await bench.backUp(survivor.client, { store });
     const { snapshot } = await fetchBackup({ ...bench.tools, ...backup, store, file });
-    const caughtUp = (committedRevision: bigint, change = {}) =>
-      catchUpFromStore(
-        { ...snapshot, committedRevision },
-        { ...lineage, ...change },
-        { ...bench.tools, file, version },
-      );
+    const caughtUp = (committedRevision: bigint) =>
+      catchUpFromStore({ ...snapshot, committedRevision }, lineage, { ...bench.tools, file, version });
     expect((await caughtUp(3n)).revision).to.equal(3n);
-    const renumbered = { epoch: lineage.epoch + 2 };
-    expect((await caughtUp(2n, { ...renumbered, token: 'restored' })).revision).to.equal(3n);
-    expect((await caughtUp(3n, renumbered)).revision).to.equal(3n);
-    for (const change of [{}, renumbered]) {
-      await fetchBackup({ ...bench.tools, ...backup, store, file });
-      expect((await caughtUp(2n, change)).revision).to.equal(4n);
-    }
+    expect((await caughtUp(2n)).revision).to.equal(4n);
   });
 });

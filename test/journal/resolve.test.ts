@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import { listBackups } from '../../src/api/backups/list.js';
 import { gapsOf } from '../../src/journal/coverage.js';
 import { journalAfter, storedEpochs } from '../../src/journal/reach.js';
-import { resolveMoment } from '../../src/journal/resolve.js';
+import { reachOf, resolveMoment } from '../../src/journal/resolve.js';
 import { newBackupName } from '../../src/archive/names.js';
 import { backupObjects, failure, lineage, plant, workbench } from '../archive/workbench.js';
 import { planter, timeOf } from './planted.js';
@@ -127,6 +127,14 @@ describe('resolving a moment', () => {
       .and.include('epoch 2 can be restored from');
     expect((await time(35)).notes).to.deep.equal([]);
     expect((await revision(45)).notes).to.deep.equal([]);
+  });
+
+  it('tells a recover of the epoch that the same data had before, and does not use it', async () => {
+    const { plan, problems } = await reachOf(bench.store, { ...lineage, epoch: lineage.epoch + 2 });
+    expect(plan).to.equal(undefined);
+    expect(problems.join()).to.include(`\`restore epoch-${lineage.epoch}\` may lose less`);
+    for (const other of [lineage, { ...lineage, epoch: lineage.epoch + 1, token: 'restored' }])
+      expect((await reachOf(bench.store, other)).problems).to.eql([]);
   });
 
   it('keeps to one epoch', async () => {

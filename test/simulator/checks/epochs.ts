@@ -166,7 +166,9 @@ export class Epochs {
     }
     const readUnder =
       source.kind === 'stored' ? undefined : this.#preparedUnder.get(operation.prepared.backup);
-    const stored = archive.wasTamperedWith || this.wasRecordLost ? 0 : this.#storedRevisions.get(readUnder);
+    // A reclaim begins a new epoch, and a recover only names the journal of the one before.
+    const isParted = archive.wasTamperedWith || this.wasRecordLost || seen.has('the store is reclaimed');
+    const stored = isParted ? 0 : this.#storedRevisions.get(readUnder);
     if (restored.revision < stored)
       fail(7, `opens with revision ${restored.revision}, and the store had ${stored}`);
     const journalled = ledger.writes.findLast(
