@@ -256,10 +256,10 @@ describe('a NOSPACE alarm', () => {
     expect(actionOf(plan(deleted.later(5000))).operations.defrag.compactTo).to.equal(5001n);
   });
 
-  it('is tried again for a member that is far larger than the rest, as one that joined meanwhile is', () => {
+  it('is tried again for a member that joined during the last round', () => {
     const { story } = playRound(step(full()), 900);
-    const uneven = story.where('etcd-b', ({ probe }) => (probe.status.dbSizeBytes /= 2));
-    expect(actionOf(plan(uneven.later(5000))).operations.defrag.cause).to.equal('alarm');
+    const joined = story.with(({ record }) => record.space.last.memberIds.pop());
+    expect(actionOf(plan(joined.later(5000))).operations.defrag.memberIds).to.have.length(3);
   });
 
   it('is tried again within minutes, even if the clock was set forward during the last round', () => {

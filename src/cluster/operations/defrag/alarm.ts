@@ -10,8 +10,6 @@ const SHORTEST_REST_MS = 5000;
 const LONGEST_REST_MS = 5 * 60_000;
 /** Expiring leases keep moving the revision, and must not keep the members defragmenting. */
 const REST_PER_WORK = 3;
-/** Defragmented copies of the same data differ in size by less. */
-const ALIKE = 0.9;
 /** How long a round that was begun for another reason may keep the alarm's own waiting. */
 const OTHER_ROUND_MS = 30_000;
 
@@ -49,8 +47,8 @@ export function recoverSpace(cluster: Cluster, roster: Roster): Maintenance | un
     return ended && maintain(ended);
   }
   // A member that joined during the last round has had no turn.
-  const isUneven = usagesOf(roster).some(({ sizeBytes }) => sizeBytes < full.sizeBytes * ALIKE);
-  const mayWinMore = last?.error !== undefined || revision !== last?.compactedTo || isUneven;
+  const hasNewcomer = roster.voters.some(({ id }) => !last?.memberIds?.includes(id));
+  const mayWinMore = last?.error !== undefined || revision !== last?.compactedTo || hasNewcomer;
   if (last?.cause !== 'alarm' || (mayWinMore && hasRested(last, cluster.nowMs))) return own;
   if (last.error)
     return maintain(wait(`no space could be freed: ${last.error}`, 'fix that; the leader then tries again'));

@@ -11,6 +11,8 @@ export const defragRoundSchema = operationSchema.extend({
   compactTo: bigintText.optional(),
   /** The voters that have not had their turn. */
   due: z.array(z.string()),
+  /** Of all that were due when it began. */
+  memberIds: z.array(bigintText).optional(),
   wonBytes: z.number(),
   backup: z.string().optional(),
 });
@@ -23,6 +25,7 @@ const lastRoundSchema = z.object({
   startedMs: z.number(),
   endedMs: z.number(),
   compactedTo: bigintText.optional(),
+  memberIds: defragRoundSchema.shape.memberIds,
   error: z.string().optional(),
 });
 export type LastRound = z.infer<typeof lastRoundSchema>;

@@ -75,14 +75,15 @@ export function newRound(
   purpose: Pick<DefragRound, 'cause' | 'compactTo'>,
 ): DefragRound {
   const { token } = cluster.record;
-  return { ...newEntry(cluster, 'defrag'), token, due: namesOf(due), wonBytes: 0, ...purpose };
+  const memberIds = due.map(({ id }) => id);
+  return { ...newEntry(cluster, 'defrag'), token, due: namesOf(due), memberIds, wonBytes: 0, ...purpose };
 }
 
 /** Takes the round out of the record. Only one that an operator asked for or cancelled leaves an outcome. */
 export function endRound(cluster: Cluster, round: DefragRound, ending: Ending): Action {
-  const { cause, startedMs, compactTo: compactedTo } = round;
+  const { cause, startedMs, compactTo: compactedTo, memberIds } = round;
   const error = ending.result === 'failed' ? ending.message : undefined;
-  const last = { cause, startedMs, endedMs: cluster.nowMs, compactedTo, error };
+  const last = { cause, startedMs, endedMs: cluster.nowMs, compactedTo, memberIds, error };
   const isAwaited = cause === 'operator' || ending.result === 'cancelled';
   return {
     ...(isAwaited ? conclude(cluster, round, ending) : drop(round)),
