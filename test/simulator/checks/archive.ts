@@ -142,7 +142,7 @@ export class Archive {
       ...told,
       entry: content.entry,
       storedMs: scheduler.nowMs,
-      isOverdue: host.furthestWallMs - backupTimeMs(name) >= ABANDONED_MS,
+      isOverdue: this.world.wallMs - backupTimeMs(name) >= ABANDONED_MS,
       get isOfDivergedMember() {
         return Boolean(source?.damage);
       },

@@ -10,7 +10,7 @@ import type { World } from '../world.js';
 
 /** Blank hosts sign with a new key. To an old disk that returns, their record is a forgery, which a restore replaces. */
 function isReplacedOnRequest(stored: ClusterRecord, record: ClusterRecord, { disk }: Host): boolean {
-  const key = disk.record?.signingKey;
+  const key = disk.data && disk.record?.signingKey;
   return Boolean(key && restoreIn(record) && !decodeRecord(JSON.stringify(stored)).isSignedWith(key));
 }
 
