@@ -11,7 +11,7 @@ import { drillTimeMs, listDrills, readDrill } from './drill-log.js';
 import { isBeforeKey, isKnownKey, refusalOf, standingOf } from './encryption/trust.js';
 import { checkedData } from './fetch.js';
 import { backupKey, backupTimeMs } from './names.js';
-import { condemn } from './verdicts.js';
+import { condemn, holdsWrongData } from './verdicts.js';
 
 export interface Stores {
   store: Archive;
@@ -74,7 +74,9 @@ export async function mirrorBackup({ store, mirror }: Stores, pair: Pair, call: 
   const isWrong = (backup: Backup | undefined): boolean =>
     backup?.drill?.passed === false && !backup.drill.isCopyOnly;
   if (copy?.signed && !source.signed) return false;
-  if (copy && isGood(copy)) {
+  // Safety rule 14: no drill can see wrong data, so none clears this mark.
+  if (copy && holdsWrongData(copy)) return false;
+  if (copy && (isGood(copy) || holdsWrongData(source))) {
     if (isWrong(source)) await passOn('failed');
     return isWrong(source);
   }

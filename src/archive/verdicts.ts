@@ -1,7 +1,7 @@
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
-import { backupsNewestFirst, isGood, newestBackup } from './catalog.js';
+import { backupsNewestFirst, newestBackup, type Backup } from './catalog.js';
 import { encodeSigned, parseDrillResult, type DrillResult } from './descriptions.js';
 import { signingKeyOf } from './encryption/trust.js';
 import { backupKey } from './names.js';
@@ -31,6 +31,10 @@ export async function recordVerdict(
   } catch (error) {
     return explain(error);
   }
+}
+
+export function holdsWrongData({ drill }: Backup): boolean {
+  return drill?.passed === false && drill.isWrongData === true;
 }
 
 function wrongDataIn(mark: Buffer): string | undefined {
@@ -98,7 +102,7 @@ export async function condemnBackupsOf(
   for await (const backup of backupsNewestFirst(store, { signal, onUnreadable() {} })) {
     const { member = '', lineage } = backup.sidecar ?? {};
     if (backup.takenMs < sinceMs) break;
-    if (!members.includes(member) || lineage?.token !== token || !isGood(backup)) continue;
+    if (!members.includes(member) || lineage?.token !== token || holdsWrongData(backup)) continue;
     const error = `it was taken from ${member}, whose data then turned out to differ from the majority's`;
     const failure = await recordVerdict(
       store,

@@ -5,7 +5,7 @@ import { reportOnBackups } from '../../src/api/backups/report.js';
 import { describeBackup, isGood, listBackupNames } from '../../src/archive/catalog.js';
 import { newBackupKey } from '../../src/archive/encryption/keys.js';
 import { backupKey } from '../../src/archive/names.js';
-import { condemn } from '../../src/archive/verdicts.js';
+import { condemn, recordVerdict } from '../../src/archive/verdicts.js';
 import { listEntries } from '../../src/journal/entries.js';
 import { storedEpochs } from '../../src/journal/reach.js';
 import { resolveMoment } from '../../src/journal/resolve.js';
@@ -218,6 +218,15 @@ describe('the mirror', () => {
     expect(hint).to.include('run the command again');
     const { plan, changes } = await restoredFrom(both);
     expect([plan.base, changes]).to.deep.equal([late, changesOf(26, 40)]);
+  });
+
+  it('keeps its mark on wrong data when the first store has lost that, and passes a drill', async () => {
+    await recordVerdict(store, late, { passed: false, atMs: 1, error: 'diverged', isWrongData: true }, {});
+    await round();
+    first.objects.delete(backupKey(late, 'failed'));
+    await recordVerdict(store, late, { passed: true, atMs: 2, revision: 25n, keyCount: 1 }, {});
+    await round();
+    expect(isGood(await describeBackup(mirror, late))).to.equal(false);
   });
 
   it('replaces its own damaged copy, and shares a verdict on the data itself', async () => {
