@@ -271,6 +271,7 @@ export class Operator {
     if (epochs.recordWasDeleted && advice.includes('resume')) void writePause(bucket, false);
     if (!advice.includes('reclaim-store') || !(forger.hasForged || epochs.wasRecordLost)) return false;
     this.world.seen.add('the store is reclaimed');
+    for (const { disk } of this.world.hosts) if (disk.data) epochs.reclaimedTokens.add(disk.data.token);
     this.#request(async () => proposeReclaim, { withoutLeader: true });
     return true;
   }

@@ -183,7 +183,7 @@ class Scenario {
     world.traps = [];
     world.ledger.visit();
     // With the record and every disk gone, no daemon knows of the source any more.
-    const isGivenUp = !world.epochs.wasRecordLost && !world.seen.has('import: past return');
+    const isGivenUp = !world.epochs.wasRecordLost && !world.legacy.mayStayFrozen;
     if (world.legacy.frozen && !world.legacy.retired && isGivenUp)
       world.fail('convergence', 'the source of an import that was given up stays frozen');
     if (this.#keepsJournal()) await world.archive.audit();

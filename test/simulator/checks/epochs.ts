@@ -20,6 +20,8 @@ export class Epochs {
   recordWasDeleted = false;
   /** No copy was left either, so a record was made from nothing a second time. */
   wasRecordLost = false;
+  /** Of the data that was on a disk when an operator reclaimed the store. */
+  readonly reclaimedTokens = new Set<string>();
   /** By the token of the epoch that they began, in the order of their commits. */
   readonly #commits = new Map<string, { operation: RestoreOperation; knownRevision: number }>();
   readonly #sealed = new Set<string>();
@@ -167,7 +169,8 @@ export class Epochs {
     const readUnder =
       source.kind === 'stored' ? undefined : this.#preparedUnder.get(operation.prepared.backup);
     // A reclaim begins a new epoch, and a recover only names the journal of the one before.
-    const isParted = archive.wasTamperedWith || this.wasRecordLost || seen.has('the store is reclaimed');
+    const isParted =
+      archive.wasTamperedWith || this.wasRecordLost || this.reclaimedTokens.has(operation.oldToken);
     const stored = isParted ? 0 : this.#storedRevisions.get(readUnder);
     if (restored.revision < stored)
       fail(7, `opens with revision ${restored.revision}, and the store had ${stored}`);

@@ -68,7 +68,7 @@ export class Leadership {
     world.epochs.recordStored(record);
     this.#lastOfTerm.set(record.term, [...(this.#lastOfTerm.get(record.term) ?? []), record]);
     const importing = importIn(record);
-    if (importing && isPastReturn(importing, record.token)) world.seen.add('import: past return');
+    if (importing && isPastReturn(importing, record.token)) world.legacy.mayStayFrozen = true;
     for (const { kind } of record.operations) world.seen.add(`operation ${kind}`);
     for (const { kind, result, isStep } of record.outcomes)
       if (!isStep) world.seen.add(`outcome ${kind} ${result}`);

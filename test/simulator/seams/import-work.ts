@@ -15,6 +15,8 @@ export class Legacy {
   readonly address = { urls: ['https://legacy:2379'], clusterId: 0n, version: '3.3.15' };
   revision = 5000;
   frozen = false;
+  /** The import that froze it got too far to be given up. */
+  mayStayFrozen = false;
   /** Clients have moved to its copy. */
   retired = false;
   clientsRun = true;
@@ -56,6 +58,7 @@ export class SimulatedImport implements ImportWork {
       const cutover = importIn(host.daemon.node.member.record)?.cutover;
       if (ended && ended.cutover === cutover?.id) continue;
       if (cutover?.freeze && !legacy.frozen) {
+        legacy.mayStayFrozen = false;
         await life.effect('freezing the source', 20, () => (legacy.frozen ||= !signal.aborted));
         continue;
       }
