@@ -61,6 +61,14 @@ describe("comparing the members' hashes", () => {
     expect(ordersOf(plan(story.later(HOUR_MS)))).to.have.length(3);
   });
 
+  it('waits an interval for each gigabyte, since etcd holds up writes while it hashes', () => {
+    const large = checked().with(({ daemons }) =>
+      daemons.forEach(({ report }) => (report.probe.status.dbInUseBytes = 4e9)),
+    );
+    expect(plan(large.later(4 * HOUR_MS - 1))).to.equal(pass);
+    expect(ordersOf(plan(large.later(4 * HOUR_MS)))).to.have.length(3);
+  });
+
   it('follows a restart, once', () => {
     const restarted = (story: Story, forMs: number) =>
       story.where('etcd-b', ({ host }) => (host.restartedForMs = forMs));

@@ -23,6 +23,8 @@ import { comparisonIn, comparisonSchema, HASH, hashStateOf, type Comparison } fr
 const RECHECK_MS = 60_000;
 /** A member that has just restarted has better things to do. */
 const SETTLE_MS = 5000;
+/** etcd holds up writes while it hashes, for about a second for this much. */
+const BYTES_PER_INTERVAL = 1e9;
 
 /** The planner asks for its steps at two places of its own, since a suspicion goes before maintenance and routine after. */
 export const COMPARE: OperationKind<Comparison> = {
@@ -85,7 +87,8 @@ function isDue(cluster: Cluster, roster: Roster): boolean {
   };
   if (roster.voters.some(isNew)) return true;
   const sinceMs = last?.atMs ?? record.history[0]?.atMs ?? nowMs;
-  return Math.abs(nowMs - sinceMs) >= Math.min(intervalMs, pauseAfter(record, roster));
+  const stretch = Math.max(1, (roster.witness.probe.status?.dbInUseBytes ?? 0) / BYTES_PER_INTERVAL);
+  return Math.abs(nowMs - sinceMs) >= Math.min(intervalMs * stretch, pauseAfter(record, roster));
 }
 
 function pauseAfter(record: ClusterRecord, roster: Roster): number {
