@@ -1,3 +1,6 @@
+/** A member or a quorum that is away for less may be back by itself: after a restart, an election or a stall. */
+export const OUTAGE_MS = 10_000;
+
 export function quorumOf(voters: number): number {
   return Math.floor(voters / 2) + 1;
 }

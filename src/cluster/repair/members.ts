@@ -4,15 +4,13 @@ import { reportOf, reportsOf } from '../observation.js';
 import { drop } from '../operations/actions.js';
 import type { JoinOperation } from '../operations/join/state.js';
 import { byName } from '../phrases.js';
+import { OUTAGE_MS } from '../quorum.js';
 import { voterNames } from '../record.js';
 import { tokenOf } from '../report.js';
 import { quorumRemainsWithout, type Cluster, type Roster, type RosterMember } from '../roster.js';
 import { act, pass, tell, type Action, type Verdict } from '../verdict.js';
 import { holdHealing, isDamaged, noteHealing } from './healing.js';
 import { isJoinHeld, sparesOf } from './spares.js';
-
-/** A voter that is away for less may only be restarting. */
-const MISSING_MS = 10_000;
 
 export function removeMember(roster: Roster, member: RosterMember, reason: string, note?: Action): Verdict {
   const via = roster.voters.find((voter) => voter.healthy && voter.id !== member.id) ?? roster.witness;
@@ -29,7 +27,7 @@ export function followMovedMember({ record }: Cluster, roster: Roster): Verdict 
     if (report.process.phase !== 'running' || report.process.settingsStale) continue;
     const others = roster.voters.filter((voter) => voter.id !== id);
     // A slip in the flags would cut off one member after another, so the URLs are tried unless that could hold up a repair.
-    const isTried = others.length > 0 && others.every(({ missedForMs }) => missedForMs < MISSING_MS);
+    const isTried = others.length > 0 && others.every(({ missedForMs }) => missedForMs < OUTAGE_MS);
     const trier = isTried ? others.find(({ healthy }) => healthy) : undefined;
     if (isTried && !trier) continue;
     return act(

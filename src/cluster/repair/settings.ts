@@ -4,14 +4,12 @@ import { reportsOf } from '../observation.js';
 import type { Maintenance } from '../operations/kind.js';
 import { holdForOthers, takeTurn } from '../operations/turn.js';
 import { listOf, namesOf } from '../phrases.js';
-import { isMajority } from '../quorum.js';
+import { isMajority, OUTAGE_MS } from '../quorum.js';
 import { voterNames } from '../record.js';
 import { tokenOf, type Report } from '../report.js';
 import type { Cluster, Roster } from '../roster.js';
 import { act, pass, tell, wait, type Verdict } from '../verdict.js';
 
-/** Longer than an election of etcd's, or a moment without the CPU. */
-const NOT_SERVING_MS = 10_000;
 /** An etcd that starts without a quorum answers nothing, so the next one waits for it only this long. */
 const RETURN_MS = 15_000;
 
@@ -77,7 +75,7 @@ export function restartStaleMember(cluster: Cluster): Verdict {
       !probe.serving &&
       !probe.denied &&
       // A daemon that has just adopted its etcd has not seen it fail for that long.
-      Math.min(notServingForMs, restartedForMs) >= NOT_SERVING_MS &&
+      Math.min(notServingForMs, restartedForMs) >= OUTAGE_MS &&
       !jobs.some(({ state }) => state === 'running'),
   );
   const [next] = due;

@@ -3,6 +3,7 @@ import { bigintText } from '../../../runtime/json.js';
 import { pollJob, startJob } from '../../jobs.js';
 import type { Observation } from '../../observation.js';
 import { namesOf } from '../../phrases.js';
+import { OUTAGE_MS } from '../../quorum.js';
 import type { Cluster } from '../../roster.js';
 import { act, pass, wait, type Proposal, type Verdict } from '../../verdict.js';
 import { conclude, end, keep, type Ending, newEntry } from '../actions.js';
@@ -11,9 +12,6 @@ import { finderOf, operationSchema } from '../entry.js';
 import type { Maintenance, OperationKind, OperationProgress } from '../kind.js';
 import { refusal, underWay } from '../refusals.js';
 import { backupBefore, storedBackupSchema } from '../safety-backup.js';
-
-/** Longer than an election of etcd's, or a moment without the CPU. */
-const QUORUM_WAIT_MS = 10_000;
 
 const requestSchema = z.object({
   /** A backup's name or a revision, which means the same on every host. */
@@ -129,7 +127,7 @@ function nextStep(cluster: Cluster, state: PrefixOperation): Verdict {
     if (backup)
       return act(keep(state, { safety: backup }), `the backup before the restore is ${backup.name}`);
     // A backup taken after an outage would let it overwrite keys long after anyone expects that.
-    const isOutage = !roster && Math.abs(cluster.nowMs - state.startedMs) >= QUORUM_WAIT_MS;
+    const isOutage = !roster && Math.abs(cluster.nowMs - state.startedMs) >= OUTAGE_MS;
     const cause = error ?? (isOutage ? 'etcd has no quorum' : undefined);
     if (cause === undefined) return verdict;
     const message = `no key was written, as the backup before the restore failed: ${cause}`;
