@@ -38,9 +38,8 @@ export interface StoreView {
   spec: Known<ClusterSpec>;
   /** kOps' created marker. */
   marker: Known<true>;
-  paused: Known<true>;
-  /** Resuming writes an object too, so a pause that has none was lost. */
-  hasNoPauseObject?: boolean;
+  /** What the pause object says. Resuming writes one too, so a pause that has none was lost. */
+  paused: Known<boolean>;
   commands: Known<QueuedCommands>;
   /** Looked for only while the store has no record. */
   newestBackup: Known<string>;

@@ -45,7 +45,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     spec,
     members: memberNames(cluster, roster).map((name) => memberStatus(cluster, roster, name)),
     operation: operationStatus(cluster),
-    paused: store.paused.is === 'unknown' ? Boolean(record?.paused) : store.paused.is === 'yes',
+    paused: Boolean(store.paused.is === 'unknown' ? record?.paused : valueOf(store.paused)),
     store: {
       url: store.url,
       reachable: store.record.is !== 'unknown',

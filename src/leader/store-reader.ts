@@ -46,22 +46,20 @@ export class StoreReader {
     const { store, mirrorWatch, fixedSpec, verifyCommand } = this.options;
     // Taken first, so that a record which the mirror has shown by then is not missed below.
     const shown = mirrorWatch?.view();
-    const [record, spec, marker, pause, commands] = await Promise.all([
+    const [record, spec, marker, paused, commands] = await Promise.all([
       this.#ask(this.#record()),
       fixedSpec ? yes(fixedSpec) : this.#ask(readSpec(store)),
       this.#ask(hasCreatedMarker(store).then((present) => present || undefined)),
       this.#ask(readPause(store)),
       this.#ask(listCommands(store, { verify: verifyCommand })),
     ]);
-    const answers = [record, marker, pause, commands];
+    const answers = [record, marker, paused, commands];
     if (answers.every((answer) => answer.is === 'unknown' && answer.reason === lateness(READ_LIMIT_MS)))
       this.#isHanging = true;
     const newestBackup =
       record.is === 'no' ? await this.#ask(this.#newestBackup(), LIST_LIMIT_MS) : unknown('not looked for');
     const mirror = shown && { ...shown, standsIn: mirrorWatch?.view().standsIn === true };
-    const paused = pause.is === 'yes' ? (pause.value ? yes(true as const) : no) : pause;
-    const hasNoPauseObject = pause.is === 'no';
-    return { url: store.url, record, spec, marker, paused, hasNoPauseObject, commands, newestBackup, mirror };
+    return { url: store.url, record, spec, marker, paused, commands, newestBackup, mirror };
   }
 
   /** Whether the work, such as a look at the heartbeat, ended in time and with this answer. */

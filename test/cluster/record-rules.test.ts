@@ -56,10 +56,10 @@ describe('the record', () => {
 
   it('brings back a pause whose object is gone, and ends one only when it is resumed', () => {
     const paused = healthy.recorded({ paused: true });
-    expect(actionOf(plan(paused.stored({ hasNoPauseObject: true })))).to.eql({
+    expect(actionOf(plan(paused.stored({ paused: no })))).to.eql({
       store: [{ kind: 'write-pause', paused: true }],
     });
-    expect(actionOf(plan(paused.stored({ hasNoPauseObject: false }))).record).to.eql({ paused: false });
+    expect(actionOf(plan(paused.stored({ paused: yes(false) }))).record).to.eql({ paused: false });
   });
 
   it('notes a new spec, and stands in for one that is missing or unusable', () => {

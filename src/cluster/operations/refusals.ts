@@ -1,4 +1,5 @@
 import { ManagerError, refused } from '../../runtime/errors.js';
+import { valueOf } from '../known.js';
 import type { Observation } from '../observation.js';
 import { clusterOf, type Cluster, type Roster } from '../roster.js';
 import type { OperationProgress } from './kind.js';
@@ -8,7 +9,7 @@ export function requireReady(observation: Observation): { cluster: Cluster; rost
   const cluster = observation.record && clusterOf(observation, observation.record);
 
   if (!cluster?.roster) throw refusal('the cluster has no quorum', '`etcd-manager-ctl status` says why');
-  if (cluster.store.paused.is === 'yes')
+  if (valueOf(cluster.store.paused))
     throw refusal('changes are paused', 'run `etcd-manager-ctl resume` first');
   return { cluster, roster: cluster.roster };
 }

@@ -65,7 +65,7 @@ export function rewriteRecord(cluster: Cluster): Verdict {
 function lostControlFiles({ record, store }: Cluster, stored: ClusterRecord | undefined): StoreEffect[] {
   const spec = valueOf(store.spec);
   const isOldSpec = spec && stored && isSameSpec(spec, stored.spec) && !isSameSpec(spec, record.spec);
-  const paused = store.paused.is === 'yes';
+  const paused = valueOf(store.paused) ?? false;
   const isOldPause = paused !== record.paused && paused === (stored?.paused ?? false);
   return [
     ...(isOldSpec || store.spec.is === 'no' ? [{ kind: 'write-spec', spec: record.spec } as const] : []),
@@ -128,12 +128,12 @@ export function noteSpec({ spec, record }: Cluster): Verdict {
 }
 
 export function honourPause({ store, record }: Cluster): Verdict {
-  if (record.paused && store.hasNoPauseObject)
+  if (record.paused && store.paused.is === 'no')
     return act(
       { store: [{ kind: 'write-pause', paused: true }] },
       'writing the pause again: the store lost it',
     );
-  const paused = store.paused.is === 'yes';
+  const paused = valueOf(store.paused) ?? false;
   if (paused !== record.paused)
     return act({ record: { paused } }, `an operator ${paused ? 'paused' : 'resumed'} automatic repair`);
   return paused

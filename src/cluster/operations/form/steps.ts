@@ -2,6 +2,7 @@ import { awaitSameKey } from '../../backup-keys.js';
 import { conditionsOf, hasBinary, installAdvice } from '../../condition.js';
 import { drop, keep, newEntry } from '../actions.js';
 import { importInstead } from '../import/birth.js';
+import { valueOf } from '../../known.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { respectMirror } from '../../mirror-rules.js';
 import { countOf, listOf, namesOf } from '../../phrases.js';
@@ -67,7 +68,7 @@ export function beginFormation(cluster: Observation): Verdict {
   const spec = store.spec.value;
   const problem = specProblem(spec);
   if (problem) return wait(`the spec cannot be used: ${problem}`, configure);
-  if (store.paused.is === 'yes') return wait('formation is paused', 'run `etcd-manager-ctl resume`');
+  if (valueOf(store.paused)) return wait('formation is paused', 'run `etcd-manager-ctl resume`');
 
   const answering = namesOf(reportsOf(cluster));
   const unproven = [...new Set([...expectedNames, ...answering])].filter(

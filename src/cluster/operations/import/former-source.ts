@@ -1,5 +1,6 @@
 import { ManagerError } from '../../../runtime/errors.js';
 import { pollJob } from '../../jobs.js';
+import { valueOf } from '../../known.js';
 import { reportOf, reportsOf, type Observation } from '../../observation.js';
 import { listOf, namesOf } from '../../phrases.js';
 import { voterNames } from '../../record.js';
@@ -89,7 +90,8 @@ function followAgain(cluster: Cluster, former: FormerSource, sightings: SourceSi
       note(former, { wasTried: true }),
       'clients have written here too, so the source is not followed again',
     );
-  const isIdle = record.operations.length === 0 && cluster.store.paused.is === 'no';
+  const { paused } = cluster.store;
+  const isIdle = record.operations.length === 0 && paused.is !== 'unknown' && !valueOf(paused);
   const isWhole = roster?.members.every(({ healthy }) => healthy);
   if (!isIdle || !isWhole || !sightings.some(({ copy }) => copy === 'unused')) return pass;
   const state: Import = {
