@@ -9,11 +9,11 @@ import { operatorCredentials } from '../src/pki/operator-credentials.js';
 import { readCertificates, type Credentials } from '../src/pki/pem.js';
 import { readRecord } from '../src/store/record-object.js';
 import { toJson } from '../src/runtime/json.js';
+import { ask } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { peerCredentials, servedCertificate } from './harness/fresh-connection.js';
 import { PORTS } from './harness/host.js';
 import { CTL, run } from './harness/programs.js';
-import { until } from './harness/until.js';
 import { Writer } from './harness/writer.js';
 
 const refused = (attempt: Promise<unknown>) =>
@@ -22,15 +22,7 @@ const refused = (attempt: Promise<unknown>) =>
     () => true,
   );
 
-/** A request is turned away while a starved member misses a probe. */
-const PASSING = /nothing was changed: (the cluster has no quorum|not every member is known to trust)/;
-
-const rotate = (cluster: TestCluster, ...flags: string[]) =>
-  until('the leader to weigh the request', async () => {
-    const ran = await cluster.ctl('certs', 'rotate-ca', ...flags, '--yes');
-    expect(ran.stderr.replace(/\s+/g, ' ')).not.to.match(PASSING);
-    return ran;
-  });
+const rotate = (cluster: TestCluster, ...flags: string[]) => ask(cluster, ['certs', 'rotate-ca', ...flags]);
 
 /** Like etcd's own client, it takes a write that one member cannot serve to the next. It fails if none can. */
 class FailoverClient {

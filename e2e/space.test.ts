@@ -2,6 +2,7 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { expect } from 'chai';
 import { readRecord } from '../src/store/record-object.js';
 import { needs } from '../test/parts/needs.js';
+import { ask } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { PATIENCE_MS, until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
@@ -71,11 +72,8 @@ describe('a cluster with a quota of 16 MiB', function () {
     );
 
     // With two daemons left, a stall of either ends the lease.
-    const renewal = await until('the renewal', async () => {
-      const ran = await cluster.ctl('certs', 'renew', '--yes');
-      expect(ran.code, ran.stderr).to.equal(0);
-      return ran;
-    });
+    const renewal = await ask(cluster, ['certs', 'renew']);
+    expect(renewal.code, renewal.stderr).to.equal(0);
     expect(renewal.stderr).to.include('etcd-c does not answer');
     await cluster.until('later certificates', ({ members }) =>
       [0, 1].every((index) => members[index].certificateExpiry > held.members[index].certificateExpiry),

@@ -5,9 +5,10 @@ import { until } from './until.js';
 
 /** A starved daemon can miss a report or lose its lease, and a request that comes just then is turned away. */
 const PASSING =
-  /no other voter may stop|has no quorum|have no leader|does not lead|no longer leads|not ready for a cut-over/;
+  /no other voter may stop|has no quorum|have no leader|does not lead|no longer leads|not ready for a cut-over|not every member is known to trust/;
 
-async function ask(cluster: TestCluster, args: string[]): Promise<Ran> {
+/** Confirms the command, and runs it again for as long as it is turned away for a passing reason. */
+export async function ask(cluster: TestCluster, args: string[]): Promise<Ran> {
   return until('the leader to weigh the request', async () => {
     const ran = await cluster.ctl(...args, '--yes');
     return (ran.stdout !== '' || !PASSING.test(ran.stderr.replace(/\s+/g, ' '))) && ran;
