@@ -3,8 +3,9 @@ import { expect } from 'chai';
 import { setDowngrade } from '../src/member/versions.js';
 import { commandsOf } from '../test/docs/code-blocks.js';
 import { etcdVersion, needs } from '../test/parts/needs.js';
-import { change, runningVersions, untilShown } from './harness/changes.js';
+import { change, runningVersions } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
+import { untilShown } from './harness/shown.js';
 import { until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
@@ -37,7 +38,7 @@ describe('three members on the newest etcd 3.5, under a writer', function () {
         status.leader && status.pending.filter(({ reason }) => reason.includes('etcd-c')).length >= 2,
     );
     expect(pending.map(({ kind }) => kind)).to.include.members(['upgrade', 'settings']);
-    await untilShown(cluster, 'downgrade to etcd 3.5.16: no other voter may stop; etcd-c');
+    await untilShown(cluster, 3, 'downgrade to etcd 3.5.16: no other voter may stop; etcd-c');
     expect((await cluster.ctl('status', '--can-stop', 'etcd-b')).code).to.equal(1);
     await writer.progress();
     expect([a.etcdPid(), b.etcdPid()]).to.deep.equal(pids);

@@ -10,13 +10,14 @@ import { listBackupNames } from '../src/archive/catalog.js';
 import { createKeyFile } from '../src/options/key-files.js';
 import { issueClientCertificate } from '../src/pki/client-certificate.js';
 import { RELEASE } from '../src/runtime/release.js';
-import { change, refusalOf, untilShown } from './harness/changes.js';
+import { change, refusalOf } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { buildRelease } from './harness/earlier-release.js';
 import { reload } from './harness/guide.js';
 import type { TestHost } from './harness/host.js';
 import { DAEMON, run } from './harness/programs.js';
 import { backUp, ctlJson, put, valuesOn } from './harness/restoring.js';
+import { untilShown } from './harness/shown.js';
 import { until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
@@ -73,6 +74,7 @@ describe('updating etcd-manager from 0.1.0, host by host', function () {
     await expectBackupsToGoOn();
     await untilShown(
       cluster,
+      0,
       `etcd-a (${RELEASE}), etcd-b and etcd-c (0.1.0); etcd serves and backups go on`,
     );
     expect(await refusalOf(cluster, ['defrag'])).to.include(

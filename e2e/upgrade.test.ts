@@ -1,10 +1,11 @@
 import { expect } from 'chai';
 import { commandsOf } from '../test/docs/code-blocks.js';
 import { needs } from '../test/parts/needs.js';
-import { change, historyOf, refusalOf, runningVersions, untilShown } from './harness/changes.js';
+import { change, historyOf, refusalOf, runningVersions } from './harness/changes.js';
 import { useClusters, type TestCluster } from './harness/cluster.js';
 import { EtcdFolder } from './harness/etcd-folder.js';
 import { ctlJson } from './harness/restoring.js';
+import { untilShown } from './harness/shown.js';
 import { until } from './harness/until.js';
 import type { Writer } from './harness/writer.js';
 
@@ -52,7 +53,7 @@ describe('three members on etcd 3.3, under a writer', function () {
     expect(outcome.message).to.match(
       /etcd-c failed on etcd 3.4.23 \(.*out of luck.*\), and is back on 3.3.15/,
     );
-    await untilShown(cluster, '`etcd-manager-ctl upgrade 3.3.15` goes back');
+    await untilShown(cluster, 0, '`etcd-manager-ctl upgrade 3.3.15` goes back');
     folders[2].install(MIDDLE);
     await change(cluster, ['upgrade', OLD]);
     expect(await runningVersions(cluster)).to.deep.equal([OLD, OLD, OLD]);

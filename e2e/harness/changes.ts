@@ -31,10 +31,6 @@ export async function refusalOf(cluster: TestCluster, args: string[], exitStatus
   return stderr.replace(/\s+/g, ' ');
 }
 
-export async function untilShown(cluster: TestCluster, text: string): Promise<void> {
-  await until(`the status to say "${text}"`, async () => (await cluster.shown()).stdout.includes(text));
-}
-
 export async function historyOf(cluster: TestCluster): Promise<string[]> {
   const { stdout } = await cluster.ctl('history', '-o', 'json');
   return JSON.parse(stdout).entries.map(({ text }) => text);
