@@ -189,7 +189,7 @@ async function describeTexts(store: Archive, folder: BackupFolder, { signal }: S
     spec,
     sizeBytes: objectOf(folder, signed ? 'encrypted' : 'data')?.sizeBytes,
     sidecar,
-    drill: drillText && verdictOf(store, drillText, signed),
+    drill: drillText && verdictOf(store, drillText, signed?.keyId),
     ...(signed && { signed }),
   };
 }
@@ -205,11 +205,31 @@ const signerOfText = ({ key, text, signerId }: Text): string | undefined =>
   signerId ?? signerOfJson(text, key);
 
 /** An unsigned verdict on a signed backup proves nothing, and condemns no more than deleting that copy would. */
-function verdictOf(store: Archive, verdict: Text, signed: Signed | undefined): DrillResult | undefined {
+function verdictOf(store: Archive, verdict: Text, backupKeyId: string | undefined): DrillResult | undefined {
   const result = parseDrillResult(verdict.text, verdict.what);
-  const keyId = signed && signerOfText(verdict);
-  if (!signed || (keyId && mayJudge(store, keyId, signed.keyId))) return result;
-  return result.passed ? undefined : { ...result, isCopyOnly: true };
+  const keyId = backupKeyId && signerOfText(verdict);
+  if (!backupKeyId || (keyId && mayJudge(store, keyId, backupKeyId))) return result;
+  if (result.passed) return undefined;
+  return { passed: false, atMs: result.atMs, error: result.error, isCopyOnly: true };
+}
+
+/** Why the backup's keys are wrong, if its verdict says that they are. */
+export function wrongDataOf(verdict: DrillResult | undefined): string | undefined {
+  return verdict?.passed === false && verdict.isWrongData ? verdict.error : undefined;
+}
+
+/** The same for a mark that has just been read, of a backup whose description may be damaged. */
+export async function wrongDataByMark(
+  store: Archive,
+  { name, mark }: { name: string; mark: Buffer },
+  call: StoreCall,
+): Promise<string | undefined> {
+  const [key, sidecarKey] = [backupKey(name, 'failed'), backupKey(name, 'sidecar')];
+  const verdict = { key, text: mark.toString(), signerId: undefined, what: key };
+  // Only a claim of wrong data is worth a look at who signed the backup.
+  if (wrongDataOf(verdictOf(store, verdict, undefined)) === undefined) return undefined;
+  const sidecar = await store.get(sidecarKey, call);
+  return wrongDataOf(verdictOf(store, verdict, sidecar && signerOfJson(sidecar.body.toString(), sidecarKey)));
 }
 
 /** Its data is there in full, and no drill has found it damaged. */

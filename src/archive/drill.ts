@@ -3,13 +3,13 @@ import { systemClock, type Clock } from '../runtime/clock.js';
 import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
 import { systemRandom, type Random } from '../runtime/random.js';
 import { withoutMirror } from './archive.js';
-import { describeBackup, type Backup } from './catalog.js';
+import { describeBackup, wrongDataOf, type Backup } from './catalog.js';
 import { countKeys, keyEntries } from '../snapshot/keys.js';
 import type { OpenSnapshot } from '../snapshot/open-snapshot.js';
 import { refuseCorruptAlarm } from '../snapshot/stage.js';
 import { logDrill, type LoggedDrill } from './drill-log.js';
 import { openBackup, type OpenBackupOptions } from './open-backup.js';
-import { recordVerdict } from './verdicts.js';
+import { recordVerdict, WrongData } from './verdicts.js';
 
 /**
  * Runs on the scratch etcd once the backup has passed, and gives the revision that it proved, if any.
@@ -44,20 +44,23 @@ export interface Proof {
 /**
  * Restores a backup into a scratch etcd and reads it all. A damaged backup is marked so in the store and
  * fails the call with `damaged`. Any other failure, such as a full disk, says nothing of the backup.
+ * One that is marked as holding wrong data fails with `WrongData`, and no drill is logged.
  */
 export async function verifyBackup(options: DrillOptions): Promise<Proof> {
   const { name, signal, host = hostname(), clock = systemClock, random = systemRandom } = options;
   // A drill proves one store's copy.
   const store = withoutMirror(options.store);
   const [startedMs, fromMs] = [Math.floor(clock.wallMs()), clock.monotonicMs()];
-  const { sidecar } = await describeBackup(store, name, { signal });
+  const { sidecar, drill: verdict } = await describeBackup(store, name, { signal });
+  const wrong = wrongDataOf(verdict);
+  if (wrong) throw new WrongData(name, wrong);
   const log = (outcome: Pick<LoggedDrill, 'result'> & Partial<LoggedDrill>): Promise<string | void> => {
     const durationMs = Math.round(clock.monotonicMs() - fromMs);
     const drill = { startedMs, durationMs, host, store: store.url, backup: name, sha256: sidecar?.sha256 };
     return logDrill(store, { ...drill, ...outcome }, random, { signal }).catch(explain);
   };
   const proof = await prove({ ...options, store }).catch(async (error: unknown) => {
-    if (!signal?.aborted)
+    if (!signal?.aborted && !(error instanceof WrongData))
       await log({ result: hasCode(error, 'damaged') ? 'damaged' : 'failed', error: messageOf(error) });
     throw error;
   });

@@ -1,13 +1,25 @@
-import { explain, hasCode, ManagerError, messageOf } from '../runtime/errors.js';
+import { explain, hasCode, ignoring, ManagerError, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import type { Archive } from './archive.js';
-import { backupsNewestFirst, newestBackup, type Backup } from './catalog.js';
-import { encodeSigned, parseDrillResult, type DrillResult } from './descriptions.js';
+import { backupsNewestFirst, newestBackup, wrongDataByMark, wrongDataOf, type Backup } from './catalog.js';
+import { encodeSigned, type DrillResult } from './descriptions.js';
 import { signingKeyOf } from './encryption/trust.js';
 import { backupKey } from './names.js';
 import { checkEveryPage } from '../snapshot/snapshot-changes.js';
 
-/** Stores what was found out about a backup. Returns why that failed, if it did: it must not hide the result itself. */
+/** Safety rule 14: such a backup would pass every drill, so none may count. It is no fault of the drill. */
+export class WrongData extends ManagerError {
+  constructor(name: string, why: string) {
+    super('damaged', `backup ${name} holds wrong data: ${why}`, {
+      hint: 'choose another; `etcd-manager-ctl backup list` shows the good ones',
+    });
+  }
+}
+
+/**
+ * Stores what was found out about a backup. Returns why that failed, if it did: it must not hide the result itself.
+ * A mark of wrong data stays, and a pass then fails with `WrongData`.
+ */
 export async function recordVerdict(
   store: Archive,
   name: string,
@@ -20,31 +32,23 @@ export async function recordVerdict(
       backupKey(name, 'failed'),
     ];
     const mark = await store.get(failedKey, call);
-    // Safety rule 14: such a backup passes every drill, and must stay marked.
-    const wrong = mark && wrongDataIn(mark.body);
-    if (wrong) return result.passed ? `the backup stays marked, since ${wrong}` : undefined;
+    // A garbled mark says no more than that something was wrong.
+    const wrong = mark && (await wrongDataByMark(store, { name, mark: mark.body }, call).catch(ignoring('damaged')));
+    if (wrong && result.passed) throw new WrongData(name, wrong);
+    if (wrong) return undefined;
     // It must not take the place of a verdict on every copy.
     if (!result.passed && result.isCopyOnly && mark) return undefined;
     await store.put(key, encodeSigned(result, key, signingKeyOf(store)), call);
     if (!result.passed || !mark) return undefined;
     return (await store.delete([failedKey], call))[0]?.reason;
   } catch (error) {
+    if (error instanceof WrongData) throw error;
     return explain(error);
   }
 }
 
 export function holdsWrongData({ drill }: Backup): boolean {
-  return drill?.passed === false && drill.isWrongData === true;
-}
-
-function wrongDataIn(mark: Buffer): string | undefined {
-  try {
-    const verdict = parseDrillResult(mark.toString(), 'the mark');
-    return !verdict.passed && verdict.isWrongData ? verdict.error : undefined;
-  } catch {
-    // A garbled mark says no more than that something was wrong.
-    return undefined;
-  }
+  return wrongDataOf(drill) !== undefined;
 }
 
 /** The backup itself is at fault, so an earlier one may do in its place. */

@@ -23,7 +23,7 @@ import type { JobOptions } from '../snapshot/snapshot-check.js';
 import type { StoredBackup } from '../archive/store-backup.js';
 import { surveyBackups } from '../archive/survey.js';
 import { takeBackup, type BackupSource } from '../archive/take-backup.js';
-import { condemnBackupsOf } from '../archive/verdicts.js';
+import { condemnBackupsOf, WrongData } from '../archive/verdicts.js';
 import { sweepTemporaryDirectories } from '../snapshot/work-space.js';
 import { forkOf, lastChangesOf } from '../journal/continuity.js';
 import type { MirrorFacts } from '../cluster/mirror-facts.js';
@@ -279,7 +279,7 @@ export class BackupRunner {
         return { ...proof, mirror };
       } catch (error) {
         const mistyped = name !== undefined && hasCode(error, 'usage', 'not-found');
-        if (signal?.aborted || mistyped) throw error;
+        if (signal?.aborted || mistyped || error instanceof WrongData) throw error;
         this.#schedule.drilled({ drillError: explain(error) });
         say('error', `the restore drill failed: ${explain(error)}`);
         throw error;

@@ -2,6 +2,7 @@ import type { Archive } from '../archive/archive.js';
 import { listBackupNames, newestBackup } from '../archive/catalog.js';
 import type { Proof } from '../archive/drill.js';
 import { surveyBackups } from '../archive/survey.js';
+import { WrongData } from '../archive/verdicts.js';
 import type { MirrorFacts } from '../cluster/mirror-facts.js';
 import { sleep } from '../runtime/clock.js';
 import { explain } from '../runtime/errors.js';
@@ -61,6 +62,7 @@ export class MirrorDuty {
       return {};
     } catch (error) {
       signal?.throwIfAborted();
+      if (error instanceof WrongData) return { error: explain(error) };
       this.#drilled = { ...this.#drilled, drillError: explain(error) };
       log.error(`the restore drill from the mirror failed: ${explain(error)}`);
       // A copy that is damaged is made again.

@@ -5,7 +5,7 @@ import { describeBackup, listBackupNames } from '../../src/archive/catalog.js';
 import { newBackupKey } from '../../src/archive/encryption/keys.js';
 import { readBackup } from '../../src/archive/fetch.js';
 import { pruneBackups } from '../../src/archive/prune.js';
-import { recordVerdict } from '../../src/archive/verdicts.js';
+import { holdsWrongData, recordVerdict } from '../../src/archive/verdicts.js';
 import { forkOf } from '../../src/journal/continuity.js';
 import { listEntries } from '../../src/journal/entries.js';
 import { journalAfter, storedEpochs } from '../../src/journal/reach.js';
@@ -171,6 +171,20 @@ describe('an archive with a key', () => {
     await recordVerdict(store, late, verdict, {});
     expect((await describeBackup(store, newest)).drill).to.deep.equal({ ...verdict, isCopyOnly: true });
     expect((await describeBackup(store, late)).drill).to.deep.equal(verdict);
+  });
+
+  it('believes a mark of wrong data only if it is signed', async () => {
+    const wrong = { passed: false, atMs: timeOf(46), error: 'wrong', isWrongData: true } as const;
+    const passed = { passed: true, atMs: timeOf(47), revision: 25n, keyCount: 1 } as const;
+    await recordVerdict(bucket, late, wrong, {});
+    expect(holdsWrongData(await describeBackup(member, late))).to.equal(false);
+    await recordVerdict(member, late, passed, {});
+    expect((await describeBackup(member, late)).drill).to.deep.equal(passed);
+
+    await recordVerdict(bucket, late, wrong, {});
+    await recordVerdict(member, late, wrong, {});
+    expect((await describeBackup(member, late)).drill).to.deep.equal(wrong);
+    await failure(recordVerdict(member, late, passed, {}), 'damaged', /holds wrong data/);
   });
 
   it('lets no stray object raise the revision or the epoch of a restore out of range', async () => {

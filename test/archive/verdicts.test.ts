@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { backupKey } from '../../src/archive/names.js';
 import { recordVerdict } from '../../src/archive/verdicts.js';
 import { MemoryStore } from '../store/memory-store.js';
+import { failure } from './workbench.js';
 
 describe('the mark on a backup', () => {
   const name = '2026-03-01T00:00:00Z-000001';
@@ -21,9 +22,10 @@ describe('the mark on a backup', () => {
 
   it('stays where its data is wrong, which no drill can see', async () => {
     const wrong = { ...damaged, error: 'its member differed', isWrongData: true };
-    expect(await after(wrong, damaged, passed)).to.eql({
-      said: 'the backup stays marked, since its member differed',
-      isMarked: true,
-    });
+    const store = new MemoryStore();
+    for (const verdict of [wrong, damaged]) await recordVerdict(store, name, verdict, {});
+    await failure(recordVerdict(store, name, passed, {}), 'damaged', /holds wrong data: its member differed/);
+    expect(await store.get(backupKey(name, 'failed'))).to.not.equal(undefined);
+    expect(await store.get(backupKey(name, 'passed'))).to.equal(undefined);
   });
 });

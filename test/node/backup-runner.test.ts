@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import { describeBackup, isGood, listBackupNames } from '../../src/archive/catalog.js';
 import { BEFORE_RESTORE } from '../../src/archive/descriptions.js';
+import { listDrills } from '../../src/archive/drill-log.js';
+import { recordVerdict } from '../../src/archive/verdicts.js';
 import { restorePrefix, writeKeys } from '../../src/api/backups/restore-prefix.js';
 import { backupFactsSchema, backupsDegraded } from '../../src/cluster/backup-facts.js';
 import { ManagerError } from '../../src/runtime/errors.js';
@@ -198,6 +200,18 @@ describe('the backup runner', () => {
     await etcd.client.raw.delete().prefix('/k/');
     await a.pass(15 * MINUTE);
     expect(a.warnings()[0]).to.match(/key count fell from 100 in backup .* to 0/);
+  });
+
+  it('fails the drill of a backup with wrong data, and takes that for neither a proof nor an alarm', async () => {
+    const a = daemon();
+    await a.pass();
+    const { name } = a.runner.facts().newest;
+    const wrong = { passed: false, atMs: 1, error: 'its member differed', isWrongData: true } as const;
+    await recordVerdict(bench.store, name, wrong, {});
+    await failure(a.runner.drillNow(name), 'damaged', /holds wrong data: its member differed/);
+    const { lastProven, drillError } = a.runner.facts();
+    expect([lastProven, drillError, a.lines]).to.deep.equal([undefined, undefined, []]);
+    expect(await listDrills(bench.store, {})).to.deep.equal([]);
   });
 
   it('drills once the cluster has settled, and replaces a backup that fails', async () => {
