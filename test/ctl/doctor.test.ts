@@ -4,6 +4,7 @@ import { checkFreeSpace, judgeSyncs } from '../../src/ctl/doctor/disk-checks.js'
 import { describeDisk, describeLoad, describeSwap, judgeMemory } from '../../src/ctl/doctor/host-checks.js';
 import { checkClocks } from '../../src/ctl/doctor/peer-checks.js';
 import { announce } from '../../src/options/host-registry.js';
+import { createKeyFile } from '../../src/options/key-files.js';
 import { DEFAULT_ETCD, ETCD_BIN_DIR } from '../parts/programs.js';
 import { ctl, scratchDir, tooWide } from './run-ctl.js';
 
@@ -36,7 +37,7 @@ describe('doctor', () => {
     const report = await examine();
     expect(report.exit).to.equal(1);
     expect(report.daemon.result).to.equal('failed');
-    for (const check of ['mount', 'certificates', 'store'])
+    for (const check of ['mount', 'certificates', 'store', 'mirror', 'backup-key'])
       expect(report[check]).to.include({ result: 'ok', fix: '' });
     expect(report.memory.detail).to.match(/^[\d.]+ \wB of [\d.]+ \wB is available$/);
     expect(report.load.detail).to.match(/^\d+\.\d for each of \d+ core/);
@@ -70,6 +71,45 @@ describe('doctor', () => {
     const { store } = await examine();
     expect(store.result).to.equal('failed');
     expect(store.detail).to.contain('cannot write');
+  });
+
+  it('fails a backup key that is missing, unreadable or malformed', async () => {
+    const file = scratch.path('backup.key');
+    await host(DEFAULT_ETCD, { backupKeyFiles: [file] });
+    const found = async () => {
+      const { result, detail } = (await examine())['backup-key'];
+      rmSync(file, { recursive: true, force: true });
+      return `${result}: ${detail}`;
+    };
+    expect(await found()).to.equal(`failed: --backup-key: ${file} does not exist`);
+    mkdirSync(file);
+    expect(await found()).to.match(/^failed: .* cannot be read/);
+    writeFileSync(file, 'not a key');
+    expect(await found()).to.match(/^failed: .* has no key of the form/);
+    const { id } = await createKeyFile(file);
+    expect(await found()).to.equal(`ok: this host has ${id}`);
+  });
+
+  it('fails a mirror that is not there or cannot be written', async () => {
+    const mirrorStore = scratch.path('mirror');
+    await host(DEFAULT_ETCD, { mirrorStore });
+    expect((await examine()).mirror).to.include({ result: 'failed' });
+    mkdirSync(`${mirrorStore}/control/etcd-manager-probe/in-the-way`, { recursive: true });
+    const { store, mirror } = await examine();
+    expect([store.result, mirror.result]).to.eql(['ok', 'failed']);
+    expect(mirror.detail).to.contain('cannot write');
+    rmSync(`${mirrorStore}/control`, { recursive: true });
+    expect((await examine()).mirror).to.include({ result: 'ok' });
+  });
+
+  it('checks a key and a mirror from elsewhere only if they are given', async () => {
+    const results = async (more) => {
+      const report = await examine(`--backup-store ${scratch.dir}${more}`);
+      return [report['backup-key'].result, report.mirror.result];
+    };
+    const absent = scratch.path('absent');
+    expect(await results('')).to.eql(['skipped', 'skipped']);
+    expect(await results(` --backup-key ${absent} --mirror-store ${absent}`)).to.eql(['failed', 'failed']);
   });
 
   it("takes the daemon's env files, unless it is given one", async () => {

@@ -5,13 +5,14 @@ import { openDirectory } from '../../volumes/directory.js';
 import { externalPlace, findExternalVolume } from '../../volumes/external.js';
 import { HostSystem } from '../../volumes/host-system.js';
 import type { Context } from '../context.js';
+import { archiveSettings } from '../open-archive.js';
 import { checkCloud } from './cloud-checks.js';
 import { useDaemonEnv } from './daemon-env.js';
 import { checkHost } from './host-checks.js';
 import { checkFreeSpace, checkSyncLatency } from './disk-checks.js';
 import { type CheckLine, Findings } from './findings.js';
 import { checkClocks, checkDaemon, checkNames, checkPeers } from './peer-checks.js';
-import { checkBinaries, checkCertificates, checkStore } from './setup-checks.js';
+import { checkBackupKey, checkBinaries, checkCertificates, checkMirror, checkStore } from './setup-checks.js';
 
 const OF_THE_VOLUME = ['attachment', 'device', 'mount', 'free-space', 'disk-sync', 'disk-kind'] as const;
 
@@ -29,6 +30,7 @@ export async function examine(context: Context): Promise<CheckLine[]> {
     );
   }
   const { env } = context.terminal;
+  const archive = archiveSettings(context, host);
   const findings = new Findings();
   if (host) await findings.run('env-file', () => useDaemonEnv(context, host.envFiles ?? []));
   const [baseDir, status] = await Promise.all([
@@ -39,6 +41,8 @@ export async function examine(context: Context): Promise<CheckLine[]> {
   const [storedSpec] = await Promise.all([
     storeUrl ? findings.run('store', () => checkStore(context, status?.spec)) : undefined,
     status?.members.length ? checkCluster() : undefined,
+    host || archive.mirrorStore ? findings.run('mirror', () => checkMirror(archive, env)) : undefined,
+    host || archive.keyFiles.length > 0 ? findings.run('backup-key', () => checkBackupKey(archive)) : undefined,
   ]);
 
   async function checkCluster(): Promise<void> {
@@ -71,6 +75,8 @@ export async function examine(context: Context): Promise<CheckLine[]> {
       ...OF_THE_VOLUME,
       'certificates',
       'names',
+      'mirror',
+      'backup-key',
       'binaries',
     );
   findings.skip('the volume is not ready', ...OF_THE_VOLUME);

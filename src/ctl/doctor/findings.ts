@@ -19,6 +19,8 @@ const CHECKS = {
   names: 'check --dns-suffix, and that the resolver reads --hosts-file',
   clocks: 'run chrony or systemd-timesyncd on every host',
   store: 'check --backup-store, and the credentials for it',
+  mirror: 'check --mirror-store, and the credentials for it',
+  'backup-key': 'check --backup-key',
   binaries: 'install etcd under /opt or --etcd-bin-dir',
 };
 

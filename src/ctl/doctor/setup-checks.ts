@@ -1,7 +1,10 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
+import { listOf } from '../../cluster/phrases.js';
 import { type ClusterSpec, specProblem } from '../../cluster/spec.js';
 import type { Announcement } from '../../options/host-registry.js';
+import { readKeyring } from '../../options/key-files.js';
+import { openMirror } from '../../options/other-store.js';
 import { Binaries } from '../../etcd/binaries.js';
 import { Layout } from '../../member/layout.js';
 import { decodeState } from '../../member/state-file.js';
@@ -12,8 +15,9 @@ import { loadWorkingAuthority, tryOnHost } from '../../pki/trial.js';
 import { readIfPresent } from '../../runtime/durable-file.js';
 import { hintOf, ManagerError, messageOf } from '../../runtime/errors.js';
 import { readSpec } from '../../store/control-files.js';
-import { PROBE } from '../../store/object-store.js';
+import { type ObjectStore, PROBE } from '../../store/object-store.js';
 import type { Context } from '../context.js';
+import type { ArchiveSettings } from '../open-archive.js';
 import type { CheckResult } from './findings.js';
 
 const CONFIGURE = 'run etcd-manager-ctl configure-cluster --member-count N --etcd-version VERSION';
@@ -71,13 +75,34 @@ export async function checkStore(
 ): Promise<CheckResult<ClusterSpec>> {
   const store = await context.store();
   const spec = (await readSpec(store)) ?? (daemonsSpec?.etcdVersion ? daemonsSpec : undefined);
-  await store.listFolders('');
   await store.checkConditionalWrites();
   const problem = spec ? specProblem(spec) : `${store.url} holds no spec`;
   if (problem) throw new ManagerError('failed', problem, { hint: CONFIGURE });
   // A directory passes the check of conditions with no write at all.
+  return { detail: await tryAccess(store), gives: spec };
+}
+
+/** A mirror needs no conditional writes, and has no spec until the daemons have copied it. */
+export async function checkMirror(settings: ArchiveSettings, env: NodeJS.ProcessEnv): Promise<CheckResult> {
+  const mirror = await openMirror(settings, env);
+  if (!mirror) return { detail: 'none is set' };
+  try {
+    return { detail: await tryAccess(mirror) };
+  } finally {
+    mirror.close();
+  }
+}
+
+async function tryAccess(store: ObjectStore): Promise<string> {
+  await store.listFolders('');
   await store.put(PROBE.key, PROBE.body);
-  return { detail: `${store.url} can be read, listed and written`, gives: spec };
+  await store.get(PROBE.key);
+  return `${store.url} can be read, listed and written`;
+}
+
+export async function checkBackupKey({ keyFiles, recipients }: ArchiveSettings): Promise<CheckResult> {
+  const ids = (await readKeyring(keyFiles, recipients)).keys.map(({ id }) => id);
+  return { detail: ids.length > 0 ? `this host has ${listOf(ids)}` : 'none is set' };
 }
 
 export async function checkBinaries(
