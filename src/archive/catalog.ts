@@ -218,7 +218,7 @@ export function wrongDataOf(verdict: DrillResult | undefined): string | undefine
   return verdict?.passed === false && verdict.isWrongData ? verdict.error : undefined;
 }
 
-/** The same for a mark that has just been read, of a backup whose description may be damaged. */
+/** The same for a mark that has just been read. */
 export async function wrongDataByMark(
   store: Archive,
   { name, mark }: { name: string; mark: Buffer },

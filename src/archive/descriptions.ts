@@ -43,6 +43,8 @@ const sidecarSchema = z.object({
   hash: z.object({ value: z.int(), compactRevision: bigintText }).optional(),
   /** A digest of the last revisions up to `revision`, in a database that is too large for `hash`. */
   lastChanges: z.string().optional(),
+  /** The database without its free pages, which later writes fill before the file grows. */
+  dbInUseBytes: z.int().optional(),
   /** Of the stored object, which is compressed and may be encrypted. */
   sizeBytes: z.int(),
   sha256: z.string(),
@@ -56,6 +58,11 @@ const sidecarSchema = z.object({
 });
 /** What we know of a backup beyond kOps' meta, whose readers reject unknown fields. */
 export type Sidecar = z.infer<typeof sidecarSchema>;
+
+/** Older backups record only the size of the file. */
+export function inUseBytesOf({ dbInUseBytes, snapshotBytes }: Sidecar): number {
+  return dbInUseBytes ?? snapshotBytes;
+}
 
 const drillResultSchema = z.discriminatedUnion('passed', [
   z.object({ passed: z.literal(true), atMs: z.number(), revision: bigintText, keyCount: z.int() }),

@@ -38,7 +38,15 @@ export async function storeBackup(
   },
   known: Pick<
     Sidecar,
-    'reason' | 'etcdVersion' | 'lineage' | 'revision' | 'keyCount' | 'hash' | 'lastChanges' | 'member'
+    | 'reason'
+    | 'etcdVersion'
+    | 'lineage'
+    | 'revision'
+    | 'keyCount'
+    | 'hash'
+    | 'lastChanges'
+    | 'member'
+    | 'dbInUseBytes'
   >,
   options: StoreBackupOptions,
 ): Promise<StoredBackup> {

@@ -50,7 +50,17 @@ export async function takeBackup(
   const hash = found && { value: found.hash, compactRevision: found.compactRevision };
   return storeBackup(
     { what: "etcd's snapshot", body: client.snapshot({ signal }), auth },
-    { reason, etcdVersion, lineage, revision, keyCount, hash, member, ...(lastChanges && { lastChanges }) },
+    {
+      reason,
+      etcdVersion,
+      lineage,
+      revision,
+      keyCount,
+      hash,
+      member,
+      dbInUseBytes,
+      ...(lastChanges && { lastChanges }),
+    },
     options,
   );
 }

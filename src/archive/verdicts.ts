@@ -33,7 +33,8 @@ export async function recordVerdict(
     ];
     const mark = await store.get(failedKey, call);
     // A garbled mark says no more than that something was wrong.
-    const wrong = mark && (await wrongDataByMark(store, { name, mark: mark.body }, call).catch(ignoring('damaged')));
+    const wrong =
+      mark && (await wrongDataByMark(store, { name, mark: mark.body }, call).catch(ignoring('damaged')));
     if (wrong && result.passed) throw new WrongData(name, wrong);
     if (wrong) return undefined;
     // It must not take the place of a verdict on every copy.

@@ -1,6 +1,7 @@
 import type { Archive } from '../archive/archive.js';
 import { holdsKey, isBeforeKey, refusalOf } from '../archive/encryption/trust.js';
 import { isGood, type Backup } from '../archive/catalog.js';
+import { inUseBytesOf } from '../archive/descriptions.js';
 import type { Base } from './coverage.js';
 import type { JournalEntry } from './entries.js';
 
@@ -15,7 +16,7 @@ export function basesOf(backups: Backup[]): Base[] {
             revision: sidecar.revision,
             lineage: sidecar.lineage,
             auth: sidecar.auth,
-            sizeBytes: sidecar.snapshotBytes,
+            sizeBytes: inUseBytesOf(sidecar),
             ...(signed && { keyId: signed.keyId }),
           },
         ]

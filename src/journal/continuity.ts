@@ -13,10 +13,12 @@ import type { Clock } from '../runtime/clock.js';
 import { hasCode, ignoring, messageOf } from '../runtime/errors.js';
 import type { StoreCall } from '../store/object-store.js';
 import { backupsNewestFirst } from '../archive/catalog.js';
-import type { Sidecar } from '../archive/descriptions.js';
+import { inUseBytesOf, type Sidecar } from '../archive/descriptions.js';
 import { countKeys } from '../snapshot/keys.js';
 import type { RevisionChange } from '../snapshot/revision-changes.js';
 import { entriesBy, furthest, isSegment, listEntries, segmentHolding, type JournalEntry } from './entries.js';
+import { MOST_UNREAD_BYTES, unreadBytes } from './lag.js';
+import { readBack } from './read-back.js';
 import { readJournal } from './read.js';
 import { fetchEntry } from './segment.js';
 import { watchChanges } from './watch.js';
@@ -41,6 +43,13 @@ export type Digests = Map<bigint, string>;
 interface Stored extends StoreCall {
   store: Archive;
   lineage: Lineage;
+}
+
+interface Live extends Stored {
+  clock: Clock;
+  /** As etcd last reported it. It is asked if that is not known. */
+  dbInUseBytes?: number | undefined;
+  mostUnreadBytes?: number;
 }
 
 /** What another key wrote says nothing here: it may be forged, or this host may be unable to read it. */
@@ -70,10 +79,7 @@ export async function compareWithJournal(
 }
 
 /** Why the cluster does not continue what the store holds of its lineage, if it does not. */
-export async function forkOf(
-  client: EtcdClient,
-  stored: Stored & { clock: Clock },
-): Promise<string | undefined> {
+export async function forkOf(client: EtcdClient, stored: Live): Promise<string | undefined> {
   const { signal } = stored;
   const end = furthest(await ownEntries(stored));
   const journalled = end?.last ?? 0n;
@@ -100,16 +106,19 @@ export async function forkOf(
 }
 
 /** etcd does not say how far it has compacted, so each refusal halves the span. */
-async function compareLive(
-  client: EtcdClient,
-  revision: bigint,
-  stored: Stored & { clock: Clock },
-): Promise<bigint | undefined> {
-  const { clock, signal = new AbortController().signal } = stored;
+async function compareLive(client: EtcdClient, revision: bigint, stored: Live): Promise<bigint | undefined> {
+  const { store, lineage, clock, signal = new AbortController().signal } = stored;
+  const { mostUnreadBytes = MOST_UNREAD_BYTES } = stored;
   let compactRevision = 0n;
-  const digests = (first: bigint, last: bigint): Promise<Digests> => {
+  const digests = async (first: bigint, last: bigint): Promise<Digests> => {
     compactRevision = (first + last) / 2n;
-    return digestsOf(watchChanges(client, { after: first - 1n, clock, signal }), last);
+    // No backlog is larger than the database that holds it.
+    const inUseBytes = stored.dbInUseBytes ?? (await client.status({ signal })).dbInUseBytes;
+    const changes =
+      inUseBytes > mostUnreadBytes
+        ? readBack(client, readJournal(store, lineage, { first, last, signal }), signal)
+        : watchChanges(client, { after: first - 1n, clock, signal });
+    return digestsOf(changes, last);
   };
   for (;;) {
     try {
@@ -137,10 +146,14 @@ async function backupBeyond(
 async function contradicts(
   client: EtcdClient,
   sidecar: Sidecar,
-  { clock, signal }: StoreCall & { clock: Clock },
+  { clock, signal, mostUnreadBytes = MOST_UNREAD_BYTES }: Live,
 ): Promise<boolean> {
   const { hash, lastChanges, revision, etcdVersion } = sidecar;
-  const ownChanges = lastChanges && (await lastChangesOf(client, revision, { clock, signal }));
+  const base = { revision, sizeBytes: inUseBytesOf(sidecar) };
+  // Changes that etcd cannot send unharmed are as much out of reach as compacted ones.
+  const isInReach =
+    lastChanges && unreadBytes(revision, await client.status({ signal }), [base]) <= mostUnreadBytes;
+  const ownChanges = isInReach && (await lastChangesOf(client, revision, { clock, signal }));
   if (ownChanges && ownChanges !== lastChanges) return true;
   const own = hash && (await hashIfPossible(client, revision, signal));
   // Releases differ in what a compaction keeps.

@@ -10,7 +10,7 @@ export interface Base extends Point {
   lineage: Lineage;
   auth?: AuthVersion | undefined;
   keyId?: string | undefined;
-  /** Of its database. */
+  /** Of what its database had in use. */
   sizeBytes?: number | undefined;
 }
 

@@ -50,7 +50,7 @@ export class Journal {
   #bases: Base[] = [];
   #entries: JournalEntry[] = [];
   #surveyed = false;
-  /** The writer of a large database waits for the first survey, but not for one that keeps failing. */
+  /** The writer of a new journal or a large database waits for the first survey, but not for one that keeps failing. */
   #hasUpkeepFailed = false;
   /** The end of the last gap that a backup was taken for. One is enough, even if it fails to close it. */
   #backedUpFor = -1n;
@@ -61,7 +61,6 @@ export class Journal {
     this.#writer = new JournalWriter({
       ...options,
       client: () => options.duty()?.client,
-      baseRevision: () => spansOf(this.#presentBases(), []).at(-1)?.from.revision,
       bases: () => (this.#surveyed || this.#hasUpkeepFailed ? this.#bases : undefined),
       onStored: (entry) => {
         this.#entries = inOrder([...this.#entries, entry]);

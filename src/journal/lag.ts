@@ -2,6 +2,11 @@ import type { EtcdStatus } from '../cluster/etcd-facts.js';
 import type { Base } from './coverage.js';
 
 const KEPT_READS = 64;
+/**
+ * For each 1,000 revisions that it sends to a watch that is behind, etcd loads all the rest into memory, and holds up
+ * writes meanwhile. Gigabytes of them stall the member for minutes, so a backup takes their place.
+ */
+export const MOST_UNREAD_BYTES = 500e6;
 
 /** Compares what is stored with linearizable reads. A watch alone cannot: on a cut-off member it is merely silent. */
 export class Lag {
@@ -41,7 +46,11 @@ export class Lag {
 }
 
 /** Estimates the size of the revisions after `after`: their share of the database's growth since the backup before them. */
-export function unreadBytes(after: bigint, { revision, dbInUseBytes }: EtcdStatus, bases: Base[]): number {
+export function unreadBytes(
+  after: bigint,
+  { revision, dbInUseBytes }: EtcdStatus,
+  bases: Pick<Base, 'revision' | 'sizeBytes'>[],
+): number {
   const [base] = bases
     .filter((each) => each.revision <= after)
     .sort((a, b) => Number(b.revision - a.revision));

@@ -11,9 +11,9 @@ import { ChangeLog, type Log } from '../runtime/log.js';
 import { backoffMs, systemRandom } from '../runtime/random.js';
 import { Wakeup } from '../runtime/wakeup.js';
 import { Backlog } from './backlog.js';
-import type { Base } from './coverage.js';
+import { spansOf, type Base } from './coverage.js';
 import { furthest, listEntries, type JournalEntry } from './entries.js';
-import { Lag, unreadBytes } from './lag.js';
+import { Lag, MOST_UNREAD_BYTES, unreadBytes } from './lag.js';
 import { LeaseTtls } from './lease-ttls.js';
 import { putSealed } from './segment.js';
 import { watchChanges } from './watch.js';
@@ -23,10 +23,8 @@ export interface WriterOptions {
   lineage: Lineage;
   /** Asked anew for each watch. Undefined while there is no member to use. */
   client: () => EtcdClient | undefined;
-  /** The revision of the lineage's newest good backup by the key that writes. A new journal waits for one and begins there. */
-  baseRevision: () => bigint | undefined;
   /** The lineage's good backups, whose sizes show how much has been written since. Undefined until they were looked for. */
-  bases?: () => Base[] | undefined;
+  bases: () => Base[] | undefined;
   intervalMs: number;
   onStored?: (entry: JournalEntry) => void;
   /** Past this the watch is paused and then closed, and etcd's own history is the buffer. */
@@ -37,11 +35,6 @@ export interface WriterOptions {
 }
 
 const BACKLOG_LIMIT_BYTES = 32 * 2 ** 20;
-/**
- * For each 1,000 revisions that it sends to a watch that is behind, etcd loads all the rest into memory, and holds up
- * writes meanwhile. Gigabytes of them stall the member for minutes, so a backup takes their place.
- */
-const MOST_UNREAD_BYTES = 500e6;
 const ROOM_WAIT_MS = 5000;
 const RETRY = { firstMs: 100, maxMs: 2000 };
 const BUSY_PROBE_MS = 1000;
@@ -143,7 +136,7 @@ export class JournalWriter {
     const { client, status } = await this.#sameCluster(signal);
     signal.throwIfAborted();
     this.#works('follow etcd');
-    const bases = this.options.bases ? this.options.bases() : [];
+    const bases = this.options.bases();
     if (!bases && status.dbInUseBytes > mostUnreadBytes) return sleep(clock, RETRY.firstMs, signal);
     const unread = unreadBytes(after, status, bases ?? []);
     if (unread > mostUnreadBytes)
@@ -179,7 +172,7 @@ export class JournalWriter {
   }
 
   async #findStart(signal: AbortSignal): Promise<bigint | undefined> {
-    const { store, lineage, baseRevision } = this.options;
+    const { store, lineage } = this.options;
     if (!this.#ends) {
       const entries = await listEntries(store, lineage, { signal });
       const own = furthest(entries.filter(({ keyId }) => keyId === writingKeyId(store)));
@@ -188,10 +181,17 @@ export class JournalWriter {
     const { any, own } = this.#ends;
     this.#backlog.notBefore(own?.timeMs ?? 0);
     // A new key's segments must follow its first backup unbroken. They begin earlier if the last key's end earlier.
-    const base = baseRevision();
+    const base = this.#baseRevision();
     const start = own?.last ?? (base !== undefined && any && any.last < base ? any.last : base);
     if (start !== undefined) this.#lag.stored(start);
     return start;
+  }
+
+  /** Of the newest backup by the key that writes. A new journal waits for one and begins there. */
+  #baseRevision(): bigint | undefined {
+    const { store, bases } = this.options;
+    const own = bases()?.filter(({ keyId }) => keyId === writingKeyId(store)) ?? [];
+    return spansOf(own, []).at(-1)?.from.revision;
   }
 
   /** After a restore, the same address serves another history, which must not be written into this one. */
@@ -205,9 +205,9 @@ export class JournalWriter {
 
   /** Goes on from a backup if one is later, which closes the gap at once; otherwise from the present. */
   async #skipGap(reason: string, signal: AbortSignal): Promise<void> {
-    const { baseRevision, clock, log } = this.options;
+    const { clock, log } = this.options;
     const first = (this.#received ?? 0n) + 1n;
-    const base = baseRevision() ?? 0n;
+    const base = this.#baseRevision() ?? 0n;
     const last =
       base >= first ? base : await (await this.#sameCluster(signal)).client.linearizableRevision({ signal });
     log.warn(`the journal has a gap from revision ${first} to ${last}: ${reason}`);

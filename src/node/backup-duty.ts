@@ -112,6 +112,7 @@ export class BackupDutyHolder {
       member: this.parts.name,
       distrust: current && distrustOf(current),
       pid: this.parts.etcd.state().pid,
+      dbInUseBytes: lastProbe.status?.dbInUseBytes,
       readAuth: this.parts.readAuth,
       etcdVersion,
       lineage: current && lineageOf(current),

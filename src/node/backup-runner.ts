@@ -42,6 +42,8 @@ export interface BackupDuty extends BackupSource {
   distrust?: { members: string[]; sinceMs: number } | undefined;
   /** Of its etcd, whose data cannot go back while it runs. */
   pid?: number | undefined;
+  /** As its etcd last reported it. */
+  dbInUseBytes?: number | undefined;
   /** The key that writes. */
   keyId?: string | undefined;
   /** Backups that retention must keep, such as the one that a restore is using. */
@@ -328,7 +330,7 @@ export class BackupRunner {
 
   /** Nothing joins a lineage in the store before the data is proven to continue it. If it does not, the leader is told. */
   async #compare(
-    { client, lineage, pid, distrust }: BackupDuty,
+    { client, lineage, pid, distrust, dbInUseBytes }: BackupDuty,
     signal: AbortSignal | undefined,
   ): Promise<void> {
     if (lineage && distrust && !isDeepStrictEqual(distrust, this.#distrusted)) {
@@ -343,7 +345,7 @@ export class BackupRunner {
     }
     if (!lineage || (sameLineage(this.#compared?.lineage, lineage) && this.#compared?.pid === pid)) return;
     const { store, clock, log } = this.options;
-    const reason = await forkOf(client, { store, lineage, clock, signal });
+    const reason = await forkOf(client, { store, lineage, dbInUseBytes, clock, signal });
     if (reason) log.warn(`epoch ${lineage.epoch} ends here, because ${reason}`);
     this.#compared = { lineage, pid, continues: !reason };
     this.#schedule.compared(reason ? { epoch: lineage.epoch, reason } : undefined);

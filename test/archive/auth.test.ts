@@ -21,7 +21,7 @@ import { needs } from '../parts/needs.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
 import { planter, timeOf } from '../journal/planted.js';
 import { putLeased } from '../journal/workload.js';
-import { failure, lineage, numbered, plant, putMany, until, workbench } from './workbench.js';
+import { emptyBase, failure, lineage, numbered, plant, putMany, until, workbench } from './workbench.js';
 
 const state = (enabled, revision) => ({ enabled, revision, users: [], userCount: 0, roleCount: 0 });
 const [OFF, ON, LATER] = [state(false, 1n), state(true, 3n), state(true, 4n)];
@@ -141,7 +141,7 @@ for (const version of ['3.3.15', '3.4.23', '3.5.30']) {
       };
       await bench.backUp(client, { readAuth });
       const stop = new AbortController();
-      const options = { store: bench.store, lineage, baseRevision: () => 1n, intervalMs: 50, clock, log };
+      const options = { store: bench.store, lineage, bases: emptyBase, intervalMs: 50, clock, log };
       const writing = new JournalWriter({ ...options, client: () => client }).run(stop.signal);
       bench.later(() => (stop.abort(), writing));
       await client.raw.put('first').value('1');

@@ -14,7 +14,7 @@ import { systemClock as clock } from '../../src/runtime/clock.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { needs } from '../parts/needs.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
-import { altered, collect, contents, failure, lineage, until, workbench } from './workbench.js';
+import { altered, collect, contents, emptyBase, failure, lineage, until, workbench } from './workbench.js';
 
 describe('`latest`, to a restore, a download and a verification', () => {
   needs('etcdutl');
@@ -71,7 +71,7 @@ describe('`latest`, to a restore, a download and a verification', () => {
   it("is the cluster's last write, where its only backup is its empty first one and 14 uploads follow", async () => {
     const empty = await bench.backUp(client);
     const stop = new AbortController();
-    const options = { store: bench.store, lineage, baseRevision: () => 1n, intervalMs: 50, clock, log };
+    const options = { store: bench.store, lineage, bases: emptyBase, intervalMs: 50, clock, log };
     const writing = new JournalWriter({ ...options, client: () => client }).run(stop.signal);
     bench.later(() => (stop.abort(), writing));
     await client.raw.put('a').value('1');

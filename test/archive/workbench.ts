@@ -18,6 +18,8 @@ export const KOPS_FIXTURES = fileURLToPath(new URL('../fixtures/kops', import.me
 export const KOPS_NAMES = ['2026-12-25T11:01:21Z-000002', '2026-12-25T11:01:33Z-000002'];
 export const lineage = { clusterUid: 'uid', epoch: 1, token: 'first' };
 export const spec = { memberCount: 3, etcdVersion: DEFAULT_ETCD };
+/** For a journal that begins with a new etcd. */
+export const emptyBase = () => [{ name: 'empty', revision: 1n, timeMs: 0, lineage }];
 
 /** A fresh directory and store for each test, and what most calls need. Call it inside a `describe`. */
 export function workbench() {

@@ -9,7 +9,16 @@ import { systemClock } from '../../src/runtime/clock.js';
 import { silentLog } from '../../src/runtime/log.js';
 import { needs } from '../parts/needs.js';
 import { loopbackAddress, startPlainEtcd } from '../parts/plain-etcd.js';
-import { collect, failure, lineage, numbered, putMany, until, workbench } from '../archive/workbench.js';
+import {
+  collect,
+  emptyBase,
+  failure,
+  lineage,
+  numbered,
+  putMany,
+  until,
+  workbench,
+} from '../archive/workbench.js';
 import { putLeased } from './workload.js';
 
 const DAY_SECONDS = 86_400;
@@ -26,7 +35,7 @@ describe("the journal at Kubernetes' sizes", () => {
   }
 
   function write(client, more = {}) {
-    const options = { store: bench.store, lineage, baseRevision: () => 1n, intervalMs: 50, client };
+    const options = { store: bench.store, lineage, bases: emptyBase, intervalMs: 50, client };
     const stop = new AbortController();
     const running = new JournalWriter({ ...options, clock: systemClock, log: silentLog, ...more }).run(
       stop.signal,

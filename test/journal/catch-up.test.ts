@@ -6,7 +6,7 @@ import { JournalWriter } from '../../src/journal/writer.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
 import { silentLog as log } from '../../src/runtime/log.js';
 import { FileStore } from '../../src/store/file/store.js';
-import { lineage, until, workbench } from '../archive/workbench.js';
+import { emptyBase, lineage, until, workbench } from '../archive/workbench.js';
 import { needs } from '../parts/needs.js';
 import { startPlainEtcd } from '../parts/plain-etcd.js';
 import { DEFAULT_ETCD as version } from '../parts/programs.js';
@@ -22,7 +22,7 @@ describe('a survivor that is behind the journal and differs from it', function (
     bench.later(() => Promise.all([stored.stop(), survivor.stop()]));
     await bench.backUp(stored.client);
     const stop = new AbortController();
-    const options = { store: bench.store, lineage, baseRevision: () => 1n, intervalMs: 50, clock, log };
+    const options = { store: bench.store, lineage, bases: emptyBase, intervalMs: 50, clock, log };
     const writing = new JournalWriter({ ...options, client: () => stored.client }).run(stop.signal);
     bench.later(() => (stop.abort(), writing));
     for (const key of ['shared', 'stored', 'later']) await stored.client.raw.put(key).value('1');

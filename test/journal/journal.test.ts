@@ -24,6 +24,7 @@ import {
   altered,
   collect,
   contents,
+  emptyBase,
   failure,
   lineage,
   numbered,
@@ -61,7 +62,7 @@ describe('the journal on a real etcd', () => {
   }
 
   function write(client, more = {}) {
-    const options = { store: bench.store, lineage, baseRevision: () => 1n, intervalMs: 50, clock, log };
+    const options = { store: bench.store, lineage, bases: emptyBase, intervalMs: 50, clock, log };
     const writer = new JournalWriter({ ...options, client: () => client, ...more });
     return { writer, stop: inBackground((signal) => writer.run(signal)) };
   }
@@ -222,6 +223,73 @@ describe('the journal on a real etcd', () => {
     const gaps = entries.filter(({ kind }) => kind === 'gap');
     expect(gaps.map(({ first, last }) => [first, last])).to.deep.equal([[7n, 36n]]);
     expect(furthest(entries)).to.include({ kind: 'segment', last: 41n });
+  });
+
+  it('counts the writes that went into free pages as unread too', async () => {
+    const { client } = await etcd();
+    const fill = async (count) => {
+      for (const key of numbered('/large/', count)) await client.raw.put(key).value(Buffer.alloc(100_000));
+      await until(async () => (await client.status()).dbInUseBytes > count * 100_000);
+    };
+    await fill(40);
+    await client.raw.delete().prefix('/large/');
+    await client.compact(await client.linearizableRevision());
+    // Pages count as free only after later commits.
+    await until(
+      async () => (await client.raw.put('/small').value(''), await client.status()).dbInUseBytes < 5e5,
+    );
+    const bases = basesOf([await bench.backUp(client)]);
+    await fill(20);
+    write(client, { bases: () => bases, mostUnreadBytes: 1e6 });
+    await flushed(client);
+    expect((await listEntries(bench.store, lineage)).map(({ kind }) => kind)).to.deep.equal(['gap']);
+  });
+
+  describe('where a watch would make etcd load too much', () => {
+    const forkWithoutWatch = (client) =>
+      forkOf(altered(client, { watch: () => expect.fail('a watch was opened') }), {
+        store: bench.store,
+        lineage,
+        clock,
+        mostUnreadBytes: 1e5,
+      });
+    async function fallBehind(client) {
+      await client.raw.put('/large').value(Buffer.alloc(500_000));
+      await until(async () => (await client.status()).dbInUseBytes > 500_000);
+    }
+
+    it("tells another history from the journal's by reading keys", async () => {
+      const history = async (value, deleted) => {
+        const { client } = await etcd();
+        for (const key of ['/a', '/b']) await client.raw.put(key).value('');
+        await client.raw.put('/c').value(value);
+        await client.raw.delete().key(deleted);
+        return client;
+      };
+      const clients = await Promise.all([history('1', '/a'), history('2', '/a'), history('1', '/b')]);
+      const [own, otherPut, otherDelete] = clients;
+      const { stop } = write(own);
+      await flushed(own);
+      await stop();
+      await Promise.all(clients.map(fallBehind));
+      expect(await forkWithoutWatch(own)).to.equal(undefined);
+      expect(await forkWithoutWatch(otherPut)).to.include("revision 4 was not the journal's");
+      expect(await forkWithoutWatch(otherDelete)).to.include("revision 5 was not the journal's");
+      for (const client of [own, otherDelete]) await client.compact(4n);
+      expect(await forkWithoutWatch(own)).to.equal(undefined);
+      expect(await forkWithoutWatch(otherDelete)).to.include("revision 5 was not the journal's");
+    });
+
+    it('compares with a backup by its count of keys', async () => {
+      const [own, other] = (await Promise.all([etcd(), etcd()])).map(({ client }) => client);
+      for (const key of ['/a', '/b']) await own.raw.put(key).value('');
+      for (const key of ['/a', '/a']) await other.raw.put(key).value('');
+      const lastChanges = (revision) => lastChangesOf(own, revision, { clock });
+      await bench.backUp(own, { largestHashedBytes: 0, lastChanges });
+      await Promise.all([own, other].map(fallBehind));
+      expect(await forkWithoutWatch(own)).to.equal(undefined);
+      expect(await forkWithoutWatch(other)).to.include('the disks went back');
+    });
   });
 
   it('tells another history from its own by a backup that is too large for a hash', async () => {

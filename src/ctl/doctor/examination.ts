@@ -42,7 +42,9 @@ export async function examine(context: Context): Promise<CheckLine[]> {
     storeUrl ? findings.run('store', () => checkStore(context, status?.spec)) : undefined,
     status?.members.length ? checkCluster() : undefined,
     host || archive.mirrorStore ? findings.run('mirror', () => checkMirror(archive, env)) : undefined,
-    host || archive.keyFiles.length > 0 ? findings.run('backup-key', () => checkBackupKey(archive)) : undefined,
+    host || archive.keyFiles.length > 0
+      ? findings.run('backup-key', () => checkBackupKey(archive))
+      : undefined,
   ]);
 
   async function checkCluster(): Promise<void> {
