@@ -246,8 +246,14 @@ describe('the journal on a real etcd', () => {
   });
 
   describe('where a watch would make etcd load too much', () => {
+    // A watch makes its own connection to the endpoint.
+    const unwatchable = {
+      get endpoint() {
+        return expect.fail('a watch was opened');
+      },
+    };
     const forkWithoutWatch = (client) =>
-      forkOf(altered(client, { watch: () => expect.fail('a watch was opened') }), {
+      forkOf(altered(client, unwatchable), {
         store: bench.store,
         lineage,
         clock,

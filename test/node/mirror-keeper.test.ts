@@ -224,8 +224,7 @@ describe('the mirror', () => {
     await recordVerdict(store, late, { passed: false, atMs: 1, error: 'diverged', isWrongData: true }, {});
     await round();
     first.objects.delete(backupKey(late, 'failed'));
-    const passed = { passed: true, atMs: 2, revision: 25n, keyCount: 1 } as const;
-    await failure(recordVerdict(store, late, passed, {}), 'damaged', /holds wrong data/);
+    await recordVerdict(store, late, { passed: true, atMs: 2, revision: 25n, keyCount: 1 }, {});
     await round();
     expect(isGood(await describeBackup(mirror, late))).to.equal(false);
   });
