@@ -7,6 +7,7 @@ import { checkCombinations, idleOptions } from './combinations.js';
 import { parseEnvFile } from './env-file.js';
 import { OPTIONS, type OptionValues } from './option-table.js';
 import { type Given, readValues } from './option.js';
+import { requireSeparateMirror } from './other-store.js';
 import { readSettingsFile } from './settings-file.js';
 import { quote } from './typed-text.js';
 import { parseValue, wholeNumber } from './value-kinds.js';
@@ -31,7 +32,9 @@ export async function loadOptions(
   const values = readValues(OPTIONS, flags, config, optionsFromVariables(OPTIONS, env));
   checkCombinations(values);
   const notes = idleOptions(values, (name) => flags.has(name) || config.has(name));
-  return { ...toDaemonOptions(values, env), notes };
+  const options = toDaemonOptions(values, env);
+  await requireSeparateMirror(options, env);
+  return { ...options, notes };
 }
 
 async function loadConfig(file: string | undefined): Promise<Map<string, Given>> {
@@ -88,7 +91,7 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>) {
     backupStore: checkedStore(values['backup-store']),
     backupKeyFiles: values['backup-key'],
     backupRecipients: values['backup-recipient'],
-    mirrorStore: checkedMirror(values),
+    mirrorStore: values['mirror-store'] ? checkedStore(values['mirror-store']) : undefined,
     mirrorEnvFile: values['mirror-env-file'],
     s3KmsKeyId: values['s3-kms-key-id'],
     backupIntervalMs: values['backup-interval'],
@@ -124,22 +127,6 @@ function toDaemonOptions(values: OptionValues, env: Record<string, string>) {
 function checkedStore(url: string): string {
   const location = parseStoreUrl(url);
   return location.kind === 'file' && !path.isAbsolute(location.root) ? path.resolve(location.root) : url;
-}
-
-/** With an environment of its own, the same bucket's name may be another service's. */
-function checkedMirror(values: OptionValues): string | undefined {
-  if (!values['mirror-store']) return undefined;
-  const url = checkedStore(values['mirror-store']);
-  const [first = '', second = ''] = [values['backup-store'], url].map((each) => {
-    const location = parseStoreUrl(each);
-    return `${location.kind === 'file' ? path.resolve(location.root) : each.replace(/\/+$/, '')}/`;
-  });
-  const isElsewhere = values['mirror-env-file'] && !path.isAbsolute(second);
-  if (isElsewhere || !(first.startsWith(second) || second.startsWith(first))) return url;
-  throw invalid(
-    '--mirror-store and --backup-store are the same place, or one is inside the other',
-    'give the mirror a bucket or a directory of its own',
-  );
 }
 
 /** The default of 127.0.0.1 would leave this daemon out of its peers' reach. */

@@ -28,6 +28,27 @@ describe("the mirror's settings", () => {
     expect((await load({ 'backup-store': '/a', 'mirror-store': '/ab' })).mirrorStore).to.equal('/ab');
   });
 
+  it("refuse the first store's URL unless their file names another service or account", async () => {
+    const s3 = (port, key) =>
+      `S3_ENDPOINT=http://127.0.0.1:${port}\nS3_ACCESS_KEY_ID=${key}\nS3_SECRET_ACCESS_KEY=x`;
+    const loadBoth = (url, first, second) => {
+      writeFileSync(scratch.path('first'), first);
+      writeFileSync(scratch.path('second'), second);
+      const files = { 'env-file': scratch.path('first'), 'mirror-env-file': scratch.path('second') };
+      return load({ 'backup-store': url, 'mirror-store': url, ...files });
+    };
+    for (const [url, first, same, other] of [
+      ['s3://one/main', s3(1, 'a'), s3('1/', 'a'), s3(2, 'a')],
+      ['s3://one/main', s3(1, 'a'), s3(1, 'a'), s3(1, 'b')],
+      ['s3://one/main', '', 'AWS_PROFILE=other\nAWS_REGION=eu-west-1', 'AWS_REGION=cn-north-1'],
+      ['gs://one/main', '', 'GOOGLE_APPLICATION_CREDENTIALS=/key', 'STORAGE_EMULATOR_HOST=127.0.0.1:1'],
+      ['azureblob://one/main', ...['aaa', 'aaa', 'bbb'].map((name) => `AZURE_STORAGE_ACCOUNT=${name}`)],
+    ]) {
+      await failure(loadBoth(url, first, same), 'usage', /the same place/);
+      expect((await loadBoth(url, first, other)).mirrorStore).to.equal(url);
+    }
+  });
+
   it("take no endpoint or key from the first store's variables", async () => {
     const asked = [];
     const server = createServer(({ headers }, response) => {
