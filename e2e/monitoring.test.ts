@@ -54,6 +54,14 @@ describe('the metrics port', function () {
     expect(stderr).to.match(/cannot serve metrics: .*EADDRINUSE[^]*--etcd-manager-metrics-port/);
   });
 
+  it('is not needed to stop a second daemon, which prints only that the gRPC port is busy', () => {
+    const args = cluster.hosts[0].args.filter((arg) => !/^--(etcd-manager-)?metrics-|^--log-level/.test(arg));
+    const { status, stderr } = spawnSync(DAEMON, args, { env: CLEAN_ENV, encoding: 'utf8' });
+    expect(status).to.equal(1);
+    expect(stderr).to.match(/^error: cannot listen on \S+ address already in use/m);
+    expect(stderr).not.to.match(/No address added|stopping/);
+  });
+
   it('shows the cluster, its backups and each host', async () => {
     await cluster.start();
     const { members } = await cluster.until(

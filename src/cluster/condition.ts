@@ -87,5 +87,5 @@ export function hasBinary(report: Report, version: string): boolean {
 }
 
 export function installAdvice(version: string): string {
-  return `put etcd ${bareVersion(version)} in etcd-v${bareVersion(version)}/ under --etcd-bin-dir on each host that lacks it`;
+  return `put etcd ${bareVersion(version)} in /opt/etcd-v${bareVersion(version)}/ on each host that lacks it (--etcd-bin-dir, if set, replaces /opt)`;
 }

@@ -40,7 +40,7 @@ export function statusOf(cluster: Observation, verdict: Verdict, answeredBy: str
     clusterName: cluster.clusterName,
     ...assess(cluster, roster, spec),
     leader: (cluster.outside ? cluster.outside.leader : cluster.leader?.name) ?? '',
-    waitingFor: shown.kind === 'pass' ? '' : shown.reason,
+    waitingFor: stepOf(shown),
     advice: shown.kind === 'wait' ? shown.advice : [],
     spec,
     members: memberNames(cluster, roster).map((name) => memberStatus(cluster, roster, name)),
@@ -167,6 +167,14 @@ function stoppingWork(cluster: Observation, roster: Roster): string | undefined 
   );
   const isStale = roster.voters.some(({ report }) => report?.process.settingsStale);
   return work?.description ?? (isStale ? 'rolling out changed settings' : undefined);
+}
+
+/** An operation's last sentence is left to its outcome, or a command that follows it would print that twice. */
+function stepOf(verdict: Verdict): string {
+  if (verdict.kind === 'pass') return '';
+  const outcome = verdict.kind === 'act' ? verdict.action.outcome : undefined;
+  const isRepeated = outcome && !outcome.isStep && verdict.reason.includes(outcome.message);
+  return isRepeated ? 'recording the outcome' : verdict.reason;
 }
 
 export function operationStatus(

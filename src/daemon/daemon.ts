@@ -1,4 +1,6 @@
 import { setMaxListeners } from 'node:events';
+import { format } from 'node:util';
+import { setLogger } from '@grpc/grpc-js';
 import { endpointOf } from '../network/discovery.js';
 import { DaemonCertificates } from '../pki/daemon-certificates.js';
 import { parseCertificates } from '../pki/pem.js';
@@ -43,6 +45,8 @@ const VOLUME_WAIT_MS = 5000;
 
 /** Start order: address, certificates, gRPC, volume, local etcd, election. Stopping goes the other way. */
 export async function startDaemon(options: DaemonOptions, log: Log): Promise<Daemon> {
+  // grpc-js would print its own line about a failure that it also gives to its caller.
+  setLogger({ error: (...parts: unknown[]) => log.debug(`gRPC: ${format(...parts)}`) });
   const systemd = notifySystemd({ env: options.env, clock, log });
   const { pkiDir, certValidityMs: validityMs, insecure, etcdInsecure, watchCerts } = options;
   const [certificates, platform] = await Promise.all([
@@ -144,7 +148,6 @@ export async function startDaemon(options: DaemonOptions, log: Log): Promise<Dae
       running.catch((error: Error) => signal.aborted || reject(error));
     }),
     async stop(how) {
-      log.info(how === 'with-etcd' ? 'stopping' : 'stopping, and leaving etcd to the next daemon');
       // An etcd that an earlier daemon left running can be found only through its volume.
       if (how === 'with-etcd') await within(clock, VOLUME_WAIT_MS, volumeKnown, () => {});
       systemd.stopping();

@@ -55,6 +55,7 @@ async function main(args: string[]): Promise<void> {
     await daemon.stop('leave-etcd').catch(report);
     throw fault;
   });
+  log.info(how === 'with-etcd' ? 'stopping' : 'stopping, and leaving etcd to the next daemon');
   await daemon.stop(how);
 }
 

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { matching, valueKind, wholeNumber } from './value-kinds.js';
+import { matching, parsePart, valueKind, wholeNumber } from './value-kinds.js';
 import { invalid } from '../runtime/errors.js';
 
 /** Names go into paths, the hosts file and certificates, so they hold nothing that has a meaning there. */
@@ -69,7 +69,7 @@ export const peer = valueKind('NAME=HOST[:PORT]', (text): HostAndPort & { name: 
   if (name === undefined || place === undefined) {
     throw invalid('is not NAME=HOST[:PORT]', 'write it as in etcd-a=10.0.0.1,etcd-b=10.0.0.2');
   }
-  return { name: safeName.parse(name.trim()), ...hostAndPort.parse(place.trim()) };
+  return { name: parsePart(safeName, name.trim()), ...parsePart(hostAndPort, place.trim()) };
 });
 
 /** etcd takes a scheme, a host and a port, and nothing else. The host may hold placeholders. */

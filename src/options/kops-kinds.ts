@@ -4,7 +4,7 @@ import { specProblem } from '../cluster/spec.js';
 import { invalid, messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { host, safeName } from './address-kinds.js';
-import { oneOf, parseValue, type ValueKind } from './value-kinds.js';
+import { oneOf, parseValue, typedVersion, type ValueKind } from './value-kinds.js';
 
 const provider = oneOf(...VOLUME_PROVIDERS);
 
@@ -47,7 +47,7 @@ export const staticConfig: ValueKind<StaticConfig> = {
         ip: node.ip.map((address) => parseValue(host, address, 'ip')),
       }));
       if (new Set(nodes.map((node) => node.id)).size < nodes.length) throw invalid('two nodes have one id');
-      return { etcdVersion: config.etcdVersion, nodes };
+      return { etcdVersion: parseValue(typedVersion, config.etcdVersion, 'etcdVersion'), nodes };
     } catch (error) {
       throw invalid(
         `cannot be used: ${messageOf(error)}`,

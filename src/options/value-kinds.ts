@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { formatDuration, maybeMonths, parseDurationMs } from '../runtime/duration.js';
 import { invalid, ManagerError } from '../runtime/errors.js';
+import { redactValue } from '../runtime/redact.js';
 import { didYouMean, quote } from './typed-text.js';
 
 /** How the text of a setting becomes a value. */
@@ -23,10 +24,30 @@ export function parseValue<T>(kind: ValueKind<T>, text: string, origin: string):
     return kind.parse(text.trim());
   } catch (cause) {
     if (!(cause instanceof ManagerError)) throw cause;
-    throw new ManagerError('usage', `${origin}: ${quote(text)} ${cause.message}`, {
+    // A secret may be recognisable only in the whole value.
+    const wrong = cause instanceof WrongPart && redactValue(text) === text ? cause.part : text;
+    throw new ManagerError('usage', `${origin}: ${quote(wrong)} ${cause.message}`, {
       hint: cause.hint,
       cause,
     });
+  }
+}
+
+class WrongPart extends ManagerError {
+  constructor(
+    readonly part: string,
+    cause: ManagerError,
+  ) {
+    super('usage', cause.message, { hint: cause.hint, cause });
+  }
+}
+
+/** Reads one part of a value, such as the address in NAME=ADDRESS, so that an error quotes only that part. */
+export function parsePart<T>(kind: ValueKind<T>, part: string): T {
+  try {
+    return kind.parse(part);
+  } catch (cause) {
+    throw cause instanceof ManagerError ? new WrongPart(part, cause) : cause;
   }
 }
 
@@ -49,6 +70,13 @@ export function plainText(placeholder: string): ValueKind<string> {
     return text;
   });
 }
+
+/** `specProblem` lets leading zeros pass, since a stored spec may have them. They are not dropped: 3.5.03 may mean 3.5.30. */
+export const typedVersion = valueKind('VERSION', (text) => {
+  if (/^v?(\d+\.)*0\d/.test(text))
+    throw invalid('has a number with a leading zero', 'write the version as etcd does, such as 3.5.30');
+  return plainText('VERSION').parse(text);
+});
 
 /** Made absolute, because etcd and the ctl run in other directories. */
 export function filePath(placeholder: string): ValueKind<string> {

@@ -71,6 +71,7 @@ describe('forming a cluster', () => {
       ['with a version that corrupts data', blank.wants({ etcdVersion: '3.5.1' }), 'can corrupt data'],
       ['with fewer daemons than members', blank.wants({ memberCount: 5 }), 'asks for 5 members'],
       ['while a binary is missing', blank.binaries([], 'etcd-c'), '3.5.16 is missing on etcd-c'],
+      ['and says where a binary goes', blank.binaries([], 'etcd-c'), 'in /opt/etcd-v3.5.16/'],
       ['while paused', blank.stored({ paused: yes(true) }), 'resume'],
       [
         'where there is a record, though every disk is blank',

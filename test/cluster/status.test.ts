@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { no } from '../../src/cluster/known.js';
+import { end } from '../../src/cluster/operations/actions.js';
 import { plan } from '../../src/cluster/planner.js';
 import { statusOf } from '../../src/cluster/status.js';
 import { blankHosts, threeVoters, voters, type Story } from './story.js';
@@ -13,6 +14,16 @@ describe('the status', () => {
     expect(rest).to.include({ health: 'healthy', summary: '3 voters serving', waitingFor: '' });
     expect(members.map(({ role }) => role)).to.eql(['voter', 'voter', 'voter', 'none']);
     expect(members.filter(({ etcdLeader }) => etcdLeader)).to.have.length(1);
+  });
+
+  it("leaves an operation's last sentence to its outcome", () => {
+    const cluster = threeVoters();
+    const verdict = end(
+      cluster,
+      { id: 'op', kind: 'restore', startedMs: 0 },
+      { result: 'done', message: 'it is over' },
+    );
+    expect(statusOf(cluster, verdict, 'etcd-a').waitingFor).to.equal('recording the outcome');
   });
 
   it("is degraded with a voter out, and shows its etcd's error", () => {

@@ -1,6 +1,14 @@
 import { X509Certificate } from 'node:crypto';
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import path from 'node:path';
 import { expect } from 'chai';
 import { readKeyring } from '../../src/options/key-files.js';
@@ -79,11 +87,12 @@ describe('init', function () {
   for (const [line, words] of [
     ['a=10.0.0.1 b=10.0.0.2 --etcd-version 3.5.30', '1, 3, 5 or 7 hosts, not 2'],
     ['a b c --etcd-version 3.5.30', '"a" is not NAME=ADDRESS'],
-    ['a=host.example --etcd-version 3.5.30', 'is not an IP address'],
-    ['../a=10.0.0.1 --etcd-version 3.5.30', 'is not a valid name'],
+    ['a=host.example --etcd-version 3.5.30', 'HOSTS: "host.example" is not an IP address'],
+    ['../a=10.0.0.1 --etcd-version 3.5.30', '"../a" is not a valid name'],
     ['a=10.0.0.1 A=10.0.0.2 c=10.0.0.3 --etcd-version 3.5.30', 'two hosts are named A'],
     ['a=fd00::1 b=fd00:0::1 c=fd00::3 --etcd-version 3.5.30', 'two hosts have the address'],
     ['a=127.0.0.1 b=10.0.0.2 c=10.0.0.3 --etcd-version 3.5.30', 'cannot reach a at 127.0.0.1'],
+    [`${HOSTS} --etcd-version 3.5.03`, '"3.5.03" has a number with a leading zero'],
     [HOSTS, 'needs --etcd-version'],
     [`${HOSTS} --etcd-version 3.5.1`, 'can corrupt data'],
     [`${HOSTS} --etcd-version 3.5.30 --data-dir data`, 'must begin with /'],
@@ -113,6 +122,14 @@ describe('init', function () {
   it('says that a directory must be shared, and how to go on when it is run twice', async () => {
     expect((await init()).stdout.replace(/\s+/g, ' ')).to.include('shared by this machine and every host');
     expect((await init()).stderr).to.include('go on with step 3');
+  });
+
+  it('says how to correct a mistake, and that works', async () => {
+    await init('a=10.0.0.11 --etcd-version 3.5.30');
+    const corrected = 'a=10.0.0.1 --etcd-version 3.5.30';
+    expect((await init(corrected)).stderr).to.include(`rename ${scratch.path('out')} and run init again`);
+    renameSync(scratch.path('out'), scratch.path('mistyped'));
+    expect((await init(corrected)).exit).to.equal(0);
   });
 
   it('changes the spec of an earlier run only by way of the command that it advises', async () => {

@@ -82,11 +82,27 @@ describe('a command that changes the cluster', () => {
     const [, progress] = (await command.result).stderr.split(/^p: restoring\n/m);
     expect(progress.split('\n').filter((line) => !line.startsWith('p'))).to.eql([
       '  - a is 9 behind',
-      '  1 MB of 4 MB',
+      '  progress: 1 MB of 4 MB',
       '  - restarting a on 3.6.1',
       '  - restarting a on 3.7.1',
       '',
     ]);
+  });
+
+  it('shows no amount for a step that is over when it is first seen', async () => {
+    daemon.set(running({ doneBytes: 20_500, totalBytes: 20_500 }));
+    const command = startCtl(`cancel --yes ${daemon.flags}`);
+    await command.printed('staging: restoring');
+    daemon.set(ended('cancelled'));
+    expect((await command.result).stderr).not.to.include('20.5 kB');
+  });
+
+  it('refuses a version with a leading zero before it asks the daemon', async () => {
+    for (const line of ['upgrade V3.5.03', 'configure-cluster --etcd-version 3.05.30']) {
+      const { exit, stderr } = await ctl(`${line} ${daemon.flags}`);
+      expect([exit, daemon.requests]).to.eql([2, []]);
+      expect(stderr).to.include('leading zero');
+    }
   });
 
   it('does not ask when there is nothing to do', async () => {

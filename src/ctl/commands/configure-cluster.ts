@@ -1,5 +1,5 @@
 import { optional } from '../../options/option.js';
-import { plainText, wholeNumber } from '../../options/value-kinds.js';
+import { typedVersion, wholeNumber } from '../../options/value-kinds.js';
 import { invalid } from '../../runtime/errors.js';
 import { defineCommand } from '../command.js';
 import { openKopsStore, specText } from '../kops-output.js';
@@ -11,7 +11,7 @@ export const configureCluster = defineCommand({
     'What is left out keeps its value. A new spec needs --etcd-version, and has one member unless told otherwise.',
   options: {
     'member-count': optional(wholeNumber(1, 7), 'How many members vote.'),
-    'etcd-version': optional(plainText('VERSION'), 'Such as 3.5.16.'),
+    'etcd-version': optional(typedVersion, 'Such as 3.5.16.'),
   },
   examples: ['configure-cluster --member-count 3 --etcd-version 3.5.16'],
   async run(context, { 'member-count': memberCount, 'etcd-version': etcdVersion }) {

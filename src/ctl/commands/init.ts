@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { ClusterSpec } from '../../cluster/spec.js';
 import { defaulted, optional } from '../../options/option.js';
-import { filePath, plainText } from '../../options/value-kinds.js';
+import { filePath, plainText, typedVersion } from '../../options/value-kinds.js';
 import { invalid, refused } from '../../runtime/errors.js';
 import type { ObjectStore } from '../../store/object-store.js';
 import { ARCHIVE_OPTIONS, defineCommand } from '../command.js';
@@ -17,7 +17,7 @@ export const init = defineCommand({
   details:
     "Give each host as NAME=ADDRESS, with --backup-store and --etcd-version. It writes a folder for each host, with the CAs, the backup key, the daemon's settings and kube-apiserver's certificate, and puts the spec in the store. Each host also gets a copy of --env-file. It replaces no file, and refuses a store that a cluster has used.",
   options: {
-    'etcd-version': optional(plainText('VERSION'), 'Such as 3.5.30.'),
+    'etcd-version': optional(typedVersion, 'Such as 3.5.30.'),
     'out-dir': defaulted(filePath('DIR'), 'etcd-hosts', 'Where the files go.'),
     'data-dir': defaulted(plainText('DIR'), '/var/lib/etcd-manager', 'Where each host keeps its data.'),
   },

@@ -1,3 +1,4 @@
+import { parseValue, typedVersion } from '../../options/value-kinds.js';
 import { defineCommand } from '../command.js';
 import { PLAN_OPTIONS, runPlan } from '../run-plan.js';
 
@@ -8,6 +9,8 @@ export const upgrade = defineCommand({
   details: 'Members restart one at a time, one minor version at a time, after a check and a backup.',
   options: PLAN_OPTIONS,
   examples: ['upgrade 3.5.30 --dry-run', 'upgrade 3.5.30 --yes'],
-  run: (context, options, [version = '']) =>
-    runPlan(context, options, 'upgrade', { etcdVersion: version.trim().toLowerCase() }, { mayBeIdle: true }),
+  run(context, options, [version = '']) {
+    const etcdVersion = parseValue(typedVersion, version.toLowerCase(), 'VERSION');
+    return runPlan(context, options, 'upgrade', { etcdVersion }, { mayBeIdle: true });
+  },
 });

@@ -20,7 +20,7 @@ export async function requireUnused(outDir: string): Promise<void> {
   if (entries.length === 0) return;
   throw refused(
     `${outDir} is not empty`,
-    "nothing was changed. It may hold a cluster's only keys. If init has already run for these hosts, go on with step 3 of docs/guides/install.md. For another cluster, give another --out-dir",
+    `nothing was changed. It may hold a cluster's only keys. If init has already run for these hosts, go on with step 3 of docs/guides/install.md. To correct a mistake before any host has its folder, rename ${outDir} and run init again. For another cluster, give another --out-dir`,
   );
 }
 

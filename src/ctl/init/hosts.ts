@@ -1,6 +1,6 @@
 import { sameAddress } from '../../network/discovery.js';
 import { ownAddress, safeName } from '../../options/address-kinds.js';
-import { parseValue, valueKind } from '../../options/value-kinds.js';
+import { parsePart, parseValue, valueKind } from '../../options/value-kinds.js';
 import { invalid } from '../../runtime/errors.js';
 
 export interface NewHost {
@@ -13,7 +13,7 @@ const HINT = 'give each host as NAME=ADDRESS, such as etcd-a=10.0.0.1 etcd-b=10.
 const namedAddress = valueKind('NAME=ADDRESS', (text): NewHost => {
   const [, name, address] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
   if (name === undefined || address === undefined) throw invalid('is not NAME=ADDRESS', HINT);
-  return { name: safeName.parse(name), address: ownAddress.parse(address) };
+  return { name: parsePart(safeName, name), address: parsePart(ownAddress, address) };
 });
 
 /** The hosts of a new cluster, from arguments of their own or joined with commas as in `--peers`. */

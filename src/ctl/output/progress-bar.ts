@@ -25,7 +25,8 @@ export class ProgressBar {
     if (!this.#step && doneBytes === this.#shownBytes) return;
     this.#shownBytes = totalBytes > 0 ? doneBytes : undefined;
     if (totalBytes <= 0 || doneBytes < (this.#step?.doneBytes ?? 0)) this.stop();
-    if (totalBytes <= 0) return;
+    // A step that is over when it is first seen has no progress to show.
+    if (!this.#step && doneBytes >= totalBytes) return;
     const { sinceMs = performance.now(), firstBytes = doneBytes } = this.#step ?? {};
     const payload = {
       figures: progressText(
@@ -46,7 +47,7 @@ export class ProgressBar {
     }
     const bar = new SingleBar({
       stream: this.stream.isTTY ? this.stream : this.#log(),
-      format: this.stream.isTTY ? '  [{bar}] {figures}' : '  {figures}',
+      format: this.stream.isTTY ? '  [{bar}] {figures}' : '  progress: {figures}',
       barsize: 24,
       noTTYOutput: true,
       notTTYSchedule: LOGGED_EVERY_MS,

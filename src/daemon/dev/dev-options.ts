@@ -1,15 +1,12 @@
 import { MAX_MEMBERS } from '../../cluster/spec.js';
 import { describeOptions } from '../../options/help.js';
 import { defaulted, optional, type ValuesOf } from '../../options/option.js';
-import { filePath, plainText, wholeNumber } from '../../options/value-kinds.js';
+import { filePath, typedVersion, wholeNumber } from '../../options/value-kinds.js';
 
 export const DEV_OPTIONS = {
   members: optional(wholeNumber(1, MAX_MEMBERS), 'How many members a new cluster has. Default: 3.'),
   dir: defaulted(filePath('DIR'), '.dev', 'Holds the data, the certificates, the backups and the logs.'),
-  'etcd-version': optional(
-    plainText('VERSION'),
-    "A new cluster's etcd. Default: the newest that is installed.",
-  ),
+  'etcd-version': optional(typedVersion, "A new cluster's etcd. Default: the newest that is installed."),
   'etcd-bin-dir': optional(
     filePath('DIR'),
     'Holds etcd-v<version>/etcd. Default: ~/.cache/etcd-manager/etcd, then PATH.',
