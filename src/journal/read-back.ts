@@ -30,5 +30,8 @@ async function wasMade(client: EtcdClient, { revision, events }: RevisionChange)
   const { key, value, lease } = event;
   const found = await getKey({ client, revision }, key);
   if (value) return found?.modRevision === revision && found.value.equals(value) && found.lease === lease;
-  return !found && (await getKey({ client, revision: revision - 1n }, key)) !== undefined;
+  if (found) return false;
+  // Nested transactions can create a key and delete it in one revision.
+  if (events.some((each) => each.value && each.key.equals(key))) return true;
+  return (await getKey({ client, revision: revision - 1n }, key)) !== undefined;
 }

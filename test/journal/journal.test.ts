@@ -286,6 +286,19 @@ describe('the journal on a real etcd', () => {
       expect(await forkWithoutWatch(otherDelete)).to.include("revision 5 was not the journal's");
     });
 
+    it('accepts a key that one revision both created and deleted', async () => {
+      const { client } = await etcd();
+      const key = Buffer.from('/brief');
+      // etcd allows both only in nested transactions.
+      const steps = [{ request_put: { key, value: key } }, { request_delete_range: { key } }];
+      await client.raw.kv.txn({ success: steps.map((step) => ({ request_txn: { success: [step] } })) });
+      const { stop } = write(client);
+      await flushed(client);
+      await stop();
+      await fallBehind(client);
+      expect(await forkWithoutWatch(client)).to.equal(undefined);
+    });
+
     it('compares with a backup by its count of keys', async () => {
       const [own, other] = (await Promise.all([etcd(), etcd()])).map(({ client }) => client);
       for (const key of ['/a', '/b']) await own.raw.put(key).value('');
