@@ -85,7 +85,7 @@ describe('three instances on AWS', function () {
       return { exit, ...checks };
     });
     expect(checks['disk-sync'].detail).to.match(/^99% of \d+ syncs took/);
-    expect(Object.keys(checks)).to.have.length(18);
+    expect(Object.keys(checks)).to.have.length(20);
     expect(exit).to.equal(ofTheMachine.every((check) => checks[check].result === 'ok') ? 0 : 3);
   });
 

@@ -102,6 +102,12 @@ describe('doctor', () => {
     expect((await examine()).mirror).to.include({ result: 'ok' });
   });
 
+  it('fails a given mirror that the daemon would refuse as the first store', async () => {
+    const { mirror } = await examine(`--backup-store ${scratch.dir} --mirror-store ${scratch.dir}`);
+    expect(mirror.result).to.equal('failed');
+    expect(mirror.detail).to.contain('the same place');
+  });
+
   it('checks a key and a mirror from elsewhere only if they are given', async () => {
     const results = async (more) => {
       const report = await examine(`--backup-store ${scratch.dir}${more}`);

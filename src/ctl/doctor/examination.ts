@@ -38,10 +38,14 @@ export async function examine(context: Context): Promise<CheckLine[]> {
     endpoint ? findings.run('daemon', () => checkDaemon(context)) : undefined,
   ]);
   const storeUrl = (await context.knownStoreUrl()) ?? status?.store?.url;
+  // The daemon has compared its own mirror with its store, and --backup-store may name that mirror.
+  const firstStore = context.options['mirror-store'] ? storeUrl : undefined;
   const [storedSpec] = await Promise.all([
     storeUrl ? findings.run('store', () => checkStore(context, status?.spec)) : undefined,
     status?.members.length ? checkCluster() : undefined,
-    host || archive.mirrorStore ? findings.run('mirror', () => checkMirror(archive, env)) : undefined,
+    host || archive.mirrorStore
+      ? findings.run('mirror', () => checkMirror(archive, firstStore, env))
+      : undefined,
     host || archive.keyFiles.length > 0
       ? findings.run('backup-key', () => checkBackupKey(archive))
       : undefined,

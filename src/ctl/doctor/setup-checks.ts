@@ -4,7 +4,7 @@ import { listOf } from '../../cluster/phrases.js';
 import { type ClusterSpec, specProblem } from '../../cluster/spec.js';
 import type { Announcement } from '../../options/host-registry.js';
 import { readKeyring } from '../../options/key-files.js';
-import { openMirror } from '../../options/other-store.js';
+import { openMirror, requireSeparateMirror } from '../../options/other-store.js';
 import { Binaries } from '../../etcd/binaries.js';
 import { Layout } from '../../member/layout.js';
 import { decodeState } from '../../member/state-file.js';
@@ -83,7 +83,12 @@ export async function checkStore(
 }
 
 /** A mirror needs no conditional writes, and has no spec until the daemons have copied it. */
-export async function checkMirror(settings: ArchiveSettings, env: NodeJS.ProcessEnv): Promise<CheckResult> {
+export async function checkMirror(
+  settings: ArchiveSettings,
+  backupStore: string | undefined,
+  env: NodeJS.ProcessEnv,
+): Promise<CheckResult> {
+  if (backupStore) await requireSeparateMirror({ ...settings, backupStore }, env);
   const mirror = await openMirror(settings, env);
   if (!mirror) return { detail: 'none is set' };
   try {
