@@ -8,10 +8,19 @@ import { majorityOf } from '../etcd/data.js';
 import type { Daemon, Host } from '../host.js';
 import type { World } from '../world.js';
 
-/** Blank hosts sign with a new key. To an old disk that returns, their record is a forgery, which a restore replaces. */
-function isReplacedOnRequest(stored: ClusterRecord, record: ClusterRecord, { disk }: Host): boolean {
-  const key = disk.data && disk.record?.signingKey;
-  return Boolean(key && restoreIn(record) && !decodeRecord(JSON.stringify(stored)).isSignedWith(key));
+const isSignedWith = (record: ClusterRecord, key: string) =>
+  decodeRecord(JSON.stringify(record)).isSignedWith(key);
+
+/**
+ * Blank hosts sign with a new key. To an old disk that returns, their record is a forgery, which a restore replaces.
+ * Whichever daemon leads then signs with the old disk's key.
+ */
+function isReplacedOnRequest(stored: ClusterRecord, record: ClusterRecord, hosts: Host[]): boolean {
+  const keys = hosts.flatMap(({ disk }) => (disk.data && disk.record?.signingKey) || []);
+  return (
+    restoreIn(record) !== undefined &&
+    keys.some((key) => isSignedWith(record, key) && !isSignedWith(stored, key))
+  );
 }
 
 /** An order that a daemon is carrying out. */
@@ -58,7 +67,7 @@ export class Leadership {
       world.fail('rule 13', `${writer.name} wrote over a record that needs a newer release`);
     // A forgery may have replaced a version that had reached no volume yet.
     if (this.isStoreForged) this.isStoreForged = false;
-    else if (stored && rank(record, stored) <= 0 && !isReplacedOnRequest(stored, record, writer))
+    else if (stored && rank(record, stored) <= 0 && !isReplacedOnRequest(stored, record, world.hosts))
       world.fail('rule 4', `${writer.name} wrote over a later record, that of term ${stored.term}`);
     else if (stored?.term === record.term && stored.leader !== record.leader)
       world.fail('rule 4', `${stored.leader} and ${record.leader} both wrote in term ${record.term}`);
