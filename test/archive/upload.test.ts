@@ -119,6 +119,8 @@ for (const version of ['3.3.15', DEFAULT_ETCD]) {
       const lastAt = database.lastIndexOf('the value of /new/00190');
       const laterPage = database.subarray(lastAt - (lastAt % PAGE_BYTES));
       const flipped = (bytes, ...places) => bytes.map((byte, at) => (places.includes(at) ? byte ^ 1 : byte));
+      // Only the checksum shows a changed value. A changed page header may be refused before that is read.
+      const altered = flipped(snapshot, snapshot.indexOf('the value of /new/00050'));
       const zip = zipOf({ db: database });
       for (const [bytes, cause] of [
         [database.subarray(0, 5 * PAGE_BYTES), /given is damaged: it ends after/],
@@ -135,8 +137,8 @@ for (const version of ['3.3.15', DEFAULT_ETCD]) {
           withPages('consistent_index', (page) => page.write('y', page.indexOf('consistent_index') + 15)),
           /not etcd's/,
         ],
-        [flipped(snapshot, 3 * PAGE_BYTES), /its checksum does not match/],
-        [zipOf({ snapshot: flipped(snapshot, 3 * PAGE_BYTES) }), /its checksum does not match/],
+        [altered, /its checksum does not match/],
+        [zipOf({ snapshot: altered }), /its checksum does not match/],
         [flipped(zip, zip.lastIndexOf('PK\x01\x02') + 16), /does not unzip \(its checksum/],
         [zip.subarray(0, -100), /does not unzip/],
         [zipOf({ notes: Buffer.from('hello') }), /a zip file with no etcd snapshot/],

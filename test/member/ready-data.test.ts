@@ -32,7 +32,8 @@ describe("getting a member's data ready for the next etcd", function () {
       const context = { name: member.name, local: {}, jobs, work: { files: filesOf(member) } };
       jobs.start(READY_DATA, 'job', await readyData(minor, member.client, context as never));
       const job = await until('its end', () => jobs.list().find(({ state }) => state !== 'running'));
-      if (job.message.startsWith('etcd at')) throw new Error(job.message);
+      // etcd writes a snapshot's file before it notes the snapshot in its log, and a job may look in between.
+      if (/^etcd at|of its log is a v2 request$/.test(job.message)) throw new Error(job.message);
       return job;
     });
   }
