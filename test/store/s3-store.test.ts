@@ -282,6 +282,19 @@ describe('the S3 store', () => {
     expect(await keysOf(stores[0])).to.deep.equal(['control/etcd-manager-probe']);
   });
 
+  it('runs its own probes one after another', async () => {
+    async function requestsOf(probeTwice) {
+      const store = await fronted();
+      await store.put('a', 'x');
+      const before = front.requests.length;
+      await probeTwice(() => store.checkConditionalWrites());
+      return front.requests.slice(before).map(({ method, headers }) => [method, 'if-match' in headers]);
+    }
+    const inTurn = await requestsOf((probe) => probe().then(probe));
+    expect(inTurn).not.to.deep.equal([]);
+    expect(await requestsOf((probe) => Promise.all([probe(), probe()]))).to.deep.equal(inTurn);
+  });
+
   it('goes on encrypting after a 400 that had another cause', async () => {
     const store = await fronted();
     front.intercept = ({ method }, response) => method === 'PUT' && refuse(response, 400, 'InvalidArgument');

@@ -6,6 +6,7 @@ import {
   type ListObjectsV2CommandOutput,
 } from '@aws-sdk/client-s3';
 import { ManagerError } from '../../runtime/errors.js';
+import { Serial } from '../../runtime/serial.js';
 import { checkKey, checkSmall, folderOf, isKey, isSegment, locationOf } from '../keys.js';
 import {
   changedByAnother,
@@ -31,6 +32,8 @@ export class S3Store implements ObjectStore {
   readonly url: string;
   readonly #bucket: S3Bucket;
   readonly #writer: S3Writer;
+  /** Every probe writes one object, and Ceph may answer 500 to many writes of it at once. */
+  readonly #probes = new Serial();
   /** Known once the service has been probed. */
   #spelling: Spelling | undefined;
 
@@ -131,7 +134,7 @@ export class S3Store implements ObjectStore {
   }
 
   async checkConditionalWrites(options?: StoreCall): Promise<void> {
-    this.#spelling = await probeConditions(this, this.#writer, options?.signal);
+    this.#spelling = await this.#probes.run(() => probeConditions(this, this.#writer, options?.signal));
   }
 
   close(): void {
