@@ -38,7 +38,10 @@ const ALARM_NAMES = { NOSPACE: 'Nospace', CORRUPT: 'Corrupt' } as const;
 const DOWNGRADE_NAMES = { validate: 'Validate', enable: 'Enable', cancel: 'Cancel' } as const;
 const versionPage = z.object({ etcdcluster: z.string(), storage: z.string().optional() });
 
-/** One etcd endpoint. No call is retried, and after an `unavailable` error its outcome is unknown. */
+/**
+ * One etcd endpoint. No call is retried, and after an `unavailable` error its outcome is unknown.
+ * Before 3.6, even a healthy etcd may drop a change of members that closely follows another, which then times out.
+ */
 export class EtcdClient {
   /** For KV and lease calls. Its errors are the library's. */
   readonly raw: Etcd3;

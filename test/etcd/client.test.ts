@@ -65,18 +65,20 @@ describe('EtcdClient', () => {
 
       it('takes a repeated membership change as done', async () => {
         const { memberId } = await client.status();
-        await client.updateMember(memberId, [etcd.members[0].peerUrl]);
-        await client.removeMember(12345n);
+        await eventually(() => client.updateMember(memberId, [etcd.members[0].peerUrl]));
+        await eventually(() => client.removeMember(12345n));
         const joiner = etcd.newMember();
         const request = { peerUrls: [joiner.peerUrl], learner: true };
-        const added = await client.addMember(request);
+        const added = await eventually(() => client.addMember(request));
         expect(added.isLearner).to.equal(version !== '3.3.15');
-        expect(await client.addMember(request)).to.deep.equal(added);
+        expect(await eventually(() => client.addMember(request))).to.deep.equal(added);
         if (!added.isLearner) return;
-        expect((await failureOf(client.updateMember(memberId, request.peerUrls))).code).to.equal('refused');
-        await client.promoteMember(memberId);
-        await client.removeMember(added.id);
-        await client.removeMember(added.id);
+        await eventually(async () =>
+          expect((await failureOf(client.updateMember(memberId, request.peerUrls))).code).to.equal('refused'),
+        );
+        await eventually(() => client.promoteMember(memberId));
+        await eventually(() => client.removeMember(added.id));
+        await eventually(() => client.removeMember(added.id));
         expect(await client.members()).to.have.length(1);
       });
     });
@@ -91,7 +93,9 @@ describe('EtcdClient', () => {
         const { client } = etcd;
         await eventually(() => client.downgrade('validate', '3.4.0'));
         const joiner = etcd.newMember();
-        const { id } = await client.addMember({ peerUrls: [joiner.peerUrl], learner: true });
+        const { id } = await eventually(() =>
+          client.addMember({ peerUrls: [joiner.peerUrl], learner: true }),
+        );
         expect((await failureOf(client.promoteMember(id))).code).to.equal('unavailable');
         joiner.start(etcd.members);
         await eventually(() => client.promoteMember(id));

@@ -7,6 +7,7 @@ import { killStrayScratch, startScratchEtcd } from '../../src/etcd/scratch.js';
 import { addUser, authOn, switchAuthOn } from '../parts/etcd-auth.js';
 import { DEFAULT_ETCD, needs } from '../parts/needs.js';
 import { startPlainEtcd, testBinaries } from '../parts/plain-etcd.js';
+import { eventually } from './examples.js';
 
 describe('a scratch etcd', () => {
   let directory;
@@ -90,7 +91,8 @@ describe('a scratch etcd', () => {
     const source = await startPlainEtcd();
     try {
       await source.client.raw.put('kept').value('yes');
-      await source.client.addMember({ peerUrls: [source.newMember().peerUrl], learner: false });
+      const voter = { peerUrls: [source.newMember().peerUrl], learner: false };
+      await eventually(() => source.client.addMember(voter));
       await source.members[0].kill();
       await cp(source.members[0].dataDir, path.join(directory, 'data'), { recursive: true });
     } finally {

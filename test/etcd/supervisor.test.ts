@@ -101,7 +101,9 @@ describe('Supervisor', () => {
         cleanups.push(other.stop);
         const launch = loneLaunch(dataDir, { version, initialState: 'existing' });
         launch.initialCluster.push({ name: 'plain-0', peerUrls: [other.members[0].peerUrl] });
-        const { id } = await other.client.addMember({ peerUrls: launch.peerUrls, learner: true });
+        const { id } = await eventually(() =>
+          other.client.addMember({ peerUrls: launch.peerUrls, learner: true }),
+        );
         const supervisor = supervise();
         await supervisor.run(launch);
         await eventually(async () =>
