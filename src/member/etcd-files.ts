@@ -21,7 +21,7 @@ export interface EtcdFiles {
   storedMembers(token: string): Promise<StoredMembers>;
   /** Reads the whole log. */
   v2Remains(token: string): Promise<V2Remains>;
-  /** Of the newest snapshot of the log, or 0. */
+  /** Of the newest snapshot file, or 0. etcd writes the file before it notes the snapshot in its log. */
   snapshotIndex(token: string): Promise<bigint>;
 }
 

@@ -5,6 +5,7 @@ import { READY_DATA } from '../cluster/operations/upgrade/state.js';
 import { listOf } from '../cluster/phrases.js';
 import { FIRST_WITHOUT_V2_STORE } from '../cluster/etcd-versions.js';
 import { ignoring, ManagerError } from '../runtime/errors.js';
+import type { V2Remains } from '../snapshot/v2-remains.js';
 import type { EtcdFiles, StoredMembers } from './etcd-files.js';
 import type { JobControls, Work } from './jobs.js';
 import type { MemberClient } from './local-etcd.js';
@@ -82,10 +83,8 @@ async function readyFor36(subject: Subject, controls: JobControls): Promise<Read
 async function checkV2Keys(subject: Subject, controls: JobControls, fate: string): Promise<Readiness> {
   const { token, files } = subject;
   let remains = await files.v2Remains(token);
-  if (remains.lastClientRequest !== undefined) {
-    await snapshotPast(remains.lastClientRequest, subject, controls);
-    remains = await files.v2Remains(token);
-  }
+  if (remains.lastClientRequest !== undefined)
+    remains = await snapshotPast(remains.lastClientRequest, subject, controls);
   const { names } = remains;
   if (names.length > 0) {
     const rest = names.length > NAMES_SHOWN ? [`${names.length - NAMES_SHOWN} more`] : [];
@@ -102,8 +101,7 @@ async function readyFor37(subject: Subject, controls: JobControls): Promise<Read
   const { token, files } = subject;
   const { lastRequest } = await files.v2Remains(token);
   if (lastRequest === undefined) return {};
-  await snapshotPast(lastRequest, subject, controls);
-  refuseRequest((await files.v2Remains(token)).lastRequest);
+  refuseRequest((await snapshotPast(lastRequest, subject, controls)).lastRequest);
   return {};
 }
 
@@ -136,9 +134,14 @@ async function snapshotPast(
   index: bigint,
   { token, client, files }: Subject,
   { signal, progress }: JobControls,
-): Promise<void> {
+): Promise<V2Remains> {
   progress({ message: 'adding empty entries to the log, until etcd takes a snapshot past its v2 requests' });
-  for (let added = 0; (await files.snapshotIndex(token)) < index; added += CALLS_AT_ONCE) {
+  for (let added = 0; ; added += CALLS_AT_ONCE) {
+    // The file is cheap to look for, but only the log says where etcd would start.
+    if ((await files.snapshotIndex(token)) >= index) {
+      const remains = await files.v2Remains(token);
+      if (remains.snapshotIndex >= index) return remains;
+    }
     signal.throwIfAborted();
     if (added >= MOST_ENTRIES) {
       throw new ManagerError('failed', `etcd took no snapshot of its log in ${MOST_ENTRIES} entries`, {

@@ -9,6 +9,8 @@ import { scanLog } from './wal-tail.js';
 
 /** What etcd's v2 API has left in the part of a member's data that etcd reads as it starts. */
 export interface V2Remains {
+  /** Of the snapshot that the log starts from, or 0. */
+  snapshotIndex: bigint;
   /** The last v2 request in the log since its snapshot. Up to 3.5, etcd writes one of its own at each start. */
   lastRequest: bigint | undefined;
   /** The last that was not etcd's own. */
@@ -39,6 +41,7 @@ export async function v2RemainsOf(memberDir: string): Promise<V2Remains> {
   });
   const sinceSnapshot = (index: bigint): bigint | undefined => (index > snapshotIndex ? index : undefined);
   return {
+    snapshotIndex,
     lastRequest: sinceSnapshot(lastRequest),
     lastClientRequest: sinceSnapshot(lastClientRequest),
     names: snapshotIndex > 0n ? await namesIn(path.join(memberDir, 'snap'), snapshotIndex) : [],

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { expect } from 'chai';
 import { until } from '../../e2e/harness/until.js';
@@ -32,8 +33,7 @@ describe("getting a member's data ready for the next etcd", function () {
       const context = { name: member.name, local: {}, jobs, work: { files: filesOf(member) } };
       jobs.start(READY_DATA, 'job', await readyData(minor, member.client, context as never));
       const job = await until('its end', () => jobs.list().find(({ state }) => state !== 'running'));
-      // etcd writes a snapshot's file before it notes the snapshot in its log, and a job may look in between.
-      if (/^etcd at|of its log is a v2 request$/.test(job.message)) throw new Error(job.message);
+      if (job.message.startsWith('etcd at')) throw new Error(job.message);
       return job;
     });
   }
@@ -140,5 +140,13 @@ describe("getting a member's data ready for the next etcd", function () {
     expect((await files.snapshotIndex('')) >= lastRequest).to.equal(true);
     expect((await files.v2Remains('')).lastRequest).to.equal(undefined);
     expect(await etcd.client.linearizableRevision()).to.equal(2n);
+  });
+
+  it("takes a snapshot's file for done only once etcd's log names it", async () => {
+    etcd = await startPlainEtcd({ version: NEWEST, variables });
+    const [member] = etcd.members;
+    await writeFile(path.join(member.dataDir, 'member/snap/0000000000000002-0000000000000020.snap'), '');
+    expect(await ready(member, 7)).to.deep.include({ state: 'done', result: {} });
+    expect((await filesOf(member).v2Remains('')).lastRequest).to.equal(undefined);
   });
 });

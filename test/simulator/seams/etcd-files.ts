@@ -24,6 +24,7 @@ export class SimulatedFiles implements EtcdFiles {
 
   v2Remains(token: string): Promise<V2Remains> {
     return this.#read(token, 100, ({ head: { v2RequestAt, snapshotAt } }) => ({
+      snapshotIndex: BigInt(snapshotAt),
       lastRequest: v2RequestAt > snapshotAt ? BigInt(v2RequestAt) : undefined,
       lastClientRequest: undefined,
       names: [],
