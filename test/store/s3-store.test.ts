@@ -295,6 +295,22 @@ describe('the S3 store', () => {
     expect(await requestsOf((probe) => Promise.all([probe(), probe()]))).to.deep.equal(inTurn);
   });
 
+  it('probes once, however many writers lose a race before it knows the service', async () => {
+    async function probeRequestsOf(writers) {
+      const store = await fronted();
+      const condition = { ifVersion: await store.put('a', '1') };
+      front.intercept = ({ url, headers }, response) =>
+        headers['if-match'] && !url.includes('probe') && refuse(response, 412, 'PreconditionFailed');
+      const before = front.requests.length;
+      const lose = () => fails(store.put('a', '2', { condition }), 'conflict');
+      await Promise.all(Array.from({ length: writers }, lose));
+      return front.requests.slice(before).filter(({ url }) => url.includes('probe')).length;
+    }
+    const ofOne = await probeRequestsOf(1);
+    expect(ofOne).to.be.above(0);
+    expect(await probeRequestsOf(5)).to.equal(ofOne);
+  });
+
   it('goes on encrypting after a 400 that had another cause', async () => {
     const store = await fronted();
     front.intercept = ({ method }, response) => method === 'PUT' && refuse(response, 400, 'InvalidArgument');

@@ -134,11 +134,15 @@ export class S3Store implements ObjectStore {
   }
 
   async checkConditionalWrites(options?: StoreCall): Promise<void> {
-    this.#spelling = await this.#probes.run(() => probeConditions(this, this.#writer, options?.signal));
+    await this.#probes.run(() => this.#probe(options?.signal));
   }
 
   close(): void {
     this.#bucket.close();
+  }
+
+  async #probe(signal?: AbortSignal): Promise<void> {
+    this.#spelling = await probeConditions(this, this.#writer, signal);
   }
 
   async #replace(key: string, body: Buffer, version: string, signal?: AbortSignal): Promise<string> {
@@ -153,7 +157,9 @@ export class S3Store implements ObjectStore {
       if (isS3Error(error, 'NoSuchKey')) throw changedByAnother(locationOf(this, key), error);
       if (!endpoint || spelling || !isS3Error(error, 'PreconditionFailed')) throw error;
       // The version was right a moment ago, so it may be its spelling that the service refuses.
-      await this.checkConditionalWrites({ signal });
+      await this.#probes.run(async () => {
+        if (!this.#spelling) await this.#probe(signal);
+      });
       return this.#replace(key, body, version, signal);
     }
   }
