@@ -56,6 +56,8 @@ await script(async () => {
   const interrupt = new AbortController();
   setMaxListeners(0, interrupt.signal);
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interrupt.abort());
+  // Such as a pipe whose reader has gone. Dying of that would leave the tests' processes running.
+  process.stdout.on('error', () => interrupt.abort());
   const options = { grep: values.grep, limitMs, signal: interrupt.signal };
 
   const { files, omitted } = selectFiles(positionals, values.all);

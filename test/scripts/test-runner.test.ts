@@ -1,4 +1,5 @@
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -13,17 +14,16 @@ describe('the test runner', () => {
   beforeEach(() => (dir = mkdtempSync(path.join(tmpdir(), 'runner-'))));
   afterEach(() => rmSync(dir, { recursive: true }));
 
-  function runTests(files, { args = [], CI = '' } = {}) {
+  /** Writes the test files, and gives what runs them. */
+  function commandFor(files, { args = [], CI = '' } = {}) {
     writeFileSync(path.join(dir, 'package.json'), '{"type":"module"}');
     for (const [name, code] of Object.entries(files)) writeFileSync(path.join(dir, `${name}.test.ts`), code);
-    const { status, stdout } = spawnSync(
-      process.execPath,
-      ['--import=tsx', 'scripts/test.ts', ...args, dir],
-      {
-        env: { ...process.env, CI, XDG_CACHE_HOME: dir },
-        encoding: 'utf8',
-      },
-    );
+    const options = { env: { ...process.env, CI, XDG_CACHE_HOME: dir }, encoding: 'utf8' };
+    return [process.execPath, ['--import=tsx', 'scripts/test.ts', ...args, dir], options];
+  }
+
+  function runTests(files, options?) {
+    const { status, stdout } = spawnSync(...commandFor(files, options));
     return { status, stdout, lastLine: stdout.trimEnd().split('\n').at(-1) };
   }
 
@@ -81,6 +81,22 @@ describe('the test runner', () => {
     expect(run, run.stdout).to.include({ status: 0, lastLine: '3 passed, 0 failed' });
     expect(run.stdout).to.match(/Left out.*\n.*buckets \(needs minio\) pages/);
     return until('the process to end', () => !identify(Number(readFileSync(pidFile, 'utf8'))));
+  });
+
+  it('ends the files that still run when the reader of its output has gone', async () => {
+    const pidFile = path.join(dir, 'pid');
+    const files = {
+      waits: `
+        import { writeFileSync } from 'node:fs';
+        it('waits', (done) => writeFileSync('${pidFile}', String(process.pid)));`,
+      reports: `
+        import { statSync } from 'node:fs';
+        it('ends once the other runs', () => { while (!statSync('${pidFile}', { throwIfNoEntry: false })?.size); });`,
+    };
+    const runner = spawn(...commandFor(files, { args: ['--jobs=2'] }));
+    runner.stdout.destroy();
+    expect(await once(runner, 'exit')).to.eql([1, null]);
+    expect(identify(Number(readFileSync(pidFile, 'utf8')))).to.equal(undefined);
   });
 
   it('fails in CI on a missing part, a skipped test or a lone "only"', () => {
