@@ -14,7 +14,9 @@ describe("a snapshot's etcd version", function () {
   let dir, members;
   before(() => {
     dir = mkdtempSync(path.join(tmpdir(), 'undecided-'));
-    members = ['a', 'b', 'c'].map((name) => new PlainMember(name, partPath('etcd 3.4.23', 'etcd'), dir, {}));
+    members = ['a', 'b', 'c'].map(
+      (name) => new PlainMember(name, partPath('etcd 3.4.23', 'etcd'), dir, { size: 3 }),
+    );
   });
   after(async () => {
     await Promise.all(members.map((member) => member.kill()));

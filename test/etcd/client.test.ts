@@ -96,7 +96,10 @@ describe('EtcdClient', () => {
         const { id } = await eventually(() =>
           client.addMember({ peerUrls: [joiner.peerUrl], learner: true }),
         );
-        expect((await failureOf(client.promoteMember(id))).code).to.equal('unavailable');
+        await eventually(async () => {
+          const { code, message } = await failureOf(client.promoteMember(id));
+          expect(`${code}: ${message}`).to.match(/^unavailable: .*in sync with leader/);
+        });
         joiner.start(etcd.members);
         await eventually(() => client.promoteMember(id));
         // With so short an election timeout, any stall may move the leadership too.

@@ -38,6 +38,12 @@ describe("getting a member's data ready for the next etcd", function () {
     });
   }
 
+  /** A busy etcd may write a mended list of members to its file only after the job has looked. */
+  const untilMended = (member: PlainMember) =>
+    until('the job to pass', async () =>
+      expect(await ready(member, 6)).to.deep.include({ state: 'done', result: {} }),
+    );
+
   async function restart(member: PlainMember, version = NEWEST) {
     await member.kill('SIGTERM');
     Object.assign(member, { program: await testBinaries.find(version) }).start();
@@ -53,6 +59,11 @@ describe("getting a member's data ready for the next etcd", function () {
       const { id } = await until('the add', () =>
         client.addMember({ peerUrls: [joiner.peerUrl], learner: true }),
       );
+      // A joiner exits if the member that it asks has yet to hear of it.
+      for (const voter of members.slice(0, -1))
+        await until('a voter to list it', async () =>
+          (await voter.client.members()).some((each) => each.id === id),
+        );
       joiner.start(members);
       await until('the joiner to publish', async () => (await client.members()).every(({ name }) => name));
       await until('the promotion', () => client.promoteMember(id).then(() => true));
@@ -63,8 +74,7 @@ describe("getting a member's data ready for the next etcd", function () {
     expect(await learnersOn(members[0])).to.have.length(2);
     const pids = members.map(({ process }) => process.pid);
 
-    for (const member of members)
-      expect(await ready(member, 6)).to.deep.include({ state: 'done', result: {} });
+    for (const member of members) await untilMended(member);
     const live = await until('the members', () => client.members());
     for (const member of members)
       expect((await filesOf(member).storedMembers('')).members).to.have.deep.members(live);
@@ -96,7 +106,7 @@ describe("getting a member's data ready for the next etcd", function () {
     expect(hint).to.include('member replace plain-1');
 
     await restart(heir);
-    expect(await ready(heir, 6)).to.deep.include({ state: 'done', result: {} });
+    await untilMended(heir);
   });
 
   it('finds v2 keys that only the log holds, and gets past their deletion without a new revision', async () => {
