@@ -1,5 +1,4 @@
 // Runs test files side by side. Usage: npm test -- [--all] [--grep TEXT] [--jobs N] [--file-limit 10m] [FILE|FOLDER]...
-import { setMaxListeners } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { parseDurationMs } from '../src/runtime/duration.js';
@@ -7,7 +6,7 @@ import { script } from './command.js';
 import { failureLines } from './testing/failure.js';
 import { longestFirst, rememberDurations } from './testing/schedule.js';
 import { selectFiles } from './testing/selection.js';
-import { type FileResult, runTestFile } from './testing/test-file.js';
+import { type FileResult, interruption, runTestFile } from './testing/test-file.js';
 
 /** End-to-end stories mostly wait, so there are more jobs than cores. */
 const DEFAULT_JOBS = Math.min(availableParallelism() * 2, 8);
@@ -53,19 +52,15 @@ await script(async () => {
   if (!/^[1-9]\d*$/.test(values.jobs)) throw new Error(`--jobs must be 1 or more, not "${values.jobs}"`);
   const limitMs = parseDurationMs(values['file-limit']);
   if (!limitMs) throw new Error(`--file-limit must be a duration such as 10m, not "${values['file-limit']}"`);
-  const interrupt = new AbortController();
-  setMaxListeners(0, interrupt.signal);
-  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interrupt.abort());
-  // Such as a pipe whose reader has gone. Dying of that would leave the tests' processes running.
-  process.stdout.on('error', () => interrupt.abort());
-  const options = { grep: values.grep, limitMs, signal: interrupt.signal };
+  const signal = interruption();
+  const options = { grep: values.grep, limitMs, signal };
 
   const { files, omitted } = selectFiles(positionals, values.all);
   const queue = await longestFirst(files);
   const total = queue.length;
   const results: FileResult[] = [];
   async function work(): Promise<void> {
-    while (queue.length > 0 && !interrupt.signal.aborted) {
+    while (queue.length > 0 && !signal.aborted) {
       const result = await runTestFile(queue.shift()!, options);
       results.push(result);
       console.log(`[${results.length}/${total}] ${result.file} (${seconds(result.elapsedMs)})`);
@@ -74,6 +69,6 @@ await script(async () => {
   }
   await Promise.all(Array.from({ length: Math.min(Number(values.jobs), total) }, work));
 
-  if (!values.grep && !interrupt.signal.aborted) await rememberDurations(results);
-  if (!summarise(results, omitted) || interrupt.signal.aborted) process.exitCode = 1;
+  if (!values.grep && !signal.aborted) await rememberDurations(results);
+  if (!summarise(results, omitted) || signal.aborted) process.exitCode = 1;
 });

@@ -1,12 +1,11 @@
 // Runs the lifecycle, the restores and every hop on each etcd version in the folders.
 // Usage: npm run versions -- [--from VERSION] [--grep TEXT] [--jobs N] [FOLDER]...
-import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import semver from 'semver';
 import { inTempDir, script } from '../../scripts/command.js';
-import { runTestFile } from '../../scripts/testing/test-file.js';
+import { interruption, runTestFile } from '../../scripts/testing/test-file.js';
 import { ETCD_BIN_DIR, NEWEST_ETCD_DIR } from '../../test/parts/programs.js';
 import { gatherEtcds } from '../harness/etcd-folder.js';
 import { storiesFor } from './stories.js';
@@ -37,14 +36,12 @@ async function main(folder: string): Promise<void> {
     (story) => story.title.includes(values.grep) && story.versions.some((each) => semver.gte(each, from)),
   );
   if (values.grep && queue.length === 0) throw new Error(`no story's title has "${values.grep}"`);
-  const interrupt = new AbortController();
-  setMaxListeners(0, interrupt.signal);
-  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interrupt.abort());
+  const signal = interruption();
   const counts = { passed: 0, failed: 0 };
   async function work(): Promise<void> {
-    while (queue.length > 0 && !interrupt.signal.aborted) {
+    while (queue.length > 0 && !signal.aborted) {
       const { title } = queue.shift();
-      const options = { grep: `^etcd ${title}$`, limitMs: STORY_LIMIT_MS, signal: interrupt.signal };
+      const options = { grep: `^etcd ${title}$`, limitMs: STORY_LIMIT_MS, signal };
       const { passed, failed, output, elapsedMs } = await runTestFile('e2e/versions/suite.ts', options);
       const isOk = passed === 1 && failed.length === 0;
       counts[isOk ? 'passed' : 'failed'] += 1;
@@ -60,7 +57,7 @@ async function main(folder: string): Promise<void> {
     console.log(`not run: etcd ${series} is not installed (${what})`);
   }
   if (counts.passed + counts.failed > 0) console.log(`${counts.passed} passed, ${counts.failed} failed`);
-  if (counts.failed > 0 || interrupt.signal.aborted) process.exitCode = 1;
+  if (counts.failed > 0 || signal.aborted) process.exitCode = 1;
 }
 
 await script(() => inTempDir(main));

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { chmod, mkdir, mkdtemp, open, readFile, readdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -25,6 +25,15 @@ export interface FileOptions {
   grep: string | undefined;
   limitMs: number;
   signal: AbortSignal;
+}
+
+/** Aborts on a signal, or when the reader of the output has gone. Dying of either would leave the tests running. */
+export function interruption(): AbortSignal {
+  const interrupt = new AbortController();
+  setMaxListeners(0, interrupt.signal);
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interrupt.abort());
+  for (const output of [process.stdout, process.stderr]) output.on('error', () => interrupt.abort());
+  return interrupt.signal;
 }
 
 /**
